@@ -1,0 +1,130 @@
+"""How often do 95% intervals miss a known truth?
+
+A cell is one population and sample size; each metric at each prevalence is judged in every cell.
+The target: at most 7% of intervals miss with no finding that warns of it.
+"""
+
+import argparse
+import itertools
+import math
+import multiprocessing
+import os
+import sys
+import zlib
+
+import numpy as np
+import polars as pl
+from populations import SHAPES, Population
+
+import baserate as br
+
+TARGET = 0.07
+# Expected positives, and rows.
+SIZES = {20: 1_000, 60: 3_000, 200: 2_000, 1_000: 20_000, 5_000: 10_000}
+AUCS = (0.7, 0.9, 0.99)
+PREVALENCES = (0.01, 1e-4)
+ACROSS_THRESHOLDS = ("roc_auc", "average_precision", "ks", "precision@", "recall@")
+
+
+def is_warned(row, codes, negatives):
+    """A finding excuses only the intervals that it speaks of."""
+    if not row["metric"].startswith(ACROSS_THRESHOLDS):
+        return False
+    unresolved = row["prevalence"] and negatives * row["prevalence"] / (1 - row["prevalence"]) < 10
+    return "too_few_positives" in codes or bool(unresolved and "too_few_negatives" in codes)
+
+
+def run_cell(cell):
+    shape, auc, positives, trials, only = cell
+    population = Population(shape, auc, positives / SIZES[positives])
+    truths = {p: population.truth(p or population.share) for p in (None, *PREVALENCES)}
+    rng = np.random.default_rng(zlib.crc32(repr(cell[:3]).encode()))
+    outcomes = []
+    for trial in range(trials):
+        report = br.evaluate(
+            **population.draw(SIZES[positives], rng),
+            threshold=population.threshold,
+            prevalence=PREVALENCES,
+            metrics=only or list(truths[None]),
+            seed=trial,
+        ).to_dict()
+        codes = {finding["code"] for finding in report["findings"]}
+        negatives = report["counts"].get("effective_negatives", report["counts"]["negatives"])
+        for row in report["metrics"]:
+            if row["low"] is not None:
+                truth = truths[row["prevalence"]][row["metric"]]
+                low, high = float(row["low"]), float(row["high"])
+                missed = not low - 1e-9 <= truth <= high + 1e-9
+                warned = is_warned(row, codes, negatives)
+                outcomes.append(
+                    (
+                        row["metric"],
+                        row["prevalence"] or 0.0,
+                        row["value"],
+                        high - low,
+                        missed,
+                        warned,
+                    )
+                )
+    names = "metric", "prevalence", "value", "width", "missed", "warned"
+    return (
+        pl.DataFrame(outcomes, schema=names, orient="row")
+        .group_by("metric", "prevalence", maintain_order=True)
+        .agg(
+            silent=(pl.col("missed") & ~pl.col("warned")).mean(),
+            missed=pl.col("missed").mean(),
+            warned=pl.col("warned").mean(),
+            width=pl.col("width").median(),
+            spread=pl.col("value").quantile(0.975) - pl.col("value").quantile(0.025),
+        )
+        .with_columns(shape=pl.lit(shape), auc=auc, positives=positives)
+    )
+
+
+def summary(cells, key):
+    ratio = (pl.col("width") / pl.col("spread")).filter(pl.col("spread") > 1e-9)
+    rows = cells.group_by(key, maintain_order=True).agg(
+        pl.col("silent").max().alias("worst"),
+        pl.col("missed").max().alias("worst, warned or not"),
+        pl.col("missed").mean().alias("mean miss"),
+        pl.col("warned").mean().alias("warned"),
+        ratio.median().alias("width / spread"),
+        pl.col("width").median().alias("median width"),
+    )
+    lines = [rows.columns, ["---"] * rows.width]
+    for name, *shares, times, width in rows.iter_rows():
+        shown = (f"{share:.1%}" for share in shares)
+        lines.append([str(name), *shown, f"{times or math.nan:.2f}", f"{width:.2g}"])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--shape", action="append", choices=SHAPES)
+    parser.add_argument("--positives", action="append", type=int, choices=SIZES)
+    parser.add_argument("--metric", action="append")
+    parser.add_argument("--csv", help="write every cell here")
+    args = parser.parse_args()
+    grid = itertools.product(args.shape or SHAPES, AUCS, args.positives or SIZES)
+    work = [(*cell, args.trials, args.metric) for cell in grid]
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        cells = pl.concat(pool.map(run_cell, work, chunksize=1))
+    if args.csv:
+        cells.write_csv(args.csv)
+    print(f"{len(work)} cells, {args.trials:,} trials each; {cells.height:,} intervals judged.\n")
+    print("\n\n".join(summary(cells, key) for key in ("metric", "positives", "shape")))
+    over = cells.filter(pl.col("silent") > TARGET)
+    print(f"\n{over.height} over the target of {TARGET:.0%}.")
+    for row in over.iter_rows(named=True):
+        print(
+            ", ".join(
+                f"{k} {v:.3g}" if isinstance(v, float) else f"{k} {v}" for k, v in row.items()
+            )
+        )
+    sys.exit(bool(over.height))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""Timing beside a peer, with the answers compared."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+
+def best_time(work, repeats=5):
+    """The least time over some runs, and the answer. The least is the least disturbed."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        answer = work()
+        times.append(time.perf_counter() - start)
+    return min(times), answer
+
+
+def check_same(what, ours, theirs, tolerance=1e-9):
+    if not math.isclose(ours, theirs, rel_tol=0, abs_tol=tolerance):
+        raise SystemExit(f"{what}: baserate gives {ours!r} and the peer {theirs!r}")
+
+
+def seconds(value):
+    return f"{value:.2f} s" if value >= 1 else f"{value * 1000:.3g} ms"
+
+
+@dataclass
+class Scoreboard:
+    missed: list = field(default_factory=list)
+
+    def start(self, title):
+        print(f"\n{title}\n\n| Work | baserate | Against | Ratio | Target |\n|---|---|---|---|---|")
+
+    def faster(self, work, ours, peer, theirs, target):
+        ratio = theirs / ours
+        self._row(
+            work, seconds(ours), f"{peer} {seconds(theirs)}", ratio, f"≥ {target}×", ratio >= target
+        )
+
+    def at_most(self, work, ours, against, ratio, target):
+        self._row(work, ours, against, ratio, f"≤ {target}×", ratio <= target)
+
+    def _row(self, work, ours, against, ratio, target, met):
+        if not met:
+            self.missed.append(work)
+        verdict = "" if met else " MISSED"
+        print(f"| {work} | {ours} | {against} | {ratio:.3g}× | {target}{verdict} |", flush=True)

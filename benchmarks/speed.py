@@ -1,0 +1,29 @@
+"""Run the speed benchmarks: all of them, or the parts named. Run nothing else meanwhile."""
+
+import os
+import platform
+import sys
+from importlib.metadata import version
+
+import classifier_speed
+from harness import Scoreboard
+
+PARTS = classifier_speed.PARTS
+PACKAGES = ("numpy", "numba", "polars", "scikit-learn", "rapidstats", "scors")
+
+
+def main():
+    chosen = sys.argv[1:] or list(PARTS)
+    if unknown := set(chosen) - set(PARTS):
+        sys.exit(f"No part {', '.join(unknown)}. The parts are {', '.join(PARTS)}.")
+    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {versions}")
+    board = Scoreboard()
+    for part in chosen:
+        PARTS[part](board)
+    print(f"\n{len(board.missed)} targets missed.")
+    sys.exit(bool(board.missed))
+
+
+if __name__ == "__main__":
+    main()

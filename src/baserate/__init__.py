@@ -1,0 +1,26 @@
+"""baserate: what a model will do in the field."""
+
+from baserate._version import __version__
+from baserate.analysis.evaluate import evaluate
+from baserate.analysis.functions import average_precision, brier, log_loss, roc_auc, shift_prior
+from baserate.analysis.project import project
+from baserate.errors import BaserateError, InputError, UndefinedMetricWarning
+from baserate.report import Report
+from baserate.results import Estimate, Finding
+
+__all__ = [
+    "BaserateError",
+    "Estimate",
+    "Finding",
+    "InputError",
+    "Report",
+    "UndefinedMetricWarning",
+    "__version__",
+    "average_precision",
+    "brier",
+    "evaluate",
+    "log_loss",
+    "project",
+    "roc_auc",
+    "shift_prior",
+]

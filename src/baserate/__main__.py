@@ -1,0 +1,3 @@
+from baserate.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Each question that baserate answers, from options to a report."""

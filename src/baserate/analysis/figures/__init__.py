@@ -1,0 +1,1 @@
+"""From a state to estimates, one module for each family of metrics."""

@@ -1,0 +1,134 @@
+"""Estimates from the sweep, all in one pass over it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array, Value
+from baserate.analysis.figures.estimate import Wanted, defined, undefined, why_undefined
+from baserate.analysis.scale import Scale
+from baserate.analysis.settings import Settings
+from baserate.metrics.registry import Request
+from baserate.results import Estimate
+from baserate.states.bands import Bands, corners_of, cuts_around, spread_cuts
+from baserate.states.hull import isotonic_cuts, stretch_hull
+from baserate.states.sweep import Corners, Stretch, Sweep
+from baserate.stats.delong import auc_interval, auc_variance, placement_sums
+from baserate.stats.interval import Interval, IntervalPlan
+from baserate.stats.resampling import BandDraws, Resampled
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """What one stretch adds. For a metric that takes the best, also the score that gives it."""
+
+    values: list[tuple[float, Any]]
+    tied_pairs: float
+    placements: Array | None
+    hull: Array | None
+
+
+class SweepFigures:
+    def __init__(
+        self, sweep: Sweep, scale: Scale, settings: Settings, wanted: Sequence[Wanted], hull: bool
+    ) -> None:
+        self.sweep, self._scale, self._settings = sweep, scale, settings
+        self._wanted = [pair for pair in wanted if not why_undefined(*pair, sweep)]
+        self._needs_hull = hull
+        plan = settings.plan
+        self._needs_delong = bool(plan and not plan.always_resample) and any(
+            request.name == "roc_auc" for request, _ in self._wanted
+        )
+
+    @cached_property
+    def _readings(self) -> list[_Reading]:
+        return self.sweep.scan(self._read)
+
+    def _read(self, stretch: Stretch) -> _Reading:
+        corners, values = replace(stretch.corners, volume=self._settings.volume), []
+        for request, prevalence in self._wanted:
+            terms = request(corners.at(prevalence))
+            if request.metric.takes_best:
+                best = terms.argmax()
+                values.append((terms[best], self.sweep.pos.scores[stretch.pos_start[best]]))
+            else:
+                values.append((terms.sum(), None))
+        return _Reading(
+            values,
+            float(np.einsum("i,i", corners.pos, corners.neg)),
+            placement_sums(self.sweep, stretch) if self._needs_delong else None,
+            stretch_hull(self.sweep, stretch) if self._needs_hull else None,
+        )
+
+    @property
+    def tied_share(self) -> float:
+        """The share of positive-negative pairs that have the same score."""
+        pairs = self.sweep.positives * self.sweep.negatives
+        return sum(reading.tied_pairs for reading in self._readings) / pairs if pairs else 0.0
+
+    @cached_property
+    def isotonic_cuts(self) -> Array:
+        hulls = [reading.hull for reading in self._readings if reading.hull is not None]
+        return isotonic_cuts(self.sweep, hulls)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def estimate(self, request: Request, prevalence: float | None) -> Estimate:
+        if reason := why_undefined(request, prevalence, self.sweep):
+            return undefined(request, prevalence, reason)
+        index = self._wanted.index((request, prevalence))
+        parts = [reading.values[index] for reading in self._readings]
+        if not parts:  # No positives, so no corners: the negatives are one block.
+            block = corners_of(np.zeros(1), np.array([self.sweep.negatives]))
+            parts = [(request(block).sum(), None)]
+        value, score = max(parts) if request.metric.takes_best else (sum(v for v, _ in parts), None)
+        if math.isnan(value):
+            rows = "the sample has" if prevalence is None else "the volume is"
+            return undefined(request, prevalence, f"{rows} fewer rows than that")
+        context: dict[str, Any] = {}
+        if request.metric.takes_best and request.metric.parameter:
+            if value > 0:
+                context["threshold"] = self._scale.outward(self.sweep, score)
+            else:
+                context["note"], score = "no threshold meets this", self.sweep.score_range[1]
+        else:
+            score = None
+        plan = self._settings.plan
+        interval = self._interval(request, prevalence, value, score, plan) if plan else None
+        return defined(request, prevalence, value, interval, **context)
+
+    def _interval(
+        self,
+        request: Request,
+        prevalence: float | None,
+        value: float,
+        focus: Any,
+        plan: IntervalPlan,
+    ) -> Interval:
+        if request.name == "roc_auc" and self._needs_delong:
+            sums = np.sum(
+                [r.placements for r in self._readings if r.placements is not None], axis=0
+            )
+            rows = min(self.sweep.pos.effective_rows, self.sweep.neg.effective_rows)
+            return auc_interval(value, auc_variance(self.sweep, value, sums), rows, plan.tail)
+
+        def formula(corners: Corners) -> Value:
+            terms = request(replace(corners, volume=self._settings.volume).at(prevalence))
+            return terms.max(axis=-1) if request.metric.takes_best else terms.sum(axis=-1)
+
+        resampled = (
+            self._resampled if focus is None else self._resample(cuts_around(self.sweep, focus))
+        )
+        return resampled.interval(formula, value, request.metric.optimistic)
+
+    @cached_property
+    def _resampled(self) -> Resampled[Corners]:
+        return self._resample()
+
+    def _resample(self, *more_cuts: Array) -> Resampled[Corners]:
+        assert self._settings.plan is not None
+        bands = Bands.of(self.sweep, np.concatenate((spread_cuts(self.sweep), *more_cuts), axis=1))
+        return BandDraws(bands, self._settings.plan).as_states(corners_of)

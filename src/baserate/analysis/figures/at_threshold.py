@@ -1,0 +1,33 @@
+"""Estimates from the four counts."""
+
+import math
+
+import numpy as np
+
+from baserate.analysis.figures.estimate import defined, undefined, why_undefined
+from baserate.metrics.registry import Request
+from baserate.results import Estimate
+from baserate.states.confusion import Confusion
+from baserate.stats.confusion_intervals import ConfusionIntervals
+
+
+class ThresholdFigures:
+    def __init__(
+        self,
+        confusion: Confusion,
+        intervals: ConfusionIntervals | None,
+        threshold: float | None = None,
+    ) -> None:
+        self.confusion, self._intervals, self._threshold = confusion, intervals, threshold
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def estimate(self, request: Request, prevalence: float | None) -> Estimate:
+        if reason := why_undefined(request, prevalence, self.confusion):
+            return undefined(request, prevalence, reason)
+        value = request(self.confusion.at(prevalence))
+        if math.isnan(value):
+            return undefined(request, prevalence, "labels and alarms are all of one class")
+        interval = None
+        if self._intervals is not None and not request.metric.is_count:
+            interval = self._intervals.of(request, prevalence)
+        return defined(request, prevalence, value, interval, threshold=self._threshold)

@@ -1,0 +1,103 @@
+"""Estimates of calibration."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.analysis.figures.estimate import defined, undefined, why_undefined
+from baserate.analysis.settings import Settings
+from baserate.metrics.registry import Request
+from baserate.results import Estimate
+from baserate.states.bands import Bands
+from baserate.states.calibration import (
+    Calibration,
+    calibration_bands,
+    equal_weight_cuts,
+    odds_factor,
+)
+from baserate.states.sweep import Sweep
+from baserate.stats.calibration_noise import ece_floor, ece_noise, miscalibration_floor
+from baserate.stats.resampling import BandDraws, Resampled
+from baserate.text import figure, rate
+
+_FLOORS = {"ece": ece_floor, "miscalibration": miscalibration_floor}
+
+
+@dataclass(frozen=True)
+class CalibrationView:
+    """Calibration at one prevalence."""
+
+    sampled: Calibration
+    prevalence: float | None
+    bands: Bands
+    draws: BandDraws | None
+    shifted: bool
+
+    @cached_property
+    def state(self) -> Calibration:
+        return self.sampled.at(self.prevalence)
+
+    @cached_property
+    def resampled(self) -> Resampled[Calibration]:
+        assert self.draws is not None
+        return self.draws.as_states(
+            lambda pos, neg: replace(self.sampled, pos=pos, neg=neg).at(self.prevalence)
+        )
+
+
+class CalibrationFigures:
+    def __init__(
+        self,
+        sweep: Sweep,
+        settings: Settings,
+        isotonic: Array,
+        name_certain_errors: Callable[[], str],
+    ) -> None:
+        self._sweep, self._settings, self._isotonic = sweep, settings, isotonic
+        self._name_certain_errors = name_certain_errors
+
+    @cached_property
+    def views(self) -> dict[float | None, CalibrationView]:
+        sweep, settings = self._sweep, self._settings
+        both_classes = sweep.positives > 0 and sweep.negatives > 0
+        by_factor: dict[float, list[float | None]] = {}
+        for prevalence in (None, *(settings.prevalences if both_classes else ())):
+            factor = 1.0
+            if settings.trained_prevalence and both_classes and prevalence in settings.asked:
+                target = prevalence or sweep.positives / (sweep.positives + sweep.negatives)
+                factor = odds_factor(settings.trained_prevalence, target)
+            by_factor.setdefault(factor, []).append(prevalence)
+        views = {}
+        for factor, prevalences in by_factor.items():
+            bins = [equal_weight_cuts(sweep, prevalence) for prevalence in prevalences]
+            bands, states = calibration_bands(sweep, self._isotonic, bins, factor, settings.clip)
+            draws = BandDraws(bands, settings.plan) if settings.plan else None
+            for prevalence, state in zip(prevalences, states, strict=True):
+                views[prevalence] = CalibrationView(state, prevalence, bands, draws, factor != 1)
+        return views
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def estimate(self, request: Request, prevalence: float | None) -> Estimate:
+        if reason := why_undefined(request, prevalence, self._sweep):
+            return undefined(request, prevalence, reason)
+        view = self.views[prevalence]
+        value = float(request(view.state))
+        if math.isnan(value):
+            return undefined(request, prevalence, "every score is 0 and there are no positives")
+        notes, interval = [], None
+        if view.shifted:
+            notes.append(f"scores shifted from {rate(self._settings.trained_prevalence or 0)}")
+        if request.name in _FLOORS:
+            floor = _FLOORS[request.name](view.state, view.bands)
+            notes.append(f"noise alone would give about {figure(floor)}")
+        if math.isinf(value):
+            notes.append(self._name_certain_errors())
+        elif view.draws is not None:
+            interval = view.resampled.interval(request, value, request.metric.optimistic)
+            if request.name == "ece":
+                interval = interval._replace(low=value - ece_noise(view.resampled))
+        return defined(request, prevalence, value, interval, note="; ".join(notes) or None)

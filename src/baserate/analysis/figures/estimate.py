@@ -1,0 +1,63 @@
+"""What the families share."""
+
+import math
+from typing import Any, Protocol
+
+from baserate.metrics.registry import BOTH_CLASSES, Request, missing_need
+from baserate.results import Estimate
+from baserate.stats.interval import Interval
+
+Wanted = tuple[Request, float | None]  # A metric at a prevalence; None is as sampled.
+
+
+class Figures(Protocol):
+    def estimate(self, request: Request, prevalence: float | None) -> Estimate: ...
+
+
+class Unavailable:
+    """A family that this input cannot give at all."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def estimate(self, request: Request, prevalence: float | None) -> Estimate:
+        return undefined(request, prevalence, self.reason)
+
+
+def undefined(request: Request, prevalence: float | None, reason: str) -> Estimate:
+    return Estimate(request.name, math.nan, note=reason, prevalence=prevalence)
+
+
+def why_undefined(request: Request, prevalence: float | None, state: Any) -> str | None:
+    reweighted = () if prevalence is None else BOTH_CLASSES
+    return missing_need((*reweighted, *request.metric.needs), state)
+
+
+def defined(
+    request: Request,
+    prevalence: float | None,
+    value: float,
+    interval: Interval | None = None,
+    **context: Any,
+) -> Estimate:
+    """Rounding and resampling can stray past a metric's range, or leave the value outside."""
+    least, most = request.metric.bounds
+    value = min(max(float(value), least), most) + 0.0
+    if interval is not None and not (math.isnan(interval.low) or math.isnan(interval.high)):
+        context |= {
+            "low": float(max(min(interval.low, value), least)),
+            "high": float(min(max(interval.high, value), most)),
+            "se": interval.se,
+            "method": interval.method,
+        }
+    return Estimate(request.name, float(value), prevalence=prevalence, **context)
+
+
+def at_each(requests: list[Request], prevalences: tuple[float | None, ...]) -> list[Wanted]:
+    """Each metric at each prevalence; once, as sampled, if prevalence does not move it."""
+    pairs = (
+        (request, prevalence if request.metric.moves_with_prevalence else None)
+        for request in requests
+        for prevalence in prevalences
+    )
+    return list(dict.fromkeys(pairs))

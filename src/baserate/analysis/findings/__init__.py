@@ -1,0 +1,1 @@
+"""Findings: plain sentences with the figures in them and the next step to take."""

@@ -1,0 +1,135 @@
+"""What the base rate does to the figures, and whether the sample is large enough to tell."""
+
+import math
+from collections.abc import Iterator
+
+from baserate.analysis.sheet import Sheet, sentence, where
+from baserate.errors import flag
+from baserate.metrics.registry import Family, find
+from baserate.results import Finding
+from baserate.stats.beta import Rate
+from baserate.text import amount, counted, figure, percent, rate
+
+FEWEST_ROWS = 50
+# n π / (1 − π) is how many positives weigh as much, in the field, as all the sample's negatives
+# do one at a time. Under this, one unseen negative among the top scores changes the answer.
+LEAST_RESOLUTION = 10
+_HIGH_AUC, _LOW_AP = 0.85, 0.5
+
+
+def base_rate_findings(sheet: Sheet) -> Iterator[Finding]:
+    for check in _precision_collapses, _accuracy_paradox, _roc_flatters:
+        found = (check(sheet, prevalence) for prevalence in sheet.settings.asked)
+        if first := next(filter(None, found), None):
+            yield first
+    yield from filter(None, (_no_false_alarms(sheet), _few_positives(sheet), _few_negatives(sheet)))
+
+
+def negatives_needed(prevalence: float) -> int:
+    return math.ceil(LEAST_RESOLUTION * (1 - prevalence) / prevalence - 1e-6)
+
+
+def _precision_collapses(sheet: Sheet, prevalence: float | None) -> Finding | None:
+    field, recall = sheet.get("precision", prevalence), sheet.get("recall")
+    if prevalence is None or field is None or not 0 < field.value < 0.5:
+        return None
+    if sheet.sample_prevalence is None:  # Published rates: compare with balanced classes.
+        odds = field.value / (1 - field.value) * (1 - prevalence) / prevalence
+        before, source = odds / (1 + odds), "with balanced classes"
+    elif sample := sheet.get("precision"):
+        before, source = sample.value, "in the sample"
+    else:
+        return None
+    if field.value > before * 2 / 3:
+        return None
+    step = "Raise the threshold, add a second check, or screen only where positives are commoner."
+    if recall:
+        needed = recall.value * prevalence / (1 - prevalence)
+        step = (
+            f"For half of the alarms to be real at this recall, the false-positive rate must fall "
+            f"from {percent(needed * (1 / field.value - 1))} to {percent(needed)}. {step}"
+        )
+    return Finding(
+        "precision_collapses",
+        f"Precision falls from {percent(before)} {source} to {percent(field.value)} "
+        f"{where(prevalence)}: {amount(1 / field.value - 1)} false alarms for each real one. {step}",
+    )
+
+
+def _accuracy_paradox(sheet: Sheet, prevalence: float | None) -> Finding | None:
+    accuracy, share = sheet.get("accuracy", prevalence), prevalence or sheet.sample_prevalence
+    if accuracy is None or not share or share > 0.25 or accuracy.value > 1 - share + 1e-12:
+        return None
+    return Finding(
+        "accuracy_paradox",
+        f"{sentence(where(prevalence))}, accuracy is {rate(accuracy.value)}, and always saying no "
+        f"scores {rate(1 - share)}. Judge the model by precision and recall instead.",
+    )
+
+
+def _roc_flatters(sheet: Sheet, prevalence: float | None) -> Finding | None:
+    auc, ap = sheet.get("roc_auc"), sheet.get("average_precision", prevalence)
+    if not (auc and ap and auc.value >= _HIGH_AUC and ap.value < _LOW_AP):
+        return None
+    return Finding(
+        "roc_flatters",
+        f"AUC is {figure(auc.value)}, but average precision {where(prevalence)} is only "
+        f"{figure(ap.value)}: AUC does not change as positives get rare. Compare models on "
+        "average_precision, or on precision@recall=0.8.",
+    )
+
+
+def _no_false_alarms(sheet: Sheet) -> Finding | None:
+    counts, plan = sheet.confusion, sheet.settings.plan
+    if counts is None or counts.fp > 0 or not counts.tp or not sheet.negatives:
+        return None
+    most = Rate(0, sheet.negatives, 0, sheet.negatives).limits(plan.tail if plan else 0.025)[1]
+    field = sheet.settings.asked[0]
+    precision = sheet.get("precision", field)
+    effect = ""
+    if precision and precision.low is not None:
+        effect = f" and precision {where(field)} as low as {percent(precision.low)}"
+    return Finding(
+        "no_false_alarms",
+        f"None of {counted(sheet.negatives, 'negative')} alarmed, but the false-positive rate could "
+        f"be as high as {percent(most)}{effect}. Quote that bound, not 100%; to tighten it, label "
+        "more negatives.",
+    )
+
+
+def _few_positives(sheet: Sheet) -> Finding | None:
+    if sheet.positives is None or sheet.positives >= FEWEST_ROWS - 1e-6:
+        return None
+    return Finding("too_few_positives", _too_few(sheet.positives, "positive", "recall"))
+
+
+def _few_negatives(sheet: Sheet) -> Finding | None:
+    if sheet.negatives is None:
+        return None
+    at_risk = [
+        estimate.prevalence
+        for estimate in sheet.estimates
+        if estimate.prevalence in sheet.settings.prevalences
+        and estimate.prevalence is not None
+        and not math.isnan(estimate.value)
+        and find(estimate.metric).family is Family.SWEEP
+    ]
+    if at_risk and sheet.negatives < negatives_needed(rarest := min(at_risk)):
+        return Finding(
+            "too_few_negatives",
+            f"The evidence of {counted(sheet.negatives, 'negative')} cannot resolve "
+            f"{rate(rarest)} prevalence: positives above all of them count as precision 1, so "
+            "average precision and figures like it come out too high. Label at least "
+            f"{negatives_needed(rarest):,} negatives, or go by precision at a {flag('threshold')}, "
+            "whose interval holds.",
+        )
+    if sheet.negatives < FEWEST_ROWS - 1e-6:
+        return Finding("too_few_negatives", _too_few(sheet.negatives, "negative", "specificity"))
+    return None
+
+
+def _too_few(rows: float, noun: str, rate_name: str) -> str:
+    return (
+        f"With the evidence of only {counted(rows, noun)}, {rate_name} and AUC are loosely known, "
+        f"and intervals across thresholds can be too narrow. Label at least {FEWEST_ROWS} {noun}s."
+    )

@@ -1,0 +1,85 @@
+"""The options that shape a report, checked."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from baserate.data import options
+from baserate.errors import InputError, option
+from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.stats.interval import DEFAULT_REPLICATES, IntervalPlan
+from baserate.text import quoted
+
+_FEWEST_REPLICATES, _MOST_REPLICATES = 100, 100_000
+_LADDER = (0.1, 0.01, 0.001, 1e-4, 1e-5, 1e-6)
+_RUNGS = 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    prevalences: tuple[float, ...] = ()
+    volume: int = DEFAULT_VOLUME
+    plan: IntervalPlan | None = None  # None: no intervals.
+    trained_prevalence: float | None = None
+    clip: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        prevalence: Any,
+        volume: Any = DEFAULT_VOLUME,
+        plan: IntervalPlan | None = None,
+        trained_prevalence: Any = None,
+        clip: Any = None,
+    ) -> "Settings":
+        if trained_prevalence is not None:
+            trained_prevalence = options.share("trained_prevalence", trained_prevalence)
+        margin = None if clip is None else options.parse_number(clip)
+        if clip is not None and (margin is None or not 0 < margin < 0.5):
+            raise InputError(
+                f"{option('clip')} must be above 0 and below 0.5, such as 1e-15, not {quoted(clip)}."
+            )
+        rows = options.whole_number("volume", volume, 1)
+        return cls(options.prevalences(prevalence), rows, plan, trained_prevalence, margin)
+
+    @property
+    def asked(self) -> tuple[float | None, ...]:
+        """The prevalences that the question is about; None is the sample's."""
+        return self.prevalences or (None,)
+
+    def conventions(self, ladder: tuple[float, ...]) -> dict[str, Any]:
+        return {
+            "prevalences": list(self.prevalences),
+            "ladder": list(ladder),
+            "volume": self.volume,
+            **plan_conventions(self.plan),
+        }
+
+
+def plan_conventions(plan: IntervalPlan | None) -> dict[str, Any]:
+    keys = "confidence", "replicates", "seed"
+    return {key: getattr(plan, key, None) for key in keys}
+
+
+def interval_plan(
+    interval: Any, confidence: Any, replicates: Any, seed: Any
+) -> IntervalPlan | None:
+    level = options.share("confidence", confidence)
+    if not 0.5 <= level <= 0.9999:
+        raise InputError(f"{option('confidence')} must be from 50% to 99.99%, such as 0.95.")
+    if isinstance(interval, str):
+        options.choice("interval", interval, ("bootstrap",))
+    elif not interval:
+        return None
+    if replicates is None:  # Enough that 25 fall beyond each limit.
+        replicates = min(max(DEFAULT_REPLICATES, round(50 / (1 - level))), _MOST_REPLICATES // 2)
+    return IntervalPlan(
+        level,
+        isinstance(interval, str),
+        options.whole_number("replicates", replicates, _FEWEST_REPLICATES, _MOST_REPLICATES),
+        options.whole_number("seed", 0 if seed is None else seed),
+    )
+
+
+def ladder_below(prevalence: float | None) -> tuple[float, ...]:
+    """A few round rates, clearly rarer than the sample's."""
+    return tuple(rung for rung in _LADDER if prevalence is None or rung <= prevalence / 2)[:_RUNGS]

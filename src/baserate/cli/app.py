@@ -1,0 +1,67 @@
+"""The `baserate` command."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from baserate._version import __version__
+from baserate.cli.demo import demo
+from baserate.cli.evaluate import evaluate
+from baserate.cli.metrics import metrics
+from baserate.cli.project import project
+from baserate.errors import InputError, on_command_line
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in demo, evaluate, project, metrics:
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"baserate {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """What will this model do in the field? Start with `baserate demo`."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file or a pipe gets UTF-8 whatever the locale; a terminal gets what it can show.
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    token = on_command_line.set(True)
+    try:
+        app(arguments, prog_name="baserate")
+    except InputError as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("The data does not fit in memory. Save only the columns needed, as Parquet.")
+    except OSError as error:
+        # Python flushes stdout again as it exits, which would repeat the complaint.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _fail(f"Cannot write the output: {error.strerror}.")
+    finally:
+        on_command_line.reset(token)
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(BAD_INPUT)

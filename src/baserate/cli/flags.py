@@ -1,0 +1,44 @@
+"""Flags that several commands share. Values stay text: the library parses and checks them."""
+
+from typing import Annotated, Any, Literal
+
+import typer
+
+from baserate.errors import InputError
+
+
+def described(help: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+Prevalence = Annotated[
+    list[str] | None,
+    described("Share of positives in the field: 0.001, 0.1%, 1/1000 or 1:999. Repeats.", "RATE"),
+]
+Volume = Annotated[str, described("Rows screened, for counts of alarms. Default: 100,000.", "N")]
+Metrics = Annotated[
+    list[str] | None,
+    described("Compute only this; see `baserate metrics`. Repeats.", "NAME", "--metric", "-m"),
+]
+Interval = Annotated[
+    str | None, described("`bootstrap` resamples even where a formula exists.", "bootstrap")
+]
+NoInterval = Annotated[bool, typer.Option("--no-interval", help="Skip the intervals.")]
+Confidence = Annotated[str, described("Level of the intervals. Default: 0.95.", "RATE")]
+Replicates = Annotated[int | None, described("Resamples for an interval. Default: 1,000.", "N")]
+Seed = Annotated[int, described("Fixes the resampling. Default: 0.", "N")]
+Format = Annotated[str | None, described("table (default), json, csv or markdown.", "NAME")]
+Output = Annotated[
+    str | None,
+    described("Also write to a .json, .csv, .md or .txt file.", "FILE", "--output", "-o"),
+]
+
+
+def interval_choice(interval: Any, no_interval: bool) -> bool | Literal["bootstrap"]:
+    if interval and no_interval:
+        raise InputError("Give --interval or --no-interval, not both.")
+    return interval or not no_interval
+
+
+def metric_names(typed: list[str] | None) -> list[str] | None:
+    return [name for item in typed for name in item.split(",") if name.strip()] if typed else None

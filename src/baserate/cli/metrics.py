@@ -1,0 +1,19 @@
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from baserate.analysis.glossary import glossary
+from baserate.cli import flags
+from baserate.cli.running import run
+
+
+def metrics(
+    name: Annotated[
+        str | None, typer.Argument(help="One metric, by name or alias.", show_default=False)
+    ] = None,
+    format: flags.Format = None,
+    output: flags.Output = None,
+) -> None:
+    """What does this metric mean?"""
+    run(lambda: partial(glossary, name), format, output)

@@ -1,0 +1,81 @@
+"""Running a command's work: progress on stderr, the result on stdout and in a file."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from baserate.data import options
+from baserate.data.content import expand
+from baserate.errors import InputError
+from baserate.progress import listener
+from baserate.render.output import FORMATS, format_for, write_whole
+from baserate.text import visible
+
+QUIET_SECONDS = 2.0
+
+Renderer = Callable[[str], str]
+
+
+def run(
+    work: Callable[[], Renderer],
+    format: str | None,
+    output: str | None,
+    inputs: Sequence[str] = (),
+    formats: Sequence[str] = FORMATS,
+) -> None:
+    """Where the result goes is checked first, so that a typo does not cost a long run."""
+    stated = format and options.choice("format", "markdown" if format == "md" else format, formats)
+    target = Path(output).expanduser() if output and output != "-" else None
+    saved_as = target and format_for(target, stated)
+    if target is not None:
+        _check_target(target, inputs)
+    with _progress():
+        render = work()
+    if target and saved_as:
+        write_whole(target, render(saved_as))
+    print(render(stated or "table"), flush=True)
+
+
+def _check_target(target: Path, inputs: Sequence[str]) -> None:
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {visible(str(target))}: its folder does not exist.")
+    read = {Path(name).resolve() for name in expand(inputs)}
+    if target.resolve() in read:
+        raise InputError(f"{visible(str(target))} is an input too. Choose another --output.")
+
+
+@contextmanager
+def _progress() -> Iterator[None]:
+    """Says nothing unless the work is slow. Then a terminal gets a spinner and a log gets lines."""
+    steps, done, start = ["Working"], threading.Event(), time.monotonic()
+
+    def spin() -> None:
+        from rich.console import Console
+        from rich.text import Text
+
+        with Console(stderr=True).status("") as status:
+            while not done.wait(0.1):
+                status.update(Text(f"{steps[-1]} ({time.monotonic() - start:.0f} s)"))
+
+    def log() -> None:
+        shown = 0
+        while not done.wait(0.1):
+            if shown < len(steps):
+                shown = len(steps)
+                print(f"{steps[-1]}...", file=sys.stderr)
+
+    def watch() -> None:
+        if not done.wait(QUIET_SECONDS):
+            (spin if sys.stderr.isatty() else log)()
+
+    watcher, token = threading.Thread(target=watch, daemon=True), listener.set(steps.append)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
+        listener.reset(token)

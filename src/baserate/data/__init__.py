@@ -1,0 +1,1 @@
+"""Files, frames and arrays in; checked arrays out. The only place that validates rows."""

@@ -1,0 +1,143 @@
+"""What every reader gives: named columns, read on demand, that know where each row came from."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from baserate._types import Array
+from baserate.errors import InputError, option
+from baserate.text import did_you_mean, listed, quoted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Values: TypeAlias = "Array | pl.Series"  # NumPy holds only numbers and booleans.
+
+MOST_COLUMNS = 100_000
+LONGEST_LINE = 64 << 20
+DEEPEST_NESTING = 64
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    values: Values
+    place: Callable[[int], str]  # A row's file and line, as the user's editor numbers it.
+    decimal_mark: str | None = None  # What the rest of the file uses, if it shows.
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self.place(int(row))}, column {quoted(self.name)}: {problem}")
+
+    def series(self) -> "pl.Series":
+        import polars as pl
+
+        if isinstance(self.values, pl.Series):
+            return self.values
+        return pl.Series(self.values, nan_to_null=True)
+
+    def take(self, rows: Array) -> "Column":
+        """These rows, in this order; −1 gives an empty cell."""
+        import polars as pl
+
+        wanted = pl.Series(rows)
+        values = self.series().gather(wanted.set(wanted < 0, None))
+        return replace(self, values=values, place=lambda row: self.place(int(rows[row])))
+
+
+@dataclass(frozen=True)
+class Table:
+    origin: str
+    names: Sequence[str]
+    read: Callable[[Sequence[int]], list[Column]]
+    notes: list[str] = field(default_factory=list)  # What was assumed or skipped in reading.
+
+    def __post_init__(self) -> None:
+        check_width(self.origin, len(self.names))
+
+    def matches(self, reference: Any) -> list[int]:
+        """The columns of this name: spelled exactly so, or else but for case and spacing."""
+        wanted = str(reference)
+        exactly = [i for i, name in enumerate(self.names) if name == wanted]
+        loose = name_key(wanted)
+        return exactly or [i for i, name in enumerate(self.names) if name_key(name) == loose]
+
+    def find(self, keyword: str, reference: Any) -> int:
+        found, wanted = self.matches(reference), str(reference).strip()
+        if len(found) > 1:
+            numbers = " and ".join(str(i + 1) for i in found[:5])
+            raise InputError(
+                f"{self.origin} has more than one column named {quoted(reference)}: numbers "
+                f"{numbers}. Choose by number, as in {option(keyword, found[0] + 1)}."
+            )
+        if found:
+            return found[0]
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
+            return int(wanted) - 1
+        raise InputError(
+            f"{self.origin} has no column {quoted(reference)} for {option(keyword)}."
+            f"{did_you_mean(wanted, self.names[:2000])} {self.column_list()}"
+        )
+
+    def column_list(self) -> str:
+        return f"Its columns, which can also be numbered from 1, are {listed(self.names, 30)}."
+
+
+def check_width(origin: str, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{origin} has {columns:,} columns; the limit is {MOST_COLUMNS:,}. "
+            "Save only the columns that you need."
+        )
+
+
+def name_key(name: str) -> str:
+    """A column name without its letter case, spacing, or the `#` that NumPy puts before it."""
+    folded = unicodedata.normalize("NFKC", name).casefold().strip().lstrip("#\ufeff")
+    return re.sub(r"[\s_-]+", "_", folded.strip())
+
+
+def stacked(tables: Sequence[Table], origin: str) -> Table:
+    """Several files as one. Columns meet by name, in whatever order each file has them."""
+    if len(tables) == 1:
+        return tables[0]
+    first, notes = tables[0], list[str]()
+
+    def position(table: Table, index: int) -> int:
+        found = table.matches(first.names[index])
+        if table.names == first.names or len(found) == 1:
+            return index if table.names == first.names else found[0]
+        raise InputError(
+            f"{table.origin} has {'several columns' if found else 'no column'} named "
+            f"{quoted(first.names[index])}, unlike {first.origin}. Files given together are "
+            f"stacked; to match their rows by a key, use {option('join')}. {table.column_list()}"
+        )
+
+    def read(indices: Sequence[int]) -> list[Column]:
+        parts = [table.read([position(table, i) for i in indices]) for table in tables]
+        notes[:] = [note for table in tables for note in table.notes]
+        return [_end_to_end(pieces) for pieces in zip(*parts, strict=True)]
+
+    return Table(origin, first.names, read, notes)
+
+
+def _end_to_end(pieces: Sequence[Column]) -> Column:
+    import polars as pl
+
+    def place(row: int) -> str:
+        for piece in pieces[:-1]:
+            if row < len(piece):
+                return piece.place(row)
+            row -= len(piece)
+        return pieces[-1].place(row)
+
+    parts = [piece.series() for piece in pieces if len(piece)] or [pieces[0].series()]
+    if len({part.dtype for part in parts}) > 1:  # Text loses nothing, whatever the types were.
+        nested = any(part.dtype.is_nested() for part in parts)
+        parts = [part.cast(pl.List(pl.String) if nested else pl.String) for part in parts]
+    marks = {piece.decimal_mark for piece in pieces} - {None}
+    return Column(pieces[0].name, pl.concat(parts), place, marks.pop() if len(marks) == 1 else None)

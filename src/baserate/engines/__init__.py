@@ -1,0 +1,1 @@
+"""Ways to build states from rows."""

@@ -1,0 +1,42 @@
+"""Errors and warnings."""
+
+import shlex
+from contextvars import ContextVar
+
+from baserate.text import visible
+
+on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
+
+
+class BaserateError(Exception):
+    """The base of every error that baserate raises on purpose."""
+
+
+class InputError(BaserateError, ValueError):
+    """The data or an option is wrong. The message names the cause and the way out."""
+
+
+class NotInReportError(InputError, KeyError):
+    """A report was asked for a figure that it does not hold."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put quotes round it.
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A metric has no value on this data. The message says why."""
+
+
+def flag(keyword: str, value: object = None) -> str:
+    """An option as the command line spells it."""
+    name = "--" + keyword.replace("_", "-")
+    return name if value is None or value is True else f"{name} {shlex.quote(visible(str(value)))}"
+
+
+def option(keyword: str, value: object = None) -> str:
+    """An option as this caller would spell it: a flag or a Python keyword."""
+    if on_command_line.get():
+        return flag(keyword, value)
+    if value is None:
+        return f"{keyword}="
+    return f'{keyword}="{visible(value)}"' if isinstance(value, str) else f"{keyword}={value}"

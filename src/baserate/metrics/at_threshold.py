@@ -1,0 +1,215 @@
+"""Metrics of the four counts. A row alarms when its score is at or above the threshold."""
+
+from functools import partial
+from math import inf
+
+import numpy as np
+
+from baserate._types import Value
+from baserate.metrics.registry import BOTH_CLASSES, Family, declare
+from baserate.states.confusion import Confusion
+
+metric = partial(declare, Family.THRESHOLD)
+fixed = partial(metric, moves_with_prevalence=False)
+count = partial(fixed, bounds=(0, inf), is_count=True)
+per_volume = partial(metric, bounds=(0, inf))
+
+
+@count(aliases=("true_positives",))
+def tp(c: Confusion) -> Value:
+    """Positives that alarm, in the sample."""
+    return c.tp
+
+
+@count(better="lower", aliases=("false_positives",))
+def fp(c: Confusion) -> Value:
+    """Negatives that alarm, in the sample."""
+    return c.fp
+
+
+@count(aliases=("true_negatives",))
+def tn(c: Confusion) -> Value:
+    """Negatives that do not alarm, in the sample."""
+    return c.tn
+
+
+@count(better="lower", aliases=("false_negatives",))
+def fn(c: Confusion) -> Value:
+    """Positives that do not alarm, in the sample."""
+    return c.fn
+
+
+@metric(needs=("alarms",), aliases=("ppv",))
+def precision(c: Confusion) -> Value:
+    """The share of alarms that are real.
+
+    tp / (tp + fp).
+    """
+    return c.tp / c.alarms
+
+
+@fixed(needs=("positives",), aliases=("sensitivity", "tpr"))
+def recall(c: Confusion) -> Value:
+    """The share of positives that are caught.
+
+    tp / (tp + fn).
+    """
+    return c.tp / c.positives
+
+
+@fixed(needs=("negatives",), aliases=("tnr",))
+def specificity(c: Confusion) -> Value:
+    """The share of negatives that are left alone.
+
+    tn / (tn + fp).
+    """
+    return c.tn / c.negatives
+
+
+@fixed(better="lower", needs=("negatives",), aliases=("false_positive_rate",))
+def fpr(c: Confusion) -> Value:
+    """The share of negatives that alarm.
+
+    fp / (fp + tn). Where positives are rare, this decides precision.
+    """
+    return c.fp / c.negatives
+
+
+@metric(needs=("passes",))
+def npv(c: Confusion) -> Value:
+    """The share of rows without an alarm that are truly negative.
+
+    tn / (tn + fn).
+    """
+    return c.tn / c.passes
+
+
+@metric(aliases=("acc",))
+def accuracy(c: Confusion) -> Value:
+    """The share of rows that are classed correctly.
+
+    (tp + tn) / all. Never alarming scores 1 − prevalence.
+    """
+    return (c.tp + c.tn) / c.total
+
+
+@fixed(needs=BOTH_CLASSES)
+def balanced_accuracy(c: Confusion) -> Value:
+    """Accuracy if the classes were equally common.
+
+    (recall + specificity) / 2.
+    """
+    return (recall(c) + specificity(c)) / 2
+
+
+def _f_beta(c: Confusion, beta: float) -> Value:
+    return (1 + beta**2) * c.tp / (beta**2 * c.positives + c.alarms)
+
+
+@metric(aliases=("f1_score",))
+def f1(c: Confusion) -> Value:
+    """The harmonic mean of precision and recall.
+
+    2 tp / (2 tp + fp + fn). Undefined with no positives and no alarms.
+    """
+    return _f_beta(c, 1)
+
+
+@metric()
+def f2(c: Confusion) -> Value:
+    """Like f1, with recall counting twice as much as precision.
+
+    5 tp / (5 tp + fp + 4 fn). Undefined with no positives and no alarms.
+    """
+    return _f_beta(c, 2)
+
+
+@metric("f0.5")
+def f_half(c: Confusion) -> Value:
+    """Like f1, with precision counting twice as much as recall.
+
+    5 tp / (5 tp + 4 fp + fn). Undefined with no positives and no alarms.
+    """
+    return _f_beta(c, 0.5)
+
+
+@metric(bounds=(-1, 1), needs=(*BOTH_CLASSES, "alarms", "passes"), aliases=("matthews_corrcoef",))
+def mcc(c: Confusion) -> Value:
+    """The correlation between alarms and labels; 0 is chance.
+
+    (tp tn − fp fn) / √(positives × negatives × alarms × rows without an alarm).
+    """
+    spread = np.sqrt(c.positives * c.negatives) * np.sqrt(c.alarms * c.passes)
+    return (c.tp * c.tn - c.fp * c.fn) / spread
+
+
+@metric(bounds=(-1, 1), aliases=("cohen_kappa",))
+def kappa(c: Confusion) -> Value:
+    """Cohen's agreement between alarms and labels; 0 is chance.
+
+    (accuracy − chance) / (1 − chance). Undefined when labels and alarms are all one class.
+    """
+    return 2 * (c.tp * c.tn - c.fp * c.fn) / (c.alarms * c.negatives + c.passes * c.positives)
+
+
+@metric(bounds=(0, inf), needs=("positives", "alarms"))
+def lift(c: Confusion) -> Value:
+    """How many times likelier an alarm is to be real than a random row.
+
+    precision / prevalence.
+    """
+    return precision(c) * c.total / c.positives
+
+
+@metric(better=None)
+def alarm_rate(c: Confusion) -> Value:
+    """The share of rows that alarm.
+
+    (tp + fp) / all.
+    """
+    return c.alarms / c.total
+
+
+@fixed(bounds=(0, inf), needs=(*BOTH_CLASSES, "alarms"))
+def lr_plus(c: Confusion) -> Value:
+    """The factor by which an alarm multiplies the odds of a positive.
+
+    recall / fpr. Infinite with no false alarm.
+    """
+    return recall(c) / fpr(c)
+
+
+@fixed(better="lower", bounds=(0, inf), needs=(*BOTH_CLASSES, "passes"))
+def lr_minus(c: Confusion) -> Value:
+    """The factor by which no alarm multiplies the odds of a positive.
+
+    (1 − recall) / specificity. Infinite when every negative alarms.
+    """
+    return c.fn / c.positives / specificity(c)
+
+
+@per_volume()
+def real_alarms(c: Confusion) -> Value:
+    """Positives caught, per volume screened.
+
+    volume × prevalence × recall.
+    """
+    return c.volume * c.tp / c.total
+
+
+@per_volume(better="lower")
+def false_alarms(c: Confusion) -> Value:
+    """Negatives that alarm, per volume screened.
+
+    volume × (1 − prevalence) × fpr.
+    """
+    return c.volume * c.fp / c.total
+
+
+@per_volume(better="lower")
+def misses(c: Confusion) -> Value:
+    """Positives not caught, per volume screened.
+
+    volume × prevalence × (1 − recall).
+    """
+    return c.volume * c.fn / c.total

@@ -1,0 +1,69 @@
+"""Choosing a format, and writing a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from baserate.errors import InputError
+from baserate.render import records
+from baserate.render.markdown import to_markdown
+from baserate.render.page import page
+from baserate.render.terminal import to_terminal
+from baserate.results import Results
+from baserate.text import visible
+
+FORMATS = ("table", "json", "csv", "markdown")
+_BY_EXTENSION = {
+    ".txt": "table",
+    ".json": "json",
+    ".csv": "csv",
+    ".md": "markdown",
+    ".markdown": "markdown",
+}
+
+
+def rendered(results: Results, format: str) -> str:
+    if format == "json":
+        return records.json_text(records.to_dict(results))
+    if format == "csv":
+        return records.csv_text(list(records.COLUMNS), map(records.row_of, results.metrics))
+    return (to_markdown if format == "markdown" else to_terminal)(page(results))
+
+
+def format_for(path: Path, stated: str | None = None) -> str:
+    """The extension decides. A stated format serves where it is .txt or says nothing."""
+    format = _BY_EXTENSION.get(path.suffix.lower())
+    if stated and format in (None, "table"):
+        return stated
+    if format is None:
+        raise InputError(
+            f"Cannot tell a format from the name {visible(str(path))}. "
+            f"End it with one of {', '.join(_BY_EXTENSION)}, or state the format."
+        )
+    return format
+
+
+def write_whole(path: Path, text: str) -> None:
+    data = (text + "\n").encode(errors="backslashreplace")
+    try:
+        if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+            path.write_bytes(data)
+        else:
+            _replace(path.resolve(), data)
+    except OSError as error:
+        raise InputError(f"Cannot write {visible(str(path))}: {error.strerror}.") from None
+
+
+def _replace(target: Path, data: bytes) -> None:
+    draft = target.with_name(f".baserate-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,170 @@
+"""What a report shows a person, and in what order."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from baserate.errors import flag
+from baserate.render.blocks import Block, Grid, Items, Lead, Notes
+from baserate.results import Estimate, Results
+from baserate.text import amount, exact, rate
+
+_AT_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1")
+_SHOWN = (
+    *("precision", "average_precision", "recall", "fpr", "roc_auc", "npv", "accuracy", "f1"),
+    *("log_loss", "brier", "ece", "miscalibration"),
+)
+_COUNTS = ("tp", "fp", "fn", "tn")
+
+
+def page(results: Results) -> list[Block]:
+    blocks: list[Block] = [Lead(results.summary)]
+    by_key = {(e.metric, e.prevalence): e for e in results.metrics}
+    conventions = results.conventions
+    names = conventions["metrics"] or [n for n in _SHOWN if any(key[0] == n for key in by_key)]
+    notes = []
+    if not conventions["metrics"] and (tp := by_key.get(("tp", None))):
+        alarms = tp.value + by_key["fp", None].value
+        if alarms == 0 and conventions.get("threshold_is_default"):
+            names = [name for name in names if name not in _AT_THRESHOLD]
+            notes.append(
+                f"No score reaches 0.5. For figures at a threshold, add {flag('threshold')}."
+            )
+        elif not math.isnan(alarms):
+            blocks.append(_confusion(results, [by_key[name, None].value for name in _COUNTS]))
+    columns = [None, *conventions["prevalences"]]
+    shown = [by_key[n, p] for n in names for p in columns if (n, p) in by_key]
+    in_grid = [e for e in shown if conventions["metrics"] or not math.isnan(e.value)]
+    if in_grid:
+        blocks.append(_metrics(results, in_grid, columns))
+    on_ladder = [e for e in results.metrics if e.prevalence in conventions["ladder"]]
+    if on_ladder:
+        blocks.append(_ladder(results, on_ladder))
+    if results.operating_points:
+        blocks.append(_operating_points(results))
+    if results.findings:
+        blocks.append(Items("Findings", [(f.code, f.message) for f in results.findings]))
+    notes += [*_figure_notes(shown), *_ladder_notes(on_ladder), *_convention_notes(results)]
+    return [*blocks, Notes([*notes, *results.notes])]
+
+
+def _rule(results: Results) -> str:
+    conventions = results.conventions
+    if conventions.get("threshold") is None:
+        return str(conventions.get("predicted") or "")
+    sign = "≤" if conventions["lower_is_positive"] else "≥"
+    return f"{conventions['score']} {sign} {exact(conventions['threshold'])}"
+
+
+def _confusion(results: Results, counts: Sequence[float]) -> Grid:
+    tp, fp, fn, tn = map(amount, counts)
+    positive, negative = (_class_name(results, side) for side in ("positive", "negative"))
+    rows = [[positive, tp, fn], [negative, fp, tn]]
+    return Grid([_rule(results), "alarm", "no alarm"], rows, align_right=True)
+
+
+def _class_name(results: Results, side: str) -> str:
+    name, column = results.conventions.get(side), results.conventions.get("label")
+    if name is None:
+        return side
+    return f"{column} = {name}" if name.lower() in ("0", "1", "-1", "true", "false") else str(name)
+
+
+def _cell(estimate: Estimate) -> str:
+    if estimate.metric in _COUNTS and not math.isnan(estimate.value):
+        return amount(estimate.value)
+    return str(estimate)
+
+
+def _heading(results: Results, prevalence: float | None) -> str:
+    if prevalence is not None:
+        return f"at {rate(prevalence)} prevalence"
+    if results.conventions.get("assumed_model"):
+        return "under the model"
+    return "in the sample" if results.counts["rows"] else "as given"
+
+
+def _metrics(results: Results, shown: Sequence[Estimate], columns: Sequence[float | None]) -> Grid:
+    cells: dict[str, dict[float | None, str]] = {}
+    for estimate in shown:
+        cells.setdefault(estimate.metric, {})[estimate.prevalence] = _cell(estimate)
+    rows = [
+        [name, *(own.get(p, "" if p is None or name in _COUNTS else "the same") for p in columns)]
+        for name, own in cells.items()
+    ]
+    return Grid(["", *(_heading(results, prevalence) for prevalence in columns)], rows)
+
+
+def _ladder(results: Results, estimates: Sequence[Estimate]) -> Grid:
+    by_key = {(e.metric, e.prevalence): e for e in estimates}
+    present = list(dict.fromkeys(e.metric for e in estimates))
+    names = results.conventions["metrics"] or ("precision", "real_alarms", "average_precision")
+    names = [name for name in names if name in present]
+    paired = "real_alarms" in names and not results.conventions["metrics"]
+
+    def cell(name: str, rung: float) -> str:
+        estimate = by_key[name, rung]
+        if name == "real_alarms" and paired:
+            return f"{amount(estimate.value)} : {amount(by_key['false_alarms', rung].value)}"
+        text = _value(estimate) if paired and name != "precision" else str(estimate)
+        return text + "*" * bool(estimate.note)
+
+    header = ["real : false" if paired and name == "real_alarms" else name for name in names]
+    rungs = results.conventions["ladder"]
+    rows = [[rate(rung), *(cell(name, rung) for name in names)] for rung in rungs]
+    per_volume = f" (alarms per {results.conventions['volume']:,} screened)" if paired else ""
+    return Grid(["prevalence", *header], rows, f"If positives are rarer in the field{per_volume}")
+
+
+def _ladder_notes(estimates: Sequence[Estimate]) -> Iterator[str]:
+    if note := next((e.note for e in estimates if e.note), None):
+        yield f"* {note[0].upper()}{note[1:]}."
+
+
+def _operating_points(results: Results) -> Grid:
+    points: dict[float | None, dict[str, Estimate]] = {}
+    for estimate in results.operating_points:  # The field's precision comes last, and wins.
+        points.setdefault(estimate.threshold, {})[estimate.metric] = estimate
+    field = results.operating_points[-1].prevalence
+    rows = [
+        [
+            exact(threshold or 0),
+            *(_value(own[name]) for name in ("recall", "fpr")),
+            str(own["precision"]),
+        ]
+        for threshold, own in points.items()
+    ]
+    header = ["threshold", "recall", "fpr", "precision" + (f" at {rate(field)}" if field else "")]
+    if results.conventions.get("assumed_model"):
+        return Grid(
+            header[1:], [row[1:] for row in rows], "Other operating points, under the model"
+        )
+    return Grid(header, rows, "Other thresholds")
+
+
+def _value(estimate: Estimate) -> str:
+    return str(Estimate(estimate.metric, estimate.value))
+
+
+def _figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
+    """Each note once. Where a metric's columns differ, the one asked about speaks."""
+    asked = {e.metric: e for e in sorted(shown[::-1], key=lambda e: e.prevalence is not None)}
+    names: dict[tuple[bool, str], list[str]] = {}
+    for name in dict.fromkeys(e.metric for e in shown):
+        estimate = asked[name]
+        note = estimate.note
+        if note is None and "@" in name and estimate.threshold is not None:
+            note = f"at the threshold {exact(estimate.threshold)}"
+        if note:
+            names.setdefault((math.isnan(estimate.value), note), []).append(name)
+    for (is_undefined, note), metrics in names.items():
+        yield f"{', '.join(metrics)}: {'undefined, as ' * is_undefined}{note}."
+
+
+def _convention_notes(results: Results) -> Iterator[str]:
+    conventions = results.conventions
+    if conventions.get("threshold_is_default") and any(e.threshold == 0.5 for e in results.metrics):
+        yield f"The threshold is 0.5 by default; set yours with {flag('threshold')}."
+    if conventions["ladder"]:
+        yield f"Give your field's rate with {flag('prevalence')}."
+    if conventions["confidence"] is not None:
+        yield f"Brackets hold {rate(conventions['confidence'])} intervals."

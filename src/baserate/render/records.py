@@ -1,0 +1,76 @@
+"""Results for programs: strict JSON, and one long table."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from baserate.results import Estimate, Results
+from baserate.text import visible
+
+SCHEMA = 1
+COLUMNS = {
+    "metric": str,
+    "model": str,
+    "slice": str,
+    "prevalence": float,
+    "threshold": float,
+    "value": float,
+    "low": float,
+    "high": float,
+    "se": float,
+    "method": str,
+    "note": str,
+}
+
+
+def to_dict(results: Results) -> dict[str, Any]:
+    document = {
+        "schema": SCHEMA,
+        "command": results.command,
+        "summary": results.summary,
+        "metrics": [row_of(estimate) for estimate in results.metrics],
+        "differences": [],
+        "operating_points": [row_of(estimate) for estimate in results.operating_points],
+        "counts": results.counts,
+        "conventions": results.conventions,
+        "findings": [{"code": f.code, "message": f.message} for f in results.findings],
+        "notes": results.notes,
+    }
+    return {key: strict(value) for key, value in document.items()}
+
+
+def row_of(estimate: Estimate) -> dict[str, Any]:
+    return {name: getattr(estimate, name) for name in COLUMNS}
+
+
+def strict(value: Any) -> Any:
+    """JSON has no nan and no infinity."""
+    if isinstance(value, Mapping):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return float(value) if isinstance(value, float) else value
+
+
+def json_text(document: Any) -> str:
+    return json.dumps(document, indent=2, allow_nan=False)
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows([_csv_cell(row.get(name)) for name in header] for row in rows)
+    return text.getvalue().removesuffix("\n")
+
+
+def _csv_cell(value: Any) -> Any:
+    if not isinstance(value, str):
+        return strict(value)
+    # A spreadsheet would run text that starts like a formula.
+    return "'" + visible(value) if value.lstrip()[:1] in tuple("=+-@") else visible(value)

@@ -1,0 +1,139 @@
+"""Report: looks results up, and hands them to render."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from baserate.data import options
+from baserate.errors import InputError, NotInReportError
+from baserate.metrics.registry import request
+from baserate.render import output, records
+from baserate.results import Estimate, Finding, Results
+from baserate.text import listed, quoted, rate
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Report:
+    """The answer to one question. `print(report)` shows what the command prints."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+
+    def __getitem__(self, name: str) -> Estimate:
+        """The figure that was asked for: at the first prevalence given, or else as sampled."""
+        return self.get(name)
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            self.get(name)
+        except InputError:
+            return False
+        return True
+
+    def get(
+        self,
+        name: str,
+        *,
+        prevalence: float | str | None = None,
+        model: str | None = None,
+        slice: Mapping[str, Any] | None = None,
+        threshold: float | None = None,
+    ) -> Estimate:
+        """One figure. `prevalence` is a rate that the report holds, or "sample".
+
+        `threshold` picks one of the other operating points. A figure that the report does not
+        hold raises `InputError`, which here is also a `KeyError`.
+        """
+        try:
+            wanted = request(name)
+        except InputError as error:
+            raise NotInReportError(str(error)) from None
+        results = self._results
+        rows = [*results.metrics, *(() if threshold is None else results.operating_points)]
+        rows = [row for row in rows if row.metric == wanted.name]
+        if not rows:
+            raise NotInReportError(
+                f"This report has no {wanted.name}. Ask for it with metrics=[{wanted.name!r}]."
+            )
+        for key, value in ("model", model), ("slice", slice), ("threshold", threshold):
+            if value is not None:
+                rows = _having(rows, key, value)
+        if not wanted.metric.moves_with_prevalence:
+            return rows[0]
+        at = self._prevalence(prevalence, [row.prevalence for row in rows], wanted.name)
+        return next(row for row in rows if row.prevalence == at)
+
+    def _prevalence(self, given: Any, held: list[float | None], what: str) -> float | None:
+        if given is None:
+            wanted = next(iter(self._results.conventions["prevalences"]), None)
+        else:
+            wanted = None if given == "sample" else options.share("prevalence", given)
+        for own in held:
+            if own == wanted or (own and wanted and math.isclose(own, wanted, rel_tol=1e-12)):
+                return own
+        names = ["sample" if own is None else rate(own) for own in dict.fromkeys(held)]
+        raise NotInReportError(
+            f"This report has no {what} {'as sampled' if wanted is None else 'at ' + rate(wanted)}. "
+            f"Choose prevalence= from {listed(names)}, or make the report at that prevalence."
+        )
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What to know about these figures, each with its next step."""
+        return list(self._results.findings)
+
+    def curve(self, name: str, *, prevalence: float | str | None = None) -> "pl.DataFrame":
+        """A curve as a Polars frame: "roc", "pr", "calibration" (10 bins) or "isotonic".
+
+        ROC and PR have a row for each distinct score, from the strictest threshold down. Past
+        10,000 scores they keep about 2,000 exact points, dense at the ends.
+        """
+        import polars as pl
+
+        curves = self._results.curves
+        if name.lower() not in curves:
+            held = f"It has {listed(curves)}." if curves else "It has none."
+            raise NotInReportError(f"This report has no curve {quoted(name)}. {held}")
+        versions = curves[name.lower()]
+        if name.lower() == "roc":
+            return pl.DataFrame(versions[None])
+        return pl.DataFrame(versions[self._prevalence(prevalence, list(versions), f"{name} curve")])
+
+    def to_frame(self) -> "pl.DataFrame":
+        """One row for each figure, as a Polars frame. An undefined value is null."""
+        import polars as pl
+
+        rows = [records.row_of(estimate) for estimate in self._results.metrics]
+        return pl.DataFrame(rows, schema=records.COLUMNS, strict=False).fill_nan(None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--format json` prints."""
+        return records.to_dict(self._results)
+
+    def to_text(self, format: str = "table") -> str:
+        """The report as "table", "json", "csv" or "markdown"."""
+        return output.rendered(self._results, options.choice("format", format, output.FORMATS))
+
+    def save(self, path: str | os.PathLike[str], *, format: str | None = None) -> None:
+        """Write the report, in the format of the extension. The file is replaced whole or not at all."""
+        target = Path(path).expanduser()
+        output.write_whole(target, self.to_text(format or output.format_for(target)))
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    __repr__ = __str__
+
+
+def _having(rows: list[Estimate], key: str, value: Any) -> list[Estimate]:
+    matching = [row for row in rows if getattr(row, key) == value]
+    if not matching:
+        held = dict.fromkeys(str(getattr(row, key)) for row in rows)
+        raise NotInReportError(
+            f"This report has no {rows[0].metric} for the {key} {quoted(value)}, only {listed(held)}."
+        )
+    return matching

@@ -1,0 +1,1 @@
+"""Small summaries of rows, from which every metric is computed."""

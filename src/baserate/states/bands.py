@@ -1,0 +1,97 @@
+"""The sweep pooled into a few hundred bands of score, small enough to resample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.states.sweep import Corners, Sweep
+from baserate.states.tally import Tally
+
+_FEW_POSITIVES = 96
+
+
+@dataclass(frozen=True)
+class Bands:
+    """Ascending bands that never split a tie. A cut is an index into that class's tally."""
+
+    pos_cuts: Array
+    neg_cuts: Array
+    lowest: Array  # The least score in each band.
+    pos: Array
+    neg: Array
+    pos_squares: Array
+    neg_squares: Array
+
+    @classmethod
+    def of(cls, sweep: Sweep, places: Array) -> "Bands":
+        """Cut at `places`, which come from `cuts_below` and `cuts_above`."""
+        ends = [[0, len(sweep.pos)], [0, len(sweep.neg)]]
+        places = np.concatenate((places, ends), axis=1)
+        pos_cuts, neg_cuts = places[:, np.unique(places.sum(axis=0), return_index=True)[1]]
+        pos, pos_squares = sweep.pos.between(pos_cuts)
+        neg, neg_squares = sweep.neg.between(neg_cuts)
+        lowest = np.full(len(pos), sweep.score_range[1])
+        for tally, cuts in (sweep.pos, pos_cuts), (sweep.neg, neg_cuts):
+            filled = cuts[1:] > cuts[:-1]
+            lowest[filled] = np.minimum(lowest[filled], tally.scores[cuts[:-1][filled]])
+        return cls(pos_cuts, neg_cuts, lowest, pos, neg, pos_squares, neg_squares)
+
+    def positions(self, places: Array) -> Array:
+        """Which of this table's cuts the places are, with both ends, in order."""
+        inner = np.searchsorted(self.pos_cuts + self.neg_cuts, places.sum(axis=0))
+        return np.unique(np.concatenate((inner, [0, len(self.pos)])))
+
+
+def corners_of(pos: Array, neg: Array) -> Corners:
+    """Bands' weights as a sweep, each band one tied block. Leading axes are replicates."""
+    tp = np.cumsum(pos[..., ::-1], axis=-1)[..., ::-1]
+    fp = np.cumsum(neg[..., ::-1], axis=-1)[..., ::-1]
+    return Corners(pos, neg, tp, fp, tp[..., :1], fp[..., :1])
+
+
+def cuts_below(sweep: Sweep, scores: Array) -> Array:
+    return np.array([tally.scores.searchsorted(scores) for tally in (sweep.pos, sweep.neg)])
+
+
+def cuts_above(sweep: Sweep, scores: Array) -> Array:
+    return np.array([t.scores.searchsorted(scores, "right") for t in (sweep.pos, sweep.neg)])
+
+
+def spread_cuts(sweep: Sweep, detail: int = 32) -> Array:
+    """Cuts through both classes, even in the middle and down to single rows at the ends.
+
+    A rare event is decided at the ends: the few top negatives set the precision.
+    """
+    pos_scores = sweep.pos.scores
+    if len(pos_scores) > max(_FEW_POSITIVES, 2 * detail):
+        pos_scores = _spread_scores(sweep.pos, detail)
+    scores = np.concatenate((pos_scores, _spread_scores(sweep.neg, detail * 3 // 4)))
+    below, above = cuts_below(sweep, scores), cuts_above(sweep, scores)
+    alone = (above - below).sum(axis=0) > 1  # A tied block gets a band to itself,
+    if len(pos_scores) == len(sweep.pos):  # and so does each of a few positives.
+        alone[: len(pos_scores)] = True
+    return np.concatenate((below, above[:, alone]), axis=1)
+
+
+def cuts_around(sweep: Sweep, score: float) -> Array:
+    """Fine cuts on either side of a threshold, on the scale by which it would vary."""
+    steps = np.geomspace(1 / 16, 6, 14)
+    scores = []
+    for tally in sweep.pos, sweep.neg:
+        if len(tally):
+            at = int(tally.scores.searchsorted(score))
+            reach = np.sqrt(1 + at * (len(tally) - at) / len(tally)) * steps
+            index = np.rint(at + np.concatenate((-reach, [0], reach))).astype(np.int64)
+            scores.append(tally.scores.take(index, mode="clip"))
+    return cuts_below(sweep, np.concatenate(scores))
+
+
+def _spread_scores(tally: Tally, detail: int) -> Array:
+    if len(tally) <= 2 * detail:
+        return tally.scores
+    from_an_end = np.geomspace(1, len(tally) / 8, detail * 2 // 3).round().astype(np.int64)
+    even = tally.index_at_share(np.linspace(0, 1, detail + 1))
+    index = np.concatenate((from_an_end[::2], len(tally) - from_an_end, even))
+    scores: Array = tally.scores[np.unique(index)]
+    return scores

@@ -1,0 +1,154 @@
+"""Bands of probability with their exact mean losses: the state behind calibration metrics."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Array, Value
+from baserate.states.bands import Bands, cuts_above, spread_cuts
+from baserate.states.compiled import chunks, in_threads
+from baserate.states.confusion import class_weights
+from baserate.states.sweep import Sweep
+from baserate.states.tally import Tally, sum_between
+
+BINS = 10
+SCORE, SQUARED_ERROR, LOG_LOSS = range(3)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`pos` and `neg` are the weights of the bands, along the last axis."""
+
+    pos: Array
+    neg: Array
+    pos_means: Array  # [SCORE, SQUARED_ERROR, LOG_LOSS] × band
+    neg_means: Array
+    blocks: Array  # Cuts between bands where the isotonic fit steps up.
+    bins: Array  # Cuts between the equal-weight bins.
+
+    @cached_property
+    def positives(self) -> Value:
+        return self.pos.sum(axis=-1)
+
+    @cached_property
+    def negatives(self) -> Value:
+        return self.neg.sum(axis=-1)
+
+    @property
+    def total(self) -> Value:
+        return self.positives + self.negatives
+
+    @property
+    def prevalence(self) -> Value:
+        return self.positives / self.total
+
+    def at(self, prevalence: float | None) -> "Calibration":
+        if prevalence is None:
+            return self
+        up, down = class_weights(self.positives, self.negatives, prevalence)
+        return replace(self, pos=self.pos * up[..., None], neg=self.neg * down[..., None])
+
+    def mean(self, quantity: int) -> Value:
+        of_positives = np.einsum("...i,i", self.pos, self.pos_means[quantity])
+        return (of_positives + np.einsum("...i,i", self.neg, self.neg_means[quantity])) / self.total
+
+    def pooled(self, cuts: Array) -> tuple[Array, Array]:
+        """The positives' weight and the whole weight between cuts, as shares of everything."""
+        total = self.total[..., None]
+        pos = sum_between(self.pos, cuts) / total
+        return pos, pos + sum_between(self.neg, cuts) / total
+
+    def expected(self, cuts: Array) -> Array:
+        """The positives that the scores promise between cuts, as a share of everything."""
+        promised = self.pos * self.pos_means[SCORE] + self.neg * self.neg_means[SCORE]
+        shares: Array = sum_between(promised, cuts) / self.total[..., None]
+        return shares
+
+    @cached_property
+    def bin_gaps(self) -> Array:
+        gaps: Array = self.pooled(self.bins)[0] - self.expected(self.bins)
+        return gaps
+
+    @cached_property
+    def recalibrated_brier(self) -> Value:
+        pos, whole = self.pooled(self.blocks)
+        return np.nansum(pos * (whole - pos) / whole, axis=-1)
+
+
+def shift_odds(probabilities: Array, factor: float) -> Array:
+    raised = probabilities * factor
+    shifted: Array = raised / (raised + (1 - probabilities))
+    return shifted
+
+
+def odds_factor(trained_prevalence: float, prevalence: float) -> float:
+    return prevalence / (1 - prevalence) * (1 - trained_prevalence) / trained_prevalence
+
+
+def calibration_bands(
+    sweep: Sweep, isotonic: Array, bins: list[Array], factor: float, clip: float | None
+) -> tuple[Bands, list[Calibration]]:
+    """One state for each set of bins, all on the same bands. Odds are first scaled by `factor`."""
+    bands = Bands.of(sweep, np.concatenate((spread_cuts(sweep, 16), isotonic, *bins), axis=1))
+    # A band without one class still needs its losses, for the row that an interval adds.
+    margin = 1 / (1 + sweep.pos.effective_rows + sweep.neg.effective_rows)
+    typical = shift_odds(bands.lowest, factor).clip(margin, 1 - margin)
+    means = []
+    for positive, tally, cuts, mass in (
+        (True, sweep.pos, bands.pos_cuts, bands.pos),
+        (False, sweep.neg, bands.neg_cuts, bands.neg),
+    ):
+        sums = _sum_losses(tally, cuts, positive, factor, clip)
+        means.append(np.divide(sums, mass, out=_losses(typical, positive, clip), where=mass > 0))
+    blocks = bands.positions(isotonic)
+    return bands, [
+        Calibration(bands.pos, bands.neg, means[0], means[1], blocks, bands.positions(places))
+        for places in bins
+    ]
+
+
+def equal_weight_cuts(sweep: Sweep, prevalence: float | None) -> Array:
+    """Close a bin at the first score with at least k tenths of the weight at or below it."""
+    up, down = 1.0, 1.0
+    if prevalence is not None:
+        up, down = class_weights(sweep.positives, sweep.negatives, prevalence)
+    whole = up * sweep.positives + down * sweep.negatives
+    left_above = whole * (np.arange(1, BINS) / BINS + 1e-12)[:, None]
+    best = np.full(BINS - 1, sweep.score_range[1])
+    for tally in (tally for tally in (sweep.pos, sweep.neg) if len(tally)):
+        low, span = np.zeros((BINS - 1, 1), np.int64), len(tally)
+        while span:  # A 64-way search: the answer lies within `span` above `low`.
+            step = span // 64 + 1
+            probes = low + step * np.arange(1, 65) - 1
+            pos, neg = cuts_above(sweep, tally.scores.take(probes, mode="clip"))
+            short = up * sweep.pos.mass_from(pos) + down * sweep.neg.mass_from(neg) > left_above
+            low, span = low + step * short.sum(axis=1, keepdims=True), step - 1
+        found = low[:, 0] < len(tally)
+        best[found] = np.minimum(best[found], tally.scores[low[found, 0]])
+    return cuts_above(sweep, best)
+
+
+def _losses(probabilities: Array, positive: bool, clip: float | None) -> Array:
+    losses = np.empty((3, len(probabilities)))
+    losses[SCORE] = probabilities
+    np.square(1 - probabilities if positive else probabilities, out=losses[SQUARED_ERROR])
+    with np.errstate(divide="ignore"):
+        logs = np.log(probabilities) if positive else np.log1p(-probabilities)
+    np.negative(logs, out=losses[LOG_LOSS])
+    if clip is not None:  # On the loss, since 1 − clip rounds to 1 for a tiny clip.
+        losses[LOG_LOSS].clip(-np.log1p(-clip), -np.log(clip), out=losses[LOG_LOSS])
+    return losses
+
+
+def _sum_losses(
+    tally: Tally, cuts: Array, positive: bool, factor: float, clip: float | None
+) -> Array:
+    def of_chunk(chunk: slice) -> Array:
+        scores = tally.scores[chunk]
+        losses = _losses(scores if factor == 1 else shift_odds(scores, factor), positive, clip)
+        if tally.weights is not None:
+            losses *= tally.weights[chunk]
+        return sum_between(losses, cuts.clip(chunk.start, chunk.stop) - chunk.start)
+
+    return sum(in_threads(of_chunk, chunks(slice(0, len(tally)))), np.zeros((3, len(cuts) - 1)))

@@ -1,0 +1,89 @@
+"""When to compile, and how work is spread over threads."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from baserate._types import Array
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SMALL_ROWS = 20_000
+WARM_UP_ROWS = 2_000_000
+CHUNK_ROWS = 1 << 16
+_MOST_THREADS = 16
+
+_rows_seen = 0
+
+
+def worth_compiling(rows: int) -> bool:
+    """Loading Numba takes about a second, so it waits until that much work has come in."""
+    global _rows_seen
+    if rows < SMALL_ROWS:
+        return False
+    _rows_seen += rows
+    return _rows_seen >= WARM_UP_ROWS
+
+
+class Kernel:
+    """A loop in plain Python (`plain`) that Numba compiles on first use (`compiled`)."""
+
+    def __init__(self, plain: Callable[..., Any]) -> None:
+        self.plain = plain
+
+    @cached_property
+    def compiled(self) -> Callable[..., Any]:
+        import numba
+
+        options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+        function: Callable[..., Any]
+        try:
+            function = numba.njit(cache=True, **options)(self.plain)
+        except RuntimeError:  # No folder to cache in, as on a read-only install.
+            function = numba.njit(**options)(self.plain)
+        return function
+
+    def pick(self, compiled: bool) -> Callable[..., Any]:
+        function: Callable[..., Any] = self.compiled if compiled else self.plain
+        return function
+
+
+def frozen(values: Array, dtype: Any = None) -> Array:
+    """A contiguous read-only view, so that a kernel compiles once whatever the caller holds."""
+    view = np.ascontiguousarray(values, dtype=dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def thread_count() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, _MOST_THREADS)
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map in order. The pool lives for one call, which keeps forking and nesting safe."""
+    work = list(items)
+    threads = min(thread_count(), len(work))
+    if threads <= 1:
+        return [function(item) for item in work]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, work))
+
+
+def shares(rows: int) -> list[slice]:
+    """One contiguous share of the rows for each thread."""
+    threads = thread_count()
+    return [slice(*ends) for ends in pairwise(rows * i // threads for i in range(threads + 1))]
+
+
+def chunks(share: slice, rows: int | None = None) -> Iterator[slice]:
+    """Pieces small enough that their temporaries stay in the processor's cache."""
+    step = rows or CHUNK_ROWS
+    for start in range(share.start, share.stop, step):
+        yield slice(start, min(start + step, share.stop))

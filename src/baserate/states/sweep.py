@@ -1,0 +1,175 @@
+"""Every threshold at once: both classes' sorted scores, read as corners of the ROC curve."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from baserate._types import Array, Value
+from baserate.states import compiled as compiling
+from baserate.states.compiled import Kernel, frozen, in_threads, thread_count
+from baserate.states.confusion import DEFAULT_VOLUME, Confusion
+from baserate.states.tally import Tally, tally_classes
+
+Result = TypeVar("Result")
+
+_LANES = 8
+
+
+@dataclass(frozen=True)
+class Corners:
+    """Thresholds in ascending order along the last axis, with the weight at and above each.
+
+    Only the positives' distinct scores are needed: the curves turn nowhere else.
+    """
+
+    pos: Array  # Positives at this score.
+    neg: Array  # Negatives tied with them.
+    tp: Array
+    fp: Array
+    positives: Value
+    negatives: Value
+    prevalence: float | None = None
+    volume: float = DEFAULT_VOLUME
+
+    def at(self, prevalence: float | None) -> "Corners":
+        return self if prevalence is None else replace(self, prevalence=prevalence)
+
+    @property
+    def negative_weight(self) -> Value:
+        """What a negative weighs at the prevalence, if a positive weighs 1."""
+        if self.prevalence is None:
+            return 1.0
+        return (1 - self.prevalence) / self.prevalence * self.positives / self.negatives
+
+    @property
+    def precision(self) -> Array:
+        alarms: Array = self.fp * self.negative_weight
+        alarms += self.tp
+        return np.divide(self.tp, alarms, out=alarms)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Neighbouring corners, and where in each tally the entries of each begin."""
+
+    corners: Corners
+    pos_start: Array  # One longer than the corners: the last is where the stretch ends.
+    neg_start: Array
+    neg_stop: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    pos: Tally
+    neg: Tally
+    compiled: bool = False
+
+    @classmethod
+    def of(
+        cls, label: Array, scores: Array, weight: Array | None = None, count: Array | None = None
+    ) -> "Sweep":
+        compiled = compiling.worth_compiling(len(scores))
+        sweep = cls(*tally_classes(label, scores, weight, count, compiled), compiled)
+        if compiled:  # Running totals are filled in on first use: do both at once.
+            in_threads(lambda tally: tally.total, (sweep.pos, sweep.neg))
+        return sweep
+
+    @property
+    def positives(self) -> float:
+        return self.pos.total
+
+    @property
+    def negatives(self) -> float:
+        return self.neg.total
+
+    @cached_property
+    def score_range(self) -> tuple[Any, Any]:
+        filled = [tally.scores for tally in (self.pos, self.neg) if len(tally)]
+        return min(s[0] for s in filled).item(), max(s[-1] for s in filled).item()
+
+    def confusion(self, threshold: float) -> tuple[Confusion, Confusion]:
+        """The weights of the four outcomes when score ≥ threshold alarms, and their Σw²."""
+        (fn, tp), (fn2, tp2) = _either_side(self.pos, threshold)
+        (tn, fp), (tn2, fp2) = _either_side(self.neg, threshold)
+        return Confusion(tp, fp, fn, tn), Confusion(tp2, fp2, fn2, tn2)
+
+    def scan(self, read: Callable[[Stretch], Result]) -> list[Result]:
+        """Read all corners, a stretch at a time, from the lowest score up.
+
+        Stretches are made on demand: held whole, the corners would outweigh the input.
+        """
+        scores, step = self.pos.scores, compiling.CHUNK_ROWS
+        if self.compiled:
+            step = min(step, len(scores) // (2 * thread_count()) + 1)
+        cuts = [0, len(scores)] if len(scores) else []
+        if len(scores) > step:
+            cuts = [*np.unique(np.searchsorted(scores, scores[::step])), len(scores)]
+
+        def one(ends: tuple[int, int]) -> Result:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return read(self._stretch(*ends))
+
+        return in_threads(one, pairwise(cuts))
+
+    def _stretch(self, start: int, stop: int) -> Stretch:
+        scores, others = self.pos.scores[start:stop], self.neg.scores
+        if self.compiled:
+            places = np.empty((3, len(scores) + 1), np.int64)
+            lowest = int(np.searchsorted(others, scores[0]))
+            size = _merge.compiled(frozen(scores), frozen(others), start, lowest, *places)
+            first, left, right = places[0, : size + 1], places[1, :size], places[2, :size]
+        else:
+            opens = np.ones(len(scores) + 1, bool)
+            np.not_equal(scores[1:], scores[:-1], out=opens[1:-1])
+            first = np.flatnonzero(opens)
+            distinct = scores[first[:-1]]
+            left, right = others.searchsorted(distinct), others.searchsorted(distinct, "right")
+            first += start
+        tp, fp = self.pos.mass_from(first), self.neg.mass_from(left)
+        tied = self.neg.mass_from(right)
+        np.subtract(fp, tied, out=tied)
+        totals = np.float64(self.positives), np.float64(self.negatives)
+        return Stretch(Corners(tp[:-1] - tp[1:], tied, tp[:-1], fp, *totals), first, left, right)
+
+
+def _either_side(tally: Tally, threshold: float) -> tuple[Array, Array]:
+    if tally.scores.dtype.kind == "i":
+        # NumPy would compare as floats, which merges large integers.
+        below = bisect_left(tally.scores, threshold, key=int)
+    else:
+        below = int(np.searchsorted(tally.scores, threshold))
+    return tally.between(np.array([0, below, len(tally)]))
+
+
+@Kernel
+def _merge(
+    scores: Array, others: Array, start: int, lowest: int, first: Array, left: Array, right: Array
+) -> int:
+    """For each distinct score: its first index, and the range of its ties among `others`."""
+    one, lanes, end = np.uint64(1), np.uint64(_LANES), np.uint64(len(others))
+    size, at = np.uint64(0), np.uint64(lowest)
+    for row in range(len(scores)):
+        score = scores[row]
+        if row and score == scores[row - 1]:
+            continue
+        # Counting several at once has no branch on the data, which is a coin flip.
+        passed = lanes
+        while passed == lanes and at + lanes <= end:
+            passed = np.uint64(0)
+            for lane in range(_LANES):
+                passed += np.uint64(others[at + np.uint64(lane)] < score)
+            at += passed
+        while at < end and others[at] < score:
+            at += one
+        first[size], left[size] = start + row, at
+        while at < end and others[at] == score:
+            at += one
+        right[size] = at
+        size += one
+    first[size] = start + len(scores)
+    return int(np.int64(size))

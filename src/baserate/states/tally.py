@@ -1,0 +1,229 @@
+"""One class's scores in order, with their weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Array, Value
+from baserate.states.compiled import Kernel, chunks, frozen, in_threads, shares
+from baserate.states.radix import sort_by_class
+
+_EXACT_INTEGERS = 2**53
+_TABLE_BITS = 17
+_TABLE_SIZE = 1 << _TABLE_BITS
+_SAMPLE_ROWS = 8192
+_VACANT = np.iinfo(np.int64).min  # The bits of −0.0, which is stored as 0.0.
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_NO_WEIGHTS = np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Ascending scores, which may repeat. An entry stands for one row or for several."""
+
+    scores: Array
+    weights: Array | None = None  # None: each entry is one row of weight 1.
+    squares: Array | None = None  # Σw² of each entry's rows. None: each entry is one row.
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.mass_from(0))
+
+    @cached_property
+    def total_squares(self) -> float:
+        return float(self.squares_from(0))
+
+    @property
+    def effective_rows(self) -> float:
+        """Kish's effective sample size."""
+        return self.total**2 / self.total_squares if len(self) else 0.0
+
+    def mass_from(self, index: Value) -> Value:
+        """The weight of the entries from `index` up."""
+        if self.weights is None:
+            return np.subtract(float(len(self)), index)
+        return self._mass_from.take(index)
+
+    def squares_from(self, index: Value) -> Value:
+        """Σw² of the entries from `index` up."""
+        if self.squares is self.weights:
+            return self.mass_from(index)
+        return self._squares_from.take(index)
+
+    def index_at_share(self, share: Value) -> Value:
+        """The highest entry at which the weight from there up reaches `share` of the total."""
+        mass = np.asarray(share) * self.total * (1 - 1e-12)
+        if self.weights is None:
+            taken = np.ceil(mass).astype(np.int64)
+        else:
+            taken = np.searchsorted(self._mass_from[::-1], mass)
+        return len(self) - np.clip(taken, 1, len(self))
+
+    def between(self, cuts: Array) -> tuple[Array, Array]:
+        """The weight and Σw² between neighbouring cuts, which run from 0 to the end."""
+        if self.weights is None:
+            rows = np.diff(cuts).astype(np.float64)
+            return rows, rows
+        # Summed afresh: differences of running totals would lose a light band beside a heavy one.
+        mass = sum_between(self.weights, cuts)
+        if self.squares is not None:
+            return mass, sum_between(self.squares, cuts)
+        return mass, np.maximum(-np.diff(self.squares_from(cuts)), mass**2 / np.diff(cuts).clip(1))
+
+    @cached_property
+    def _mass_from(self) -> Array:
+        assert self.weights is not None
+        return _from_the_top(self.weights)
+
+    @cached_property
+    def _squares_from(self) -> Array:
+        assert self.weights is not None
+        if self.squares is not None:
+            return _from_the_top(self.squares)
+        sums = np.zeros(len(self) + 1)
+        np.square(self.weights, out=sums[:-1])
+        np.cumsum(sums[::-1], out=sums[::-1])
+        return sums
+
+
+def _from_the_top(values: Array) -> Array:
+    sums = np.empty(len(values) + 1)
+    sums[-1] = 0
+    np.cumsum(values[::-1], out=sums[:-1][::-1])
+    return sums
+
+
+def sum_between(values: Array, cuts: Array) -> Array:
+    """Sums along the last axis between ascending cuts from 0 to the end; 0 where two are equal."""
+    sums = np.zeros((*values.shape[:-1], len(cuts) - 1))
+    filled = cuts[1:] > cuts[:-1]
+    if filled.any():
+        sums[..., filled] = np.add.reduceat(values, cuts[:-1][filled], axis=-1)
+    return sums
+
+
+def tally_classes(
+    label: Array, scores: Array, weight: Array | None, count: Array | None, compiled: bool
+) -> tuple[Tally, Tally]:
+    """The positives' tally and the negatives'. Every row has a weight above 0."""
+    dtype = _exact_dtype(scores)
+    if not compiled:
+        return (
+            _sorted_tally(label, scores, dtype, weight, count),
+            _sorted_tally(~label, scores, dtype, weight, count),
+        )
+    if dtype is np.float64 and (hashed := _count_distinct(label, scores, weight, count)):
+        return hashed
+    if weight is not None and count is not None:
+        ordered, rows, negatives = sort_by_class(label, scores, dtype, np.arange(len(scores)))
+        weight, count = weight[rows], count[rows]
+    elif count is not None:
+        ordered, count, negatives = sort_by_class(label, scores, dtype, count)
+    else:
+        ordered, weight, negatives = sort_by_class(label, scores, dtype, weight)
+    upper, lower = slice(negatives, None), slice(negatives)
+    return (
+        Tally(ordered[upper], *_weigh(weight, count, upper)),
+        Tally(ordered[lower], *_weigh(weight, count, lower)),
+    )
+
+
+def _exact_dtype(scores: Array) -> type:
+    """Float, unless that would merge large integers."""
+    if scores.dtype.kind == "f" or scores.dtype.itemsize < 8:
+        return np.float64
+    fits = scores.min() >= -_EXACT_INTEGERS and scores.max() <= _EXACT_INTEGERS
+    return np.float64 if fits else np.int64
+
+
+def _weigh(
+    weight: Array | None, count: Array | None, rows: Array | slice
+) -> tuple[Array | None, Array | None]:
+    if count is None:
+        return (None if weight is None else weight[rows]), None
+    copies = count[rows]
+    if weight is None:
+        return copies, copies
+    mass = copies * weight[rows]
+    return mass, mass * weight[rows]
+
+
+def _sorted_tally(
+    member: Array, scores: Array, dtype: type, weight: Array | None, count: Array | None
+) -> Tally:
+    own: Array = scores[member].astype(dtype, copy=False)
+    if weight is None and count is None:
+        own.sort()
+        return Tally(own)
+    order = np.argsort(own)
+    return Tally(own[order], *_weigh(weight, count, np.flatnonzero(member)[order]))
+
+
+@Kernel
+def _add_to_table(
+    bits: Array, label: Array, mass: Array, squares: Array, keys: Array, sums: Array, used: int
+) -> int:
+    """Add rows to a hash table of scores. Returns the slots used, or −1 once it is too full."""
+    for row in range(len(bits)):
+        key = 0 if bits[row] == _VACANT else bits[row]
+        slot = (np.uint64(key ^ (key >> 29)) * _GOLDEN_RATIO) >> np.uint64(64 - _TABLE_BITS)
+        while keys[slot] != key:
+            if keys[slot] == _VACANT:
+                keys[slot] = key
+                used += 1
+                if used > _TABLE_SIZE // 2:
+                    return -1
+            else:
+                slot = (slot + np.uint64(1)) & np.uint64(_TABLE_SIZE - 1)
+        place = slot * np.uint64(4) + np.uint64(label[row] != 0) * np.uint64(2)
+        if len(mass):
+            sums[place] += mass[row]
+            sums[place + np.uint64(1)] += squares[row] if len(squares) else mass[row] * mass[row]
+        else:
+            sums[place] += 1.0
+    return used
+
+
+def _count_distinct(
+    label: Array, scores: Array, weight: Array | None, count: Array | None
+) -> tuple[Tally, Tally] | None:
+    """Count rows by score with no sort, or give None if there are too many distinct scores."""
+    sample = scores[:: max(len(scores) // _SAMPLE_ROWS, 1)]
+    seen_once = np.count_nonzero(np.unique(sample, return_counts=True)[1] == 1)
+    if seen_once > len(sample) / 2:
+        return None
+
+    def fill(share: slice) -> tuple[Array, Array] | None:
+        keys, sums, used = np.full(_TABLE_SIZE, _VACANT), np.zeros(4 * _TABLE_SIZE), 0
+        for chunk in chunks(share, 1 << 18):
+            mass, squares = (
+                frozen(_NO_WEIGHTS if part is None else part)
+                for part in _weigh(weight, count, chunk)
+            )
+            bits = frozen(scores[chunk], np.float64).view(np.int64)
+            classes = frozen(label[chunk]).view(np.uint8)
+            used = _add_to_table.compiled(bits, classes, mass, squares, keys, sums, used)
+            if used < 0:
+                return None
+        taken = np.flatnonzero(keys != _VACANT)
+        return keys[taken].view(np.float64), sums.reshape(-1, 4)[taken]
+
+    parts = shares(len(scores))
+    tables = [table for table in in_threads(fill, parts) if table is not None]
+    if len(tables) < len(parts):
+        return None
+    distinct, place = np.unique(np.concatenate([keys for keys, _ in tables]), return_inverse=True)
+    totals = np.zeros((len(distinct), 4))
+    np.add.at(totals, place, np.concatenate([sums for _, sums in tables]))
+
+    def tally(column: int) -> Tally:
+        present = totals[:, column] > 0
+        mass = totals[present, column]
+        squares = mass if weight is None else totals[present, column + 1]
+        return Tally(distinct[present], mass, squares)
+
+    return tally(2), tally(0)

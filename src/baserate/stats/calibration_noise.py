@@ -1,0 +1,63 @@
+"""How much of a calibration error is noise, and whether a shift of the prior would mend it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.states.bands import Bands
+from baserate.states.calibration import SCORE, SQUARED_ERROR, Calibration, shift_odds
+from baserate.states.tally import sum_between
+from baserate.stats.beta import rising_root
+from baserate.stats.resampling import Resampled
+
+# The isotonic fit chooses its blocks to suit the noise, so it gains more than fixed blocks would.
+_CHOSEN_BLOCKS = 1.45
+
+
+def ece_floor(state: Calibration, bands: Bands) -> float:
+    """The ECE that noise alone would give."""
+    return float(np.sqrt(2 / math.pi * _variances(state, bands, state.bins)).sum())
+
+
+def miscalibration_floor(state: Calibration, bands: Bands) -> float:
+    """The CORP miscalibration that noise alone would give."""
+    noise = _variances(state, bands, state.blocks) / state.pooled(state.blocks)[1]
+    return _CHOSEN_BLOCKS * float(noise.sum())
+
+
+def _variances(state: Calibration, bands: Bands, cuts: Array) -> Array:
+    """The variance of each stretch's positives about its own rate, as a share of everything."""
+    pos, whole = state.pooled(cuts)
+    rate = pos / whole
+    up = state.positives / max(bands.pos.sum(), 1e-300) / state.total
+    down = state.negatives / max(bands.neg.sum(), 1e-300) / state.total
+    variances: Array = (
+        sum_between(bands.pos_squares, cuts) * (up * (1 - rate)) ** 2
+        + sum_between(bands.neg_squares, cuts) * (down * rate) ** 2
+    )
+    return variances
+
+
+def ece_noise(resampled: Resampled[Calibration]) -> float:
+    """How far noise could have raised ECE: by the triangle inequality, the gaps' summed errors."""
+    moved = np.abs(resampled.worst.bin_gaps - resampled.observed.bin_gaps).sum(axis=-1)
+    return float(np.nanquantile(moved, 1 - resampled.tail))
+
+
+def after_best_shift(state: Calibration) -> tuple[float, Calibration]:
+    """The factor on the odds that makes the mean score the prevalence, and the state after it.
+
+    Each band is shifted as one, which is close enough to judge by.
+    """
+
+    def shifted(log_factor: float) -> Calibration:
+        means = state.pos_means.copy(), state.neg_means.copy()
+        for label, own in zip((1, 0), means, strict=True):
+            own[SCORE] = shift_odds(own[SCORE].clip(0, 1), math.exp(log_factor))
+            own[SQUARED_ERROR] = (label - own[SCORE]) ** 2
+        return replace(state, pos_means=means[0], neg_means=means[1])
+
+    log_factor = rising_root(lambda x: shifted(x).mean(SCORE) / state.prevalence - 1, 0.0, 1.0)
+    return math.exp(log_factor), shifted(log_factor)

@@ -1,0 +1,68 @@
+"""DeLong's variance of ROC AUC, and its interval."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from baserate._types import Array
+from baserate.states.sweep import Stretch, Sweep
+from baserate.stats.interval import Interval
+
+
+def placement_sums(sweep: Sweep, stretch: Stretch) -> Array:
+    """Σ w² u and Σ w² u² for each class, where u is the other class's weight on a row's wrong side.
+
+    The negatives' sums are taken by parts, so that they too run over the corners alone.
+    """
+    c = stretch.corners
+    outscored_by = c.fp - c.neg / 2
+    if sweep.pos.squares is sweep.pos.weights:
+        pos_squares, tied_squares, midway_squares = c.pos, c.neg, outscored_by
+    else:
+        pos_squares = -np.diff(sweep.pos.squares_from(stretch.pos_start))
+        from_here = sweep.neg.squares_from(stretch.neg_start)
+        tied_squares = from_here - sweep.neg.squares_from(stretch.neg_stop)
+        midway_squares = from_here - tied_squares / 2
+    of_pos, of_neg = pos_squares * outscored_by, c.pos * midway_squares
+    below_midpoint = c.pos / 2
+    below_midpoint += c.positives - c.tp
+    return np.array(
+        [
+            [of_pos.sum(), np.einsum("i,i", of_pos, outscored_by)],
+            [
+                of_neg.sum(),
+                2 * np.einsum("i,i", of_neg, below_midpoint)
+                - np.einsum("i,i,i", tied_squares, c.pos, c.pos) / 4,
+            ],
+        ]
+    )
+
+
+def auc_variance(sweep: Sweep, auc: float, sums: Array) -> float:
+    """nan when a class has a single row."""
+    variance, miss = 0.0, 1 - auc
+    for own, other, (first, second) in zip(
+        (sweep.pos, sweep.neg), (sweep.negatives, sweep.positives), sums, strict=True
+    ):
+        rows = own.effective_rows
+        if rows < 1 + 1e-9:
+            return math.nan
+        spread = second / other**2 - 2 * miss * first / other + miss**2 * own.total_squares
+        variance += max(spread, 0.0) / own.total**2 * rows / (rows - 1)
+    return variance
+
+
+def auc_interval(auc: float, variance: float, rows: float, tail: float) -> Interval:
+    """`rows` is the effective size of the smaller class."""
+    se = math.sqrt(variance)
+    if not (0 < auc < 1 and se > 1e-12):
+        # No spread to go by. The rows form that many independent pairs, each ordered rightly with
+        # chance AUC, which bounds it whatever the scores' distribution.
+        reach = tail ** (1 / rows)
+        if math.isnan(se):
+            return Interval(auc * reach, 1 - (1 - auc) * reach, "independent pairs")
+        return Interval(auc * reach, 1 - (1 - auc) * reach, "independent pairs", 0.0)
+    reach = -special.ndtri(tail) * se / (auc * (1 - auc))
+    low, high = special.expit(special.logit(auc) + np.array([-reach, reach]))
+    return Interval(float(low), float(high), "DeLong, logit", se)

@@ -1,0 +1,83 @@
+"""Numbers in words, and users' text made safe to show."""
+
+import math
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+# Control characters, and those that reorder or break a line.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_QUOTE = 60
+
+
+def visible(text: str) -> str:
+    """Spell out what a terminal would obey rather than show."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def quoted(value: object) -> str:
+    text = visible(str(value))
+    return f"'{text}'" if len(text) <= _LONGEST_QUOTE else f"'{text[: _LONGEST_QUOTE - 1]}…'"
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    items = list(values)
+    shown = ", ".join(map(quoted, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    by_lower = {name.lower(): name for name in known}
+    close = get_close_matches(typed.lower(), by_lower, n=1)
+    return f" Did you mean {quoted(by_lower[close[0]])}?" if close else ""
+
+
+def counted(number: float, noun: str, plural: str | None = None) -> str:
+    return f"{amount(number)} {noun if number == 1 else plural or noun + 's'}"
+
+
+def amount(value: float) -> str:
+    """A number of rows, which weights or a projection can make fractional."""
+    return f"{value:,.0f}" if value >= 10 or value == round(value) else f"{value:.2g}"
+
+
+def figure(value: float) -> str:
+    """Three decimals, or more where three would show 0 or 1 for a value that is neither."""
+    if math.isnan(value):
+        return "undefined"
+    size = abs(value)
+    if math.isinf(value):
+        return "infinite" if value > 0 else "-infinite"
+    if size >= 100:
+        return f"{value:,.0f}"
+    if size >= 10:
+        return f"{value:.1f}"
+    if 1e-12 < size < 1e-5:
+        return f"{value:.1e}"
+    gap = min(size, abs(1 - size) if size < 1 else 1.0)
+    decimals = 3 if gap >= 0.01 or gap <= 1e-12 else min(1 - math.floor(math.log10(gap)), 7)
+    return f"{value:z.{decimals}f}"
+
+
+def percent(share: float, digits: int = 2) -> str:
+    """A share to so many digits, counted from 0% or 100%, whichever is nearer."""
+    if math.isnan(share):
+        return "undefined"
+    points = 100 * share
+    if points <= 1e-10 or points >= 100 - 1e-10:
+        return f"{points:z.0f}%"
+    decimals = digits - 1 - math.floor(math.log10(points))
+    if points > 99:
+        decimals = max(decimals, -math.floor(math.log10(100 - points)))
+    text = f"{points:.{max(decimals, 0)}f}"
+    return (text.rstrip("0").rstrip(".") if "." in text else text) + "%"
+
+
+def rate(share: float) -> str:
+    """A prevalence or confidence level, which reads as it was typed."""
+    return percent(share, 3)
+
+
+def exact(value: float) -> str:
+    """The shortest text that reads back as this very number."""
+    return str(value).removesuffix(".0")
