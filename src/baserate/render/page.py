@@ -147,7 +147,9 @@ def _value(estimate: Estimate) -> str:
 
 def _figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
     """Each note once. Where a metric's columns differ, the one asked about speaks."""
-    asked = {e.metric: e for e in sorted(shown[::-1], key=lambda e: e.prevalence is not None)}
+    asked: dict[str, Estimate] = {}
+    for estimate in sorted(shown, key=lambda e: e.prevalence is None):
+        asked.setdefault(estimate.metric, estimate)
     names: dict[tuple[bool, str], list[str]] = {}
     for name in dict.fromkeys(e.metric for e in shown):
         estimate = asked[name]

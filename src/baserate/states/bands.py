@@ -1,14 +1,13 @@
 """The sweep pooled into a few hundred bands of score, small enough to resample."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from baserate._types import Array
 from baserate.states.sweep import Corners, Sweep
 from baserate.states.tally import Tally
-
-_FEW_POSITIVES = 96
 
 
 @dataclass(frozen=True)
@@ -44,10 +43,26 @@ class Bands:
 
 
 def corners_of(pos: Array, neg: Array) -> Corners:
-    """Bands' weights as a sweep, each band one tied block. Leading axes are replicates."""
-    tp = np.cumsum(pos[..., ::-1], axis=-1)[..., ::-1]
-    fp = np.cumsum(neg[..., ::-1], axis=-1)[..., ::-1]
+    """Bands' weights as a sweep, each band one tied block. A leading axis is of replicates."""
+    tp, fp = _from_the_top(pos), _from_the_top(neg)
     return Corners(pos, neg, tp, fp, tp[..., :1], fp[..., :1])
+
+
+def _from_the_top(weights: Array) -> Array:
+    if weights.ndim == 1:
+        return np.cumsum(weights[::-1])[::-1]
+    sums = weights.T.copy()  # A band at a time adds all replicates at once; cumsum would not.
+    for above, band in pairwise(sums[::-1]):
+        band += above
+    return sums.T
+
+
+def corner_bands(sweep: Sweep, places: Array) -> Bands:
+    """Bands for the sweep's metrics, to which negatives with no positive between are all alike."""
+    bands = Bands.of(sweep, places)
+    needed = np.ones(len(bands.pos) + 1, bool)
+    needed[2:-2] = (bands.pos[1:-2] > 0) | (bands.pos[2:-1] > 0)
+    return Bands.of(sweep, np.array([bands.pos_cuts[needed], bands.neg_cuts[needed]]))
 
 
 def cuts_below(sweep: Sweep, scores: Array) -> Array:
@@ -63,9 +78,7 @@ def spread_cuts(sweep: Sweep, detail: int = 32) -> Array:
 
     A rare event is decided at the ends: the few top negatives set the precision.
     """
-    pos_scores = sweep.pos.scores
-    if len(pos_scores) > max(_FEW_POSITIVES, 2 * detail):
-        pos_scores = _spread_scores(sweep.pos, detail)
+    pos_scores = _spread_scores(sweep.pos, detail)
     scores = np.concatenate((pos_scores, _spread_scores(sweep.neg, detail * 3 // 4)))
     below, above = cuts_below(sweep, scores), cuts_above(sweep, scores)
     alone = (above - below).sum(axis=0) > 1  # A tied block gets a band to itself,

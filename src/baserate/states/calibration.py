@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from baserate._types import Array, Value
-from baserate.states.bands import Bands, cuts_above, spread_cuts
+from baserate.states.bands import Bands, cuts_above
 from baserate.states.compiled import chunks, in_threads
 from baserate.states.confusion import class_weights
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally, sum_between
 
 BINS = 10
+_MOST_BLOCKS = 64
 SCORE, SQUARED_ERROR, LOG_LOSS = range(3)
 
 
@@ -72,8 +73,8 @@ class Calibration:
 
     @cached_property
     def recalibrated_brier(self) -> Value:
-        pos, whole = self.pooled(self.blocks)
-        return np.nansum(pos * (whole - pos) / whole, axis=-1)
+        pos, neg = sum_between(self.pos, self.blocks), sum_between(self.neg, self.blocks)
+        return (pos * neg / np.maximum(pos + neg, 1e-300)).sum(axis=-1) / self.total
 
 
 def shift_odds(probabilities: Array, factor: float) -> Array:
@@ -86,11 +87,42 @@ def odds_factor(trained_prevalence: float, prevalence: float) -> float:
     return prevalence / (1 - prevalence) * (1 - trained_prevalence) / trained_prevalence
 
 
-def calibration_bands(
-    sweep: Sweep, isotonic: Array, bins: list[Array], factor: float, clip: float | None
-) -> tuple[Bands, list[Calibration]]:
-    """One state for each set of bins, all on the same bands. Odds are first scaled by `factor`."""
-    bands = Bands.of(sweep, np.concatenate((spread_cuts(sweep, 16), isotonic, *bins), axis=1))
+@dataclass(frozen=True)
+class Reliability:
+    """A state with the bands that it was made on."""
+
+    bands: Bands
+    state: Calibration
+
+    def pooled(self, sweep: Sweep, spread: Array) -> "Reliability":
+        """On few enough bands to resample: a large sample has hundreds of isotonic blocks."""
+        state, fine = self.state, self.bands
+        blocks = np.union1d(state.blocks[:: len(state.blocks) // _MOST_BLOCKS + 1], len(fine.pos))
+        if len(blocks) == len(state.blocks):
+            return self
+        kept = np.unique(np.concatenate((blocks, state.bins, fine.positions(spread))))
+        bands = Bands.of(sweep, np.array([fine.pos_cuts[kept], fine.neg_cuts[kept]]))
+
+        def means(own: Array, mass: Array) -> Array:
+            pooled, first = sum_between(mass, kept), own[:, kept[:-1]].copy()
+            np.divide(sum_between(own * mass, kept), pooled, out=first, where=pooled > 0)
+            return first
+
+        both = means(state.pos_means, fine.pos), means(state.neg_means, fine.neg)
+        cuts = kept.searchsorted(blocks), kept.searchsorted(state.bins)
+        return Reliability(bands, Calibration(bands.pos, bands.neg, *both, *cuts))
+
+
+def reliabilities(
+    sweep: Sweep,
+    spread: Array,
+    isotonic: Array,
+    bins: list[Array],
+    factor: float,
+    clip: float | None,
+) -> list[Reliability]:
+    """One for each set of bins, from one pass over the scores. Odds are first scaled by `factor`."""
+    bands = Bands.of(sweep, np.concatenate((spread, isotonic, *bins), axis=1))
     # A band without one class still needs its losses, for the row that an interval adds.
     margin = 1 / (1 + sweep.pos.effective_rows + sweep.neg.effective_rows)
     typical = shift_odds(bands.lowest, factor).clip(margin, 1 - margin)
@@ -101,11 +133,8 @@ def calibration_bands(
     ):
         sums = _sum_losses(tally, cuts, positive, factor, clip)
         means.append(np.divide(sums, mass, out=_losses(typical, positive, clip), where=mass > 0))
-    blocks = bands.positions(isotonic)
-    return bands, [
-        Calibration(bands.pos, bands.neg, means[0], means[1], blocks, bands.positions(places))
-        for places in bins
-    ]
+    shared = bands.pos, bands.neg, means[0], means[1], bands.positions(isotonic)
+    return [Reliability(bands, Calibration(*shared, bands.positions(places))) for places in bins]
 
 
 def equal_weight_cuts(sweep: Sweep, prevalence: float | None) -> Array:

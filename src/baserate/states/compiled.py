@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ SMALL_ROWS = 20_000
 WARM_UP_ROWS = 2_000_000
 CHUNK_ROWS = 1 << 16
 _MOST_THREADS = 16
+_LARGE_BLOCK_BYTES = 30 << 20
 
 _rows_seen = 0
 
@@ -42,12 +43,11 @@ class Kernel:
         import numba
 
         options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-        function: Callable[..., Any]
         try:
             function = numba.njit(cache=True, **options)(self.plain)
         except RuntimeError:  # No folder to cache in, as on a read-only install.
             function = numba.njit(**options)(self.plain)
-        return function
+        return cast(Callable[..., Any], function)
 
     def pick(self, compiled: bool) -> Callable[..., Any]:
         function: Callable[..., Any] = self.compiled if compiled else self.plain
@@ -66,12 +66,22 @@ def thread_count() -> int:
     return min(usable or 1, _MOST_THREADS)
 
 
+@cache
+def reuse_freed_memory() -> None:
+    """Until glibc has seen one large block freed, it hands each temporary back to the system.
+
+    Faulting them in again triples the time of a pass. This block's pages are never touched.
+    """
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
+
+
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map in order. The pool lives for one call, which keeps forking and nesting safe."""
     work = list(items)
     threads = min(thread_count(), len(work))
     if threads <= 1:
         return [function(item) for item in work]
+    reuse_freed_memory()
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, work))
 

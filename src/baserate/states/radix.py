@@ -12,7 +12,7 @@ from baserate.states.compiled import Kernel, chunks, frozen, in_threads, shares,
 
 _SLOT_BITS = 15
 _SLOTS = 1 << _SLOT_BITS
-_BUCKET_ROWS = 12_000
+_BUCKET_ROWS = 20_000
 _MOST_BUCKETS = 2048
 _SAMPLE_ROWS = 4096
 _DIGIT_BITS = 11

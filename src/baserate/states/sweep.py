@@ -17,8 +17,6 @@ from baserate.states.tally import Tally, tally_classes
 
 Result = TypeVar("Result")
 
-_LANES = 8
-
 
 @dataclass(frozen=True)
 class Corners:
@@ -151,19 +149,12 @@ def _merge(
     scores: Array, others: Array, start: int, lowest: int, first: Array, left: Array, right: Array
 ) -> int:
     """For each distinct score: its first index, and the range of its ties among `others`."""
-    one, lanes, end = np.uint64(1), np.uint64(_LANES), np.uint64(len(others))
+    one, end = np.uint64(1), np.uint64(len(others))
     size, at = np.uint64(0), np.uint64(lowest)
     for row in range(len(scores)):
         score = scores[row]
         if row and score == scores[row - 1]:
             continue
-        # Counting several at once has no branch on the data, which is a coin flip.
-        passed = lanes
-        while passed == lanes and at + lanes <= end:
-            passed = np.uint64(0)
-            for lane in range(_LANES):
-                passed += np.uint64(others[at + np.uint64(lane)] < score)
-            at += passed
         while at < end and others[at] < score:
             at += one
         first[size], left[size] = start + row, at

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -99,6 +100,9 @@ def _from_the_top(values: Array) -> Array:
 
 def sum_between(values: Array, cuts: Array) -> Array:
     """Sums along the last axis between ascending cuts from 0 to the end; 0 where two are equal."""
+    if values.ndim == 2 and values.strides[0] < values.strides[1]:
+        # Replicates lie side by side: reduceat would stride across them one at a time.
+        return np.array([values[:, a:b].sum(axis=1) for a, b in pairwise(cuts)]).T
     sums = np.zeros((*values.shape[:-1], len(cuts) - 1))
     filled = cuts[1:] > cuts[:-1]
     if filled.any():

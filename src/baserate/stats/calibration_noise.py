@@ -43,7 +43,7 @@ def _variances(state: Calibration, bands: Bands, cuts: Array) -> Array:
 def ece_noise(resampled: Resampled[Calibration]) -> float:
     """How far noise could have raised ECE: by the triangle inequality, the gaps' summed errors."""
     moved = np.abs(resampled.worst.bin_gaps - resampled.observed.bin_gaps).sum(axis=-1)
-    return float(np.nanquantile(moved, 1 - resampled.tail))
+    return float(np.nanquantile(moved, 1 - resampled.draws.plan.tail))
 
 
 def after_best_shift(state: Calibration) -> tuple[float, Calibration]:

@@ -11,7 +11,7 @@ from baserate.metrics.registry import Request
 from baserate.states.confusion import Confusion
 from baserate.stats.beta import Rate, ratio_limits
 from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.resampling import BOOTSTRAP, draw_weights
+from baserate.stats.resampling import BOOTSTRAP, draw_weights, outer_limits
 
 # Each metric that is a rate in the sample: the cells that are its hits, and its misses.
 _RATES = {
@@ -27,7 +27,6 @@ _RATES = {
     "misses": ("fn", "tp fp tn"),
 }
 _PER_VOLUME = {"real_alarms": ("tp", "fn"), "false_alarms": ("fp", "tn"), "misses": ("fn", "tp")}
-_DRAWS_PER_REPLICATE = 4  # Four cells are cheap, so spend more on them.
 
 
 @dataclass(frozen=True)
@@ -85,25 +84,22 @@ class ConfusionIntervals:
 
     def _resampled(self, request: Request, prevalence: float | None) -> Interval:
         values = request(self._replicates.at(prevalence))
-        values.sort(axis=1)  # nan goes last.
-        defined = np.count_nonzero(~np.isnan(values), axis=1)
-        rank, ways = (self.plan.tail * defined).astype(int), np.arange(len(values))
-        low, high = np.nanmin(values[ways, rank]), np.nanmax(values[ways, defined - 1 - rank])
-        return Interval(float(low), float(high), BOOTSTRAP)
+        return Interval(*outer_limits(values, self.plan.tail), BOOTSTRAP)
 
     @cached_property
     def _replicates(self) -> Confusion:
         """Replicates with one more row in each class, in each of the four ways that can fall."""
-        c, squares, generator = self.confusion, self.squares, self.plan.generator()
-        size = self.plan.replicates * _DRAWS_PER_REPLICATE
+        c, squares = self.confusion, self.squares
 
-        def draw(cells: list[float], cell_squares: list[float], ways: list[int]) -> Array:
-            drawn, extra = draw_weights(generator, np.array(cells), np.array(cell_squares), size)
+        def draw(
+            stream: int, cells: list[float], cell_squares: list[float], ways: list[int]
+        ) -> Array:
+            drawn, extra = draw_weights(self.plan, stream, np.array(cells), np.array(cell_squares))
             alarm = np.array(ways)[:, None]
             return np.array([drawn[:, 0] + alarm * extra, drawn[:, 1] + (1 - alarm) * extra])
 
-        tp, fn = draw([c.tp, c.fn], [squares.tp, squares.fn], [0, 0, 1, 1])
-        fp, tn = draw([c.fp, c.tn], [squares.fp, squares.tn], [0, 1, 0, 1])
+        tp, fn = draw(0, [c.tp, c.fn], [squares.tp, squares.fn], [0, 0, 1, 1])
+        fp, tn = draw(1, [c.fp, c.tn], [squares.fp, squares.tn], [0, 1, 0, 1])
         return Confusion(tp, fp, fn, tn, c.volume)
 
 

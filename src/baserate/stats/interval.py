@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 DEFAULT_REPLICATES = 1000
 
 
@@ -25,7 +23,3 @@ class IntervalPlan:
     @property
     def tail(self) -> float:
         return (1 - self.confidence) / 2
-
-    def generator(self) -> np.random.Generator:
-        """A fresh stream, so that an interval does not depend on what else was asked for."""
-        return np.random.default_rng(self.seed)

@@ -14,7 +14,7 @@ from baserate.analysis.scale import Scale
 from baserate.analysis.settings import Settings
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
-from baserate.states.bands import Bands, corners_of, cuts_around, spread_cuts
+from baserate.states.bands import corner_bands, corners_of, cuts_around, spread_cuts
 from baserate.states.hull import isotonic_cuts, stretch_hull
 from baserate.states.sweep import Corners, Stretch, Sweep
 from baserate.stats.delong import auc_interval, auc_variance, placement_sums
@@ -130,5 +130,7 @@ class SweepFigures:
 
     def _resample(self, *more_cuts: Array) -> Resampled[Corners]:
         assert self._settings.plan is not None
-        bands = Bands.of(self.sweep, np.concatenate((spread_cuts(self.sweep), *more_cuts), axis=1))
-        return BandDraws(bands, self._settings.plan).as_states(corners_of)
+        cuts = np.concatenate(
+            (spread_cuts(self.sweep, 16 if more_cuts else 32), *more_cuts), axis=1
+        )
+        return Resampled(BandDraws(corner_bands(self.sweep, cuts), self._settings.plan), corners_of)

@@ -12,12 +12,13 @@ from baserate.analysis.figures.estimate import defined, undefined, why_undefined
 from baserate.analysis.settings import Settings
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
-from baserate.states.bands import Bands
+from baserate.states.bands import Bands, spread_cuts
 from baserate.states.calibration import (
     Calibration,
-    calibration_bands,
+    Reliability,
     equal_weight_cuts,
     odds_factor,
+    reliabilities,
 )
 from baserate.states.sweep import Sweep
 from baserate.stats.calibration_noise import ece_floor, ece_noise, miscalibration_floor
@@ -25,28 +26,19 @@ from baserate.stats.resampling import BandDraws, Resampled
 from baserate.text import figure, rate
 
 _FLOORS = {"ece": ece_floor, "miscalibration": miscalibration_floor}
+# The isotonic fit gains its floor from the sample's noise, and about as much again in a replicate.
+_FLOORS_OF_OPTIMISM = 2
 
 
 @dataclass(frozen=True)
 class CalibrationView:
     """Calibration at one prevalence."""
 
-    sampled: Calibration
-    prevalence: float | None
+    state: Calibration
     bands: Bands
-    draws: BandDraws | None
+    prevalence: float | None
     shifted: bool
-
-    @cached_property
-    def state(self) -> Calibration:
-        return self.sampled.at(self.prevalence)
-
-    @cached_property
-    def resampled(self) -> Resampled[Calibration]:
-        assert self.draws is not None
-        return self.draws.as_states(
-            lambda pos, neg: replace(self.sampled, pos=pos, neg=neg).at(self.prevalence)
-        )
+    resampled: Resampled[Calibration] | None
 
 
 class CalibrationFigures:
@@ -71,14 +63,26 @@ class CalibrationFigures:
                 target = prevalence or sweep.positives / (sweep.positives + sweep.negatives)
                 factor = odds_factor(settings.trained_prevalence, target)
             by_factor.setdefault(factor, []).append(prevalence)
-        views = {}
+        views, spread = {}, spread_cuts(sweep, 16)
         for factor, prevalences in by_factor.items():
             bins = [equal_weight_cuts(sweep, prevalence) for prevalence in prevalences]
-            bands, states = calibration_bands(sweep, self._isotonic, bins, factor, settings.clip)
-            draws = BandDraws(bands, settings.plan) if settings.plan else None
-            for prevalence, state in zip(prevalences, states, strict=True):
-                views[prevalence] = CalibrationView(state, prevalence, bands, draws, factor != 1)
+            tables = reliabilities(sweep, spread, self._isotonic, bins, factor, settings.clip)
+            for prevalence, table in zip(prevalences, tables, strict=True):
+                resampled = self._resample(table.pooled(sweep, spread), prevalence)
+                views[prevalence] = CalibrationView(
+                    table.state.at(prevalence), table.bands, prevalence, factor != 1, resampled
+                )
         return views
+
+    def _resample(
+        self, table: Reliability, prevalence: float | None
+    ) -> Resampled[Calibration] | None:
+        if self._settings.plan is None:
+            return None
+        return Resampled(
+            BandDraws(table.bands, self._settings.plan),
+            lambda pos, neg: replace(table.state, pos=pos, neg=neg).at(prevalence),
+        )
 
     @np.errstate(divide="ignore", invalid="ignore")
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
@@ -96,8 +100,11 @@ class CalibrationFigures:
             notes.append(f"noise alone would give about {figure(floor)}")
         if math.isinf(value):
             notes.append(self._name_certain_errors())
-        elif view.draws is not None:
-            interval = view.resampled.interval(request, value, request.metric.optimistic)
+        elif view.resampled is not None:
+            interval = view.resampled.interval(request, value)
             if request.name == "ece":
                 interval = interval._replace(low=value - ece_noise(view.resampled))
+            elif request.metric.optimistic:
+                optimism = _FLOORS_OF_OPTIMISM * miscalibration_floor(view.state, view.bands)
+                interval = interval._replace(low=interval.low - optimism)
         return defined(request, prevalence, value, interval, note="; ".join(notes) or None)

@@ -19,6 +19,8 @@ from populations import SHAPES, Population
 import baserate as br
 
 TARGET = 0.07
+# Multiples of --trials, and the miss rate above which an interval goes on to the next stage.
+STAGES = ((1, 0.05), (4, 0.06), (16, 1))
 # Expected positives, and rows.
 SIZES = {20: 1_000, 60: 3_000, 200: 2_000, 1_000: 20_000, 5_000: 10_000}
 AUCS = (0.7, 0.9, 0.99)
@@ -35,18 +37,31 @@ def is_warned(row, codes, negatives):
 
 
 def run_cell(cell):
+    """Every interval gets some trials; any that comes near the target is judged afresh on more."""
     shape, auc, positives, trials, only = cell
     population = Population(shape, auc, positives / SIZES[positives])
     truths = {p: population.truth(p or population.share) for p in (None, *PREVALENCES)}
     rng = np.random.default_rng(zlib.crc32(repr(cell[:3]).encode()))
+    metrics, settled = only or list(truths[None]), []
+    for multiple, doubtful_from in STAGES:
+        judged = run_trials(population, SIZES[positives], truths, metrics, trials * multiple, rng)
+        metrics = (
+            judged.filter(pl.col("silent") > doubtful_from)["metric"].unique().sort().to_list()
+        )
+        settled.append(judged.filter(~pl.col("metric").is_in(metrics)))
+        if not metrics:
+            break
+    return pl.concat(settled).with_columns(shape=pl.lit(shape), auc=auc, positives=positives)
+
+
+def run_trials(population, rows, truths, metrics, trials, rng):
     outcomes = []
-    for trial in range(trials):
+    for _ in range(trials):
         report = br.evaluate(
-            **population.draw(SIZES[positives], rng),
+            **population.draw(rows, rng),
             threshold=population.threshold,
             prevalence=PREVALENCES,
-            metrics=only or list(truths[None]),
-            seed=trial,
+            metrics=metrics,
         ).to_dict()
         codes = {finding["code"] for finding in report["findings"]}
         negatives = report["counts"].get("effective_negatives", report["counts"]["negatives"])
@@ -77,7 +92,6 @@ def run_cell(cell):
             width=pl.col("width").median(),
             spread=pl.col("value").quantile(0.975) - pl.col("value").quantile(0.025),
         )
-        .with_columns(shape=pl.lit(shape), auc=auc, positives=positives)
     )
 
 
@@ -100,7 +114,7 @@ def summary(cells, key):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=250)
     parser.add_argument("--shape", action="append", choices=SHAPES)
     parser.add_argument("--positives", action="append", type=int, choices=SIZES)
     parser.add_argument("--metric", action="append")
@@ -113,7 +127,9 @@ def main():
         cells = pl.concat(pool.map(run_cell, work, chunksize=1))
     if args.csv:
         cells.write_csv(args.csv)
-    print(f"{len(work)} cells, {args.trials:,} trials each; {cells.height:,} intervals judged.\n")
+    print(
+        f"{len(work)} cells, at least {args.trials:,} trials each; {cells.height:,} intervals judged.\n"
+    )
     print("\n\n".join(summary(cells, key) for key in ("metric", "positives", "shape")))
     over = cells.filter(pl.col("silent") > TARGET)
     print(f"\n{over.height} over the target of {TARGET:.0%}.")
