@@ -35,7 +35,7 @@ def _values(name: str, values: Any) -> Values:
 
         return pl.Series(values)
     if library == "pandas" and values.ndim == 1 and not isinstance(values.dtype, np.dtype):
-        if values.dtype.kind in "biuf" and not values.hasnans:
+        if values.dtype.kind in "biuf" and not values.isna().any():
             return _values(name, values.to_numpy())
         return series_of(values.astype(object).where(~values.isna(), None).tolist())
     if isinstance(values, np.ma.MaskedArray):

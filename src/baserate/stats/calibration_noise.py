@@ -13,7 +13,8 @@ from baserate.stats.beta import rising_root
 from baserate.stats.resampling import Resampled
 
 # The isotonic fit chooses its blocks to suit the noise, so it gains more than fixed blocks would.
-_CHOSEN_BLOCKS = 1.45
+# The factor is from calibrated uniform scores; with few distinct scores it overstates the floor.
+_CHOSEN_BLOCKS = 1.75
 
 
 def ece_floor(state: Calibration, bands: Bands) -> float:

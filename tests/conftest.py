@@ -1,0 +1,81 @@
+import io
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from baserate.cli.app import main
+from baserate.states import compiled
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(params=["plain", "compiled"])
+def backend(request, monkeypatch):
+    """Runs a test on both paths. The compiled one gets tiny chunks, so that every seam is crossed."""
+    monkeypatch.setattr(compiled, "worth_compiling", lambda rows: request.param == "compiled")
+    if request.param == "compiled":
+        monkeypatch.setattr(compiled, "CHUNK_ROWS", 7)
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def reference():
+    folder = Path(os.environ.get("BASERATE_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no reference data: set BASERATE_REFERENCE_DATA to its folder")
+    return folder
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        def refuse(constant):
+            raise AssertionError(f"{constant} is not strict JSON")
+
+        assert self.code == 0, self.err
+        return json.loads(self.out, parse_constant=refuse)
+
+    @property
+    def prose(self):
+        return " ".join(self.out.split())
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def write(tmp_path):
+    def save(content, name="rows"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save

@@ -1,0 +1,114 @@
+import gzip
+import json
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+import baserate as br
+from baserate.cli import running
+from baserate.metrics.registry import REGISTRY
+from baserate.progress import announce
+
+ROWS = "label,score\n1,0.9\n0,0.6\n1,0.4\n0,0.1\n"
+
+
+def test_demo_is_called_simulated_and_shows_the_collapse(cli):
+    lines = cli("demo").out.splitlines()
+    assert lines[0].startswith("Simulated")
+    assert "about 12% of alarms are real" in lines[1] and "AUC is 0.978" in lines[2]
+
+
+def test_version(cli):
+    assert cli("--version").out == f"baserate {br.__version__}\n"
+
+
+@pytest.mark.parametrize("arguments", [["-"], []])
+def test_stdin(cli, arguments):
+    outcome = cli(
+        "evaluate", *arguments, "-m", "auc", "--format", "json", stdin=gzip.compress(ROWS.encode())
+    )
+    assert [row["value"] for row in outcome.json["metrics"]] == [0.75]
+
+
+def test_output_goes_to_the_file_by_extension_and_to_stdout(cli, write, tmp_path):
+    outcome = cli("evaluate", write(ROWS), "-o", tmp_path / "r.json")
+    assert outcome.out.startswith("AUC is 0.750") and not outcome.err
+    assert json.loads((tmp_path / "r.json").read_text())["counts"]["rows"] == 4
+
+
+def test_an_input_is_never_overwritten(cli, write):
+    path = write(ROWS, "rows.csv")
+    assert cli("evaluate", path, "-o", path).code == 2
+    assert path.read_text() == ROWS
+
+
+def test_project(cli):
+    outcome = cli(
+        "project", "--sensitivity", "92%", "--specificity", "0.93", "--prevalence", "1:99"
+    )
+    assert outcome.out.startswith("At 1% prevalence, about 12% of alarms are real.")
+
+
+def test_metrics_lists_the_registry_and_explains_one(cli):
+    listed = cli("metrics", "--format", "json").json["metrics"]
+    assert [row["metric"] for row in listed] == [metric.example for metric in REGISTRY.values()]
+    assert all(row["meaning"].endswith(".") for row in listed)
+    assert "not a trapezoid" in cli("metrics", "PR_AUC").prose
+    assert cli("metrics", "nonsense").code == 2
+
+
+@pytest.mark.parametrize("arguments", [["evaluate", "--lable", "x"], ["evalute"], []])
+def test_bad_usage_is_exit_2(cli, arguments):
+    outcome = cli(*arguments)
+    assert outcome.code == 2 and "Usage" in outcome.err + outcome.out
+
+
+def test_slow_work_shows_progress_on_stderr(capsys, monkeypatch):
+    def work():
+        announce("Sorting")
+        time.sleep(0.6)
+        return lambda format: "the result"
+
+    monkeypatch.setattr(running, "QUIET_SECONDS", 0.05)
+    running.run(work, None, None)
+    assert tuple(capsys.readouterr()) == ("the result\n", "Sorting...\n")
+
+
+def python(*arguments, **environment):
+    done = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, env=os.environ | environment
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode()
+
+
+def test_an_ascii_locale_gets_the_whole_report(write):
+    printed = python(
+        "-m", "baserate", "evaluate", write(ROWS), LC_ALL="C", PYTHONIOENCODING="ascii"
+    )
+    assert "score ≥ 0.5" in printed
+
+
+def test_small_input_loads_nothing_heavy():
+    script = (
+        "import sys, baserate as br; br.evaluate(label=[0, 1] * 500, score=range(1000));"
+        "print({'numba', 'polars', 'scipy.stats', 'scipy.optimize'} & set(sys.modules))"
+    )
+    assert python("-c", script) == "set()\n"
+
+
+def test_large_input_works_with_nowhere_to_cache_and_after_a_fork():
+    script = """
+import multiprocessing, numpy as np, baserate as br
+from numba.core import caching
+caching.CacheImpl._locator_classes = []
+def auc(_):
+    return br.roc_auc(np.arange(2_000_000) >= 10**6, np.arange(2e6))
+first = auc(0)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(first, pool.map(auc, [0]))
+"""
+    assert python("-c", script) == "1.0 [1.0]\n"
