@@ -25,15 +25,17 @@ STAGES = ((1, 0.05), (4, 0.06), (16, 1))
 SIZES = {20: 1_000, 60: 3_000, 200: 2_000, 1_000: 20_000, 5_000: 10_000}
 AUCS = (0.7, 0.9, 0.99)
 PREVALENCES = (0.01, 1e-4)
-ACROSS_THRESHOLDS = ("roc_auc", "average_precision", "ks", "precision@", "recall@")
+AT_A_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1", "mcc")
+NEEDS_NEGATIVES = ("average_precision", "precision@", "recall@precision")
 
 
 def is_warned(row, codes, negatives):
     """A finding excuses only the intervals that it speaks of."""
-    if not row["metric"].startswith(ACROSS_THRESHOLDS):
+    if row["metric"] in AT_A_THRESHOLD:
         return False
-    unresolved = row["prevalence"] and negatives * row["prevalence"] / (1 - row["prevalence"]) < 10
-    return "too_few_positives" in codes or bool(unresolved and "too_few_negatives" in codes)
+    rare = row["prevalence"] and negatives * row["prevalence"] / (1 - row["prevalence"]) < 10
+    unresolved = rare and row["metric"].startswith(NEEDS_NEGATIVES) and "too_few_negatives" in codes
+    return bool(unresolved) or "too_few_positives" in codes
 
 
 def run_cell(cell):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from baserate._types import Array
-from baserate.text import figure
+from baserate.text import figure, figure_in_interval
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +33,7 @@ class Estimate:
     def __str__(self) -> str:
         if self.low is None or self.high is None:
             return figure(self.value)
-        return f"{figure(self.value)} [{figure(self.low)}, {figure(self.high)}]"
+        return figure_in_interval(self.value, self.low, self.high)
 
     def __repr__(self) -> str:
         return f"<{self.metric} {self}{f': {self.note}' if self.note else ''}>"

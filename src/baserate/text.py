@@ -41,22 +41,33 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 or value == round(value) else f"{value:.2g}"
 
 
-def figure(value: float) -> str:
+def figure(value: float, decimals: int | None = None) -> str:
     """Three decimals, or more where three would show 0 or 1 for a value that is neither."""
     if math.isnan(value):
         return "undefined"
     size = abs(value)
     if math.isinf(value):
         return "infinite" if value > 0 else "-infinite"
-    if size >= 100:
-        return f"{value:,.0f}"
-    if size >= 10:
-        return f"{value:.1f}"
     if 1e-12 < size < 1e-5:
         return f"{value:.1e}"
-    gap = min(size, abs(1 - size) if size < 1 else 1.0)
-    decimals = 3 if gap >= 0.01 or gap <= 1e-12 else min(1 - math.floor(math.log10(gap)), 7)
-    return f"{value:z.{decimals}f}"
+    if decimals is None or (round(size, decimals) in (0, 1) and size < 1):
+        decimals = max(_decimals(size), decimals or 0)
+    return f"{value:z,.{decimals}f}"
+
+
+def figure_in_interval(value: float, low: float, high: float) -> str:
+    """All three to the same decimals, with enough of them to tell the limits apart."""
+    decimals = _decimals(abs(value))
+    if 1e-12 < high - low < 1:
+        decimals = max(decimals, min(-math.floor(math.log10((high - low) / 2)), 7))
+    return "{} [{}, {}]".format(*(figure(number, decimals) for number in (value, low, high)))
+
+
+def _decimals(size: float) -> int:
+    if size >= 10:
+        return 0 if size >= 100 else 1
+    gap = min(size, 1 - size) if size < 1 else 1.0
+    return 3 if gap >= 0.01 or gap <= 1e-12 else min(1 - math.floor(math.log10(gap)), 7)
 
 
 def percent(share: float, digits: int = 2) -> str:

@@ -155,7 +155,9 @@ def _unit_confusion(tpr: float, fpr: float) -> Confusion:
 def _results(published: _Published, settings: Settings, named: list[Request]) -> Results:
     c, known = replace(published.confusion, volume=settings.volume), published.rows_known
     share = float(c.positives / c.total) if known else None
-    ladder = () if settings.prevalences or (named and known) or share in (0, 1) else ladder_below(share)
+    ladder = (
+        () if settings.prevalences or (named and known) or share in (0, 1) else ladder_below(share)
+    )
     estimates = _estimates(published, c, settings, named, ladder)
     sizes = (float(c.positives), float(c.negatives)) if known else (None, None)
     sheet = Sheet(estimates, settings, ladder, c if known else None, share, *sizes)

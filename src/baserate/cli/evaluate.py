@@ -18,7 +18,7 @@ def evaluate(
     files: Annotated[
         Texts,
         typer.Argument(
-            metavar="FILE...",
+            metavar="FILE",
             help="CSV, TSV, Parquet, Arrow, JSON, JSON Lines or xlsx, compressed or not; a glob; "
             "or - for stdin.",
             show_default=False,

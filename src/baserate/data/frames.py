@@ -37,7 +37,7 @@ def _values(name: str, values: Any) -> Values:
     if library == "pandas" and values.ndim == 1 and not isinstance(values.dtype, np.dtype):
         if values.dtype.kind in "biuf" and not values.isna().any():
             return _values(name, values.to_numpy())
-        return series_of(values.astype(object).where(~values.isna(), None).tolist())
+        return series_of(values.tolist())
     if isinstance(values, np.ma.MaskedArray):
         values = values.tolist()
     if hasattr(values, "detach"):  # A PyTorch tensor, which may be on a GPU.

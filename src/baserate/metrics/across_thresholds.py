@@ -75,7 +75,7 @@ def precision_at_recall(c: Corners, least: float) -> Value:
     return np.where(c.tp >= least * c.positives * (1 - _SLACK), c.precision, 0)
 
 
-@metric("recall@precision", parameter=_share(0.5), takes_best=True)
+@metric("recall@precision", parameter=_share(0.5), takes_best=True, wavers=True)
 def recall_at_precision(c: Corners, least: float) -> Value:
     """The best recall of any threshold with at least this precision.
 

@@ -57,6 +57,8 @@ class Metric:
     takes_best: bool = False
     # A best or a fit, which noise only ever raises.
     optimistic: bool = False
+    # Its condition comes and goes along the curve, so luck can meet it somewhere.
+    wavers: bool = False
     is_count: bool = False
 
     @property

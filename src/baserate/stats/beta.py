@@ -22,10 +22,18 @@ class Rate:
     misses: float
     hit_squares: float
     miss_squares: float
+    one_row: float | None = None  # What one more row would weigh, if not a typical one here.
+
+    @classmethod
+    def with_variance(cls, share: float, variance: float, total: float, one_row: float) -> "Rate":
+        """A share of `total` that varies as much as was measured, rather than as a binomial."""
+        spread = variance * total / (share * (1 - share)) if 0 < share < 1 else one_row
+        hits, misses = share * total, (1 - share) * total
+        return cls(hits, misses, hits * spread, misses * spread, one_row)
 
     @property
     def complement(self) -> "Rate":
-        return Rate(self.misses, self.hits, self.miss_squares, self.hit_squares)
+        return Rate(self.misses, self.hits, self.miss_squares, self.hit_squares, self.one_row)
 
     @property
     def lower_beta(self) -> Beta:
@@ -36,7 +44,7 @@ class Rate:
         """
         if self.hits == 0:
             return 0.0, 1.0
-        typical = (self.hit_squares + self.miss_squares) / (self.hits + self.misses)
+        typical = self.one_row or (self.hit_squares + self.miss_squares) / (self.hits + self.misses)
         misses, miss_squares = self.misses + typical, self.miss_squares + typical**2
         total = self.hits + misses
         scale = (misses * self.hit_squares / self.hits + self.hits * miss_squares / misses) / total

@@ -14,7 +14,7 @@ from baserate.stats.resampling import Resampled
 
 # The isotonic fit chooses its blocks to suit the noise, so it gains more than fixed blocks would.
 # The factor is from calibrated uniform scores; with few distinct scores it overstates the floor.
-_CHOSEN_BLOCKS = 1.75
+_CHOSEN_BLOCKS = 1.5
 
 
 def ece_floor(state: Calibration, bands: Bands) -> float:
@@ -29,16 +29,19 @@ def miscalibration_floor(state: Calibration, bands: Bands) -> float:
 
 
 def _variances(state: Calibration, bands: Bands, cuts: Array) -> Array:
-    """The variance of each stretch's positives about its own rate, as a share of everything."""
+    """The variance of each stretch's positives about its own rate, as a share of everything.
+
+    Where a stretch holds one class only, the variance that its scores promise stands in.
+    """
     pos, whole = state.pooled(cuts)
-    rate = pos / whole
+    rate, promised = pos / whole, state.expected(cuts) / whole
     up = state.positives / max(bands.pos.sum(), 1e-300) / state.total
     down = state.negatives / max(bands.neg.sum(), 1e-300) / state.total
-    variances: Array = (
-        sum_between(bands.pos_squares, cuts) * (up * (1 - rate)) ** 2
-        + sum_between(bands.neg_squares, cuts) * (down * rate) ** 2
-    )
-    return variances
+    of_pos = sum_between(bands.pos_squares, cuts) * up**2
+    of_neg = sum_between(bands.neg_squares, cuts) * down**2
+    variances: Array = of_pos * (1 - rate) ** 2 + of_neg * rate**2
+    pure = (of_pos == 0) | (of_neg == 0)
+    return np.where(pure, (of_pos + of_neg) * promised * (1 - promised), variances)
 
 
 def ece_noise(resampled: Resampled[Calibration]) -> float:

@@ -7,7 +7,10 @@ from scipy import special
 
 from baserate._types import Array
 from baserate.states.sweep import Stretch, Sweep
+from baserate.stats.beta import Rate
 from baserate.stats.interval import Interval
+
+_FEWEST_MISRANKED = 3
 
 
 def placement_sums(sweep: Sweep, stretch: Stretch) -> Array:
@@ -55,14 +58,15 @@ def auc_variance(sweep: Sweep, auc: float, sums: Array) -> float:
 
 def auc_interval(auc: float, variance: float, rows: float, tail: float) -> Interval:
     """`rows` is the effective size of the smaller class."""
-    se = math.sqrt(variance)
-    if not (0 < auc < 1 and se > 1e-12):
-        # No spread to go by. The rows form that many independent pairs, each ordered rightly with
-        # chance AUC, which bounds it whatever the scores' distribution.
-        reach = tail ** (1 / rows)
-        if math.isnan(se):
-            return Interval(auc * reach, 1 - (1 - auc) * reach, "independent pairs")
-        return Interval(auc * reach, 1 - (1 - auc) * reach, "independent pairs", 0.0)
-    reach = -special.ndtri(tail) * se / (auc * (1 - auc))
-    low, high = special.expit(special.logit(auc) + np.array([-reach, reach]))
-    return Interval(float(low), float(high), "DeLong, logit", se)
+    known = not math.isnan(variance)
+    se = math.sqrt(variance) if known else None
+    low = high = auc
+    if se and 0 < auc < 1:
+        reach = -special.ndtri(tail) * se / (auc * (1 - auc))
+        low, high = special.expit(special.logit(auc) + np.array([-reach, reach])).tolist()
+        if rows * min(auc, 1 - auc) >= _FEWEST_MISRANKED and se > 1e-9:
+            return Interval(low, high, "DeLong, logit", se)
+    # The variance rests on a few misranked rows, and the sample may just lack the worst ones.
+    rate = Rate.with_variance(auc, variance if known else auc * (1 - auc), rows, 1)
+    least, most = rate.limits(tail)
+    return Interval(min(low, least), max(high, most), "DeLong, beta", se)

@@ -74,6 +74,7 @@ class Resampled(Generic[State]):
 
     draws: "BandDraws"
     build: Callable[[Array, Array], State]
+    above_the_top: bool = False  # The upper extra row gets a band of its own.
 
     @cached_property
     def observed(self) -> State:
@@ -85,20 +86,25 @@ class Resampled(Generic[State]):
 
     @cached_property
     def worst(self) -> State:
-        return self.build(_with_extra(*self.draws.pos, 0), _with_extra(*self.draws.neg, -1))
+        return self.build(self._plus(*self.draws.pos, 0), self._plus(*self.draws.neg, -1))
 
     @cached_property
     def best(self) -> State:
-        return self.build(_with_extra(*self.draws.pos, -1), _with_extra(*self.draws.neg, 0))
+        return self.build(self._plus(*self.draws.pos, -1), self._plus(*self.draws.neg, 0))
+
+    def _plus(self, weights: Array, extra: Array, band: int) -> Array:
+        more = np.empty((weights.shape[1] + self.above_the_top, len(weights)))
+        more[-1], more[: weights.shape[1]] = 0, weights.T
+        more[band] += extra
+        return more.T
 
     def interval(
         self, formula: Callable[[State], Value], value: float, optimistic: bool = False
     ) -> Interval:
         # Pooling into bands moves a figure a little, and its replicates alike.
         shift = value - float(formula(self.observed))
-        low, high = outer_limits(
-            np.array([formula(self.worst), formula(self.best)]), self.draws.plan.tail
-        )
+        variants = np.array([formula(self.worst), formula(self.best)])
+        low, high = outer_limits(variants, self.draws.plan.tail)
         if optimistic:
             low -= _OPTIMISM_MULTIPLE * max(np.nanmean(formula(self.plain)) + shift - value, 0)
         return Interval(float(low + shift), float(high + shift), BOOTSTRAP)
@@ -114,12 +120,6 @@ def outer_limits(variants: Array, tail: float) -> tuple[float, float]:
         np.fmax.reduce(ordered[rows, defined - 1 - rank]),
     )
     return float(low), float(high)
-
-
-def _with_extra(weights: Array, extra: Array, band: int) -> Array:
-    more = weights.copy(order="K")
-    more[:, band] += extra
-    return more
 
 
 @dataclass(frozen=True)

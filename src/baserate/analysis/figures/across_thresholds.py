@@ -115,14 +115,20 @@ class SweepFigures:
             rows = min(self.sweep.pos.effective_rows, self.sweep.neg.effective_rows)
             return auc_interval(value, auc_variance(self.sweep, value, sums), rows, plan.tail)
 
+        def terms(corners: Corners) -> Value:
+            return request(replace(corners, volume=self._settings.volume).at(prevalence))
+
         def formula(corners: Corners) -> Value:
-            terms = request(replace(corners, volume=self._settings.volume).at(prevalence))
-            return terms.max(axis=-1) if request.metric.takes_best else terms.sum(axis=-1)
+            return (np.max if request.metric.takes_best else np.sum)(terms(corners), axis=-1)
 
         resampled = (
             self._resampled if focus is None else self._resample(cuts_around(self.sweep, focus))
         )
-        return resampled.interval(formula, value, request.metric.optimistic)
+        interval = resampled.interval(formula, value, request.metric.optimistic)
+        if request.metric.wavers:  # Only a threshold that nearly every replicate accepts will do.
+            sure = np.quantile(terms(resampled.worst), plan.tail / 2, axis=0, method="lower").max()
+            return interval._replace(low=min(interval.low, float(sure)))
+        return interval
 
     @cached_property
     def _resampled(self) -> Resampled[Corners]:
@@ -133,4 +139,8 @@ class SweepFigures:
         cuts = np.concatenate(
             (spread_cuts(self.sweep, 16 if more_cuts else 32), *more_cuts), axis=1
         )
-        return Resampled(BandDraws(corner_bands(self.sweep, cuts), self._settings.plan), corners_of)
+        return Resampled(
+            BandDraws(corner_bands(self.sweep, cuts), self._settings.plan),
+            corners_of,
+            above_the_top=True,
+        )

@@ -26,8 +26,8 @@ from baserate.stats.resampling import BandDraws, Resampled
 from baserate.text import figure, rate
 
 _FLOORS = {"ece": ece_floor, "miscalibration": miscalibration_floor}
-# The isotonic fit gains its floor from the sample's noise, and about as much again in a replicate.
-_FLOORS_OF_OPTIMISM = 2
+# The isotonic fit gains its floor from the sample's noise, and more again in a replicate.
+_FLOORS_OF_OPTIMISM = 2.5
 
 
 @dataclass(frozen=True)
