@@ -19,7 +19,7 @@ def _share(example: float) -> Parameter:
     return Parameter(example, "a rate above 0 and at most 1", lambda x: 0 < x <= 1)
 
 
-@of_roc(aliases=("auc", "auroc", "auc_roc"))
+@of_roc(aliases=("auc", "auroc", "auc_roc"), over=lambda c: c.positives * c.negatives)
 def roc_auc(c: Corners) -> Value:
     """The chance that a random positive outscores a random negative.
 
@@ -29,7 +29,7 @@ def roc_auc(c: Corners) -> Value:
     beaten -= c.fp
     beaten += c.negatives
     beaten *= c.pos
-    return beaten / (c.positives * c.negatives)
+    return beaten
 
 
 @of_roc("roc_auc@fpr", parameter=_share(0.01))
@@ -45,7 +45,7 @@ def partial_roc_auc(c: Corners, limit: float) -> Value:
     return c.pos / c.positives * (1 + (caught_for - chance) / (limit - chance)) / 2
 
 
-@metric(aliases=("ap", "pr_auc", "auprc", "aucpr"))
+@metric(aliases=("ap", "pr_auc", "auprc", "aucpr"), over=lambda c: c.positives)
 def average_precision(c: Corners) -> Value:
     """Precision averaged over the thresholds that catch each positive.
 
@@ -54,7 +54,6 @@ def average_precision(c: Corners) -> Value:
     """
     terms = c.precision
     terms *= c.pos
-    terms /= c.positives
     return terms
 
 

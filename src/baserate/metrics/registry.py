@@ -55,6 +55,8 @@ class Metric:
     parameter: Parameter | None = None
     # A sweep formula gives a term for each corner: the metric is their sum, or their best.
     takes_best: bool = False
+    # What the sum is divided by, once, so that whole counts give a correctly rounded result.
+    over: Callable[[Any], Value] = lambda corners: 1.0
     # A best or a fit, which noise only ever raises.
     optimistic: bool = False
     # Its condition comes and goes along the curve, so luck can meet it somewhere.

@@ -85,6 +85,7 @@ class SweepFigures:
             block = corners_of(np.zeros(1), np.array([self.sweep.negatives]))
             parts = [(request(block).sum(), None)]
         value, score = max(parts) if request.metric.takes_best else (sum(v for v, _ in parts), None)
+        value /= request.metric.over(self.sweep)
         if math.isnan(value):
             rows = "the sample has" if prevalence is None else "the volume is"
             return undefined(request, prevalence, f"{rows} fewer rows than that")
@@ -119,7 +120,9 @@ class SweepFigures:
             return request(replace(corners, volume=self._settings.volume).at(prevalence))
 
         def formula(corners: Corners) -> Value:
-            return (np.max if request.metric.takes_best else np.sum)(terms(corners), axis=-1)
+            combine = np.max if request.metric.takes_best else np.sum
+            whole = combine(terms(corners), axis=-1, keepdims=True)
+            return (whole / request.metric.over(corners))[..., 0]
 
         resampled = (
             self._resampled if focus is None else self._resample(cuts_around(self.sweep, focus))

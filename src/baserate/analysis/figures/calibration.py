@@ -106,5 +106,7 @@ class CalibrationFigures:
                 interval = interval._replace(low=value - ece_noise(view.resampled))
             elif request.metric.optimistic:
                 optimism = _FLOORS_OF_OPTIMISM * miscalibration_floor(view.state, view.bands)
+                # With few mistakes to go by, the fit can also gain a whole row by luck.
+                optimism += view.state.prevalence / max(self._sweep.pos.effective_rows, 1)
                 interval = interval._replace(low=interval.low - optimism)
         return defined(request, prevalence, value, interval, note="; ".join(notes) or None)

@@ -42,7 +42,7 @@ def defined(
 ) -> Estimate:
     """Rounding and resampling can stray past a metric's range, or leave the value outside."""
     least, most = request.metric.bounds
-    value = min(max(float(value), least), most) + 0.0
+    value = float(most if value >= most * (1 - 1e-15) else max(value, least)) + 0.0
     if interval is not None and not (math.isnan(interval.low) or math.isnan(interval.high)):
         context |= {
             "low": float(max(min(interval.low, value), least)),

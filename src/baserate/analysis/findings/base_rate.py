@@ -131,5 +131,6 @@ def _few_negatives(sheet: Sheet) -> Finding | None:
 def _too_few(rows: float, noun: str, rate_name: str) -> str:
     return (
         f"With the evidence of only {counted(rows, noun)}, {rate_name} and AUC are loosely known, "
-        f"and intervals other than at a threshold can be too narrow. Label at least {FEWEST_ROWS} {noun}s."
+        f"and intervals other than at a threshold can be too narrow. "
+        f"Label at least {FEWEST_ROWS} {noun}s."
     )
