@@ -71,9 +71,10 @@ def test_delong_reference(backend):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_delong_equals_the_table_of_all_pairs(backend, weighted):
-    rows = simulated(120, 200, auc=0.8)
-    label, score = rows["label"], rows["score"].round(2)
+@pytest.mark.parametrize("decimals", [2, 6])
+def test_delong_equals_the_table_of_all_pairs(backend, weighted, decimals):
+    rows = simulated(120, 9000, auc=0.8)
+    label, score = rows["label"], rows["score"].round(decimals)
     weight = (
         np.random.default_rng(0).lognormal(0, 0.3, len(label)) if weighted else np.ones(len(label))
     )

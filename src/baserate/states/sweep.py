@@ -1,6 +1,5 @@
 """Every threshold at once: both classes' sorted scores, read as corners of the ROC curve."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -136,12 +135,7 @@ class Sweep:
 
 
 def _either_side(tally: Tally, threshold: float) -> tuple[Array, Array]:
-    if tally.scores.dtype.kind == "i":
-        # NumPy would compare as floats, which merges large integers.
-        below = bisect_left(tally.scores, threshold, key=int)
-    else:
-        below = int(np.searchsorted(tally.scores, threshold))
-    return tally.between(np.array([0, below, len(tally)]))
+    return tally.between(np.array([0, tally.count_below(threshold), len(tally)]))
 
 
 @Kernel

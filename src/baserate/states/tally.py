@@ -1,5 +1,6 @@
 """One class's scores in order, with their weights."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -14,6 +15,7 @@ _EXACT_INTEGERS = 2**53
 _TABLE_BITS = 17
 _TABLE_SIZE = 1 << _TABLE_BITS
 _SAMPLE_ROWS = 8192
+_SQUARES_CHUNK = 4096
 _VACANT = np.iinfo(np.int64).min  # The bits of −0.0, which is stored as 0.0.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _NO_WEIGHTS = np.empty(0)
@@ -36,7 +38,9 @@ class Tally:
 
     @cached_property
     def total_squares(self) -> float:
-        return float(self.squares_from(0))
+        if self.squares is self.weights:
+            return self.total
+        return float(self._squares_above_chunk[0])
 
     @property
     def effective_rows(self) -> float:
@@ -49,11 +53,20 @@ class Tally:
             return np.subtract(float(len(self)), index)
         return self._mass_from.take(index)
 
-    def squares_from(self, index: Value) -> Value:
-        """Σw² of the entries from `index` up."""
-        if self.squares is self.weights:
-            return self.mass_from(index)
-        return self._squares_from.take(index)
+    def squares_from(self, index: Array) -> Array:
+        """Σw² of the entries from each index up, for indices near one another.
+
+        No running total is kept: it would be as large again as the weights.
+        """
+        low, high = int(index.min()), -(-int(index.max()) // _SQUARES_CHUNK)
+        sums = _from_the_top(self._squares(slice(low, high * _SQUARES_CHUNK)))
+        from_here: Array = sums.take(index - low) + self._squares_above_chunk[high]
+        return from_here
+
+    def count_below(self, threshold: float) -> int:
+        if self.scores.dtype.kind == "i":  # NumPy would compare as floats, merging large integers.
+            return bisect_left(self.scores, threshold, key=int)
+        return int(np.searchsorted(self.scores, threshold))
 
     def index_at_share(self, share: Value) -> Value:
         """The highest entry at which the weight from there up reaches `share` of the total."""
@@ -70,10 +83,17 @@ class Tally:
             rows = np.diff(cuts).astype(np.float64)
             return rows, rows
         # Summed afresh: differences of running totals would lose a light band beside a heavy one.
-        mass = sum_between(self.weights, cuts)
-        if self.squares is not None:
-            return mass, sum_between(self.squares, cuts)
-        return mass, np.maximum(-np.diff(self.squares_from(cuts)), mass**2 / np.diff(cuts).clip(1))
+        return sum_between(self.weights, cuts), self._squares_between(cuts)
+
+    def _squares(self, part: slice) -> Array:
+        assert self.weights is not None
+        return np.square(self.weights[part]) if self.squares is None else self.squares[part]
+
+    def _squares_between(self, cuts: Array) -> Array:
+        sums = np.zeros(len(cuts) - 1)
+        for part in chunks(slice(0, len(self))):
+            sums += sum_between(self._squares(part), cuts.clip(part.start, part.stop) - part.start)
+        return sums
 
     @cached_property
     def _mass_from(self) -> Array:
@@ -81,14 +101,9 @@ class Tally:
         return _from_the_top(self.weights)
 
     @cached_property
-    def _squares_from(self) -> Array:
-        assert self.weights is not None
-        if self.squares is not None:
-            return _from_the_top(self.squares)
-        sums = np.zeros(len(self) + 1)
-        np.square(self.weights, out=sums[:-1])
-        np.cumsum(sums[::-1], out=sums[::-1])
-        return sums
+    def _squares_above_chunk(self) -> Array:
+        cuts = np.append(np.arange(0, len(self), _SQUARES_CHUNK), len(self))
+        return _from_the_top(self._squares_between(cuts))
 
 
 def _from_the_top(values: Array) -> Array:
