@@ -6,7 +6,17 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize, special, stats
 
-SHAPES = ("normal", "skewed", "skewed left", "ties", "weights", "sampled")
+SHAPES = (
+    "normal",
+    "skewed",
+    "skewed left",
+    "ties",
+    "weights",
+    "sampled",
+    "clustered",
+    "few clusters",
+)
+SHARED = 0.4  # The share of a score's variance that its cluster sets.
 TIE_STEP = 1.0
 
 
@@ -17,7 +27,9 @@ class Population:
     normal: equal-variance normal classes. skewed, skewed left: exponential classes, with the long
     tail in the positives or in the negatives. ties: normal, rounded to whole standard deviations.
     weights: normal, with log-normal weights (σ = 1). sampled: normal, with the lower 80% of
-    negatives kept one time in five and weighted 5.
+    negatives kept one time in five and weighted 5. clustered: normal, in groups of about 10 rows
+    that share an offset in score and a rate of positives. few clusters: 60 groups of log-normal size,
+    each easy or hard, which moves its classes in opposite directions.
     """
 
     shape: str
@@ -55,7 +67,37 @@ class Population:
         """At 80% recall, or as near as ties allow."""
         return float(self.score(self.classes[0].ppf(0.2)))
 
+    def draw_clusters(self, rows, rng):
+        if self.shape == "clustered":
+            group = rng.integers(rows // 10, size=rows)
+        else:
+            sizes = rng.lognormal(0, 0.7, 60)
+            group = rng.choice(60, rows, p=sizes / sizes.sum())
+
+        def noise(shared, sign=1):
+            own = np.sqrt(1 - shared) * rng.standard_normal(rows)
+            return own + sign * np.sqrt(shared) * rng.standard_normal(rows)[group]
+
+        label = noise(0.1) < special.ndtri(self.share)
+        sign = 1 if self.shape == "clustered" else np.where(label, -1, 1)
+        return {
+            "label": label,
+            "score": self.score(self.gap * label + noise(SHARED, sign)),
+            "group": group,
+        }
+
+    def group_truth(self):
+        if "cluster" not in self.shape:
+            return {}
+        variance = 2 - 2 * SHARED if self.shape == "clustered" else 2 + 2 * SHARED
+        within = special.ndtr(self.gap / np.sqrt(variance))
+        return dict.fromkeys(("gauc", "gauc_macro", "auc_within"), within) | {
+            "auc_between": self.auc
+        }
+
     def draw(self, rows, rng):
+        if "cluster" in self.shape:
+            return self.draw_clusters(rows, rng)
         label = rng.random(rows) < self.share
         pos, neg = self.classes
         latent = np.empty(rows)
@@ -120,4 +162,4 @@ class Population:
             "observed_over_expected": prevalence / (mass @ score),
             "miscalibration": max(brier - fitted, 0),
             "discrimination": prevalence * (1 - prevalence) - fitted,
-        }
+        } | self.group_truth()

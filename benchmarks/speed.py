@@ -6,10 +6,20 @@ import sys
 from importlib.metadata import version
 
 import classifier_speed
+import ranking_speed
 from harness import Scoreboard
 
-PARTS = classifier_speed.PARTS
-PACKAGES = ("numpy", "numba", "polars", "scikit-learn", "rapidstats", "scors")
+PARTS = classifier_speed.PARTS | ranking_speed.PARTS
+PACKAGES = (
+    "numpy",
+    "numba",
+    "polars",
+    "scikit-learn",
+    "rapidstats",
+    "scors",
+    "pytrec-eval-terrier",
+    "ranx",
+)
 
 
 def main():

@@ -46,6 +46,8 @@ BAD_FILES = {
         "line 2.*'1,234' could have a decimal mark",
     ),
     "some percent signs": ("label,score\n1,90%\n0,20\n", "line 3.*'20' has no % sign"),
+    "points for thousands": ("label;score\n1;1.250\n0;830\n", "line 2.*'1.250' could have"),
+    "two stray quotes": ('t,label,score\n"a,1,0.9\nb,0,0.9\nc",0,0.1\n', "line 2: a quote opens"),
     "empty": ("", "is empty"),
     "only a header": ("label,score\n", "has no rows"),
     "empty list": ("[]", "has no rows"),
@@ -108,13 +110,15 @@ def test_a_line_past_the_limit_is_refused_even_compressed(cli, write):
     ("options", "pattern"),
     [
         ("--score scor", "no column 'scor' for --score. Did you mean 'score'"),
+        ("--score label", "--label and --score both name 'label'"),
+        ("--threshold 0.3 --threshold=0.7", "--threshold is given more than once"),
         ("--score 9", "no column '9'"),
         ("--weight w", "line 5, column 'w': the weight is -2.5"),
         ("--count w", "line 5, column 'w': the count is -2.5"),
         ("--positive fraud", "no label is 'fraud'"),
         ("--positive 1 --negative 1", "both the positive and the negative"),
         ("--predicted score", "'0.9' is not one of the labels.*--score"),
-        ("--predicted label --threshold 1", "not both"),
+        ("--predicted w --threshold 1", "not both"),
         ("-m precison", "Did you mean 'precision'"),
         ("-m precision@recall=90", "a rate above 0 and at most 1"),
         ("-m recall@fpr", "as in recall@fpr=0.001"),
@@ -184,3 +188,13 @@ def test_bad_arrays(columns, pattern):
     with pytest.raises(br.InputError, match=pattern) as caught:
         br.evaluate(**{"label": [0, 1], "score": [0.1, 0.2]} | columns)
     assert isinstance(caught.value, ValueError)
+
+
+def test_numbers_do_not_mix_with_columns_named_by_number():
+    with pytest.raises(br.InputError, match="named with numbers from 0"):
+        br.evaluate(pd.DataFrame([[0.9, 1], [0.2, 0]]), label=2, score=1)
+
+
+def test_an_outlier_detectors_minus_one_is_not_guessed_at():
+    with pytest.raises(br.InputError, match="'-1' is not one of the labels"):
+        br.evaluate(label=["fraud", "ok"], predicted=[-1, 1], positive="fraud")

@@ -54,7 +54,7 @@ def test_project(cli):
 
 def test_metrics_lists_the_registry_and_explains_one(cli):
     listed = cli("metrics", "--format", "json").json["metrics"]
-    assert [row["metric"] for row in listed] == [metric.example for metric in REGISTRY.values()]
+    assert [row["metric"] for row in listed] == [metric.example for metric in REGISTRY]
     assert all(row["meaning"].endswith(".") for row in listed)
     assert "not a trapezoid" in cli("metrics", "PR_AUC").prose
     assert cli("metrics", "nonsense").code == 2

@@ -283,4 +283,63 @@ def test_a_column_called_prediction_is_told_by_its_values(cells, role):
 def test_hard_predictions_are_words_or_flags(predicted):
     report = br.evaluate(label=["fraud", "fraud", "ok"], predicted=predicted, positive="fraud")
     assert [report[name].value for name in ("tp", "fp", "fn", "tn")] == [1, 0, 1, 1]
-    assert "needs scores" in report["auc"].note
+    assert "no scores" in report["auc"].note
+
+
+def counts(path, **options):
+    rows = read_rows(RowSpec(path, **options))
+    return len(rows.label), int(rows.label.sum())
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("A/5 21,1,0.05\n175,1,0.9\n310,0,0.2\n113,1,0.8\n", {"label": 2, "score": 3}, (4, 3)),
+        ("spam,spam\nham,ham\nham,ham\n", {"label": 1, "predicted": 2, "positive": "spam"}, (3, 1)),
+        ("a,b\nb,a\nb,a\na,b\n", {"label": 1, "predicted": 2, "positive": "b"}, (4, 2)),
+        ("0,1\n1,0.9\n0,0.2\n1,0.8\n0,1e-05\n", {"label": 0, "score": 1}, (4, 2)),
+        ('t\tlabel\tscore\n"Hi\t1\t0.9\nso\t0\t0.95\nbye"\t0\t0.1\n', {}, (3, 1)),
+        ('t\tlabel\tscore\n"a\tb"\t1\t0.9\n"c\nd"\t0\t0.1\n', {}, (2, 1)),
+        ('t,label,score\n"great day\n#happy",1,0.9\nb,0,0.1\n', {}, (2, 1)),
+        ('t,label,score\n"size 5\\", ok",1,0.9\n"C:\\dir\\",0,0.1\n', {}, (2, 1)),
+        ("id,label,score\n1,1,0.9\n2,0,0.2\n# 3,1,0.1\n", {}, (2, 1)),
+        ("word,label,score\nthe,0,0.2\nsum,1,0.7\ntotal,1,0.1\n", {}, (3, 2)),
+        ('"label" "score"\n"7" 1 0.9\n"x" 0 0.2\n"3" 0 0.1\n', {}, (3, 1)),
+        ("\ufefflabel,score\n1,0.9\n" * 2, {}, (2, 2)),
+        ("1 0,52\n0 0,25\n0 0,1\n", {"label": 1, "score": 2}, (3, 1)),
+        ('{"meta": {"n": 2}, "results": {"label": [1, 0], "score": [2, 1]}}', {}, (2, 1)),
+        ('{"columns": ["label", "score"], "rows": [[1, 2], [0, 1]]}', {}, (2, 1)),
+        ('{"range": "A1", "values": [["label", "score"], [1, 2], [0, 1]]}', {}, (2, 1)),
+    ],
+)
+def test_no_row_is_lost_or_invented(text, options, expected, write):
+    assert counts(write(text), **options) == expected
+
+
+def test_an_unused_column_does_not_set_the_decimal_mark(write):
+    path = write('label,score,tags\n1,2.125,"1,2"\n0,1.512,"3,4"\n')
+    assert read_rows(RowSpec(path)).score.tolist() == [2.125, 1.512]
+
+
+def test_one_of_several_json_tables_can_be_named(write):
+    path = write(json.dumps({"train": RECORDS * 2, "test": RECORDS}))
+    with pytest.raises(br.InputError, match="several tables: 'train', 'test'"):
+        assert_same(path)
+    assert_same(f"{path}#test")
+
+
+def test_a_partitioned_folder_keeps_its_columns(tmp_path):
+    FRAME.to_pandas().to_parquet(tmp_path, partition_cols=["truth"])
+    (tmp_path / "part-9.csv").touch()
+    assert counts(tmp_path) == (7, 3)
+
+
+def test_a_hidden_sheet_yields_to_a_visible_one(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        old, new = book.add_worksheet(), book.add_worksheet()
+        for sheet, rows in (old, GRID[:3]), (new, GRID):
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+        new.activate()
+        old.hide()
+    assert_same(path)

@@ -36,7 +36,7 @@ CASES = {
     "too_few_negatives": (
         BALANCED | {"prevalence": 0.001},
         BALANCED | {"prevalence": 0.005},
-        "at least 9,990 negatives",
+        "at least 9,990 independent negatives",
     ),
     "no_false_alarms": (
         BALANCED | {"threshold": 0.9995},

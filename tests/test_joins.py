@@ -55,8 +55,8 @@ def test_a_name_in_both_files_is_told_apart_by_the_file(write):
             r"labels, line 4, column 'id': the key '1' comes a second time",
         ),
         ("id,label\n001,1\n002,0\n", r"share no value of 'id'.*'1'.*'001'"),
-        ("id,label\n1,1\n,0\n", r"labels, line 3.*the key is empty"),
-        ("key,label\n1,1\n", r"on=.*share no column"),
+        ("id,label\n1,1\n,0\n", r"labels, line 3.*the id is empty"),
+        ("key,label\n1,1\n", r"`on`.*share no column"),
         ("id,label\n3,0\n2,\n1,1\n", r"labels, line 3, column 'label': the cell is empty"),
     ],
 )

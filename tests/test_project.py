@@ -51,14 +51,15 @@ def test_an_auc_gives_an_estimate_that_matches_normal_scores_and_says_so():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({}, "tpr= and fpr="),
-        ({"tpr": 0.9}, "tpr= and fpr="),
+        ({}, "`tpr` and `fpr`"),
+        ({"tpr": 0.9}, "`tpr` and `fpr`"),
         ({"tpr": 92, "fpr": 0.1}, "write 92%"),
         ({"tpr": 0.9, "sensitivity": 0.9, "fpr": 0.1}, "not both"),
-        ({"tp": 1, "fp": 2}, "add fn=, tn="),
+        ({"tpr": 0.99, "fpr": 0.01, "auc": 0.9}, "need an AUC from 0.980"),
+        ({"tp": 1, "fp": 2}, "add `fn`, `tn`"),
         ({"tp": -1, "fp": 2, "fn": 1, "tn": 1}, "whole number"),
         ({"tp": 0, "fp": 0, "fn": 0, "tn": 0}, "All four counts are 0"),
-        ({"tpr": 0.9, "fpr": 0.1, "positives": 10}, "both positives= and negatives="),
+        ({"tpr": 0.9, "fpr": 0.1, "positives": 10}, "both `positives` and `negatives`"),
         ({"tpr": 0.9, "fpr": 0.1, "metrics": "brier"}, "needs the scores"),
     ],
 )

@@ -2,8 +2,16 @@
 
 from baserate._version import __version__
 from baserate.analysis.evaluate import evaluate
-from baserate.analysis.functions import average_precision, brier, log_loss, roc_auc, shift_prior
+from baserate.analysis.functions import (
+    average_precision,
+    brier,
+    gauc,
+    log_loss,
+    roc_auc,
+    shift_prior,
+)
 from baserate.analysis.project import project
+from baserate.analysis.rank import rank
 from baserate.errors import BaserateError, InputError, UndefinedMetricWarning
 from baserate.report import Report
 from baserate.results import Estimate, Finding
@@ -19,8 +27,10 @@ __all__ = [
     "average_precision",
     "brier",
     "evaluate",
+    "gauc",
     "log_loss",
     "project",
+    "rank",
     "roc_auc",
     "shift_prior",
 ]

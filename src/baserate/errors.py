@@ -38,5 +38,5 @@ def option(keyword: str, value: object = None) -> str:
     if on_command_line.get():
         return flag(keyword, value)
     if value is None:
-        return f"{keyword}="
+        return f"`{keyword}`"
     return f'{keyword}="{visible(value)}"' if isinstance(value, str) else f"{keyword}={value}"

@@ -42,14 +42,16 @@ class Report:
         model: str | None = None,
         slice: Mapping[str, Any] | None = None,
         threshold: float | None = None,
+        query: str | int | None = None,
     ) -> Estimate:
         """One figure. `prevalence` is a rate that the report holds, or "sample".
 
-        `threshold` picks one of the other operating points. A figure that the report does not
-        hold raises `InputError`, which here is also a `KeyError`.
+        `threshold` picks one of the other operating points, and `query` one query of a report made
+        with `per_query`. A figure that the report does not hold raises `InputError`, which here is
+        also a `KeyError`.
         """
         try:
-            wanted = request(name)
+            wanted = request(name, lists_first=self._results.command == "rank")
         except InputError as error:
             raise NotInReportError(str(error)) from None
         results = self._results
@@ -59,7 +61,10 @@ class Report:
             raise NotInReportError(
                 f"This report has no {wanted.name}. Ask for it with metrics=[{wanted.name!r}]."
             )
-        for key, value in ("model", model), ("slice", slice), ("threshold", threshold):
+        if query is not None and all(row.query is None for row in rows):
+            raise NotInReportError("This report has no figures for each query. Add per_query=True.")
+        choices = {"model": model, "slice": slice, "threshold": threshold}
+        for key, value in (choices | {"query": None if query is None else str(query)}).items():
             if value is not None:
                 rows = _having(rows, key, value)
         if not wanted.metric.moves_with_prevalence:
@@ -108,15 +113,18 @@ class Report:
         import polars as pl
 
         rows = [records.row_of(estimate) for estimate in self._results.metrics]
-        return pl.DataFrame(rows, schema=records.COLUMNS, strict=False).fill_nan(None)
+        return pl.DataFrame(
+            rows, schema=records.columns_of(self._results.metrics), strict=False
+        ).fill_nan(None)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
         return records.to_dict(self._results)
 
     def to_text(self, format: str = "table") -> str:
-        """The report as "table", "json", "csv" or "markdown"."""
-        return output.rendered(self._results, options.choice("format", format, output.FORMATS))
+        """The report as "table", "json", "csv" or "markdown"; for ranked lists, also "trec"."""
+        formats = output.RANK_FORMATS if self._results.command == "rank" else output.FORMATS
+        return output.rendered(self._results, options.choice("format", format, formats))
 
     def save(self, path: str | os.PathLike[str], *, format: str | None = None) -> None:
         """Write the report, in the format of the extension. The file is replaced whole or not at all."""

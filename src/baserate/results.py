@@ -23,6 +23,9 @@ class Estimate:
     slice: Mapping[str, Any] | None = None
     prevalence: float | None = None
     threshold: float | None = None
+    query: str | None = None
+    tie_low: float | None = None  # The value with ties in their worst order, if they can move it.
+    tie_high: float | None = None
 
     def __float__(self) -> float:
         return float(self.value)
@@ -60,4 +63,6 @@ class Results:
     findings: Sequence[Finding] = ()
     notes: Sequence[str] = ()
     operating_points: Sequence[Estimate] = ()
+    worst_queries: Sequence[Estimate] = ()
+    query_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     curves: Mapping[str, Mapping[float | None, Mapping[str, Array]]] = field(default_factory=dict)

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
+from baserate.analysis.counts import count_notes, counts_of
 from baserate.analysis.curves import curves_of
 from baserate.analysis.figures.estimate import Wanted, at_each
 from baserate.analysis.findings.base_rate import base_rate_findings, negatives_needed
+from baserate.analysis.findings.groups import group_findings, too_few_clusters
+from baserate.analysis.findings.lists import ties_matter
 from baserate.analysis.findings.scores import score_findings
 from baserate.analysis.headline import ASSUMPTION, classifier_summary, first_figure, sample_line
 from baserate.analysis.scorecard import Scorecard
@@ -20,9 +21,9 @@ from baserate.errors import InputError, option
 from baserate.metrics.registry import Family, Request, requests, without_parameters
 from baserate.progress import announce
 from baserate.report import Report
-from baserate.results import Estimate, Results
+from baserate.results import Estimate, Finding, Results
 from baserate.states.confusion import DEFAULT_VOLUME
-from baserate.text import amount, counted, rate
+from baserate.text import rate
 
 LADDER_METRICS = ("precision", "real_alarms", "false_alarms", "misses")
 _OTHER_RECALLS = (0.95, 0.75, 0.5, 0.25)
@@ -42,6 +43,8 @@ def evaluate(
     volume: int | str = DEFAULT_VOLUME,
     weight: Any = None,
     count: Any = None,
+    group: Any = None,
+    cluster: Any = None,
     join: Any = None,
     on: str | int | Sequence[str | int] | None = None,
     unmatched: str = "error",
@@ -72,6 +75,8 @@ def evaluate(
         volume: Rows screened, for counts of alarms and misses.
         weight: Sampling or importance weights.
         count: How many identical rows each row stands for.
+        group: Measure the ranking within these, such as users. Several columns may form the key.
+        cluster: Rows that are not independent, for intervals. The default is `group`.
         join: Other files or frames that hold some of the columns.
         on: The key columns that match their rows.
         unmatched: A row with no partner is an "error", or is to "drop", or is a "negative".
@@ -94,6 +99,11 @@ def evaluate(
     cut = None if threshold is None else options.threshold(threshold)
     if predicted is not None and cut is not None:
         raise InputError(f"Give {option('predicted')} or {option('threshold')}, not both.")
+    needs_groups = [r.name for r in named if r.metric.family in (Family.GROUPS, Family.LISTS)]
+    if needs_groups and group is None:
+        raise InputError(
+            f"{needs_groups[0]} is measured within groups: name them with {option('group')}."
+        )
     spec = RowSpec(
         data,
         label,
@@ -107,6 +117,8 @@ def evaluate(
         on,
         unmatched,
         missing,
+        group,
+        cluster,
     )
     rows = read_rows(spec)
     if rows.score is None and (cut is not None or lower_is_positive):
@@ -121,21 +133,25 @@ def classifier_results(card: Scorecard, named: list[Request]) -> Results:
     ladder = () if named or settings.prevalences or share in (0, 1) else ladder_below(share)
     announce("Computing metrics and intervals")
     estimates = card.estimate(_wanted(card, named, ladder))
+    positives, negatives = card.sampling.effective_rows
     sheet = Sheet(
-        [_with_resolution_note(e, ladder, sweep.neg.effective_rows) for e in estimates],
+        [_with_resolution_note(e, ladder, negatives) for e in estimates],
         settings,
         ladder,
         card.decisions.confusion if card.decisions and _asks_for(named, Family.THRESHOLD) else None,
         share,
-        sweep.pos.effective_rows,
-        sweep.neg.effective_rows,
+        positives,
+        negatives,
     )
     if named:
         summary = [first_figure(sheet, named[0].name), sample_line(sheet)]
     else:
         summary = classifier_summary(sheet, bool(card.decisions) and not card.threshold_is_default)
-    counts = _counts(card)
-    notes = [*card.rows.notes, *_notes(card, counts)]
+    counts = counts_of(card)
+    notes = [
+        *card.rows.notes,
+        *count_notes(card, counts, bool(named) and _asks_for(named, Family.LISTS)),
+    ]
     if settings.prevalences or ladder:
         notes.append(ASSUMPTION)
     return Results(
@@ -144,11 +160,25 @@ def classifier_results(card: Scorecard, named: list[Request]) -> Results:
         sheet.estimates,
         counts,
         _conventions(card, named, ladder),
-        [*base_rate_findings(sheet), *score_findings(card, sheet)],
+        _findings(card, sheet, named),
         notes,
         [] if named else _operating_points(card, ladder),
-        curves_of(card),
+        curves=curves_of(card),
     )
+
+
+def _findings(card: Scorecard, sheet: Sheet, named: list[Request]) -> list[Finding]:
+    findings = [
+        *base_rate_findings(sheet),
+        *score_findings(card, sheet),
+        *ties_matter(sheet.estimates),
+    ]
+    if _asks_for(named, Family.GROUPS) and card.within_groups is not None:
+        findings[:0] = group_findings(card.within_groups.pairs, sheet)
+    if card.settings.plan is not None:
+        noun = "clusters" if card.rows.cluster else "groups"
+        findings += too_few_clusters(card.sampling.effective_clusters, noun)
+    return findings
 
 
 def _asks_for(named: list[Request], family: Family) -> bool:
@@ -157,6 +187,8 @@ def _asks_for(named: list[Request], family: Family) -> bool:
 
 def _wanted(card: Scorecard, named: list[Request], ladder: tuple[float, ...]) -> list[Wanted]:
     chosen = named or without_parameters(Family.THRESHOLD, Family.SWEEP, Family.CALIBRATION)
+    if card.rows.group and not named:
+        chosen += without_parameters(Family.GROUPS)
     on_ladder = ["average_precision"] if card.has_scores else []
     if card.decisions and card.decisions.confusion.alarms:
         on_ladder += LADDER_METRICS
@@ -173,7 +205,7 @@ def _with_resolution_note(
         return estimate
     if negatives >= negatives_needed(rung):
         return estimate
-    needed = f"{rate(rung)} takes {negatives_needed(rung):,}"
+    needed = f"{rate(rung)} takes {negatives_needed(rung):,} independent ones"
     return replace(estimate, note=f"likely too high, for want of negatives: {needed}")
 
 
@@ -186,28 +218,6 @@ def _operating_points(card: Scorecard, ladder: tuple[float, ...]) -> list[Estima
     scores = dict.fromkeys(sweep.pos.scores[sweep.pos.index_at_share(_OTHER_RECALLS)])
     points = (card.at_threshold(card.scale.outward(sweep, score)) for score in scores)
     return [replace(point.estimate(*pair), model=card.name) for point in points for pair in wanted]
-
-
-def _counts(card: Scorecard) -> dict[str, Any]:
-    rows, sweep = card.rows, card.sweep
-    if rows.count is None:
-        total, positives = len(rows.label), int(np.count_nonzero(rows.label))
-    else:
-        total, positives = int(rows.count.sum()), int(rows.count.sum(where=rows.label))
-    counts: dict[str, Any] = {
-        "rows": total,
-        "positives": positives,
-        "negatives": total - positives,
-        "dropped": sum(rows.dropped.values()),
-    }
-    if rows.weight is not None:
-        squares = sweep.pos.total_squares + sweep.neg.total_squares
-        counts |= {
-            "effective_rows": (sweep.positives + sweep.negatives) ** 2 / squares,
-            "effective_positives": sweep.pos.effective_rows,
-            "effective_negatives": sweep.neg.effective_rows,
-        }
-    return counts
 
 
 def _conventions(
@@ -226,14 +236,3 @@ def _conventions(
         "metrics": [request.name for request in named] or None,
         **settings.conventions(ladder),
     }
-
-
-def _notes(card: Scorecard, counts: dict[str, Any]) -> list[str]:
-    notes = [f"Dropped {counted(n, 'row')} {reason}." for reason, n in card.rows.dropped.items()]
-    if "effective_rows" in counts:
-        notes.append(
-            f"Weighted, the {counts['rows']:,} rows hold the evidence of "
-            f"{amount(counts['effective_rows'])}: {amount(counts['effective_positives'])} positives "
-            f"and {amount(counts['effective_negatives'])} negatives, each class on its own."
-        )
-    return notes

@@ -96,6 +96,28 @@ def brier(
     return _one("brier", label, score, weight, count, positive, Settings.of(prevalence))
 
 
+def gauc(
+    label: Any,
+    score: Any,
+    group: Any,
+    *,
+    weight: Any = None,
+    count: Any = None,
+    positive: Any = None,
+) -> float:
+    """AUC within each group, averaged with each group weighing its rows.
+
+    Higher is better, from 0 to 1. Groups with one class are left out; if all are, it is nan, with
+    an `UndefinedMetricWarning`. A list of several arrays is a key of several columns.
+
+    >>> gauc([0, 1, 0, 1], [0.1, 0.2, 0.8, 0.9], ["a", "a", "b", "b"])
+    1.0
+    """
+    if group is None:
+        raise InputError("gauc() needs the group of each row.")
+    return _one("gauc", label, score, weight, count, positive, Settings(), group)
+
+
 def shift_prior(score: Any, *, trained_prevalence: float | str, prevalence: float | str) -> Any:
     """Probabilities learnt at one prevalence, restated at another.
 
@@ -123,11 +145,20 @@ def shift_prior(score: Any, *, trained_prevalence: float | str, prevalence: floa
 
 
 def _one(
-    name: str, label: Any, score: Any, weight: Any, count: Any, positive: Any, settings: Settings
+    name: str,
+    label: Any,
+    score: Any,
+    weight: Any,
+    count: Any,
+    positive: Any,
+    settings: Settings,
+    group: Any = None,
 ) -> float:
     if len(settings.prevalences) > 1:
         raise InputError(f"{name}() takes one prevalence. For several, use evaluate().")
-    spec = RowSpec(label=label, score=score, weight=weight, count=count, positive=positive)
+    spec = RowSpec(
+        label=label, score=score, weight=weight, count=count, positive=positive, group=group
+    )
     card = Scorecard(read_rows(spec), settings)
     (estimate,) = card.estimate(at_each([request(name)], settings.asked))
     if math.isnan(estimate.value):

@@ -10,7 +10,7 @@ from baserate.render.terminal import to_terminal
 
 
 def glossary(name: str | None, format: str) -> str:
-    metrics = list(REGISTRY.values()) if name is None else [find(name)]
+    metrics = list(REGISTRY) if name is None else [find(name)]
     entries = [_entry(metric) for metric in metrics]
     if format == "json":
         rest: dict[str, Any] = {"differences": [], "counts": {}, "conventions": {}, "findings": []}
@@ -61,7 +61,7 @@ def _one(metric: Metric) -> list[Block]:
 
 
 def _members(family: Family) -> list[Metric]:
-    return [metric for metric in REGISTRY.values() if metric.family is family]
+    return [metric for metric in REGISTRY if metric.family is family]
 
 
 def _list(family: Family) -> Block:

@@ -35,8 +35,30 @@ def classifier_summary(sheet: Sheet, threshold_chosen: bool) -> list[str]:
         ]
     else:
         lines = [first_figure(sheet, "accuracy"), sample_line(sheet)]
+    if within := _group_lines(sheet):
+        lines = (
+            [*lines, *within]
+            if field is not None or threshold_chosen
+            else within + ladder_line(sheet)
+        )
     if threshold_chosen and sheet.confusion is not None and not sheet.confusion.alarms:
         lines.insert(0, "No row alarms, so every positive is missed and precision is undefined.")
+    return lines
+
+
+def _group_lines(sheet: Sheet) -> list[str]:
+    gauc, auc, means = (sheet.get(name) for name in ("gauc", "roc_auc", "auc_group_mean"))
+    if not (gauc and auc):
+        return []
+    alone = f"; each group's mean score alone gives {figure(means.value)}" if means else ""
+    share = (gauc.value - 0.5) / (auc.value - 0.5) if auc.value > 0.55 else None
+    lines = [
+        f"GAUC, the AUC within a group, is {figure(gauc.value)}{sheet.interval_words(gauc)}.",
+        f"Over all rows AUC is {figure(auc.value)}{alone}.",
+    ]
+    if share is not None:
+        source = "ranking within groups" if share > 0.5 else "telling groups apart"
+        lines.append(f"So the AUC comes {'mostly ' * (0 < share < 1)}from {source}.")
     return lines
 
 

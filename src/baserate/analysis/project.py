@@ -34,6 +34,7 @@ _ASSUMPTION = (
     "Figures at a prevalence assume that recall and the false-positive rate hold in the field."
 )
 _MODEL = "binormal model"
+_ROUNDING = 0.01  # Of published figures.
 _ASSUMED_RECALL = 0.8
 _OTHER_RECALLS = (0.95, 0.9, 0.5, 0.25)
 
@@ -96,6 +97,7 @@ def project(
         published = _from_counts(counts, area)
     else:
         published = _from_rates(*rates, sizes, area)
+    _check_auc(published)
     plan = interval_plan(interval, confidence, replicates, seed)
     settings = Settings.of(prevalence, volume, plan if published.rows_known else None)
     return Report(_results(published, settings, requests(options.as_list(metrics))))
@@ -108,6 +110,19 @@ def _rate(keyword: str, value: Share, other_keyword: str, other: Share) -> float
         return None if value is None else options.share(keyword, value, closed=True)
     share = options.share(other_keyword, other, closed=True)
     return round(1 - share, 15) if other_keyword == "specificity" else share
+
+
+def _check_auc(published: _Published) -> None:
+    c, auc = published.confusion, published.auc
+    if auc is None or not (c.positives and c.negatives):
+        return
+    recall, fpr = c.tp / c.positives, c.fp / c.negatives
+    least, most = recall * (1 - fpr), 1 - fpr * (1 - recall)
+    if not least - _ROUNDING <= auc <= most + _ROUNDING:
+        raise InputError(
+            f"These rates need an AUC from {figure(least)} to {figure(most)}, not {figure(auc)}. "
+            "Check that they are of the same model."
+        )
 
 
 def _from_counts(counts: dict[str, Any], auc: float | None) -> _Published:

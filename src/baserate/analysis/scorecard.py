@@ -6,19 +6,25 @@ from functools import cached_property
 
 import numpy as np
 
+from baserate._types import Array
 from baserate.analysis.figures.across_thresholds import SweepFigures
 from baserate.analysis.figures.at_threshold import ThresholdFigures
 from baserate.analysis.figures.calibration import CalibrationFigures
 from baserate.analysis.figures.estimate import Figures, Unavailable, Wanted
+from baserate.analysis.figures.groups import GroupFigures
+from baserate.analysis.figures.lists import ListFigures
 from baserate.analysis.scale import Scale
 from baserate.analysis.settings import Settings
 from baserate.data.rows import Rows
-from baserate.engines.memory import build_sweep
+from baserate.engines.grouping import Grouping
+from baserate.engines.lists import group_lists
+from baserate.engines.memory import build_sweep, negated
 from baserate.errors import flag
 from baserate.metrics.registry import Family
 from baserate.results import Estimate
-from baserate.states.sweep import Sweep
-from baserate.stats.confusion_intervals import ConfusionIntervals
+from baserate.states.groups import GroupPairs
+from baserate.stats.clusters import ClusterSampling
+from baserate.stats.sampling import Sampling
 from baserate.text import counted
 
 DEFAULT_THRESHOLD = 0.5
@@ -32,13 +38,16 @@ class Scorecard:
         threshold: float | None = None,
         lower_is_positive: bool = False,
     ) -> None:
-        self.rows, self.settings = rows, settings
+        self.rows, self.grouping = rows, Grouping.of(rows.group, rows.cluster)
+        one_cluster = self.grouping is not None and self.grouping.clusters.count < 2
+        self.settings = replace(settings, plan=None) if one_cluster else settings
         self.name = rows.names.get("score") or rows.names["predicted"]
         self.has_scores = rows.score is not None
         values = rows.predicted if rows.score is None else rows.score
         assert values is not None
         self.scale = Scale(values.dtype, lower_is_positive)
-        self.sweep = build_sweep(rows, values, lower_is_positive)
+        self.sampling = self._sample(values, lower_is_positive)
+        self.sweep = self.sampling.sweep
         least, most = self.sweep.score_range
         self.holds_probabilities = (
             self.has_scores and not lower_is_positive and least >= 0 and most <= 1
@@ -50,33 +59,57 @@ class Scorecard:
         self.across: SweepFigures | None = None
         self.calibration: CalibrationFigures | None = None
 
+    def _sample(self, values: Array, lower_is_positive: bool = False) -> Sampling:
+        grouping = self.grouping
+        if grouping is None:
+            return Sampling(build_sweep(self.rows, values, lower_is_positive))
+        sweep = build_sweep(self.rows, values, lower_is_positive, grouping.tags)
+        return ClusterSampling(sweep, grouping.membership(sweep, grouping.clusters))
+
     @cached_property
     def decisions(self) -> ThresholdFigures | None:
         """The figures of the hard predictions, or else of the threshold."""
         if self.rows.predicted is not None:
-            sweep = build_sweep(self.rows, self.rows.predicted) if self.has_scores else self.sweep
-            return self._at(sweep, 1, None)
+            sampling = self._sample(self.rows.predicted) if self.has_scores else self.sampling
+            return self._at(sampling, 1, None)
         return None if self.threshold is None else self.at_threshold(self.threshold)
 
     def at_threshold(self, threshold: float) -> ThresholdFigures:
-        return self._at(self.sweep, self.scale.inward(threshold), threshold)
+        return self._at(self.sampling, self.scale.inward(threshold), threshold)
 
-    def _at(self, sweep: Sweep, inner: float, shown: float | None) -> ThresholdFigures:
-        confusion, squares = sweep.confusion(inner)
+    def _at(self, sampling: Sampling, inner: float, shown: float | None) -> ThresholdFigures:
+        confusion, squares = sampling.sweep.confusion(inner)
         confusion, plan = replace(confusion, volume=self.settings.volume), self.settings.plan
-        return ThresholdFigures(
-            confusion, ConfusionIntervals(confusion, squares, plan) if plan else None, shown
-        )
+        intervals = sampling.at_threshold(inner, confusion, squares, plan) if plan else None
+        return ThresholdFigures(confusion, intervals, shown)
+
+    @cached_property
+    def within_groups(self) -> GroupFigures | None:
+        grouping = self.grouping
+        if grouping is None or grouping.groups is None or not self.has_scores:
+            return None
+        pairs = GroupPairs.of(self.sweep, grouping.membership(self.sweep, grouping.groups))
+        return GroupFigures(pairs, grouping.cluster_of_group, self.settings.plan)
+
+    def _as_lists(self) -> Figures:
+        rows, grouping = self.rows, self.grouping
+        assert grouping is not None and grouping.groups is not None and rows.score is not None
+        if rows.weight is not None:
+            return Unavailable("a ranked list has no place for row weights")
+        score = negated(rows.score) if self.scale.lower_is_positive else rows.score
+        lists = group_lists(grouping.groups.of_row, rows.label, score, rows.count)
+        has_positive = lists.chosen.ideal.relevant > 0
+        return ListFigures(lists, has_positive, grouping.cluster_of_group, self.settings.plan)
 
     def estimate(self, wanted: Sequence[Wanted]) -> list[Estimate]:
         families = {request.metric.family for request, _ in wanted}
         calibrates = Family.CALIBRATION in families and self.holds_probabilities
         if self.has_scores and (calibrates or Family.SWEEP in families):
             own = [pair for pair in wanted if pair[0].metric.family is Family.SWEEP]
-            self.across = SweepFigures(self.sweep, self.scale, self.settings, own, calibrates)
+            self.across = SweepFigures(self.sampling, self.scale, self.settings, own, calibrates)
             if calibrates:
                 self.calibration = CalibrationFigures(
-                    self.sweep, self.settings, self.across.isotonic_cuts, self._certain_errors
+                    self.sampling, self.settings, self.across.isotonic_cuts, self._certain_errors
                 )
         figures = {family: self._figures(family) for family in families}
         return [
@@ -86,11 +119,21 @@ class Scorecard:
 
     def _figures(self, family: Family) -> Figures:
         if family is Family.THRESHOLD:
+            cause = (
+                "low scores mean positive"
+                if self.scale.lower_is_positive
+                else "the scores are not probabilities"
+            )
             return self.decisions or Unavailable(
-                f"the scores are not probabilities, so there is no default {flag('threshold')}"
+                f"{cause}, so there is no default {flag('threshold')}"
             )
         if self.across is None and not self.has_scores:
-            return Unavailable("it needs scores, not hard predictions")
+            return Unavailable("there are hard predictions but no scores")
+        if family is Family.GROUPS:
+            assert self.within_groups is not None
+            return self.within_groups
+        if family is Family.LISTS:
+            return self._as_lists()
         if family is Family.SWEEP:
             assert self.across is not None
             return self.across

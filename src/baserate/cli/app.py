@@ -3,15 +3,18 @@
 import io
 import os
 import sys
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from baserate._version import __version__
 from baserate.cli.demo import demo
 from baserate.cli.evaluate import evaluate
 from baserate.cli.metrics import metrics
 from baserate.cli.project import project
+from baserate.cli.rank import rank
 from baserate.errors import InputError, on_command_line
 
 BAD_INPUT = 2
@@ -23,8 +26,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in demo, evaluate, project, metrics:
-    app.command()(command)
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A flag that takes one value would otherwise keep the last, in silence."""
+        typed = Counter(argument.partition("=")[0] for argument in args)
+        for parameter in self.params:
+            takes_one = not (parameter.multiple or getattr(parameter, "is_flag", True))
+            if takes_one and sum(typed[name] for name in parameter.opts) > 1:
+                raise InputError(f"{parameter.opts[0]} is given more than once. Give one.")
+        return super().parse_args(ctx, args)
+
+
+for command in demo, evaluate, project, rank, metrics:
+    app.command(cls=_Command)(command)
 
 
 def _show_version(asked: bool) -> None:

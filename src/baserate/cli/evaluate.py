@@ -1,17 +1,13 @@
-import sys
 from typing import Annotated
 
 import typer
 
 import baserate.analysis.evaluate as analysis
 from baserate.cli import flags
-from baserate.cli.flags import described
-from baserate.cli.running import Renderer, run
+from baserate.cli.flags import Text, Texts, described
+from baserate.cli.running import Renderer, files_or_stdin, run
 from baserate.errors import InputError
 from baserate.states.confusion import DEFAULT_VOLUME
-
-Text = str | None
-Texts = list[str] | None
 
 
 def evaluate(
@@ -46,6 +42,12 @@ def evaluate(
     ] = False,
     weight: Annotated[Text, described("Sampling or importance weights.", "COLUMN")] = None,
     count: Annotated[Text, described("How many identical rows each stands for.", "COLUMN")] = None,
+    group: Annotated[
+        Texts, described("Rank within these, such as users. Repeats.", "COLUMN")
+    ] = None,
+    cluster: Annotated[
+        Texts, described("Rows that are not independent. Default: --group. Repeats.", "COLUMN")
+    ] = None,
     join: Annotated[
         Texts, described("Another file, with labels or scores. Repeats.", "FILE")
     ] = None,
@@ -55,9 +57,7 @@ def evaluate(
     unmatched: Annotated[
         str, described("A row with no partner: error (default), drop or negative.", "HOW")
     ] = "error",
-    missing: Annotated[
-        str, described("An empty or NaN cell: error (default) or drop.", "HOW")
-    ] = "error",
+    missing: flags.Missing = "error",
     clip: Annotated[
         Text, described("Keep scores this far from 0 and 1 in log loss.", "EPS")
     ] = None,
@@ -75,16 +75,13 @@ def evaluate(
     \b
     baserate evaluate scores.csv --label fraud --score p --prevalence 0.1%
     """
-    if not files and (sys.stdin is None or sys.stdin.isatty()):
-        raise InputError(
-            "Name a file, as in `baserate evaluate scores.csv`, or try `baserate demo`."
-        )
+    data = files_or_stdin(files, "baserate evaluate scores.csv")
     if score and len(score) > 1:
         raise InputError("Give one --score.")
 
     def work() -> Renderer:
         return analysis.evaluate(
-            files or "-",
+            data,
             label=label,
             score=score[0] if score else None,
             predicted=predicted,
@@ -96,17 +93,19 @@ def evaluate(
             volume=volume,
             weight=weight,
             count=count,
+            group=group or None,
+            cluster=cluster or None,
             join=join,
             on=on,
             unmatched=unmatched,
             missing=missing,
             lower_is_positive=lower_is_positive,
             clip=clip,
-            metrics=flags.metric_names(metric),
+            metrics=metric,
             interval=flags.interval_choice(interval, no_interval),
             confidence=confidence,
             replicates=replicates,
             seed=seed,
         ).to_text
 
-    run(work, format, output, [*(files or ()), *(join or ())])
+    run(work, format, output, [*data, *(join or ())])

@@ -11,6 +11,10 @@ def described(help: str, metavar: str, *names: str) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
+Text = str | None
+Texts = list[str] | None
+
+Missing = Annotated[str, described("An empty or NaN cell: error (default) or drop.", "HOW")]
 Prevalence = Annotated[
     list[str] | None,
     described("Share of positives in the field: 0.001, 0.1%, 1/1000 or 1:999. Repeats.", "RATE"),
@@ -38,7 +42,3 @@ def interval_choice(interval: Any, no_interval: bool) -> bool | Literal["bootstr
     if interval and no_interval:
         raise InputError("Give --interval or --no-interval, not both.")
     return interval or not no_interval
-
-
-def metric_names(typed: list[str] | None) -> list[str] | None:
-    return [name for item in typed for name in item.split(",") if name.strip()] if typed else None

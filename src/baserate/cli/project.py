@@ -2,11 +2,9 @@ from typing import Annotated
 
 import baserate.analysis.project as analysis
 from baserate.cli import flags
-from baserate.cli.flags import described
+from baserate.cli.flags import Text, described
 from baserate.cli.running import Renderer, run
 from baserate.states.confusion import DEFAULT_VOLUME
-
-Text = str | None
 
 
 def project(
@@ -57,7 +55,7 @@ def project(
             auc=auc,
             prevalence=prevalence,
             volume=volume,
-            metrics=flags.metric_names(metric),
+            metrics=metric,
             interval=flags.interval_choice(interval, no_interval),
             confidence=confidence,
             replicates=replicates,

@@ -19,6 +19,12 @@ QUIET_SECONDS = 2.0
 Renderer = Callable[[str], str]
 
 
+def files_or_stdin(files: list[str] | None, example: str) -> list[str]:
+    if not files and (sys.stdin is None or sys.stdin.isatty()):
+        raise InputError(f"Name a file, as in `{example}`, or try `baserate demo`.")
+    return files or ["-"]
+
+
 def run(
     work: Callable[[], Renderer],
     format: str | None,

@@ -94,7 +94,7 @@ def _exists(path: Path) -> bool:
 
 
 def _split_sheet(name: str) -> tuple[str, str | None]:
-    """`book.xlsx#Sheet2` names a sheet."""
+    """`book.xlsx#Sheet2` names a sheet, and `scores.json#test` a top-level key."""
     stem, _, sheet = name.rpartition("#")
     if stem and not _exists(Path(name)) and _exists(Path(stem)):
         return stem, sheet
@@ -152,6 +152,8 @@ def _recognise(origin: str, data: bytes, sheet: str | None) -> Content:
     for magic, what in _NOT_TABLES.items():
         if data.startswith(magic):
             raise InputError(f"{origin} is {what}. Give the rows as {FORMATS}.")
+    if data[257:262] == b"ustar":
+        raise InputError(f"{origin} is a tar archive. Unpack it first.")
     kind = _kind(data) or ("parquet" if data[:4] == data[-4:] == b"PAR1" else "text")
     return Content(origin, kind, data, sheet)
 

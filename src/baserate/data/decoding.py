@@ -43,6 +43,8 @@ def as_utf8(origin: str, data: bytes, typed: Iterable[str], notes: list[str]) ->
     if b"\r" in data:
         # Python's csv module, used without newline="" on Windows, ends lines with \r\r\n.
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if not data.isascii():  # Files put end to end keep their marks.
+        data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")
     data = data.removesuffix(b"\x1a")
     if fence := _FENCE.match(data):  # Copied from Markdown. The line numbers stay as they were.
         data = b"\n" * fence[0].count(b"\n") + data[fence.end() :].rstrip().removesuffix(fence[1])

@@ -1,13 +1,13 @@
 """CSV and its relatives. Polars reads a regular body; Python's csv reads the rest, line by line."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import polars as pl
 
+from baserate.data.csv_rows import SPACES, split_rows
 from baserate.data.decoding import check_line_lengths
 from baserate.data.layout import (
     SAMPLE_ROWS,
@@ -17,15 +17,13 @@ from baserate.data.layout import (
     body_rows,
     find_layout,
     is_blank,
-    is_footer,
     usual_width,
 )
-from baserate.data.numbers import looks_numeric
+from baserate.data.numbers import UNSURE_MARK, looks_numeric
 from baserate.data.table import LONGEST_LINE, Column, Table, check_width
 from baserate.errors import InputError
 
 _SEPARATORS = "\t;|,"  # In order of preference: a comma may be a decimal mark.
-_SPACES = " "
 _SAMPLE_BYTES = 1 << 20
 _DECLARED = re.compile(rb'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
 
@@ -40,7 +38,12 @@ def delimited_table(origin: str, data: bytes, hints: Hints, notes: list[str]) ->
     sample = _sample(origin, data, separator)
     if not sample:
         raise InputError(f"{origin} has no rows. Check that the export finished.")
-    layout = find_layout(origin, sample, hints)
+    layout = find_layout(origin, sample, hints, by_commas=separator == ",")
+    mark = layout.decimal_mark
+    if separator == "," and mark == ",":
+        mark = None  # A quoted "1,2" may be a list, and says nothing of how 1.250 is meant.
+    elif separator == ";" and mark is None:
+        mark = UNSURE_MARK
     notes += layout.notes(origin, "line")
 
     def read(indices: Sequence[int]) -> list[Column]:
@@ -48,14 +51,14 @@ def delimited_table(origin: str, data: bytes, hints: Hints, notes: list[str]) ->
         if (columns := _read_regular(data, separator, layout, indices)) is not None:
             lines = range(layout.first_data, layout.first_data + len(columns[0]))
         else:
-            rows = body_rows(origin, "line", _rows(origin, data, separator), layout, notes)
+            rows = body_rows(origin, "line", split_rows(origin, data, separator), layout, notes)
             columns, lines = pick_cells(rows, indices)
 
         def place(row: int) -> str:
             return f"{origin}, line {lines[row]}"
 
         return [
-            Column(layout.names[i], values, place, layout.decimal_mark)
+            Column(layout.names[i], values, place, mark)
             for i, values in zip(indices, columns, strict=True)
         ]
 
@@ -88,8 +91,8 @@ def _find_separator(origin: str, data: bytes, hints: Hints) -> str:
     fits = {separator: fit(separator) for separator in _SEPARATORS}
     best = max(fits, key=fits.__getitem__)
     matched, _, numeric = fits[best]
-    if matched <= 0 and numeric <= 0.5 and fit(_SPACES) > fits[best]:
-        return _SPACES
+    if matched <= 0 and numeric <= 0.5 and fit(SPACES) > fits[best]:
+        return SPACES
     return best if matched >= 0 else ","
 
 
@@ -98,7 +101,7 @@ def _sample(origin: str, data: bytes, separator: str) -> list[Row]:
     sample: list[Row] = []
     size = 0
     try:
-        for row in _rows(origin, data, separator):
+        for row in split_rows(origin, data, separator):
             if not is_blank(row[1]):
                 sample.append(row)
                 size += len(row[1])
@@ -110,42 +113,6 @@ def _sample(origin: str, data: bytes, separator: str) -> list[Row]:
     return sample
 
 
-def _rows(origin: str, data: bytes, separator: str) -> Iterator[Row]:
-    latest = ""
-
-    def lines() -> Iterator[str]:
-        nonlocal latest
-        for line in io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="\n"):
-            if separator == _SPACES:
-                line = line.replace("\t", " ").strip()
-                # NumPy writes "# " before the header.
-                line = "#" + line[2:].lstrip() if line.startswith("# ") else line
-            elif line.startswith("#") and line.count('"') % 2:
-                line = line.replace('"', "")  # A comment's quote opens nothing.
-            latest = line
-            yield line
-
-    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
-    while True:
-        number = reader.line_num + 1
-        try:
-            cells = next(reader, None)
-        except csv.Error as error:
-            if reader.line_num > number or "end of data" in str(error):
-                raise InputError(
-                    f"{origin}, line {number}: a quote opens here and is not closed properly. The "
-                    'file may be cut off; a quote inside a cell is written twice, as "".'
-                ) from None
-            # Spark escapes quotes with a backslash, and people put spaces after them.
-            escape = "\\" if '\\"' in latest else None
-            cells = next(
-                csv.reader([latest], delimiter=separator, skipinitialspace=True, escapechar=escape)
-            )
-        if cells is None:
-            return
-        yield number, cells or [""]
-
-
 def _read_regular(
     data: bytes, separator: str, layout: Layout, indices: Sequence[int]
 ) -> list[pl.Series] | None:
@@ -155,7 +122,7 @@ def _read_regular(
         start = data.find(b"\n", start) + 1 or len(data)
     body = data[start : len(data) - len(data[-4096:]) + len(data[-4096:].rstrip(b"\n"))]
     mark, width = separator.encode(), len(layout.names)
-    if not body or separator == _SPACES or width < 2 or not _is_plain(body, mark):
+    if not body or separator == SPACES or width < 2 or not _is_plain(body, mark, layout):
         return None
     rows = _count_full_rows(body, mark, width)
     if rows is None:
@@ -173,9 +140,11 @@ def _read_regular(
     return None if _has_filler(frame, wanted, layout) else columns
 
 
-def _is_plain(body: bytes, mark: bytes) -> bool:
+def _is_plain(body: bytes, mark: bytes, layout: Layout) -> bool:
     last = body[body.rfind(b"\n") + 1 :].decode().replace('"', "").split(mark.decode())
-    if is_footer(last) or b"---" in body[:1000].partition(b"\n")[0]:
+    if b"#" in body and (body.startswith(b"#") or b"\n#" in body):
+        return False
+    if layout.is_footer(last) or b"---" in body[:1000].partition(b"\n")[0]:
         return False
     return b'"' not in body or not (mark + b' "' in body or b'\\"' in body)
 

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from baserate.data.content import Content, damaged, expand, is_path, load
 from baserate.data.decoding import as_utf8
 from baserate.data.frames import frame_table, lazy_table
 from baserate.data.layout import Hints
-from baserate.data.table import Column, Table, stacked
+from baserate.data.table import Column, Table, stacked, with_constants
+from baserate.errors import InputError
+from baserate.text import quoted, visible
 
 
 def paths_in(data: Any) -> list[Any] | None:
@@ -20,37 +24,52 @@ def paths_in(data: Any) -> list[Any] | None:
 def open_table(data: Any, hints: Hints) -> Table:
     paths = paths_in(data)
     if paths is None:
-        return frame_table(data)
-    tables = [file_table(load(name), hints) for name in expand(paths)]
+        return frame_table(data, hints.columns)
+    names = expand(paths)
+    # Spark leaves a file of no bytes for an empty partition.
+    filled = [
+        name for name in names if not Path(name).is_file() or Path(name).stat().st_size
+    ] or names
+    tables = [with_constants(file_table(load(name), hints), _partition(name)) for name in filled]
+    tables[0].notes.extend(f"{visible(name)} is empty." for name in sorted({*names} - {*filled}))
     return stacked(tables, f"{tables[0].origin} (the first of {len(tables)} files)")
+
+
+def _partition(name: str) -> dict[str, str]:
+    """Columns that a partitioned folder keeps in its path, as in day=3/part-0.parquet."""
+    pairs = (folder.partition("=") for folder in Path(name).parts[:-1])
+    values = {unquote(key): unquote(value) for key, equals, value in pairs if key and equals}
+    return {key: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in values.items()}
 
 
 def file_table(content: Content, hints: Hints) -> Table:
     # Readers are imported here, so that arrays in memory never wait for Polars to load.
     if content.kind not in ("text", "workbook"):
-        return _columnar_table(content)
+        return _columnar_table(content, hints)
     assert isinstance(content.source, bytes)
     if content.kind == "workbook":
         from baserate.data.workbook import workbook_table
 
         return workbook_table(content.origin, content.source, content.sheet, hints)
     notes: list[str] = []
-    text = as_utf8(content.origin, content.source, hints.typed, notes)
-    return text_table(content.origin, text, hints, notes)
+    text = as_utf8(content.origin, content.source, hints.typed + hints.labels, notes)
+    return text_table(content.origin, text, hints, notes, content.sheet)
 
 
-def text_table(origin: str, text: bytes, hints: Hints, notes: list[str]) -> Table:
+def text_table(origin: str, text: bytes, hints: Hints, notes: list[str], part: str | None) -> Table:
     from baserate.data.delimited import delimited_table
     from baserate.data.json_rows import is_json, json_table
 
     if not is_json(text):
+        if part is not None:
+            raise InputError(f"{origin} has no sheets, so there is no {quoted(part)} in it.")
         return delimited_table(origin, text, hints, notes)
-    table = json_table(origin, text, hints)
+    table = json_table(origin, text, hints, part)
     table.notes.extend(notes)
     return table
 
 
-def _columnar_table(content: Content) -> Table:
+def _columnar_table(content: Content, hints: Hints) -> Table:
     import polars as pl
 
     origin, source = content.origin, content.source
@@ -69,7 +88,7 @@ def _columnar_table(content: Content) -> Table:
             frame = pl.scan_ipc(source, glob=False)
         else:
             frame = pl.read_ipc_stream(source).lazy()
-        table = lazy_table(frame, origin, lambda row: f"{origin}, row {row + 1}")
+        table = lazy_table(frame, origin, lambda row: f"{origin}, row {row + 1}", hints.columns)
 
     def read(indices: Sequence[int]) -> list[Column]:
         with reading():

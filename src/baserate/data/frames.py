@@ -1,12 +1,14 @@
 """Arrays and frames in memory, as columns and tables."""
 
+import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from baserate.data.table import DEEPEST_NESTING, Column, Table, Values
+from baserate.data.table import DEEPEST_NESTING, Column, Table, Values, name_key
 from baserate.errors import InputError
 from baserate.text import quoted
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 IN_MEMORY = "The data"
+
+Names = frozenset[str]  # Keys of columns that are wanted whole, even if they hold objects.
 
 
 def at_index(row: int) -> str:
@@ -77,7 +81,11 @@ def series_of(values: Sequence[Any]) -> "pl.Series":
         return pl.Series(values, dtype=pl.String)
     if kinds in ({bool}, {float}):
         return pl.Series(values)
-    if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+    if (
+        dict not in kinds
+        and any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds)
+        and set not in kinds
+    ):
         lists = [None if _is_missing(v) else _texts(v) for v in values]
         return pl.Series(lists, dtype=pl.List(pl.String))
     return pl.Series([_text(value) for value in values], dtype=pl.String)
@@ -97,10 +105,14 @@ def _is_missing(value: Any) -> bool:
 def _text(value: Any) -> str | None:
     if _is_missing(value):
         return None
+    if isinstance(value, dict):
+        return json.dumps({str(key): item for key, item in value.items()}, default=str)
+    if isinstance(value, list | tuple):
+        return json.dumps(value, default=str)
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def frame_table(data: Any) -> Table:
+def frame_table(data: Any, whole: Names) -> Table:
     """A pandas, Polars or Arrow frame, a dict of columns, or a list of records."""
     library = _library(data)
     if library == "pandas" and data.ndim == 2:
@@ -114,12 +126,12 @@ def frame_table(data: Any) -> Table:
     if isinstance(data, np.ndarray) and data.ndim == 2:
         return _table_of([f"column {i + 1}" for i in range(data.shape[1])], lambda i: data[:, i])
     if isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
-        return records_table(data, IN_MEMORY, at_index)
+        return records_table(data, IN_MEMORY, at_index, whole)
     if hasattr(data, "lazy") or hasattr(data, "__arrow_c_stream__"):
         import polars as pl
 
         frame = data if isinstance(data, pl.LazyFrame) else pl.DataFrame(data).lazy()
-        return lazy_table(frame, IN_MEMORY, at_index)
+        return lazy_table(frame, IN_MEMORY, at_index, whole)
     raise InputError(
         f"The data must be a path, a frame or a dict of columns, not {type(data).__name__}. "
         "Pass arrays by keyword, as in label=y, score=s."
@@ -147,10 +159,10 @@ def _table_of(
 
 
 def records_table(
-    records: Sequence[Mapping[Any, Any]], origin: str, place: Callable[[int], str]
+    records: Sequence[Mapping[Any, Any]], origin: str, place: Callable[[int], str], whole: Names
 ) -> Table:
     """One mapping for each row. A nested field is named by its path, as `outer.inner`."""
-    paths = record_paths(records)
+    paths = record_paths(records, whole)
     return _table_of(
         [".".join(map(str, path)) for path in paths],
         lambda i: [field_at(record, paths[i]) for record in records],
@@ -159,12 +171,16 @@ def records_table(
     )
 
 
-def record_paths(records: Sequence[Mapping[Any, Any]]) -> list[tuple[Any, ...]]:
+def record_paths(records: Sequence[Mapping[Any, Any]], whole: Names) -> list[tuple[Any, ...]]:
     paths: dict[tuple[Any, ...], None] = {}
+
+    @cache
+    def opens(*path: Any) -> bool:
+        return len(path) < DEEPEST_NESTING and name_key(".".join(map(str, path))) not in whole
 
     def walk(record: Mapping[Any, Any], prefix: tuple[Any, ...]) -> None:
         for key, value in record.items():
-            if isinstance(value, dict) and len(prefix) < DEEPEST_NESTING:
+            if isinstance(value, dict) and opens(*prefix, key):
                 walk(value, (*prefix, key))
             else:
                 paths[*prefix, key] = None
@@ -180,12 +196,14 @@ def field_at(record: Any, path: tuple[Any, ...]) -> Any:
     return record
 
 
-def lazy_table(frame: "pl.LazyFrame", origin: str, place: Callable[[int], str]) -> Table:
+def lazy_table(
+    frame: "pl.LazyFrame", origin: str, place: Callable[[int], str], whole: Names
+) -> Table:
     """Reads only the columns asked for."""
     import polars as pl
 
     def leaves(name: str, expression: pl.Expr, dtype: Any) -> Iterator[tuple[str, pl.Expr]]:
-        if not isinstance(dtype, pl.Struct):
+        if not isinstance(dtype, pl.Struct) or name_key(name) in whole:
             yield name, expression
             return
         for index, part in enumerate(dtype.fields):

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from baserate._types import Array
-from baserate.data.keys import comparable, to_ids
+from baserate.data.keys import comparable, required_ids
 from baserate.data.table import Column, Table, name_key
 from baserate.errors import InputError, option
 from baserate.text import counted, listed, quoted
@@ -36,7 +36,7 @@ def match_rows(
     tables: Sequence[Table], keys: Sequence[Sequence[Column]], unmatched: str, labels_in: int
 ) -> Matching:
     """`keys` holds each table's key columns. Under "negative", a row may lack only its label."""
-    parts = [comparable([_ids(c) for c in columns]) for columns in zip(*keys, strict=True)]
+    parts = [comparable([required_ids(c) for c in columns]) for columns in zip(*keys, strict=True)]
     names = [f"key {i}" for i in range(len(parts))]
     joined = None
     for index, columns in enumerate(keys):
@@ -60,13 +60,6 @@ def match_rows(
     if unmatched == "negative":
         whole = np.all([own >= 0 for i, own in enumerate(rows) if i != labels_in], axis=0)
     return Matching([own[whole] for own in rows], int((~whole).sum()))
-
-
-def _ids(column: Column) -> pl.Series:
-    ids = to_ids(column)
-    if ids.null_count():
-        raise column.error(ids.is_null().arg_true()[0], "the key is empty. Fill or remove the row.")
-    return ids
 
 
 def _refuse_repeats(frame: pl.DataFrame, column: Column) -> None:

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -15,6 +16,7 @@ from baserate.data.frames import field_at, mapping_table, record_paths, records_
 from baserate.data.layout import Hints
 from baserate.data.table import DEEPEST_NESTING, Column, Table
 from baserate.errors import InputError
+from baserate.text import listed, quoted, visible
 
 _OPENING = re.compile(rb'(?:\s|//[^\n]*\n)*+(\{\s*["}\'/]|\[\s*[\[{\]"\d/-][^\n]*)')
 _COMMENT_OR_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+")|//[^\n]*|,(?=\s*[\]}])')
@@ -29,11 +31,16 @@ def is_json(data: bytes) -> bool:
     return bool(opening) and not re.match(rb"\s*\[[^\[{\n]*\][^\n]*\w", data[:1000])
 
 
-def json_table(origin: str, data: bytes, hints: Hints) -> Table:
+def json_table(origin: str, data: bytes, hints: Hints, part: str | None) -> Table:
     check_nesting(origin, data)
     if is_json_lines(data):
         return _lines_table(origin, data, hints)
-    return _document_table(origin, parse_document(origin, data), hints)
+    document = parse_document(origin, data)
+    if part is not None:
+        if not isinstance(document, dict) or part not in document:
+            raise InputError(f"{origin} has no top-level key {quoted(part)}.")
+        document = document[part]
+    return _document_table(origin, document, hints)
 
 
 def is_json_lines(data: bytes) -> bool:
@@ -58,18 +65,35 @@ def check_nesting(origin: str, data: bytes) -> None:
         )
 
 
-def parse_document(origin: str, data: bytes) -> Any:
-    text = data.decode()
+def parse_document(origin: str, data: bytes, unique_keys: bool = False) -> Any:
+    def checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(fields := dict(pairs)) < len(pairs):
+            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise InputError(
+                f"{origin}: the key {quoted(key)} comes twice in one object. Keep one."
+            )
+        return fields
+
+    text, hook = data.decode(), checked if unique_keys else None
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=hook)
+    except InputError:
+        raise
     except ValueError:
         text = _COMMENT_OR_COMMA.sub(lambda found: found[1] or "", text)
-    decoder, values, at, gap = json.JSONDecoder(strict=False), [], 0, re.compile(r"[\s,]*")
+    decoder, values, at, gap = (
+        json.JSONDecoder(strict=False, object_pairs_hook=hook),
+        [],
+        0,
+        re.compile(r"[\s,]*"),
+    )
     try:
         # Several values one after another, as jq prints them.
         while (at := gap.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             value, at = decoder.raw_decode(text, at)
             values.append(value)
+    except InputError:
+        raise
     except ValueError as error:
         raise _invalid(origin, getattr(error, "lineno", 1), error) from None
     return values[0] if len(values) == 1 else values
@@ -87,10 +111,10 @@ def _document_table(origin: str, document: Any, hints: Hints) -> Table:
         return f"{origin}, record {row + 1}"
 
     if isinstance(document, dict):
-        document = _unwrapped(document, hints)
+        document = _unwrapped(origin, document, hints)
     if isinstance(document, dict):
         return mapping_table(document, origin, place)
-    if not document:
+    if not document or not isinstance(document, list):
         raise InputError(f"{origin} has no rows. Check that the export finished.")
     shape = type(document[0])
     for row, record in enumerate(document):
@@ -99,33 +123,53 @@ def _document_table(origin: str, document: Any, hints: Hints) -> Table:
         if shape is list and len(record) != len(document[0]):
             raise InputError(f"{place(row)}: {len(record)} values, unlike the first record.")
     if shape is dict:
-        return records_table(document, origin, place)
+        return records_table(document, origin, place, hints.columns)
     if all(isinstance(cell, str) for cell in document[0]) and hints.matched(document[0]):
         return _document_table(origin, {"columns": document[0], "data": document[1:]}, hints)
     columns = zip(*document, strict=True)
     return mapping_table({f"column {i + 1}": c for i, c in enumerate(columns)}, origin, place)
 
 
-def _unwrapped(document: dict[str, Any], hints: Hints) -> Any:
-    """Columns or records from an object: any of pandas' orients, or an envelope round a list."""
-    names, rows = document.get("columns"), document.get("data")
-    if isinstance(names, list) and isinstance(rows, list) and all(type(r) is list for r in rows):
-        return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+def _unwrapped(origin: str, document: dict[str, Any], hints: Hints) -> Any:
+    """Columns or records from an object: any of pandas' orients, or an envelope round a table."""
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
-    tables = [value for value in lists.values() if value and isinstance(value[0], dict)]
-    if tables and hints.matched(lists) < 2:
-        return max(tables, key=lambda records: (hints.matched(records[0]), len(records)))
+    inner = {key: value for key, value in document.items() if isinstance(value, dict)}
+    names, rows = lists.get("columns"), lists.get("data", lists.get("rows"))
+    if names and rows is not None and all(type(row) is list for row in rows):
+        return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+    if hints.matched(lists) >= 2:
+        return lists
+    tables: dict[str, Any] = {k: v for k, v in lists.items() if v and isinstance(v[0], dict | list)}
+    tables |= {k: v for k, v in inner.items() if any(isinstance(own, list) for own in v.values())}
+    if tables and (any(_fit(table, hints) for table in tables.values()) or len(lists) < 2):
+        best = max(_fit(table, hints) for table in tables.values())
+        keys = [key for key, table in tables.items() if _fit(table, hints) == best]
+        if len(keys) > 1:
+            raise InputError(
+                f"{origin} holds several tables: {listed(keys)}. Name one, as in "
+                f"{origin}#{visible(keys[0])}, or name each that way to stack them."
+            )
+        table = tables[keys[0]]
+        return _unwrapped(origin, table, hints) if isinstance(table, dict) else table
     if len(lists) >= 2:
         return lists
-    inner = [value for value in document.values() if isinstance(value, dict)]
-    if len(inner) == 1 and hints.matched(document) < 2:
-        return _unwrapped(inner[0], hints)
     if not inner or len(inner) < len(document):
         return [document]
-    if hints.matched(inner[0]) > hints.matched(document) or len(document) > len(inner[0]) * 10:
+    first = next(iter(inner.values()))
+    if hints.matched(first) > hints.matched(document) or len(document) > len(first) * 10:
         return [{"index": key, **record} for key, record in document.items()]
-    index = list(dict.fromkeys(key for column in inner for key in column))
+    index = list(dict.fromkeys(key for column in inner.values() for key in column))
     return {name: [column.get(key) for key in index] for name, column in document.items()}
+
+
+def _fit(table: Any, hints: Hints) -> int:
+    """How many of the wanted names a table shows, at its top or one envelope further in."""
+    if isinstance(table, list):
+        return (
+            hints.matched(map(str, table[0])) if table and isinstance(table[0], dict | list) else 0
+        )
+    inside = (_fit(own, hints) for own in table.values() if isinstance(own, list))
+    return max(hints.matched(table), *inside, 0)
 
 
 def _lines(data: bytes) -> Iterator[tuple[int, bytes]]:
@@ -157,9 +201,9 @@ def _lines_table(origin: str, data: bytes, hints: Hints) -> Table:
         return f"{origin}, line {next(islice(_lines(data), row, None))[0]}"
 
     if len(data) < _SMALL_BYTES:
-        return records_table(list(_records(origin, data)), origin, place)
+        return records_table(list(_records(origin, data)), origin, place, hints.columns)
     sample = list(islice(_records(origin, data), _SAMPLE_RECORDS))
-    paths = record_paths(sample)
+    paths = record_paths(sample, hints.columns)
     # A field that was asked for may first appear further down.
     paths += [(w,) for w in hints.typed if (w,) not in paths and f'"{w}":'.encode() in data]
     names = [".".join(path) for path in paths]

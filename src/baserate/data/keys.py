@@ -1,12 +1,22 @@
 """Columns of ids. Ids are text: 007 is not 7, but the integer 7 is the text 7."""
 
-import polars as pl
+from typing import TYPE_CHECKING
 
-from baserate.data.table import Column
+import numpy as np
+
+from baserate._types import Array
+from baserate.data.table import Column, Values
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_JOINED_AT_ONCE = 1 << 16
 
 
-def to_ids(column: Column) -> pl.Series:
+def to_ids(column: Column) -> "pl.Series":
     """Integers where the column holds nothing else, otherwise text; null where a cell is empty."""
+    import polars as pl
+
     ids = column.series()
     if ids.dtype.is_nested() or ids.dtype == pl.Object:
         raise column.error(0, "each cell must be one id, not a list or an object.")
@@ -14,16 +24,49 @@ def to_ids(column: Column) -> pl.Series:
         ids = ids.fill_nan(None)
         if ((ids == ids.floor()) & (ids.abs() <= 2**53)).all():
             return ids.cast(pl.Int64)
-    if ids.dtype.is_integer():
-        return ids
+    if ids.dtype.is_integer() and ids.dtype not in (pl.UInt64, pl.Int128):
+        return ids.cast(pl.Int64)
     ids = ids.cast(pl.String)
-    if ids.str.contains(r"^$|^\s|\s$|[^\x01-\x7f]").any():
+    if all(own.str.contains(r"^-?\d+\.0$").all() for own in (ids.head(100), ids)):
+        ids = ids.str.strip_suffix(".0")  # The same, saved as text.
+    if _needs_tidying(ids):
         ids = ids.str.normalize("NFC").str.strip_chars().str.strip_chars("\x00").replace("", None)
     return ids
 
 
-def comparable(ids: list[pl.Series]) -> list[pl.Series]:
+def _needs_tidying(ids: "pl.Series") -> bool:
+    """Whether any id is empty or holds other than printable ASCII, which is quick to rule out."""
+    for start in range(0, len(ids), _JOINED_AT_ONCE):
+        part = ids.slice(start, _JOINED_AT_ONCE)
+        text = np.frombuffer(part.str.join("").item().encode(), np.int8)
+        if part.str.len_bytes().min() == 0 or (len(text) and text.min() <= ord(" ")):
+            return True
+    return False
+
+
+def required_ids(column: Column) -> "pl.Series":
+    ids = to_ids(column)
+    if ids.null_count():
+        raise column.error(ids.is_null().arg_true()[0], "the id is empty. Fill or remove the row.")
+    return ids
+
+
+def row_ids(column: Column) -> tuple[Values, Array | None]:
+    """Ids to group by, and which are missing. The text 7 becomes 7, so formats give like results."""
+    if isinstance(column.values, np.ndarray) and column.values.dtype.kind in "biu":
+        return column.values, None
+    ids = to_ids(column)
+    if not ids.dtype.is_integer() and _all_integers(ids.head(100)) and _all_integers(ids):
+        ids = ids.cast(int)
+    return ids, ids.is_null().to_numpy() if ids.null_count() else None
+
+
+def _all_integers(ids: "pl.Series") -> bool:
+    return bool(ids.cast(int, strict=False).cast(str).eq_missing(ids).all())
+
+
+def comparable(ids: list["pl.Series"]) -> list["pl.Series"]:
     """The same ids in one type."""
     if len({series.dtype for series in ids}) == 1:
         return ids
-    return [series.cast(pl.String) for series in ids]
+    return [series.cast(str) for series in ids]

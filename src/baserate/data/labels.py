@@ -51,7 +51,7 @@ def to_classes(column: Column, positive: Sequence[Any], negative: Sequence[Any])
     cells, spellings = distinct_values(column)
     named = {class_key(value) for value in (*positive, *negative)}
     absent = (MISSING_WORDS - named) & set(spellings)
-    if named and len(set(spellings) - absent) < 2:
+    if len(set(spellings) - absent) < 2 and (named or not set(spellings) & {"0", "1"}):
         absent -= _WORDS_THAT_MAY_BE_CLASSES
     found = {key: values for key, values in spellings.items() if key not in absent}
     positives, negatives = _sides(column, cells, found, positive, negative)
@@ -74,13 +74,18 @@ def to_classes(column: Column, positive: Sequence[Any], negative: Sequence[Any])
     )
 
 
-def to_alarms(column: Column, truth: Classes, drop_others: bool) -> Classes:
+def to_alarms(column: Column, truth: Classes, drop_others: bool, notes: list[str]) -> Classes:
     """Predicted labels: spelled as the true ones are, or else as 0/1 or true/false."""
     positives, negatives = ({class_key(n) for n in s} for s in (truth.positive, truth.negative))
     cells, spellings = distinct_values(column)
     keys = set(spellings) - (MISSING_WORDS - positives - negatives)
     one_means_alarm = positives == {"1"} or not (positives | negatives) & {"0", "1", "-1"}
-    if one_means_alarm and (keys <= {"0", "1"} or keys <= {"-1", "1"}):
+    # Not −1/1 for words: to scikit-learn's outlier detectors, −1 is the alarm.
+    if one_means_alarm and (keys <= {"0", "1"} or (keys <= {"-1", "1"} and positives == {"1"})):
+        if positives != {"1"}:
+            notes.append(
+                f"In {quoted(column.name)}, 1 or true was read as {listed(truth.positive)}."
+            )
         return to_classes(column, (), ())
     strange = keys - positives - negatives
     if strange and strange != keys and drop_others:

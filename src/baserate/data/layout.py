@@ -11,11 +11,13 @@ from baserate.errors import InputError
 from baserate.text import counted
 
 SAMPLE_ROWS = 300
+_SAMPLE_COLUMNS = 200
 
 Row = tuple[int, Sequence[str]]  # The number that an editor shows, and the cells.
 
 _RULE = re.compile(r"[\s:+|]*[-=]{3}[-=\s:+|]*")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|summe|gesamt", re.IGNORECASE)
+_COMMENTED_OUT = re.compile(r"#\s*[-\d.]")
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 
 
@@ -24,7 +26,8 @@ class Hints:
     """What the caller looks for, which tells a header from a title and one sheet from another."""
 
     columns: frozenset[str] = frozenset()  # As name keys.
-    typed: tuple[str, ...] = ()
+    typed: tuple[str, ...] = ()  # Names and numbers of columns, as the user gave them.
+    labels: tuple[str, ...] = ()
 
     def matched(self, cells: Iterable[str]) -> int:
         return len(self.columns & {name_key(cell) for cell in cells if len(cell) < 200})
@@ -37,6 +40,7 @@ class Layout:
     first_data: int  # Rows numbered from here are the body.
     skipped: int  # Rows of text above the table.
     decimal_mark: str | None
+    sample: Sequence[Sequence[str]]  # The body's first rows.
 
     def notes(self, origin: str, unit: str) -> list[str]:
         notes = []
@@ -46,22 +50,43 @@ class Layout:
             notes.append(f"{origin} has no header, so its columns go by number.")
         return notes
 
+    @property
+    def starts_with_numbers(self) -> bool:
+        """If so, a row that starts with # was commented out. Otherwise it may be an id."""
+        firsts = [cells[0] for cells in self.sample if not cells[0].startswith("#")]
+        return 2 * len(firsts) > len(self.sample) and all(map(looks_numeric, firsts))
+
+    def is_footer(self, cells: Sequence[str]) -> bool:
+        filled = [cell.strip() for cell in cells if cell.strip()]
+        if len(filled) == 1 and _ROW_COUNT.fullmatch(filled[0]):
+            return True
+        if not (filled and _TOTAL.fullmatch(filled[0]) and all(map(looks_numeric, filled[1:]))):
+            return False
+        # A row of data may be about the word "total". Then its other cells are like any row's.
+        others = [own for own in self.sample if own != cells and len(own) == len(cells)]
+        if len(filled) < len(cells) or not others or all(looks_numeric(own[0]) for own in others):
+            return True
+        return any(
+            _size(cell) > max(1.0, *(_size(own[i]) for own in others))
+            for i, cell in enumerate(cells[:_SAMPLE_COLUMNS])
+        )
+
+
+def _size(cell: str) -> float:
+    try:
+        return abs(float(cell.replace(",", ".")))
+    except ValueError:
+        return 0.0
+
 
 def is_blank(cells: Sequence[str]) -> bool:
     joined = "".join(cells)
-    return not joined or joined.isspace() or bool(_RULE.fullmatch(joined) and "---" in joined)
+    return not joined or joined.isspace() or ("---" in joined and bool(_RULE.fullmatch(joined)))
 
 
-def is_comment(cells: Sequence[str], width: int) -> bool:
+def _is_comment(cells: Sequence[str], width: int) -> bool:
     """Data may start with # too, so a comment is also of the wrong shape."""
     return cells[0].lstrip().startswith("#") and (len(cells) != width or not any(cells[1:]))
-
-
-def is_footer(cells: Sequence[str]) -> bool:
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    if len(filled) == 1 and _ROW_COUNT.fullmatch(filled[0]):
-        return True
-    return bool(filled and _TOTAL.fullmatch(filled[0])) and all(map(looks_numeric, filled[1:]))
 
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
@@ -72,78 +97,89 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
     return width, tally[width] / tally.total()
 
 
-def find_layout(origin: str, rows: Sequence[Row], hints: Hints) -> Layout:
+def find_layout(origin: str, rows: Sequence[Row], hints: Hints, by_commas: bool = False) -> Layout:
     """`rows` are the first rows that are not blank."""
     width = usual_width(rows)[0]
     check_width(origin, width)
-    first_data = _first_data_row(rows, width)
-    at = _header_row(rows, first_data, hints)
+    first_data = _first_data_row(rows, width, hints)
+    at = _header_row(rows, first_data, width, hints)
     start = first_data if at is None else at + 1
     body = [cells for _, cells in rows[start:]]
-    mark = decimal_mark_of(cell for cells in body for cell in cells[:200])
+    mark = decimal_mark_of(cell for cells in body for cell in cells[:_SAMPLE_COLUMNS])
     if at is None:
-        names = [f"column {i + 1}" for i in range(width)]
-        return Layout(names, None, rows[start][0], start, mark)
+        if not body:
+            raise InputError(f"{origin} has no rows. Check that the export finished.")
+        return Layout(
+            [f"column {i + 1}" for i in range(width)], None, rows[start][0], start, mark, body
+        )
     number, header = rows[at]
     names = [name.strip() for name in header]
     names[0] = names[0].removeprefix("# ").strip()
-    if _has_row_names(body, len(header)):
+    if _has_row_names(body, len(header), by_commas):
         names.insert(0, "")
-    return Layout(names, header, number + 1, at, mark)
+    return Layout(names, header, number + 1, at, mark, body)
 
 
-def _first_data_row(rows: Sequence[Row], width: int) -> int:
+def _first_data_row(rows: Sequence[Row], width: int, hints: Hints) -> int:
     body = [cells for _, cells in rows[len(rows) // 2 :] if len(cells) == width]
-    columns = list(zip(*(cells[:200] for cells in body), strict=True))
-    numeric = [i for i, cells in enumerate(columns) if _mostly_numbers(cells)]
+    columns = list(zip(*(cells[:_SAMPLE_COLUMNS] for cells in body), strict=True))
+    numeric = [i for i, cells in enumerate(columns) if _share_of_numbers(cells) > 0.5]
     for at, (_, cells) in enumerate(rows):
-        if len(cells) != width or is_comment(cells, width):
+        if len(cells) != width or _is_comment(cells, width):
             continue
-        if numeric:
-            filled = [cells[i] for i in numeric if cells[i].strip().lower() not in MISSING_WORDS]
-            is_data = all(map(looks_numeric, filled)) and (bool(filled) or _recurs(rows, at))
+        own = [cells[i] for i in numeric]
+        if any(cell.strip().lower() not in MISSING_WORDS for cell in own):
+            is_data = _share_of_numbers(own) >= 0.5
         else:
-            is_data = _recurs(rows, at)
-        if is_data and not (at == 0 and _is_pandas_numbering(cells, body)):
+            is_data = _holds_classes(rows, at, hints)
+        if is_data and not (at == 0 and _is_pandas_numbering(rows, hints)):
             return at
     return len(rows)
 
 
-def _mostly_numbers(cells: Sequence[str]) -> bool:
+def _share_of_numbers(cells: Sequence[str]) -> float:
     filled = [cell for cell in cells if cell.strip().lower() not in MISSING_WORDS]
-    return sum(map(looks_numeric, filled)) > len(filled) / 2
+    return sum(map(looks_numeric, filled)) / len(filled) if filled else 0.0
 
 
-def _recurs(rows: Sequence[Row], at: int) -> bool:
-    """Whether a cell of this row comes again in its column, as a class does and a name does not."""
+def _holds_classes(rows: Sequence[Row], at: int, hints: Hints) -> bool:
+    """A class comes again, or was named by the user. A column's name does neither."""
     own = rows[at][1]
-    return any(
-        a == b and a.strip()
-        for _, cells in rows[at + 1 :]
-        if cells != own or len(set(own)) < len(own)
-        for a, b in zip(own[:200], cells, strict=False)
-    )
+    if hints.matched(own) >= 2:
+        return False
+    later = (cells[:_SAMPLE_COLUMNS] for _, cells in rows[at + 1 :] if cells != own)
+    known = {
+        cell.strip().lower()
+        for cells in (*later, hints.labels, ("true", "false"))
+        for cell in cells
+    }
+    return any(cell.strip().lower() in known - {""} for cell in own[:_SAMPLE_COLUMNS])
 
 
-def _is_pandas_numbering(cells: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
+def _is_pandas_numbering(rows: Sequence[Row], hints: Hints) -> bool:
     """`0,1,2` above columns that were never named."""
+    cells, *body = (own for _, own in rows if len(own) == len(rows[0][1]))
     numbers = list(cells[1:] if cells[0] == "" else cells)
     if numbers != [str(i) for i in range(len(numbers))] or len(numbers) < 2:
         return False
-    # As a data row it would be the only whole number in a column that writes 1 as 1.0.
-    return cells[0] == "" or any(
-        all("." in row[i] for row in body) and len(body) > 3 for i in range(len(cells))
+    # As a row of data, it would hold the only whole number in some column of fractions.
+    lone_whole = len(body) > 2 and any(
+        not any(row[i].lstrip("-").isdecimal() for row in body)
+        and any("." in row[i] for row in body)
+        for i in range(min(len(cells), _SAMPLE_COLUMNS))
     )
+    return cells[0] == "" or "0" in hints.typed or lone_whole
 
 
-def _header_row(rows: Sequence[Row], first_data: int, hints: Hints) -> int | None:
+def _header_row(rows: Sequence[Row], first_data: int, width: int, hints: Hints) -> int | None:
     def claim(at: int) -> tuple[int, int]:
         cells = rows[at][1]
         return hints.matched(cells), sum(bool(cell.strip()) for cell in cells)
 
-    named = [at for at in range(first_data, len(rows)) if hints.matched(rows[at][1][:200]) >= 2]
+    later = range(first_data, len(rows))
+    named = [at for at in later if hints.matched(rows[at][1][:_SAMPLE_COLUMNS]) >= 2]
     # A header such as `label,0,1` looks like data, but for its name that never comes again.
-    if first_data < len(rows) and hints.matched(rows[first_data][1]):
+    if later and hints.matched(rows[first_data][1]):
         named.insert(0, first_data)
     candidates = [
         *range(first_data),
@@ -153,12 +189,8 @@ def _header_row(rows: Sequence[Row], first_data: int, hints: Hints) -> int | Non
         return None
     best = max(candidates, key=claim)
     matched, filled = claim(best)
-    is_title = first_data < len(rows) and not matched and filled < 2 <= len(rows[first_data][1])
-    return None if is_title or (not matched and _is_remark(rows, best)) else best
-
-
-def _is_remark(rows: Sequence[Row], at: int) -> bool:
-    return is_comment(rows[at][1], usual_width(rows)[0])
+    is_title = (bool(later) and filled < 2 <= width) or _is_comment(rows[best][1], width)
+    return None if is_title and not matched else best
 
 
 def _names_recur(rows: Sequence[Row], at: int, hints: Hints) -> bool:
@@ -168,22 +200,24 @@ def _names_recur(rows: Sequence[Row], at: int, hints: Hints) -> bool:
     return any(i < len(cells) and cells[i] == own[i] for cells in others for i in named)
 
 
-def _has_row_names(body: Sequence[Sequence[str]], width: int) -> bool:
-    """R's write.table puts a name before each row, and none above them."""
-    if len(body) < 3 or any(len(cells) != width + 1 for cells in body):
+def _has_row_names(body: Sequence[Sequence[str]], width: int, by_commas: bool) -> bool:
+    """R's write.table and pandas' to_string put a name before each row, and none above them."""
+    if len(body) < 3 or any(len(cells) != width + 1 or not cells[-1].strip() for cells in body):
         return False
-    counts_up = all(cells[0] == str(i + 1) for i, cells in enumerate(body))
-    return counts_up and all(cells[-1].strip() for cells in body)
+    names = [cells[0] for cells in body]
+    if by_commas:  # The extra field may instead be half of a number with a decimal comma.
+        return names == [str(i + 1) for i in range(len(names))] and any("." in c for c in body[0])
+    return len(set(names)) == len(names)
 
 
 def body_rows(
     origin: str, unit: str, rows: Iterable[Row], layout: Layout, notes: list[str]
 ) -> Iterator[Row]:
     """The data rows, each as wide as the header. `unit` is "line" or "row"."""
-    width = len(layout.names)
+    width, hash_means_comment = len(layout.names), layout.starts_with_numbers
     named = max((i + 1 for i, name in enumerate(layout.names) if name), default=width)
     held: Row | None = None  # A row that is a footer if nothing follows it.
-    totals_seen = comments = 0
+    may_have_footer, skipped = True, Counter[str]()
 
     def checked(row: Row) -> Row:
         number, cells = row
@@ -195,20 +229,21 @@ def body_rows(
 
     for row in rows:
         number, cells = row
-        if number < layout.first_data or is_blank(cells) or cells == layout.header:
+        if number < layout.first_data or is_blank(cells):
             continue
-        if is_comment(cells, width):
-            comments += 1
-            continue
-        if held is not None:
-            yield checked(held)
-            held, totals_seen = None, totals_seen + 1
-        if not totals_seen and not cells[0][:1].isdigit() and is_footer(cells):
-            held = row
+        if cells == layout.header:
+            skipped["repeated header"] += 1
+        elif _is_comment(cells, width) or (hash_means_comment and _COMMENTED_OUT.match(cells[0])):
+            skipped["comment line"] += 1
         else:
-            yield checked(row)
-    if comments:
-        notes.append(f"{origin}: skipped {counted(comments, 'comment line')}.")
+            if held is not None:
+                yield checked(held)
+                held, may_have_footer = None, False
+            if may_have_footer and not cells[0][:1].isdigit() and layout.is_footer(cells):
+                held = row
+            else:
+                yield checked(row)
+    notes += [f"{origin}: skipped {counted(count, what)}." for what, count in skipped.items()]
     if held is not None:
         notes.append(f"{origin}: skipped {unit} {held[0]}, which holds totals.")
 

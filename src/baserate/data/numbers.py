@@ -18,8 +18,11 @@ MISSING_WORDS = frozenset(
     | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
 
+UNSURE_MARK = "?"  # The file may well use points for thousands, but nothing in it settles that.
+
 _NUMERIC = re.compile(
-    r"[-+−]?[$€£¥]?\s?(\d+([ \u00a0\u202f'’.,]\d+)*\.?|[.,]\d+|inf|infinity)(e[-+]?\d+)?\s?[%$€£¥]?",
+    r"[-+−]?[$€£¥]?\s?(\d+([ \u00a0\u202f'’]\d{3}|[.,]\d+)*\.?"
+    r"|[.,]\d+|inf|infinity)(e[-+]?\d+)?\s?[%$€£¥]?",
     re.IGNORECASE,
 )
 _GROUPED = {",": r"^[-+]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}", ".": r"^[-+]?[1-9]\d{0,2}(\.\d{3})+"}
@@ -68,15 +71,15 @@ def _numeric_series(column: Column, series: "pl.Series") -> "pl.Series":
         raise column.error(0, "each cell must be one number, not a list or an object.")
     text = series.cast(pl.String)
     numbers = text.cast(pl.Float64, strict=False)
-    if numbers.null_count() > text.null_count() or column.decimal_mark == ",":
+    if numbers.null_count() > text.null_count() or column.decimal_mark in (",", UNSURE_MARK):
         text = _respelled(column, text)
         numbers = text.cast(pl.Float64, strict=False)
         unread = numbers.is_null() & text.is_not_null()
         if unread.any():
             row = unread.arg_true()[0]
-            hint = (
-                "If this is a row of units, remove it." if row == 0 else "Mend or empty the cell."
-            )
+            hint = "Mend the cell, or remove the row."
+            if unread.all():
+                hint = "Name a column that holds one number in each cell."
             raise column.error(row, f"{quoted(series[row])} is not a number. {hint}")
     if (numbers.abs() >= 2**53).any():
         whole = text.cast(pl.Int64, strict=False)
@@ -122,7 +125,9 @@ def _with_decimal_points(column: Column, text: "pl.Series") -> "pl.Series":
         comma = (by_points | (where(r"^[-+]?\d*,\d+(e.*)?$") & ~unsure)).any()
         point = (by_commas | (where(r"^[-+]?\d*\.\d+(e.*)?$") & ~unsure)).any()
         mark = None if comma and point else "," if comma else "." if point else column.decimal_mark
-        if mark is None and (comma or where(",").any()):
+        # Points for thousands would leave smaller numbers bare, as in 830 beside 1.250.
+        is_doubtful = comma or where(",").any() or (mark and where(r"^[-+]?\d{2,3}$").any())
+        if mark in (None, UNSURE_MARK) and is_doubtful:
             row = unsure.arg_true()[0]
             raise column.error(
                 row,

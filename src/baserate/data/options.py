@@ -55,7 +55,7 @@ def share(keyword: str, value: Any, *, closed: bool = False) -> float:
         return number
     span = "from 0 to 1" if closed else "above 0 and below 1"
     hint = "Write it as 0.01, 1%, 1/100 or 1:99."
-    if number is not None and 1 <= number < 100:
+    if number is not None and 1 < number < 100:
         hint = f"For {number:g} percent, write {number:g}% or {number / 100:g}."
     raise InputError(f"{option(keyword)} must be a rate {span}, not {quoted(value)}. {hint}")
 

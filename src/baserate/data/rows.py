@@ -1,20 +1,21 @@
 """A classifier's rows, checked: the one way in for `evaluate` and the plain functions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from baserate._types import Array
+from baserate.data.keys import row_ids
 from baserate.data.labels import Classes, distinct_values, to_alarms, to_classes
 from baserate.data.layout import Hints
 from baserate.data.numbers import looks_numeric, to_numbers
 from baserate.data.options import as_list, choice
 from baserate.data.selection import Pick, Source
-from baserate.data.table import Column, name_key
+from baserate.data.table import Column, Values, name_key
 from baserate.errors import InputError, option
-from baserate.text import counted, exact, listed, quoted
+from baserate.text import counted, exact, listed
 
 MISSING = ("error", "drop")
 
@@ -31,6 +32,7 @@ _USUAL_PREDICTIONS = (
     ("y_pred", "pred", "prediction", "predictions", "predicted", "predicted_label"),
 )
 _USUAL_WEIGHTS = {"weight": "weight", "sample_weight": "weight", "count": "count"}
+_MOST_KEY_COLUMNS = 8  # With a table, a longer list is the ids themselves.
 _WEIGHT_RANGE = (1e-60, 1e60)  # Past this, products of summed weights leave a float's range.
 
 
@@ -50,6 +52,21 @@ class RowSpec:
     on: Any = None
     unmatched: str = "error"
     missing: str = "error"
+    group: Any = None
+    cluster: Any = None
+
+    def key_columns(self) -> dict[str, Any]:
+        """`group` and `cluster` are each one column or several, as names or as arrays."""
+        columns = {}
+        for keyword in "group", "cluster":
+            value = getattr(self, keyword)
+            several = isinstance(value, list | tuple) and (
+                all(hasattr(v, "shape") or isinstance(v, list) for v in value)
+                or (self.data is not None and len(value) <= _MOST_KEY_COLUMNS)
+            )
+            for number, column in enumerate(value if several else [] if value is None else [value]):
+                columns[f"{keyword} {number}"] = column
+        return columns
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,8 @@ class Rows:
     place: Callable[[int], str]
     dropped: Mapping[str, int] = field(default_factory=dict)  # By reason.
     notes: list[str] = field(default_factory=list)
+    group: Sequence[Values] = ()  # The columns of the key.
+    cluster: Sequence[Values] = ()
 
 
 def read_rows(spec: RowSpec) -> Rows:
@@ -88,16 +107,21 @@ def read_rows(spec: RowSpec) -> Rows:
         if role in columns:
             values[role], gaps[role] = to_numbers(columns[role])
     if "predicted" in columns:
-        alarms = to_alarms(columns["predicted"], classes, bool(positive and negative))
+        alarms = to_alarms(columns["predicted"], classes, bool(positive and negative), source.notes)
         values["predicted"], gaps["predicted"] = alarms.is_positive, alarms.missing
         neither.append(alarms.neither)
+
+    keys: dict[str, Values] = {}
+    for role in spec.key_columns():
+        keys[role], gaps[role] = row_ids(columns[role])
 
     leaving = _Leaving(len(classes.is_positive), {"without a partner in the join": source.dropped})
     for rows in neither:
         leaving.add(rows, "with another label")
     for role, rows in gaps.items():
-        if not drop_missing:
-            _refuse_gaps(columns[role], leaving.among_the_rest(rows))
+        fresh = leaving.among_the_rest(rows)
+        if not drop_missing and fresh is not None and fresh.any():
+            raise columns[role].missing_error(fresh)
         leaving.add(rows, "with a missing cell")
     for role in "weight", "count":
         if role in values:
@@ -107,6 +131,11 @@ def read_rows(spec: RowSpec) -> Rows:
     kept = leaving.kept()
     if kept is not None:
         values = {role: array[kept] for role, array in values.items()}
+        keys = {role: ids[kept] for role, ids in keys.items()}
+    names: dict[str, str] = {}
+    for role, column in columns.items():
+        keyword = role.partition(" ")[0]
+        names[keyword] = f"{names[keyword]}, {column.name}" if keyword in names else column.name
     return Rows(
         values["label"],
         values.get("score"),
@@ -114,10 +143,12 @@ def read_rows(spec: RowSpec) -> Rows:
         values.get("weight"),
         values.get("count"),
         classes=classes,
-        names={role: column.name for role, column in columns.items()},
+        names=names,
         place=place if kept is None else lambda row: place(int(kept[row])),
         dropped={reason: rows for reason, rows in leaving.reasons.items() if rows},
         notes=source.notes,
+        group=[ids for role, ids in keys.items() if role.startswith("group")],
+        cluster=[ids for role, ids in keys.items() if role.startswith("cluster")],
     )
 
 
@@ -143,19 +174,6 @@ class _Leaving:
             why = ", ".join(f"{rows:,} {reason}" for reason, rows in self.reasons.items() if rows)
             raise InputError(f"No rows are left after dropping {why}. Check the columns named.")
         return None if self.mask is None else np.flatnonzero(~self.mask)
-
-
-def _refuse_gaps(column: Column, gaps: Array | None) -> None:
-    if gaps is None or not gaps.any():
-        return
-    row = int(gaps.argmax())
-    cell = column.values[row]
-    holds = "is empty" if cell is None or not str(cell).strip() else f"holds {quoted(cell)}"
-    raise column.error(
-        row,
-        f"the cell {holds} ({counted(int(gaps.sum()), 'such row')} of {len(gaps):,}). Fill it in, "
-        f"or add {option('missing', 'drop')} to leave such rows out.",
-    )
 
 
 def _checked_weights(role: str, column: Column, values: Array, leaving: _Leaving) -> Array:
@@ -184,7 +202,7 @@ def _select(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
         role: getattr(spec, role)
         for role in ("label", "score", "predicted", "weight", "count")
         if getattr(spec, role) is not None
-    }
+    } | spec.key_columns()
     source = Source.open(spec.data, _hints(spec, given), spec.join, spec.on, spec.unmatched)
     found = {}
     if "label" not in given:
@@ -198,12 +216,11 @@ def _select(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
             found["score"] = source.find_usual("score", _USUAL_PREDICTIONS)
         if found["score"] is None:
             raise source.not_found("score", f" (or hard labels with {option('predicted')})")
-    columns = source.read({role: Pick(role, name) for role, name in (given | found).items()})
+    picks = {role: Pick(role.partition(" ")[0], name) for role, name in (given | found).items()}
+    columns = source.read(picks)
     if undecided and _holds_labels(columns["score"]):
         columns["predicted"], found["predicted"] = columns.pop("score"), found.pop("score")
-    if found:
-        chosen = " and ".join(f"{quoted(name)} as the {role}" for role, name in found.items())
-        source.notes.append(f"Found by name: {chosen.replace('the predicted', 'the prediction')}.")
+    source.note_found(found)
     if "weight" not in given and "count" not in given:
         names = (name for table in source.tables for name in table.names)
         if unused := [name for name in names if name_key(name) in _USUAL_WEIGHTS]:
@@ -217,13 +234,14 @@ def _select(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
 def _hints(spec: RowSpec, given: Mapping[str, Any]) -> Hints:
     if spec.data is None:
         return Hints()
-    names = [name for name in (*given.values(), *as_list(spec.on)) if isinstance(name, str)]
+    references = (*given.values(), *as_list(spec.on))
+    names = [str(name) for name in references if isinstance(name, str | int)]
     usual: tuple[tuple[str, ...], ...] = () if "label" in given else _USUAL_LABELS
     if "score" not in given and "predicted" not in given:
         usual += _USUAL_SCORES + _USUAL_PREDICTIONS
     keys = {name_key(name) for name in names if not name.isdecimal()}.union(*usual)
     labels = map(str, (*as_list(spec.positive), *as_list(spec.negative)))
-    return Hints(frozenset(keys), (*names, *labels))
+    return Hints(frozenset(keys), tuple(names), tuple(labels))
 
 
 def _holds_labels(column: Column) -> bool:

@@ -69,6 +69,12 @@ class Source:
                 return found[0]
         return None
 
+    def note_found(self, found: Mapping[str, str | None]) -> None:
+        nouns = {"predicted": "prediction", "retrieved": "list", "relevant": "relevant ids"}
+        chosen = [f"{quoted(name)} as the {nouns.get(role, role)}" for role, name in found.items()]
+        if chosen:
+            self.notes.append(f"Found by name: {' and '.join(chosen)}.")
+
     def not_found(self, keyword: str, alternative: str = "") -> InputError:
         if not self.tables:
             return InputError(
@@ -81,6 +87,15 @@ class Source:
 
     def read(self, picks: Mapping[str, Pick]) -> dict[str, Column]:
         named = {role: self._locate(pick) for role, pick in picks.items() if pick.is_name}
+        for role, place in named.items():
+            name = self.tables[place[0]].names[place[1]]
+            if role in ("score", "predicted") and place == named.get("label"):
+                raise InputError(f"{option('label')} and {option(role)} both name {quoted(name)}.")
+            if (
+                name_key(name) not in name_key(str(picks[role].reference))
+                and name != f"column {place[1] + 1}"
+            ):
+                self.notes.append(f"Column {picks[role].reference} is headed {quoted(name)}.")
         columns = self._read_tables(named) if named else {}
         for role, pick in picks.items():
             if not pick.is_name:

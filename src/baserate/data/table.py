@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from baserate._types import Array
 from baserate.errors import InputError, option
-from baserate.text import did_you_mean, listed, quoted
+from baserate.text import counted, did_you_mean, listed, quoted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,6 +32,16 @@ class Column:
 
     def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.place(int(row))}, column {quoted(self.name)}: {problem}")
+
+    def missing_error(self, missing: Array) -> InputError:
+        row = int(missing.argmax())
+        cell = self.values[row]
+        holds = "is empty" if cell is None or not str(cell).strip() else f"holds {quoted(cell)}"
+        return self.error(
+            row,
+            f"the cell {holds} ({counted(int(missing.sum()), 'such row')} of {len(missing):,}). Fill "
+            f"it in, or add {option('missing', 'drop')} to leave such rows out.",
+        )
 
     def series(self) -> "pl.Series":
         import polars as pl
@@ -76,6 +86,11 @@ class Table:
             )
         if found:
             return found[0]
+        if wanted.isdecimal() and "0" in self.names and "1" in self.names:
+            raise InputError(
+                f"{self.origin} has no column named {quoted(reference)}. Its columns are named with "
+                f"numbers from 0, so give {option(keyword)} one of {listed(self.names, 30)}."
+            )
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
             return int(wanted) - 1
         raise InputError(
@@ -101,6 +116,28 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", folded.strip())
 
 
+def with_constants(table: Table, constants: Mapping[str, str]) -> Table:
+    """The table with a column for each constant that it lacks."""
+    added, width = [name for name in constants if not table.matches(name)], len(table.names)
+    if not added:
+        return table
+
+    def read(indices: Sequence[int]) -> list[Column]:
+        import polars as pl
+
+        own = [index for index in indices if index < width] or [0]
+        columns = dict(zip(own, table.read(own), strict=True))
+        like = columns[own[0]]
+        for index, name in enumerate(added, width):
+            if index in indices:
+                columns[index] = Column(
+                    name, pl.repeat(constants[name], len(like), eager=True), like.place
+                )
+        return [columns[index] for index in indices]
+
+    return replace(table, names=[*table.names, *added], read=read)
+
+
 def stacked(tables: Sequence[Table], origin: str) -> Table:
     """Several files as one. Columns meet by name, in whatever order each file has them."""
     if len(tables) == 1:
@@ -120,12 +157,12 @@ def stacked(tables: Sequence[Table], origin: str) -> Table:
     def read(indices: Sequence[int]) -> list[Column]:
         parts = [table.read([position(table, i) for i in indices]) for table in tables]
         notes[:] = [note for table in tables for note in table.notes]
-        return [_end_to_end(pieces) for pieces in zip(*parts, strict=True)]
+        return [end_to_end(pieces) for pieces in zip(*parts, strict=True)]
 
     return Table(origin, first.names, read, notes)
 
 
-def _end_to_end(pieces: Sequence[Column]) -> Column:
+def end_to_end(pieces: Sequence[Column]) -> Column:
     import polars as pl
 
     def place(row: int) -> str:

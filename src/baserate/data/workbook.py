@@ -25,7 +25,11 @@ def workbook_table(origin: str, data: bytes, sheet: str | None, hints: Hints) ->
                 f"{origin} has no sheet {quoted(sheet)}. It has {listed(book.sheet_names)}."
             )
         layouts = {name: _layout(origin, book, name, hints) for name in names}
-        fits = {n: (hints.matched(x.names), len(x.names) > 1) for n, x in layouts.items() if x}
+        fits = {
+            name: (hints.matched(own.names), len(own.names) > 1, _is_visible(book, name))
+            for name, own in layouts.items()
+            if own
+        }
         if not fits:
             raise InputError(f"{origin} is empty. Check that the export finished.")
         chosen = max(fits, key=fits.__getitem__)
@@ -52,6 +56,10 @@ def workbook_table(origin: str, data: bytes, sheet: str | None, hints: Hints) ->
         return [Column(layout.names[i], v, place) for i, v in zip(indices, columns, strict=True)]
 
     return Table(origin, layout.names, read, notes)
+
+
+def _is_visible(book: Any, name: str) -> bool:
+    return bool(book.load_sheet(name, header_row=None, n_rows=0).visible == "visible")
 
 
 def _layout(origin: str, book: Any, name: str, hints: Hints) -> Layout | None:

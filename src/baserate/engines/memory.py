@@ -8,14 +8,16 @@ from baserate.progress import announce
 from baserate.states.sweep import Sweep
 
 
-def build_sweep(rows: Rows, scores: Array, lower_is_positive: bool = False) -> Sweep:
+def build_sweep(
+    rows: Rows, scores: Array, lower_is_positive: bool = False, tags: Array | None = None
+) -> Sweep:
     announce(f"Sorting {len(scores):,} scores")
     return Sweep.of(
-        rows.label, _negated(scores) if lower_is_positive else scores, rows.weight, rows.count
+        rows.label, negated(scores) if lower_is_positive else scores, rows.weight, rows.count, tags
     )
 
 
-def _negated(scores: Array) -> Array:
+def negated(scores: Array) -> Array:
     if scores.dtype.kind == "f":
         return -scores
     # The least integer has no negative; nothing lies between it and the next.

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
@@ -21,6 +22,8 @@ class Family(Enum):
     THRESHOLD = "At a threshold"
     SWEEP = "Across thresholds"
     CALIBRATION = "Calibration"
+    GROUPS = "Within groups"
+    LISTS = "Ranked lists"
 
 
 # What a metric may need, as an attribute of its state, and the reason given when it is absent.
@@ -29,6 +32,8 @@ NEEDS = {
     "negatives": "there are no negatives",
     "alarms": "no row alarms",
     "passes": "every row alarms",
+    "mixed_groups": "no group has both classes",
+    "pairs_between": "there is only one group",
 }
 BOTH_CLASSES = ("positives", "negatives")
 
@@ -62,6 +67,8 @@ class Metric:
     # Its condition comes and goes along the curve, so luck can meet it somewhere.
     wavers: bool = False
     is_count: bool = False
+    takes_cut_off: bool = False  # As in ndcg@10.
+    trec_name: str | None = None  # trec_eval's name, before any cut-off.
 
     @property
     def meaning(self) -> str:
@@ -73,6 +80,8 @@ class Metric:
 
     @property
     def example(self) -> str:
+        if self.takes_cut_off:
+            return f"{self.name}@k"
         return Request(self, self.parameter.example if self.parameter else None).name
 
     @property
@@ -89,16 +98,29 @@ class Request:
 
     @property
     def name(self) -> str:
-        suffix = "" if self.argument is None else f"={exact(self.argument)}"
-        return self.metric.name + suffix
+        if self.argument is None:
+            return self.metric.name
+        return (
+            f"{self.metric.name}{'@' if self.metric.takes_cut_off else '='}{exact(self.argument)}"
+        )
+
+    @property
+    def trec_name(self) -> str:
+        stem = self.metric.trec_name or self.metric.name
+        if self.argument is not None:
+            return f"{stem}_{exact(self.argument)}"
+        return f"set_{stem}" if stem in ("P", "recall") else stem.removesuffix("_cut")
 
     def __call__(self, state: Any) -> Value:
         extra = () if self.argument is None else (self.argument,)
         return self.metric.formula(state, *extra)
 
 
-REGISTRY: dict[str, Metric] = {}
-_BY_ANY_NAME: dict[str, Metric] = {}
+REGISTRY: list[Metric] = []
+# Lists have names of their own: their `precision` is for one query, not at a threshold.
+_OF_ROWS: dict[str, Metric] = {}
+_OF_LISTS: dict[str, Metric] = {}
+_CUT_OFF = re.compile(r"(.+?)(?:@|_cut[_.]|_at_|[_.])(-?[\d.]+|k)")
 
 
 def declare(family: Family, name: str | None = None, **traits: Any) -> Callable[[Formula], Formula]:
@@ -106,48 +128,70 @@ def declare(family: Family, name: str | None = None, **traits: Any) -> Callable[
 
     def register(formula: Formula) -> Formula:
         metric = Metric(name or formula.__name__, family, formula, **traits)
-        REGISTRY[metric.name] = metric
-        _BY_ANY_NAME.update(dict.fromkeys((metric.name, *metric.aliases), metric))
+        REGISTRY.append(metric)
+        names = _OF_LISTS if family is Family.LISTS else _OF_ROWS
+        names.update(dict.fromkeys((metric.name, *metric.aliases), metric))
         return formula
 
     return register
 
 
+def _parse(name: str, lists_first: bool) -> tuple[Metric, str | None]:
+    """The metric of this name or alias, in any letter case, and the number typed with it."""
+    stem, equals, typed = "".join(str(name).split()).partition("=")
+    stem = re.sub(r"(?<!@)-", "_", stem.lower())
+    if not equals and (cut := _CUT_OFF.fullmatch(stem)) and cut[1] in _OF_LISTS:
+        return _OF_LISTS[cut[1]], cut[2]
+    if "@" in stem:
+        stem = "@".join(_OF_ROWS[p].name if p in _OF_ROWS else p for p in stem.split("@"))
+    for names in (_OF_LISTS, _OF_ROWS) if lists_first else (_OF_ROWS, _OF_LISTS):
+        if stem in names:
+            return names[stem], typed if equals else None
+    known = [*_OF_LISTS, *(f"{own}@{cut[2]}" for own in _OF_LISTS if not equals and cut)]
+    if not lists_first:
+        known += [own + m.example[len(m.name) :] for own, m in _OF_ROWS.items()]
+    raise InputError(
+        f"There is no metric {quoted(name)}.{did_you_mean(str(name), known)} "
+        "`baserate metrics` lists them all."
+    )
+
+
 def find(name: str) -> Metric:
-    """The metric of this name or alias, in any letter case, whatever its parameter."""
-    stem = "".join(str(name).split()).lower().partition("=")[0].replace("-", "_")
-    head, at, tail = stem.partition("@")
-    if stem not in _BY_ANY_NAME and at:
-        stem = "@".join(_BY_ANY_NAME[p].name if p in _BY_ANY_NAME else p for p in (head, tail))
-    if stem not in _BY_ANY_NAME:
-        known = [metric.example for metric in REGISTRY.values()] + [
-            alias for metric in REGISTRY.values() for alias in metric.aliases
-        ]
-        raise InputError(
-            f"There is no metric {quoted(name)}.{did_you_mean(str(name), known)} "
-            "`baserate metrics` lists them all."
-        )
-    return _BY_ANY_NAME[stem]
+    return _parse(name, lists_first=False)[0]
 
 
-def request(name: str) -> Request:
-    metric, (_, equals, typed) = find(name), str(name).partition("=")
-    if metric.parameter is None:
-        if equals:
-            raise InputError(f"{quoted(name)}: {metric.name} takes no number.")
+def request(name: str, lists_first: bool = False) -> Request:
+    metric, typed = _parse(name, lists_first)
+    parameter = metric.parameter
+    if metric.takes_cut_off and typed is not None and "=" not in str(name):
+        if not typed.isdecimal() or not 1 <= int(typed[:16]) < 10**15:
+            raise InputError(
+                f"{quoted(name)} needs a cut-off of 1 or more, as in {metric.name}@10."
+            )
+        return Request(metric, float(typed))
+    if parameter is None:
+        if typed is not None:
+            raise InputError(f"{quoted(name)}: write it as {metric.example}.")
         return Request(metric)
     argument = parse_number(typed)
-    if argument is None or math.isinf(argument) or not metric.parameter.allows(argument):
-        raise InputError(f"{quoted(name)} needs {metric.parameter.rule}, as in {metric.example}.")
+    if argument is None or math.isinf(argument) or not parameter.allows(argument):
+        raise InputError(f"{quoted(name)} needs {parameter.rule}, as in {metric.example}.")
     return Request(metric, argument)
 
 
-def requests(names: Iterable[str]) -> list[Request]:
-    return list(dict.fromkeys(map(request, names)))
+def requests(names: Iterable[str], lists_first: bool = False) -> list[Request]:
+    """A name may be a list with commas, in which `ndcg@5,10` is two cut-offs."""
+    found: list[Request] = []
+    for name in (part.strip() for item in names for part in str(item).split(",") if part.strip()):
+        follows_cut_off = name.isdecimal() and found and found[-1].metric.takes_cut_off
+        found.append(
+            request(f"{found[-1].metric.name}@{name}" if follows_cut_off else name, lists_first)
+        )
+    return list(dict.fromkeys(found))
 
 
 def without_parameters(*families: Family) -> list[Request]:
-    return [Request(m) for m in REGISTRY.values() if m.family in families and not m.parameter]
+    return [Request(m) for m in REGISTRY if m.family in families and not m.parameter]
 
 
 def missing_need(needs: Iterable[str], state: Any) -> str | None:

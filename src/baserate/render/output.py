@@ -7,13 +7,15 @@ from pathlib import Path
 
 from baserate.errors import InputError
 from baserate.render import records
+from baserate.render.classifier_page import classifier_page
 from baserate.render.markdown import to_markdown
-from baserate.render.page import page
+from baserate.render.rank_page import rank_page, trec_text
 from baserate.render.terminal import to_terminal
 from baserate.results import Results
 from baserate.text import visible
 
 FORMATS = ("table", "json", "csv", "markdown")
+RANK_FORMATS = (*FORMATS, "trec")
 _BY_EXTENSION = {
     ".txt": "table",
     ".json": "json",
@@ -27,8 +29,13 @@ def rendered(results: Results, format: str) -> str:
     if format == "json":
         return records.json_text(records.to_dict(results))
     if format == "csv":
-        return records.csv_text(list(records.COLUMNS), map(records.row_of, results.metrics))
-    return (to_markdown if format == "markdown" else to_terminal)(page(results))
+        return records.csv_text(
+            list(records.columns_of(results.metrics)), map(records.row_of, results.metrics)
+        )
+    if format == "trec":
+        return trec_text(results)
+    blocks = (rank_page if results.command == "rank" else classifier_page)(results)
+    return (to_markdown if format == "markdown" else to_terminal)(blocks)
 
 
 def format_for(path: Path, stated: str | None = None) -> str:

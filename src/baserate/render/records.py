@@ -11,7 +11,7 @@ from baserate.results import Estimate, Results
 from baserate.text import visible
 
 SCHEMA = 1
-COLUMNS = {
+_COLUMNS: dict[str, type] = {
     "metric": str,
     "model": str,
     "slice": str,
@@ -24,6 +24,7 @@ COLUMNS = {
     "method": str,
     "note": str,
 }
+_WHERE_THEY_APPLY: dict[str, type] = {"query": str, "tie_low": float, "tie_high": float}
 
 
 def to_dict(results: Results) -> dict[str, Any]:
@@ -39,11 +40,22 @@ def to_dict(results: Results) -> dict[str, Any]:
         "findings": [{"code": f.code, "message": f.message} for f in results.findings],
         "notes": results.notes,
     }
+    if results.command == "rank":
+        document["worst_queries"] = [row_of(estimate) for estimate in results.worst_queries]
     return {key: strict(value) for key, value in document.items()}
 
 
 def row_of(estimate: Estimate) -> dict[str, Any]:
-    return {name: getattr(estimate, name) for name in COLUMNS}
+    own = (name for name in _WHERE_THEY_APPLY if getattr(estimate, name) is not None)
+    return {name: getattr(estimate, name) for name in (*_COLUMNS, *own)}
+
+
+def columns_of(estimates: Sequence[Estimate]) -> dict[str, type]:
+    return _COLUMNS | {
+        name: kind
+        for name, kind in _WHERE_THEY_APPLY.items()
+        if any(getattr(estimate, name) is not None for estimate in estimates)
+    }
 
 
 def strict(value: Any) -> Any:

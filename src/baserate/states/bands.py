@@ -87,15 +87,16 @@ def spread_cuts(sweep: Sweep, detail: int = 32) -> Array:
     return np.concatenate((below, above[:, alone]), axis=1)
 
 
-def cuts_around(sweep: Sweep, score: float) -> Array:
+def cuts_around(sweep: Sweep, score: float, effective_rows: tuple[float, float]) -> Array:
     """Fine cuts on either side of a threshold, on the scale by which it would vary."""
     steps = np.geomspace(1 / 16, 6, 14)
     scores = []
-    for tally in sweep.pos, sweep.neg:
+    for tally, rows in zip((sweep.pos, sweep.neg), effective_rows, strict=True):
         if len(tally):
             at = int(tally.scores.searchsorted(score))
-            reach = np.sqrt(1 + at * (len(tally) - at) / len(tally)) * steps
-            index = np.rint(at + np.concatenate((-reach, [0], reach))).astype(np.int64)
+            share = at / len(tally)
+            reach = len(tally) / rows * np.sqrt(1 + rows * share * (1 - share)) * steps
+            index = np.floor(at + np.concatenate((-reach, [0], reach))).astype(np.int64)
             scores.append(tally.scores.take(index, mode="clip"))
     return cuts_below(sweep, np.concatenate(scores))
 

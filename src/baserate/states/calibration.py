@@ -13,6 +13,7 @@ from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally, sum_between
 
 BINS = 10
+_SUREST = 1e-4  # How near to certain an added row's score may be: its loss must stay finite.
 _MOST_BLOCKS = 64
 SCORE, SQUARED_ERROR, LOG_LOSS = range(3)
 
@@ -124,8 +125,7 @@ def reliabilities(
     """One for each set of bins, from one pass over the scores. Odds are first scaled by `factor`."""
     bands = Bands.of(sweep, np.concatenate((spread, isotonic, *bins), axis=1))
     # A band without one class still needs its losses, for the row that an interval adds.
-    margin = 1 / (1 + sweep.pos.effective_rows + sweep.neg.effective_rows)
-    typical = shift_odds(bands.lowest, factor).clip(margin, 1 - margin)
+    typical = shift_odds(bands.lowest, factor).clip(_SUREST, 1 - _SUREST)
     means = []
     for positive, tally, cuts, mass in (
         (True, sweep.pos, bands.pos_cuts, bands.pos),

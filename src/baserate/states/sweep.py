@@ -68,10 +68,15 @@ class Sweep:
 
     @classmethod
     def of(
-        cls, label: Array, scores: Array, weight: Array | None = None, count: Array | None = None
+        cls,
+        label: Array,
+        scores: Array,
+        weight: Array | None = None,
+        count: Array | None = None,
+        tags: Array | None = None,
     ) -> "Sweep":
         compiled = compiling.worth_compiling(len(scores))
-        sweep = cls(*tally_classes(label, scores, weight, count, compiled), compiled)
+        sweep = cls(*tally_classes(label, scores, weight, count, tags, compiled), compiled)
         if compiled:  # Running totals are filled in on first use: do both at once.
             in_threads(lambda tally: tally.total, (sweep.pos, sweep.neg))
         return sweep
@@ -88,6 +93,30 @@ class Sweep:
     def score_range(self) -> tuple[Any, Any]:
         filled = [tally.scores for tally in (self.pos, self.neg) if len(tally)]
         return min(s[0] for s in filled).item(), max(s[-1] for s in filled).item()
+
+    @property
+    def tags(self) -> tuple[Array, Array]:
+        assert self.pos.tags is not None and self.neg.tags is not None
+        return self.pos.tags, self.neg.tags
+
+    @cached_property
+    def placements(self) -> tuple[Array, Array]:
+        """For each entry of each tally, the other class's weight on its right side; a tie is half."""
+
+        def outscored_by(sweep: Sweep) -> Array:
+            weights = np.empty(len(sweep.pos))
+
+            def fill(stretch: Stretch) -> None:
+                starts, own = stretch.pos_start, stretch.corners.fp - stretch.corners.neg / 2
+                distinct = len(own) == starts[-1] - starts[0]
+                weights[starts[0] : starts[-1]] = own if distinct else own.repeat(np.diff(starts))
+
+            sweep.scan(fill)
+            return weights
+
+        above = outscored_by(self)
+        mirrored = Sweep(self.neg, self.pos, self.compiled)
+        return np.subtract(self.negatives, above, out=above), outscored_by(mirrored)
 
     def confusion(self, threshold: float) -> tuple[Confusion, Confusion]:
         """The weights of the four outcomes when score ≥ threshold alarms, and their Σw²."""

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from baserate._types import Array, Value
+from baserate.states.codes import GOLDEN_RATIO
 from baserate.states.compiled import Kernel, chunks, frozen, in_threads, shares
 from baserate.states.radix import sort_by_class
 
@@ -17,7 +18,6 @@ _TABLE_SIZE = 1 << _TABLE_BITS
 _SAMPLE_ROWS = 8192
 _SQUARES_CHUNK = 4096
 _VACANT = np.iinfo(np.int64).min  # The bits of −0.0, which is stored as 0.0.
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -28,6 +28,7 @@ class Tally:
     scores: Array
     weights: Array | None = None  # None: each entry is one row of weight 1.
     squares: Array | None = None  # Σw² of each entry's rows. None: each entry is one row.
+    tags: Array | None = None  # A number that came with each row, such as its group.
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -126,29 +127,39 @@ def sum_between(values: Array, cuts: Array) -> Array:
 
 
 def tally_classes(
-    label: Array, scores: Array, weight: Array | None, count: Array | None, compiled: bool
+    label: Array,
+    scores: Array,
+    weight: Array | None,
+    count: Array | None,
+    tags: Array | None,
+    compiled: bool,
 ) -> tuple[Tally, Tally]:
     """The positives' tally and the negatives'. Every row has a weight above 0."""
-    dtype = _exact_dtype(scores)
+    dtype, extras = _exact_dtype(scores), [weight, count, tags]
     if not compiled:
-        return (
-            _sorted_tally(label, scores, dtype, weight, count),
-            _sorted_tally(~label, scores, dtype, weight, count),
+        return _sorted_tally(label, scores, dtype, extras), _sorted_tally(
+            ~label, scores, dtype, extras
         )
-    if dtype is np.float64 and (hashed := _count_distinct(label, scores, weight, count)):
+    may_pool = dtype is np.float64 and tags is None
+    if may_pool and (hashed := _count_distinct(label, scores, weight, count)):
         return hashed
-    if weight is not None and count is not None:
-        ordered, rows, negatives = sort_by_class(label, scores, dtype, np.arange(len(scores)))
-        weight, count = weight[rows], count[rows]
-    elif count is not None:
-        ordered, count, negatives = sort_by_class(label, scores, dtype, count)
-    else:
-        ordered, weight, negatives = sort_by_class(label, scores, dtype, weight)
-    upper, lower = slice(negatives, None), slice(negatives)
-    return (
-        Tally(ordered[upper], *_weigh(weight, count, upper)),
-        Tally(ordered[lower], *_weigh(weight, count, lower)),
-    )
+    # One column rides along with the sort. Several are fetched afterwards, by row.
+    given = [column for column in extras if column is not None]
+    payload = np.arange(len(scores)) if len(given) > 1 else next(iter(given), None)
+    ordered, carried, negatives = sort_by_class(label, scores, dtype, payload)
+
+    def tally(part: slice) -> Tally:
+        if len(given) == 1:
+            return _tally_of(ordered[part], [None if c is None else carried for c in extras], part)
+        return _tally_of(ordered[part], extras, part if carried is None else carried[part])
+
+    upper, lower = in_threads(tally, (slice(negatives, None), slice(negatives)))
+    return upper, lower
+
+
+def _tally_of(scores: Array, extras: list[Array | None], rows: Array | slice) -> Tally:
+    weight, count, tags = extras
+    return Tally(scores, *_weigh(weight, count, rows), None if tags is None else tags[rows])
 
 
 def _exact_dtype(scores: Array) -> type:
@@ -171,15 +182,13 @@ def _weigh(
     return mass, mass * weight[rows]
 
 
-def _sorted_tally(
-    member: Array, scores: Array, dtype: type, weight: Array | None, count: Array | None
-) -> Tally:
+def _sorted_tally(member: Array, scores: Array, dtype: type, extras: list[Array | None]) -> Tally:
     own: Array = scores[member].astype(dtype, copy=False)
-    if weight is None and count is None:
+    if all(column is None for column in extras):
         own.sort()
         return Tally(own)
     order = np.argsort(own)
-    return Tally(own[order], *_weigh(weight, count, np.flatnonzero(member)[order]))
+    return _tally_of(own[order], extras, np.flatnonzero(member)[order])
 
 
 @Kernel
@@ -189,7 +198,7 @@ def _add_to_table(
     """Add rows to a hash table of scores. Returns the slots used, or −1 once it is too full."""
     for row in range(len(bits)):
         key = 0 if bits[row] == _VACANT else bits[row]
-        slot = (np.uint64(key ^ (key >> 29)) * _GOLDEN_RATIO) >> np.uint64(64 - _TABLE_BITS)
+        slot = (np.uint64(key ^ (key >> 29)) * GOLDEN_RATIO) >> np.uint64(64 - _TABLE_BITS)
         while keys[slot] != key:
             if keys[slot] == _VACANT:
                 keys[slot] = key

@@ -8,27 +8,27 @@ import numpy as np
 from baserate._types import Array
 from baserate.states.bands import Bands
 from baserate.states.calibration import SCORE, SQUARED_ERROR, Calibration, shift_odds
-from baserate.states.tally import sum_between
 from baserate.stats.beta import rising_root
 from baserate.stats.resampling import Resampled
+from baserate.stats.sampling import Sampling
 
 # The isotonic fit chooses its blocks to suit the noise, so it gains more than fixed blocks would.
 # The factor is from calibrated uniform scores; with few distinct scores it overstates the floor.
 _CHOSEN_BLOCKS = 1.5
 
 
-def ece_floor(state: Calibration, bands: Bands) -> float:
+def ece_floor(state: Calibration, bands: Bands, sampling: Sampling) -> float:
     """The ECE that noise alone would give."""
-    return float(np.sqrt(2 / math.pi * _variances(state, bands, state.bins)).sum())
+    return float(np.sqrt(2 / math.pi * _variances(state, bands, sampling, state.bins)).sum())
 
 
-def miscalibration_floor(state: Calibration, bands: Bands) -> float:
+def miscalibration_floor(state: Calibration, bands: Bands, sampling: Sampling) -> float:
     """The CORP miscalibration that noise alone would give."""
-    noise = _variances(state, bands, state.blocks) / state.pooled(state.blocks)[1]
+    noise = _variances(state, bands, sampling, state.blocks) / state.pooled(state.blocks)[1]
     return _CHOSEN_BLOCKS * float(noise.sum())
 
 
-def _variances(state: Calibration, bands: Bands, cuts: Array) -> Array:
+def _variances(state: Calibration, bands: Bands, sampling: Sampling, cuts: Array) -> Array:
     """The variance of each stretch's positives about its own rate, as a share of everything.
 
     Where a stretch holds one class only, the variance that its scores promise stands in.
@@ -37,11 +37,13 @@ def _variances(state: Calibration, bands: Bands, cuts: Array) -> Array:
     rate, promised = pos / whole, state.expected(cuts) / whole
     up = state.positives / max(bands.pos.sum(), 1e-300) / state.total
     down = state.negatives / max(bands.neg.sum(), 1e-300) / state.total
-    of_pos = sum_between(bands.pos_squares, cuts) * up**2
-    of_neg = sum_between(bands.neg_squares, cuts) * down**2
-    variances: Array = of_pos * (1 - rate) ** 2 + of_neg * rate**2
+    of_pos, of_neg, both = sampling.covariances(bands, cuts) * [[up**2], [down**2], [up * down]]
+    variances: Array = abs(
+        of_pos * (1 - rate) ** 2 + of_neg * rate**2 - 2 * both * rate * (1 - rate)
+    )
     pure = (of_pos == 0) | (of_neg == 0)
-    return np.where(pure, (of_pos + of_neg) * promised * (1 - promised), variances)
+    variances[pure] = ((of_pos + of_neg) * promised * (1 - promised))[pure]
+    return variances
 
 
 def ece_noise(resampled: Resampled[Calibration]) -> float:

@@ -34,6 +34,7 @@ class ConfusionIntervals:
     confusion: Confusion
     squares: Confusion
     plan: IntervalPlan
+    method = BOOTSTRAP
 
     def of(self, request: Request, prevalence: float | None) -> Interval:
         name = request.metric.name
@@ -59,7 +60,7 @@ class ConfusionIntervals:
             return Interval(low, high, "melded beta")
         return None
 
-    def _rate(self, hits: str, misses: str) -> Rate:
+    def rate(self, hits: str, misses: str) -> Rate:
         return Rate(
             *(
                 float(sum(getattr(state, cell) for cell in cells.split()))
@@ -68,39 +69,49 @@ class ConfusionIntervals:
             )
         )
 
+    def rates_of_ratio(self, top: tuple[str, str], bottom: tuple[str, str]) -> tuple[Rate, Rate]:
+        return self.rate(*top), self.rate(*bottom)
+
+    def draw(self, side: int, alarm: str, quiet: str) -> tuple[Array, Array]:
+        """Replicates of one class's two cells, and of its extra row."""
+        mass, squares = (
+            np.array([getattr(state, alarm), getattr(state, quiet)])
+            for state in (self.confusion, self.squares)
+        )
+        return draw_weights(self.plan, side, mass, squares)
+
     def _of_rate(self, hits: str, misses: str, scale: float) -> Interval:
-        rate = self._rate(hits, misses)
+        rate = self.rate(hits, misses)
         low, high = rate.limits(self.plan.tail)
-        plain = (rate.hits, rate.misses) == (rate.hit_squares, rate.miss_squares)
+        plain = (rate.hits, rate.misses) == (
+            rate.hit_squares,
+            rate.miss_squares,
+        ) and not rate.one_row
         return Interval(low * scale, high * scale, "Clopper-Pearson" if plain else "Korn-Graubard")
 
     @cached_property
     def _lr_plus(self) -> tuple[float, float]:
-        return ratio_limits(self._rate("tp", "fn"), self._rate("fp", "tn"), self.plan.tail)
+        return ratio_limits(*self.rates_of_ratio(("tp", "fn"), ("fp", "tn")), self.plan.tail)
 
     @cached_property
     def _lr_minus(self) -> tuple[float, float]:
-        return ratio_limits(self._rate("fn", "tp"), self._rate("tn", "fp"), self.plan.tail)
+        return ratio_limits(*self.rates_of_ratio(("fn", "tp"), ("tn", "fp")), self.plan.tail)
 
     def _resampled(self, request: Request, prevalence: float | None) -> Interval:
         values = request(self._replicates.at(prevalence))
-        return Interval(*outer_limits(values, self.plan.tail), BOOTSTRAP)
+        return Interval(*outer_limits(values, self.plan.tail), self.method)
 
     @cached_property
     def _replicates(self) -> Confusion:
         """Replicates with one more row in each class, in each of the four ways that can fall."""
-        c, squares = self.confusion, self.squares
 
-        def draw(
-            stream: int, cells: list[float], cell_squares: list[float], ways: list[int]
-        ) -> Array:
-            drawn, extra = draw_weights(self.plan, stream, np.array(cells), np.array(cell_squares))
-            alarm = np.array(ways)[:, None]
-            return np.array([drawn[:, 0] + alarm * extra, drawn[:, 1] + (1 - alarm) * extra])
+        def cells(side: int, alarm: str, quiet: str, ways: list[int]) -> Array:
+            (drawn, extra), alarms = self.draw(side, alarm, quiet), np.array(ways)[:, None]
+            return np.array([drawn[:, 0] + alarms * extra, drawn[:, 1] + (1 - alarms) * extra])
 
-        tp, fn = draw(0, [c.tp, c.fn], [squares.tp, squares.fn], [0, 0, 1, 1])
-        fp, tn = draw(1, [c.fp, c.tn], [squares.fp, squares.tn], [0, 1, 0, 1])
-        return Confusion(tp, fp, fn, tn, c.volume)
+        tp, fn = cells(0, "tp", "fn", [0, 0, 1, 1])
+        fp, tn = cells(1, "fp", "tn", [0, 1, 0, 1])
+        return Confusion(tp, fp, fn, tn, self.confusion.volume)
 
 
 def _chance_after(prevalence: float, likelihood_ratio: float) -> float:

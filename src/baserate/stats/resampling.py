@@ -107,7 +107,7 @@ class Resampled(Generic[State]):
         low, high = outer_limits(variants, self.draws.plan.tail)
         if optimistic:
             low -= _OPTIMISM_MULTIPLE * max(np.nanmean(formula(self.plain)) + shift - value, 0)
-        return Interval(float(low + shift), float(high + shift), BOOTSTRAP)
+        return Interval(float(low + shift), float(high + shift), self.draws.method)
 
 
 def outer_limits(variants: Array, tail: float) -> tuple[float, float]:
@@ -128,6 +128,7 @@ class BandDraws:
 
     bands: Bands
     plan: IntervalPlan
+    method = BOOTSTRAP
 
     @cached_property
     def pos(self) -> tuple[Array, Array]:

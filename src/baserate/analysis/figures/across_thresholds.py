@@ -16,10 +16,11 @@ from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.bands import corner_bands, corners_of, cuts_around, spread_cuts
 from baserate.states.hull import isotonic_cuts, stretch_hull
-from baserate.states.sweep import Corners, Stretch, Sweep
-from baserate.stats.delong import auc_interval, auc_variance, placement_sums
+from baserate.states.sweep import Corners, Stretch
+from baserate.stats.delong import placement_sums
 from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.resampling import BandDraws, Resampled
+from baserate.stats.resampling import Resampled
+from baserate.stats.sampling import Sampling
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,16 @@ class _Reading:
 
 class SweepFigures:
     def __init__(
-        self, sweep: Sweep, scale: Scale, settings: Settings, wanted: Sequence[Wanted], hull: bool
+        self,
+        sampling: Sampling,
+        scale: Scale,
+        settings: Settings,
+        wanted: Sequence[Wanted],
+        hull: bool,
     ) -> None:
-        self.sweep, self._scale, self._settings = sweep, scale, settings
-        self._wanted = [pair for pair in wanted if not why_undefined(*pair, sweep)]
+        self._sampling, self.sweep = sampling, sampling.sweep
+        self._scale, self._settings = scale, settings
+        self._wanted = [pair for pair in wanted if not why_undefined(*pair, self.sweep)]
         self._needs_hull = hull
         plan = settings.plan
         self._needs_delong = bool(plan and not plan.always_resample) and any(
@@ -113,8 +120,7 @@ class SweepFigures:
             sums = np.sum(
                 [r.placements for r in self._readings if r.placements is not None], axis=0
             )
-            rows = min(self.sweep.pos.effective_rows, self.sweep.neg.effective_rows)
-            return auc_interval(value, auc_variance(self.sweep, value, sums), rows, plan.tail)
+            return self._sampling.auc_interval(value, sums, plan)
 
         def terms(corners: Corners) -> Value:
             return request(replace(corners, volume=self._settings.volume).at(prevalence))
@@ -125,7 +131,9 @@ class SweepFigures:
             return (whole / request.metric.over(corners))[..., 0]
 
         resampled = (
-            self._resampled if focus is None else self._resample(cuts_around(self.sweep, focus))
+            self._resampled
+            if focus is None
+            else self._resample(cuts_around(self.sweep, focus, self._sampling.effective_rows))
         )
         interval = resampled.interval(formula, value, request.metric.optimistic)
         if request.metric.wavers:  # Only a threshold that nearly every replicate accepts will do.
@@ -143,7 +151,7 @@ class SweepFigures:
             (spread_cuts(self.sweep, 16 if more_cuts else 32), *more_cuts), axis=1
         )
         return Resampled(
-            BandDraws(corner_bands(self.sweep, cuts), self._settings.plan),
+            self._sampling.draws(corner_bands(self.sweep, cuts), self._settings.plan),
             corners_of,
             above_the_top=True,
         )

@@ -20,9 +20,9 @@ from baserate.states.calibration import (
     odds_factor,
     reliabilities,
 )
-from baserate.states.sweep import Sweep
 from baserate.stats.calibration_noise import ece_floor, ece_noise, miscalibration_floor
-from baserate.stats.resampling import BandDraws, Resampled
+from baserate.stats.resampling import Resampled
+from baserate.stats.sampling import Sampling
 from baserate.text import figure, rate
 
 _FLOORS = {"ece": ece_floor, "miscalibration": miscalibration_floor}
@@ -39,17 +39,25 @@ class CalibrationView:
     prevalence: float | None
     shifted: bool
     resampled: Resampled[Calibration] | None
+    sampling: Sampling
+
+    @cached_property
+    def floors(self) -> dict[str, float]:
+        return {
+            name: floor(self.state, self.bands, self.sampling) for name, floor in _FLOORS.items()
+        }
 
 
 class CalibrationFigures:
     def __init__(
         self,
-        sweep: Sweep,
+        sampling: Sampling,
         settings: Settings,
         isotonic: Array,
         name_certain_errors: Callable[[], str],
     ) -> None:
-        self._sweep, self._settings, self._isotonic = sweep, settings, isotonic
+        self._sampling, self._sweep = sampling, sampling.sweep
+        self._settings, self._isotonic = settings, isotonic
         self._name_certain_errors = name_certain_errors
 
     @cached_property
@@ -70,7 +78,12 @@ class CalibrationFigures:
             for prevalence, table in zip(prevalences, tables, strict=True):
                 resampled = self._resample(table.pooled(sweep, spread), prevalence)
                 views[prevalence] = CalibrationView(
-                    table.state.at(prevalence), table.bands, prevalence, factor != 1, resampled
+                    table.state.at(prevalence),
+                    table.bands,
+                    prevalence,
+                    factor != 1,
+                    resampled,
+                    self._sampling,
                 )
         return views
 
@@ -80,7 +93,7 @@ class CalibrationFigures:
         if self._settings.plan is None:
             return None
         return Resampled(
-            BandDraws(table.bands, self._settings.plan),
+            self._sampling.draws(table.bands, self._settings.plan),
             lambda pos, neg: replace(table.state, pos=pos, neg=neg).at(prevalence),
         )
 
@@ -96,8 +109,7 @@ class CalibrationFigures:
         if view.shifted:
             notes.append(f"scores shifted from {rate(self._settings.trained_prevalence or 0)}")
         if request.name in _FLOORS:
-            floor = _FLOORS[request.name](view.state, view.bands)
-            notes.append(f"noise alone would give about {figure(floor)}")
+            notes.append(f"noise alone would give about {figure(view.floors[request.name])}")
         if math.isinf(value):
             notes.append(self._name_certain_errors())
         elif view.resampled is not None:
@@ -105,8 +117,8 @@ class CalibrationFigures:
             if request.name == "ece":
                 interval = interval._replace(low=value - ece_noise(view.resampled))
             elif request.metric.optimistic:
-                optimism = _FLOORS_OF_OPTIMISM * miscalibration_floor(view.state, view.bands)
+                optimism = _FLOORS_OF_OPTIMISM * view.floors["miscalibration"]
                 # With few mistakes to go by, the fit can also gain a whole row by luck.
-                optimism += view.state.prevalence / max(self._sweep.pos.effective_rows, 1)
+                optimism += view.state.prevalence / max(self._sampling.effective_rows[0], 1)
                 interval = interval._replace(low=interval.low - optimism)
         return defined(request, prevalence, value, interval, note="; ".join(notes) or None)

@@ -81,6 +81,12 @@ def _roc_flatters(sheet: Sheet, prevalence: float | None) -> Finding | None:
 
 def _no_false_alarms(sheet: Sheet) -> Finding | None:
     counts, plan = sheet.confusion, sheet.settings.plan
+    if counts is None and (fpr := sheet.get("fpr")) and fpr.value == 0 and sheet.negatives is None:
+        return Finding(
+            "no_false_alarms",
+            "A false-positive rate of 0 gives 100% precision at any prevalence, but no study can show "
+            f"that it is 0. Add its {flag('positives')} and {flag('negatives')} for a lower bound.",
+        )
     if counts is None or counts.fp > 0 or not counts.tp or not sheet.negatives:
         return None
     most = Rate(0, sheet.negatives, 0, sheet.negatives).limits(plan.tail if plan else 0.025)[1]
@@ -100,7 +106,7 @@ def _no_false_alarms(sheet: Sheet) -> Finding | None:
 def _few_positives(sheet: Sheet) -> Finding | None:
     if sheet.positives is None or sheet.positives >= FEWEST_ROWS - 1e-6:
         return None
-    return Finding("too_few_positives", _too_few(sheet.positives, "positive", "recall"))
+    return Finding("too_few_positives", _too_few(sheet.positives, "positive"))
 
 
 def _few_negatives(sheet: Sheet) -> Finding | None:
@@ -120,17 +126,17 @@ def _few_negatives(sheet: Sheet) -> Finding | None:
             f"The evidence of {counted(sheet.negatives, 'negative')} cannot resolve "
             f"{rate(rarest)} prevalence: positives above all of them count as precision 1, so "
             "average precision and figures like it come out too high. Label at least "
-            f"{negatives_needed(rarest):,} negatives, or go by precision at a {flag('threshold')}, "
-            "whose interval holds.",
+            f"{negatives_needed(rarest):,} independent negatives, or go by precision at a "
+            f"{flag('threshold')}, whose interval holds.",
         )
     if sheet.negatives < FEWEST_ROWS - 1e-6:
-        return Finding("too_few_negatives", _too_few(sheet.negatives, "negative", "specificity"))
+        return Finding("too_few_negatives", _too_few(sheet.negatives, "negative"))
     return None
 
 
-def _too_few(rows: float, noun: str, rate_name: str) -> str:
-    return (
-        f"With the evidence of only {counted(rows, noun)}, {rate_name} and AUC are loosely known, "
-        f"and intervals other than at a threshold can be too narrow. "
-        f"Label at least {FEWEST_ROWS} {noun}s."
+def _too_few(rows: float, noun: str) -> str:
+    effect = (
+        f"With the evidence of only {counted(rows, noun)}, the figures are loosely known, and "
+        "intervals other than at a threshold can be too narrow."
     )
+    return f"{effect if rows else f'There are no {noun}s.'} Label at least {FEWEST_ROWS} {noun}s."

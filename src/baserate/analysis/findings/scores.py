@@ -10,10 +10,11 @@ from baserate.errors import flag
 from baserate.metrics.calibration import miscalibration, observed_over_expected, uncertainty
 from baserate.results import Finding
 from baserate.states.calibration import SCORE, Calibration
-from baserate.stats.calibration_noise import after_best_shift, miscalibration_floor
+from baserate.stats.calibration_noise import after_best_shift
 from baserate.text import figure, percent, rate
 
 _RANKS_WELL = 0.65
+_FEWEST_TO_JUDGE = 10
 _COARSE_TIES = 0.02
 _MATERIAL_LOSS = 0.02  # Of the uncertainty.
 _MATERIAL_RATIO = 1.25
@@ -22,7 +23,10 @@ _MATERIAL_RATIO = 1.25
 def score_findings(card: Scorecard, sheet: Sheet) -> Iterator[Finding]:
     yield from filter(None, (_reversed(card, sheet), _coarse(card, sheet)))
     auc = sheet.get("roc_auc")
-    if card.calibration is None or not (sheet.positives and sheet.negatives):
+    if (
+        card.calibration is None
+        or min(sheet.positives or 0, sheet.negatives or 0) < _FEWEST_TO_JUDGE
+    ):
         return
     if auc is None or auc.value >= _RANKS_WELL:
         views = (card.calibration.views[prevalence] for prevalence in sheet.settings.asked)
@@ -60,7 +64,7 @@ def _coarse(card: Scorecard, sheet: Sheet) -> Finding | None:
 
 def _miscalibrated(view: CalibrationView, sheet: Sheet) -> Finding | None:
     assert sheet.positives is not None
-    state, floor = view.state, miscalibration_floor(view.state, view.bands)
+    state, floor = view.state, view.floors["miscalibration"]
     if not state.mean(SCORE):
         return None
 
@@ -79,10 +83,12 @@ def _miscalibrated(view: CalibrationView, sheet: Sheet) -> Finding | None:
             f"A shift of the prior would mend this: they behave as if trained at {percent(trained)}. "
             f"Apply shift_prior, or check with {flag('trained_prevalence', percent(trained))}."
         )
+    loss = (
+        f", and miscalibration is {figure(miscalibration(state))} where noise gives {figure(floor)}"
+    )
     return Finding(
         "miscalibrated",
         f"The scores are not probabilities {where(view.prevalence)}: they average "
-        f"{rate(state.mean(SCORE))} where {rate(state.prevalence)} of rows are positive, and "
-        f"miscalibration is {figure(miscalibration(state))} where noise would give about "
-        f"{figure(floor)}. {step}",
+        f"{rate(state.mean(SCORE))} where {rate(state.prevalence)} of rows are positive"
+        f"{loss if loses(state) else ''}. {step}",
     )

@@ -1,22 +1,23 @@
-"""What a report shows a person, and in what order."""
+"""What a classifier's report shows a person, and in what order."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from baserate.errors import flag
 from baserate.render.blocks import Block, Grid, Items, Lead, Notes
 from baserate.results import Estimate, Results
-from baserate.text import amount, exact, rate
+from baserate.text import amount, exact, figure, percent, rate
 
 _AT_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1")
 _SHOWN = (
+    *("gauc", "gauc_macro"),
     *("precision", "average_precision", "recall", "fpr", "roc_auc", "npv", "accuracy", "f1"),
     *("log_loss", "brier", "ece", "miscalibration"),
 )
 _COUNTS = ("tp", "fp", "fn", "tn")
 
 
-def page(results: Results) -> list[Block]:
+def classifier_page(results: Results) -> list[Block]:
     blocks: list[Block] = [Lead(results.summary)]
     by_key = {(e.metric, e.prevalence): e for e in results.metrics}
     conventions = results.conventions
@@ -36,6 +37,8 @@ def page(results: Results) -> list[Block]:
     in_grid = [e for e in shown if conventions["metrics"] or not math.isnan(e.value)]
     if in_grid:
         blocks.append(_metrics(results, in_grid, columns))
+    if not conventions["metrics"] and results.counts.get("pairs_within_share") is not None:
+        blocks.append(_auc_sources(results.counts["pairs_within_share"], by_key))
     on_ladder = [e for e in results.metrics if e.prevalence in conventions["ladder"]]
     if on_ladder:
         blocks.append(_ladder(results, on_ladder))
@@ -92,6 +95,15 @@ def _metrics(results: Results, shown: Sequence[Estimate], columns: Sequence[floa
         for name, own in cells.items()
     ]
     return Grid(["", *(_heading(results, prevalence) for prevalence in columns)], rows)
+
+
+def _auc_sources(within: float, by_key: Mapping[tuple[str, float | None], Estimate]) -> Grid:
+    rows = [
+        ["pairs within a group", percent(within), str(by_key["auc_within", None])],
+        ["pairs between groups", percent(1 - within), str(by_key["auc_between", None])],
+        ["group means alone", "", str(by_key["auc_group_mean", None])],
+    ]
+    return Grid(["", "share of pairs", "AUC"], rows, "Where the AUC comes from")
 
 
 def _ladder(results: Results, estimates: Sequence[Estimate]) -> Grid:
@@ -156,6 +168,10 @@ def _figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
         note = estimate.note
         if note is None and "@" in name and estimate.threshold is not None:
             note = f"at the threshold {exact(estimate.threshold)}"
+        if estimate.tie_low is not None and estimate.tie_high is not None:
+            note = (
+                f"ties could put it from {figure(estimate.tie_low)} to {figure(estimate.tie_high)}"
+            )
         if note:
             names.setdefault((math.isnan(estimate.value), note), []).append(name)
     for (is_undefined, note), metrics in names.items():

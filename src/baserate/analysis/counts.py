@@ -1,0 +1,69 @@
+"""How many rows and groups a classifier's report rests on."""
+
+from typing import Any
+
+import numpy as np
+
+from baserate.analysis.scorecard import Scorecard
+from baserate.text import amount, counted, percent
+
+
+def counts_of(card: Scorecard) -> dict[str, Any]:
+    rows, sweep = card.rows, card.sweep
+    if rows.count is None:
+        total, positives = len(rows.label), int(np.count_nonzero(rows.label))
+    else:
+        total, positives = int(rows.count.sum()), int(rows.count.sum(where=rows.label))
+    counts: dict[str, Any] = {
+        "rows": total,
+        "positives": positives,
+        "negatives": total - positives,
+        "dropped": sum(rows.dropped.values()),
+    }
+    if rows.weight is not None:
+        squares = sweep.pos.total_squares + sweep.neg.total_squares
+        counts["effective_rows"] = (sweep.positives + sweep.negatives) ** 2 / squares
+    if rows.weight is not None or card.grouping is not None:
+        counts["effective_positives"], counts["effective_negatives"] = card.sampling.effective_rows
+    if card.grouping is not None:
+        counts["clusters"] = card.grouping.clusters.count
+    if card.within_groups is not None:
+        pairs = card.within_groups.pairs
+        groups, all_pairs = len(pairs.mixed), sweep.positives * sweep.negatives
+        counts |= {
+            "groups": groups,
+            "groups_left_out": groups - pairs.mixed_groups,
+            "groups_left_out_share": 1 - pairs.mixed_groups / groups,
+            "groups_without_positives": int(np.count_nonzero(pairs.pos == 0)),
+            "pairs_within_share": float(pairs.pairs.sum() / all_pairs) if all_pairs else None,
+        }
+    return counts
+
+
+def count_notes(card: Scorecard, counts: dict[str, Any], has_lists: bool) -> list[str]:
+    notes = [f"Dropped {counted(n, 'row')} {reason}." for reason, n in card.rows.dropped.items()]
+    if "effective_rows" in counts:
+        notes.append(
+            f"Weighted, the {counts['rows']:,} rows hold the evidence of "
+            f"{amount(counts['effective_rows'])}."
+        )
+    if counts.get("groups_left_out"):
+        notes.append(
+            f"{counts['groups_left_out']:,} of {counted(counts['groups'], 'group')} "
+            f"({percent(counts['groups_left_out_share'])}) have one class, and gauc leaves them out."
+        )
+    if has_lists and counts.get("groups_without_positives"):
+        lacking = counted(counts["groups_without_positives"], "group")
+        notes.append(f"Ranked-list metrics leave out the {lacking} with no positive.")
+    if card.grouping is None:
+        return notes
+    key = card.rows.names.get("cluster") or card.rows.names["group"]
+    if counts["clusters"] < 2:
+        notes.append(f"There are no intervals, since every row has the same {key}.")
+    elif card.settings.plan is not None:
+        notes.append(
+            f"Intervals allow for rows being alike within each {key} ({counts['clusters']:,})."
+        )
+        if card.grouping.is_crossed:
+            notes.append("Groups span clusters, so figures within groups take each group as one.")
+    return notes

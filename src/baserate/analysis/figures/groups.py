@@ -1,0 +1,28 @@
+"""Estimates within and between groups."""
+
+import math
+
+from baserate._types import Array
+from baserate.analysis.figures.estimate import defined, undefined, why_undefined
+from baserate.metrics.registry import Request
+from baserate.results import Estimate
+from baserate.states.groups import GroupPairs
+from baserate.stats.interval import IntervalPlan
+from baserate.stats.means import ratio_interval
+
+
+class GroupFigures:
+    def __init__(self, pairs: GroupPairs, cluster: Array | None, plan: IntervalPlan | None) -> None:
+        self.pairs, self._cluster, self._plan = pairs, cluster, plan
+
+    def estimate(self, request: Request, prevalence: float | None) -> Estimate:
+        if reason := why_undefined(request, None, self.pairs):
+            return undefined(request, None, reason)
+        ratio, interval = request(self.pairs), None
+        if math.isnan(value := ratio.value):
+            return undefined(request, None, "a group with both infinities has no mean score")
+        if self._plan is not None:
+            interval = ratio_interval(
+                ratio.top, ratio.bottom, self._cluster, self._plan.tail, ratio.groups_per_pair
+            )
+        return defined(request, None, value, interval)

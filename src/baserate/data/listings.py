@@ -1,0 +1,205 @@
+"""Runs and qrels, from any source, as rows of a query, a document and a number."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from baserate._types import Array
+from baserate.data import trec
+from baserate.data.content import expand, load
+from baserate.data.decoding import as_utf8
+from baserate.data.files import file_table, paths_in, text_table
+from baserate.data.frames import frame_table
+from baserate.data.json_rows import check_nesting, is_json, is_json_lines, parse_document
+from baserate.data.layout import Hints
+from baserate.data.nested import ITEM_NAMES, is_nested, nested_columns
+from baserate.data.numbers import to_numbers
+from baserate.data.selection import Source
+from baserate.data.table import Column, Table, end_to_end, name_key
+from baserate.errors import InputError, option
+from baserate.text import quoted
+
+USUAL_QUERIES = (
+    ("query_id", "queryid", "qid", "q_id", "topic_id", "topic", "question_id"),
+    ("query", "q", "question"),
+    ("user_id", "user"),
+)
+USUAL_ITEMS = (ITEM_NAMES, ("doc", "document", "item", "passage", "d_id", "did"))
+USUAL_GRADES = (
+    ("grade", "relevance", "rel", "label", "judgment", "judgement"),
+    ("relevant", "rating"),
+)
+USUAL_SCORES = (("score", "sim", "similarity"), ("prediction", "pred", "y_score"))
+USUAL_RANKS = (("rank", "position"),)
+_SPARE_COLUMN = {"0", "q0"}
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A run, where the number is a score and higher is better; or qrels, where it is a grade."""
+
+    origin: str
+    query: Column
+    item: Column
+    number: Column
+    name: str = "run"
+    tag: str | None = None  # What a TREC run calls itself.
+    notes: list[str] = field(default_factory=list)
+
+
+def list_hints(named: Sequence[Any], *usual: Sequence[Sequence[str]]) -> Hints:
+    typed = tuple(name for name in named if isinstance(name, str) and not name.isdecimal())
+    return Hints(
+        frozenset(map(name_key, typed)).union(*(t for tiers in usual for t in tiers)), typed
+    )
+
+
+def read_listing(data: Any, is_run: bool, named: Mapping[str, Any]) -> Listing:
+    """`named` holds the columns that the user gave: query, item, and score or label."""
+    hints = list_hints(
+        list(named.values()), USUAL_QUERIES, USUAL_ITEMS, USUAL_GRADES, USUAL_SCORES, USUAL_RANKS
+    )
+    paths = paths_in(data)
+    if paths is None:
+        origin = "The run" if is_run else "The qrels"
+        if is_nested(data) and hints.matched(map(str, data)) < 2:
+            return Listing(origin, *_three(nested_columns(origin, data, is_run)))
+        return _from_table(replace(frame_table(data, hints.columns), origin=origin), is_run, named)
+    parts = [_from_file(name, is_run, named, hints) for name in expand(paths)]
+    if len(parts) == 1:
+        return parts[0]
+    columns = zip(*((part.query, part.item, part.number) for part in parts), strict=True)
+    query, item, number = map(end_to_end, columns)
+    notes = [note for part in parts for note in part.notes]
+    return replace(parts[0], query=query, item=item, number=number, notes=notes)
+
+
+def _three(columns: Sequence[Column]) -> tuple[Column, Column, Column]:
+    query, item, number = columns
+    return query, item, number
+
+
+def run_name(origin: str) -> str:
+    name = PurePath(origin).name
+    for suffix in ".gz", ".zst", ".bz2", ".xz", ".zip":
+        name = name.removesuffix(suffix)
+    return PurePath(name).stem
+
+
+def _from_file(name: str, is_run: bool, named: Mapping[str, Any], hints: Hints) -> Listing:
+    content = load(name)
+    origin, notes = content.origin, list[str]()
+    if content.kind != "text":
+        return _from_table(file_table(content, hints), is_run, named)
+    assert isinstance(content.source, bytes)
+    text = as_utf8(origin, content.source, hints.typed, notes)
+    if is_json(text):
+        check_nesting(origin, text)
+        document = None if is_json_lines(text) else parse_document(origin, text, unique_keys=True)
+        if isinstance(document, dict) and _is_nested_document(document, hints):
+            columns = _three(nested_columns(origin, document, is_run))
+            return Listing(origin, *columns, run_name(origin), notes=notes)
+    elif not any(str(reference).isdecimal() for reference in named.values()):
+        shape = trec.RUN if is_run else trec.QRELS
+        if file := trec.TrecFile.sniff(origin, text, shape, hints, notes):
+            tag = file.first_fields[5] if len(file.first_fields) > 5 else None
+            return Listing(origin, *_three(file.columns()), run_name(origin), tag, notes)
+    return _from_table(text_table(origin, text, hints, notes, content.sheet), is_run, named)
+
+
+def _is_nested_document(document: dict[str, Any], hints: Hints) -> bool:
+    if not is_nested(document) or hints.matched(document) >= 2 or "columns" in document:
+        return False
+    first = next(iter(document.values()), None)
+    if not (isinstance(first, list) and first and isinstance(first[0], dict)):
+        return True
+    # Records that name their own query are a table inside an envelope.
+    return not any(name_key(key) in tier for tier in USUAL_QUERIES for key in first[0])
+
+
+def _from_table(table: Table, is_run: bool, named: Mapping[str, Any]) -> Listing:
+    source, keyword = Source([table]), "score" if is_run else "label"
+    if list(table.names) == [f"column {i + 1}" for i in range(len(table.names))] and not named:
+        columns, are_ranks = _by_position(table, is_run)
+    else:
+        # Options name the run's columns. They serve for the qrels only where the name is there too.
+        given = {k: v for k, v in named.items() if is_run or k == "label" or table.matches(v)}
+        query = given.get("query") or source.find_usual("query", USUAL_QUERIES)
+        item = given.get("item") or source.find_usual("item", USUAL_ITEMS)
+        usual = USUAL_SCORES if is_run else (*USUAL_GRADES, ("score",))
+        number = given.get(keyword) or source.find_usual(keyword, usual)
+        if is_run and number is None:
+            number = source.find_usual(keyword, USUAL_RANKS)
+        references = {"query": query, "item": item, keyword: number}
+        if not is_run and number is None and len(table.names) == 2:
+            del references[keyword]
+        if lacking := [key for key, reference in references.items() if reference is None]:
+            raise source.not_found(lacking[0])
+        columns = table.read([table.find(key, reference) for key, reference in references.items()])
+        are_ranks = is_run and keyword not in given and name_key(columns[2].name) in USUAL_RANKS[0]
+    notes = list(table.notes)
+    if len(columns) == 2:
+        columns.append(replace(columns[1], name="grade", values=np.ones(len(columns[1]))))
+    elif are_ranks:
+        ranks, missing = to_numbers(columns[2])
+        scores = -ranks.astype(np.float64)
+        columns[2] = replace(
+            columns[2], values=scores if missing is None else np.where(missing, np.nan, scores)
+        )
+        notes.append(f"{table.origin} has ranks and no scores: the lowest rank is the best.")
+    name = run_name(table.origin) if not table.origin.startswith("The ") else "run"
+    return Listing(table.origin, *_three(columns), name, notes=notes)
+
+
+def _by_position(table: Table, is_run: bool) -> tuple[list[Column], bool]:
+    """The usual layouts without a header, and whether the number is a rank."""
+    width = len(table.names)
+    table.notes[:] = [note for note in table.notes if "no header" not in note]
+    if not is_run:
+        if width > 4 or width < 2:
+            raise InputError(
+                f"{table.origin} has {width} fields to a line, but qrels are `query 0 document grade` "
+                "or `query document grade`. Are the run and the qrels swapped?"
+            )
+        return table.read([0, 2, 3] if width == 4 else range(width)), False
+    if width < 3:
+        raise InputError(
+            f"{table.origin} has {width} fields to a line, but a run is `query Q0 document rank score "
+            "tag`, or `query document rank`."
+        )
+    columns = table.read([0, 2, 4] if width > 4 else [0, 1, width - 1])
+    if width == 4 and set(columns[1].series().str.to_lowercase().unique()) <= _SPARE_COLUMN:
+        raise InputError(f"{table.origin} looks like qrels, not a run. Are the two swapped?")
+    return columns, width == 3 and _are_ranks(columns[0], columns[2])
+
+
+def _are_ranks(query: Column, number: Column) -> bool:
+    """MS MARCO's third column is a rank; other tools put a score there."""
+    values: Array = to_numbers(number)[0]
+    if len(values) == 0 or (values != np.floor(values)).any() or values.min() < 0:
+        return False
+    n = pl.col("n")
+    lists = (
+        pl.DataFrame({"q": query.series(), "n": values.astype(np.float64)})
+        .group_by("q")
+        .agg(
+            rises=(n.diff() > 0).all(),
+            falls=(n.diff() <= 0).all(),
+            counts=(n.min() <= 1) & (n.n_unique() == pl.len()) & (n.max() - n.min() < pl.len()),
+        )
+    )
+    rises, falls, counts = (lists[name].all() for name in ("rises", "falls", "counts"))
+    if rises or (counts and not falls):
+        return True
+    if falls and not counts:
+        return False
+    raise number.error(
+        0,
+        f"whole numbers such as {quoted(number.values[0])} could be ranks or scores. Add the header "
+        f"`query doc rank` or `query doc score`, or give {option('query', 1)}, {option('item', 2)} "
+        f"and {option('score', 3)}, with {option('lower_is_positive', True)} for ranks.",
+    )

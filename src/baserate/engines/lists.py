@@ -1,0 +1,66 @@
+"""Ranked lists from rows in memory."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.progress import announce
+from baserate.states.lists import Ideal, Ordering, Placed, RankedLists
+
+if TYPE_CHECKING:
+    from baserate.data.rankings import Judgments, Run
+
+
+@dataclass(frozen=True)
+class Lists:
+    """The lists under the tie rule asked for; and at their worst and best, if anything is tied."""
+
+    chosen: RankedLists
+    extremes: tuple[RankedLists, RankedLists] | None
+
+    @classmethod
+    def of(cls, placed: Placed, chosen: Placed, ideal: Ideal) -> "Lists":
+        extremes = None
+        if (placed.tied > 1).any():
+            worst, best = (RankedLists.of(placed.at_extreme(best), ideal) for best in (False, True))
+            extremes = worst, best
+        return cls(RankedLists.of(chosen, ideal), extremes)
+
+
+def run_lists(run: "Run", judgments: "Judgments", ties: str, min_grade: float) -> Lists:
+    announce(f"Ranking {len(run.score):,} documents")
+    ordering = Ordering.of(run.query, run.score, run.judged_rows, run.grades, _descending)
+    chosen = ordering.placed
+    if ties in ("best", "worst"):
+        chosen = chosen.at_extreme(ties == "best")
+    elif ties == "input":
+        chosen = ordering.in_given_order()
+    elif ties == "trec":
+        chosen = ordering.broken_by(
+            lambda rows: run.item.gather(rows).cast(str).rank("dense").to_numpy()
+        )
+    queries = len(judgments.queries)
+    retrieved = np.bincount(run.query, minlength=queries)[:queries]
+    ideal = Ideal.of(retrieved, judgments.query, judgments.grade, min_grade)
+    return Lists.of(ordering.placed, chosen, ideal)
+
+
+def group_lists(group: Array, label: Array, score: Array, count: Array | None) -> Lists:
+    """Each group's rows as a list, in which every row is judged."""
+    if count is not None:
+        group, label, score = (np.repeat(c, count.astype(np.int64)) for c in (group, label, score))
+    grade = label.astype(np.float64)
+    placed = Ordering.of(group, score, np.arange(len(group)), grade, _descending).placed
+    return Lists.of(placed, placed, Ideal.of(np.bincount(group), group, grade, 1))
+
+
+def _descending(keys: list[Array]) -> Array:
+    import polars as pl
+
+    # Adding 0 makes −0.0 the same as 0.0, and widens what Polars has no type for.
+    columns = (key.astype(np.float64) + 0.0 if key.dtype.kind == "f" else key for key in keys)
+    frame = pl.DataFrame({str(i): column for i, column in enumerate(columns)})
+    order = pl.arg_sort_by(frame.columns, descending=True, maintain_order=True)
+    return frame.select(order).to_series().to_numpy()

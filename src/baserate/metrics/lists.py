@@ -1,0 +1,156 @@
+"""Metrics of ranked lists: one value for each query, the exact mean over all orders of ties."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.special import gammaln
+
+from baserate._types import Array
+from baserate.metrics.registry import Family, declare
+from baserate.states.lists import RankedLists
+
+whole_list = partial(declare, Family.LISTS, moves_with_prevalence=False)
+metric = partial(whole_list, takes_cut_off=True)
+
+CutOff = float | None
+
+
+def _share(part: Array, whole: Array | float) -> Array:
+    shares: Array = np.divide(part, whole, out=np.zeros(len(part)), where=np.greater(whole, 0))
+    return shares
+
+
+def _found(lists: RankedLists, items: Array, cut_off: CutOff | Array) -> Array:
+    return lists.per_query(items * lists.slots(cut_off) / lists.size)
+
+
+def _none_in_first(places: Array, size: Array, hits: Array) -> Array:
+    """The chance that the first places of a shuffled block hold no relevant item."""
+    misses = size - hits
+    left = np.maximum(misses - places, 0)
+    log = gammaln(misses + 1) - gammaln(left + 1) + (gammaln(size - places + 1) - gammaln(size + 1))
+    return np.where(places == 0, 1, np.where(places <= misses, np.exp(log), 0))
+
+
+@metric(aliases=("success", "hit_rate", "hits", "hr"), trec_name="success")
+def hit(lists: RankedLists, k: CutOff = None) -> Array:
+    """Whether any relevant item is retrieved."""
+    first = (lists.hits > 0) & (lists.hits_above == 0)
+    return lists.per_query(first * (1 - _none_in_first(lists.slots(k), lists.size, lists.hits)))
+
+
+@metric(aliases=("p", "set_p"), trec_name="P")
+def precision(lists: RankedLists, k: CutOff = None) -> Array:
+    """The share of the list that is relevant.
+
+    At k it is out of k, even for a shorter list.
+    """
+    return _share(_found(lists, lists.hits, k), lists.ideal.retrieved if k is None else k)
+
+
+@metric(aliases=("r", "set_recall"), trec_name="recall")
+def recall(lists: RankedLists, k: CutOff = None) -> Array:
+    """The share of all relevant items that are retrieved."""
+    return _share(_found(lists, lists.hits, k), lists.ideal.relevant)
+
+
+@metric(aliases=("recip_rank", "rr"), trec_name="recip_rank")
+def mrr(lists: RankedLists, k: CutOff = None) -> Array:
+    """1 / the rank of the first relevant item, or 0 if none is retrieved."""
+    latest = (lists.size - lists.hits + 1).astype(np.int64)
+    places = np.minimum(lists.slots(k), latest) * ((lists.hits > 0) & (lists.hits_above == 0))
+    block = np.repeat(np.arange(len(places)), places)
+    passed = np.arange(len(block)) - (np.cumsum(places) - places)[block]
+    size, hits = lists.size[block], lists.hits[block]
+    chance = _none_in_first(passed, size, hits) * hits / (size - passed)
+    return lists.per_query(
+        np.bincount(block, chance / (lists.above[block] + passed + 1), len(places))
+    )
+
+
+def _precision_sum(lists: RankedLists, k: CutOff) -> Array:
+    """A relevant item at a block's place i has, on average, (i − 1) × `density` of its hits above."""
+    slots, above = lists.slots(k), lists.above
+    inverse_ranks = lists.harmonic[above + slots] - lists.harmonic[above]
+    inverse_ranks = np.where(slots == 1, 1 / (above + 1), inverse_ranks)  # Without the rounding.
+    density = (lists.hits - 1) / np.maximum(lists.size - 1, 1)
+    sums = (lists.hits_above + 1) * inverse_ranks + density * (slots - (above + 1) * inverse_ranks)
+    return lists.per_query(sums * lists.hits / lists.size)
+
+
+@metric("map", aliases=("ap", "average_precision"), trec_name="map_cut")
+def mean_average_precision(lists: RankedLists, k: CutOff = None) -> Array:
+    """Precision at each relevant item, averaged over all relevant items.
+
+    One that is not retrieved counts 0, as in trec_eval, so map@k cannot reach 1 with more than k.
+    """
+    return _share(_precision_sum(lists, k), lists.ideal.relevant)
+
+
+@metric()
+def map_capped(lists: RankedLists, k: CutOff = None) -> Array:
+    """Like map, but out of the relevant items that fit in k.
+
+    Divided by min(relevant, k), as recommender contests do, so a perfect list scores 1.
+    """
+    return _share(_precision_sum(lists, k), np.minimum(lists.ideal.relevant, k or np.inf))
+
+
+def _ndcg(lists: RankedLists, k: CutOff, gain: Callable[[Array, Array], Array]) -> Array:
+    ideal = lists.ideal
+    own = gain(lists.item_grade, lists.query[lists.item_block])
+    discount = lists.discounts[lists.above + lists.slots(k)] - lists.discounts[lists.above]
+    earned = lists.per_query(np.bincount(lists.item_block, own) / lists.size * discount)
+    best = gain(ideal.grade, ideal.query) / np.log2(ideal.above + 2) * (ideal.above < (k or np.inf))
+    return _share(earned, np.bincount(ideal.query, best, len(earned)))
+
+
+@metric(trec_name="ndcg_cut")
+def ndcg(lists: RankedLists, k: CutOff = None) -> Array:
+    """Grades discounted by rank, as a share of the ideal list's.
+
+    Σ grade / log₂(1 + rank), as in trec_eval and scikit-learn. min_grade does not change a gain.
+    """
+    return _ndcg(lists, k, lambda grade, query: grade)
+
+
+@metric(aliases=("ndcg_burges",))
+def ndcg_exp(lists: RankedLists, k: CutOff = None) -> Array:
+    """Like ndcg, with high grades counting far more.
+
+    The gain is 2^grade − 1, as in LightGBM and XGBoost.
+    """
+    top = lists.ideal.top_grade  # Scaling by each query's best keeps large grades finite.
+    return _ndcg(lists, k, lambda grade, query: np.exp2(grade - top[query]) - np.exp2(-top[query]))
+
+
+@metric()
+def judged(lists: RankedLists, k: CutOff = None) -> Array:
+    """The share of the list that has a judgment.
+
+    Other metrics count an unjudged item as not relevant. A negative grade is no judgment.
+    """
+    return _share(_found(lists, lists.judged, k), np.minimum(lists.ideal.retrieved, k or np.inf))
+
+
+@whole_list(aliases=("rprec",), trec_name="Rprec")
+def r_precision(lists: RankedLists) -> Array:
+    """Precision in the top R, where R is the number of relevant items."""
+    relevant = lists.ideal.relevant
+    return _share(_found(lists, lists.hits, relevant[lists.query]), relevant)
+
+
+@whole_list(trec_name="bpref")
+def bpref(lists: RankedLists) -> Array:
+    """How seldom judged non-relevant items outrank relevant ones; unjudged items are ignored.
+
+    The mean over the R relevant items of 1 − min(non-relevant above, R) / min(R, all non-relevant).
+    """
+    relevant, misses = lists.ideal.relevant[lists.query], lists.judged - lists.hits
+    # Of the block's own non-relevant items, any number from none to all is equally likely above.
+    room = np.clip(relevant - lists.sum_above(misses), 0, misses)
+    own = (room * (room + 1) / 2 + (misses - room) * room) / (misses + 1)
+    beaten_by = np.minimum(lists.sum_above(misses), relevant) + own
+    penalty = _share(beaten_by, np.minimum(relevant, lists.ideal.irrelevant[lists.query]))
+    return _share(lists.per_query(lists.hits * (1 - penalty)), lists.ideal.relevant)

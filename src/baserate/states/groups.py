@@ -1,0 +1,183 @@
+"""Pairs of a positive and a negative within each group, counted from the global sweep.
+
+The sweep is in order already, so one walk over it serves every group, whatever their sizes.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.states.compiled import Kernel, frozen, in_threads
+from baserate.states.sweep import Sweep
+from baserate.states.tally import Tally
+
+_NO_WEIGHTS = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Membership:
+    """Which of `count` groups or clusters each entry of the two tallies is in."""
+
+    pos: Array
+    neg: Array
+    count: int
+
+    def totals(
+        self, sweep: Sweep, of_pos: Array | None = None, of_neg: Array | None = None
+    ) -> Array:
+        """For each class and group, the weight, or the weighted sum of a value."""
+
+        def total(side: tuple[Tally, Array, Array | None]) -> Array:
+            tally, codes, values = side
+            if tally.weights is not None:
+                values = tally.weights if values is None else tally.weights * values
+            return np.bincount(codes, values, self.count)
+
+        sides = (sweep.pos, self.pos, of_pos), (sweep.neg, self.neg, of_neg)
+        return np.array(
+            in_threads(total, sides) if sweep.compiled else [*map(total, sides)], np.float64
+        )
+
+
+@dataclass(frozen=True)
+class GroupPairs:
+    """For each group: its classes' weights, and that of its pairs in the right order (a tie half)."""
+
+    sweep: Sweep
+    members: Membership
+    pos: Array
+    neg: Array
+    wins: Array
+
+    @classmethod
+    def of(cls, sweep: Sweep, members: Membership) -> "GroupPairs":
+        if not sweep.compiled:
+            pos, neg = members.totals(sweep)
+            return cls(sweep, members, pos, neg, _wins_by_search(sweep, members))
+
+        def walk(sides: tuple[Tally, Array, Tally, Array]) -> Array:
+            columns = [
+                frozen(array)
+                for tally, codes in (sides[:2], sides[2:])
+                for array in (
+                    tally.scores,
+                    codes,
+                    _NO_WEIGHTS if tally.weights is None else tally.weights,
+                )
+            ]
+            sums = np.zeros((members.count, 2))
+            _count_beaten.compiled(*columns, sums)
+            return sums.T
+
+        upper, lower = (sweep.pos, members.pos), (sweep.neg, members.neg)
+        (neg, wins), (pos, losses) = in_threads(walk, [(*upper, *lower), (*lower, *upper)])
+        wins = pos * neg + wins
+        wins -= losses
+        wins /= 2
+        return cls(sweep, members, pos, neg, wins)
+
+    @property
+    def positives(self) -> float:
+        return self.sweep.positives
+
+    @property
+    def negatives(self) -> float:
+        return self.sweep.negatives
+
+    @cached_property
+    def pairs(self) -> Array:
+        pairs: Array = self.pos * self.neg
+        return pairs
+
+    @cached_property
+    def mixed(self) -> Array:
+        return self.pairs > 0
+
+    @property
+    def mixed_groups(self) -> int:
+        return int(np.count_nonzero(self.mixed))
+
+    @property
+    def pairs_between(self) -> float:
+        return float(self.pos @ (self.neg.sum() - self.neg))
+
+    @cached_property
+    def auc(self) -> Array:
+        """0 for a group with one class, which every mean gives no weight."""
+        auc: Array = np.divide(
+            self.wins, self.pairs, out=np.zeros(len(self.wins)), where=self.mixed
+        )
+        return auc
+
+    @cached_property
+    def all_wins(self) -> Array:
+        """For each class and group, the right-ordered pairs that its rows are in, within or not."""
+        beaten, beating = self.sweep.placements
+        return self.members.totals(self.sweep, beaten, beating)
+
+    @cached_property
+    def by_mean_score(self) -> "GroupPairs | None":
+        """The same rows, each scored with its group's mean. None if a mean is undefined."""
+        sweep = self.sweep
+        with np.errstate(invalid="ignore", over="ignore"):
+            means = self.members.totals(sweep, sweep.pos.scores, sweep.neg.scores).sum(axis=0)
+            means /= self.pos + self.neg
+        if np.isnan(means).any():
+            return None
+        # Equal means must tie, though their sums were rounded in different orders.
+        mantissa, exponent = np.frexp(means)
+        means = np.ldexp(np.round(mantissa * 2.0**40), exponent - 40)
+        weight, groups = np.concatenate((self.pos, self.neg)), np.tile(np.arange(len(means)), 2)
+        label, kept = np.arange(len(weight)) < len(means), weight > 0
+        pooled = Sweep.of(label[kept], means[groups[kept]], weight[kept], tags=groups[kept])
+        members = Membership(*pooled.tags, len(means))
+        return GroupPairs(pooled, members, self.pos, self.neg, self.pairs / 2)
+
+
+def _wins_by_search(sweep: Sweep, members: Membership) -> Array:
+    """A negative's key is its group, then its place in the sweep."""
+    pos, neg, stride = sweep.pos, sweep.neg, len(sweep.neg) + 1
+    order = np.argsort(members.neg, kind="stable")
+    keys, base = members.neg[order] * stride + order, members.pos * stride
+    ends = [
+        keys.searchsorted(base + place)
+        for place in (
+            0,
+            neg.scores.searchsorted(pos.scores),
+            neg.scores.searchsorted(pos.scores, "right"),
+        )
+    ]
+    if neg.weights is not None:
+        # As shares of each group, so that a light group is not lost in a heavy one's running total.
+        own = np.bincount(members.neg, neg.weights, members.count)
+        running = np.append(0, np.cumsum((neg.weights / own[members.neg])[order]))
+        ends = [(running[end] - running[ends[0]]) * own[members.pos] for end in ends]
+    beaten = (ends[1] + ends[2]) / 2 - ends[0]
+    weighted = beaten if pos.weights is None else beaten * pos.weights
+    return np.bincount(members.pos, weighted, members.count).astype(np.float64)
+
+
+@Kernel
+def _count_beaten(
+    scores: Array,
+    groups: Array,
+    weights: Array,
+    others: Array,
+    other_groups: Array,
+    other_weights: Array,
+    sums: Array,
+) -> None:
+    """For each group: the weight of its `others`, and of the pairs in which they are lower."""
+    at, end, one = np.uint64(0), np.uint64(len(others)), np.uint64(1)
+    weighted = len(weights) + len(other_weights) > 0
+    for row in range(len(scores)):
+        while at < end and others[at] < scores[row]:
+            sums[np.uint64(other_groups[at]), 0] += other_weights[at] if weighted else 1.0
+            at += one
+        group = np.uint64(groups[row])
+        sums[group, 1] += sums[group, 0] * (weights[row] if weighted else 1.0)
+    while at < end:
+        sums[np.uint64(other_groups[at]), 0] += other_weights[at] if weighted else 1.0
+        at += one

@@ -1,0 +1,192 @@
+"""Ranked lists, reduced to where the judged items fall."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Array
+
+TIES = ("average", "best", "worst", "trec", "input")
+
+# Orders rows by each key in turn, descending, and keeps the order of rows that are alike.
+Sorter = Callable[[list[Array]], Array]
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Each judged item that was retrieved, with the block of tied items that it is in."""
+
+    query: Array
+    above: Array  # How many items outrank its block.
+    tied: Array  # The size of its block, itself included.
+    grade: Array
+
+    def untied(self, offset: Array) -> "Placed":
+        return replace(self, above=self.above + offset, tied=np.ones_like(self.tied))
+
+    def at_extreme(self, best: bool) -> "Placed":
+        """Ties in order of grade with the unjudged last, or the reverse; either suits every metric."""
+        order = np.lexsort((-self.grade, self.above, self.query))
+        own = Placed(self.query[order], self.above[order], self.tied[order], self.grade[order])
+        offset = _place_in_run(_opens(own.query, own.above))
+        return own.untied(offset if best else own.tied - 1 - offset)
+
+
+@dataclass(frozen=True)
+class Ordering:
+    """All rows in rank order within each query, and where the judged ones are in that order."""
+
+    placed: Placed
+    rows: Array | None  # None if the rows came in order.
+    position: Array
+    block_start: Array
+
+    @classmethod
+    def of(
+        cls, query: Array, score: Array, judged: Array, grades: Array, sort: Sorter
+    ) -> "Ordering":
+        opens, rows, position = _opens(query), None, judged
+        heads = query[opens]
+        if len(np.unique(heads)) < len(heads) or ((score[1:] > score[:-1]) & ~opens[1:]).any():
+            rows = sort([query, score])
+            query, score = query[rows], score[rows]
+            places = np.empty(len(rows), np.int64)
+            places[rows] = np.arange(len(rows))
+            opens, position = _opens(query), places[judged]
+        query_start, _ = _run_around(opens, position)
+        opens[1:] |= score[1:] != score[:-1]
+        start, stop = _run_around(opens, position)
+        placed = Placed(query[position].astype(np.int64), start - query_start, stop - start, grades)
+        return cls(placed, rows, position, start)
+
+    def in_given_order(self) -> Placed:
+        return self.placed.untied(self.position - self.block_start)
+
+    def broken_by(self, rank_of: Callable[[Array], Array]) -> Placed:
+        """Ties broken by a rank over the rows in them, highest first."""
+        tied = self.placed.tied > 1
+        starts, first = np.unique(self.block_start[tied], return_index=True)
+        sizes = self.placed.tied[tied][first]
+        block = np.repeat(starts, sizes)
+        within = _place_in_run(_opens(block))
+        members = block + within
+        ranks = rank_of(members if self.rows is None else self.rows[members])
+        offsets = np.empty(len(members), np.int64)
+        offsets[np.lexsort((-ranks.astype(np.int64), block))] = within
+        offset = np.zeros(len(tied), np.int64)
+        offset[tied] = offsets[np.searchsorted(members, self.position[tied])]
+        return self.placed.untied(offset)
+
+
+@dataclass(frozen=True)
+class Ideal:
+    """What the judgments allow for each query, and how long the run's list is."""
+
+    retrieved: Array
+    relevant: Array
+    irrelevant: Array  # Judged, and below the least relevant grade.
+    query: Array  # These three list the positive grades, best first within each query.
+    above: Array
+    grade: Array
+    min_grade: float
+
+    @classmethod
+    def of(cls, retrieved: Array, query: Array, grade: Array, min_grade: float) -> "Ideal":
+        def count(rows: Array) -> Array:
+            return np.bincount(query[rows], minlength=len(retrieved))
+
+        relevant, irrelevant = count(grade >= min_grade), count((grade >= 0) & (grade < min_grade))
+        query, grade = query[grade > 0], grade[grade > 0]
+        order = np.lexsort((-grade, query))
+        query, grade = query[order], grade[order]
+        return cls(
+            retrieved, relevant, irrelevant, query, _place_in_run(_opens(query)), grade, min_grade
+        )
+
+    @cached_property
+    def top_grade(self) -> Array:
+        top = np.zeros(len(self.retrieved))
+        top[self.query[self.above == 0]] = self.grade[self.above == 0]
+        return top
+
+
+@dataclass(frozen=True)
+class RankedLists:
+    """Blocks of tied items that hold a judged one, in rank order within each query."""
+
+    ideal: Ideal
+    query: Array
+    above: Array
+    size: Array
+    hits: Array  # Relevant items in the block.
+    judged: Array
+    item_block: Array  # For each judged item: its block, and its grade.
+    item_grade: Array
+
+    @classmethod
+    def of(cls, placed: Placed, ideal: Ideal) -> "RankedLists":
+        order = np.lexsort((placed.above, placed.query))
+        query, above, grade = placed.query[order], placed.above[order], placed.grade[order]
+        opens = _opens(query, above)
+        block = np.cumsum(opens) - 1
+        hits, judged = np.bincount(block, grade >= ideal.min_grade), np.bincount(block)
+        return cls(
+            ideal, query[opens], above[opens], placed.tied[order][opens], hits, judged, block, grade
+        )
+
+    def per_query(self, terms: Array) -> Array:
+        return np.bincount(self.query, terms, len(self.ideal.retrieved)).astype(np.float64)
+
+    def slots(self, cut_off: float | Array | None) -> Array:
+        """How many of each block's places lie within the cut-off."""
+        if cut_off is None:
+            return self.size
+        inside: Array = np.clip(cut_off - self.above, 0, self.size).astype(np.int64)
+        return inside
+
+    def sum_above(self, values: Array) -> Array:
+        """For each block, the sum over the blocks above it in its query."""
+        before = np.cumsum(values) - values
+        sums: Array = before - before[np.arange(len(values)) - _place_in_run(_opens(self.query))]
+        return sums
+
+    @cached_property
+    def hits_above(self) -> Array:
+        return self.sum_above(self.hits)
+
+    @cached_property
+    def harmonic(self) -> Array:
+        """Σ 1/rank over the first n ranks, at index n."""
+        return np.append(0, np.cumsum(1 / self._ranks))
+
+    @cached_property
+    def discounts(self) -> Array:
+        """Σ 1/log₂(1 + rank) over the first n ranks, at index n."""
+        return np.append(0, np.cumsum(1 / np.log2(1 + self._ranks)))
+
+    @property
+    def _ranks(self) -> Array:
+        return np.arange(1, (self.above + self.size).max(initial=0) + 1)
+
+
+def _opens(*keys: Array) -> Array:
+    """Where a run of equal keys begins."""
+    opens = np.zeros(len(keys[0]), bool)
+    opens[:1] = True
+    for key in keys:
+        opens[1:] |= key[1:] != key[:-1]
+    return opens
+
+
+def _place_in_run(opens: Array) -> Array:
+    index = np.arange(len(opens))
+    places: Array = index - np.maximum.accumulate(np.where(opens, index, 0))
+    return places
+
+
+def _run_around(opens: Array, position: Array) -> tuple[Array, Array]:
+    starts = np.flatnonzero(np.append(opens, True))
+    run = np.searchsorted(starts, position, "right")
+    return starts[run - 1], starts[run]

@@ -1,0 +1,238 @@
+"""Rows that come in clusters, such as a user's. Only whole clusters are independent.
+
+Everything here is unchanged if each row is repeated within its cluster.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.states.bands import Bands
+from baserate.states.confusion import Confusion
+from baserate.states.groups import Membership
+from baserate.states.tally import Tally, sum_between
+from baserate.stats.beta import Rate
+from baserate.stats.confusion_intervals import ConfusionIntervals
+from baserate.stats.delong import auc_interval
+from baserate.stats.interval import Interval, IntervalPlan
+from baserate.stats.means import effective_count, ratio_variance, t_inflation
+from baserate.stats.resampling import BandDraws, draw_weights
+from baserate.stats.sampling import Sampling
+
+_MOST_BUCKETS = 512
+_STRAY_ROWS = 10
+
+
+@dataclass(frozen=True)
+class ClusterSampling(Sampling):
+    members: Membership
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The weight of each class in each cluster."""
+        return self.members.totals(self.sweep)
+
+    @cached_property
+    def effective_clusters(self) -> float:
+        """Of the class that is spread over fewer."""
+        return min(effective_count(own) for own in self.sizes if own.any())
+
+    @cached_property
+    def one_row(self) -> tuple[float, float]:
+        """For each class, the weight that holds one independent row's evidence about its scores."""
+        sides = (self.sweep.pos, self.sweep.neg)
+        pos_ranks, neg_ranks = map(_centred_ranks, sides)
+        sums = self.members.totals(self.sweep, pos_ranks, neg_ranks)
+        spreads = self.members.totals(self.sweep, pos_ranks**2, neg_ranks**2).sum(axis=1)
+        weights = []
+        for own, spread, sizes in zip(sums, spreads, self.sizes, strict=True):
+            holders = np.count_nonzero(sizes)
+            whole_cluster = sizes @ sizes / sizes.sum() if holders else 0.0
+            if holders > 1 and spread > 0 and own @ own > spread * whole_cluster * 1e-12:
+                weights.append(min(own @ own / spread * holders / (holders - 1), whole_cluster))
+            else:  # With nothing to show how alike a cluster's rows are, assume the worst.
+                weights.append(whole_cluster)
+        return float(weights[0]), float(weights[1])
+
+    @cached_property
+    def one_stray_row(self) -> tuple[float, float]:
+        """The same for the lowest positives and highest negatives, which are seldom as bunched."""
+        weights = []
+        sides = (self.sweep.pos, self.members.pos), (self.sweep.neg, self.members.neg)
+        for side, (tally, codes) in enumerate(sides):
+            if not len(tally):
+                weights.append(0.0)
+                continue
+            share = min(_STRAY_ROWS * self.one_row[side] / tally.total, 1)
+            edge = tally.scores[tally.index_at_share(share if side else 1 - share)]
+            start, stop = (
+                tally.scores.searchsorted(edge),
+                tally.scores.searchsorted(edge, "right"),
+            )
+            part = slice(start, None) if side else slice(stop)
+            own = np.bincount(codes[part], None if tally.weights is None else tally.weights[part])
+            weights.append(min(float(own @ own / own.sum()), self.one_row[side]))
+        return weights[0], weights[1]
+
+    @property
+    def effective_rows(self) -> tuple[float, float]:
+        up, down = self.one_row
+        return self.sweep.positives / (up or 1), self.sweep.negatives / (down or 1)
+
+    def inflation(self, plan: IntervalPlan) -> float:
+        return t_inflation(self.effective_clusters, plan.tail)
+
+    def draws(self, bands: Bands, plan: IntervalPlan) -> BandDraws:
+        return _BucketDraws(bands, plan, self)
+
+    def at_threshold(
+        self, threshold: float, confusion: Confusion, squares: Confusion, plan: IntervalPlan
+    ) -> ConfusionIntervals:
+        cells = []
+        for tally, codes in (self.sweep.pos, self.members.pos), (self.sweep.neg, self.members.neg):
+            below = tally.count_below(threshold)
+            for part in slice(below, None), slice(below):
+                weights = None if tally.weights is None else tally.weights[part]
+                cells.append(
+                    np.bincount(codes[part], weights, self.members.count).astype(np.float64)
+                )
+        tp, fn, fp, tn = cells
+        return _ClusterConfusionIntervals(confusion, squares, plan, self, Confusion(tp, fp, fn, tn))
+
+    def auc_interval(self, auc: float, placement_sums: Array, plan: IntervalPlan) -> Interval:
+        """Obuchowski's variance, which is DeLong's when each row is a cluster."""
+        pairs = self.sweep.positives * self.sweep.negatives
+        wins = self.members.totals(self.sweep, *self.sweep.placements)
+        of_pos, of_neg = wins / pairs - auc * self.sizes / self.sizes.sum(axis=1, keepdims=True)
+        holders = [*np.count_nonzero(self.sizes, axis=1), self.members.count]
+        variance = math.nan
+        if min(holders) > 1:
+            sums = of_pos @ of_pos, of_neg @ of_neg, 2 * of_pos @ of_neg
+            variance = max(sum(s * n / (n - 1) for s, n in zip(sums, holders, strict=True)), 0.0)
+        widened = variance * self.inflation(plan) ** 2
+        interval = auc_interval(auc, widened, min(self.effective_rows), plan.tail)
+        method = interval.method.replace("DeLong", "Obuchowski")
+        return interval._replace(
+            method=method, se=None if math.isnan(variance) else math.sqrt(variance)
+        )
+
+    def covariances(self, bands: Bands, cuts: Array) -> Array:
+        pos, neg = (sum_between(table, cuts) for table in self.bucket_tables(bands))
+        pos, neg = pos - pos.mean(axis=0), neg - neg.mean(axis=0)
+        return np.array([(a * b).sum(axis=0) for a, b in ((pos, pos), (neg, neg), (pos, neg))])
+
+    @cached_property
+    def bucket(self) -> Array:
+        """Many clusters are dealt at random into a few hundred buckets, which resample alike."""
+        count = self.members.count
+        if count <= _MOST_BUCKETS:
+            return np.arange(count)
+        return np.random.default_rng(0).permutation(count) % _MOST_BUCKETS
+
+    @property
+    def buckets(self) -> int:
+        return min(self.members.count, _MOST_BUCKETS)
+
+    @cached_property
+    def _entry_buckets(self) -> list[Array]:
+        small = self.bucket.astype(np.int16)
+        return [small.take(codes) for codes in (self.members.pos, self.members.neg)]
+
+    def bucket_tables(self, bands: Bands) -> list[Array]:
+        """For each class, the weight in each bucket × band."""
+        tables = []
+        sides = (self.sweep.pos, bands.pos_cuts), (self.sweep.neg, bands.neg_cuts)
+        for (tally, cuts), buckets in zip(sides, self._entry_buckets, strict=True):
+            cell = np.repeat(np.arange(len(cuts) - 1) * self.buckets, np.diff(cuts))
+            cell += buckets
+            sums = np.bincount(cell, tally.weights, (len(cuts) - 1) * self.buckets)
+            tables.append(sums.reshape(-1, self.buckets).T.astype(np.float64))
+        return tables
+
+    def resample(
+        self, table: Array, side: int, one_row: tuple[float, float], plan: IntervalPlan
+    ) -> tuple[Array, Array]:
+        """Replicates of a class's buckets × cells, and of its extra row."""
+        ones, clusters = np.ones(self.buckets), max(self.effective_clusters, 2)
+        spread = self.inflation(plan) ** 2 * clusters / (clusters - 1)
+        multipliers = draw_weights(plan, 2, ones, ones * min(spread, 4))[0]
+        extra = draw_weights(plan, side, ones[:1], ones[:1])[1] * one_row[side]
+        return (table.T @ multipliers.T).T, extra
+
+
+def _centred_ranks(tally: Tally) -> Array:
+    """Each entry's mid-rank in its class, from −1/2 to 1/2."""
+    if not len(tally):
+        return np.zeros(0)
+    cuts = np.flatnonzero(np.concatenate(([True], tally.scores[1:] != tally.scores[:-1], [True])))
+    above = tally.mass_from(cuts)
+    return np.repeat(0.5 - (above[:-1] + above[1:]) / (2 * tally.total), np.diff(cuts))
+
+
+@dataclass(frozen=True)
+class _BucketDraws(BandDraws):
+    sampling: ClusterSampling
+    method = "cluster bootstrap"
+
+    @cached_property
+    def _tables(self) -> list[Array]:
+        return self.sampling.bucket_tables(self.bands)
+
+    @cached_property
+    def pos(self) -> tuple[Array, Array]:
+        return self.sampling.resample(self._tables[0], 0, self.sampling.one_stray_row, self.plan)
+
+    @cached_property
+    def neg(self) -> tuple[Array, Array]:
+        return self.sampling.resample(self._tables[1], 1, self.sampling.one_stray_row, self.plan)
+
+
+@dataclass(frozen=True)
+class _ClusterConfusionIntervals(ConfusionIntervals):
+    sampling: ClusterSampling
+    by_cluster: Confusion
+    method = "cluster bootstrap"
+
+    def _sums(self, hits: str, misses: str) -> tuple[Array, Array]:
+        top, rest = (
+            np.sum([getattr(self.by_cluster, c) for c in cells.split()], axis=0)
+            for cells in (hits, misses)
+        )
+        return top, top + rest
+
+    def rate(self, hits: str, misses: str) -> Rate:
+        top, bottom = self._sums(hits, misses)
+        whole, variance = float(bottom.sum()), ratio_variance(top, bottom)
+        sides = {int(cell in ("fp", "tn")) for cell in f"{hits} {misses}".split()}
+        one_row = max(self.sampling.one_row[side] for side in sides)
+        if (
+            len(sides) > 1
+        ):  # Its rows may also be alike in their class, which `one_row` does not see.
+            one_row = one_row if 0 < top.sum() < whole else float(bottom @ bottom) / whole
+        share = float(top.sum()) / whole
+        if math.isnan(variance):  # All in one cluster, which is one observation.
+            return Rate.with_variance(share, share * (1 - share), whole, whole)
+        variance *= t_inflation(effective_count(bottom), self.plan.tail) ** 2
+        spread = variance * whole / (share * (1 - share)) if 0 < share < 1 else 0.0
+        return Rate.with_variance(share, variance, whole, max(one_row, spread))
+
+    def rates_of_ratio(self, top: tuple[str, str], bottom: tuple[str, str]) -> tuple[Rate, Rate]:
+        """Melding takes two rates as independent. Where clusters pull them apart, both are widened."""
+        moves = []
+        for hits, whole in self._sums(*top), self._sums(*bottom):
+            moves.append(hits / hits.sum() - whole / whole.sum() if hits.any() else hits)
+        apart = float(moves[0] @ moves[0] + moves[1] @ moves[1])
+        factor = max(1 - 2 * float(moves[0] @ moves[1]) / apart, 1.0) if apart else 1.0
+        first, second = (
+            replace(r, hit_squares=r.hit_squares * factor, miss_squares=r.miss_squares * factor)
+            for r in super().rates_of_ratio(top, bottom)
+        )
+        return first, second
+
+    def draw(self, side: int, alarm: str, quiet: str) -> tuple[Array, Array]:
+        sampling = self.sampling
+        cells = [np.bincount(sampling.bucket, getattr(self.by_cluster, c)) for c in (alarm, quiet)]
+        return sampling.resample(np.array(cells).T, side, sampling.one_row, self.plan)

@@ -1,0 +1,49 @@
+"""Intervals for a share that is a ratio of sums over independent clusters."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from baserate._types import Array
+from baserate.stats.beta import Rate
+from baserate.stats.interval import Interval
+
+
+def effective_count(sizes: Array) -> float:
+    """How many clusters of equal size would hold as much evidence (Kish)."""
+    whole = float(sizes.sum())
+    return whole**2 / float(np.square(sizes, dtype=np.float64).sum()) if whole else 0.0
+
+
+def t_inflation(clusters: float, tail: float) -> float:
+    """Student's quantile over the normal one: the price of a variance from few clusters."""
+    return float(special.stdtrit(max(clusters - 1, 1), tail) / special.ndtri(tail))
+
+
+def ratio_variance(top: Array, bottom: Array, clusters_per_item: int = 1) -> float:
+    """The jackknife variance of Σ top / Σ bottom; nan with fewer than two clusters."""
+    count, whole = np.count_nonzero(bottom), bottom.sum() / clusters_per_item
+    left = whole - bottom
+    if count < 2 or left.min() <= whole * 1e-12:
+        return math.nan
+    moves = (top - top.sum() / bottom.sum() * bottom) / left
+    return float(np.square(moves).sum() * (count - 1) / count)
+
+
+def ratio_interval(
+    top: Array, bottom: Array, cluster: Array | None, tail: float, clusters_per_item: int = 1
+) -> Interval | None:
+    """Korn and Graubard's beta interval, which stays in [0, 1] and does not vanish at either end."""
+    if cluster is not None:
+        top, bottom = np.bincount(cluster, top), np.bincount(cluster, bottom)
+    variance, clusters = ratio_variance(top, bottom, clusters_per_item), effective_count(bottom)
+    if math.isnan(variance):
+        return None
+    share = min(max(float(top.sum() / bottom.sum()), 0.0), 1.0)
+    rows = clusters
+    if variance > 1e-24:
+        rows = share * (1 - share) / (variance * t_inflation(clusters, tail) ** 2)
+    hits, misses = share * rows, (1 - share) * rows
+    low, high = Rate(hits, misses, hits, misses).limits(tail)
+    return Interval(low, high, "Korn-Graubard, jackknife", math.sqrt(variance))

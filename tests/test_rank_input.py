@@ -1,0 +1,233 @@
+"""Runs, qrels and list columns, as tools and people save them."""
+
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from pytest import approx
+from test_bad_input import assert_refused
+
+import baserate as br
+
+RUN = {"1": {"7": 0.9, "007": 0.5, "d#1": 0.1}, "2": {"a": -1.0, "b": -2.0}}
+QRELS = {"1": {"007": 1, "7": 0}, "2": {"a": 1, "z": 1}}
+MAP = (1 / 2 + 1 / 2) / 2
+MRR = (1 / 2 + 1) / 2
+RANKED = [(q, d, r, s) for q, own in RUN.items() for r, (d, s) in enumerate(own.items(), 1)]
+JUDGED = [(q, d, g) for q, own in QRELS.items() for d, g in own.items()]
+
+
+def run_text(layout, header="", rows=RANKED):
+    return header + "".join(layout.format(q=q, d=d, r=r, s=s) + "\n" for q, d, r, s in rows)
+
+
+def qrels_text(layout, header=""):
+    return header + "".join(layout.format(q=q, d=d, g=g) + "\n" for q, d, g in JUDGED)
+
+
+TREC, TREC_QRELS = run_text("{q} Q0 {d} {r} {s} tag"), qrels_text("{q} 0 {d} {g}")
+RUNS = {
+    "TREC": TREC,
+    "shuffled": run_text("{q} Q0 {d} 0 {s} tag", rows=[RANKED[i] for i in (4, 2, 0, 3, 1)]),
+    "tabs": TREC.replace(" ", "\t"),
+    "any whitespace": run_text("  {q}\t Q0  {d}\t\t{r}\u00a0{s}   tag "),
+    "no tag": run_text("{q} 0 {d} {r} {s}"),
+    "more fields": TREC.replace("tag", 'tag "more, junk', 2),
+    "comments and blanks": "# run\n\n" + TREC.replace("\n", "\n  \n#c 1\n", 1) + "\n\n",
+    "title": "Results of the second try\n\n" + TREC,
+    "header": "qid Q0 docno rank score tag\n" + TREC,
+    "decimal commas": TREC.replace(".", ","),
+    "commas": TREC.replace(" ", ","),
+    "commas and spaces": TREC.replace(" ", ", "),
+    "Windows": TREC.replace("\n", "\r\n").encode("utf-16"),
+    "gzip": gzip.compress(TREC.encode()),
+    "MS MARCO": run_text("{q}\t{d}\t{r}"),
+    "MS MARCO shuffled": run_text("{q}\t{d}\t{r}", rows=[RANKED[i] for i in (4, 2, 0, 3, 1)]),
+    "three with scores": run_text("{q}\t{d}\t{s}"),
+    "rank and score": run_text("{q}\t{d}\t{r}\t{s}"),
+    "table": run_text("{s};{d};{q}", "Score;Doc ID;Query ID\n"),
+    "table of ranks": run_text("{q},{d},{r}", "qid,docid,rank\n"),
+    "nested JSON": json.dumps(RUN, indent=1),
+    "JSON of lists": json.dumps({q: list(own) for q, own in RUN.items()}),
+    "JSON of objects": json.dumps(
+        {q: [{"id": d, "score": s} for d, s in own.items()] for q, own in RUN.items()}
+    ),
+    "JSON Lines": "\n".join(
+        json.dumps({"qid": int(q), "docid": d, "score": s}) for q, d, _, s in RANKED
+    ),
+}
+JUDGMENTS = {
+    "TREC": TREC_QRELS,
+    "whitespace": "# judged\n" + qrels_text(" {q}  Q0\t{d} {g} \r"),
+    "twice over": TREC_QRELS * 2,
+    "BEIR": qrels_text("{q}\t{d}\t{g}", "query-id\tcorpus-id\tscore\n"),
+    "three columns": qrels_text("{q}\t{d}\t{g}"),
+    "pairs": "query,doc\n1,007\n2,a\n2,z\n",
+    "table": qrels_text("{q},{d},{g}.0,0", "query_id,doc_id,relevance,iteration\n"),
+    "nested JSON": json.dumps(QRELS),
+    "JSON of lists": json.dumps({"1": ["007"], "2": ["a", "z"]}),
+}
+
+
+def assert_right(*data, **options):
+    report = br.rank(*data, **options)
+    assert (report["map"].value, report["mrr"].value) == approx((MAP, MRR))
+
+
+@pytest.mark.parametrize("form", RUNS)
+def test_runs(form, write):
+    assert_right(write(RUNS[form]), qrels=QRELS)
+
+
+@pytest.mark.parametrize("form", JUDGMENTS)
+def test_qrels(form, write):
+    assert_right(RUN, qrels=write(JUDGMENTS[form]))
+
+
+def test_frames_with_integer_ids_meet_text_ones(write):
+    run = pd.DataFrame(
+        [(int(q), d, -s) for q, d, _, s in RANKED], columns=["topic no", "page", "distance"]
+    )
+    options = {"query": "topic no", "item": "page", "score": "distance", "lower_is_positive": True}
+    assert_right(run, qrels=write(TREC_QRELS), **options)
+    report = br.rank(
+        pl.DataFrame({"qid": [1.0, 1.0], "docid": [7, 8], "score": [2, 1]}), qrels={1: ["8", "007"]}
+    )
+    assert report["mrr"].value == 0.5
+
+
+def test_a_run_in_several_files_is_stacked(write, tmp_path):
+    for query in RUN:
+        write(
+            run_text("{q} Q0 {d} {r} {s} t", rows=[row for row in RANKED if row[0] == query]),
+            f"part{query}",
+        )
+    assert_right(tmp_path / "part*", qrels=QRELS)
+
+
+RAG = [
+    {"q": "what is 7?", "ids": ["7", "007", "d#1"], "gold": ["007"]},
+    {"q": "a, or b", "ids": ["a", "b"], "gold": ["a", "z"]},
+]
+LISTS = {"query": "q", "retrieved": "ids", "relevant": "gold"}
+
+
+def changed(**columns):
+    return [row | {key: change(row[key]) for key, change in columns.items()} for row in RAG]
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        RAG,
+        changed(gold=lambda ids: ids[0] if len(ids) == 1 else ids),
+        changed(gold=lambda ids: dict.fromkeys(ids, 1) | {"b": 0}),
+        changed(ids=lambda ids: [{"id": i, "score": 0.5, "text": "x"} for i in ids]),
+        changed(ids=lambda ids: [[i, 0.5] for i in ids]),
+        changed(ids=";".join, gold=", ".join),
+        changed(ids=json.dumps, gold=str),
+        changed(ids=lambda ids: str(np.array(ids))),
+    ],
+)
+def test_list_columns(records, write):
+    frame = pd.DataFrame(records)
+    for data in (
+        records,
+        frame,
+        write("\n".join(map(json.dumps, records))),
+        write(frame.to_csv(), "csv"),
+    ):
+        assert_right(data, **LISTS)
+
+
+@pytest.mark.parametrize(
+    "records", [RAG, changed(ids=lambda ids: [{"doc_id": i, "n": 1} for i in ids])]
+)
+def test_list_columns_in_parquet(records, tmp_path):
+    pl.DataFrame(records).write_parquet(path := tmp_path / "rag")
+    assert_right(path, **LISTS)
+    assert_right(pd.read_parquet(path), **LISTS)
+
+
+def test_lists_as_arrays_with_empty_ones():
+    report = br.rank(retrieved=[[1, 2], [], [3]], relevant=[[2], [5], []])
+    counts = report.to_dict()["counts"]
+    assert (report["mrr"].value, counts["queries_absent"], counts["queries_empty"]) == (0.25, 1, 1)
+    assert br.rank(retrieved=np.array([[1, 2], [3, 4]]), relevant=[{2}, {3}])["mrr"].value == 0.75
+
+
+def test_list_columns_can_be_judged_by_qrels():
+    assert_right({"qid": [1, 2], "ids": [row["ids"] for row in RAG]}, retrieved="ids", qrels=QRELS)
+
+
+def test_a_flat_table_with_words_for_labels(cli, write):
+    path = write("User;Item;Action;Score\nu;a;skip;0,9\nu;b;Buy;0,5\n")
+    outcome = cli(
+        "rank", path, "--label", "action", "--positive", "buy", "-m", "mrr", "--format", "json"
+    )
+    assert outcome.json["metrics"][0]["value"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("run", "qrels", "pattern"),
+    [
+        ("#\n\n" + TREC + "2 Q0 c 3", TREC_QRELS, "run, line 8: 4 fields"),
+        ("1 Q0 x\n" + TREC, TREC_QRELS, "run, line 1: 3 fields"),
+        (
+            TREC + "2 Q0 c 3 high tag\n",
+            TREC_QRELS,
+            "line 6, column 'score': 'high' is not a number",
+        ),
+        (TREC + "2 Q0 c 3 nan tag\n", TREC_QRELS, "line 6, column 'score'.*--missing drop"),
+        (TREC + "2 Q0 a 3 -5 tag\n", TREC_QRELS, "line 6.*query '2' lists the document 'a' again"),
+        ('{"1": {"a": 1, "a": 2}}', TREC_QRELS, "key 'a' comes twice"),
+        ('{"1": {"7": "high"}}', TREC_QRELS, "query '1', document '7'.*not a number"),
+        (TREC, TREC_QRELS + "2 0 y\n", "qrels, line 5: 3 fields"),
+        (TREC, TREC_QRELS + "2 0 y 1 1\n", "qrels, line 5: 5 fields"),
+        (TREC, TREC_QRELS + "2 0 a 0\n", "qrels, line 5.*second grade"),
+        (TREC, TREC_QRELS + "2 0 y inf\n", "must be finite"),
+        (TREC, qrels_text("Q{q} 0 {d} {g}"), "share no query.*'1', '2'.*'Q1', 'Q2'"),
+        (TREC, qrels_text("{q} 0 D{d} {g}"), "share no document.*'7', '007'.*'D007', 'D7'"),
+        (TREC_QRELS, TREC, "swapped"),
+        (TREC_QRELS, TREC_QRELS, "swapped"),
+        ("1\ta\t3\n1\tb\t2\n1\t7\t1\n", TREC_QRELS, "could be ranks or scores"),
+        ("", TREC_QRELS, "is empty"),
+        ("# nothing\n", TREC_QRELS, "run"),
+        ("{}", TREC_QRELS, "no rows"),
+        (TREC, "{}", "no rows"),
+    ],
+)
+def test_bad_runs_and_qrels(run, qrels, pattern, cli, write):
+    assert_refused(cli("rank", write(run, "run"), "--qrels", write(qrels, "qrels")), pattern)
+
+
+def test_a_run_without_qrels_says_what_is_missing(cli, write):
+    assert_refused(cli("rank", write(TREC)), "--qrels")
+
+
+@pytest.mark.parametrize(
+    ("records", "pattern"),
+    [
+        (RAG + RAG[:1], "index 2.*has a second row"),
+        (changed(ids=lambda ids: str(ids)[:-2]), "index 0.*is cut off"),
+        (changed(ids=lambda ids: "[1 2 ... 8 9]"), "was shortened"),
+        (changed(ids=lambda ids: [{"text": "x"}]), "one of the fields"),
+        (changed(ids=lambda ids: [*ids, None]), "index 0, column 'ids': the id is empty"),
+        (changed(ids=set), "a set has no order"),
+    ],
+)
+def test_bad_list_columns(records, pattern):
+    with pytest.raises(br.InputError, match=pattern):
+        br.rank(records, **LISTS)
+
+
+def test_a_query_stays_text_in_every_format():
+    query = "=cmd\x1b[2J|<i>"
+    report = br.rank({query: ["a"], "q": ["a"]}, qrels={query: ["a"], "q": ["a"]}, per_query=True)
+    assert all(
+        "\x1b" not in report.to_text(f) for f in ("table", "markdown", "csv", "trec", "json")
+    )
+    assert ",'=cmd" in report.to_text("csv") and "<i>" not in report.to_text("markdown")
