@@ -12,6 +12,7 @@ INTRODUCTION = """\
 
 A name is spelled the same in Python, on the command line and in output, in any letter case.
 `baserate metrics NAME` shows one entry. The number after `=` is an example: give your own.
+A name shown with `@k` takes a cut-off, or none for the whole list.
 A metric at a prevalence needs both classes. An undefined metric is `nan` (`null` in JSON) with a
 note that says why. [Methods](methods.md) has the intervals.
 """

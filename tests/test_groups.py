@@ -180,7 +180,9 @@ def test_repeating_each_users_rows_narrows_no_interval(count, prevalence, thresh
     options = {"prevalence": prevalence, "threshold": threshold}
     before, after = widths(names, **rows, **options), widths(names, **repeated, **options)
     assert {
-        name: after[name] / before[name] for name in names if after[name] < 0.97 * before[name] - 1e-12
+        name: after[name] / before[name]
+        for name in names
+        if after[name] < 0.97 * before[name] - 1e-12
     } == {}
     del repeated["group"]
     assert widths(["auc"], **repeated)["auc"] < widths(["auc"], **rows)["auc"] / 2

@@ -112,7 +112,8 @@ def test_ties_equal_brute_force_over_all_orders(collection):
 def test_trec_eval_equals_pytrec_eval(collection):
     run, qrels, least = collection
     run["empty"], qrels["empty"] = {"a": 1.0}, {"a": least - 1}
-    names = "map recip_rank ndcg bpref Rprec set_P set_recall P_3 recall_3 ndcg_cut_3 map_cut_3 success_1"
+    names = "map recip_rank ndcg bpref Rprec set_P set_recall"
+    names += " P_3 recall_3 ndcg_cut_3 map_cut_3 success_1"
     expected = pytrec_eval.RelevanceEvaluator(qrels, names.split(), relevance_level=least).evaluate(
         run
     )

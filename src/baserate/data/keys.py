@@ -10,8 +10,6 @@ from baserate.data.table import Column, Values
 if TYPE_CHECKING:
     import polars as pl
 
-_JOINED_AT_ONCE = 1 << 16
-
 
 def to_ids(column: Column) -> "pl.Series":
     """Integers where the column holds nothing else, otherwise text; null where a cell is empty."""
@@ -35,13 +33,13 @@ def to_ids(column: Column) -> "pl.Series":
 
 
 def _needs_tidying(ids: "pl.Series") -> bool:
-    """Whether any id is empty or holds other than printable ASCII, which is quick to rule out."""
-    for start in range(0, len(ids), _JOINED_AT_ONCE):
-        part = ids.slice(start, _JOINED_AT_ONCE)
-        text = np.frombuffer(part.str.join("").item().encode(), np.int8)
-        if part.str.len_bytes().min() == 0 or (len(text) and text.min() <= ord(" ")):
-            return True
-    return False
+    """Whether any id is empty, padded or more than ASCII, which is quick to rule out."""
+    import polars as pl
+
+    own = pl.col("id")
+    untidy = (own < "!") | (own.str.len_chars() != own.str.len_bytes())
+    untidy |= pl.any_horizontal(own.str.ends_with(padding) for padding in " \t\x00")
+    return bool(ids.to_frame("id").lazy().select(untidy.any()).collect(engine="streaming").item())
 
 
 def required_ids(column: Column) -> "pl.Series":

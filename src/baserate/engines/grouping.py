@@ -45,7 +45,7 @@ def _all_equal(ids: Values, distinct: Values, codes: Array) -> bool:
     def same(chunk: slice) -> bool:
         return bool((ids[chunk] == distinct[codes[chunk]]).all())
 
-    return all(compiling.in_threads(same, compiling.chunks(slice(0, len(codes)), 1 << 18)))
+    return all(compiling.in_threads(same, compiling.chunks(slice(0, len(codes)), 1 << 17)))
 
 
 @dataclass(frozen=True)

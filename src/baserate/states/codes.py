@@ -45,7 +45,7 @@ def first_seen_codes(keys: Array, compiled: bool) -> tuple[Array, Array]:
 def renumbered(codes: Array, order: Array) -> Array:
     places = np.empty(len(order), np.int64)
     places[order] = np.arange(len(order))
-    return places.take(codes)
+    return places.take(codes, out=codes, mode="wrap")  # In place; "raise" would copy first.
 
 
 @Kernel
