@@ -20,7 +20,7 @@ import baserate as br
 
 TARGET = 0.07
 # Multiples of --trials, and the miss rate above which an interval goes on to the next stage.
-STAGES = ((1, 0.05), (4, 0.06), (16, 1))
+STAGES = ((1, 0.045), (4, 0.06), (16, 1))
 # Expected positives, and rows.
 SIZES = {20: 1_000, 60: 3_000, 200: 2_000, 1_000: 20_000, 5_000: 10_000}
 AUCS = (0.7, 0.9, 0.99)
@@ -129,7 +129,7 @@ def summary(cells, key):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=250)
+    parser.add_argument("--trials", type=int, default=120)
     parser.add_argument("--shape", action="append", choices=(*SHAPES, "queries"))
     parser.add_argument("--positives", action="append", type=int, choices=SIZES)
     parser.add_argument("--metric", action="append")
@@ -146,7 +146,12 @@ def main():
     work = [(*cell, args.trials, args.metric) for cell in grid]
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with multiprocessing.get_context("spawn").Pool() as pool:
-        cells = pl.concat(pool.map(run_cell, work, chunksize=1))
+        done = []
+        for cell, judged in zip(work, pool.imap(run_cell, work), strict=True):
+            done.append(judged)
+            worst = judged.sort("silent").row(-1, named=True)
+            print(*cell[:3], f"worst {worst['silent']:.1%} {worst['metric']}", file=sys.stderr)
+    cells = pl.concat(done)
     if args.csv:
         cells.write_csv(args.csv)
     print(

@@ -46,6 +46,7 @@ RUNS = {
     "gzip": gzip.compress(TREC.encode()),
     "MS MARCO": run_text("{q}\t{d}\t{r}"),
     "MS MARCO shuffled": run_text("{q}\t{d}\t{r}", rows=[RANKED[i] for i in (4, 2, 0, 3, 1)]),
+    "trailing separator": run_text("{q}\t{d}\t{r}\t"),
     "three with scores": run_text("{q}\t{d}\t{s}"),
     "rank and score": run_text("{q}\t{d}\t{r}\t{s}"),
     "table": run_text("{s};{d};{q}", "Score;Doc ID;Query ID\n"),
@@ -175,6 +176,7 @@ def test_a_flat_table_with_words_for_labels(cli, write):
     ("run", "qrels", "pattern"),
     [
         ("#\n\n" + TREC + "2 Q0 c 3", TREC_QRELS, "run, line 8: 4 fields"),
+        (TREC + "2 Q0 my doc 3 -5 tag\n", TREC_QRELS, "line 6: the rank is 'doc'"),
         ("1 Q0 x\n" + TREC, TREC_QRELS, "run, line 1: 3 fields"),
         (
             TREC + "2 Q0 c 3 high tag\n",

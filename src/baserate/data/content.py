@@ -113,15 +113,14 @@ def load(name: str) -> Content:
             if kind in ("parquet", "arrow") and Path(name).is_file():
                 return Content(origin, kind, Path(name))
             # A file that has lines needs no check for one endless line, nor the copy that it takes.
-            data = file.raw.readall() if _rewound(file) else _read(origin, file)
-            return _recognise(origin, data, sheet)
+            has_lines = (
+                Path(name).is_file() and not name.startswith("/dev/") and b"\n" in file.peek(1)
+            )
+            return _recognise(
+                origin, Path(name).read_bytes() if has_lines else _read(origin, file), sheet
+            )
     except OSError as error:
         raise InputError(f"Cannot read {origin}: {error.strerror or error}.") from None
-
-
-def _rewound(file: io.BufferedReader) -> bool:
-    """Go back to the start of the file, if it allows that and has a line break early on."""
-    return file.seekable() and b"\n" in file.peek(1) and file.raw.seek(0) == 0
 
 
 def _kind(head: bytes) -> Kind | None:

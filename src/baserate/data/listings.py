@@ -158,6 +158,8 @@ def _from_table(table: Table, is_run: bool, named: Mapping[str, Any]) -> Listing
 def _by_position(table: Table, is_run: bool) -> tuple[list[Column], bool]:
     """The usual layouts without a header, and whether the number is a rank."""
     width = len(table.names)
+    if width in (4, 5) and table.read([width - 1])[0].series().cast(str).fill_null("").eq("").all():
+        width -= 1  # Each line ends with a separator.
     table.notes[:] = [note for note in table.notes if "no header" not in note]
     if not is_run:
         if width > 4 or width < 2:

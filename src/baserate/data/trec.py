@@ -15,7 +15,7 @@ from baserate.data.layout import Hints
 from baserate.data.numbers import looks_numeric
 from baserate.data.table import Column
 from baserate.errors import InputError
-from baserate.text import counted
+from baserate.text import counted, quoted
 
 _LINES_SEARCHED = 30
 _NO_BREAK_SPACE = "\u00a0".encode()
@@ -104,6 +104,13 @@ class TrecFile:
                 f"{self.origin}, line {number}: {counted(len(fields), 'field')}, where the lines are "
                 f"`{' '.join(self.shape.fields)}`. The file may be cut off: mend or remove the line."
             )
+        # A space inside an id would move the rank into the score's place.
+        if "unranked" in frame and 0 < frame["unranked"].sum() <= frame.height / 2:
+            number, fields = self._row(frame["unranked"].arg_true()[0])
+            raise InputError(
+                f"{self.origin}, line {number}: the rank is {quoted(fields[3])}, not a number. An id "
+                "with a space in it needs a table with a header, such as `query,doc,score`."
+            )
         return [Column(name, frame[name], self.place) for name in self.shape.wanted]
 
     def _read(self, last_type: type[pl.DataType]) -> pl.DataFrame:
@@ -122,7 +129,9 @@ class TrecFile:
             extra_columns="ignore",
             missing_columns="insert",
         )
-        frame = frame.select(*shape.wanted, *more).filter(pl.col("query").is_not_null())
+        unranked = pl.col("rank").cast(pl.Float32, strict=False).is_null().alias("unranked")
+        checks = [unranked] if "rank" in shape.fields else []
+        frame = frame.select(*shape.wanted, *more, *checks).filter(pl.col("query").is_not_null())
         return frame.collect(engine="streaming")
 
     @cached_property
