@@ -17,7 +17,8 @@ import zstandard
 
 import baserate as br
 from baserate.data import json_rows
-from baserate.data.rows import RowSpec, read_rows
+from baserate.data.row_spec import RowSpec
+from baserate.data.rows import read_rows
 
 LABEL = [1, 0, 1, 0, 0, 1, 0]
 SCORE = [0.91, 0.007, 0.5, 0.625, 0.25, 0.75, 0.125]
@@ -140,7 +141,7 @@ def test_a_file_is_read_by_its_content(form, write):
 @pytest.mark.parametrize("form", ["clean", "decimal commas", "title", "JSON", "xlsx behind notes"])
 def test_usual_names_are_found_and_the_choice_is_printed(form, write):
     rows = assert_same(write(SAVED[form]), label=None, score=None)
-    assert "Found by name: 'truth' as the label and 'p' as the score." in rows.notes
+    assert "Found by name: 'truth' as the label, 'p' as the score." in rows.notes
 
 
 @pytest.mark.parametrize("text", [BODY, EUROPEAN.split("\n", 1)[1], "Scores\n" + BODY, CSV])

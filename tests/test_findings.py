@@ -32,7 +32,11 @@ CASES = {
     ),
     "miscalibrated": (rescored(lambda s: 0.4 + s / 5), BALANCED, "Recalibrate"),
     "scores_reversed": (rescored(lambda s: 1 - s), simulated(60, 60, 0.49), "--lower-is-positive"),
-    "too_few_positives": (simulated(49, 2000), simulated(50, 2000), "only 49 positives"),
+    "too_few_positives": (
+        simulated(49, 2000),
+        simulated(50, 2000),
+        "only 49 independent positives",
+    ),
     "too_few_negatives": (
         BALANCED | {"prevalence": 0.001},
         BALANCED | {"prevalence": 0.005},

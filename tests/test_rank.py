@@ -218,7 +218,8 @@ def test_findings_fire_and_stay_quiet():
     assert "50% of the top 10" in message(
         br.rank({q: ["a", "z"] for q in qrels}, qrels=qrels), "many_unjudged"
     )
-    assert "only 1 independent" in message(br.rank(sound, qrels={"q0": ["a"]}), "too_few_groups")
+    few = br.rank(sound, qrels={"q0": ["a"], "q1": ["b"]})
+    assert "only 2 independent" in message(few, "too_few_groups")
 
 
 def lists(queries, seed=0):

@@ -48,6 +48,8 @@ RUNS = {
     "MS MARCO shuffled": run_text("{q}\t{d}\t{r}", rows=[RANKED[i] for i in (4, 2, 0, 3, 1)]),
     "trailing separator": run_text("{q}\t{d}\t{r}\t"),
     "three with scores": run_text("{q}\t{d}\t{s}"),
+    "score and rank": run_text("{q}\t{d}\t{s}\t{r}"),
+    "PyTerrier": run_text("{q},{r},{d},{r},{s}", "qid,docid,docno,rank,score\n"),
     "rank and score": run_text("{q}\t{d}\t{r}\t{s}"),
     "table": run_text("{s};{d};{q}", "Score;Doc ID;Query ID\n"),
     "table of ranks": run_text("{q},{d},{r}", "qid,docid,rank\n"),
@@ -100,13 +102,13 @@ def test_frames_with_integer_ids_meet_text_ones(write):
     assert report["mrr"].value == 0.5
 
 
-def test_a_run_in_several_files_is_stacked(write, tmp_path):
+def test_a_folder_is_one_run_in_parts(write, tmp_path):
     for query in RUN:
         write(
             run_text("{q} Q0 {d} {r} {s} t", rows=[row for row in RANKED if row[0] == query]),
             f"part{query}",
         )
-    assert_right(tmp_path / "part*", qrels=QRELS)
+    assert_right(tmp_path, qrels=QRELS)
 
 
 RAG = [
@@ -233,3 +235,54 @@ def test_a_query_stays_text_in_every_format():
         "\x1b" not in report.to_text(f) for f in ("table", "markdown", "csv", "trec", "json")
     )
     assert ",'=cmd" in report.to_text("csv") and "<i>" not in report.to_text("markdown")
+
+
+@pytest.mark.parametrize(
+    ("ids", "gold"),
+    [
+        (["x", "Annual Report, 2024.pdf"], "Annual Report, 2024.pdf"),
+        ("d2|1;d1|3", "d1|3"),
+        (["[2024] Report", "a"], ["a"]),
+        (["x", "a"], frozenset("a")),
+        ([9, 10], set(np.array([10]))),
+        ("[np.int64(9), np.int64(10)]", "10"),
+        ("[3.1, 3.10]", "3.10"),
+        (["b", "a"], [{"doc_id": "b", "score": 0}, {"doc_id": "a", "is_relevant": True}]),
+        ([{"id": None, "metadata": {"source": s}} for s in "ba"], ["a"]),
+        ([{"id": "a", "rank": 2}, {"id": "b", "rank": 1}], ["a"]),
+    ],
+)
+@pytest.mark.parametrize("nothing", [None, "NA", set()])
+def test_the_second_id_is_the_one_relevant(ids, gold, nothing):
+    if isinstance(gold, list) and nothing is not None:
+        nothing = []
+    report = br.rank(
+        [{"q": 1, "ids": ids, "gold": gold}, {"q": 2, "ids": ids, "gold": nothing}], **LISTS
+    )
+    assert (report["map"].value, report.to_dict()["counts"]["queries"]) == (0.5, 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"score": "rank"}, {"lower_is_positive": True}])
+def test_ranks_always_put_the_lowest_first(options):
+    table = {"qid": [1, 1], "docno": ["a", "b"], "rank": [1, 2], "label": [1, 0]}
+    assert br.rank(table, **options)["mrr"].value == 1
+    assert br.rank(table, qrels={1: "a"}, **options)["mrr"].value == 1
+
+
+def test_series_and_named_tuples():
+    frame = pd.DataFrame(RANKED, columns=["qid", "docno", "rank", "score"])
+    judged = pd.DataFrame(JUDGED, columns=["query_id", "doc_id", "relevance"])
+    assert_right(frame.groupby("qid").docno.agg(list), qrels=judged.itertuples(index=False))
+    assert_right(frame.assign(user=frame.qid), qrels=QRELS, cluster="user")
+    with pytest.raises(br.InputError, match="must be a path"):
+        br.evaluate(frame.score)
+
+
+def test_tabs_let_an_id_hold_a_space(write):
+    run = write("q\tQ0\tdoc 1\t1\t0.1\tt\nq\tQ0\tdoc 2\t2\t0.9\tt\n")
+    assert br.rank(run, qrels={"q": ["doc 2"]})["mrr"].value == 1
+
+
+def test_ratings_with_timestamps_are_not_qrels(cli, write):
+    ratings = write("1\t7\t3\t881250949\n", "ratings")
+    assert_refused(cli("rank", write(TREC), "--qrels", ratings), "not grades")

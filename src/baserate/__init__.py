@@ -14,10 +14,11 @@ from baserate.analysis.project import project
 from baserate.analysis.rank import rank
 from baserate.errors import BaserateError, InputError, UndefinedMetricWarning
 from baserate.report import Report
-from baserate.results import Estimate, Finding
+from baserate.results import Difference, Estimate, Finding
 
 __all__ = [
     "BaserateError",
+    "Difference",
     "Estimate",
     "Finding",
     "InputError",

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from baserate.data import options
 from baserate.errors import InputError, NotInReportError
 from baserate.metrics.registry import request
 from baserate.render import output, records
-from baserate.results import Estimate, Finding, Results
+from baserate.results import Estimate, Finding, GateResult, Results, Verdict
 from baserate.text import listed, quoted, rate
 
 if TYPE_CHECKING:
@@ -46,21 +47,30 @@ class Report:
     ) -> Estimate:
         """One figure. `prevalence` is a rate that the report holds, or "sample".
 
+        `roc_auc.delta` is a model's difference from the baseline, with its `.p_value`.
         `threshold` picks one of the other operating points, and `query` one query of a report made
         with `per_query`. A figure that the report does not hold raises `InputError`, which here is
         also a `KeyError`.
         """
+        results, stem = self._results, re.sub(r"(?i)\.delta$", "", str(name))
         try:
-            wanted = request(name, lists_first=self._results.command == "rank")
+            wanted = request(stem, lists_first=results.command == "rank")
         except InputError as error:
             raise NotInReportError(str(error)) from None
-        results = self._results
-        rows = [*results.metrics, *(() if threshold is None else results.operating_points)]
-        rows = [row for row in rows if row.metric == wanted.name]
+        if stem != name and not results.differences:
+            raise NotInReportError(f"{name} is a difference, so it needs a report of two models.")
+        held = [*results.metrics, *(() if threshold is None else results.operating_points)]
+        rows = [
+            row
+            for row in (held if stem == name else results.differences)
+            if row.metric == wanted.name
+        ]
         if not rows:
             raise NotInReportError(
                 f"This report has no {wanted.name}. Ask for it with metrics=[{wanted.name!r}]."
             )
+        if model is None:
+            _only_model(name, [row.model for row in rows])
         if query is not None and all(row.query is None for row in rows):
             raise NotInReportError("This report has no figures for each query. Add per_query=True.")
         choices = {"model": model, "slice": slice, "threshold": threshold}
@@ -91,7 +101,24 @@ class Report:
         """What to know about these figures, each with its next step."""
         return list(self._results.findings)
 
-    def curve(self, name: str, *, prevalence: float | str | None = None) -> "pl.DataFrame":
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """For each model but the baseline: better, worse, equivalent or undecided."""
+        return list(self._results.verdicts)
+
+    @property
+    def gates(self) -> list[GateResult]:
+        """The outcome of each gate in `require`, for each model and prevalence."""
+        return list(self._results.gates)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every gate held. True if there are none."""
+        return all(gate.passed for gate in self._results.gates)
+
+    def curve(
+        self, name: str, *, prevalence: float | str | None = None, model: str | None = None
+    ) -> "pl.DataFrame":
         """A curve as a Polars frame: "roc", "pr", "calibration" (10 bins) or "isotonic".
 
         ROC and PR have a row for each distinct score, from the strictest threshold down. Past
@@ -99,7 +126,8 @@ class Report:
         """
         import polars as pl
 
-        curves = self._results.curves
+        by_model = self._results.curves
+        curves = by_model.get(model or _only_model(f"The {name} curve", list(by_model)) or "", {})
         if name.lower() not in curves:
             held = f"It has {listed(curves)}." if curves else "It has none."
             raise NotInReportError(f"This report has no curve {quoted(name)}. {held}")
@@ -112,10 +140,8 @@ class Report:
         """One row for each figure, as a Polars frame. An undefined value is null."""
         import polars as pl
 
-        rows = [records.row_of(estimate) for estimate in self._results.metrics]
-        return pl.DataFrame(
-            rows, schema=records.columns_of(self._results.metrics), strict=False
-        ).fill_nan(None)
+        columns, rows = records.long_table(self._results)
+        return pl.DataFrame(rows, schema=columns, strict=False).fill_nan(None)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
@@ -135,6 +161,12 @@ class Report:
         return self.to_text()
 
     __repr__ = __str__
+
+
+def _only_model(what: str, models: Sequence[str | None]) -> str | None:
+    if len(distinct := dict.fromkeys(models)) > 1:
+        raise NotInReportError(f"{what} is ambiguous: choose model= from {listed(distinct)}.")
+    return next(iter(distinct), None)
 
 
 def _having(rows: list[Estimate], key: str, value: Any) -> list[Estimate]:

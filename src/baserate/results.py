@@ -42,6 +42,46 @@ class Estimate:
         return f"<{self.metric} {self}{f': {self.note}' if self.note else ''}>"
 
 
+@dataclass(frozen=True, repr=False)
+class Difference(Estimate):
+    """`model` minus `baseline`, paired. The last four are for means over ranked lists."""
+
+    baseline: str | None = None
+    p_value: float | None = None
+    p_adjusted: float | None = None
+    p_randomisation: float | None = None
+    wins: int | None = None
+    ties: int | None = None
+    losses: int | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`code` is better, worse, equivalent or undecided; or different, if neither way is better."""
+
+    code: str
+    metric: str
+    model: str
+    baseline: str
+    prevalence: float | None
+    margin: float
+    sentence: str
+
+
+@dataclass(frozen=True)
+class GateResult:
+    """One gate, for one model at one prevalence."""
+
+    gate: str
+    metric: str
+    model: str | None
+    prevalence: float | None
+    value: float | None
+    bound: float
+    passed: bool
+    note: str | None
+
+
 @dataclass(frozen=True)
 class Finding:
     """Something to know about the result, with its figures and the next step."""
@@ -65,4 +105,10 @@ class Results:
     operating_points: Sequence[Estimate] = ()
     worst_queries: Sequence[Estimate] = ()
     query_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    curves: Mapping[str, Mapping[float | None, Mapping[str, Array]]] = field(default_factory=dict)
+    differences: Sequence[Difference] = ()
+    verdicts: Sequence[Verdict] = ()
+    gates: Sequence[GateResult] = ()
+    # By model, then by name, then by prevalence: the columns.
+    curves: Mapping[str, Mapping[str, Mapping[float | None, Mapping[str, Array]]]] = field(
+        default_factory=dict
+    )

@@ -56,11 +56,31 @@ def figure(value: float, decimals: int | None = None) -> str:
 
 
 def figure_in_interval(value: float, low: float, high: float) -> str:
-    """All three to the same decimals, with enough of them to tell the limits apart."""
+    decimals = _shared_decimals(value, low, high)
+    return "{} [{}, {}]".format(*(figure(number, decimals) for number in (value, low, high)))
+
+
+def signed(value: float, decimals: int | None = None) -> str:
+    if not math.isfinite(value):
+        return figure(value)
+    return f"{value:+z,.{min(_decimals(abs(value)), 4) if decimals is None else decimals}f}"
+
+
+def signed_in_interval(value: float, low: float, high: float) -> tuple[str, str, str]:
+    decimals = _shared_decimals(max(abs(low), abs(high)), low, high)
+    return signed(value, decimals), signed(low, decimals), signed(high, decimals)
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+
+
+def _shared_decimals(value: float, low: float, high: float) -> int:
+    """For a value and its limits alike: enough to tell the limits apart."""
     decimals = _decimals(abs(value))
     if 1e-12 < high - low < 1:
         decimals = max(decimals, min(-math.floor(math.log10((high - low) / 2)), 7))
-    return "{} [{}, {}]".format(*(figure(number, decimals) for number in (value, low, high)))
+    return decimals
 
 
 def _decimals(size: float) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from baserate.analysis.scorecard import Scorecard
+from baserate.metrics.registry import Family
 from baserate.text import amount, counted, percent
 
 
@@ -40,19 +41,19 @@ def counts_of(card: Scorecard) -> dict[str, Any]:
     return counts
 
 
-def count_notes(card: Scorecard, counts: dict[str, Any], has_lists: bool) -> list[str]:
+def count_notes(card: Scorecard, counts: dict[str, Any], families: set[Family]) -> list[str]:
     notes = [f"Dropped {counted(n, 'row')} {reason}." for reason, n in card.rows.dropped.items()]
     if "effective_rows" in counts:
         notes.append(
             f"Weighted, the {counts['rows']:,} rows hold the evidence of "
             f"{amount(counts['effective_rows'])}."
         )
-    if counts.get("groups_left_out"):
+    if counts.get("groups_left_out") and Family.GROUPS in families:
         notes.append(
             f"{counts['groups_left_out']:,} of {counted(counts['groups'], 'group')} "
             f"({percent(counts['groups_left_out_share'])}) have one class, and gauc leaves them out."
         )
-    if has_lists and counts.get("groups_without_positives"):
+    if Family.LISTS in families and counts.get("groups_without_positives"):
         lacking = counted(counts["groups_without_positives"], "group")
         notes.append(f"Ranked-list metrics leave out the {lacking} with no positive.")
     if card.grouping is None:

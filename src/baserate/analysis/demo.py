@@ -5,15 +5,19 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from baserate.analysis.evaluate import classifier_results
+from baserate.analysis.classifier import classifier_results
+from baserate.analysis.comparison import comparison_results
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
-from baserate.data.rows import RowSpec, read_rows
+from baserate.data.row_spec import RowSpec
+from baserate.data.rows import read_models, read_rows
+from baserate.metrics.registry import requests
 from baserate.report import Report
 from baserate.stats.binormal import separation
 from baserate.stats.interval import IntervalPlan
 
 _ROWS_PER_CLASS = 5_000
+_USERS, _ITEMS_PER_USER = 2_000, 40
 
 
 def base_rate_demo() -> Report:
@@ -41,3 +45,25 @@ def base_rate_demo() -> Report:
             ],
         )
     )
+
+
+def gauc_demo() -> Report:
+    """A new model that has learnt which users click, and nothing about what they click on."""
+    generator, user = np.random.default_rng(0), np.arange(_USERS).repeat(_ITEMS_PER_USER)
+    keenness, appeal = (
+        1.5 * generator.standard_normal(_USERS)[user],
+        generator.standard_normal(len(user)),
+    )
+    clicked = generator.random(len(user)) < special.expit(keenness + appeal - 1)
+    old, new = appeal / 2 + 0.5 * generator.standard_normal((2, len(user)))
+    scores = {"old": special.expit(0.7 * old - 0.7), "new": special.expit(new + keenness - 1)}
+    models = read_models(RowSpec(label=clicked, score=scores, group=user))
+    cards = [Scorecard(rows, Settings(plan=IntervalPlan())) for rows in models]
+    results = comparison_results(
+        cards, requests(["gauc", "roc_auc", "auc_within", "auc_between"]), [], None
+    )
+    lead = f"Simulated data: two click models, on {_USERS:,} users."
+    return Report(replace(results, summary=[lead, *results.summary]))
+
+
+DEMOS = {"precision": base_rate_demo, "gauc": gauc_demo}

@@ -1,32 +1,22 @@
 """How good is this classifier, here and at my base rate?"""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from baserate.analysis.counts import count_notes, counts_of
-from baserate.analysis.curves import curves_of
-from baserate.analysis.figures.estimate import Wanted, at_each
-from baserate.analysis.findings.base_rate import base_rate_findings, negatives_needed
-from baserate.analysis.findings.groups import group_findings, too_few_clusters
-from baserate.analysis.findings.lists import ties_matter
-from baserate.analysis.findings.scores import score_findings
-from baserate.analysis.headline import ASSUMPTION, classifier_summary, first_figure, sample_line
+from baserate.analysis.classifier import classifier_results
+from baserate.analysis.comparison import comparison_results
+from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.per_model import lower_by_model, thresholds_by_model
 from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings, interval_plan, ladder_below
-from baserate.analysis.sheet import Sheet
+from baserate.analysis.settings import Settings, interval_plan
+from baserate.analysis.verdict import checked_margin
 from baserate.data import options
-from baserate.data.rows import RowSpec, read_rows
+from baserate.data.row_spec import RowSpec
+from baserate.data.rows import read_models
 from baserate.errors import InputError, option
-from baserate.metrics.registry import Family, Request, requests, without_parameters
-from baserate.progress import announce
+from baserate.metrics.registry import Family, request, requests
 from baserate.report import Report
-from baserate.results import Estimate, Finding, Results
 from baserate.states.confusion import DEFAULT_VOLUME
-from baserate.text import rate
-
-LADDER_METRICS = ("precision", "real_alarms", "false_alarms", "misses")
-_OTHER_RECALLS = (0.95, 0.75, 0.5, 0.25)
 
 
 def evaluate(
@@ -39,7 +29,7 @@ def evaluate(
     negative: Any = None,
     prevalence: float | str | Iterable[float | str] | None = None,
     trained_prevalence: float | str | None = None,
-    threshold: float | str | None = None,
+    threshold: float | str | Iterable[float | str] | Mapping[str, float] | None = None,
     volume: int | str = DEFAULT_VOLUME,
     weight: Any = None,
     count: Any = None,
@@ -49,9 +39,11 @@ def evaluate(
     on: str | int | Sequence[str | int] | None = None,
     unmatched: str = "error",
     missing: str = "error",
-    lower_is_positive: bool = False,
+    lower_is_positive: bool | str | Iterable[str] = False,
     clip: float | str | None = None,
     metrics: str | Iterable[str] | None = None,
+    margin: float | str | None = None,
+    require: str | Iterable[str] | None = None,
     interval: bool | Literal["bootstrap"] = True,
     confidence: float | str = 0.95,
     replicates: int | None = None,
@@ -64,14 +56,16 @@ def evaluate(
             arguments are arrays.
         label: The true classes. A column goes by its name or its number from 1; one with a usual
             name is found unasked.
-        score: The model's scores. Higher means more likely positive.
+        score: The model's scores. Higher means more likely positive. A list or a dict of them is
+            several models, and the first is the baseline.
         predicted: Hard predictions, instead of a threshold.
         positive: The positive label or labels. 0/1, true/false and -1/1 need none.
         negative: The negative label or labels. With `positive`, other rows are dropped and counted.
         prevalence: The share of positives in the field: 0.001, "0.1%", "1/1000" or "1:999", or
             several. With `weight` it is a share of the weight.
         trained_prevalence: Shift the scores from this rate before judging their calibration.
-        threshold: Alarm when score ≥ threshold. The default is 0.5 for probabilities.
+        threshold: Alarm when score ≥ threshold. The default is 0.5 for probabilities. A list or a
+            dict gives each model its own.
         volume: Rows screened, for counts of alarms and misses.
         weight: Sampling or importance weights.
         count: How many identical rows each row stands for.
@@ -82,8 +76,11 @@ def evaluate(
         unmatched: A row with no partner is an "error", or is to "drop", or is a "negative".
         missing: An empty or NaN cell is an "error", or its row is to "drop".
         lower_is_positive: Low scores mean positive, and a row alarms when score ≤ threshold.
+            True for every model, or the names of some.
         clip: Keep probabilities this far from 0 and 1 in log loss.
         metrics: Compute only these. `baserate metrics` lists the names.
+        margin: The smallest difference between models that matters.
+        require: Gates such as "precision.low>=0.4" or "gauc.delta.low>0", for `report.passed`.
         interval: False skips intervals; "bootstrap" resamples even where a formula exists.
         confidence: The level of the intervals.
         replicates: How many resamples; 1,000 at the default confidence.
@@ -96,10 +93,12 @@ def evaluate(
     plan = interval_plan(interval, confidence, replicates, seed)
     settings = Settings.of(prevalence, volume, plan, trained_prevalence, clip)
     named = requests(options.as_list(metrics))
-    cut = None if threshold is None else options.threshold(threshold)
-    if predicted is not None and cut is not None:
+    gates = parse_gates(require, plan is not None)
+    extra = [gate.request for gate in gates]
+    if predicted is not None and threshold is not None:
         raise InputError(f"Give {option('predicted')} or {option('threshold')}, not both.")
-    needs_groups = [r.name for r in named if r.metric.family in (Family.GROUPS, Family.LISTS)]
+    within = Family.GROUPS, Family.LISTS
+    needs_groups = [own.name for own in (*named, *extra) if own.metric.family in within]
     if needs_groups and group is None:
         raise InputError(
             f"{needs_groups[0]} is measured within groups: name them with {option('group')}."
@@ -120,119 +119,21 @@ def evaluate(
         group,
         cluster,
     )
-    rows = read_rows(spec)
-    if rows.score is None and (cut is not None or lower_is_positive):
-        keyword = "lower_is_positive" if cut is None else "threshold"
+    models = read_models(spec)
+    if models[0].score is None and (threshold is not None or lower_is_positive):
+        keyword = "lower_is_positive" if threshold is None else "threshold"
         raise InputError(f"{option(keyword)} applies to scores: name them with {option('score')}.")
-    return Report(classifier_results(Scorecard(rows, settings, cut, lower_is_positive), named))
-
-
-def classifier_results(card: Scorecard, named: list[Request]) -> Results:
-    settings, sweep = card.settings, card.sweep
-    share = sweep.positives / (sweep.positives + sweep.negatives)
-    ladder = () if named or settings.prevalences or share in (0, 1) else ladder_below(share)
-    announce("Computing metrics and intervals")
-    estimates = card.estimate(_wanted(card, named, ladder))
-    positives, negatives = card.sampling.effective_rows
-    sheet = Sheet(
-        [_with_resolution_note(e, ladder, negatives) for e in estimates],
-        settings,
-        ladder,
-        card.decisions.confusion if card.decisions and _asks_for(named, Family.THRESHOLD) else None,
-        share,
-        positives,
-        negatives,
+    names = [rows.names.get("score") or rows.names["predicted"] for rows in models]
+    least, pairs = checked_margin(margin, len(models)), len(models) > 1 and plan is not None
+    own = zip(
+        models,
+        thresholds_by_model(threshold, names),
+        lower_by_model(lower_is_positive, names),
+        strict=True,
     )
-    if named:
-        summary = [first_figure(sheet, named[0].name), sample_line(sheet)]
-    else:
-        summary = classifier_summary(sheet, bool(card.decisions) and not card.threshold_is_default)
-    counts = counts_of(card)
-    notes = [
-        *card.rows.notes,
-        *count_notes(card, counts, bool(named) and _asks_for(named, Family.LISTS)),
-    ]
-    if settings.prevalences or ladder:
-        notes.append(ASSUMPTION)
-    return Results(
-        "evaluate",
-        summary,
-        sheet.estimates,
-        counts,
-        _conventions(card, named, ladder),
-        _findings(card, sheet, named),
-        notes,
-        [] if named else _operating_points(card, ladder),
-        curves=curves_of(card),
-    )
-
-
-def _findings(card: Scorecard, sheet: Sheet, named: list[Request]) -> list[Finding]:
-    findings = [
-        *base_rate_findings(sheet),
-        *score_findings(card, sheet),
-        *ties_matter(sheet.estimates),
-    ]
-    if _asks_for(named, Family.GROUPS) and card.within_groups is not None:
-        findings[:0] = group_findings(card.within_groups.pairs, sheet)
-    if card.settings.plan is not None:
-        noun = "clusters" if card.rows.cluster else "groups"
-        findings += too_few_clusters(card.sampling.effective_clusters, noun)
-    return findings
-
-
-def _asks_for(named: list[Request], family: Family) -> bool:
-    return not named or any(request.metric.family is family for request in named)
-
-
-def _wanted(card: Scorecard, named: list[Request], ladder: tuple[float, ...]) -> list[Wanted]:
-    chosen = named or without_parameters(Family.THRESHOLD, Family.SWEEP, Family.CALIBRATION)
-    if card.rows.group and not named:
-        chosen += without_parameters(Family.GROUPS)
-    on_ladder = ["average_precision"] if card.has_scores else []
-    if card.decisions and card.decisions.confusion.alarms:
-        on_ladder += LADDER_METRICS
-    return at_each(chosen, (None, *card.settings.prevalences)) + at_each(
-        requests(on_ladder), ladder
-    )
-
-
-def _with_resolution_note(
-    estimate: Estimate, ladder: tuple[float, ...], negatives: float
-) -> Estimate:
-    rung = estimate.prevalence
-    if estimate.metric != "average_precision" or rung is None or rung not in ladder:
-        return estimate
-    if negatives >= negatives_needed(rung):
-        return estimate
-    needed = f"{rate(rung)} takes {negatives_needed(rung):,} independent ones"
-    return replace(estimate, note=f"likely too high, for want of negatives: {needed}")
-
-
-def _operating_points(card: Scorecard, ladder: tuple[float, ...]) -> list[Estimate]:
-    sweep = card.sweep
-    if not (card.has_scores and sweep.positives and sweep.negatives):
-        return []
-    field = card.settings.prevalences[:1] or tuple(rung for rung in ladder if rung <= 0.01)[:1]
-    wanted = at_each(requests(("recall", "fpr", "precision")), (None, *field))
-    scores = dict.fromkeys(sweep.pos.scores[sweep.pos.index_at_share(_OTHER_RECALLS)])
-    points = (card.at_threshold(card.scale.outward(sweep, score)) for score in scores)
-    return [replace(point.estimate(*pair), model=card.name) for point in points for pair in wanted]
-
-
-def _conventions(
-    card: Scorecard, named: list[Request], ladder: tuple[float, ...]
-) -> dict[str, Any]:
-    rows, settings = card.rows, card.settings
-    return {
-        **rows.names,
-        "positive": ", ".join(rows.classes.positive),
-        "negative": ", ".join(rows.classes.negative) or None,
-        "threshold": card.threshold,
-        "threshold_is_default": card.threshold_is_default,
-        "lower_is_positive": card.scale.lower_is_positive,
-        "trained_prevalence": settings.trained_prevalence,
-        "clip": settings.clip,
-        "metrics": [request.name for request in named] or None,
-        **settings.conventions(ladder),
-    }
+    cards = [Scorecard(rows, settings, cut, lower, tag_rows=pairs) for rows, cut, lower in own]
+    if len(cards) == 1:
+        return Report(with_gates(classifier_results(cards[0], named, extra), gates))
+    if named and all(own.metric.is_count for own in named):
+        named.append(request("f1"))  # A count has no paired test to base a verdict on.
+    return Report(with_gates(comparison_results(cards, named, extra, least), gates))

@@ -13,7 +13,8 @@ from baserate.analysis.settings import Settings
 from baserate.data import options
 from baserate.data.frames import array_column
 from baserate.data.numbers import to_numbers
-from baserate.data.rows import RowSpec, read_rows
+from baserate.data.row_spec import RowSpec
+from baserate.data.rows import read_rows
 from baserate.errors import InputError, UndefinedMetricWarning
 from baserate.metrics.registry import request
 from baserate.states.calibration import odds_factor, shift_odds

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from baserate.analysis.evaluate import LADDER_METRICS
+from baserate.analysis.classifier import LADDER_METRICS
 from baserate.analysis.figures.at_threshold import ThresholdFigures
 from baserate.analysis.figures.estimate import at_each
 from baserate.analysis.findings.base_rate import base_rate_findings

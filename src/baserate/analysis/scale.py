@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from baserate._types import Array
 from baserate.states.sweep import Sweep
 
 
@@ -21,6 +22,12 @@ class Scale:
             with np.errstate(over="ignore"):
                 threshold = float(self.dtype.type(threshold))
         return -threshold if self.lower_is_positive else threshold
+
+    def alarms(self, scores: Array, threshold: float) -> Array:
+        if scores.dtype.kind != "f" and math.isfinite(threshold):  # So large integers stay exact.
+            threshold = math.floor(threshold) if self.lower_is_positive else math.ceil(threshold)
+        with np.errstate(over="ignore"):
+            return scores <= threshold if self.lower_is_positive else scores >= threshold
 
     def outward(self, sweep: Sweep, score: Any) -> float:
         """The shortest number that, as a threshold, alarms on this score and on none below it."""

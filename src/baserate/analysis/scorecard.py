@@ -20,10 +20,11 @@ from baserate.engines.grouping import Grouping
 from baserate.engines.lists import group_lists
 from baserate.engines.memory import build_sweep, negated
 from baserate.errors import flag
-from baserate.metrics.registry import Family
+from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
 from baserate.states.groups import GroupPairs
 from baserate.stats.clusters import ClusterSampling
+from baserate.stats.resampling import Deviations
 from baserate.stats.sampling import Sampling
 from baserate.text import counted
 
@@ -37,7 +38,10 @@ class Scorecard:
         settings: Settings,
         threshold: float | None = None,
         lower_is_positive: bool = False,
+        tag_rows: bool = False,
     ) -> None:
+        """`tag_rows` keeps track of each row through the sort, to pair it with another model's."""
+        self._tag_rows, self._figures = tag_rows, dict[Family, Figures]()
         self.rows, self.grouping = rows, Grouping.of(rows.group, rows.cluster)
         one_cluster = self.grouping is not None and self.grouping.clusters.count < 2
         self.settings = replace(settings, plan=None) if one_cluster else settings
@@ -59,10 +63,15 @@ class Scorecard:
         self.across: SweepFigures | None = None
         self.calibration: CalibrationFigures | None = None
 
+    def on(self, rows: Rows) -> "Scorecard":
+        """The same model and settings, on other rows."""
+        return Scorecard(rows, self.settings, self.threshold, self.scale.lower_is_positive)
+
     def _sample(self, values: Array, lower_is_positive: bool = False) -> Sampling:
         grouping = self.grouping
         if grouping is None:
-            return Sampling(build_sweep(self.rows, values, lower_is_positive))
+            tags = np.arange(len(values)) if self._tag_rows else None
+            return Sampling(build_sweep(self.rows, values, lower_is_positive, tags))
         sweep = build_sweep(self.rows, values, lower_is_positive, grouping.tags)
         return ClusterSampling(sweep, grouping.membership(sweep, grouping.clusters))
 
@@ -89,7 +98,7 @@ class Scorecard:
         if grouping is None or grouping.groups is None or not self.has_scores:
             return None
         pairs = GroupPairs.of(self.sweep, grouping.membership(self.sweep, grouping.groups))
-        return GroupFigures(pairs, grouping.cluster_of_group, self.settings.plan)
+        return GroupFigures(pairs, grouping.cluster_of_group, self.settings.plan, self.sampling)
 
     def _as_lists(self) -> Figures:
         rows, grouping = self.rows, self.grouping
@@ -101,7 +110,8 @@ class Scorecard:
         has_positive = lists.chosen.ideal.relevant > 0
         return ListFigures(lists, has_positive, grouping.cluster_of_group, self.settings.plan)
 
-    def estimate(self, wanted: Sequence[Wanted]) -> list[Estimate]:
+    def prepare(self, wanted: Sequence[Wanted]) -> None:
+        """Plan the one pass over the sweep that serves all of these."""
         families = {request.metric.family for request, _ in wanted}
         calibrates = Family.CALIBRATION in families and self.holds_probabilities
         if self.has_scores and (calibrates or Family.SWEEP in families):
@@ -111,13 +121,34 @@ class Scorecard:
                 self.calibration = CalibrationFigures(
                     self.sampling, self.settings, self.across.isotonic_cuts, self._certain_errors
                 )
-        figures = {family: self._figures(family) for family in families}
+
+    def estimate(self, wanted: Sequence[Wanted]) -> list[Estimate]:
+        self.prepare(wanted)
         return [
-            replace(figures[request.metric.family].estimate(request, prevalence), model=self.name)
+            replace(
+                self.figures(request.metric.family).estimate(request, prevalence), model=self.name
+            )
             for request, prevalence in wanted
         ]
 
-    def _figures(self, family: Family) -> Figures:
+    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
+        """For a prepared metric that is defined, and not within groups."""
+        figures = self.figures(request.metric.family)
+        if isinstance(figures, SweepFigures):
+            return figures.deviations(request, prevalence)
+        if isinstance(figures, CalibrationFigures):
+            resampled = figures.views[prevalence].resampled
+            assert resampled is not None
+            return resampled.deviations(request)
+        assert isinstance(figures, ThresholdFigures) and figures.intervals is not None
+        return figures.intervals.deviations(request, prevalence)
+
+    def figures(self, family: Family) -> Figures:
+        if family not in self._figures:
+            self._figures[family] = self._figures_of(family)
+        return self._figures[family]
+
+    def _figures_of(self, family: Family) -> Figures:
         if family is Family.THRESHOLD:
             cause = (
                 "low scores mean positive"

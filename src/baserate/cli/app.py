@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections import Counter
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from baserate._version import __version__
+from baserate.cli import flags
 from baserate.cli.demo import demo
 from baserate.cli.evaluate import evaluate
 from baserate.cli.metrics import metrics
@@ -31,6 +33,10 @@ app = typer.Typer(
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """A flag that takes one value would otherwise keep the last, in silence."""
+        if any(flags.LOWER_FOR in parameter.opts for parameter in self.params):
+            args = [
+                re.sub("^--lower-is-positive(?==)", flags.LOWER_FOR, argument) for argument in args
+            ]
         typed = Counter(argument.partition("=")[0] for argument in args)
         for parameter in self.params:
             takes_one = not (parameter.multiple or getattr(parameter, "is_flag", True))

@@ -1,8 +1,25 @@
-from baserate.analysis.demo import base_rate_demo
+from typing import Annotated
+
+import typer
+
+from baserate.analysis.demo import DEMOS
 from baserate.cli import flags
-from baserate.cli.running import run
+from baserate.cli.running import run_report
+from baserate.errors import InputError
+from baserate.text import listed, quoted
 
 
-def demo(format: flags.Format = None, output: flags.Output = None) -> None:
-    """Show a simulated model with AUC 0.978 and 12% precision."""
-    run(lambda: base_rate_demo().to_text, format, output)
+def demo(
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="precision: AUC 0.978, yet 12% precision. gauc: a lift in AUC that no user feels."
+        ),
+    ] = "precision",
+    format: flags.Format = None,
+    output: flags.Output = None,
+) -> None:
+    """Show me, on simulated data."""
+    if name not in DEMOS:
+        raise InputError(f"There is no demo {quoted(name)}. There are {listed(DEMOS)}.")
+    run_report(DEMOS[name], format, output)

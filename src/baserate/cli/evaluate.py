@@ -5,8 +5,8 @@ import typer
 import baserate.analysis.evaluate as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
-from baserate.cli.running import Renderer, files_or_stdin, run
-from baserate.errors import InputError
+from baserate.cli.running import files_or_stdin, run_report
+from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
 
 
@@ -21,8 +21,10 @@ def evaluate(
         ),
     ] = None,
     label: Annotated[Text, described("True classes: a name, or a number from 1.", "COLUMN")] = None,
-    score: Annotated[Texts, described("The model's scores.", "COLUMN")] = None,
-    predicted: Annotated[Text, described("Hard predictions.", "COLUMN")] = None,
+    score: Annotated[
+        Texts, described("A model's scores. Repeats: the first is the baseline.", "COLUMN")
+    ] = None,
+    predicted: Annotated[Texts, described("Hard predictions. Repeats.", "COLUMN")] = None,
     positive: Annotated[
         Texts, described("The positive label; not needed for 0/1 or true/false. Repeats.", "VALUE")
     ] = None,
@@ -31,15 +33,23 @@ def evaluate(
     ] = None,
     prevalence: flags.Prevalence = None,
     threshold: Annotated[
-        Text, described("Alarm at this score and above. Default: 0.5 for probabilities.", "SCORE")
+        Texts,
+        described(
+            "Alarm at this score and above; MODEL=SCORE for one model. Default: 0.5 for probabilities.",
+            "SCORE",
+        ),
     ] = None,
     volume: flags.Volume = str(DEFAULT_VOLUME),
     trained_prevalence: Annotated[
         Text, described("Shift the scores from this rate before judging calibration.", "RATE")
     ] = None,
     lower_is_positive: Annotated[
-        bool, typer.Option("--lower-is-positive", help="Low scores mean positive.")
+        bool,
+        typer.Option(
+            "--lower-is-positive", help="Low scores mean positive; =COLUMN for one model."
+        ),
     ] = False,
+    lower_for: Annotated[Texts, typer.Option(flags.LOWER_FOR, hidden=True)] = None,
     weight: Annotated[Text, described("Sampling or importance weights.", "COLUMN")] = None,
     count: Annotated[Text, described("How many identical rows each stands for.", "COLUMN")] = None,
     group: Annotated[
@@ -62,6 +72,8 @@ def evaluate(
         Text, described("Keep scores this far from 0 and 1 in log loss.", "EPS")
     ] = None,
     metric: flags.Metrics = None,
+    margin: flags.Margin = None,
+    require: flags.Require = None,
     interval: flags.Interval = None,
     no_interval: flags.NoInterval = False,
     confidence: flags.Confidence = "0.95",
@@ -76,14 +88,12 @@ def evaluate(
     baserate evaluate scores.csv --label fraud --score p --prevalence 0.1%
     """
     data = files_or_stdin(files, "baserate evaluate scores.csv")
-    if score and len(score) > 1:
-        raise InputError("Give one --score.")
 
-    def work() -> Renderer:
+    def work() -> Report:
         return analysis.evaluate(
             data,
             label=label,
-            score=score[0] if score else None,
+            score=score,
             predicted=predicted,
             positive=positive,
             negative=negative,
@@ -99,13 +109,15 @@ def evaluate(
             on=on,
             unmatched=unmatched,
             missing=missing,
-            lower_is_positive=lower_is_positive,
+            lower_is_positive=lower_is_positive or lower_for or False,
             clip=clip,
             metrics=metric,
+            margin=margin,
+            require=require,
             interval=flags.interval_choice(interval, no_interval),
             confidence=confidence,
             replicates=replicates,
             seed=seed,
-        ).to_text
+        )
 
-    run(work, format, output, [*data, *(join or ())])
+    run_report(work, format, output, [*data, *(join or ())])

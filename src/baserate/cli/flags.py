@@ -11,6 +11,8 @@ def described(help: str, metavar: str, *names: str) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
+LOWER_FOR = "--lower-for"  # What --lower-is-positive=COLUMN becomes: Typer has no optional values.
+
 Text = str | None
 Texts = list[str] | None
 
@@ -23,6 +25,10 @@ Volume = Annotated[str, described("Rows screened, for counts of alarms. Default:
 Metrics = Annotated[
     list[str] | None,
     described("Compute only this; see `baserate metrics`. Repeats.", "NAME", "--metric", "-m"),
+]
+Margin = Annotated[Text, described("The smallest difference between models that matters.", "SIZE")]
+Require = Annotated[
+    Texts, described("Exit 1 unless this holds, as in 'roc_auc.delta.low>0'. Repeats.", "GATE")
 ]
 Interval = Annotated[
     str | None, described("`bootstrap` resamples even where a formula exists.", "bootstrap")

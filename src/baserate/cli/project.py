@@ -3,7 +3,8 @@ from typing import Annotated
 import baserate.analysis.project as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, described
-from baserate.cli.running import Renderer, run
+from baserate.cli.running import run_report
+from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
 
 
@@ -40,7 +41,7 @@ def project(
     baserate project --auc 0.978 --prevalence 1%
     """
 
-    def work() -> Renderer:
+    def work() -> Report:
         return analysis.project(
             tpr=tpr,
             fpr=fpr,
@@ -60,6 +61,6 @@ def project(
             confidence=confidence,
             replicates=replicates,
             seed=seed,
-        ).to_text
+        )
 
-    run(work, format, output)
+    run_report(work, format, output)

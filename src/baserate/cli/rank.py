@@ -5,8 +5,9 @@ import typer
 import baserate.analysis.rank as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
-from baserate.cli.running import Renderer, files_or_stdin, run
+from baserate.cli.running import files_or_stdin, run_report
 from baserate.render.output import RANK_FORMATS
+from baserate.report import Report
 
 
 def rank(
@@ -15,7 +16,7 @@ def rank(
         typer.Argument(
             metavar="FILE",
             help="A run (TREC, MS MARCO, JSON or a table), a flat table, or a table with columns of "
-            "lists; - for stdin.",
+            "lists; - for stdin. Several runs are compared with the first; NAME=FILE names one.",
             show_default=False,
         ),
     ] = None,
@@ -25,8 +26,10 @@ def rank(
     query: Annotated[Text, described("Query or user ids.", "COLUMN")] = None,
     item: Annotated[Text, described("Document or item ids.", "COLUMN")] = None,
     label: Annotated[Text, described("Grades; a negative one means unjudged.", "COLUMN")] = None,
-    score: Annotated[Text, described("The model's scores.", "COLUMN")] = None,
-    retrieved: Annotated[Text, described("Each query's list of ids, best first.", "COLUMN")] = None,
+    score: Annotated[Texts, described("A model's scores. Repeats.", "COLUMN")] = None,
+    retrieved: Annotated[
+        Texts, described("Each query's list of ids, best first. Repeats.", "COLUMN")
+    ] = None,
     relevant: Annotated[Text, described("Each query's relevant ids.", "COLUMN")] = None,
     positive: Annotated[
         Texts, described("The relevant label, if labels are words. Repeats.", "VALUE")
@@ -35,6 +38,8 @@ def rank(
         bool, typer.Option("--lower-is-positive", help="Low scores rank first, as distances do.")
     ] = False,
     metric: flags.Metrics = None,
+    margin: flags.Margin = None,
+    require: flags.Require = None,
     min_grade: Annotated[str, described("The least relevant grade. Default: 1.", "GRADE")] = "1",
     ties: Annotated[
         Text, described("average (default), best, worst, trec or input.", "HOW")
@@ -63,6 +68,7 @@ def rank(
     ] = None,
     no_interval: flags.NoInterval = False,
     confidence: flags.Confidence = "0.95",
+    seed: flags.Seed = 0,
     format: Annotated[
         Text, described("table (default), json, csv, markdown or trec.", "NAME")
     ] = None,
@@ -77,7 +83,7 @@ def rank(
     """
     data = files_or_stdin(files, "baserate rank bm25.run --qrels qrels.txt")
 
-    def work() -> Renderer:
+    def work() -> Report:
         return analysis.rank(
             data,
             qrels=qrels,
@@ -90,6 +96,8 @@ def rank(
             positive=positive,
             lower_is_positive=lower_is_positive,
             metrics=metric,
+            margin=margin,
+            require=require,
             min_grade=min_grade,
             ties=ties,
             absent=absent,
@@ -101,6 +109,13 @@ def rank(
             cluster=cluster,
             interval=not no_interval,
             confidence=confidence,
-        ).to_text
+            seed=seed,
+        )
 
-    run(work, format, output, [*data, *filter(None, (qrels, qrels and cluster))], RANK_FORMATS)
+    run_report(
+        work,
+        format,
+        output,
+        [*data, *(name.partition("=")[2] for name in data), qrels or "", cluster or ""],
+        RANK_FORMATS,
+    )

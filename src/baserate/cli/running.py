@@ -4,16 +4,19 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from baserate.data import options
 from baserate.data.content import expand
 from baserate.errors import InputError
 from baserate.progress import listener
+from baserate.render.comparison_page import gate_line
 from baserate.render.output import FORMATS, format_for, write_whole
+from baserate.report import Report
 from baserate.text import visible
 
+GATE_FAILED = 1
 QUIET_SECONDS = 2.0
 
 Renderer = Callable[[str], str]
@@ -23,6 +26,26 @@ def files_or_stdin(files: list[str] | None, example: str) -> list[str]:
     if not files and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError(f"Name a file, as in `{example}`, or try `baserate demo`.")
     return files or ["-"]
+
+
+def run_report(
+    work: Callable[[], Report],
+    format: str | None,
+    output: str | None,
+    inputs: Sequence[str] = (),
+    formats: Sequence[str] = FORMATS,
+) -> None:
+    reports: list[Report] = []
+
+    def renderer() -> Renderer:
+        reports.append(work())
+        return reports[0].to_text
+
+    run(renderer, format, output, inputs, formats)
+    for gate in (gate for gate in reports[0].gates if not gate.passed):
+        print(f"Gate failed: {visible(gate_line(gate))}.", file=sys.stderr)
+    if not reports[0].passed:
+        sys.exit(GATE_FAILED)
 
 
 def run(
@@ -48,7 +71,10 @@ def run(
 def _check_target(target: Path, inputs: Sequence[str]) -> None:
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {visible(str(target))}: its folder does not exist.")
-    read = {Path(name).resolve() for name in expand(inputs)}
+    read: set[Path] = set()
+    for name in filter(None, inputs):
+        with suppress(InputError):  # Reading it will say what is wrong.
+            read.update(Path(own).resolve() for own in expand([name]))
     if target.resolve() in read:
         raise InputError(f"{visible(str(target))} is an input too. Choose another --output.")
 

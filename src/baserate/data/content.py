@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -107,7 +108,7 @@ def load(name: str) -> Content:
     announce(f"Reading {origin}")
     try:
         if name == "-":
-            return _recognise(origin, _read(origin, sys.stdin.buffer), sheet)
+            return _recognise(origin, _stdin(sys.stdin), sheet)
         with Path(name).open("rb") as file:
             kind = _kind(file.peek(8))
             if kind in ("parquet", "arrow") and Path(name).is_file():
@@ -121,6 +122,12 @@ def load(name: str) -> Content:
             )
     except OSError as error:
         raise InputError(f"Cannot read {origin}: {error.strerror or error}.") from None
+
+
+@lru_cache(maxsize=1)
+def _stdin(stream: Any) -> bytes:
+    """Kept, since each of several models reads its own columns."""
+    return _read("stdin", stream.buffer)
 
 
 def _kind(head: bytes) -> Kind | None:

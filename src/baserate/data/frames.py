@@ -84,7 +84,7 @@ def series_of(values: Sequence[Any]) -> "pl.Series":
     if (
         dict not in kinds
         and any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds)
-        and set not in kinds
+        and not kinds & {set, frozenset}
     ):
         lists = [None if _is_missing(v) else _texts(v) for v in values]
         return pl.Series(lists, dtype=pl.List(pl.String))
@@ -107,6 +107,8 @@ def _text(value: Any) -> str | None:
         return None
     if isinstance(value, dict):
         return json.dumps({str(key): item for key, item in value.items()}, default=str)
+    if isinstance(value, set | frozenset):
+        return repr({str(item) for item in value})
     if isinstance(value, list | tuple):
         return json.dumps(value, default=str)
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
@@ -119,6 +121,10 @@ def frame_table(data: Any, whole: Names) -> Table:
         if any(name is not None and name not in data.columns for name in data.index.names):
             data = data.reset_index(allow_duplicates=True)
         return _table_of(list(data.columns), lambda i: data.iloc[:, i])
+    if isinstance(data, Iterator) and not hasattr(data, "read") and library != "pyarrow":
+        data = list(data)
+    if isinstance(data, list | tuple) and data and all(hasattr(row, "_asdict") for row in data):
+        data = [row._asdict() for row in data]
     if isinstance(data, Mapping):
         return mapping_table(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -127,7 +133,8 @@ def frame_table(data: Any, whole: Names) -> Table:
         return _table_of([f"column {i + 1}" for i in range(data.shape[1])], lambda i: data[:, i])
     if isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
         return records_table(data, IN_MEMORY, at_index, whole)
-    if hasattr(data, "lazy") or hasattr(data, "__arrow_c_stream__"):
+    is_column = len(getattr(data, "shape", (0, 0))) == 1
+    if not is_column and (hasattr(data, "lazy") or hasattr(data, "__arrow_c_stream__")):
         import polars as pl
 
         frame = data if isinstance(data, pl.LazyFrame) else pl.DataFrame(data).lazy()

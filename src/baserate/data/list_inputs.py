@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -17,8 +18,10 @@ from baserate.data.listings import (
     USUAL_GRADES,
     USUAL_ITEMS,
     USUAL_QUERIES,
+    USUAL_RANKS,
     USUAL_SCORES,
     Listing,
+    as_mapping,
     list_hints,
     read_listing,
     run_name,
@@ -28,7 +31,7 @@ from baserate.data.options import as_list, choice
 from baserate.data.rankings import Judgments, Run, checked_judgments, matched_run
 from baserate.data.rows import MISSING
 from baserate.data.selection import Pick, Source
-from baserate.data.table import Column
+from baserate.data.table import Column, name_key
 from baserate.errors import InputError, option
 from baserate.text import quoted
 
@@ -80,7 +83,7 @@ class _Parts:
     cluster: tuple[Column, Column] | None = None  # Queries, and their clusters.
 
 
-def read_rankings(spec: ListSpec) -> Rankings:
+def read_rankings(spec: ListSpec, name: str | None = None) -> Rankings:
     drop_missing = choice("missing", spec.missing, MISSING) == "drop"
     keep_first = choice("duplicates", spec.duplicates, ("error", "first")) == "first"
     parts = _table_parts(spec) if spec.qrels is None else _qrels_parts(spec)
@@ -92,14 +95,17 @@ def read_rankings(spec: ListSpec) -> Rankings:
         )
         qrels = replace(qrels, number=replace(qrels.number, values=grades))
     judgments = checked_judgments(qrels, drop_missing, parts.all_queries)
+    are_ranks = name_key(parts.run.number.name) in USUAL_RANKS
+    if are_ranks:
+        parts.notes.append(f"{parts.run.origin} is ordered by rank: the lowest is the best.")
     run = matched_run(
-        parts.run,
+        replace(parts.run, name=name or parts.run.name),
         judgments,
         drop_missing=drop_missing,
         keep_first=keep_first,
-        lower_is_better=spec.lower_is_positive,
+        lower_is_better=spec.lower_is_positive or are_ranks,
     )
-    pairs = parts.cluster or (None if spec.cluster is None else _cluster_pairs(spec.cluster))
+    pairs = parts.cluster or (None if spec.cluster is None else _cluster_pairs(spec))
     cluster = None if pairs is None else _query_clusters(*pairs, judgments.queries)
     return Rankings(parts.form, judgments, run, cluster, parts.notes)
 
@@ -116,7 +122,7 @@ def _qrels_parts(spec: ListSpec) -> _Parts:
         source = _open(spec)
         columns = _read(source, spec, {"query": USUAL_QUERIES, "retrieved": ()})
         run = replace(
-            _from_lists(source, columns["query"], columns["retrieved"], True), notes=source.notes
+            _from_lists(source, columns["query"], columns["retrieved"], None), notes=source.notes
         )
     return _Parts("qrels", run, qrels, [*run.notes, *qrels.notes])
 
@@ -169,8 +175,8 @@ def _table_parts(spec: ListSpec) -> _Parts:
         columns = _read(source, spec, usual, optional=("query",))
         query = columns.get("query") or _row_numbers("row", columns["retrieved"])
         _refuse_repeated_queries(query)
-        run = _from_lists(source, query, columns["retrieved"], True)
-        qrels = _from_lists(source, query, columns["relevant"], False)
+        run = _from_lists(source, query, columns["retrieved"], None)
+        qrels = _from_lists(source, query, columns["relevant"], run.item)
     else:
         usual = {
             "query": USUAL_QUERIES,
@@ -195,8 +201,10 @@ def _row_numbers(name: str, like: Column) -> Column:
     return Column(name, np.arange(1, len(like) + 1), like.place)
 
 
-def _from_lists(source: Source, query: Column, lists: Column, ordered: bool) -> Listing:
-    owner, item, number = exploded(lists, ordered)
+def _from_lists(source: Source, query: Column, lists: Column, retrieved: Column | None) -> Listing:
+    owner, item, number = exploded(lists, retrieved)
+    if retrieved is None and len(lists) and not len(item):
+        raise lists.error(0, "every list is empty, so there is nothing to measure.")
     origin = f"{_origin(source)}, column {quoted(lists.name)}"
     return Listing(origin, query.take(owner), item, number, run_name(lists.name))
 
@@ -212,8 +220,14 @@ def _refuse_repeated_queries(query: Column) -> None:
         )
 
 
-def _cluster_pairs(cluster: Any) -> tuple[Column, Column]:
-    """From {query: cluster}, or from a table whose first two columns are those."""
+def _cluster_pairs(spec: ListSpec) -> tuple[Column, Column]:
+    """From {query: cluster}, a column of the run, or a table whose first two columns are those."""
+    cluster = as_mapping(spec.cluster)
+    if isinstance(cluster, str) and not Path(cluster[:255]).exists():
+        source = _open(spec)
+        query = spec.query or source.find_usual("query", USUAL_QUERIES) or 1
+        columns = source.read({"query": Pick("query", query), "cluster": Pick("cluster", cluster)})
+        return columns["query"], columns["cluster"]
     if isinstance(cluster, Mapping):
         table = mapping_table({"query": list(cluster), "cluster": list(cluster.values())})
     else:

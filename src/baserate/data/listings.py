@@ -16,11 +16,11 @@ from baserate.data.files import file_table, paths_in, text_table
 from baserate.data.frames import frame_table
 from baserate.data.json_rows import check_nesting, is_json, is_json_lines, parse_document
 from baserate.data.layout import Hints
-from baserate.data.nested import ITEM_NAMES, is_nested, nested_columns
+from baserate.data.nested import GRADE_NAMES, ITEM_NAMES, is_nested, nested_columns
 from baserate.data.numbers import to_numbers
 from baserate.data.selection import Source
 from baserate.data.table import Column, Table, end_to_end, name_key
-from baserate.errors import InputError, option
+from baserate.errors import InputError
 from baserate.text import quoted
 
 USUAL_QUERIES = (
@@ -28,13 +28,15 @@ USUAL_QUERIES = (
     ("query", "q", "question"),
     ("user_id", "user"),
 )
-USUAL_ITEMS = (ITEM_NAMES, ("doc", "document", "item", "passage", "d_id", "did"))
-USUAL_GRADES = (
-    ("grade", "relevance", "rel", "label", "judgment", "judgement"),
-    ("relevant", "rating"),
+USUAL_ITEMS = (
+    ITEM_NAMES[:1],
+    ITEM_NAMES[1:],
+    ("doc", "document", "item", "passage", "d_id", "did"),
 )
-USUAL_SCORES = (("score", "sim", "similarity"), ("prediction", "pred", "y_score"))
-USUAL_RANKS = (("rank", "position"),)
+USUAL_GRADES = (GRADE_NAMES, ("relevant", "rating"))
+USUAL_RANKS = ("rank", "position")
+USUAL_SCORES = (("score", "sim", "similarity"), ("prediction", "pred", "y_score"), USUAL_RANKS)
+_LARGEST_GRADE = 10**8  # Past this it is a timestamp.
 _SPARE_COLUMN = {"0", "q0"}
 
 
@@ -60,12 +62,11 @@ def list_hints(named: Sequence[Any], *usual: Sequence[Sequence[str]]) -> Hints:
 
 def read_listing(data: Any, is_run: bool, named: Mapping[str, Any]) -> Listing:
     """`named` holds the columns that the user gave: query, item, and score or label."""
-    hints = list_hints(
-        list(named.values()), USUAL_QUERIES, USUAL_ITEMS, USUAL_GRADES, USUAL_SCORES, USUAL_RANKS
-    )
+    hints = list_hints(list(named.values()), USUAL_QUERIES, USUAL_ITEMS, USUAL_GRADES, USUAL_SCORES)
     paths = paths_in(data)
     if paths is None:
         origin = "The run" if is_run else "The qrels"
+        data = as_mapping(data)
         if is_nested(data) and hints.matched(map(str, data)) < 2:
             return Listing(origin, *_three(nested_columns(origin, data, is_run)))
         return _from_table(replace(frame_table(data, hints.columns), origin=origin), is_run, named)
@@ -76,6 +77,11 @@ def read_listing(data: Any, is_run: bool, named: Mapping[str, Any]) -> Listing:
     query, item, number = map(end_to_end, columns)
     notes = [note for part in parts for note in part.notes]
     return replace(parts[0], query=query, item=item, number=number, notes=notes)
+
+
+def as_mapping(data: Any) -> Any:
+    """A pandas Series maps its index to its values."""
+    return data.to_dict() if hasattr(data, "index") and getattr(data, "ndim", 0) == 1 else data
 
 
 def _three(columns: Sequence[Column]) -> tuple[Column, Column, Column]:
@@ -107,7 +113,8 @@ def _from_file(name: str, is_run: bool, named: Mapping[str, Any], hints: Hints) 
         shape = trec.RUN if is_run else trec.QRELS
         if file := trec.TrecFile.sniff(origin, text, shape, hints, notes):
             tag = file.first_fields[5] if len(file.first_fields) > 5 else None
-            return Listing(origin, *_three(file.columns()), run_name(origin), tag, notes)
+            columns = _three(file.columns() if is_run else _graded(file.columns()))
+            return Listing(origin, *columns, run_name(origin), tag, notes)
     return _from_table(text_table(origin, text, hints, notes, content.sheet), is_run, named)
 
 
@@ -124,7 +131,7 @@ def _is_nested_document(document: dict[str, Any], hints: Hints) -> bool:
 def _from_table(table: Table, is_run: bool, named: Mapping[str, Any]) -> Listing:
     source, keyword = Source([table]), "score" if is_run else "label"
     if list(table.names) == [f"column {i + 1}" for i in range(len(table.names))] and not named:
-        columns, are_ranks = _by_position(table, is_run)
+        columns = _by_position(table, is_run)
     else:
         # Options name the run's columns. They serve for the qrels only where the name is there too.
         given = {k: v for k, v in named.items() if is_run or k == "label" or table.matches(v)}
@@ -132,31 +139,21 @@ def _from_table(table: Table, is_run: bool, named: Mapping[str, Any]) -> Listing
         item = given.get("item") or source.find_usual("item", USUAL_ITEMS)
         usual = USUAL_SCORES if is_run else (*USUAL_GRADES, ("score",))
         number = given.get(keyword) or source.find_usual(keyword, usual)
-        if is_run and number is None:
-            number = source.find_usual(keyword, USUAL_RANKS)
         references = {"query": query, "item": item, keyword: number}
         if not is_run and number is None and len(table.names) == 2:
             del references[keyword]
         if lacking := [key for key, reference in references.items() if reference is None]:
             raise source.not_found(lacking[0])
         columns = table.read([table.find(key, reference) for key, reference in references.items()])
-        are_ranks = is_run and keyword not in given and name_key(columns[2].name) in USUAL_RANKS[0]
     notes = list(table.notes)
     if len(columns) == 2:
         columns.append(replace(columns[1], name="grade", values=np.ones(len(columns[1]))))
-    elif are_ranks:
-        ranks, missing = to_numbers(columns[2])
-        scores = -ranks.astype(np.float64)
-        columns[2] = replace(
-            columns[2], values=scores if missing is None else np.where(missing, np.nan, scores)
-        )
-        notes.append(f"{table.origin} has ranks and no scores: the lowest rank is the best.")
     name = run_name(table.origin) if not table.origin.startswith("The ") else "run"
     return Listing(table.origin, *_three(columns), name, notes=notes)
 
 
-def _by_position(table: Table, is_run: bool) -> tuple[list[Column], bool]:
-    """The usual layouts without a header, and whether the number is a rank."""
+def _by_position(table: Table, is_run: bool) -> list[Column]:
+    """The usual layouts without a header. A number that is a rank is named so."""
     width = len(table.names)
     if width in (4, 5) and table.read([width - 1])[0].series().cast(str).fill_null("").eq("").all():
         width -= 1  # Each line ends with a separator.
@@ -167,7 +164,7 @@ def _by_position(table: Table, is_run: bool) -> tuple[list[Column], bool]:
                 f"{table.origin} has {width} fields to a line, but qrels are `query 0 document grade` "
                 "or `query document grade`. Are the run and the qrels swapped?"
             )
-        return table.read([0, 2, 3] if width == 4 else range(width)), False
+        return _graded(table.read([0, 2, 3] if width == 4 else range(width)))
     if width < 3:
         raise InputError(
             f"{table.origin} has {width} fields to a line, but a run is `query Q0 document rank score "
@@ -176,14 +173,32 @@ def _by_position(table: Table, is_run: bool) -> tuple[list[Column], bool]:
     columns = table.read([0, 2, 4] if width > 4 else [0, 1, width - 1])
     if width == 4 and set(columns[1].series().str.to_lowercase().unique()) <= _SPARE_COLUMN:
         raise InputError(f"{table.origin} looks like qrels, not a run. Are the two swapped?")
-    return columns, width == 3 and _are_ranks(columns[0], columns[2])
+    if width == 4 and _whole_number_order(columns[0], columns[2]) == "ranks":
+        columns[2] = table.read([2])[0]  # query, document, score, rank
+    order = _whole_number_order(columns[0], columns[2]) if width <= 4 else "scores"
+    if order is None and width == 3:
+        raise columns[2].error(
+            0,
+            f"whole numbers such as {quoted(columns[2].values[0])} could be ranks or scores. Add the "
+            "header `query doc rank` or `query doc score`.",
+        )
+    return [*columns[:2], replace(columns[2], name="rank")] if order == "ranks" else columns
 
 
-def _are_ranks(query: Column, number: Column) -> bool:
-    """MS MARCO's third column is a rank; other tools put a score there."""
+def _graded(columns: list[Column]) -> list[Column]:
+    if len(columns) == 3 and len(columns[2]) and to_numbers(columns[2])[0].min() > _LARGEST_GRADE:
+        raise columns[2].error(
+            0,
+            "these are not grades. Qrels are `query 0 document grade`; another layout needs a header.",
+        )
+    return columns
+
+
+def _whole_number_order(query: Column, number: Column) -> str | None:
+    """Whether the numbers are "ranks" or "scores"; None if they could be either."""
     values: Array = to_numbers(number)[0]
     if len(values) == 0 or (values != np.floor(values)).any() or values.min() < 0:
-        return False
+        return "scores"
     n = pl.col("n")
     lists = (
         pl.DataFrame({"q": query.series(), "n": values.astype(np.float64)})
@@ -196,12 +211,5 @@ def _are_ranks(query: Column, number: Column) -> bool:
     )
     rises, falls, counts = (lists[name].all() for name in ("rises", "falls", "counts"))
     if rises or (counts and not falls):
-        return True
-    if falls and not counts:
-        return False
-    raise number.error(
-        0,
-        f"whole numbers such as {quoted(number.values[0])} could be ranks or scores. Add the header "
-        f"`query doc rank` or `query doc score`, or give {option('query', 1)}, {option('item', 2)} "
-        f"and {option('score', 3)}, with {option('lower_is_positive', True)} for ranks.",
-    )
+        return "ranks"
+    return "scores" if falls and not counts else None

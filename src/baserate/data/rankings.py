@@ -179,6 +179,6 @@ def _nothing_shared(
         listed(ids.head(10_000).unique(maintain_order=True)[:3]) for ids in (own, other)
     )
     return InputError(
-        f"The run and the judgments share no {what}. {origin} has {ours}; {other_origin} has "
+        f"The run and the judgments share no {what}. {origin} has {ours}. {other_origin} has "
         f"{theirs}. Ids are compared as text: check for a prefix, leading zeros or the wrong file."
     )

@@ -73,7 +73,7 @@ class Source:
         nouns = {"predicted": "prediction", "retrieved": "list", "relevant": "relevant ids"}
         chosen = [f"{quoted(name)} as the {nouns.get(role, role)}" for role, name in found.items()]
         if chosen:
-            self.notes.append(f"Found by name: {' and '.join(chosen)}.")
+            self.notes.append(f"Found by name: {', '.join(chosen)}.")
 
     def not_found(self, keyword: str, alternative: str = "") -> InputError:
         if not self.tables:
@@ -81,7 +81,7 @@ class Source:
                 f"Give the {keyword} of each row, with {option(keyword)}{alternative}."
             )
         return InputError(
-            f"Say which column of {self.tables[0].origin} is the {keyword}, with "
+            f"{self.tables[0].origin}: say which column to use for "
             f"{option(keyword, 'NAME')}{alternative}. {self._all_columns().column_list()}"
         )
 
@@ -89,8 +89,10 @@ class Source:
         named = {role: self._locate(pick) for role, pick in picks.items() if pick.is_name}
         for role, place in named.items():
             name = self.tables[place[0]].names[place[1]]
-            if role in ("score", "predicted") and place == named.get("label"):
-                raise InputError(f"{option('label')} and {option(role)} both name {quoted(name)}.")
+            if picks[role].keyword in ("score", "predicted") and place == named.get("label"):
+                raise InputError(
+                    f"{option('label')} and {option(picks[role].keyword)} both name {quoted(name)}."
+                )
             if (
                 name_key(name) not in name_key(str(picks[role].reference))
                 and name != f"column {place[1] + 1}"

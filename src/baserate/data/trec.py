@@ -129,7 +129,8 @@ class TrecFile:
             extra_columns="ignore",
             missing_columns="insert",
         )
-        unranked = pl.col("rank").cast(pl.Float32, strict=False).is_null().alias("unranked")
+        rank = pl.col("rank").str.strip_chars() if separator == "\t" else pl.col("rank")
+        unranked = rank.cast(pl.Float32, strict=False).is_null().alias("unranked")
         checks = [unranked] if "rank" in shape.fields else []
         frame = frame.select(*shape.wanted, *more, *checks).filter(pl.col("query").is_not_null())
         return frame.collect(engine="streaming")
@@ -140,7 +141,12 @@ class TrecFile:
         text = self.text
         if not text.isascii():
             text = text.replace(_NO_BREAK_SPACE, b" ")
-        gap = b" " if b" " in text else b"\t"
+        # Where tabs alone part every line's fields, a space may be part of an id.
+        tabs = text[: text.find(b"\n")].count(b"\t")
+        by_tabs = tabs + 1 >= len(self.shape.fields) and text.count(b"\t") == tabs * (
+            text.count(b"\n") + (not text.endswith(b"\n"))
+        )
+        gap = b"\t" if b" " not in text or (by_tabs and b"\t \t" not in text) else b" "
         if gap == b" " and b"\t" in text:
             text = text.replace(b"\t", gap)
         while _has_empty_fields(text, gap):

@@ -9,7 +9,7 @@ from baserate.results import Estimate, Results
 from baserate.text import amount, exact, figure, percent, rate
 
 _AT_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1")
-_SHOWN = (
+SHOWN = (
     *("gauc", "gauc_macro"),
     *("precision", "average_precision", "recall", "fpr", "roc_auc", "npv", "accuracy", "f1"),
     *("log_loss", "brier", "ece", "miscalibration"),
@@ -21,7 +21,7 @@ def classifier_page(results: Results) -> list[Block]:
     blocks: list[Block] = [Lead(results.summary)]
     by_key = {(e.metric, e.prevalence): e for e in results.metrics}
     conventions = results.conventions
-    names = conventions["metrics"] or [n for n in _SHOWN if any(key[0] == n for key in by_key)]
+    names = conventions["metrics"] or [n for n in SHOWN if any(key[0] == n for key in by_key)]
     notes = []
     if not conventions["metrics"] and (tp := by_key.get(("tp", None))):
         alarms = tp.value + by_key["fp", None].value

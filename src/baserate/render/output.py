@@ -8,6 +8,7 @@ from pathlib import Path
 from baserate.errors import InputError
 from baserate.render import records
 from baserate.render.classifier_page import classifier_page
+from baserate.render.comparison_page import comparison_page, gates_block
 from baserate.render.markdown import to_markdown
 from baserate.render.rank_page import rank_page, trec_text
 from baserate.render.terminal import to_terminal
@@ -29,12 +30,14 @@ def rendered(results: Results, format: str) -> str:
     if format == "json":
         return records.json_text(records.to_dict(results))
     if format == "csv":
-        return records.csv_text(
-            list(records.columns_of(results.metrics)), map(records.row_of, results.metrics)
-        )
+        columns, rows = records.long_table(results)
+        return records.csv_text(list(columns), rows)
     if format == "trec":
         return trec_text(results)
-    blocks = (rank_page if results.command == "rank" else classifier_page)(results)
+    page = rank_page if results.command == "rank" else classifier_page
+    blocks = (comparison_page if results.verdicts else page)(results)
+    if results.gates:
+        blocks.insert(1, gates_block(results.gates))
     return (to_markdown if format == "markdown" else to_terminal)(blocks)
 
 

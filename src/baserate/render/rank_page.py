@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from baserate.errors import InputError
 from baserate.render.blocks import Block, Grid, Items, Lead, Notes
 from baserate.results import Estimate, Results
 from baserate.text import exact, rate, visible
@@ -66,6 +67,8 @@ def _by_query(estimates: Sequence[Estimate], title: str) -> Grid:
 
 def trec_text(results: Results) -> str:
     """Measure, query and value, as trec_eval prints them: each query first, then `all`."""
+    if results.verdicts:
+        raise InputError("trec_eval's layout holds one run. For several, use json or csv.")
     return "\n".join(
         f"{name:<22}\t{visible(query)}\t{value}" for name, query, value in _trec_rows(results)
     )

@@ -5,9 +5,10 @@ import io
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
-from baserate.results import Estimate, Results
+from baserate.results import Difference, Estimate, Results
 from baserate.text import visible
 
 SCHEMA = 1
@@ -24,7 +25,16 @@ _COLUMNS: dict[str, type] = {
     "method": str,
     "note": str,
 }
-_WHERE_THEY_APPLY: dict[str, type] = {"query": str, "tie_low": float, "tie_high": float}
+_OF_DIFFERENCES: dict[str, type] = {"baseline": str, "p_value": float, "p_adjusted": float}
+_WHERE_THEY_APPLY: dict[str, type] = {
+    "query": str,
+    "tie_low": float,
+    "tie_high": float,
+    "p_randomisation": float,
+    "wins": int,
+    "ties": int,
+    "losses": int,
+}
 
 
 def to_dict(results: Results) -> dict[str, Any]:
@@ -33,7 +43,10 @@ def to_dict(results: Results) -> dict[str, Any]:
         "command": results.command,
         "summary": results.summary,
         "metrics": [row_of(estimate) for estimate in results.metrics],
-        "differences": [],
+        "differences": [row_of(row) for row in results.differences],
+        "verdicts": [asdict(verdict) for verdict in results.verdicts],
+        "gates": [asdict(gate) for gate in results.gates],
+        "passed": all(gate.passed for gate in results.gates),
         "operating_points": [row_of(estimate) for estimate in results.operating_points],
         "counts": results.counts,
         "conventions": results.conventions,
@@ -46,16 +59,29 @@ def to_dict(results: Results) -> dict[str, Any]:
 
 
 def row_of(estimate: Estimate) -> dict[str, Any]:
-    own = (name for name in _WHERE_THEY_APPLY if getattr(estimate, name) is not None)
-    return {name: getattr(estimate, name) for name in (*_COLUMNS, *own)}
+    return {name: getattr(estimate, name) for name in _columns([estimate])}
 
 
-def columns_of(estimates: Sequence[Estimate]) -> dict[str, type]:
-    return _COLUMNS | {
-        name: kind
-        for name, kind in _WHERE_THEY_APPLY.items()
-        if any(getattr(estimate, name) is not None for estimate in estimates)
-    }
+def long_table(results: Results) -> tuple[dict[str, type], list[dict[str, Any]]]:
+    """The columns and rows of all figures. A difference is named as in `roc_auc.delta`."""
+    differences = [row_of(row) | {"metric": f"{row.metric}.delta"} for row in results.differences]
+    return _columns([*results.metrics, *results.differences]), [
+        *map(row_of, results.metrics),
+        *differences,
+    ]
+
+
+def _columns(rows: Sequence[Estimate]) -> dict[str, type]:
+    paired = _OF_DIFFERENCES if any(isinstance(row, Difference) for row in rows) else {}
+    return (
+        _COLUMNS
+        | paired
+        | {
+            name: kind
+            for name, kind in _WHERE_THEY_APPLY.items()
+            if any(getattr(row, name, None) is not None for row in rows)
+        }
+    )
 
 
 def strict(value: Any) -> Any:

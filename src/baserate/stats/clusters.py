@@ -102,16 +102,24 @@ class ClusterSampling(Sampling):
         tp, fn, fp, tn = cells
         return _ClusterConfusionIntervals(confusion, squares, plan, self, Confusion(tp, fp, fn, tn))
 
-    def auc_interval(self, auc: float, placement_sums: Array, plan: IntervalPlan) -> Interval:
-        """Obuchowski's variance, which is DeLong's when each row is a cluster."""
-        pairs = self.sweep.positives * self.sweep.negatives
+    @cached_property
+    def auc_moves(self) -> Array:
+        """How far each class's rows in each cluster pull AUC."""
         wins = self.members.totals(self.sweep, *self.sweep.placements)
-        of_pos, of_neg = wins / pairs - auc * self.sizes / self.sizes.sum(axis=1, keepdims=True)
+        wins /= self.sweep.positives * self.sweep.negatives
+        moves: Array = wins - wins[0].sum() * self.sizes / self.sizes.sum(axis=1, keepdims=True)
+        return moves
+
+    def auc_variance(self, moves: Array) -> float:
+        """Obuchowski's, which is DeLong's when each row is a cluster."""
         holders = [*np.count_nonzero(self.sizes, axis=1), self.members.count]
-        variance = math.nan
-        if min(holders) > 1:
-            sums = of_pos @ of_pos, of_neg @ of_neg, 2 * of_pos @ of_neg
-            variance = max(sum(s * n / (n - 1) for s, n in zip(sums, holders, strict=True)), 0.0)
+        if min(holders) < 2:
+            return math.nan
+        sums = moves[0] @ moves[0], moves[1] @ moves[1], 2 * moves[0] @ moves[1]
+        return max(float(sum(s * n / (n - 1) for s, n in zip(sums, holders, strict=True))), 0.0)
+
+    def auc_interval(self, auc: float, placement_sums: Array, plan: IntervalPlan) -> Interval:
+        variance = self.auc_variance(self.auc_moves)
         widened = variance * self.inflation(plan) ** 2
         interval = auc_interval(auc, widened, min(self.effective_rows), plan.tail)
         method = interval.method.replace("DeLong", "Obuchowski")

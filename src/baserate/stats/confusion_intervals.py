@@ -1,7 +1,7 @@
 """Intervals for the metrics at a threshold: exact where a metric is a rate or a ratio of two."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from baserate.metrics.registry import Request
 from baserate.states.confusion import Confusion
 from baserate.stats.beta import Rate, ratio_limits
 from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.resampling import BOOTSTRAP, draw_weights, outer_limits
+from baserate.stats.resampling import BOOTSTRAP, Deviations, draw_weights, outer_limits
 
 # Each metric that is a rate in the sample: the cells that are its hits, and its misses.
 _RATES = {
@@ -96,6 +96,13 @@ class ConfusionIntervals:
     @cached_property
     def _lr_minus(self) -> tuple[float, float]:
         return ratio_limits(*self.rates_of_ratio(("fn", "tp"), ("tn", "fp")), self.plan.tail)
+
+    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
+        (pos, extra_pos), (neg, extra_neg) = self.draw(0, "tp", "fn"), self.draw(1, "fp", "tn")
+        plain = Confusion(pos[:, 0], neg[:, 0], pos[:, 1], neg[:, 1], self.confusion.volume)
+        worst = replace(plain, fn=plain.fn + extra_pos, fp=plain.fp + extra_neg)
+        observed = request(self.confusion.at(prevalence))
+        return Deviations(*(request(state.at(prevalence)) - observed for state in (plain, worst)))
 
     def _resampled(self, request: Request, prevalence: float | None) -> Interval:
         values = request(self._replicates.at(prevalence))

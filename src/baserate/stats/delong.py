@@ -58,15 +58,19 @@ def auc_variance(sweep: Sweep, auc: float, sums: Array) -> float:
 
 def auc_interval(auc: float, variance: float, rows: float, tail: float) -> Interval:
     """`rows` is the effective size of the smaller class."""
-    known = not math.isnan(variance)
-    se = math.sqrt(variance) if known else None
-    low = high = auc
+    se, low, high = None if math.isnan(variance) else math.sqrt(variance), auc, auc
     if se and 0 < auc < 1:
         reach = -special.ndtri(tail) * se / (auc * (1 - auc))
         low, high = special.expit(special.logit(auc) + np.array([-reach, reach])).tolist()
-        if rows * min(auc, 1 - auc) >= _FEWEST_MISRANKED and se > 1e-9:
-            return Interval(low, high, "DeLong, logit", se)
-    # The variance rests on a few misranked rows, and the sample may just lack the worst ones.
-    rate = Rate.with_variance(auc, variance if known else auc * (1 - auc), rows, 1)
+    return allowing_for_few_mistakes(Interval(low, high, "DeLong, logit", se), auc, rows, tail)
+
+
+def allowing_for_few_mistakes(interval: Interval, auc: float, rows: float, tail: float) -> Interval:
+    """A variance from a few misranked rows is unsafe: the sample may just lack the worst ones."""
+    se = interval.se
+    if rows * min(auc, 1 - auc) >= _FEWEST_MISRANKED and se and se > 1e-9:
+        return interval
+    rate = Rate.with_variance(auc, auc * (1 - auc) if se is None else se**2, rows, 1)
     least, most = rate.limits(tail)
-    return Interval(min(low, least), max(high, most), "DeLong, beta", se)
+    method = f"{interval.method.partition(',')[0]}, beta"
+    return Interval(min(interval.low, least), max(interval.high, most), method, se)

@@ -21,14 +21,20 @@ def t_inflation(clusters: float, tail: float) -> float:
     return float(special.stdtrit(max(clusters - 1, 1), tail) / special.ndtri(tail))
 
 
-def ratio_variance(top: Array, bottom: Array, clusters_per_item: int = 1) -> float:
-    """The jackknife variance of Σ top / Σ bottom; nan with fewer than two clusters."""
-    count, whole = np.count_nonzero(bottom), bottom.sum() / clusters_per_item
+def ratio_moves(top: Array, bottom: Array, clusters_per_item: int = 1) -> Array | None:
+    """Each cluster's jackknife pull on Σ top / Σ bottom, scaled so their squares sum to its variance."""
+    count, whole = int(np.count_nonzero(bottom)), bottom.sum() / clusters_per_item
     left = whole - bottom
     if count < 2 or left.min() <= whole * 1e-12:
-        return math.nan
-    moves = (top - top.sum() / bottom.sum() * bottom) / left
-    return float(np.square(moves).sum() * (count - 1) / count)
+        return None
+    moves: Array = (top - top.sum() / bottom.sum() * bottom) / left * math.sqrt((count - 1) / count)
+    return moves
+
+
+def ratio_variance(top: Array, bottom: Array, clusters_per_item: int = 1) -> float:
+    """nan with fewer than two clusters."""
+    moves = ratio_moves(top, bottom, clusters_per_item)
+    return math.nan if moves is None else float(np.square(moves).sum())
 
 
 def ratio_interval(

@@ -8,7 +8,7 @@ scores. For a single rate that is the Clopper-Pearson interval.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import special
@@ -28,6 +28,13 @@ _OPTIMISM_MULTIPLE = 3
 
 
 _BLOCK = 64
+
+
+class Deviations(NamedTuple):
+    """How far a figure moves in each replicate: plain, and with the extra rows wrong."""
+
+    plain: Array
+    worst: Array
 
 
 @lru_cache(maxsize=32)
@@ -97,6 +104,10 @@ class Resampled(Generic[State]):
         more[-1], more[: weights.shape[1]] = 0, weights.T
         more[band] += extra
         return more.T
+
+    def deviations(self, formula: Callable[[State], Value]) -> Deviations:
+        observed = formula(self.observed)
+        return Deviations(formula(self.plain) - observed, formula(self.worst) - observed)
 
     def interval(
         self, formula: Callable[[State], Value], value: float, optimistic: bool = False

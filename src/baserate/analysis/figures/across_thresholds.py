@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from baserate.states.hull import isotonic_cuts, stretch_hull
 from baserate.states.sweep import Corners, Stretch
 from baserate.stats.delong import placement_sums
 from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.resampling import Resampled
+from baserate.stats.resampling import Deviations, Resampled
 from baserate.stats.sampling import Sampling
 
 
@@ -86,27 +86,50 @@ class SweepFigures:
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
         if reason := why_undefined(request, prevalence, self.sweep):
             return undefined(request, prevalence, reason)
-        index = self._wanted.index((request, prevalence))
-        parts = [reading.values[index] for reading in self._readings]
-        if not parts:  # No positives, so no corners: the negatives are one block.
-            block = corners_of(np.zeros(1), np.array([self.sweep.negatives]))
-            parts = [(request(block).sum(), None)]
-        value, score = max(parts) if request.metric.takes_best else (sum(v for v, _ in parts), None)
-        value /= request.metric.over(self.sweep)
+        value, score = self._value(request, prevalence)
         if math.isnan(value):
             rows = "the sample has" if prevalence is None else "the volume is"
             return undefined(request, prevalence, f"{rows} fewer rows than that")
         context: dict[str, Any] = {}
-        if request.metric.takes_best and request.metric.parameter:
-            if value > 0:
-                context["threshold"] = self._scale.outward(self.sweep, score)
-            else:
-                context["note"], score = "no threshold meets this", self.sweep.score_range[1]
-        else:
-            score = None
+        if score is not None and value > 0:
+            context["threshold"] = self._scale.outward(self.sweep, score)
+        elif score is not None:
+            context["note"] = "no threshold meets this"
         plan = self._settings.plan
         interval = self._interval(request, prevalence, value, score, plan) if plan else None
         return defined(request, prevalence, value, interval, **context)
+
+    def _value(self, request: Request, prevalence: float | None) -> tuple[float, Any]:
+        """The value, and the score at which it is reached if the metric picks a threshold."""
+        metric, index = request.metric, self._wanted.index((request, prevalence))
+        parts = [reading.values[index] for reading in self._readings]
+        if not parts:  # No positives, so no corners: the negatives are one block.
+            block = corners_of(np.zeros(1), np.array([self.sweep.negatives]))
+            parts = [(request(block).sum(), None)]
+        if not metric.takes_best:
+            return sum(value for value, _ in parts) / metric.over(self.sweep), None
+        value, score = max(parts)
+        return (
+            value,
+            None if not metric.parameter else score if value > 0 else self.sweep.score_range[1],
+        )
+
+    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
+        resampled = self._around(self._value(request, prevalence)[1])
+        return resampled.deviations(partial(self._formula, request, prevalence))
+
+    def _terms(self, request: Request, prevalence: float | None, corners: Corners) -> Value:
+        return request(replace(corners, volume=self._settings.volume).at(prevalence))
+
+    def _formula(self, request: Request, prevalence: float | None, corners: Corners) -> Value:
+        combine = np.max if request.metric.takes_best else np.sum
+        whole = combine(self._terms(request, prevalence, corners), axis=-1, keepdims=True)
+        return (whole / request.metric.over(corners))[..., 0]
+
+    def _around(self, focus: Any) -> Resampled[Corners]:
+        if focus is None:
+            return self._resampled
+        return self._resample(cuts_around(self.sweep, focus, self._sampling.effective_rows))
 
     def _interval(
         self,
@@ -121,23 +144,11 @@ class SweepFigures:
                 [r.placements for r in self._readings if r.placements is not None], axis=0
             )
             return self._sampling.auc_interval(value, sums, plan)
-
-        def terms(corners: Corners) -> Value:
-            return request(replace(corners, volume=self._settings.volume).at(prevalence))
-
-        def formula(corners: Corners) -> Value:
-            combine = np.max if request.metric.takes_best else np.sum
-            whole = combine(terms(corners), axis=-1, keepdims=True)
-            return (whole / request.metric.over(corners))[..., 0]
-
-        resampled = (
-            self._resampled
-            if focus is None
-            else self._resample(cuts_around(self.sweep, focus, self._sampling.effective_rows))
-        )
+        resampled, formula = self._around(focus), partial(self._formula, request, prevalence)
         interval = resampled.interval(formula, value, request.metric.optimistic)
         if request.metric.wavers:  # Only a threshold that nearly every replicate accepts will do.
-            sure = np.quantile(terms(resampled.worst), plan.tail / 2, axis=0, method="lower").max()
+            terms = self._terms(request, prevalence, resampled.worst)
+            sure = np.quantile(terms, plan.tail / 2, axis=0, method="lower").max()
             return interval._replace(low=min(interval.low, float(sure)))
         return interval
 

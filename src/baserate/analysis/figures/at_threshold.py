@@ -18,7 +18,7 @@ class ThresholdFigures:
         intervals: ConfusionIntervals | None,
         threshold: float | None = None,
     ) -> None:
-        self.confusion, self._intervals, self._threshold = confusion, intervals, threshold
+        self.confusion, self.intervals, self._threshold = confusion, intervals, threshold
 
     @np.errstate(divide="ignore", invalid="ignore")
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
@@ -28,6 +28,6 @@ class ThresholdFigures:
         if math.isnan(value):
             return undefined(request, prevalence, "labels and alarms are all of one class")
         interval = None
-        if self._intervals is not None and not request.metric.is_count:
-            interval = self._intervals.of(request, prevalence)
+        if self.intervals is not None and not request.metric.is_count:
+            interval = self.intervals.of(request, prevalence)
         return defined(request, prevalence, value, interval, threshold=self._threshold)

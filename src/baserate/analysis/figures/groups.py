@@ -7,13 +7,22 @@ from baserate.analysis.figures.estimate import defined, undefined, why_undefined
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.groups import GroupPairs
+from baserate.stats.delong import allowing_for_few_mistakes
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import ratio_interval
+from baserate.stats.sampling import Sampling
 
 
 class GroupFigures:
-    def __init__(self, pairs: GroupPairs, cluster: Array | None, plan: IntervalPlan | None) -> None:
-        self.pairs, self._cluster, self._plan = pairs, cluster, plan
+    def __init__(
+        self,
+        pairs: GroupPairs,
+        cluster: Array | None,
+        plan: IntervalPlan | None,
+        sampling: Sampling,
+    ) -> None:
+        self._sampling = sampling
+        self.pairs, self.cluster, self._plan = pairs, cluster, plan
 
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
         if reason := why_undefined(request, None, self.pairs):
@@ -23,6 +32,11 @@ class GroupFigures:
             return undefined(request, None, "a group with both infinities has no mean score")
         if self._plan is not None:
             interval = ratio_interval(
-                ratio.top, ratio.bottom, self._cluster, self._plan.tail, ratio.groups_per_pair
+                ratio.top, ratio.bottom, self.cluster, self._plan.tail, ratio.groups_per_pair
             )
+            if (
+                interval is not None and ratio.groups_per_pair > 1
+            ):  # Like AUC, it needs some mistakes.
+                rows = min(self._sampling.effective_rows)
+                interval = allowing_for_few_mistakes(interval, value, rows, self._plan.tail)
         return defined(request, None, value, interval)

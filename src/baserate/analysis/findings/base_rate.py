@@ -136,7 +136,11 @@ def _few_negatives(sheet: Sheet) -> Finding | None:
 
 def _too_few(rows: float, noun: str) -> str:
     effect = (
-        f"With the evidence of only {counted(rows, noun)}, the figures are loosely known, and "
+        "With the evidence of only "
+        f"{counted(rows, f'independent {noun}')}, the figures are loosely known, and "
         "intervals other than at a threshold can be too narrow."
     )
-    return f"{effect if rows else f'There are no {noun}s.'} Label at least {FEWEST_ROWS} {noun}s."
+    return (
+        f"{effect if rows else f'There are no {noun}s.'} Label more, "
+        f"to have {FEWEST_ROWS} independent ones."
+    )

@@ -25,8 +25,8 @@ def too_few_clusters(clusters: float | None, noun: str) -> Iterator[Finding]:
     yield Finding(
         "too_few_groups",
         f"The intervals rest on the evidence of only {amount(clusters)} independent {noun}, and can "
-        f"be too narrow. Gather at least {FEWEST_CLUSTERS}, of similar size; more rows from the same "
-        "ones add little.",
+        f"be too narrow. Gather more, to be worth {FEWEST_CLUSTERS} of equal size; more rows from the "
+        "same ones add little.",
     )
 
 

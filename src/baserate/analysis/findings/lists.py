@@ -28,9 +28,13 @@ def ties_matter(estimates: Sequence[Estimate]) -> Iterator[Finding]:
         )
 
 
-def many_unjudged(lists: RankedLists, depth: float) -> Iterator[Finding]:
+def unjudged_share(lists: RankedLists, depth: float) -> float:
     answered = (lists.ideal.retrieved > 0) & (lists.ideal.relevant > 0)
-    share = 1 - float(judged(lists, depth)[answered].mean()) if answered.any() else 0.0
+    return 1 - float(judged(lists, depth)[answered].mean()) if answered.any() else 0.0
+
+
+def many_unjudged(lists: RankedLists, depth: float) -> Iterator[Finding]:
+    share = unjudged_share(lists, depth)
     if share < _MANY_UNJUDGED:
         return
     step = "Judge them, or compare runs on bpref too, which ignores them."

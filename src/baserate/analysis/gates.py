@@ -1,0 +1,92 @@
+"""Release gates, such as `precision.low>=0.4`."""
+
+import operator
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from baserate.data.options import as_list, parse_number
+from baserate.errors import InputError, option
+from baserate.metrics.registry import Request, request
+from baserate.results import Estimate, GateResult, Results
+from baserate.text import quoted
+
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_GATE = re.compile(r"([^<>]+?)(\.delta)?(?:\.(low|high|value))?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE)
+_ROUNDING = 1e-12  # So that 0.7 − 0.6 reaches 0.1.
+
+
+@dataclass(frozen=True)
+class Gate:
+    text: str
+    request: Request
+    on_difference: bool
+    field: str
+    comparison: str
+    bound: float
+
+    def holds(self, value: float | None) -> bool:
+        if value is None:
+            return False
+        near = abs(value - self.bound) <= _ROUNDING * abs(self.bound)
+        return bool(_COMPARISONS[self.comparison](self.bound if near else value, self.bound))
+
+
+def parse_gates(require: Any, has_intervals: bool, lists_first: bool = False) -> list[Gate]:
+    gates = []
+    for typed in as_list(require):
+        text = "".join(str(typed).split()).replace("≥", ">=").replace("≤", "<=")
+        parts = _GATE.fullmatch(text)
+        bound = parts and parse_number(parts[5])
+        if not parts or not isinstance(bound, float):
+            raise InputError(
+                f"{quoted(typed)} is not a gate. Write a metric, a comparison and a number, in quotes "
+                f"so that a shell leaves the > alone: {option('require', 'precision.low>=0.4')}."
+            )
+        field = (parts[3] or "value").lower()
+        gate = Gate(text, request(parts[1], lists_first), bool(parts[2]), field, parts[4], bound)
+        if field != "value" and not has_intervals:
+            raise InputError(f"The gate {quoted(typed)} needs intervals, which are turned off.")
+        if gate.request.metric.is_count and (field != "value" or gate.on_difference):
+            raise InputError(
+                f"The gate {quoted(typed)} is on a count, which has no .low, .high or .delta."
+            )
+        gates.append(gate)
+    return gates
+
+
+def with_gates(results: Results, gates: Sequence[Gate]) -> Results:
+    """A gate must hold at every prevalence given, and for every model but the baseline."""
+    return replace(
+        results, gates=[outcome for gate in gates for outcome in _outcomes(gate, results)]
+    )
+
+
+def _outcomes(gate: Gate, results: Results) -> Iterator[GateResult]:
+    baseline = results.conventions.get("baseline")
+    if gate.on_difference and baseline is None:
+        raise InputError(
+            f"The gate {quoted(gate.text)} is on a difference, so it needs two models."
+        )
+    asked = (
+        results.conventions.get("prevalences")
+        if gate.request.metric.moves_with_prevalence
+        else None
+    )
+    rows: Sequence[Estimate] = results.differences if gate.on_difference else results.metrics
+    for row in rows:
+        is_overall = row.query is None and row.slice is None and row.prevalence in (asked or [None])
+        if (
+            row.metric == gate.request.name
+            and is_overall
+            and (baseline is None or row.model != baseline)
+        ):
+            value = getattr(row, gate.field)
+            note = (
+                None if value is not None and value == value else row.note or "there is no interval"
+            )
+            passed = gate.holds(value)
+            yield GateResult(
+                gate.text, row.metric, row.model, row.prevalence, value, gate.bound, passed, note
+            )

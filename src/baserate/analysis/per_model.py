@@ -1,0 +1,55 @@
+"""Options that may differ from one model to the next."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from baserate.data import options
+from baserate.data.table import name_key
+from baserate.errors import InputError, option
+from baserate.text import counted, listed, quoted
+
+
+def thresholds_by_model(threshold: Any, models: Sequence[str]) -> list[float | None]:
+    """One for all; one for each, in order; or by name, as a dict or as `name=0.7`."""
+    items = (
+        [f"{k}={v}" for k, v in threshold.items()]
+        if isinstance(threshold, Mapping)
+        else options.as_list(threshold)
+    )
+    named = [item.rpartition("=") for item in items if isinstance(item, str) and "=" in item]
+    bare = [
+        options.threshold(item) for item in items if not (isinstance(item, str) and "=" in item)
+    ]
+    if len(bare) > 1 and (named or len(bare) != len(models)):
+        raise InputError(
+            f"{option('threshold')} is given more than once, for {counted(len(models), 'model')}. Give "
+            "one for all, or one for each."
+        )
+    cuts: list[float | None] = (
+        [None] * len(models) if not bare else [*bare] * (len(models) // len(bare))
+    )
+    for name, _, value in named:
+        cuts[_position("threshold", name, models)] = options.threshold(value)
+    return cuts
+
+
+def lower_by_model(lower_is_positive: Any, models: Sequence[str]) -> list[bool]:
+    if isinstance(lower_is_positive, bool | np.bool_):
+        return [bool(lower_is_positive)] * len(models)
+    named = {
+        _position("lower_is_positive", name, models) for name in options.as_list(lower_is_positive)
+    }
+    return [index in named for index in range(len(models))]
+
+
+def _position(keyword: str, name: Any, models: Sequence[str]) -> int:
+    if name in models:
+        return models.index(name)
+    keys = [name_key(model) for model in models]
+    if name_key(str(name)) not in keys:
+        raise InputError(
+            f"{option(keyword)} names {quoted(name)}, but the models are {listed(models)}."
+        )
+    return keys.index(name_key(str(name)))

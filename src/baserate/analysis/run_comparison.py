@@ -1,0 +1,85 @@
+"""Several runs on the same queries."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from baserate.analysis.comparison import merged_findings
+from baserate.analysis.differences import holm_adjusted, list_difference
+from baserate.analysis.figures.lists import ListFigures
+from baserate.analysis.findings.groups import FEWEST_CLUSTERS
+from baserate.analysis.findings.lists import unjudged_share
+from baserate.analysis.verdict import verdict_on
+from baserate.metrics.registry import Request
+from baserate.results import Finding, Results
+from baserate.stats.interval import IntervalPlan
+from baserate.text import percent
+
+_UNEQUAL = 0.1
+
+
+def compare_runs(
+    each: Sequence[Results],
+    figures: Sequence[ListFigures],
+    named: Sequence[Request],
+    margin: float | None,
+    plan: IntervalPlan | None,
+    depth: float | None,
+) -> Results:
+    """`depth` is how far down to look for unjudged documents, if any can be."""
+    first, names = each[0], [str(own.metrics[0].model) for own in each]
+    differences = holm_adjusted(
+        [
+            list_difference(figures[0], other, request, (first.metrics[i], own.metrics[i]), plan)
+            for own, other in zip(each[1:], figures[1:], strict=True)
+            for i, request in enumerate(named)
+        ]
+    )
+    queries, verdicts, summary = first.counts["queries"], [], []
+    for own, row in zip(each[1:], differences[:: len(named)], strict=True):
+        estimates, evidence = (
+            (first.metrics[0], own.metrics[0]),
+            (queries, "queries", queries >= FEWEST_CLUSTERS),
+        )
+        verdicts.append(verdict_on(row, named[0].metric, estimates, margin, plan, evidence))
+        outcomes = (
+            f"Of {queries:,} queries it wins {row.wins:,}, ties "
+            f"{row.ties:,} and loses {row.losses:,}."
+        )
+        summary += [verdicts[-1].sentence, outcomes]
+    unequal = _unequal_judging(names, figures, depth) if depth else ()
+    by_run = {name: own.counts for name, own in zip(names, each, strict=True)}
+    shared = {k: v for k, v in first.counts.items() if all(own.counts[k] == v for own in each)}
+    return replace(
+        first,
+        summary=summary,
+        metrics=[row for own in each for row in own.metrics],
+        differences=differences,
+        verdicts=verdicts,
+        counts={**dict.fromkeys(first.counts), **shared, "models": by_run},
+        conventions={
+            **first.conventions,
+            "baseline": names[0],
+            "models": {name: {} for name in names},
+        },
+        findings=[*unequal, *merged_findings(names, [own.findings for own in each])],
+        notes=list(dict.fromkeys(note for own in each for note in own.notes)),
+        worst_queries=[row for own in each for row in own.worst_queries],
+    )
+
+
+def _unequal_judging(
+    names: Sequence[str], figures: Sequence[ListFigures], depth: float
+) -> Iterator[Finding]:
+    shares = sorted(
+        zip((unjudged_share(own.lists.chosen, depth) for own in figures), names, strict=True)
+    )
+    (least, favoured), (most, hindered) = shares[0], shares[-1]
+    if most - least >= _UNEQUAL:
+        yield Finding(
+            "unequal_judging",
+            f"{percent(most)} of {hindered}'s top {depth:,.0f} have no "
+            f"judgment, against {percent(least)} of "
+            f"{favoured}'s. They count as not relevant, which favours "
+            f"{favoured}. Judge them, or compare "
+            "on bpref too.",
+        )

@@ -1,0 +1,141 @@
+"""Where a classifier's rows are: the options given, and the columns that they come to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from baserate.data.labels import distinct_values
+from baserate.data.layout import Hints
+from baserate.data.numbers import looks_numeric
+from baserate.data.options import as_list
+from baserate.data.selection import Pick, Source
+from baserate.data.table import Column, name_key
+from baserate.errors import InputError, option
+from baserate.text import listed
+
+_USUAL_LABELS = (
+    ("label", "labels", "y_true", "true_label", "ground_truth", "truth", "actual"),
+    ("y", "target", "class", "outcome", "gold", "is_fraud", "isfraud", "fraud", "clicked", "click"),
+)
+_USUAL_SCORES = (
+    ("score", "scores", "y_score", "y_prob", "y_proba", "y_pred_proba", "predicted_probability"),
+    ("probability", "prob", "proba", "pred_prob", "pred_proba", "anomaly_score", "risk_score"),
+    ("p", "risk", "logit"),
+)
+_USUAL_PREDICTIONS = (
+    ("y_pred", "pred", "prediction", "predictions", "predicted", "predicted_label"),
+)
+_USUAL_WEIGHTS = {"weight": "weight", "sample_weight": "weight", "count": "count"}
+_MOST_NAMES = 50  # With a table, a longer list is the values themselves.
+
+
+@dataclass(frozen=True)
+class RowSpec:
+    """The options that say where the rows are, as the caller gave them."""
+
+    data: Any = None
+    label: Any = None
+    score: Any = None
+    predicted: Any = None
+    positive: Any = None
+    negative: Any = None
+    weight: Any = None
+    count: Any = None
+    join: Any = None
+    on: Any = None
+    unmatched: str = "error"
+    missing: str = "error"
+    group: Any = None
+    cluster: Any = None
+
+    def columns(self) -> dict[str, Any]:
+        """Each column by its role. Roles that may repeat are numbered, as in `score 1`."""
+        roles = {k: v for k in ("label", "weight", "count") if (v := getattr(self, k)) is not None}
+        for keyword in "score", "predicted", "group", "cluster":
+            for number, column in enumerate(self._several(getattr(self, keyword))):
+                roles[f"{keyword} {number}"] = column
+        return roles
+
+    def _several(self, value: Any) -> list[Any]:
+        """A list may be one column's values, or several columns as names or as arrays."""
+        if isinstance(value, Mapping):
+            return list(value.values())
+        if not isinstance(value, list | tuple) or not value:
+            return [] if value is None else [value]
+        if all(
+            getattr(v, "shape", ()) or (isinstance(v, list) and len(v) > len(value)) for v in value
+        ):
+            return list(value)
+        names = self.data is not None and all(isinstance(v, str | int) for v in value)
+        return list(value) if names and len(value) <= _MOST_NAMES else [value]
+
+
+def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
+    given = spec.columns()
+    source = Source.open(spec.data, _hints(spec, given), spec.join, spec.on, spec.unmatched)
+    found = {}
+    if "label" not in given:
+        found["label"] = source.find_usual("label", _USUAL_LABELS)
+        if found["label"] is None:
+            raise source.not_found("label")
+    undecided = False
+    if "score 0" not in given and "predicted 0" not in given:
+        found["score 0"] = source.find_usual("score", _USUAL_SCORES)
+        if undecided := found["score 0"] is None:
+            found["score 0"] = source.find_usual("score", _USUAL_PREDICTIONS)
+        if found["score 0"] is None:
+            raise source.not_found("score", f" (or hard labels with {option('predicted')})")
+    picks = {role: Pick(keyword_of(role), name) for role, name in (given | found).items()}
+    columns = source.read(picks)
+    if undecided and _holds_labels(columns["score 0"]):
+        columns["predicted 0"], found["predicted 0"] = columns.pop("score 0"), found.pop("score 0")
+    source.note_found({keyword_of(role): name for role, name in found.items()})
+    if "weight" not in given and "count" not in given:
+        names = (name for table in source.tables for name in table.names)
+        if unused := [name for name in names if name_key(name) in _USUAL_WEIGHTS]:
+            keyword = _USUAL_WEIGHTS[name_key(unused[0])]
+            source.notes.append(
+                f"Each row counts once: {listed(unused)} was not given as {keyword}."
+            )
+    return source, columns
+
+
+def keyword_of(role: str) -> str:
+    return role.partition(" ")[0]
+
+
+def model_names(spec: RowSpec, keyword: str, columns: Sequence[Column]) -> list[str]:
+    """The keys of a dict; else the columns' names; else what was typed, as for `old.score`."""
+    given = getattr(spec, keyword)
+    if isinstance(given, Mapping):
+        return [str(name) for name in given]
+    names = [column.name for column in columns]
+    if len(set(names)) < len(names):
+        names = [
+            own if isinstance(own, str) else f"{keyword} {i}" for i, own in enumerate(given, 1)
+        ]
+    if len(set(names)) < len(names):
+        raise InputError(f"{option(keyword)} names a column twice: {listed(names)}.")
+    return names
+
+
+def _hints(spec: RowSpec, given: Mapping[str, Any]) -> Hints:
+    if spec.data is None:
+        return Hints()
+    references = (*given.values(), *as_list(spec.on))
+    names = [str(name) for name in references if isinstance(name, str | int)]
+    usual: tuple[tuple[str, ...], ...] = () if "label" in given else _USUAL_LABELS
+    if "score 0" not in given and "predicted 0" not in given:
+        usual += _USUAL_SCORES + _USUAL_PREDICTIONS
+    keys = {name_key(name) for name in names if not name.isdecimal()}.union(*usual)
+    labels = map(str, (*as_list(spec.positive), *as_list(spec.negative)))
+    return Hints(frozenset(keys), tuple(names), tuple(labels))
+
+
+def _holds_labels(column: Column) -> bool:
+    """A column called `prediction` may hold scores or classes."""
+    head = Column(column.name, column.values[:1000], column.place)
+    keys = distinct_values(head)[1]
+    fractions = [key for key in keys if looks_numeric(key) and not key.lstrip("-").isdecimal()]
+    words = [key for key in keys if key and not looks_numeric(key)]
+    return not fractions and (bool(words) or column.series().drop_nulls().n_unique() <= 2)

@@ -1,0 +1,94 @@
+"""What a comparison of models shows, and the gates of any report."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from baserate.render.blocks import Block, Grid, Items, Lead, Notes
+from baserate.render.classifier_page import SHOWN
+from baserate.results import Difference, GateResult, Results
+from baserate.text import exact, figure, p_value, rate, signed, signed_in_interval
+
+
+def comparison_page(results: Results) -> list[Block]:
+    conventions = results.conventions
+    names = conventions["metrics"] or SHOWN
+    field = conventions.get("prevalences") or [None]
+    values = {
+        (e.model, e.metric, e.prevalence): e.value for e in results.metrics if e.query is None
+    }
+    blocks: list[Block] = [Lead(results.summary)]
+    undefined = []
+    for model in list(conventions["models"])[1:]:
+        own = [
+            row
+            for name in names
+            for row in results.differences
+            if (row.model, row.metric) == (model, name)
+        ]
+        rows = []
+        for row in own:
+            if row.prevalence not in field and (model, row.metric, field[0]) in values:
+                continue
+            if math.isnan(row.value):
+                undefined.append(row)
+                continue
+            at = "" if row.prevalence is None else f" at {rate(row.prevalence)}"
+            pair = (
+                figure(values[name, row.metric, row.prevalence]) for name in (row.baseline, model)
+            )
+            rows.append([row.metric + at, *pair, *_change(row)])
+        if rows:
+            blocks.append(Grid(["", conventions["baseline"], model, "difference", "p"], rows))
+    if results.findings:
+        blocks.append(Items("Findings", [(f.code, f.message) for f in results.findings]))
+    return [*blocks, Notes([*_notes(results, undefined), *results.notes])]
+
+
+def _change(row: Difference) -> tuple[str, str]:
+    if row.low is None or row.high is None or row.p_adjusted is None:
+        return signed(row.value), ""
+    p = p_value(row.p_adjusted).removeprefix("p ").removeprefix("= ")
+    return "{} [{}, {}]".format(*signed_in_interval(row.value, row.low, row.high)), p
+
+
+def _notes(results: Results, undefined: Sequence[Difference]) -> Iterator[str]:
+    conventions = results.conventions
+    for note in dict.fromkeys(row.note for row in undefined):
+        metrics = dict.fromkeys(row.metric for row in undefined if row.note == note)
+        yield f"{', '.join(metrics)}: undefined, as {note}."
+    cuts = {
+        name: own["threshold"]
+        for name, own in conventions["models"].items()
+        if own.get("threshold") is not None
+    }
+    if cuts and any(row.threshold is not None for row in results.metrics):
+        yield f"Thresholds: {', '.join(f'{name} {exact(cut)}' for name, cut in cuts.items())}."
+    if conventions["confidence"] is not None:
+        adjusted = " p is Holm-adjusted over the models." if len(conventions["models"]) > 2 else ""
+        yield (
+            "Differences are paired; brackets hold "
+            f"{rate(conventions['confidence'])} intervals.{adjusted}"
+        )
+
+
+def gate_line(gate: GateResult) -> str:
+    whose = "" if gate.model is None else f" for {gate.model}"
+    at = "" if gate.prevalence is None else f" at {rate(gate.prevalence)} prevalence"
+    if gate.value is None or math.isnan(gate.value):
+        return f"{gate.gate}{whose}{at}: undefined, as {gate.note}"
+    # With enough digits to show on which side of the bound it lies.
+    texts = (f"{gate.value:.{digits}g}" for digits in range(3, 18))
+    shown = next(
+        (t for t in texts if (float(t) - gate.bound) * (gate.value - gate.bound) > 0),
+        exact(gate.value),
+    )
+    return f"{gate.gate}{whose}{at}: it is {shown}"
+
+
+def gates_block(gates: Sequence[GateResult]) -> Block:
+    failed = sum(not gate.passed for gate in gates)
+    title = f"Gates: {failed} of {len(gates)} FAILED" if failed else "Gates: all passed"
+    ordered = sorted(gates, key=lambda gate: gate.passed)
+    return Items(
+        title, [("passed" if gate.passed else "FAILED", gate_line(gate)) for gate in ordered]
+    )

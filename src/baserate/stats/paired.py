@@ -1,0 +1,144 @@
+"""Paired tests: two models on the same rows, so that the noise they share cancels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from baserate._types import Array
+from baserate.states.compiled import in_threads
+from baserate.states.sweep import Sweep
+from baserate.states.tally import Tally
+from baserate.stats.means import effective_count, ratio_moves
+from baserate.stats.resampling import Deviations
+
+RANDOMISATIONS = 10_000
+_ENUMERATED_UP_TO = 13
+
+
+@dataclass(frozen=True)
+class Test:
+    low: float
+    high: float
+    p_value: float
+    method: str
+    se: float | None = None
+
+
+def t_test(
+    difference: float, variance: float, units: float, tail: float, method: str
+) -> Test | None:
+    """`units` is the number of independent clusters; infinity gives the normal test."""
+    if math.isnan(variance):
+        return None
+    se, freedom = math.sqrt(variance), max(units - 1, 1)
+    if se < 1e-12:  # Every unit moved alike: all that the data show is the sign, so many times.
+        agree = 1.0 if abs(difference) < 1e-12 else 2 * 0.5 ** min(units, 1000)
+        return Test(difference, difference, min(agree, 1.0), method, 0.0)
+    reach = -float(special.stdtrit(freedom, tail)) * se
+    p_value = 2 * float(special.stdtr(freedom, -abs(difference) / se))
+    return Test(difference - reach, difference + reach, p_value, method, se)
+
+
+def delong_variance(baseline: Sweep, other: Sweep, difference: float) -> float:
+    """The variance of a difference in AUC. Both sweeps are tagged with their rows."""
+    by_row = np.empty(len(baseline.pos) + len(baseline.neg))
+    before, after = baseline.placements, other.placements
+
+    def of_class(side: int) -> float:
+        tally: Tally = (other.pos, other.neg)[side]
+        rows = tally.effective_rows
+        if rows < 1 + 1e-9:
+            return math.nan
+        by_row[baseline.tags[side]] = before[side]
+        moves = by_row.take(other.tags[side])
+        np.subtract(after[side], moves, out=moves)
+        moves /= (other.negatives, other.positives)[side]
+        moves -= difference
+        moves *= moves
+        if tally.weights is not None:
+            moves *= tally.weights**2 if tally.squares is None else tally.squares
+        return float(moves.sum()) / tally.total**2 * rows / (rows - 1)
+
+    return sum(in_threads(of_class, (0, 1)) if other.compiled else map(of_class, (0, 1)))
+
+
+def mcnemar(gained: float, lost: float, rows: float, tail: float) -> Test:
+    """The exact test on the rows where the models differ, with Bonett and Price's interval."""
+    p_value = min(2 * float(special.bdtr(min(gained, lost), int(gained + lost), 0.5)), 1.0)
+    up, down = (gained + 1) / (rows + 2), (lost + 1) / (rows + 2)
+    se = math.sqrt((up + down - (up - down) ** 2) / (rows + 2))
+    reach = -float(special.ndtri(tail)) * se
+    return Test(
+        up - down - reach, up - down + reach, p_value if gained + lost else 1.0, "McNemar", se
+    )
+
+
+def resampled_test(
+    difference: float, baseline: Deviations, other: Deviations, tail: float
+) -> Test | None:
+    """Each model in turn gets the wrong extra rows, and the less decisive outcome stands.
+
+    Without them, a model with no false alarm would beat one with two beyond all doubt.
+    """
+    plain, z = other.plain - baseline.plain, -float(special.ndtri(tail))
+    variants = [other.worst - baseline.plain, other.plain - baseline.worst]
+    if not np.isfinite([plain, *variants]).all():
+        return None
+    centres = np.array([difference + (own - plain).mean() for own in variants])
+    spreads = np.array([own.std() for own in variants]).clip(1e-300)
+    p_value = 2 * special.ndtr(-np.sign(difference) * centres / spreads).max()
+    low, high = (centres - z * spreads).min(), (centres + z * spreads).max()
+    return Test(
+        float(low), float(high), min(float(p_value), 1.0), "paired bootstrap", float(plain.std())
+    )
+
+
+def ratio_test(
+    baseline: tuple[Array, Array],
+    other: tuple[Array, Array],
+    cluster: Array | None,
+    tail: float,
+    clusters_per_item: int = 1,
+) -> Test | None:
+    """Two ratios of sums over the same units. For plain means this is the paired t test."""
+    sums = [*baseline, *other]
+    if cluster is not None:
+        sums = [np.bincount(cluster, values) for values in sums]
+    before, after = (
+        ratio_moves(top, bottom, clusters_per_item) for top, bottom in (sums[:2], sums[2:])
+    )
+    if before is None or after is None:
+        return None
+    difference = float(sums[2].sum() / sums[3].sum() - sums[0].sum() / sums[1].sum())
+    variance = float(np.square(after - before).sum())
+    return t_test(difference, variance, effective_count(sums[1]), tail, "paired t")
+
+
+def randomisation_p(differences: Array, cluster: Array | None, seed: int) -> float:
+    """How often swapping the models at random, unit by unit, gives as large a difference."""
+    if cluster is not None:
+        differences = np.bincount(cluster, differences)
+    differences = differences[np.abs(differences) > 1e-12]
+    observed = abs(differences.sum()) - 1e-9 * np.abs(differences).max(initial=0)
+    if len(differences) <= _ENUMERATED_UP_TO:
+        return float((np.abs(_signs(len(differences)) @ differences) >= observed).mean())
+    # A random byte swaps eight units at once, through a table of their 256 sums.
+    tables = np.append(differences, np.zeros(-len(differences) % 8)).reshape(-1, 8) @ _signs(8).T
+    generator, sums = np.random.default_rng(seed), np.zeros(RANDOMISATIONS)
+    for table in tables:
+        sums += table.take(np.frombuffer(generator.bytes(RANDOMISATIONS), np.uint8))
+    return (1 + int((np.abs(sums) >= observed).sum())) / (1 + RANDOMISATIONS)
+
+
+def _signs(units: int) -> Array:
+    return 1.0 - 2 * ((np.arange(1 << units)[:, None] >> np.arange(units)) & 1)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return [float(p) for p in adjusted.clip(max=1)]
