@@ -6,10 +6,11 @@ import sys
 from importlib.metadata import version
 
 import classifier_speed
+import comparison_speed
 import ranking_speed
 from harness import Scoreboard
 
-PARTS = classifier_speed.PARTS | ranking_speed.PARTS
+PARTS = classifier_speed.PARTS | ranking_speed.PARTS | comparison_speed.PARTS
 PACKAGES = (
     "numpy",
     "numba",

@@ -70,7 +70,7 @@ def test_slow_work_shows_progress_on_stderr(capsys, monkeypatch):
     def work():
         announce("Sorting")
         time.sleep(0.6)
-        return lambda format: "the result"
+        return lambda *_: "the result"
 
     monkeypatch.setattr(running, "QUIET_SECONDS", 0.05)
     running.run(work, None, None)

@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 from support import codes, message
 
 import baserate as br
-from baserate.metrics.registry import REGISTRY
+from baserate.metrics.registry import REGISTRY, Family
 
 
 def models(size=2000, lift=0.0, seed=0, apart=0.6):
@@ -119,7 +119,11 @@ def test_a_count_adds_evidence_and_a_cluster_does_not(copies):
 def test_a_model_does_not_differ_from_itself_on_any_metric(backend):
     rows = models(600)
     rows["score"]["new"] = rows["score"]["old"].copy()
-    names = [m.example.replace("@k", "@3") for m in REGISTRY if not m.is_count]
+    names = [
+        m.example.replace("@k", "@3")
+        for m in REGISTRY
+        if not m.is_count and m.family is not Family.CLASSES
+    ]
     report = br.evaluate(**rows, group=np.arange(600) // 10, prevalence=0.1, metrics=names)
     for row in report.to_dict()["differences"]:
         assert (

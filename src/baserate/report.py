@@ -12,7 +12,7 @@ from baserate.errors import InputError, NotInReportError
 from baserate.metrics.registry import request
 from baserate.render import output, records
 from baserate.results import Estimate, Finding, GateResult, Results, Verdict
-from baserate.text import listed, quoted, rate
+from baserate.text import listed, quoted, rate, slice_name
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,6 +44,7 @@ class Report:
         slice: Mapping[str, Any] | None = None,
         threshold: float | None = None,
         query: str | int | None = None,
+        class_label: Any = None,
     ) -> Estimate:
         """One figure. `prevalence` is a rate that the report holds, or "sample".
 
@@ -73,11 +74,21 @@ class Report:
             _only_model(name, [row.model for row in rows])
         if query is not None and all(row.query is None for row in rows):
             raise NotInReportError("This report has no figures for each query. Add per_query=True.")
-        choices = {"model": model, "slice": slice, "threshold": threshold}
-        for key, value in (choices | {"query": None if query is None else str(query)}).items():
+        rows = (
+            [row for row in rows if row.slice is None] if slice is None else _in_slice(rows, slice)
+        )
+        if class_label is None and rows[0].class_label is not None:
+            raise NotInReportError(
+                f"{name} is for each class: give class_label=, or ask for {wanted.name}_macro."
+            )
+        texts = {"query": query, "class_label": class_label}
+        choices = {"model": model, "threshold": threshold} | {
+            k: v if v is None else str(v) for k, v in texts.items()
+        }
+        for key, value in choices.items():
             if value is not None:
                 rows = _having(rows, key, value)
-        if not wanted.metric.moves_with_prevalence:
+        if not wanted.metric.moves_with_prevalence and all(row.prevalence is None for row in rows):
             return rows[0]
         at = self._prevalence(prevalence, [row.prevalence for row in rows], wanted.name)
         return next(row for row in rows if row.prevalence == at)
@@ -147,15 +158,17 @@ class Report:
         """What `--format json` prints."""
         return records.to_dict(self._results)
 
-    def to_text(self, format: str = "table") -> str:
+    def to_text(self, format: str = "table", *, all_slices: bool = False) -> str:
         """The report as "table", "json", "csv" or "markdown"; for ranked lists, also "trec"."""
         formats = output.RANK_FORMATS if self._results.command == "rank" else output.FORMATS
-        return output.rendered(self._results, options.choice("format", format, formats))
+        return output.rendered(self._results, options.choice("format", format, formats), all_slices)
 
     def save(self, path: str | os.PathLike[str], *, format: str | None = None) -> None:
         """Write the report, in the format of the extension. The file is replaced whole or not at all."""
         target = Path(path).expanduser()
-        output.write_whole(target, self.to_text(format or output.format_for(target)))
+        output.write_whole(
+            target, self.to_text(format or output.format_for(target), all_slices=True)
+        )
 
     def __str__(self) -> str:
         return self.to_text()
@@ -167,6 +180,23 @@ def _only_model(what: str, models: Sequence[str | None]) -> str | None:
     if len(distinct := dict.fromkeys(models)) > 1:
         raise NotInReportError(f"{what} is ambiguous: choose model= from {listed(distinct)}.")
     return next(iter(distinct), None)
+
+
+def _in_slice(rows: list[Estimate], key: Mapping[str, Any]) -> list[Estimate]:
+    def spelled(own: Mapping[str, Any]) -> dict[str, str]:
+        return {
+            name.partition(":")[0].casefold(): str(value).removesuffix(".0")
+            for name, value in own.items()
+        }
+
+    found = [row for row in rows if row.slice is not None and spelled(row.slice) == spelled(key)]
+    if not found:
+        held = listed(dict.fromkeys(slice_name(row.slice) for row in rows if row.slice), 5)
+        way_out = f"It has {held}." if held else "Give by=, and name the metric in metrics=."
+        raise NotInReportError(
+            f"This report has no {rows[0].metric} for {slice_name(key)}. {way_out}"
+        )
+    return found
 
 
 def _having(rows: list[Estimate], key: str, value: Any) -> list[Estimate]:

@@ -24,6 +24,7 @@ class Estimate:
     prevalence: float | None = None
     threshold: float | None = None
     query: str | None = None
+    class_label: str | None = None
     tie_low: float | None = None  # The value with ties in their worst order, if they can move it.
     tie_high: float | None = None
 
@@ -70,7 +71,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class GateResult:
-    """One gate, for one model at one prevalence."""
+    """One gate, for one model (or class) at one prevalence."""
 
     gate: str
     metric: str
@@ -106,6 +107,7 @@ class Results:
     worst_queries: Sequence[Estimate] = ()
     query_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     differences: Sequence[Difference] = ()
+    slices: Sequence[Mapping[str, Any]] = ()  # Each slice's counts.
     verdicts: Sequence[Verdict] = ()
     gates: Sequence[GateResult] = ()
     # By model, then by name, then by prevalence: the columns.

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import Any
 
 # Control characters, and those that reorder or break a line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -112,3 +113,9 @@ def rate(share: float) -> str:
 def exact(value: float) -> str:
     """The shortest text that reads back as this very number."""
     return str(value).removesuffix(".0")
+
+
+def slice_name(key: Mapping[str, Any] | None) -> str:
+    return ", ".join(
+        f"{name} = {'(empty)' if value is None else value}" for name, value in (key or {}).items()
+    )

@@ -6,12 +6,12 @@ from dataclasses import replace
 from baserate.analysis.classifier import classifier_results, wanted_of
 from baserate.analysis.differences import Contender, holm_adjusted
 from baserate.analysis.findings.base_rate import FEWEST_ROWS
-from baserate.analysis.findings.groups import FEWEST_CLUSTERS
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.verdict import verdict_on
 from baserate.metrics.registry import Request, request
 from baserate.progress import announce
 from baserate.results import Difference, Finding, Results, Verdict
+from baserate.stats.means import FEWEST_CLUSTERS
 from baserate.text import counted, signed
 
 _UNCHECKED = "Ranking within users or queries was not checked; --group would."

@@ -9,7 +9,7 @@ from baserate.analysis.classifier import classifier_results
 from baserate.analysis.comparison import comparison_results
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
-from baserate.data.row_spec import RowSpec
+from baserate.data.row_spec import RowSpec, select_columns
 from baserate.data.rows import read_models, read_rows
 from baserate.metrics.registry import requests
 from baserate.report import Report
@@ -57,7 +57,8 @@ def gauc_demo() -> Report:
     clicked = generator.random(len(user)) < special.expit(keenness + appeal - 1)
     old, new = appeal / 2 + 0.5 * generator.standard_normal((2, len(user)))
     scores = {"old": special.expit(0.7 * old - 0.7), "new": special.expit(new + keenness - 1)}
-    models = read_models(RowSpec(label=clicked, score=scores, group=user))
+    spec = RowSpec(label=clicked, score=scores, group=user)
+    models = read_models(spec, *select_columns(spec))
     cards = [Scorecard(rows, Settings(plan=IntervalPlan())) for rows in models]
     results = comparison_results(
         cards, requests(["gauc", "roc_auc", "auc_within", "auc_between"]), [], None

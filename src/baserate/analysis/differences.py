@@ -49,7 +49,7 @@ def difference(before: Estimate, after: Estimate, test: Test | None) -> Differen
 
 
 def holm_adjusted(rows: Sequence[Difference]) -> list[Difference]:
-    """A family is one metric at one prevalence, over all the models set against the baseline."""
+    """A family is one metric at one prevalence, over the models (and slices) compared."""
     families: dict[tuple[str, float | None], dict[int, float]] = {}
     for index, row in enumerate(rows):
         if row.p_value is not None:

@@ -1,21 +1,28 @@
 """How good is this classifier, here and at my base rate?"""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
+
+import numpy as np
 
 from baserate.analysis.classifier import classifier_results
 from baserate.analysis.comparison import comparison_results
 from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.multiclass import multiclass_results
 from baserate.analysis.per_model import lower_by_model, thresholds_by_model
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings, interval_plan
+from baserate.analysis.slices import Slices, with_slices
 from baserate.analysis.verdict import checked_margin
 from baserate.data import options
-from baserate.data.row_spec import RowSpec
-from baserate.data.rows import read_models
+from baserate.data.class_rows import is_multiclass, read_class_rows
+from baserate.data.row_spec import RowSpec, select_columns
+from baserate.data.rows import Rows, read_models
 from baserate.errors import InputError, option
-from baserate.metrics.registry import Family, request, requests
+from baserate.metrics.registry import Family, Request, request, requests
 from baserate.report import Report
+from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
 
 
@@ -27,7 +34,7 @@ def evaluate(
     predicted: Any = None,
     positive: Any = None,
     negative: Any = None,
-    prevalence: float | str | Iterable[float | str] | None = None,
+    prevalence: float | str | Iterable[float | str] | Mapping[Any, float | str] | None = None,
     trained_prevalence: float | str | None = None,
     threshold: float | str | Iterable[float | str] | Mapping[str, float] | None = None,
     volume: int | str = DEFAULT_VOLUME,
@@ -35,6 +42,9 @@ def evaluate(
     count: Any = None,
     group: Any = None,
     cluster: Any = None,
+    by: Any = None,
+    class_scores: Any = None,
+    classes: Any = None,
     join: Any = None,
     on: str | int | Sequence[str | int] | None = None,
     unmatched: str = "error",
@@ -71,6 +81,10 @@ def evaluate(
         count: How many identical rows each row stands for.
         group: Measure the ranking within these, such as users. Several columns may form the key.
         cluster: Rows that are not independent, for intervals. The default is `group`.
+        by: Slice by these columns. "time:week" slices a time by hour, day, week or month.
+        class_scores: For more than two classes: {class: column}, columns named as their classes, or
+            a 2-D array. `prevalence` is then {class: share}.
+        classes: The classes, in the order of the columns.
         join: Other files or frames that hold some of the columns.
         on: The key columns that match their rows.
         unmatched: A row with no partner is an "error", or is to "drop", or is a "negative".
@@ -91,7 +105,7 @@ def evaluate(
     0.1
     """
     plan = interval_plan(interval, confidence, replicates, seed)
-    settings = Settings.of(prevalence, volume, plan, trained_prevalence, clip)
+    settings = Settings.of(None, volume, plan, trained_prevalence, clip)
     named = requests(options.as_list(metrics))
     gates = parse_gates(require, plan is not None)
     extra = [gate.request for gate in gates]
@@ -118,22 +132,71 @@ def evaluate(
         missing,
         group,
         cluster,
+        by,
+        class_scores,
+        classes,
     )
-    models = read_models(spec)
-    if models[0].score is None and (threshold is not None or lower_is_positive):
+    source, columns = select_columns(spec)
+    if is_multiclass(spec, columns):
+        unused = {
+            "threshold": threshold,
+            "trained_prevalence": trained_prevalence,
+            "margin": margin,
+        }
+        if given := [
+            k
+            for k, v in (unused | {"lower_is_positive": lower_is_positive or None}).items()
+            if v is not None
+        ]:
+            raise InputError(f"{option(given[0])} is for two classes, and these rows have more.")
+        results = multiclass_results(
+            read_class_rows(spec, source, columns), settings, prevalence, named, extra
+        )
+    else:
+        if others := [
+            r.name for r in (*named, *extra) if r.average or r.metric.family is Family.CLASSES
+        ]:
+            raise InputError(
+                f"{others[0]} is for several classes: give "
+                f"{option('classes')} or {option('class_scores')}."
+            )
+        settings = replace(settings, prevalences=options.prevalences(prevalence))
+        models = read_models(spec, source, columns)
+        results = _binary_results(
+            models, settings, named, extra, threshold, lower_is_positive, margin
+        )
+    return Report(with_gates(results, gates))
+
+
+def _binary_results(
+    models: list[Rows],
+    settings: Settings,
+    named: list[Request],
+    extra: list[Request],
+    threshold: Any,
+    lower_is_positive: Any,
+    margin: Any,
+) -> Results:
+    first, least = models[0], checked_margin(margin, len(models))
+    if first.score is None and (threshold is not None or lower_is_positive):
         keyword = "lower_is_positive" if threshold is None else "threshold"
         raise InputError(f"{option(keyword)} applies to scores: name them with {option('score')}.")
     names = [rows.names.get("score") or rows.names["predicted"] for rows in models]
-    least, pairs = checked_margin(margin, len(models)), len(models) > 1 and plan is not None
+    slices = Slices.of(first) if first.by else None
+    tags = None if slices is None else slices.codes.of_row
+    if len(models) > 1:
+        tags = np.arange(len(first.label)) if settings.plan else None
     own = zip(
         models,
         thresholds_by_model(threshold, names),
         lower_by_model(lower_is_positive, names),
         strict=True,
     )
-    cards = [Scorecard(rows, settings, cut, lower, tag_rows=pairs) for rows, cut, lower in own]
+    cards = [Scorecard(rows, settings, cut, lower, tags) for rows, cut, lower in own]
     if len(cards) == 1:
-        return Report(with_gates(classifier_results(cards[0], named, extra), gates))
-    if named and all(own.metric.is_count for own in named):
-        named.append(request("f1"))  # A count has no paired test to base a verdict on.
-    return Report(with_gates(comparison_results(cards, named, extra, least), gates))
+        results = classifier_results(cards[0], named, extra)
+    else:
+        if named and all(own.metric.is_count for own in named):
+            named = [*named, request("f1")]  # A count has no paired test to base a verdict on.
+        results = comparison_results(cards, named, extra, least)
+    return results if slices is None else with_slices(results, cards, named, slices)

@@ -57,7 +57,7 @@ def parse_gates(require: Any, has_intervals: bool, lists_first: bool = False) ->
 
 
 def with_gates(results: Results, gates: Sequence[Gate]) -> Results:
-    """A gate must hold at every prevalence given, and for every model but the baseline."""
+    """A gate must hold at every prevalence given, for every class and every model but the baseline."""
     return replace(
         results, gates=[outcome for gate in gates for outcome in _outcomes(gate, results)]
     )
@@ -69,24 +69,27 @@ def _outcomes(gate: Gate, results: Results) -> Iterator[GateResult]:
         raise InputError(
             f"The gate {quoted(gate.text)} is on a difference, so it needs two models."
         )
-    asked = (
-        results.conventions.get("prevalences")
-        if gate.request.metric.moves_with_prevalence
-        else None
-    )
     rows: Sequence[Estimate] = results.differences if gate.on_difference else results.metrics
-    for row in rows:
-        is_overall = row.query is None and row.slice is None and row.prevalence in (asked or [None])
-        if (
-            row.metric == gate.request.name
-            and is_overall
-            and (baseline is None or row.model != baseline)
-        ):
+    rows = [
+        r for r in rows if r.metric == gate.request.name and r.query is None and r.slice is None
+    ]
+    fields = results.conventions.get("prevalences", ())
+    for row in [r for r in rows if r.prevalence in fields] or [
+        r for r in rows if r.prevalence is None
+    ]:
+        if baseline is None or row.model != baseline:
             value = getattr(row, gate.field)
             note = (
                 None if value is not None and value == value else row.note or "there is no interval"
             )
             passed = gate.holds(value)
             yield GateResult(
-                gate.text, row.metric, row.model, row.prevalence, value, gate.bound, passed, note
+                gate.text,
+                row.metric,
+                row.class_label or row.model,
+                row.prevalence,
+                value,
+                gate.bound,
+                passed,
+                note,
             )

@@ -6,12 +6,12 @@ from dataclasses import replace
 from baserate.analysis.comparison import merged_findings
 from baserate.analysis.differences import holm_adjusted, list_difference
 from baserate.analysis.figures.lists import ListFigures
-from baserate.analysis.findings.groups import FEWEST_CLUSTERS
 from baserate.analysis.findings.lists import unjudged_share
 from baserate.analysis.verdict import verdict_on
 from baserate.metrics.registry import Request
 from baserate.results import Finding, Results
 from baserate.stats.interval import IntervalPlan
+from baserate.stats.means import FEWEST_CLUSTERS
 from baserate.text import percent
 
 _UNEQUAL = 0.1

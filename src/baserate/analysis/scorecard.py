@@ -38,10 +38,10 @@ class Scorecard:
         settings: Settings,
         threshold: float | None = None,
         lower_is_positive: bool = False,
-        tag_rows: bool = False,
+        tags: Array | None = None,
     ) -> None:
-        """`tag_rows` keeps track of each row through the sort, to pair it with another model's."""
-        self._tag_rows, self._figures = tag_rows, dict[Family, Figures]()
+        """`tags` follow ungrouped rows through the sort: their slice, or their number for pairing."""
+        self._tags, self._figures = tags, dict[Family, Figures]()
         self.rows, self.grouping = rows, Grouping.of(rows.group, rows.cluster)
         one_cluster = self.grouping is not None and self.grouping.clusters.count < 2
         self.settings = replace(settings, plan=None) if one_cluster else settings
@@ -63,15 +63,17 @@ class Scorecard:
         self.across: SweepFigures | None = None
         self.calibration: CalibrationFigures | None = None
 
-    def on(self, rows: Rows) -> "Scorecard":
-        """The same model and settings, on other rows."""
-        return Scorecard(rows, self.settings, self.threshold, self.scale.lower_is_positive)
+    def on(self, rows: Rows, settings: Settings | None = None, paired: bool = False) -> "Scorecard":
+        """The same model on other rows. What its scores are is still judged by all of them."""
+        tags = np.arange(len(rows.label)) if paired else None
+        card = Scorecard(rows, settings or self.settings, None, self.scale.lower_is_positive, tags)
+        card.threshold, card.holds_probabilities = self.threshold, self.holds_probabilities
+        return card
 
     def _sample(self, values: Array, lower_is_positive: bool = False) -> Sampling:
         grouping = self.grouping
         if grouping is None:
-            tags = np.arange(len(values)) if self._tag_rows else None
-            return Sampling(build_sweep(self.rows, values, lower_is_positive, tags))
+            return Sampling(build_sweep(self.rows, values, lower_is_positive, self._tags))
         sweep = build_sweep(self.rows, values, lower_is_positive, grouping.tags)
         return ClusterSampling(sweep, grouping.membership(sweep, grouping.clusters))
 

@@ -58,6 +58,21 @@ def evaluate(
     cluster: Annotated[
         Texts, described("Rows that are not independent. Default: --group. Repeats.", "COLUMN")
     ] = None,
+    by: Annotated[
+        Texts, described("Slice by this; TIME:hour, :day, :week or :month. Repeats.", "COLUMN")
+    ] = None,
+    class_score: Annotated[
+        Texts,
+        described(
+            "For several classes: CLASS=COLUMN, or a column named as its class. Repeats.",
+            "COLUMN",
+            "--class-score",
+            "--class-scores",
+        ),
+    ] = None,
+    classes: Annotated[
+        Texts, described("All the classes, in order, with commas between.", "A,B,C")
+    ] = None,
     join: Annotated[
         Texts, described("Another file, with labels or scores. Repeats.", "FILE")
     ] = None,
@@ -105,6 +120,9 @@ def evaluate(
             count=count,
             group=group or None,
             cluster=cluster or None,
+            by=by,
+            class_scores=class_score,
+            classes=classes and (classes[0].split(",") if len(classes) == 1 else classes),
             join=join,
             on=on,
             unmatched=unmatched,

@@ -19,7 +19,11 @@ Texts = list[str] | None
 Missing = Annotated[str, described("An empty or NaN cell: error (default) or drop.", "HOW")]
 Prevalence = Annotated[
     list[str] | None,
-    described("Share of positives in the field: 0.001, 0.1%, 1/1000 or 1:999. Repeats.", "RATE"),
+    described(
+        "Share of positives in the field: 0.001, 0.1%, 1/1000 or 1:999; "
+        "for several classes, CLASS=RATE. Repeats.",
+        "RATE",
+    ),
 ]
 Volume = Annotated[str, described("Rows screened, for counts of alarms. Default: 100,000.", "N")]
 Metrics = Annotated[

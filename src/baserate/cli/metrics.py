@@ -1,4 +1,3 @@
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -16,4 +15,4 @@ def metrics(
     output: flags.Output = None,
 ) -> None:
     """What does this metric mean?"""
-    run(lambda: partial(glossary, name), format, output)
+    run(lambda: lambda format, _: glossary(name, format), format, output)

@@ -19,7 +19,7 @@ from baserate.text import visible
 GATE_FAILED = 1
 QUIET_SECONDS = 2.0
 
-Renderer = Callable[[str], str]
+Renderer = Callable[[str, bool], str]  # From a format, and whether it is for a file.
 
 
 def files_or_stdin(files: list[str] | None, example: str) -> list[str]:
@@ -39,7 +39,7 @@ def run_report(
 
     def renderer() -> Renderer:
         reports.append(work())
-        return reports[0].to_text
+        return lambda format, for_file: reports[0].to_text(format, all_slices=for_file)
 
     run(renderer, format, output, inputs, formats)
     for gate in (gate for gate in reports[0].gates if not gate.passed):
@@ -64,8 +64,8 @@ def run(
     with _progress():
         render = work()
     if target and saved_as:
-        write_whole(target, render(saved_as))
-    print(render(stated or "table"), flush=True)
+        write_whole(target, render(saved_as, True))
+    print(render(stated or "table", False), flush=True)
 
 
 def _check_target(target: Path, inputs: Sequence[str]) -> None:

@@ -59,6 +59,12 @@ def row_ids(column: Column) -> tuple[Values, Array | None]:
     return ids, ids.is_null().to_numpy() if ids.null_count() else None
 
 
+def slice_ids(column: Column) -> Values:
+    """An empty cell is a slice of its own, so here it is the empty text."""
+    ids, missing = row_ids(column)
+    return ids if missing is None or isinstance(ids, np.ndarray) else ids.cast(str).fill_null("")
+
+
 def _all_integers(ids: "pl.Series") -> bool:
     return bool(ids.cast(int, strict=False).cast(str).eq_missing(ids).all())
 

@@ -61,8 +61,8 @@ def to_classes(column: Column, positive: Sequence[Any], negative: Sequence[Any])
         return cells.is_in(values).fill_null(False).to_numpy()
 
     def names(keys: Sequence[str], typed: Sequence[Any]) -> list[str]:
-        shown = [_shown(found[key][0]) for key in keys if key in found]
-        return shown or [str(value) for value in typed] or list(keys)
+        spelled = [shown(found[key][0]) for key in keys if key in found]
+        return spelled or [str(value) for value in typed] or list(keys)
 
     others = set(found) - {*positives, *negatives}
     return Classes(
@@ -124,7 +124,7 @@ def distinct_values(column: Column) -> tuple["pl.Series", dict[str, list[Any]]]:
     return cells, spellings
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     return value.strip() if isinstance(value, str) else str(value).removesuffix(".0")
 
 
@@ -151,7 +151,7 @@ def _sides(
 ) -> tuple[list[str], list[str]]:
     """The keys of the positive class and of the negative one."""
     positives, negatives = ([class_key(v) for v in side] for side in (positive, negative))
-    shown = [_shown(values[0]) for values in found.values()]
+    names = [shown(values[0]) for values in found.values()]
     if both := set(positives) & set(negatives):
         raise InputError(f"{listed(both)} is given as both the positive and the negative label.")
     if not positives and not negatives:
@@ -160,7 +160,7 @@ def _sides(
                 return ["1"], [usual]
         if not {"0", "1"} <= set(found):
             raise InputError(
-                f"{column.place(0)}, column {quoted(column.name)}: the labels are {listed(shown)}. "
+                f"{column.place(0)}, column {quoted(column.name)}: the labels are {listed(names)}. "
                 f"Say which is the positive one, with {option('positive')}."
             )
         positives = ["1"]
@@ -170,20 +170,20 @@ def _sides(
         if typed and not {class_key(v) for v in typed} & set(found) and others and len(found) > 1:
             raise InputError(
                 f"{column.place(0)}, column {quoted(column.name)}: no label is {listed(typed)}, "
-                f"which {option(keyword)} names.{did_you_mean(str(typed[0]), shown)} "
-                f"The labels are {listed(shown)}."
+                f"which {option(keyword)} names.{did_you_mean(str(typed[0]), names)} "
+                f"The labels are {listed(names)}."
             )
     if positives and negatives:
         return positives, negatives
     if len(others) > 1:
         usual = max(others, key=lambda key: cells.is_in(found[key]).sum())
-        advice = option("positive" if negatives else "negative", _shown(found[usual][0]))
+        advice = option("positive" if negatives else "negative", shown(found[usual][0]))
         if not positive and not negative:
             usual, advice = "0", f"{option('positive', 1)} and {option('negative', 0)}"
         row = cells.is_in([v for key in others if key != usual for v in found[key]]).arg_true()[0]
         raise column.error(
             row,
-            f"{quoted(_shown(cells[row]))} is a third label; the labels are {listed(shown)}. To "
+            f"{quoted(shown(cells[row]))} is a third label; the labels are {listed(names)}. To "
             f"drop such rows, add {advice}. The option repeats, for a class with several labels.",
         )
     return positives or others, negatives or others

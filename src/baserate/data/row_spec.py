@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from baserate.data.labels import distinct_values
 from baserate.data.layout import Hints
@@ -12,6 +14,9 @@ from baserate.data.selection import Pick, Source
 from baserate.data.table import Column, name_key
 from baserate.errors import InputError, option
 from baserate.text import listed
+
+if TYPE_CHECKING:
+    from baserate.data.times import Period
 
 _USUAL_LABELS = (
     ("label", "labels", "y_true", "true_label", "ground_truth", "truth", "actual"),
@@ -26,6 +31,7 @@ _USUAL_PREDICTIONS = (
     ("y_pred", "pred", "prediction", "predictions", "predicted", "predicted_label"),
 )
 _USUAL_WEIGHTS = {"weight": "weight", "sample_weight": "weight", "count": "count"}
+_MODEL_ROLES = {"score 0", "predicted 0", "class_scores 0"}
 _MOST_NAMES = 50  # With a table, a longer list is the values themselves.
 
 
@@ -47,14 +53,60 @@ class RowSpec:
     missing: str = "error"
     group: Any = None
     cluster: Any = None
+    by: Any = None
+    class_scores: Any = None
+    classes: Any = None
+
+    def class_columns(self) -> list[tuple[str, Any]]:
+        """Each class with its column of scores."""
+        given, classes = self.class_scores, [str(name) for name in as_list(self.classes)]
+        if given is None or isinstance(given, Mapping):
+            return [(str(name), column) for name, column in (given or {}).items()]
+        if isinstance(given, str) or all(
+            isinstance(own, str)
+            for own in as_list(given[:1] if isinstance(given, list | tuple) else [0])
+        ):
+            pairs = [
+                own.partition("=")[::2] if "=" in own else (own, own) for own in as_list(given)
+            ]
+        else:
+            if not classes and hasattr(given, "columns"):
+                classes = [str(name) for name in given.columns]
+            table = np.asarray(given)
+            pairs = [("", column) for column in table.T] if table.ndim == 2 else []
+            if not classes or not pairs:
+                raise InputError(
+                    f"As an array, {option('class_scores')} is rows × classes, "
+                    f"with {option('classes')} in column order."
+                )
+        if classes and len(classes) != len(pairs):
+            raise InputError(
+                f"{option('classes')} lists {len(classes)}, but there "
+                f"are {len(pairs)} columns of scores."
+            )
+        return [(classes[i] if classes else name, column) for i, (name, column) in enumerate(pairs)]
+
+    def periods(self) -> dict[str, "Period"]:
+        """The roles of `by` that are times with a unit."""
+        named = {
+            f"by {i}": own
+            for i, own in enumerate(self._several(self.by))
+            if isinstance(own, str) and ":" in own
+        }
+        if not named:
+            return {}
+        from baserate.data.times import Period  # It loads Polars.
+
+        return {role: period for role, own in named.items() if (period := Period.parse(own))}
 
     def columns(self) -> dict[str, Any]:
         """Each column by its role. Roles that may repeat are numbered, as in `score 1`."""
         roles = {k: v for k in ("label", "weight", "count") if (v := getattr(self, k)) is not None}
-        for keyword in "score", "predicted", "group", "cluster":
+        for keyword in "score", "predicted", "group", "cluster", "by":
             for number, column in enumerate(self._several(getattr(self, keyword))):
                 roles[f"{keyword} {number}"] = column
-        return roles
+        roles |= {role: period.column for role, period in self.periods().items()}
+        return roles | {f"class_scores {i}": own for i, (_, own) in enumerate(self.class_columns())}
 
     def _several(self, value: Any) -> list[Any]:
         """A list may be one column's values, or several columns as names or as arrays."""
@@ -79,7 +131,7 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
         if found["label"] is None:
             raise source.not_found("label")
     undecided = False
-    if "score 0" not in given and "predicted 0" not in given:
+    if not _MODEL_ROLES & set(given):
         found["score 0"] = source.find_usual("score", _USUAL_SCORES)
         if undecided := found["score 0"] is None:
             found["score 0"] = source.find_usual("score", _USUAL_PREDICTIONS)
@@ -125,7 +177,7 @@ def _hints(spec: RowSpec, given: Mapping[str, Any]) -> Hints:
     references = (*given.values(), *as_list(spec.on))
     names = [str(name) for name in references if isinstance(name, str | int)]
     usual: tuple[tuple[str, ...], ...] = () if "label" in given else _USUAL_LABELS
-    if "score 0" not in given and "predicted 0" not in given:
+    if not _MODEL_ROLES & set(given):
         usual += _USUAL_SCORES + _USUAL_PREDICTIONS
     keys = {name_key(name) for name in names if not name.isdecimal()}.union(*usual)
     labels = map(str, (*as_list(spec.positive), *as_list(spec.negative)))

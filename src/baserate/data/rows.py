@@ -1,16 +1,18 @@
 """A classifier's rows, checked: the one way in for `evaluate` and the plain functions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from baserate._types import Array
-from baserate.data.keys import row_ids
+from baserate.data.keys import row_ids, slice_ids
 from baserate.data.labels import Classes, to_alarms, to_classes
 from baserate.data.numbers import to_numbers
 from baserate.data.options import as_list, choice
 from baserate.data.row_spec import RowSpec, keyword_of, model_names, select_columns
+from baserate.data.selection import Source
 from baserate.data.table import Column, Values
 from baserate.errors import InputError, option
 from baserate.text import counted, exact
@@ -37,20 +39,31 @@ class Rows:
     group: Sequence[Values] = ()  # The columns of the key.
     cluster: Sequence[Values] = ()
     lacking: Mapping[str, int] = field(default_factory=dict)  # Rows dropped for each model's gaps.
+    by: Mapping[str, Values] = field(default_factory=dict)
+
+    def take(self, rows: Array) -> "Rows":
+        columns: dict[str, Any] = {
+            name: column[rows]
+            for name in ("label", "score", "predicted", "weight", "count")
+            if (column := getattr(self, name)) is not None
+        }
+        columns |= {
+            name: [ids[rows] for ids in getattr(self, name)] for name in ("group", "cluster")
+        }
+        return replace(self, **columns, by={}, place=lambda row: self.place(int(rows[row])))
 
 
 def read_rows(spec: RowSpec) -> Rows:
-    rows, *others = read_models(spec)
+    rows, *others = read_models(spec, *select_columns(spec))
     if others:
         raise InputError("This takes the scores of one model. To compare several, use evaluate().")
     return rows
 
 
-def read_models(spec: RowSpec) -> list[Rows]:
+def read_models(spec: RowSpec, source: Source, columns: Mapping[str, Column]) -> list[Rows]:
     """One for each model, all of the same rows."""
     drop_missing = choice("missing", spec.missing, MISSING) == "drop"
     positive, negative = as_list(spec.positive), as_list(spec.negative)
-    source, columns = select_columns(spec)
     if not len(columns["label"]):
         where = source.tables[0].origin if source.tables else "The data"
         raise InputError(f"{where} has no rows. Check that the export or the filter left some.")
@@ -71,20 +84,22 @@ def read_models(spec: RowSpec) -> list[Rows]:
             alarms = to_alarms(column, classes, bool(positive and negative), source.notes)
             values[role], gaps[role] = alarms.is_positive, alarms.missing
             neither.append(alarms.neither)
+        elif keyword_of(role) == "by":
+            period = spec.periods().get(role)
+            keys[role] = slice_ids(
+                replace(column, values=period.labels(column, source.notes)) if period else column
+            )
         elif role != "label":
             keys[role], gaps[role] = row_ids(column)
 
-    leaving = _Leaving(len(classes.is_positive), {"without a partner in the join": source.dropped})
+    leaving = Leaving(len(classes.is_positive), {"without a partner in the join": source.dropped})
     for rows in neither:
         leaving.add(rows, "with another label")
     for role, rows in gaps.items():
-        fresh = leaving.among_the_rest(rows)
-        if not drop_missing and fresh is not None and fresh.any():
-            raise columns[role].missing_error(fresh)
-        leaving.add(rows, "with a missing cell")
+        leaving.add_missing(columns[role], rows, drop_missing)
     for role in "weight", "count":
         if role in values:
-            values[role] = _checked_weights(role, columns[role], values[role], leaving)
+            values[role] = checked_weights(role, columns[role], values[role], leaving)
 
     kept = leaving.kept()
     if kept is not None:
@@ -98,6 +113,7 @@ def read_models(spec: RowSpec) -> list[Rows]:
     models = model_names(spec, lead, by_keyword[lead])
     if len(by_keyword.get("predicted", models)) != len(models):
         raise InputError(f"Give one {option('predicted')} for each {option('score')}, or none.")
+    by_names = model_names(spec, "by", by_keyword["by"]) if "by" in by_keyword else []
     unscored = ((name, gaps[f"{lead} {number}"]) for number, name in enumerate(models))
     lacking = {name: int(rows.sum()) for name, rows in unscored if rows is not None and rows.any()}
 
@@ -117,13 +133,20 @@ def read_models(spec: RowSpec) -> list[Rows]:
             group=[ids for role, ids in keys.items() if keyword_of(role) == "group"],
             cluster=[ids for role, ids in keys.items() if keyword_of(role) == "cluster"],
             lacking=lacking,
+            by=dict(
+                zip(
+                    by_names,
+                    (ids for role, ids in keys.items() if keyword_of(role) == "by"),
+                    strict=True,
+                )
+            ),
         )
 
     return [of_model(number, name) for number, name in enumerate(models)]
 
 
 @dataclass
-class _Leaving:
+class Leaving:
     """The rows being left out, each counted under its first reason."""
 
     size: int
@@ -139,6 +162,12 @@ class _Leaving:
             self.reasons[reason] = self.reasons.get(reason, 0) + int(fresh.sum())
             self.mask = fresh if self.mask is None else self.mask | fresh
 
+    def add_missing(self, column: Column, rows: Array | None, drop: bool) -> None:
+        fresh = self.among_the_rest(rows)
+        if not drop and fresh is not None and fresh.any():
+            raise column.missing_error(fresh)
+        self.add(rows, "with a missing cell")
+
     def kept(self) -> Array | None:
         if self.mask is not None and self.mask.all():
             why = ", ".join(f"{rows:,} {reason}" for reason, rows in self.reasons.items() if rows)
@@ -146,7 +175,7 @@ class _Leaving:
         return None if self.mask is None else np.flatnonzero(~self.mask)
 
 
-def _checked_weights(role: str, column: Column, values: Array, leaving: _Leaving) -> Array:
+def checked_weights(role: str, column: Column, values: Array, leaving: Leaving) -> Array:
     values = values.astype(np.float64, copy=False)
     least, most = _WEIGHT_RANGE
     if role == "weight" and values.min() >= least and values.max() <= most:

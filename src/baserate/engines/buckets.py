@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from baserate._types import Array
 from baserate.data.rows import Rows
 
 BUCKETS = 512
 
 
 def in_buckets(rows: Rows, seed: int) -> Rows:
-    """The rows with a bucket as their cluster. The deal depends on the labels and counts alone."""
+    """The rows with a bucket as their cluster. The deal depends on the seed and the counts alone."""
     generator = np.random.default_rng(seed)
     if rows.count is None:
         return replace(rows, cluster=[generator.permutation(len(rows.label)) % BUCKETS])
@@ -23,15 +22,8 @@ def in_buckets(rows: Rows, seed: int) -> Rows:
     owner, bucket = np.nonzero(shares)
     source = np.concatenate((singly, many[owner]))
 
-    def spread(column: Array | None) -> Array | None:
-        return None if column is None else column[source]
-
     return replace(
-        rows,
-        label=rows.label[source],
-        score=spread(rows.score),
-        predicted=spread(rows.predicted),
-        weight=spread(rows.weight),
+        rows.take(source),
         count=np.concatenate((np.ones(len(singly)), shares[owner, bucket])),
         cluster=[np.concatenate((generator.permutation(len(singly)) % BUCKETS, bucket))],
     )

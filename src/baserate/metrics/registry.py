@@ -24,6 +24,7 @@ class Family(Enum):
     CALIBRATION = "Calibration"
     GROUPS = "Within groups"
     LISTS = "Ranked lists"
+    CLASSES = "Several classes"
 
 
 # What a metric may need, as an attribute of its state, and the reason given when it is absent.
@@ -95,9 +96,12 @@ class Request:
 
     metric: Metric
     argument: float | None = None
+    average: str | None = None  # Over classes: macro, micro or weighted.
 
     @property
     def name(self) -> str:
+        if self.average is not None:
+            return f"{Request(self.metric, self.argument).name}_{self.average}"
         if self.argument is None:
             return self.metric.name
         return (
@@ -157,10 +161,18 @@ def _parse(name: str, lists_first: bool) -> tuple[Metric, str | None]:
 
 
 def find(name: str) -> Metric:
-    return _parse(name, lists_first=False)[0]
+    stem = re.sub(r"(?i)(?<!gauc)_(macro|micro|weighted)$", "", name)
+    return _parse(stem, lists_first=False)[0]
 
 
 def request(name: str, lists_first: bool = False) -> Request:
+    stem, _, average = str(name).strip().lower().rpartition("_")
+    if average in ("macro", "micro", "weighted") and f"{stem}_{average}" not in _OF_ROWS:
+        base = request(stem)
+        families = (Family.THRESHOLD,) if average == "micro" else (Family.THRESHOLD, Family.SWEEP)
+        if base.metric.family not in families or base.metric.is_count or base.average:
+            raise InputError(f"{quoted(name)}: {base.name} has no {average} average.")
+        return Request(base.metric, base.argument, average)
     metric, typed = _parse(name, lists_first)
     parameter = metric.parameter
     if metric.takes_cut_off and typed is not None and "=" not in str(name):

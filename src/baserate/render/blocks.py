@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from baserate.results import Results
+
 
 @dataclass(frozen=True)
 class Lead:
@@ -34,3 +36,11 @@ class Notes:
 
 
 Block: TypeAlias = Lead | Grid | Items | Notes
+
+
+def findings_block(results: Results) -> list[Block]:
+    return (
+        [Items("Findings", [(f.code, f.message) for f in results.findings])]
+        if results.findings
+        else []
+    )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from baserate.errors import flag
-from baserate.render.blocks import Block, Grid, Items, Lead, Notes
+from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block
 from baserate.results import Estimate, Results
 from baserate.text import amount, exact, figure, percent, rate
 
@@ -44,9 +44,8 @@ def classifier_page(results: Results) -> list[Block]:
         blocks.append(_ladder(results, on_ladder))
     if results.operating_points:
         blocks.append(_operating_points(results))
-    if results.findings:
-        blocks.append(Items("Findings", [(f.code, f.message) for f in results.findings]))
-    notes += [*_figure_notes(shown), *_ladder_notes(on_ladder), *_convention_notes(results)]
+    blocks += findings_block(results)
+    notes += [*figure_notes(shown), *_ladder_notes(on_ladder), *_convention_notes(results)]
     return [*blocks, Notes([*notes, *results.notes])]
 
 
@@ -157,7 +156,7 @@ def _value(estimate: Estimate) -> str:
     return str(Estimate(estimate.metric, estimate.value))
 
 
-def _figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
+def figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
     """Each note once. Where a metric's columns differ, the one asked about speaks."""
     asked: dict[str, Estimate] = {}
     for estimate in sorted(shown, key=lambda e: e.prevalence is None):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from baserate.render.blocks import Block, Grid, Items, Lead, Notes
+from baserate.render.blocks import Block, Grid, Items, Lead, Notes, findings_block
 from baserate.render.classifier_page import SHOWN
 from baserate.results import Difference, GateResult, Results
 from baserate.text import exact, figure, p_value, rate, signed, signed_in_interval
@@ -39,8 +39,7 @@ def comparison_page(results: Results) -> list[Block]:
             rows.append([row.metric + at, *pair, *_change(row)])
         if rows:
             blocks.append(Grid(["", conventions["baseline"], model, "difference", "p"], rows))
-    if results.findings:
-        blocks.append(Items("Findings", [(f.code, f.message) for f in results.findings]))
+    blocks += findings_block(results)
     return [*blocks, Notes([*_notes(results, undefined), *results.notes])]
 
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from baserate.errors import InputError
@@ -10,7 +11,9 @@ from baserate.render import records
 from baserate.render.classifier_page import classifier_page
 from baserate.render.comparison_page import comparison_page, gates_block
 from baserate.render.markdown import to_markdown
+from baserate.render.multiclass_page import multiclass_page
 from baserate.render.rank_page import rank_page, trec_text
+from baserate.render.slices_block import slices_block
 from baserate.render.terminal import to_terminal
 from baserate.results import Results
 from baserate.text import visible
@@ -26,7 +29,8 @@ _BY_EXTENSION = {
 }
 
 
-def rendered(results: Results, format: str) -> str:
+def rendered(results: Results, format: str, whole: bool = False) -> str:
+    """`whole` lists every slice, as a file should."""
     if format == "json":
         return records.json_text(records.to_dict(results))
     if format == "csv":
@@ -34,8 +38,16 @@ def rendered(results: Results, format: str) -> str:
         return records.csv_text(list(columns), rows)
     if format == "trec":
         return trec_text(results)
+    overall = replace(
+        results,
+        metrics=[row for row in results.metrics if row.slice is None],
+        differences=[row for row in results.differences if row.slice is None],
+    )
     page = rank_page if results.command == "rank" else classifier_page
-    blocks = (comparison_page if results.verdicts else page)(results)
+    page = multiclass_page if "classes" in results.conventions else page
+    blocks = (comparison_page if results.verdicts else page)(overall)
+    if results.slices:
+        blocks.insert(len(blocks) - 1 - bool(results.findings), slices_block(results, whole))
     if results.gates:
         blocks.insert(1, gates_block(results.gates))
     return (to_markdown if format == "markdown" else to_terminal)(blocks)

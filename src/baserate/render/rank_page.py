@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from baserate.errors import InputError
-from baserate.render.blocks import Block, Grid, Items, Lead, Notes
+from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block
 from baserate.results import Estimate, Results
 from baserate.text import exact, rate, visible
 
@@ -36,8 +36,7 @@ def rank_page(results: Results) -> list[Block]:
     if results.worst_queries:
         shown = [e for e in results.worst_queries if e.metric in conventions["metrics"][:5]]
         blocks.append(_by_query(shown, f"Worst queries by {means[0].metric}"))
-    if results.findings:
-        blocks.append(Items("Findings", [(f.code, f.message) for f in results.findings]))
+    blocks += findings_block(results)
     rules = (
         f"{_TIE_RULES[conventions['ties']]}. Relevant means a grade of at least "
         f"{exact(conventions['min_grade'])}, and each query weighs the same."

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 from baserate.results import Difference, Estimate, Results
-from baserate.text import visible
+from baserate.text import slice_name, visible
 
 SCHEMA = 1
 _COLUMNS: dict[str, type] = {
@@ -28,6 +28,7 @@ _COLUMNS: dict[str, type] = {
 _OF_DIFFERENCES: dict[str, type] = {"baseline": str, "p_value": float, "p_adjusted": float}
 _WHERE_THEY_APPLY: dict[str, type] = {
     "query": str,
+    "class_label": str,
     "tie_low": float,
     "tie_high": float,
     "p_randomisation": float,
@@ -44,6 +45,7 @@ def to_dict(results: Results) -> dict[str, Any]:
         "summary": results.summary,
         "metrics": [row_of(estimate) for estimate in results.metrics],
         "differences": [row_of(row) for row in results.differences],
+        "slices": results.slices,
         "verdicts": [asdict(verdict) for verdict in results.verdicts],
         "gates": [asdict(gate) for gate in results.gates],
         "passed": all(gate.passed for gate in results.gates),
@@ -65,10 +67,10 @@ def row_of(estimate: Estimate) -> dict[str, Any]:
 def long_table(results: Results) -> tuple[dict[str, type], list[dict[str, Any]]]:
     """The columns and rows of all figures. A difference is named as in `roc_auc.delta`."""
     differences = [row_of(row) | {"metric": f"{row.metric}.delta"} for row in results.differences]
-    return _columns([*results.metrics, *results.differences]), [
-        *map(row_of, results.metrics),
-        *differences,
-    ]
+    rows = [*map(row_of, results.metrics), *differences]
+    for row in rows:
+        row["slice"] = slice_name(row["slice"]) or None
+    return _columns([*results.metrics, *results.differences]), rows
 
 
 def _columns(rows: Sequence[Estimate]) -> dict[str, type]:

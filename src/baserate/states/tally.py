@@ -60,7 +60,7 @@ class Tally:
         No running total is kept: it would be as large again as the weights.
         """
         low, high = int(index.min()), -(-int(index.max()) // _SQUARES_CHUNK)
-        sums = _from_the_top(self._squares(slice(low, high * _SQUARES_CHUNK)))
+        sums = _from_the_top(self.squares_of(slice(low, high * _SQUARES_CHUNK)))
         from_here: Array = sums.take(index - low) + self._squares_above_chunk[high]
         return from_here
 
@@ -86,14 +86,16 @@ class Tally:
         # Summed afresh: differences of running totals would lose a light band beside a heavy one.
         return sum_between(self.weights, cuts), self._squares_between(cuts)
 
-    def _squares(self, part: slice) -> Array:
+    def squares_of(self, part: slice) -> Array:
         assert self.weights is not None
         return np.square(self.weights[part]) if self.squares is None else self.squares[part]
 
     def _squares_between(self, cuts: Array) -> Array:
         sums = np.zeros(len(cuts) - 1)
         for part in chunks(slice(0, len(self))):
-            sums += sum_between(self._squares(part), cuts.clip(part.start, part.stop) - part.start)
+            sums += sum_between(
+                self.squares_of(part), cuts.clip(part.start, part.stop) - part.start
+            )
         return sums
 
     @cached_property

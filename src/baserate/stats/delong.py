@@ -1,6 +1,7 @@
 """DeLong's variance of ROC AUC, and its interval."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -44,16 +45,19 @@ def placement_sums(sweep: Sweep, stretch: Stretch) -> Array:
 
 def auc_variance(sweep: Sweep, auc: float, sums: Array) -> float:
     """nan when a class has a single row."""
-    variance, miss = 0.0, 1 - auc
-    for own, other, (first, second) in zip(
-        (sweep.pos, sweep.neg), (sweep.negatives, sweep.positives), sums, strict=True
-    ):
-        rows = own.effective_rows
-        if rows < 1 + 1e-9:
-            return math.nan
-        spread = second / other**2 - 2 * miss * first / other + miss**2 * own.total_squares
-        variance += max(spread, 0.0) / own.total**2 * rows / (rows - 1)
-    return variance
+    sides = zip((sweep.pos, sweep.neg), (sweep.negatives, sweep.positives), sums, strict=True)
+    return sum(
+        class_variance(own.total, own.total_squares, other, 1 - auc, s) for own, other, s in sides
+    )
+
+
+def class_variance(total: float, squares: float, other: float, mean: float, sums: Any) -> float:
+    """One class's part, from Σw²u and Σw²u². `mean` is the mean of u, as a share of `other`."""
+    rows, (first, second) = total**2 / squares, sums
+    if rows < 1 + 1e-9:
+        return math.nan
+    spread = second / other**2 - 2 * mean * first / other + mean**2 * squares
+    return float(max(spread, 0.0) / total**2 * rows / (rows - 1))
 
 
 def auc_interval(auc: float, variance: float, rows: float, tail: float) -> Interval:

@@ -9,6 +9,8 @@ from baserate._types import Array
 from baserate.stats.beta import Rate
 from baserate.stats.interval import Interval
 
+FEWEST_CLUSTERS = 30
+
 
 def effective_count(sizes: Array) -> float:
     """How many clusters of equal size would hold as much evidence (Kish)."""
@@ -43,6 +45,21 @@ def ratio_interval(
     """Korn and Graubard's beta interval, which stays in [0, 1] and does not vanish at either end."""
     if cluster is not None:
         top, bottom = np.bincount(cluster, top), np.bincount(cluster, bottom)
+    interval = _beta_interval(top, bottom, tail, clusters_per_item)
+    if interval is None or clusters_per_item > 1 or effective_count(bottom) >= FEWEST_CLUSTERS:
+        return interval
+    # A few clusters rarely include the worst, so each limit allows one more like the worst seen.
+    pulls = top - top.sum() / bottom.sum() * bottom
+    lower, upper = (
+        _beta_interval(np.append(top, top[i]), np.append(bottom, bottom[i]), tail, 1) or interval
+        for i in (pulls.argmin(), pulls.argmax())
+    )
+    return interval._replace(low=min(interval.low, lower.low), high=max(interval.high, upper.high))
+
+
+def _beta_interval(
+    top: Array, bottom: Array, tail: float, clusters_per_item: int
+) -> Interval | None:
     variance, clusters = ratio_variance(top, bottom, clusters_per_item), effective_count(bottom)
     if math.isnan(variance):
         return None

@@ -8,9 +8,9 @@ import numpy as np
 from baserate.analysis.sheet import Sheet
 from baserate.results import Finding
 from baserate.states.groups import GroupPairs
+from baserate.stats.means import FEWEST_CLUSTERS
 from baserate.text import amount, figure, percent
 
-FEWEST_CLUSTERS = 30
 _MATERIAL_GAP = 0.02
 _MANY_LEFT_OUT = 0.2
 

@@ -1,0 +1,67 @@
+"""Speed of comparing models and of slices. All rows are simulated."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import rapidstats
+import scors
+from classifier_speed import ROWS, simulate
+from harness import best_time, check_same, seconds
+
+import baserate as br
+
+
+def models_and_slices(board):
+    board.start("Comparisons and slices, 10M rows")
+    rng = np.random.default_rng(1)
+    for share in 0.01, 0.5:
+        label, old = simulate(ROWS, share)
+        scores = {"old": old, "new": old * rng.uniform(0.8, 1, ROWS)}
+        ours, report = best_time(partial(br.evaluate, label=label, score=scores, metrics="auc"))
+        times = {}
+        for peer, auc in ("rapidstats", rapidstats.metrics.roc_auc), ("scors", scors.roc_auc):
+            (first, before), (second, after) = (
+                best_time(partial(auc, label, s), 2) for s in scores.values()
+            )
+            check_same(f"the difference against {peer}", report["auc.delta"].value, after - before)
+            times[peer] = first + second
+        best = min(times, key=times.get)
+        board.faster(
+            f"Paired DeLong, {share:.0%} positive", ours, f"{best}'s two AUCs", times[best], 2
+        )
+
+        part = rng.integers(1000, size=ROWS)
+        whole, _ = best_time(partial(br.evaluate, label=label, score=old))
+        ours, report = best_time(partial(br.evaluate, label=label, score=old, by=part))
+        alone = rapidstats.metrics.roc_auc(label[part == 7], old[part == 7])
+        check_same("a slice", report.get("auc", slice={"by": 7}).value, alone)
+        work = f"1,000 slices, {share:.0%} positive"
+        board.at_most(work, seconds(ours), f"unsliced {seconds(whole)}", ours / whole, 4)
+
+
+def randomisation(board):
+    import ranx
+    from ranx.statistical_tests import fisher_randomization_test
+
+    board.start("10,000 randomisations of 7,000 queries")
+    rng, queries = np.random.default_rng(0), [f"q{i}" for i in range(7000)]
+    qrels = {query: {"d0": 1} for query in queries}
+    runs = {
+        name: {q: {f"d{d}": rng.random() for d in range(5)} for q in queries}
+        for name in ("old", "new")
+    }
+    ours, report = best_time(partial(br.rank, runs, qrels=qrels, metrics="mrr"))
+    with warnings.catch_warnings(action="ignore"):
+        values = [
+            ranx.evaluate(ranx.Qrels(qrels), ranx.Run(run), "mrr", return_mean=False)
+            for run in runs.values()
+        ]
+        theirs, (p_value, _) = best_time(
+            partial(fisher_randomization_test, *values, n_permutations=10_000), 3
+        )
+    check_same("the p-value", report["mrr.delta"].p_randomisation, p_value, 0.025)
+    board.faster("`rank`, from dicts to the test", ours, "warm ranx's test alone", theirs, 1)
+
+
+PARTS = {"models": models_and_slices, "randomisation": randomisation}
