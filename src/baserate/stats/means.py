@@ -40,15 +40,20 @@ def ratio_variance(top: Array, bottom: Array, clusters_per_item: int = 1) -> flo
 
 
 def ratio_interval(
-    top: Array, bottom: Array, cluster: Array | None, tail: float, clusters_per_item: int = 1
+    top: Array,
+    bottom: Array,
+    cluster: Array | None,
+    tail: float,
+    clusters_per_item: int = 1,
+    long_tailed: bool = False,
 ) -> Interval | None:
     """Korn and Graubard's beta interval, which stays in [0, 1] and does not vanish at either end."""
     if cluster is not None:
         top, bottom = np.bincount(cluster, top), np.bincount(cluster, bottom)
     interval = _beta_interval(top, bottom, tail, clusters_per_item)
-    if interval is None or clusters_per_item > 1 or effective_count(bottom) >= FEWEST_CLUSTERS:
+    if interval is None or not long_tailed:
         return interval
-    # A few clusters rarely include the worst, so each limit allows one more like the worst seen.
+    # A sample rarely includes the worst clusters, so each limit allows one more like its worst.
     pulls = top - top.sum() / bottom.sum() * bottom
     lower, upper = (
         _beta_interval(np.append(top, top[i]), np.append(bottom, bottom[i]), tail, 1) or interval

@@ -32,7 +32,12 @@ class GroupFigures:
             return undefined(request, None, "a group with both infinities has no mean score")
         if self._plan is not None:
             interval = ratio_interval(
-                ratio.top, ratio.bottom, self.cluster, self._plan.tail, ratio.groups_per_pair
+                ratio.top,
+                ratio.bottom,
+                self.cluster,
+                self._plan.tail,
+                ratio.groups_per_pair,
+                long_tailed=ratio.groups_per_pair == 1,
             )
             if (
                 interval is not None and ratio.groups_per_pair > 1
