@@ -53,10 +53,14 @@ def ratio_interval(
     interval = _beta_interval(top, bottom, tail, clusters_per_item)
     if interval is None or not long_tailed:
         return interval
-    # A sample rarely includes the worst clusters, so each limit allows one more like its worst.
+    # A sample rarely includes the worst clusters, so each limit allows more like its worst.
     pulls = top - top.sum() / bottom.sum() * bottom
+    copies = 1 if effective_count(bottom) >= FEWEST_CLUSTERS else 2
     lower, upper = (
-        _beta_interval(np.append(top, top[i]), np.append(bottom, bottom[i]), tail, 1) or interval
+        _beta_interval(
+            np.append(top, [top[i]] * copies), np.append(bottom, [bottom[i]] * copies), tail, 1
+        )
+        or interval
         for i in (pulls.argmin(), pulls.argmax())
     )
     return interval._replace(low=min(interval.low, lower.low), high=max(interval.high, upper.high))
