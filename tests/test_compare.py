@@ -311,3 +311,21 @@ def test_a_failed_gate_is_exit_1_with_its_figure_and_bound(cli, write, tmp_path)
 def test_bad_options(options, words):
     with pytest.raises(br.InputError, match=words):
         br.evaluate(label=[0, 1], score=[0.1, 0.9], **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"score": {"a": [0.5] * 4, "b": [0.1, 0.2, 0.8, 0.9]}, "require": "auc.delta.low>0"},
+        {"score": {"a": [1, 2, 8, 9], "b": [2, 1, 9, 8]}, "require": "auc.delta.low>-0.1"},
+        {"predicted": {"a": [1, 1, 0, 0], "b": [0, 0, 1, 1]}, "require": "accuracy.delta.low>0"},
+        {
+            "label": list("abc") * 20,
+            "predicted": list("aba") * 20,
+            "require": "precision_macro>0.7",
+        },
+    ],
+)
+def test_a_lack_of_evidence_passes_no_gate(options):
+    report = br.evaluate(**{"label": [0, 0, 1, 1]} | options)
+    assert not report.passed and "FAILED" in str(report)

@@ -88,7 +88,7 @@ def _verdict(
 ) -> Verdict:
     card = other.card
     usual = "f1" if not card.has_scores else "gauc" if card.rows.group else "roc_auc"
-    lead = next((own for own in named if not own.metric.is_count), None) or request(usual)
+    lead = named[0] if named else request(usual)
     prevalence = card.settings.asked[0] if lead.metric.moves_with_prevalence else None
     row = next(
         r for r in rows if (r.metric, r.model, r.prevalence) == (lead.name, card.name, prevalence)

@@ -13,7 +13,7 @@ from baserate.analysis.figures.groups import GroupFigures
 from baserate.analysis.figures.lists import ListFigures
 from baserate.analysis.scorecard import Scorecard
 from baserate.engines.buckets import in_buckets
-from baserate.metrics.registry import Family, Request
+from baserate.metrics.registry import Family, Request, find
 from baserate.results import Difference, Estimate
 from baserate.stats import paired
 from baserate.stats.clusters import ClusterSampling
@@ -31,7 +31,9 @@ _MCNEMAR = {
 
 def difference(before: Estimate, after: Estimate, test: Test | None) -> Difference:
     value, note = after.value - before.value, None
-    if math.isnan(value):
+    if math.isinf(value):
+        note = next(f"for {e.model}, {e.note}" for e in (after, before) if math.isinf(e.value))
+    elif math.isnan(value):
         lacking = next((e for e in (before, after) if math.isnan(e.value)), None)
         note = f"for {lacking.model}, {lacking.note}" if lacking else "both are infinite"
     row = Difference(
@@ -44,7 +46,8 @@ def difference(before: Estimate, after: Estimate, test: Test | None) -> Differen
     )
     if test is None:
         return row
-    low, high = min(test.low, value), max(test.high, value)
+    least, most = find(after.metric).bounds
+    low, high = max(min(test.low, value), least - most), min(max(test.high, value), most - least)
     return replace(row, low=low, high=high, se=test.se, method=test.method, p_value=test.p_value)
 
 
@@ -109,11 +112,7 @@ class Contender:
         return np.equal(card.scale.alarms(rows.score, card.threshold), rows.label)
 
     def against(self, baseline: "Contender") -> list[Difference]:
-        return [
-            self._difference(baseline, *pair)
-            for pair in self._wanted
-            if not pair[0].metric.is_count
-        ]
+        return [self._difference(baseline, *pair) for pair in self._wanted]
 
     @np.errstate(divide="ignore", invalid="ignore")
     def _difference(
@@ -121,7 +120,7 @@ class Contender:
     ) -> Difference:
         before, after = (own.estimates[request, prevalence] for own in (baseline, self))
         plan, value = self.card.settings.plan, after.value - before.value
-        if not math.isfinite(value):
+        if not math.isfinite(value) or request.metric.is_count:
             return difference(before, after, None)
         figures = [own.card.figures(request.metric.family) for own in (baseline, self)]
         if isinstance(figures[0], ListFigures) and isinstance(figures[1], ListFigures):

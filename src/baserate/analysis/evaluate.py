@@ -20,7 +20,7 @@ from baserate.data.class_rows import is_multiclass, read_class_rows
 from baserate.data.row_spec import RowSpec, select_columns
 from baserate.data.rows import Rows, read_models
 from baserate.errors import InputError, option
-from baserate.metrics.registry import Family, Request, request, requests
+from baserate.metrics.registry import Family, Request, requests
 from baserate.report import Report
 from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
@@ -196,7 +196,5 @@ def _binary_results(
     if len(cards) == 1:
         results = classifier_results(cards[0], named, extra)
     else:
-        if named and all(own.metric.is_count for own in named):
-            named = [*named, request("f1")]  # A count has no paired test to base a verdict on.
         results = comparison_results(cards, named, extra, least)
     return results if slices is None else with_slices(results, cards, named, slices)

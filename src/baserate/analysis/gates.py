@@ -1,5 +1,6 @@
 """Release gates, such as `precision.low>=0.4`."""
 
+import math
 import operator
 import re
 from collections.abc import Iterator, Sequence
@@ -78,18 +79,16 @@ def _outcomes(gate: Gate, results: Results) -> Iterator[GateResult]:
         r for r in rows if r.prevalence is None
     ]:
         if baseline is None or row.model != baseline:
-            value = getattr(row, gate.field)
-            note = (
-                None if value is not None and value == value else row.note or "there is no interval"
-            )
-            passed = gate.holds(value)
-            yield GateResult(
-                gate.text,
-                row.metric,
-                row.class_label or row.model,
-                row.prevalence,
-                value,
-                gate.bound,
-                passed,
-                note,
-            )
+            yield _outcome(gate, row, bool(results.conventions.get("class_mix")))
+
+
+def _outcome(gate: Gate, row: Estimate, at_mix: bool) -> GateResult:
+    value, note = getattr(row, gate.field), "at the field mix" if at_mix else None
+    if gate.request.average and row.note:  # Never predicting a class must not lift its average.
+        value, note = None, f"the average {row.note}"
+    elif value is None or math.isnan(value):
+        note = row.note or "there is no interval"
+    whose, prevalence = row.class_label or row.model, None if at_mix else row.prevalence
+    return GateResult(
+        gate.text, row.metric, whose, prevalence, value, gate.bound, gate.holds(value), note
+    )

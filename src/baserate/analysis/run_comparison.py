@@ -12,7 +12,7 @@ from baserate.metrics.registry import Request
 from baserate.results import Finding, Results
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import FEWEST_CLUSTERS
-from baserate.text import percent
+from baserate.text import counted, percent
 
 _UNEQUAL = 0.1
 
@@ -42,7 +42,7 @@ def compare_runs(
         )
         verdicts.append(verdict_on(row, named[0].metric, estimates, margin, plan, evidence))
         outcomes = (
-            f"Of {queries:,} queries it wins {row.wins:,}, ties "
+            f"Of {counted(queries, 'query', 'queries')} it wins {row.wins:,}, ties "
             f"{row.ties:,} and loses {row.losses:,}."
         )
         summary += [verdicts[-1].sentence, outcomes]

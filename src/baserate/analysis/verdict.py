@@ -27,6 +27,10 @@ def checked_margin(margin: Any, models: int) -> float | None:
     return number
 
 
+def _usual_margin(size: float) -> float:
+    return float(f"{min(0.05 * size, 0.01 * max(size, 1)):.1g}") if 0 < size < math.inf else 0.01
+
+
 def verdict_on(
     row: Difference,
     metric: Metric,
@@ -39,7 +43,7 @@ def verdict_on(
     before, after = (estimate.value for estimate in estimates)
     name = row.metric + ("" if row.prevalence is None else f" {where(row.prevalence)}")
     # Unless the user has set a margin, a difference that is real is never waved away.
-    limit = margin or (float(f"{min(0.05 * abs(before), 0.01 * max(abs(before), 1)):.1g}") or 0.01)
+    limit = margin or _usual_margin(abs(before))
 
     def verdict(code: str, sentence: str) -> Verdict:
         return Verdict(
@@ -52,7 +56,7 @@ def verdict_on(
         )
     values = f"{figure(after)} against {figure(before)}"
     if plan is None or row.low is None or row.high is None or row.p_adjusted is None:
-        untested = "with no interval to say whether that is noise"
+        untested = f"as {row.note}" if row.note else "with no interval to say whether that is noise"
         return verdict(
             "undecided", f"{row.model} has {name} {values} for {row.baseline}, {untested}."
         )
@@ -75,6 +79,10 @@ def verdict_on(
         code = "better" if gain > 0 else "worse"
         return verdict(code, f"{row.model} is {code} than {row.baseline} on {name}: {facts}.")
     unsure = f"Too little data to tell {row.model} from {row.baseline} on {name}: {facts}"
+    if not is_enough and -limit <= row.low and row.high <= limit:
+        return verdict(
+            "undecided", f"{unsure}; it takes 50 rows of each class, or 30 groups or queries."
+        )
     goal = max(abs(row.value), limit - abs(row.value))
     times = max(_FOR_POWER * ((row.high - row.low) / 2 / goal) ** 2, 2)
     if times > _MOST_WORTH_NAMING:

@@ -93,6 +93,13 @@ def _classes(listing: list[str], columns: Sequence[Column]) -> dict[str, str]:
         if len(classes) < max(len(listing), 2):
             raise InputError(f"The classes must be two or more, and differ: {listed(listing)}.")
         return classes
+    actual, guessed = (set(distinct_values(c)[1]) - _NO_CLASS for c in (columns[0], columns[-1]))
+    if not actual & guessed or len(guessed - actual) > 2 * len(actual):
+        raise columns[-1].error(
+            0,
+            f"predictions such as {listed(sorted(guessed - actual), 3)} are not among the labels, which "
+            f"are {listed(sorted(actual))}. Spell them alike; for scores, use {option('class_scores')}.",
+        )
     found = {k: shown(v[0]) for c in columns[::-1] for k, v in distinct_values(c)[1].items()}
     keys = sorted(
         set(found) - _NO_CLASS, key=lambda k: (0, int(k), k) if k.isdecimal() else (1, 0, k)

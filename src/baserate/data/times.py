@@ -17,6 +17,7 @@ _STAMP = (
     r"(?:[t ,]+(?<hour>\d{1,2}):(?<minute>\d\d)(?::\d\d(?:[.,]\d+)?)? ?(?<half>[ap]m)?)?"
     r" ?(?:(?<utc>z|utc|gmt)?(?:(?<sign>[+-])(?<east>\d\d):?(?<east_minutes>\d\d)?)?)$"
 )
+_LIKELY_EPOCHS = (3e8, 4.2e9)  # 1979 to 2103. Any other number is something else.
 _SPREADSHEET_DAYS = (20_000, 80_000)
 _SPREADSHEET_EPOCH = 25_569  # Its day number of 1970-01-01.
 
@@ -34,6 +35,8 @@ class Period:
     def parse(cls, reference: str) -> "Period | None":
         parts = reference.split(":")
         at = next((i for i, part in enumerate(parts) if i and part.lower() in _LABELS), None)
+        if at is None and parts[-1].lower() in ("minute", "quarter", "year"):
+            raise InputError(f"{quoted(reference)}: a time is sliced by {', '.join(_LABELS)}.")
         if at is None:
             return None
         order = next((p.lower() for p in parts[at + 1 :] if p.lower() in ("dmy", "mdy")), None)
@@ -47,7 +50,8 @@ class Period:
         elif not isinstance(times.dtype, pl.Datetime):
             times = self._parsed(column)
         assert isinstance(times.dtype, pl.Datetime)
-        if self.zone is not None:
+        is_calendar = times.dtype.time_zone is None and (times == times.dt.truncate("1d")).all()
+        if self.zone is not None and not is_calendar:  # A date is the same in every zone.
             try:
                 aware = times if times.dtype.time_zone else times.dt.replace_time_zone("UTC")
                 times = aware.dt.convert_time_zone(self.zone)
@@ -55,7 +59,7 @@ class Period:
                 raise InputError(
                     f"{quoted(self.zone)} is no time zone, such as Europe/Berlin."
                 ) from None
-        if zone := self.zone or getattr(times.dtype, "time_zone", None):
+        if zone := getattr(times.dtype, "time_zone", None):
             notes.append(f"Each {self.unit} of {quoted(column.name)} is in the time zone {zone}.")
         hours = times.dt.replace_time_zone(None).dt.truncate("1h")
         distinct = hours.drop_nulls().unique()
@@ -147,15 +151,18 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
     """20240403, a spreadsheet's day number, or an epoch whose size shows its unit."""
     typical = numbers.abs().median()
     typical = typical if isinstance(typical, float) else 0.0
-    if 19_000_101 <= typical <= 21_001_231:
-        return (
-            numbers.cast(pl.Int64, strict=False)
-            .cast(pl.String)
-            .str.to_datetime("%Y%m%d", strict=False)
-        )
+    digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+    if digits.str.contains(r"^(19|20)\d{6}(\d\d){0,3}$").all():
+        compact = digits.str.pad_end(14, "0").str.to_datetime("%Y%m%d%H%M%S", strict=False)
+        if compact.null_count() == numbers.null_count() or typical < 1e8:
+            return compact
     is_days = _SPREADSHEET_DAYS[0] <= typical <= _SPREADSHEET_DAYS[1]
     per_second = next((unit for unit in (1, 1e3, 1e6) if typical < 1e11 * unit), 1e9)
     seconds = ((numbers - _SPREADSHEET_EPOCH) * 86_400).round() if is_days else numbers / per_second
-    seconds = seconds.set((seconds.abs() > 1e11).fill_null(False), None)
+    seconds = (
+        seconds.set(~seconds.is_between(*_LIKELY_EPOCHS).fill_null(True), None)
+        if not is_days
+        else seconds
+    )
     times = (seconds.floor() * 1000).cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
     return times if is_days else times.dt.replace_time_zone("UTC")

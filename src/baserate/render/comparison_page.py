@@ -81,7 +81,7 @@ def gate_line(gate: GateResult) -> str:
         (t for t in texts if (float(t) - gate.bound) * (gate.value - gate.bound) > 0),
         exact(gate.value),
     )
-    return f"{gate.gate}{whose}{at}: it is {shown}"
+    return f"{gate.gate}{whose}{at}: it is {shown}{f' {gate.note}' if gate.note else ''}"
 
 
 def gates_block(gates: Sequence[GateResult]) -> Block:

@@ -4,7 +4,7 @@ import math
 
 from baserate.render.blocks import Block, Grid
 from baserate.results import Estimate, Results
-from baserate.text import slice_name
+from baserate.text import rate, slice_name
 
 _ON_SCREEN = 12
 _ENDS = 5
@@ -51,5 +51,5 @@ def slices_block(results: Results, whole: bool) -> Block:
         for name in shown
     ]
     at_field = {c for own in cells.values() for c, row in own.items() if row.prevalence is not None}
-    header = [c + " in the field" * (c in at_field) for c in columns]
+    header = [f"{c} at {rate(field)}" if field and c in at_field else c for c in columns]
     return Grid(["", "rows", "positives", *header], rows, title)

@@ -36,7 +36,9 @@ def t_test(
     se, freedom = math.sqrt(variance), max(units - 1, 1)
     if se < 1e-12:  # Every unit moved alike: all that the data show is the sign, so many times.
         agree = 1.0 if abs(difference) < 1e-12 else 2 * 0.5 ** min(units, 1000)
-        return Test(difference, difference, min(agree, 1.0), method, 0.0)
+        unseen = -math.log(tail) / units  # The share of units that might yet move otherwise.
+        reach = unseen * (1 + abs(difference))
+        return Test(difference - reach, difference + reach, min(agree, 1.0), method, 0.0)
     reach = -float(special.stdtrit(freedom, tail)) * se
     p_value = 2 * float(special.stdtr(freedom, -abs(difference) / se))
     return Test(difference - reach, difference + reach, p_value, method, se)
@@ -71,9 +73,10 @@ def mcnemar(gained: float, lost: float, rows: float, tail: float) -> Test:
     up, down = (gained + 1) / (rows + 2), (lost + 1) / (rows + 2)
     se = math.sqrt((up + down - (up - down) ** 2) / (rows + 2))
     reach = -float(special.ndtri(tail)) * se
-    return Test(
-        up - down - reach, up - down + reach, p_value if gained + lost else 1.0, "McNemar", se
-    )
+    low, high, p_value = up - down - reach, up - down + reach, p_value if gained + lost else 1.0
+    if p_value >= 2 * tail:  # On a few rows the interval is bolder than the exact test.
+        low, high = min(low, 0.0), max(high, 0.0)
+    return Test(low, high, p_value, "McNemar", se)
 
 
 def resampled_test(

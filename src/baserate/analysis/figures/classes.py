@@ -235,7 +235,9 @@ class ClassFigures:
     ) -> Estimate:
         names = [name for name, out in zip(self.rows.classes, lacking, strict=True) if out]
         estimate = Estimate(
-            request.name, value, note=f"left out {listed(names)}, as undefined" if names else None
+            request.name,
+            value,
+            note=f"leaves out {listed(names)}, for which it is undefined" if names else None,
         )
         (least, most), tables = request.metric.bounds, self._by_unit
         if (
