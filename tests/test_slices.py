@@ -160,7 +160,7 @@ def test_periods(times, by, expected):
         ([1712000000, 1712000000000, 1712000001], "t:day", "index 1"),
         (["2024-04-13"], "t:year", "hour, day, week, month"),
         (["2024-02-30"], "t:day", "not a time"),
-        (["2024-04-13"], "t:day:Mars", "no time zone"),
+        (["2024-04-13 10:00"], "t:day:Mars", "no time zone"),
         (["2024-04-13"], "t:fortnight", "no column"),
     ],
 )

@@ -102,21 +102,27 @@ class Sweep:
     @cached_property
     def placements(self) -> tuple[Array, Array]:
         """For each entry of each tally, the other class's weight on its right side; a tie is half."""
+        beaten, beaten_by = np.empty(len(self.pos)), np.zeros(len(self.neg))
 
-        def outscored_by(sweep: Sweep) -> Array:
-            weights = np.empty(len(sweep.pos))
+        def fill(stretch: Stretch) -> None:
+            c, starts = stretch.corners, stretch.pos_start
+            own = c.negatives - (c.fp - c.neg / 2)
+            distinct = len(own) == starts[-1] - starts[0]
+            beaten[starts[0] : starts[-1]] = own if distinct else own.repeat(np.diff(starts))
+            # The negatives under each corner and above the one before, then those tied with it.
+            first = (
+                self.neg.scores.searchsorted(self.pos.scores[starts[0] - 1], "right")
+                if starts[0]
+                else 0
+            )
+            values, ends = c.tp, stretch.neg_stop
+            if c.neg.any():
+                values = np.column_stack((values, c.tp - c.pos / 2)).ravel()
+                ends = np.column_stack((stretch.neg_start, ends)).ravel()
+            beaten_by[first : ends[-1]] = values.repeat(np.diff(ends, prepend=first))
 
-            def fill(stretch: Stretch) -> None:
-                starts, own = stretch.pos_start, stretch.corners.fp - stretch.corners.neg / 2
-                distinct = len(own) == starts[-1] - starts[0]
-                weights[starts[0] : starts[-1]] = own if distinct else own.repeat(np.diff(starts))
-
-            sweep.scan(fill)
-            return weights
-
-        above = outscored_by(self)
-        mirrored = Sweep(self.neg, self.pos, self.compiled)
-        return np.subtract(self.negatives, above, out=above), outscored_by(mirrored)
+        self.scan(fill)
+        return beaten, beaten_by
 
     def confusion(self, threshold: float) -> tuple[Confusion, Confusion]:
         """The weights of the four outcomes when score ≥ threshold alarms, and their Σw²."""

@@ -61,13 +61,13 @@ class ConfusionIntervals:
         return None
 
     def rate(self, hits: str, misses: str) -> Rate:
-        return Rate(
-            *(
-                float(sum(getattr(state, cell) for cell in cells.split()))
-                for state in (self.confusion, self.squares)
-                for cells in (hits, misses)
-            )
-        )
+        mass, squares = vars(self.confusion), vars(self.squares)
+        sums = [
+            float(sum([own[c] for c in cells.split()]))
+            for own in (mass, squares)
+            for cells in (hits, misses)
+        ]
+        return Rate(*sums)
 
     def rates_of_ratio(self, top: tuple[str, str], bottom: tuple[str, str]) -> tuple[Rate, Rate]:
         return self.rate(*top), self.rate(*bottom)

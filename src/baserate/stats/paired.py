@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from baserate._types import Array
-from baserate.states.compiled import in_threads
+from baserate.states.compiled import chunks, in_threads
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally
 from baserate.stats.means import effective_count, ratio_moves
@@ -49,22 +50,32 @@ def delong_variance(baseline: Sweep, other: Sweep, difference: float) -> float:
     by_row = np.empty(len(baseline.pos) + len(baseline.neg))
     before, after = baseline.placements, other.placements
 
-    def of_class(side: int) -> float:
-        tally: Tally = (other.pos, other.neg)[side]
-        rows = tally.effective_rows
+    variance = 0.0
+    for side, tally in enumerate((other.pos, other.neg)):
+        rows, opposite = tally.effective_rows, (other.negatives, other.positives)[side]
         if rows < 1 + 1e-9:
             return math.nan
-        by_row[baseline.tags[side]] = before[side]
-        moves = by_row.take(other.tags[side])
-        np.subtract(after[side], moves, out=moves)
-        moves /= (other.negatives, other.positives)[side]
-        moves -= difference
-        moves *= moves
-        if tally.weights is not None:
-            moves *= tally.weights**2 if tally.squares is None else tally.squares
-        return float(moves.sum()) / tally.total**2 * rows / (rows - 1)
+        parts = list(chunks(slice(0, len(tally)), 1 << 18))
+        in_threads(partial(_scatter, by_row, baseline.tags[side], before[side]), parts)
+        squares = partial(_squared_moves, by_row, tally, after[side], difference * opposite)
+        variance += (
+            sum(in_threads(squares, parts)) / (tally.total * opposite) ** 2 * rows / (rows - 1)
+        )
+    return variance
 
-    return sum(in_threads(of_class, (0, 1)) if other.compiled else map(of_class, (0, 1)))
+
+def _scatter(by_row: Array, rows: Array, values: Array, part: slice) -> None:
+    by_row[rows[part]] = values[part]
+
+
+def _squared_moves(
+    by_row: Array, tally: Tally, placements: Array, mean: float, part: slice
+) -> float:
+    assert tally.tags is not None
+    moves = placements[part] - by_row.take(tally.tags[part])
+    moves -= mean
+    moves *= moves
+    return float((moves if tally.weights is None else moves * tally.squares_of(part)).sum())
 
 
 def mcnemar(gained: float, lost: float, rows: float, tail: float) -> Test:
