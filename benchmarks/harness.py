@@ -44,4 +44,7 @@ class Scoreboard:
         if not met:
             self.missed.append(work)
         verdict = "" if met else " MISSED"
-        print(f"| {work} | {ours} | {against} | {ratio:.3g}× | {target}{verdict} |", flush=True)
+        print(
+            f"| {work} | {ours} | {against} | {float(format(ratio, '.3g')):,g}× | {target}{verdict} |",
+            flush=True,
+        )
