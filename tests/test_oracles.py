@@ -203,7 +203,8 @@ def test_the_compiled_sort_equals_numpy(kind, monkeypatch):
         own, own_place = np.unique(tally.scores, return_inverse=True)
         assert np.array_equal(own, distinct)
         assert np.allclose(np.bincount(own_place, tally.weights), np.bincount(place, weight[rows]))
-    ranks = stats.rankdata(score)[label]
+    # Through integers, since SciPy may give float32 ranks for float32 scores.
+    ranks = stats.rankdata(np.unique(score, return_inverse=True)[1])[label]
     pairs = ranks.sum() - len(ranks) * (len(ranks) + 1) / 2
     assert br.roc_auc(label, score) == approx(pairs / len(ranks) / (size - len(ranks)), abs=1e-12)
 
