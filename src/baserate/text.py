@@ -119,3 +119,7 @@ def slice_name(key: Mapping[str, Any] | None) -> str:
     return ", ".join(
         f"{name} = {'(empty)' if value is None else value}" for name, value in (key or {}).items()
     )
+
+
+def dropped_notes(by_reason: Mapping[str, int]) -> list[str]:
+    return [f"Dropped {counted(rows, 'row')} {reason}." for reason, rows in by_reason.items()]

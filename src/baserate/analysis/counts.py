@@ -6,7 +6,7 @@ import numpy as np
 
 from baserate.analysis.scorecard import Scorecard
 from baserate.metrics.registry import Family
-from baserate.text import amount, counted, percent
+from baserate.text import amount, counted, dropped_notes, percent
 
 
 def counts_of(card: Scorecard) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def counts_of(card: Scorecard) -> dict[str, Any]:
 
 
 def count_notes(card: Scorecard, counts: dict[str, Any], families: set[Family]) -> list[str]:
-    notes = [f"Dropped {counted(n, 'row')} {reason}." for reason, n in card.rows.dropped.items()]
+    notes = dropped_notes(card.rows.dropped)
     if "effective_rows" in counts:
         notes.append(
             f"Weighted, the {counts['rows']:,} rows hold the evidence of "

@@ -14,7 +14,7 @@ from baserate.analysis.sheet import Sheet, sentence
 from baserate.data.class_rows import ClassRows, class_mix
 from baserate.metrics.registry import Request, requests
 from baserate.results import Estimate, Finding, Results
-from baserate.text import counted, figure, listed, percent, quoted
+from baserate.text import dropped_notes, figure, listed, percent, quoted
 
 _AVERAGED = [
     f"{m}_{a}" for a in ("macro", "weighted", "micro") for m in ("precision", "recall", "f1")
@@ -65,7 +65,7 @@ def multiclass_results(
     by_class = np.bincount(rows.label, copies, size).astype(np.int64)
     notes = [
         *rows.notes,
-        *(f"Dropped {counted(n, 'row')} {why}." for why, n in rows.dropped.items()),
+        *dropped_notes(rows.dropped),
     ]
     return Results(
         "evaluate",

@@ -19,7 +19,7 @@ from baserate.results import Estimate, Results
 from baserate.states.lists import TIES, Ideal
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import effective_count
-from baserate.text import counted, exact, figure, percent, quoted
+from baserate.text import counted, dropped_notes, exact, figure, percent, quoted
 
 if TYPE_CHECKING:
     from baserate.data.list_inputs import Rankings
@@ -166,7 +166,7 @@ def _summary(sheet: Sheet, values: Any, rankings: "Rankings", rules: Rules) -> l
 
 
 def _notes(rankings: "Rankings", rules: Rules, counts: dict[str, int]) -> list[str]:
-    notes = [f"Dropped {counted(n, 'row')} {reason}." for reason, n in rankings.run.dropped.items()]
+    notes = dropped_notes(rankings.run.dropped)
     if rankings.judgments.dropped:
         notes.append(f"Dropped {counted(rankings.judgments.dropped, 'judgment')} with no grade.")
     if empty := counts["queries_empty"]:
