@@ -21,6 +21,7 @@ bench: .venv/has-bench
 coverage: .venv/has-core
 	$(BIN)/python benchmarks/interval_coverage.py
 	$(BIN)/python benchmarks/error_rates.py
+	$(BIN)/python benchmarks/guarantees.py
 
 docs: .venv/has-core
 	$(BIN)/python docs/make_metrics_page.py

@@ -8,9 +8,10 @@ from importlib.metadata import version
 import classifier_speed
 import comparison_speed
 import ranking_speed
+import remedy_speed
 from harness import Scoreboard
 
-PARTS = classifier_speed.PARTS | ranking_speed.PARTS | comparison_speed.PARTS
+PARTS = classifier_speed.PARTS | ranking_speed.PARTS | comparison_speed.PARTS | remedy_speed.PARTS
 PACKAGES = (
     "numpy",
     "numba",

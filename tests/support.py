@@ -27,3 +27,38 @@ def simulated(positives, negatives, auc=0.9, seed=0):
     latent = rng.standard_normal(len(label)) + gap * label
     score = special.expit(gap * latent - gap**2 / 2 + np.log(positives / negatives))
     return {"label": label, "score": score}
+
+
+GOALS = [
+    {"min_precision": 0.5},
+    {"min_recall": 0.7},
+    {"max_fpr": 0.2},
+    {"max_alarms": 15_000},
+    {"min_precision": 0.3, "min_recall": 0.5},
+    {"min_precision": 0.4, "max_alarms": 10_000},
+    {"beta": 2},
+    {"beta": 0.5, "max_fpr": 0.1},
+    {"cost_fp": 1, "cost_fn": 6},
+    {"cost_fp": 2, "cost_fn": 1, "min_recall": 0.5},
+]
+
+
+def merit(goal, label, alarm, weight, prevalence):
+    """What these alarms are worth to a goal of `GOALS`, by the definitions; −inf if they miss it."""
+    share = prevalence or weight[label].sum() / weight.sum()
+    recall, fpr = (np.average(alarm[side], weights=weight[side]) for side in (label, ~label))
+    real, false = share * recall, (1 - share) * fpr
+    precision = real / (real + false) if real else 0
+    margins = [
+        precision - goal.get("min_precision", 0),
+        recall - goal.get("min_recall", 0),
+        goal.get("max_fpr", 1) - fpr,
+        goal.get("max_alarms", 1e5) / 1e5 - real - false,
+    ]
+    if min(margins) < -1e-12 or not (real or "cost_fp" in goal):
+        return -np.inf
+    if "cost_fp" in goal:
+        return -goal["cost_fp"] * false - goal["cost_fn"] * (share - real)
+    if beta := goal.get("beta"):
+        return (1 + beta**2) * precision * recall / (beta**2 * precision + recall)
+    return precision if list(goal) == ["min_recall"] else recall

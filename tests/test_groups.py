@@ -176,7 +176,9 @@ def test_repeating_each_users_rows_narrows_no_interval(count, prevalence, thresh
     rows["score"][rows["label"].argmax()] = 0.99999
     repeated = {name: np.tile(column, 10) for name, column in rows.items()}
     kinds = [
-        m for m in REGISTRY if m.family not in (Family.LISTS, Family.CLASSES) and not m.is_count
+        m
+        for m in REGISTRY
+        if m.family not in (Family.LISTS, Family.CLASSES, Family.ANSWERS) and not m.is_count
     ]
     names = [m.example for m in kinds if m.name not in ("precision@top", "lr_plus")]
     options = {"prevalence": prevalence, "threshold": threshold}

@@ -12,6 +12,10 @@ from baserate.analysis.functions import (
 )
 from baserate.analysis.project import project
 from baserate.analysis.rank import rank
+from baserate.analysis.remedies.cascade import cascade
+from baserate.analysis.remedies.plan import plan
+from baserate.analysis.remedies.prevalence import estimate_prevalence
+from baserate.analysis.remedies.threshold import threshold
 from baserate.errors import BaserateError, InputError, UndefinedMetricWarning
 from baserate.report import Report
 from baserate.results import Difference, Estimate, Finding
@@ -27,11 +31,15 @@ __all__ = [
     "__version__",
     "average_precision",
     "brier",
+    "cascade",
+    "estimate_prevalence",
     "evaluate",
     "gauc",
     "log_loss",
+    "plan",
     "project",
     "rank",
     "roc_auc",
     "shift_prior",
+    "threshold",
 ]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from baserate.data import options
 from baserate.errors import InputError, NotInReportError
-from baserate.metrics.registry import request
+from baserate.metrics.registry import Family, request
 from baserate.render import output, records
 from baserate.results import Estimate, Finding, GateResult, Results, Verdict
 from baserate.text import listed, quoted, rate, slice_name
@@ -45,38 +45,43 @@ class Report:
         threshold: float | None = None,
         query: str | int | None = None,
         class_label: Any = None,
+        stage: str | None = None,
     ) -> Estimate:
         """One figure. `prevalence` is a rate that the report holds, or "sample".
 
-        `roc_auc.delta` is a model's difference from the baseline, with its `.p_value`.
+        `roc_auc.delta` is a model's difference from the baseline, with its `.p_value`, and
+        `precision.held_out` is a chosen threshold's precision without the optimism of choosing it.
         `threshold` picks one of the other operating points, and `query` one query of a report made
         with `per_query`. A figure that the report does not hold raises `InputError`, which here is
         also a `KeyError`.
         """
-        results, stem = self._results, re.sub(r"(?i)\.delta$", "", str(name))
+        results, stem = self._results, re.sub(r"(?i)\.(delta|held_out)$", "", str(name))
         try:
             wanted = request(stem, lists_first=results.command == "rank")
         except InputError as error:
             raise NotInReportError(str(error)) from None
-        if stem != name and not results.differences:
+        suffix = str(name)[len(stem) :].lower()
+        if suffix == ".delta" and not results.differences:
             raise NotInReportError(f"{name} is a difference, so it needs a report of two models.")
-        held = [*results.metrics, *(() if threshold is None else results.operating_points)]
-        rows = [
-            row
-            for row in (held if stem == name else results.differences)
-            if row.metric == wanted.name
-        ]
+        held = {
+            "": [*results.metrics, *(() if threshold is None else results.operating_points)],
+            ".delta": results.differences,
+            ".held_out": results.held_out,
+        }[suffix]
+        rows: list[Estimate] = [row for row in held if row.metric == wanted.name]
         if not rows:
-            raise NotInReportError(
-                f"This report has no {wanted.name}. Ask for it with metrics=[{wanted.name!r}]."
-            )
+            way_out = f"Ask for it with metrics=[{wanted.name!r}]."
+            if suffix == ".held_out" or wanted.metric.family is Family.ANSWERS:
+                way_out = f"It has {listed(dict.fromkeys(row.metric for row in held)) or 'none'}."
+            raise NotInReportError(f"This report has no {wanted.name}{suffix}. {way_out}")
         if model is None:
             _only_model(name, [row.model for row in rows])
         if query is not None and all(row.query is None for row in rows):
             raise NotInReportError("This report has no figures for each query. Add per_query=True.")
-        rows = (
-            [row for row in rows if row.slice is None] if slice is None else _in_slice(rows, slice)
-        )
+        rows = _whole(rows, "slice") if slice is None else _in_slice(rows, slice)
+        rows = _whole(rows, "stage") if stage is None else _having(rows, "stage", str(stage))
+        if threshold is None and len({row.threshold for row in rows}) > 1 and "net_benefit" in stem:
+            raise NotInReportError(f"{name} is for each risk: choose one with threshold=.")
         if class_label is None and rows[0].class_label is not None:
             raise NotInReportError(
                 f"{name} is for each class: give class_label=, or ask for {wanted.name}_macro."
@@ -130,7 +135,7 @@ class Report:
     def curve(
         self, name: str, *, prevalence: float | str | None = None, model: str | None = None
     ) -> "pl.DataFrame":
-        """A curve as a Polars frame: "roc", "pr", "calibration" (10 bins) or "isotonic".
+        """A Polars frame: "roc", "pr", "calibration" (10 bins), "isotonic" or "net_benefit".
 
         ROC and PR have a row for each distinct score, from the strictest threshold down. Past
         10,000 scores they keep about 2,000 exact points, dense at the ends.
@@ -180,6 +185,12 @@ def _only_model(what: str, models: Sequence[str | None]) -> str | None:
     if len(distinct := dict.fromkeys(models)) > 1:
         raise NotInReportError(f"{what} is ambiguous: choose model= from {listed(distinct)}.")
     return next(iter(distinct), None)
+
+
+def _whole(rows: list[Estimate], key: str) -> list[Estimate]:
+    if overall := [row for row in rows if getattr(row, key) is None]:
+        return overall
+    raise NotInReportError(f"{rows[0].metric} is for each {key}: choose one with {key}=.")
 
 
 def _in_slice(rows: list[Estimate], key: Mapping[str, Any]) -> list[Estimate]:

@@ -1,11 +1,12 @@
 """What an analysis found, as plain rows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from baserate._types import Array
-from baserate.text import figure, figure_in_interval
+from baserate.text import exact, figure, figure_in_interval
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,6 +28,9 @@ class Estimate:
     class_label: str | None = None
     tie_low: float | None = None  # The value with ties in their worst order, if they can move it.
     tie_high: float | None = None
+    stage: str | None = None
+    bound_low: float | None = None  # Hard limits on a value that is not known exactly.
+    bound_high: float | None = None
 
     def __float__(self) -> float:
         return float(self.value)
@@ -35,6 +39,8 @@ class Estimate:
         return format(self.value, spec) if spec else str(self)
 
     def __str__(self) -> str:
+        if self.metric.endswith("threshold") and not math.isnan(self.value):
+            return exact(self.value)  # Rounded, it would alarm on other rows.
         if self.low is None or self.high is None:
             return figure(self.value)
         return figure_in_interval(self.value, self.low, self.high)
@@ -89,6 +95,7 @@ class Finding:
 
     code: str
     message: str
+    command: str | None = None  # The next step, ready to run. The message ends with it.
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -104,6 +111,7 @@ class Results:
     findings: Sequence[Finding] = ()
     notes: Sequence[str] = ()
     operating_points: Sequence[Estimate] = ()
+    held_out: Sequence[Estimate] = ()  # A chosen point's figures on rows that had no say in it.
     worst_queries: Sequence[Estimate] = ()
     query_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     differences: Sequence[Difference] = ()

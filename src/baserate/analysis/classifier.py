@@ -15,6 +15,7 @@ from baserate.analysis.headline import ASSUMPTION, classifier_summary, first_fig
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import ladder_below
 from baserate.analysis.sheet import Sheet
+from baserate.errors import flag
 from baserate.metrics.registry import Family, Request, requests, without_parameters
 from baserate.progress import announce
 from baserate.results import Estimate, Finding, Results
@@ -45,6 +46,8 @@ def classifier_results(
         share,
         positives,
         negatives,
+        _threshold_arguments(card),
+        card.has_scores,
     )
     if named:
         summary = [first_figure(sheet, named[0].name), sample_line(sheet)]
@@ -68,6 +71,12 @@ def classifier_results(
         [] if named or brief else _operating_points(card, ladder),
         curves={card.name: curves_of(card)},
     )
+
+
+def _threshold_arguments(card: Scorecard) -> list[str] | None:
+    if card.rows.arguments is None:
+        return None
+    return [*card.rows.arguments, *[flag("lower_is_positive")] * card.scale.lower_is_positive]
 
 
 def _findings(card: Scorecard, sheet: Sheet, named: list[Request]) -> list[Finding]:

@@ -72,7 +72,7 @@ def merged_findings(models: Sequence[str], findings: Sequence[Sequence[Finding]]
     """A finding that all models share is about the data. Any other names its model."""
     shared = [finding for finding in findings[0] if all(finding in own for own in findings)]
     return shared + [
-        Finding(finding.code, f"For {model}: {finding.message}")
+        replace(finding, message=f"For {model}: {finding.message}")
         for model, own in zip(models, findings, strict=True)
         for finding in own
         if finding not in shared

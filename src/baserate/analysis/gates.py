@@ -9,12 +9,14 @@ from typing import Any
 
 from baserate.data.options import as_list, parse_number
 from baserate.errors import InputError, option
-from baserate.metrics.registry import Request, request
+from baserate.metrics.registry import Request, refuse_answers, request
 from baserate.results import Estimate, GateResult, Results
-from baserate.text import quoted
+from baserate.text import listed, quoted
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_GATE = re.compile(r"([^<>]+?)(\.delta)?(?:\.(low|high|value))?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE)
+_GATE = re.compile(
+    r"([^<>]+?)(\.delta|\.held_out)?(?:\.(low|high|value))?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE
+)
 _ROUNDING = 1e-12  # So that 0.7 − 0.6 reaches 0.1.
 
 
@@ -22,7 +24,7 @@ _ROUNDING = 1e-12  # So that 0.7 − 0.6 reaches 0.1.
 class Gate:
     text: str
     request: Request
-    on_difference: bool
+    suffix: str  # ".delta", ".held_out" or none.
     field: str
     comparison: str
     bound: float
@@ -34,7 +36,9 @@ class Gate:
         return bool(_COMPARISONS[self.comparison](self.bound if near else value, self.bound))
 
 
-def parse_gates(require: Any, has_intervals: bool, lists_first: bool = False) -> list[Gate]:
+def parse_gates(
+    require: Any, has_intervals: bool, lists_first: bool = False, answers: bool = False
+) -> list[Gate]:
     gates = []
     for typed in as_list(require):
         text = "".join(str(typed).split()).replace("≥", ">=").replace("≤", "<=")
@@ -45,15 +49,15 @@ def parse_gates(require: Any, has_intervals: bool, lists_first: bool = False) ->
                 f"{quoted(typed)} is not a gate. Write a metric, a comparison and a number, in quotes "
                 f"so that a shell leaves the > alone: {option('require', 'precision.low>=0.4')}."
             )
-        field = (parts[3] or "value").lower()
-        gate = Gate(text, request(parts[1], lists_first), bool(parts[2]), field, parts[4], bound)
+        suffix, field = (parts[2] or "").lower(), (parts[3] or "value").lower()
+        gate = Gate(text, request(parts[1], lists_first), suffix, field, parts[4], bound)
         if field != "value" and not has_intervals:
             raise InputError(f"The gate {quoted(typed)} needs intervals, which are turned off.")
-        if gate.request.metric.is_count and (field != "value" or gate.on_difference):
-            raise InputError(
-                f"The gate {quoted(typed)} is on a count, which has no .low, .high or .delta."
-            )
+        if gate.request.metric.is_count and field != "value":
+            raise InputError(f"The gate {quoted(typed)} is on a count, which has no .low or .high.")
         gates.append(gate)
+    if not answers:
+        refuse_answers(gate.request for gate in gates)
     return gates
 
 
@@ -66,14 +70,18 @@ def with_gates(results: Results, gates: Sequence[Gate]) -> Results:
 
 def _outcomes(gate: Gate, results: Results) -> Iterator[GateResult]:
     baseline = results.conventions.get("baseline")
-    if gate.on_difference and baseline is None:
+    if gate.suffix == ".delta" and baseline is None:
         raise InputError(
             f"The gate {quoted(gate.text)} is on a difference, so it needs two models."
         )
-    rows: Sequence[Estimate] = results.differences if gate.on_difference else results.metrics
-    rows = [
-        r for r in rows if r.metric == gate.request.name and r.query is None and r.slice is None
-    ]
+    held = {"": results.metrics, ".delta": results.differences, ".held_out": results.held_out}
+    overall = [r for r in held[gate.suffix] if (r.query, r.slice, r.stage) == (None, None, None)]
+    rows = [r for r in overall if r.metric == gate.request.name]
+    if not rows:
+        names = listed(dict.fromkeys(r.metric + gate.suffix for r in overall), 30) or "none like it"
+        raise InputError(
+            f"The gate {quoted(gate.text)} is on a figure that this report lacks. It has {names}."
+        )
     fields = results.conventions.get("prevalences", ())
     for row in [r for r in rows if r.prevalence in fields] or [
         r for r in rows if r.prevalence is None

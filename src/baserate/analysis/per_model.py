@@ -1,6 +1,6 @@
 """Options that may differ from one model to the next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,27 +12,33 @@ from baserate.text import counted, listed, quoted
 
 
 def thresholds_by_model(threshold: Any, models: Sequence[str]) -> list[float | None]:
+    return values_by_model("threshold", threshold, models, options.threshold)
+
+
+def values_by_model(
+    keyword: str, given: Any, models: Sequence[str], parse: Callable[[Any], float]
+) -> list[float | None]:
     """One for all; one for each, in order; or by name, as a dict or as `name=0.7`."""
     items = (
-        [f"{k}={v}" for k, v in threshold.items()]
-        if isinstance(threshold, Mapping)
-        else options.as_list(threshold)
+        [f"{k}={v}" for k, v in given.items()]
+        if isinstance(given, Mapping)
+        else options.as_list(given)
     )
     named = [item.rpartition("=") for item in items if isinstance(item, str) and "=" in item]
     bare = [
-        options.threshold(item) for item in items if not (isinstance(item, str) and "=" in item)
+        None if item is None else parse(item)
+        for item in items
+        if not (isinstance(item, str) and "=" in item)
     ]
     if len(bare) > 1 and (named or len(bare) != len(models)):
         raise InputError(
-            f"{option('threshold')} is given more than once, for {counted(len(models), 'model')}. Give "
+            f"{option(keyword)} is given more than once, for {counted(len(models), 'model')}. Give "
             "one for all, or one for each."
         )
-    cuts: list[float | None] = (
-        [None] * len(models) if not bare else [*bare] * (len(models) // len(bare))
-    )
+    values: list[float | None] = bare * (len(models) // len(bare)) if bare else [None] * len(models)
     for name, _, value in named:
-        cuts[_position("threshold", name, models)] = options.threshold(value)
-    return cuts
+        values[_position(keyword, name, models)] = parse(value)
+    return values
 
 
 def lower_by_model(lower_is_positive: Any, models: Sequence[str]) -> list[bool]:

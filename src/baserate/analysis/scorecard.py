@@ -70,6 +70,10 @@ class Scorecard:
         card.threshold, card.holds_probabilities = self.threshold, self.holds_probabilities
         return card
 
+    def deciding(self, alarms: Array) -> ThresholdFigures:
+        """The figures of any alarms on these rows."""
+        return self._at(self._sample(alarms), 1, None)
+
     def _sample(self, values: Array, lower_is_positive: bool = False) -> Sampling:
         grouping = self.grouping
         if grouping is None:

@@ -63,9 +63,7 @@ def plan_conventions(plan: IntervalPlan | None) -> dict[str, Any]:
 def interval_plan(
     interval: Any, confidence: Any, replicates: Any, seed: Any
 ) -> IntervalPlan | None:
-    level = options.share("confidence", confidence)
-    if not 0.5 <= level <= 0.9999:
-        raise InputError(f"{option('confidence')} must be from 50% to 99.99%, such as 0.95.")
+    level = options.probability("confidence", confidence)
     if isinstance(interval, str):
         options.choice("interval", interval, ("bootstrap",))
     elif not interval:
@@ -76,8 +74,12 @@ def interval_plan(
         level,
         isinstance(interval, str),
         options.whole_number("replicates", replicates, _FEWEST_REPLICATES, _MOST_REPLICATES),
-        options.whole_number("seed", 0 if seed is None else seed),
+        checked_seed(seed),
     )
+
+
+def checked_seed(seed: Any) -> int:
+    return options.whole_number("seed", 0 if seed is None else seed)
 
 
 def ladder_below(prevalence: float | None) -> tuple[float, ...]:

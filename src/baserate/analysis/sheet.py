@@ -19,6 +19,8 @@ class Sheet:
     sample_prevalence: float | None = None
     positives: float | None = None  # Effective rows.
     negatives: float | None = None
+    threshold_arguments: Sequence[str] | None = None  # For `baserate threshold` on these rows.
+    has_scores: bool = False
 
     def get(self, metric: str, prevalence: float | None = None) -> Estimate | None:
         """The estimate, if it was computed and is defined."""

@@ -12,11 +12,15 @@ from typer.core import TyperCommand
 
 from baserate._version import __version__
 from baserate.cli import flags
+from baserate.cli.cascade import cascade
 from baserate.cli.demo import demo
 from baserate.cli.evaluate import evaluate
 from baserate.cli.metrics import metrics
+from baserate.cli.plan import plan
+from baserate.cli.prevalence import prevalence
 from baserate.cli.project import project
 from baserate.cli.rank import rank
+from baserate.cli.threshold import threshold
 from baserate.errors import InputError, on_command_line
 
 BAD_INPUT = 2
@@ -45,7 +49,7 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-for command in demo, evaluate, project, rank, metrics:
+for command in demo, evaluate, project, rank, threshold, cascade, plan, prevalence, metrics:
     app.command(cls=_Command)(command)
 
 

@@ -1,36 +1,21 @@
 from typing import Annotated
 
-import typer
-
 import baserate.analysis.evaluate as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
 from baserate.cli.running import files_or_stdin, run_report
-from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
 
 
 def evaluate(
-    files: Annotated[
-        Texts,
-        typer.Argument(
-            metavar="FILE",
-            help="CSV, TSV, Parquet, Arrow, JSON, JSON Lines or xlsx, compressed or not; a glob; "
-            "or - for stdin.",
-            show_default=False,
-        ),
-    ] = None,
-    label: Annotated[Text, described("True classes: a name, or a number from 1.", "COLUMN")] = None,
+    files: flags.Files = None,
+    label: flags.Label = None,
     score: Annotated[
         Texts, described("A model's scores. Repeats: the first is the baseline.", "COLUMN")
     ] = None,
     predicted: Annotated[Texts, described("Hard predictions. Repeats.", "COLUMN")] = None,
-    positive: Annotated[
-        Texts, described("The positive label; not needed for 0/1 or true/false. Repeats.", "VALUE")
-    ] = None,
-    negative: Annotated[
-        Texts, described("The negative label; rows with any other are dropped. Repeats.", "VALUE")
-    ] = None,
+    positive: flags.Positive = None,
+    negative: flags.Negative = None,
     prevalence: flags.Prevalence = None,
     threshold: Annotated[
         Texts,
@@ -43,15 +28,10 @@ def evaluate(
     trained_prevalence: Annotated[
         Text, described("Shift the scores from this rate before judging calibration.", "RATE")
     ] = None,
-    lower_is_positive: Annotated[
-        bool,
-        typer.Option(
-            "--lower-is-positive", help="Low scores mean positive; =COLUMN for one model."
-        ),
-    ] = False,
-    lower_for: Annotated[Texts, typer.Option(flags.LOWER_FOR, hidden=True)] = None,
-    weight: Annotated[Text, described("Sampling or importance weights.", "COLUMN")] = None,
-    count: Annotated[Text, described("How many identical rows each stands for.", "COLUMN")] = None,
+    lower_is_positive: flags.LowerForSome = False,
+    lower_for: flags.LowerFor = None,
+    weight: flags.Weight = None,
+    count: flags.Count = None,
     group: Annotated[
         Texts, described("Rank within these, such as users. Repeats.", "COLUMN")
     ] = None,
@@ -73,15 +53,9 @@ def evaluate(
     classes: Annotated[
         Texts, described("All the classes, in order, with commas between.", "A,B,C")
     ] = None,
-    join: Annotated[
-        Texts, described("Another file, with labels or scores. Repeats.", "FILE")
-    ] = None,
-    on: Annotated[
-        Texts, described("The key that matches the files' rows. Repeats.", "COLUMN")
-    ] = None,
-    unmatched: Annotated[
-        str, described("A row with no partner: error (default), drop or negative.", "HOW")
-    ] = "error",
+    join: flags.Join = None,
+    on: flags.On = None,
+    unmatched: flags.Unmatched = "error",
     missing: flags.Missing = "error",
     clip: Annotated[
         Text, described("Keep scores this far from 0 and 1 in log loss.", "EPS")
@@ -102,40 +76,9 @@ def evaluate(
     \b
     baserate evaluate scores.csv --label fraud --score p --prevalence 0.1%
     """
+    given = flags.keywords(locals())
     data = files_or_stdin(files, "baserate evaluate scores.csv")
-
-    def work() -> Report:
-        return analysis.evaluate(
-            data,
-            label=label,
-            score=score,
-            predicted=predicted,
-            positive=positive,
-            negative=negative,
-            prevalence=prevalence,
-            trained_prevalence=trained_prevalence,
-            threshold=threshold,
-            volume=volume,
-            weight=weight,
-            count=count,
-            group=group or None,
-            cluster=cluster or None,
-            by=by,
-            class_scores=class_score,
-            classes=classes and (classes[0].split(",") if len(classes) == 1 else classes),
-            join=join,
-            on=on,
-            unmatched=unmatched,
-            missing=missing,
-            lower_is_positive=lower_is_positive or lower_for or False,
-            clip=clip,
-            metrics=metric,
-            margin=margin,
-            require=require,
-            interval=flags.interval_choice(interval, no_interval),
-            confidence=confidence,
-            replicates=replicates,
-            seed=seed,
-        )
-
-    run_report(work, format, output, [*data, *(join or ())])
+    given["class_scores"] = given.pop("class_score", None)
+    if classes and len(classes) == 1:
+        given["classes"] = classes[0].split(",")
+    run_report(lambda: analysis.evaluate(data, **given), format, output, [*data, *(join or ())])

@@ -4,7 +4,6 @@ import baserate.analysis.project as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, described
 from baserate.cli.running import run_report
-from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
 
 
@@ -15,10 +14,10 @@ def project(
     specificity: Annotated[Text, described("1 - the false-positive rate.", "RATE")] = None,
     positives: Annotated[Text, described("Positives in the study, for intervals.", "N")] = None,
     negatives: Annotated[Text, described("Negatives in the study, for intervals.", "N")] = None,
-    tp: Annotated[Text, described("True positives.", "N")] = None,
-    fp: Annotated[Text, described("False positives.", "N")] = None,
-    fn: Annotated[Text, described("False negatives.", "N")] = None,
-    tn: Annotated[Text, described("True negatives.", "N")] = None,
+    tp: flags.Tp = None,
+    fp: flags.Fp = None,
+    fn: flags.Fn = None,
+    tn: flags.Tn = None,
     auc: Annotated[
         Text, described("ROC AUC; gives an estimate, for normal scores.", "AREA")
     ] = None,
@@ -40,27 +39,5 @@ def project(
     baserate project --tp 90 --fp 5 --fn 10 --tn 995 --prevalence 1/1000
     baserate project --auc 0.978 --prevalence 1%
     """
-
-    def work() -> Report:
-        return analysis.project(
-            tpr=tpr,
-            fpr=fpr,
-            sensitivity=sensitivity,
-            specificity=specificity,
-            positives=positives,
-            negatives=negatives,
-            tp=tp,
-            fp=fp,
-            fn=fn,
-            tn=tn,
-            auc=auc,
-            prevalence=prevalence,
-            volume=volume,
-            metrics=metric,
-            interval=flags.interval_choice(interval, no_interval),
-            confidence=confidence,
-            replicates=replicates,
-            seed=seed,
-        )
-
-    run_report(work, format, output)
+    given = flags.keywords(locals())
+    run_report(lambda: analysis.project(**given), format, output)

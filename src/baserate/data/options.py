@@ -60,6 +60,22 @@ def share(keyword: str, value: Any, *, closed: bool = False) -> float:
     raise InputError(f"{option(keyword)} must be a rate {span}, not {quoted(value)}. {hint}")
 
 
+def probability(keyword: str, value: Any) -> float:
+    """How sure to be."""
+    level = share(keyword, value)
+    if not 0.5 <= level <= 0.9999:
+        raise InputError(f"{option(keyword)} must be from 50% to 99.99%, such as 0.95.")
+    return level
+
+
+def amount(keyword: str, value: Any, *, zero: bool = False) -> float:
+    number = parse_number(value)
+    if number is None or not (0 if zero else 1e-100) <= number <= 1e100:
+        span = "0 or more" if zero else "above 0"
+        raise InputError(f"{option(keyword)} must be a number, {span}, not {quoted(value)}.")
+    return number
+
+
 def prevalences(value: Any) -> tuple[float, ...]:
     return tuple(dict.fromkeys(share("prevalence", item) for item in as_list(value)))
 

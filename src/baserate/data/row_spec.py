@@ -1,18 +1,22 @@
 """Where a classifier's rows are: the options given, and the columns that they come to."""
 
+import os
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from baserate.data.files import paths_in
 from baserate.data.labels import distinct_values
 from baserate.data.layout import Hints
 from baserate.data.numbers import looks_numeric
 from baserate.data.options import as_list
-from baserate.data.selection import Pick, Source
+from baserate.data.selection import Pick, Source, joined_sources
 from baserate.data.table import Column, name_key
-from baserate.errors import InputError, option
+from baserate.errors import InputError, flag, option
 from baserate.text import listed
 
 if TYPE_CHECKING:
@@ -31,7 +35,8 @@ _USUAL_PREDICTIONS = (
     ("y_pred", "pred", "prediction", "predictions", "predicted", "predicted_label"),
 )
 _USUAL_WEIGHTS = {"weight": "weight", "sample_weight": "weight", "count": "count"}
-_MODEL_ROLES = {"score 0", "predicted 0", "class_scores 0"}
+_SINGLE_ROLES = ("label", "weight", "count", "cost_fp", "cost_fn")
+_MODEL_ROLES = {"score 0", "stages 0", "predicted 0", "class_scores 0"}
 _MOST_NAMES = 50  # With a table, a longer list is the values themselves.
 
 
@@ -56,6 +61,9 @@ class RowSpec:
     by: Any = None
     class_scores: Any = None
     classes: Any = None
+    stages: Any = None
+    cost_fp: Any = None
+    cost_fn: Any = None
 
     def class_columns(self) -> list[tuple[str, Any]]:
         """Each class with its column of scores."""
@@ -101,12 +109,36 @@ class RowSpec:
 
     def columns(self) -> dict[str, Any]:
         """Each column by its role. Roles that may repeat are numbered, as in `score 1`."""
-        roles = {k: v for k in ("label", "weight", "count") if (v := getattr(self, k)) is not None}
-        for keyword in "score", "predicted", "group", "cluster", "by":
+        roles = {k: v for k in _SINGLE_ROLES if (v := getattr(self, k)) is not None}
+        for keyword in "score", "stages", "predicted", "group", "cluster", "by":
             for number, column in enumerate(self._several(getattr(self, keyword))):
                 roles[f"{keyword} {number}"] = column
         roles |= {role: period.column for role, period in self.periods().items()}
         return roles | {f"class_scores {i}": own for i, (_, own) in enumerate(self.class_columns())}
+
+    def arguments(self, score: str) -> list[str] | None:
+        """What reads these rows, with this score, on the command line. None if they are in memory."""
+        sources = [paths_in(own) for own in (self.data, *joined_sources(self.join))]
+        columns = self.columns()
+        named = all(isinstance(column, str | int) for column in columns.values())
+        if not named or not all(sources):
+            return None
+        files, *joined = ([os.fspath(path) for path in paths or ()] for paths in sources)
+        values = {
+            "label": as_list(self.label),
+            "positive": as_list(self.positive),
+            "negative": as_list(self.negative),
+            "score": [columns.get(score)],
+            "weight": as_list(self.weight),
+            "count": as_list(self.count),
+            "cluster": self._several(self.cluster) or self._several(self.group),
+            "join": [path for paths in joined for path in paths],
+            "on": as_list(self.on),
+            "unmatched": [self.unmatched] * (self.unmatched != "error"),
+            "missing": [self.missing] * (self.missing != "error"),
+        }
+        flags = [flag(key, str(v)) for key, own in values.items() for v in own if v is not None]
+        return [*(shlex.quote(re.sub("^-(?=.)", "./-", name)) for name in files), *flags]
 
     def _several(self, value: Any) -> list[Any]:
         """A list may be one column's values, or several columns as names or as arrays."""

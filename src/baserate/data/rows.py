@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,20 @@ class Rows:
     cluster: Sequence[Values] = ()
     lacking: Mapping[str, int] = field(default_factory=dict)  # Rows dropped for each model's gaps.
     by: Mapping[str, Values] = field(default_factory=dict)
+    cost: Array | None = None  # Of getting each row wrong; 1 for a class with no cost column.
+    unscored: Array | None = None  # Rows that a cascade's later stage has no score for.
+    arguments: Sequence[str] | None = None  # What reads these rows on the command line.
+
+    @property
+    def mass(self) -> Array:
+        """What each row weighs, with its copies."""
+        given = [column for column in (self.weight, self.count) if column is not None]
+        return reduce(np.multiply, given) if given else np.ones(len(self.label))
 
     def take(self, rows: Array) -> "Rows":
         columns: dict[str, Any] = {
             name: column[rows]
-            for name in ("label", "score", "predicted", "weight", "count")
+            for name in ("label", "score", "predicted", "weight", "count", "cost", "unscored")
             if (column := getattr(self, name)) is not None
         }
         columns |= {
@@ -78,8 +88,16 @@ def read_models(spec: RowSpec, source: Source, columns: Mapping[str, Column]) ->
         )
     keys: dict[str, Values] = {}
     for role, column in columns.items():
-        if keyword_of(role) in ("score", "weight", "count"):
+        if keyword_of(role) in ("score", "stages", "weight", "count"):
             values[role], gaps[role] = to_numbers(column)
+            is_later_stage = keyword_of(role) == "stages" and role != "stages 0"
+            if is_later_stage and (unscored := gaps.pop(role)) is not None:
+                values[role] = np.where(unscored, 0, values[role])
+                values[f"unscored {role}"] = unscored
+        elif role in ("cost_fp", "cost_fn"):
+            concerned = classes.is_positive == (role == "cost_fn")
+            costs, gaps[role] = _checked_costs(column, concerned)
+            values["cost"] = costs * values.get("cost", 1.0)
         elif keyword_of(role) == "predicted":
             alarms = to_alarms(column, classes, bool(positive and negative), source.notes)
             values[role], gaps[role] = alarms.is_positive, alarms.missing
@@ -109,30 +127,33 @@ def read_models(spec: RowSpec, source: Source, columns: Mapping[str, Column]) ->
     for role, column in columns.items():
         by_keyword.setdefault(keyword_of(role), []).append(column)
     names = {keyword: ", ".join(c.name for c in own) for keyword, own in by_keyword.items()}
-    lead = "score" if "score" in by_keyword else "predicted"
+    lead = next(keyword for keyword in ("score", "stages", "predicted") if keyword in by_keyword)
     models = model_names(spec, lead, by_keyword[lead])
     if len(by_keyword.get("predicted", models)) != len(models):
         raise InputError(f"Give one {option('predicted')} for each {option('score')}, or none.")
     by_names = model_names(spec, "by", by_keyword["by"]) if "by" in by_keyword else []
-    unscored = ((name, gaps[f"{lead} {number}"]) for number, name in enumerate(models))
-    lacking = {name: int(rows.sum()) for name, rows in unscored if rows is not None and rows.any()}
+    empty = ((name, gaps.get(f"{lead} {number}")) for number, name in enumerate(models))
+    lacking = {name: int(rows.sum()) for name, rows in empty if rows is not None and rows.any()}
 
     def of_model(number: int, name: str) -> Rows:
         place = by_keyword[lead][number].place
         return Rows(
             values["label"],
-            values.get(f"score {number}"),
+            values.get(f"score {number}", values.get(f"stages {number}")),
             values.get(f"predicted {number}"),
             values.get("weight"),
             values.get("count"),
             classes=classes,
-            names=names | {lead: name},
+            names=names | {"score" if lead == "stages" else lead: name},
             place=place if kept is None else lambda row: place(int(kept[row])),
             dropped={reason: rows for reason, rows in leaving.reasons.items() if rows},
             notes=source.notes,
             group=[ids for role, ids in keys.items() if keyword_of(role) == "group"],
             cluster=[ids for role, ids in keys.items() if keyword_of(role) == "cluster"],
             lacking=lacking,
+            cost=values.get("cost"),
+            unscored=values.get(f"unscored stages {number}"),
+            arguments=spec.arguments(f"score {number}"),
             by=dict(
                 zip(
                     by_names,
@@ -194,3 +215,16 @@ def checked_weights(role: str, column: Column, values: Array, leaving: Leaving) 
         raise column.error(row, f"the {role} is {exact(float(values[row]))}; it must be {rule}.")
     leaving.add(values == 0, f"with a {role} of 0")
     return values
+
+
+def _checked_costs(column: Column, concerned: Array) -> tuple[Array, Array | None]:
+    """Only the class that can make this mistake needs a cost. The other's is 1."""
+    costs, missing = to_numbers(column)
+    known = concerned if missing is None else concerned & ~missing
+    costs = np.where(known, costs, 1).astype(np.float64)
+    if (invalid := (costs < 0) | (costs > _WEIGHT_RANGE[1])).any():
+        row = int(invalid.argmax())
+        raise column.error(
+            row, f"the cost is {exact(float(costs[row]))}; it must be finite, and 0 or more."
+        )
+    return costs, None if missing is None else missing & concerned

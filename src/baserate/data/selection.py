@@ -18,6 +18,10 @@ from baserate.text import listed, quoted
 UNMATCHED = ("error", "drop", "negative")
 
 
+def joined_sources(join: Any) -> list[Any]:
+    return [] if join is None else list(join) if isinstance(join, list | tuple) else [join]
+
+
 @dataclass(frozen=True)
 class Pick:
     """A column wanted for an option: a name, a number from 1, or the values themselves."""
@@ -44,7 +48,7 @@ class Source:
     @classmethod
     def open(cls, data: Any, hints: Hints, join: Any, on: Any, unmatched: str) -> "Source":
         unmatched = choice("unmatched", unmatched, UNMATCHED)
-        joined = [] if join is None else list(join) if isinstance(join, list | tuple) else [join]
+        joined = joined_sources(join)
         if data is None and joined:
             raise InputError(f"{option('join')} needs a table to join to, not arrays.")
         if not joined and (as_list(on) or unmatched != "error"):
@@ -89,7 +93,9 @@ class Source:
         named = {role: self._locate(pick) for role, pick in picks.items() if pick.is_name}
         for role, place in named.items():
             name = self.tables[place[0]].names[place[1]]
-            if picks[role].keyword in ("score", "predicted") and place == named.get("label"):
+            if picks[role].keyword in ("score", "stages", "predicted") and place == named.get(
+                "label"
+            ):
                 raise InputError(
                     f"{option('label')} and {option(picks[role].keyword)} both name {quoted(name)}."
                 )

@@ -1,10 +1,13 @@
-"""Independent rows dealt at random into buckets, so that two models can be resampled alike."""
+"""Rows dealt at random: into buckets, to resample two models alike, or into parts to hold out."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from baserate._types import Array
 from baserate.data.rows import Rows
+from baserate.engines.grouping import Codes
 
 BUCKETS = 512
 
@@ -27,3 +30,27 @@ def in_buckets(rows: Rows, seed: int) -> Rows:
         count=np.concatenate((np.ones(len(singly)), shares[owner, bucket])),
         cluster=[np.concatenate((generator.permutation(len(singly)) % BUCKETS, bucket))],
     )
+
+
+def split_rows(rows: Rows, shares: Sequence[float], seed: int) -> Iterator[Array]:
+    """For each part, the share of each row's copies in it.
+
+    A cluster stays whole. Without clusters, each class is dealt on its own.
+    """
+    generator, edges = np.random.default_rng(seed), np.cumsum(shares)[:-1]
+
+    def deal(size: int) -> Array:
+        return np.asarray(edges.searchsorted((generator.permutation(size) + 0.5) / max(size, 1)))
+
+    if key := rows.cluster or rows.group:
+        codes = Codes.of(key)
+        part = deal(codes.count)[codes.of_row]
+    elif rows.count is not None:
+        yield from generator.multinomial(rows.count.astype(np.int64), shares).T / rows.count
+        return
+    else:
+        part = np.empty(len(rows.label), np.int8)
+        for members in rows.label, ~rows.label:
+            part[members] = deal(int(members.sum()))
+    for number in range(len(shares)):
+        yield part == number

@@ -102,7 +102,7 @@ def balanced_accuracy(c: Confusion) -> Value:
     return (recall(c) + specificity(c)) / 2
 
 
-def _f_beta(c: Confusion, beta: float) -> Value:
+def f_beta(c: Confusion, beta: float) -> Value:
     return (1 + beta**2) * c.tp / (beta**2 * c.positives + c.alarms)
 
 
@@ -112,7 +112,7 @@ def f1(c: Confusion) -> Value:
 
     2 tp / (2 tp + fp + fn). Undefined with no positives and no alarms.
     """
-    return _f_beta(c, 1)
+    return f_beta(c, 1)
 
 
 @metric()
@@ -121,7 +121,7 @@ def f2(c: Confusion) -> Value:
 
     5 tp / (5 tp + fp + 4 fn). Undefined with no positives and no alarms.
     """
-    return _f_beta(c, 2)
+    return f_beta(c, 2)
 
 
 @metric("f0.5")
@@ -130,7 +130,7 @@ def f_half(c: Confusion) -> Value:
 
     5 tp / (5 tp + 4 fp + fn). Undefined with no positives and no alarms.
     """
-    return _f_beta(c, 0.5)
+    return f_beta(c, 0.5)
 
 
 @metric(bounds=(-1, 1), needs=(*BOTH_CLASSES, "alarms", "passes"), aliases=("matthews_corrcoef",))

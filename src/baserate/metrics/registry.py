@@ -25,6 +25,7 @@ class Family(Enum):
     GROUPS = "Within groups"
     LISTS = "Ranked lists"
     CLASSES = "Several classes"
+    ANSWERS = "From threshold, cascade, plan and prevalence"
 
 
 # What a metric may need, as an attribute of its state, and the reason given when it is absent.
@@ -199,7 +200,16 @@ def requests(names: Iterable[str], lists_first: bool = False) -> list[Request]:
         found.append(
             request(f"{found[-1].metric.name}@{name}" if follows_cut_off else name, lists_first)
         )
+    refuse_answers(found)
     return list(dict.fromkeys(found))
+
+
+def refuse_answers(wanted: Iterable[Request]) -> None:
+    if name := next((own.name for own in wanted if own.metric.family is Family.ANSWERS), None):
+        raise InputError(
+            f"{name} is no metric of rows: it comes with the answer of threshold, cascade, plan or "
+            f"prevalence. `baserate metrics {name}` says which."
+        )
 
 
 def without_parameters(*families: Family) -> list[Request]:

@@ -1,7 +1,7 @@
 """The pieces of a page, whatever it is finally written as."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from baserate.results import Results
@@ -28,6 +28,7 @@ class Items:
 
     title: str
     items: Sequence[tuple[str, str]]
+    commands: Mapping[int, str] = field(default_factory=dict)  # Under an item, and never wrapped.
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,6 @@ Block: TypeAlias = Lead | Grid | Items | Notes
 
 
 def findings_block(results: Results) -> list[Block]:
-    return (
-        [Items("Findings", [(f.code, f.message) for f in results.findings])]
-        if results.findings
-        else []
-    )
+    items = [(f.code, f.message.removesuffix(f.command or "").rstrip()) for f in results.findings]
+    commands = {place: f.command for place, f in enumerate(results.findings) if f.command}
+    return [Items("Findings", items, commands)] if items else []

@@ -31,7 +31,7 @@ def classifier_page(results: Results) -> list[Block]:
                 f"No score reaches 0.5. For figures at a threshold, add {flag('threshold')}."
             )
         elif not math.isnan(alarms):
-            blocks.append(_confusion(results, [by_key[name, None].value for name in _COUNTS]))
+            blocks.append(confusion_grid(results, [by_key[name, None].value for name in _COUNTS]))
     columns = [None, *conventions["prevalences"]]
     shown = [by_key[n, p] for n in names for p in columns if (n, p) in by_key]
     in_grid = [e for e in shown if conventions["metrics"] or not math.isnan(e.value)]
@@ -57,7 +57,7 @@ def _rule(results: Results) -> str:
     return f"{conventions['score']} {sign} {exact(conventions['threshold'])}"
 
 
-def _confusion(results: Results, counts: Sequence[float]) -> Grid:
+def confusion_grid(results: Results, counts: Sequence[float]) -> Grid:
     tp, fp, fn, tn = map(amount, counts)
     positive, negative = (_class_name(results, side) for side in ("positive", "negative"))
     rows = [[positive, tp, fn], [negative, fp, tn]]

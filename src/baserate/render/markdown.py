@@ -35,6 +35,10 @@ def _block(block: Block) -> str:
         table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
         return f"**{escaped(block.title)}**\n\n{table}" if block.title else table
     if isinstance(block, Items):
-        items = "\n".join(f"- **{escaped(name)}**: {escaped(text)}" for name, text in block.items)
+        commands = {place: f"\n\n      {visible(own)}\n" for place, own in block.commands.items()}
+        items = "\n".join(
+            f"- **{escaped(name)}**: {escaped(text)}{commands.get(place, '')}"
+            for place, (name, text) in enumerate(block.items)
+        ).rstrip()
         return f"**{escaped(block.title)}**\n\n{items}"
     return "  \n".join(map(escaped, block.lines))

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from baserate.errors import InputError
 from baserate.render import records
+from baserate.render.answers_page import answers_page
+from baserate.render.blocks import Block
+from baserate.render.cascade_page import cascade_page
 from baserate.render.classifier_page import classifier_page
 from baserate.render.comparison_page import comparison_page, gates_block
 from baserate.render.markdown import to_markdown
@@ -15,11 +18,18 @@ from baserate.render.multiclass_page import multiclass_page
 from baserate.render.rank_page import rank_page, trec_text
 from baserate.render.slices_block import slices_block
 from baserate.render.terminal import to_terminal
+from baserate.render.threshold_page import threshold_page
 from baserate.results import Results
 from baserate.text import visible
 
 FORMATS = ("table", "json", "csv", "markdown")
 RANK_FORMATS = (*FORMATS, "trec")
+_PAGES = {
+    "threshold": threshold_page,
+    "cascade": cascade_page,
+    "plan": answers_page,
+    "prevalence": answers_page,
+}
 _BY_EXTENSION = {
     ".txt": "table",
     ".json": "json",
@@ -38,6 +48,20 @@ def rendered(results: Results, format: str, whole: bool = False) -> str:
         return records.csv_text(list(columns), rows)
     if format == "trec":
         return trec_text(results)
+    blocks = page_of(results, whole)
+    return (to_markdown if format == "markdown" else to_terminal)(blocks)
+
+
+def page_of(results: Results, whole: bool) -> list[Block]:
+    blocks = (
+        _PAGES[results.command](results) if results.command in _PAGES else _measured(results, whole)
+    )
+    if results.gates:
+        blocks.insert(1, gates_block(results.gates))
+    return blocks
+
+
+def _measured(results: Results, whole: bool) -> list[Block]:
     overall = replace(
         results,
         metrics=[row for row in results.metrics if row.slice is None],
@@ -48,9 +72,7 @@ def rendered(results: Results, format: str, whole: bool = False) -> str:
     blocks = (comparison_page if results.verdicts else page)(overall)
     if results.slices:
         blocks.insert(len(blocks) - 1 - bool(results.findings), slices_block(results, whole))
-    if results.gates:
-        blocks.insert(1, gates_block(results.gates))
-    return (to_markdown if format == "markdown" else to_terminal)(blocks)
+    return blocks
 
 
 def format_for(path: Path, stated: str | None = None) -> str:

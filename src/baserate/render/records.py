@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from baserate.results import Difference, Estimate, Results
+from baserate.results import Difference, Estimate, Finding, Results
 from baserate.text import slice_name, visible
 
 SCHEMA = 1
@@ -29,6 +29,9 @@ _OF_DIFFERENCES: dict[str, type] = {"baseline": str, "p_value": float, "p_adjust
 _WHERE_THEY_APPLY: dict[str, type] = {
     "query": str,
     "class_label": str,
+    "stage": str,
+    "bound_low": float,
+    "bound_high": float,
     "tie_low": float,
     "tie_high": float,
     "p_randomisation": float,
@@ -52,12 +55,18 @@ def to_dict(results: Results) -> dict[str, Any]:
         "operating_points": [row_of(estimate) for estimate in results.operating_points],
         "counts": results.counts,
         "conventions": results.conventions,
-        "findings": [{"code": f.code, "message": f.message} for f in results.findings],
+        "findings": [_finding(finding) for finding in results.findings],
         "notes": results.notes,
     }
     if results.command == "rank":
         document["worst_queries"] = [row_of(estimate) for estimate in results.worst_queries]
+    if results.command in ("threshold", "cascade"):
+        document["held_out"] = [row_of(estimate) for estimate in results.held_out]
     return {key: strict(value) for key, value in document.items()}
+
+
+def _finding(finding: Finding) -> dict[str, str]:
+    return {key: value for key, value in asdict(finding).items() if value is not None}
 
 
 def row_of(estimate: Estimate) -> dict[str, Any]:
@@ -66,8 +75,12 @@ def row_of(estimate: Estimate) -> dict[str, Any]:
 
 def long_table(results: Results) -> tuple[dict[str, type], list[dict[str, Any]]]:
     """The columns and rows of all figures. A difference is named as in `roc_auc.delta`."""
-    differences = [row_of(row) | {"metric": f"{row.metric}.delta"} for row in results.differences]
-    rows = [*map(row_of, results.metrics), *differences]
+    suffixed = {".delta": results.differences, ".held_out": results.held_out, "": results.metrics}
+    rows: list[dict[str, Any]] = [
+        row_of(row) | {"metric": row.metric + suffix}
+        for suffix in sorted(suffixed)
+        for row in suffixed[suffix]
+    ]
     for row in rows:
         row["slice"] = slice_name(row["slice"]) or None
     return _columns([*results.metrics, *results.differences]), rows

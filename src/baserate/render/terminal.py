@@ -23,8 +23,10 @@ def _lines(block: Block) -> Iterator[str]:
         yield from _grid(block)
     elif isinstance(block, Items):
         yield block.title
-        for name, text in block.items:
+        for place, (name, text) in enumerate(block.items):
             yield from _wrapped(f"{name}: {text}", "- ", "  ")
+            if place in block.commands:
+                yield f"    {visible(block.commands[place])}"
     else:
         for line in block.lines:
             yield from _wrapped(line, "", "" if isinstance(block, Lead) else "  ")

@@ -127,6 +127,12 @@ class ClusterSampling(Sampling):
             method=method, se=None if math.isnan(variance) else math.sqrt(variance)
         )
 
+    def folds(self, bands: Bands, parts: int, deals: int, seed: int) -> list[Array]:
+        order = np.tile(np.arange(self.buckets) % parts, (deals, 1))
+        part = np.random.default_rng(seed).permuted(order, axis=1)
+        member = (part[:, None] == np.arange(parts)[:, None]).reshape(-1, self.buckets)
+        return [member @ table for table in self.bucket_tables(bands)]
+
     def covariances(self, bands: Bands, cuts: Array) -> Array:
         pos, neg = (sum_between(table, cuts) for table in self.bucket_tables(bands))
         pos, neg = pos - pos.mean(axis=0), neg - neg.mean(axis=0)

@@ -28,6 +28,10 @@ class Sampling:
     def effective_clusters(self) -> float | None:
         return None
 
+    def inflation(self, plan: IntervalPlan) -> float:
+        """By how much an interval must widen because its variance is itself a guess."""
+        return 1.0
+
     def draws(self, bands: Bands, plan: IntervalPlan) -> BandDraws:
         return BandDraws(bands, plan)
 
@@ -39,6 +43,17 @@ class Sampling:
     def auc_interval(self, auc: float, placement_sums: Array, plan: IntervalPlan) -> Interval:
         variance = auc_variance(self.sweep, auc, placement_sums)
         return auc_interval(auc, variance, min(self.effective_rows), plan.tail)
+
+    def folds(self, bands: Bands, parts: int, deals: int, seed: int) -> list[Array]:
+        """Each class's weight dealt at random, as so many equal rows: (deals × parts) × bands."""
+        dealt, generator = [], np.random.default_rng(seed)
+        for mass, squares in (bands.pos, bands.pos_squares), (bands.neg, bands.neg_squares):
+            rows = np.divide(mass**2, squares, out=np.ones(len(mass)), where=mass > 0).round()
+            taken = generator.multinomial(
+                rows.astype(np.int64), np.full(parts, 1 / parts), (deals, len(rows))
+            )
+            dealt.append(taken.transpose(0, 2, 1).reshape(-1, len(rows)) * (mass / rows))
+        return dealt
 
     def covariances(self, bands: Bands, cuts: Array) -> Array:
         """Between cuts: the variance of each class's weight, and their covariance."""

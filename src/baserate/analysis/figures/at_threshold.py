@@ -1,6 +1,7 @@
 """Estimates from the four counts."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,13 +21,21 @@ class ThresholdFigures:
     ) -> None:
         self.confusion, self.intervals, self._threshold = confusion, intervals, threshold
 
+    def per(self, volume: float) -> "ThresholdFigures":
+        """The same, with another number of rows screened."""
+        confusion = replace(self.confusion, volume=volume)
+        intervals = self.intervals and replace(self.intervals, confusion=confusion)
+        return ThresholdFigures(confusion, intervals, self._threshold)
+
     @np.errstate(divide="ignore", invalid="ignore")
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
         if reason := why_undefined(request, prevalence, self.confusion):
-            return undefined(request, prevalence, reason)
+            return undefined(request, prevalence, reason, self._threshold)
         value = request(self.confusion.at(prevalence))
         if math.isnan(value):
-            return undefined(request, prevalence, "labels and alarms are all of one class")
+            return undefined(
+                request, prevalence, "labels and alarms are all of one class", self._threshold
+            )
         interval = None
         if self.intervals is not None and not request.metric.is_count:
             interval = self.intervals.of(request, prevalence)

@@ -1,6 +1,8 @@
 """What the families share."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
 
 from baserate.metrics.registry import BOTH_CLASSES, Request, missing_need
@@ -24,8 +26,10 @@ class Unavailable:
         return undefined(request, prevalence, self.reason)
 
 
-def undefined(request: Request, prevalence: float | None, reason: str) -> Estimate:
-    return Estimate(request.name, math.nan, note=reason, prevalence=prevalence)
+def undefined(
+    request: Request, prevalence: float | None, reason: str, threshold: float | None = None
+) -> Estimate:
+    return Estimate(request.name, math.nan, note=reason, prevalence=prevalence, threshold=threshold)
 
 
 def why_undefined(request: Request, prevalence: float | None, state: Any) -> str | None:
@@ -61,3 +65,9 @@ def at_each(requests: list[Request], prevalences: tuple[float | None, ...]) -> l
         for prevalence in prevalences
     )
     return list(dict.fromkeys(pairs))
+
+
+def moved(row: Estimate, rising: Callable[[float], float]) -> Estimate:
+    """The value and its limits, all through one rising function."""
+    low, high = (None if end is None else rising(end) for end in (row.low, row.high))
+    return replace(row, value=rising(row.value), low=low, high=high)

@@ -22,7 +22,11 @@ def base_rate_findings(sheet: Sheet) -> Iterator[Finding]:
         found = (check(sheet, prevalence) for prevalence in sheet.settings.asked)
         if first := next(filter(None, found), None):
             yield first
-    yield from filter(None, (_no_false_alarms(sheet), _few_positives(sheet), _few_negatives(sheet)))
+    yield from sample_size_findings(sheet)
+
+
+def sample_size_findings(sheet: Sheet) -> list[Finding]:
+    return [*filter(None, (_no_false_alarms(sheet), _few_positives(sheet), _few_negatives(sheet)))]
 
 
 def negatives_needed(prevalence: float) -> int:
@@ -42,18 +46,34 @@ def _precision_collapses(sheet: Sheet, prevalence: float | None) -> Finding | No
         return None
     if field.value > before * 2 / 3:
         return None
-    step = "Raise the threshold, add a second check, or screen only where positives are commoner."
+    need, command = "", None
     if recall:
         needed = recall.value * prevalence / (1 - prevalence)
-        step = (
+        fpr = needed * (1 / field.value - 1)
+        need = (
             f"For half of the alarms to be real at this recall, the false-positive rate must fall "
-            f"from {percent(needed * (1 / field.value - 1))} to {percent(needed)}. {step}"
+            f"from {percent(fpr)} to {percent(needed)}. "
         )
+        command = f"baserate plan --tpr {recall.value:.4g} --fpr {fpr:.4g} {_half_real(prevalence)}"
+    step = "To see what each would take:"
+    if sheet.has_scores:
+        step = "This finds the threshold at which half are real:"
+        command = f"br.threshold(..., prevalence={prevalence:.12g}, min_precision=0.5)"
+        if sheet.threshold_arguments is not None:
+            arguments = " ".join(sheet.threshold_arguments)
+            command = f"baserate threshold {arguments} {_half_real(prevalence)}"
     return Finding(
         "precision_collapses",
         f"Precision falls from {percent(before)} {source} to {percent(field.value)} "
-        f"{where(prevalence)}: {amount(1 / field.value - 1)} false alarms for each real one. {step}",
+        f"{where(prevalence)}: {amount(1 / field.value - 1)} false alarms for each real one. {need}"
+        "Raise the threshold, add a second check, or screen only where positives are commoner."
+        + (f" {step} {command}" if command else ""),
+        command,
     )
+
+
+def _half_real(prevalence: float) -> str:
+    return f"--prevalence {prevalence:.12g} --min-precision 50%"
 
 
 def _accuracy_paradox(sheet: Sheet, prevalence: float | None) -> Finding | None:

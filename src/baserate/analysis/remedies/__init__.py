@@ -1,0 +1,1 @@
+"""What to do about low precision: threshold, cascade, plan and prevalence."""

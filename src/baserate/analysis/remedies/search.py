@@ -1,0 +1,73 @@
+"""The best threshold on one sweep."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.analysis.remedies.costs import Costs
+from baserate.analysis.remedies.goal import Goal, alarming, best_of
+from baserate.analysis.scorecard import Scorecard
+from baserate.states.confusion import Confusion
+from baserate.states.sweep import Stretch
+from baserate.stats.guarantee import Allowed
+
+Merits = Callable[[Confusion, Array], Sequence[Array]]  # From corners and their scores.
+
+
+def best_thresholds(
+    card: Scorecard, goal: Goal, costs: Costs | None, allowed: Allowed | None = None
+) -> list[float | None]:
+    """The plain threshold, and then the best of those `allowed`. None where there is none."""
+
+    def merits(c: Confusion, scores: Array) -> list[Array]:
+        cost = None
+        if costs is not None and costs.priced is not card:
+            whole = costs.priced.sweep
+            tp, fp = costs.alarmed(scores) if len(scores) else (c.tp, c.fp)
+            cost = goal.cost(c, alarming(tp, fp, whole.positives, whole.negatives))
+        merit = goal.merit(c, cost)
+        return [merit, *([np.where(allowed(c.tp, c.fp), merit, -np.inf)] if allowed else [])]
+
+    return _search(card, merits)
+
+
+def nearest_threshold(card: Scorecard, goal: Goal) -> tuple[float, Goal]:
+    """For a goal out of reach: the threshold that comes closest, and the goal that it answers."""
+    for nearest in goal.nearest_goals():
+        if (found := best_thresholds(card, nearest, None)[0]) is not None:
+            return found, nearest
+    raise AssertionError("with no limit kept, every corner fits")
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _search(card: Scorecard, merits: Merits) -> list[float | None]:
+    sweep = card.sweep
+
+    def winners(tp: Array, fp: Array, scores: Array) -> list[tuple[Any, ...]]:
+        c, found = alarming(tp, fp, sweep.positives, sweep.negatives), list[tuple[Any, ...]]()
+        for merit in merits(c, scores):
+            best = best_of(merit, c) if merit.max() > -np.inf else 0
+            found.append((merit[best], tp[best], fp[best], scores[best] if len(scores) else None))
+        return found
+
+    def read(stretch: Stretch) -> list[tuple[Any, ...]]:
+        scores = sweep.pos.scores.take(stretch.pos_start[:-1])
+        return winners(stretch.corners.tp, stretch.corners.fp, scores)
+
+    silence = winners(np.zeros(1), np.zeros(1), np.zeros(0))
+    thresholds: list[float | None] = []
+    for finalists in zip(*sweep.scan(read), silence, strict=True):
+        merit, tp, fp = np.array([own[:3] for own in finalists]).T
+        best = int(best_of(merit, Confusion(tp, fp, 0, 0)))
+        thresholds.append(None if merit[best] == -np.inf else shown(card, finalists[best][3]))
+    return thresholds
+
+
+def shown(card: Scorecard, score: Any) -> float:
+    """A score of the sweep as the user's threshold. None never alarms."""
+    if score is None:
+        return -math.inf if card.scale.lower_is_positive else math.inf
+    return card.scale.outward(card.sweep, score)

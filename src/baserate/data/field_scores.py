@@ -1,0 +1,47 @@
+"""Scores with no labels."""
+
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.data.files import paths_in
+from baserate.data.layout import Hints
+from baserate.data.numbers import to_numbers
+from baserate.data.options import choice
+from baserate.data.rows import MISSING, Leaving
+from baserate.data.selection import Pick, Source
+from baserate.data.table import name_key
+from baserate.errors import InputError, option
+from baserate.text import dropped_notes, quoted
+
+
+def read_field_scores(field: Any, column: Any, missing: str) -> tuple[Array, list[str]]:
+    """`field` is the scores themselves, or a table. Also gives what was assumed or skipped."""
+    is_list = isinstance(field, list | tuple) and not any(
+        isinstance(own, dict) for own in field[:1]
+    )
+    if paths_in(field) is None and (is_list or len(getattr(field, "shape", ())) == 1):
+        source, pick = Source([]), Pick("field", field)
+    else:
+        hints = Hints(frozenset({name_key(str(column))}), (str(column),))
+        source, pick = Source.open(field, hints, None, None, "error"), Pick("field_score", column)
+        if len(source.tables[0].names) == 1 and not source.tables[0].matches(column):
+            pick = Pick("field_score", source.tables[0].names[0])
+            source.notes.append(
+                f"The field's scores are its only column, {quoted(pick.reference)}."
+            )
+    cells = source.read({"score": pick})["score"]
+    if not len(cells):
+        raise InputError(
+            f"{option('field')} has no rows. Check that the export or the filter left some."
+        )
+    scores, gaps = to_numbers(cells)
+    leaving = Leaving(len(scores), {})
+    leaving.add_missing(cells, gaps, choice("missing", missing, MISSING) == "drop")
+    kept = leaving.kept()
+    dropped = {f"of the field {reason}": rows for reason, rows in leaving.reasons.items()}
+    return np.asarray(scores if kept is None else scores[kept]), [
+        *source.notes,
+        *dropped_notes(dropped),
+    ]

@@ -1,0 +1,74 @@
+"""The figures with which threshold, cascade, plan and prevalence answer."""
+
+from functools import partial
+from math import inf
+
+from baserate._types import Value
+from baserate.metrics.registry import Family, declare
+from baserate.states.confusion import Confusion
+
+answer = partial(declare, Family.ANSWERS)
+
+
+@answer(bounds=(-inf, 1))
+def net_benefit(c: Confusion, risk: float) -> Value:
+    """Real alarms per row, less the false ones at the odds of the risk that justifies an alarm.
+
+    From threshold: (tp − fp × risk / (1 − risk)) / all − harm. Alarming on none gives 0.
+    """
+    return (c.tp - c.fp * risk / (1 - risk)) / c.total
+
+
+@answer(bounds=(-inf, 1))
+def net_benefit_all(c: Confusion, risk: float) -> Value:
+    """The net benefit of alarming on every row.
+
+    From threshold.
+    """
+    return (c.positives - c.negatives * risk / (1 - risk)) / c.total
+
+
+def _found(name: str, commands: str, meaning: str, **traits: object) -> None:
+    """A figure that a search or a solver gives, so that it has a meaning but no formula."""
+
+    def value(found: float) -> float:
+        return found
+
+    value.__doc__ = f"{meaning}\n\nFrom {commands}."
+    answer(name, **({"better": None} | traits))(value)
+
+
+_score = partial(_found, bounds=(-inf, inf), moves_with_prevalence=False)
+_score("threshold", "threshold and cascade", "The score from which a row alarms.")
+_score("plain_threshold", "threshold", "The best threshold that meets the target in the sample.")
+_score("guaranteed_threshold", "threshold", "The best one that is sure to meet it on new data.")
+_score("nearest_threshold", "threshold", "The one that comes closest to a target out of reach.")
+_score("single_threshold", "threshold, with segments", "The best one for all segments alike.")
+
+_per_volume = partial(_found, bounds=(0, inf))
+_per_volume("cost", "threshold and cascade", "The cost per volume screened.", better="lower")
+_per_volume("cost_all", "threshold", "The cost of alarming on every row.")
+_per_volume("cost_none", "threshold", "The cost of never alarming.")
+_per_volume("volume", "cascade and threshold", "The rows that reach a stage, or are in a segment.")
+_per_volume(
+    "given_up", "threshold, with segments", "Positives in the segments that are not screened."
+)
+_found("f_beta", "threshold", "F-beta, for the beta given.", better="higher")
+_found(
+    "prevalence",
+    "prevalence, cascade and threshold",
+    "The share of positives in the field, a stage or a segment.",
+)
+
+_found("independent_precision", "cascade", "Precision if the stages erred independently.")
+_fixed = partial(_found, moves_with_prevalence=False)
+_fixed("independent_recall", "cascade", "The product of the stages' own recalls.")
+_fixed("independent_fpr", "cascade", "The product of the stages' own false-positive rates.")
+
+_fixed("fpr_needed", "plan", "The highest false-positive rate that gives the precision wanted.")
+_fixed("prevalence_needed", "plan", "The lowest prevalence that gives the precision wanted.")
+_rows = partial(_fixed, bounds=(0, inf), is_count=True)
+_rows("positives_needed", "plan and threshold", "Labelled positives that would settle the target.")
+_rows("negatives_needed", "plan and threshold", "Labelled negatives that would settle the target.")
+_rows("positives_needed_at_best", "plan", "Positives that certify a recall, if none is missed.")
+_rows("negatives_needed_at_best", "plan", "Negatives that certify an FPR, if none alarms.")

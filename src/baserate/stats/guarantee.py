@@ -1,0 +1,121 @@
+"""Which thresholds are sure to meet their targets on new data. Rows are independent and unweighted.
+
+Recall, FPR and the alarm rate move one way with the threshold, so each needs one order statistic.
+Precision does not. It is tested along the negatives' ranks from a few starts fixed in advance;
+a test that passes hands its share of the risk on, and one that fails loses it.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from baserate._types import Array, Value
+from baserate.states.bands import Bands, corners_of, spread_cuts
+from baserate.states.sweep import Sweep
+from baserate.stats import certainty
+
+Allowed = Callable[[Array, Array], Array]  # From thresholds' tp and fp.
+
+# The starts are the ranks at which these recalls would just give the precision wanted.
+_STARTS = (1 / 256, 1 / 32, 1 / 8, 1 / 3)
+_EVERY_RANK_UP_TO = 400  # And then in steps of one part in so many.
+_MOST_SCALE = 1e6
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """`targets` holds a rate for any of precision, recall, fpr and alarm_rate."""
+
+    sweep: Sweep
+    targets: Mapping[str, float]
+    prevalences: tuple[float, ...]
+    probability: float
+
+    @property
+    def _risk(self) -> float:
+        return (1 - self.probability) / len(self.targets)
+
+    def allowed(self) -> Allowed:
+        checks = [
+            self._precise() if name == "precision" else self._past_order_statistic(name)
+            for name in self.targets
+        ]
+        return lambda tp, fp: np.logical_and.reduce([check(tp, fp) for check in checks])
+
+    def scale_needed(self) -> float | None:
+        """How many times the rows would certify some threshold, if the rates seen here held."""
+        bands = Bands.of(self.sweep, spread_cuts(self.sweep, 64))
+        corners = corners_of(bands.pos, bands.neg)
+        tp, fp = corners.tp[corners.tp > 0], corners.fp[corners.tp > 0]
+
+        def enough(scale: float) -> bool:
+            passes = [self._passes(name, tp * scale, fp * scale, scale) for name in self.targets]
+            return bool(np.logical_and.reduce(passes).any())
+
+        scales = np.geomspace(1.1, _MOST_SCALE, 280).tolist()
+        place = bisect_left(scales, True, key=enough)
+        return scales[place] if place < len(scales) else None
+
+    def _passes(self, name: str, tp: Value, fp: Value, scale: float = 1) -> Array:
+        m, n = self.sweep.positives * scale, self.sweep.negatives * scale
+        target, risk = self.targets[name], self._risk
+        if name == "precision":
+            return self._precision_risks(tp, fp, scale) <= risk / len(_STARTS)
+        if name == "recall":
+            return certainty.risk_below(tp, m, target) <= risk
+        if name == "fpr":
+            return certainty.risk_above(fp, n, target) <= risk
+        if not self.prevalences:
+            return certainty.risk_above(tp + fp, m + n, target) <= risk
+        recall, fpr = certainty.upper_limit(tp, m, risk / 2), certainty.upper_limit(fp, n, risk / 2)
+        rates = [share * recall + (1 - share) * fpr for share in self.prevalences]
+        return np.asarray(np.max(rates, axis=0) <= target)
+
+    def _past_order_statistic(self, name: str) -> Allowed:
+        scores, rising = self.sweep.pos.scores, name != "recall"
+
+        def counts(index: int) -> tuple[float, float]:
+            pos, neg = self.sweep.pos, self.sweep.neg
+            tp, fp = (own.mass_from(own.scores.searchsorted(scores[index])) for own in (pos, neg))
+            return float(tp), float(fp)
+
+        turn = bisect_left(
+            range(len(scores)), True, key=lambda i: bool(self._passes(name, *counts(i))) == rising
+        )
+        edge = counts(turn)[0] if turn < len(scores) else 0.0
+        return lambda tp, fp: (tp <= edge) & (tp > 0) if rising else tp > edge
+
+    def _precision_risks(self, tp: Value, fp: Value, scale: float = 1) -> Array:
+        target = self.targets["precision"]
+        if not self.prevalences or target == 1:
+            return certainty.risk_below(tp, tp + fp, target)
+        ratio = certainty.ratio_needed(target, min(self.prevalences))
+        m, n = self.sweep.positives * scale, self.sweep.negatives * scale
+        return certainty.risk_of_ratio(tp, m, fp, n, ratio)
+
+    def _precise(self) -> Allowed:
+        pos, neg, target = self.sweep.pos, self.sweep.neg, self.targets["precision"]
+        share = min(self.prevalences, default=pos.total / (pos.total + neg.total))
+        last = min(neg.total * (1 - target) / target * share / (1 - share), neg.total)
+        steps = np.arange(np.log(max(last / _EVERY_RANK_UP_TO, 1)) * _EVERY_RANK_UP_TO + 1)
+        later = _EVERY_RANK_UP_TO * np.exp(steps / _EVERY_RANK_UP_TO)
+        ranks = np.concatenate((np.arange(1, _EVERY_RANK_UP_TO), later.round()))
+        scores = np.unique(neg.scores[neg.index_at_share(ranks[ranks <= last + 1] / neg.total)])[
+            ::-1
+        ]
+        # Positives count only down to the rank's own score, though its bound on FPR reaches further.
+        tp, fp = (own.mass_from(own.scores.searchsorted(scores)) for own in (pos, neg))
+        above_all = pos.mass_from(pos.scores.searchsorted(neg.scores[-1], "right"))
+        if above_all:
+            tp, fp = np.append(above_all, tp), np.append(0, fp)
+        starts = (fp.searchsorted(np.array(_STARTS) * last, "right") - 1).clip(0)
+        fresh = np.bincount(starts, minlength=len(fp)) * self._risk / len(_STARTS)
+        passed, level = [], 0.0
+        for risk, more in zip(self._precision_risks(tp, fp).tolist(), fresh.tolist(), strict=True):
+            level += more
+            passed.append(level > 0 and risk <= level)
+            level *= passed[-1]
+        least_tp, most_fp = np.append(tp[passed], np.inf), fp[passed]
+        return lambda tp, fp: np.asarray(tp >= least_tp[most_fp.searchsorted(fp)])
