@@ -7,11 +7,18 @@ from importlib.metadata import version
 
 import classifier_speed
 import comparison_speed
+import live_speed
 import ranking_speed
 import remedy_speed
 from harness import Scoreboard
 
-PARTS = classifier_speed.PARTS | ranking_speed.PARTS | comparison_speed.PARTS | remedy_speed.PARTS
+PARTS = (
+    classifier_speed.PARTS
+    | ranking_speed.PARTS
+    | comparison_speed.PARTS
+    | remedy_speed.PARTS
+    | live_speed.PARTS
+)
 PACKAGES = (
     "numpy",
     "numba",
@@ -21,6 +28,8 @@ PACKAGES = (
     "scors",
     "pytrec-eval-terrier",
     "ranx",
+    "river",
+    "redis",
 )
 
 

@@ -1,12 +1,15 @@
 import io
 import json
 import os
+import shutil
 import sys
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from redis_server import RedisServer
 
 from baserate.cli.app import main
 from baserate.states import compiled
@@ -79,3 +82,38 @@ def write(tmp_path):
         return path
 
     return save
+
+
+def program(name):
+    """A user's machine may lack it. In CI that must fail, not skip."""
+    if found := shutil.which(name):
+        return found
+    reason = f"{name} is not installed"
+    return (pytest.fail if os.environ.get("BASERATE_NO_SKIPS") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    with RedisServer(program("redis-server"), tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def own_redis(tmp_path):
+    """One that a test may stop and start."""
+    with RedisServer(program("redis-server"), tmp_path, "--requirepass", "s3cret") as server:
+        server.url = server.url.replace("//", "//:s3cret@")
+        yield server
+
+
+@pytest.fixture(params=["memory", "sqlite", "redis"])
+def new_store(request, tmp_path):
+    """Gives the arguments of `Monitor` for a fresh store."""
+
+    def make():
+        name = uuid.uuid4().hex
+        if request.param == "redis":
+            return {"store": request.getfixturevalue("redis_server").url, "namespace": name}
+        return {"store": None if request.param == "memory" else str(tmp_path / f"{name}.db")}
+
+    return make

@@ -194,3 +194,11 @@ def test_the_command_has_gates(cli, write):
 def test_bad_options_name_the_cause(options, cause):
     with pytest.raises(br.InputError, match=cause):
         br.cascade(**ROWS | options)
+
+
+def test_the_least_cost_counts_mistakes_and_may_be_never_to_alarm():
+    priced = {"cost_fp": 100, "cost_fn": 1, "cost": [0.5, 0], "prevalence": 0.2, "volume": 1000}
+    assert br.cascade(**ROWS, **priced)["cost"].value == approx(500 + 100 * 100 + 100)
+    assert br.cascade(**ROWS | {"threshold": None}, **priced, holdout=0)["cost"].value == approx(
+        500 + 200
+    )

@@ -192,6 +192,30 @@ def test_every_prevalence_given_must_meet_the_target():
     assert "precision at 1%" in str(both)
 
 
+@pytest.mark.parametrize("fields", [[0.01, 0.3], [0.3, 0.01]])
+def test_a_target_out_of_reach_is_judged_where_it_is_hardest(fields):
+    report = br.threshold(
+        **simulated(500, 5000), prevalence=fields, min_precision=0.5, min_recall=0.9
+    )
+    assert "unlikely to help" in message(report, "target_out_of_reach")
+    assert "precision at 1% prevalence" in " ".join(str(report).split())
+
+
+def test_segments_reach_further_than_one_threshold_even_out_of_reach():
+    rows = simulated(600, 6000) | {"by": np.arange(6600) % 2, "min_recall": 0.5}
+    rows["segment_prevalence"] = {0: 0.05, 1: 0.0005}
+    reached = br.threshold(**rows)["precision"].value
+    points = br.threshold(**rows, min_precision=0.95).to_dict()["operating_points"]
+    assert [row["value"] for row in points if row["metric"] == "precision"][-1] == approx(reached)
+
+
+def test_reversed_scores_are_named():
+    rows = simulated(200, 200)
+    assert "scores_reversed" in codes(
+        br.threshold(label=rows["label"], score=-rows["score"], min_recall=0.9)
+    )
+
+
 def test_net_benefit_matches_dcurves(reference):
     folder = reference / "dcurves"
     rows = pl.read_csv(folder / "df_binary.csv").hstack(

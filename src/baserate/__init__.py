@@ -16,7 +16,9 @@ from baserate.analysis.remedies.cascade import cascade
 from baserate.analysis.remedies.plan import plan
 from baserate.analysis.remedies.prevalence import estimate_prevalence
 from baserate.analysis.remedies.threshold import threshold
-from baserate.errors import BaserateError, InputError, UndefinedMetricWarning
+from baserate.analysis.sketches.sketch import Sketch
+from baserate.errors import BaserateError, InputError, UnavailableError, UndefinedMetricWarning
+from baserate.monitor.monitor import Monitor
 from baserate.report import Report
 from baserate.results import Difference, Estimate, Finding
 
@@ -26,7 +28,10 @@ __all__ = [
     "Estimate",
     "Finding",
     "InputError",
+    "Monitor",
     "Report",
+    "Sketch",
+    "UnavailableError",
     "UndefinedMetricWarning",
     "__version__",
     "average_precision",

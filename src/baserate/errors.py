@@ -1,6 +1,8 @@
 """Errors and warnings."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from baserate.text import visible
@@ -23,6 +25,10 @@ class NotInReportError(InputError, KeyError):
         return str(self.args[0])  # KeyError would put quotes round it.
 
 
+class UnavailableError(BaserateError):
+    """A store or an engine cannot be reached or used just now. It is safe to try again."""
+
+
 class UndefinedMetricWarning(UserWarning):
     """A metric has no value on this data. The message says why."""
 
@@ -40,3 +46,14 @@ def option(keyword: str, value: object = None) -> str:
     if value is None:
         return f"`{keyword}`"
     return f'{keyword}="{visible(value)}"' if isinstance(value, str) else f"{keyword}={value}"
+
+
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{what} needs {error.name}. Install baserate with its `{extra}` extra: from a clone, "
+            f"pip install '.[{extra}]'."
+        ) from None

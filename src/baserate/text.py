@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
+
 # Control characters, and those that reorder or break a line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST_QUOTE = 60
@@ -123,3 +125,17 @@ def slice_name(key: Mapping[str, Any] | None) -> str:
 
 def dropped_notes(by_reason: Mapping[str, int]) -> list[str]:
     return [f"Dropped {counted(rows, 'row')} {reason}." for reason, rows in by_reason.items()]
+
+
+def moment(microseconds: int, seconds: bool = False) -> str:
+    """A time since 1970, in UTC."""
+    return str(np.datetime64(microseconds, "us").astype("M8[s]" if seconds else "M8[m]")).replace(
+        "T", " "
+    )
+
+
+def time_span(seconds: float, exactly: bool = False) -> str:
+    for unit, size in ("d", 86_400), ("h", 3600), ("m", 60):
+        if seconds % size == 0 and seconds if exactly else seconds >= 1.5 * size:
+            return f"{exact(seconds / size) if exactly else amount(seconds / size)}{unit}"
+    return f"{exact(seconds) if exactly else amount(seconds)}s"

@@ -11,14 +11,11 @@ from baserate.text import amount, counted, dropped_notes, percent
 
 def counts_of(card: Scorecard) -> dict[str, Any]:
     rows, sweep = card.rows, card.sweep
-    if rows.count is None:
-        total, positives = len(rows.label), int(np.count_nonzero(rows.label))
-    else:
-        total, positives = int(rows.count.sum()), int(rows.count.sum(where=rows.label))
+    positives, negatives = card.class_rows
     counts: dict[str, Any] = {
-        "rows": total,
+        "rows": positives + negatives,
         "positives": positives,
-        "negatives": total - positives,
+        "negatives": negatives,
         "dropped": sum(rows.dropped.values()),
     }
     if rows.weight is not None:

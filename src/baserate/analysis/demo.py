@@ -65,6 +65,3 @@ def gauc_demo() -> Report:
     )
     lead = f"Simulated data: two click models, on {_USERS:,} users."
     return Report(replace(results, summary=[lead, *results.summary]))
-
-
-DEMOS = {"precision": base_rate_demo, "gauc": gauc_demo}

@@ -70,6 +70,14 @@ class Scorecard:
         card.threshold, card.holds_probabilities = self.threshold, self.holds_probabilities
         return card
 
+    @property
+    def class_rows(self) -> tuple[int, int]:
+        """How many positive rows there are, and how many negative."""
+        label, count = self.rows.label, self.rows.count
+        if count is None:
+            return (positives := int(np.count_nonzero(label))), len(label) - positives
+        return int(count.sum(where=label)), int(count.sum(where=~label))
+
     def deciding(self, alarms: Array) -> ThresholdFigures:
         """The figures of any alarms on these rows."""
         return self._at(self._sample(alarms), 1, None)

@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from baserate._version import __version__
-from baserate.cli import flags
+from baserate.cli import flags, monitor
 from baserate.cli.cascade import cascade
 from baserate.cli.demo import demo
 from baserate.cli.evaluate import evaluate
@@ -21,9 +21,9 @@ from baserate.cli.prevalence import prevalence
 from baserate.cli.project import project
 from baserate.cli.rank import rank
 from baserate.cli.threshold import threshold
-from baserate.errors import InputError, on_command_line
+from baserate.errors import InputError, UnavailableError, on_command_line
 
-BAD_INPUT = 2
+BAD_INPUT, UNAVAILABLE = 2, 3
 
 app = typer.Typer(
     add_completion=False,
@@ -51,6 +51,12 @@ class _Command(TyperCommand):
 
 for command in demo, evaluate, project, rank, threshold, cascade, plan, prevalence, metrics:
     app.command(cls=_Command)(command)
+_monitor = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Does it still hold, live?"
+)
+app.add_typer(_monitor, name="monitor")
+for step in monitor.ingest, monitor.show, monitor.serve:
+    _monitor.command(cls=_Command)(step)
 
 
 def _show_version(asked: bool) -> None:
@@ -78,6 +84,8 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="baserate")
     except InputError as error:
         _fail(str(error))
+    except UnavailableError as error:
+        _fail(str(error), UNAVAILABLE)
     except MemoryError:
         _fail("The data does not fit in memory. Save only the columns needed, as Parquet.")
     except OSError as error:
@@ -88,6 +96,6 @@ def main(arguments: list[str] | None = None) -> None:
         on_command_line.reset(token)
 
 
-def _fail(message: str) -> None:
+def _fail(message: str, code: int = BAD_INPUT) -> None:
     print(f"Error: {message}", file=sys.stderr)
-    sys.exit(BAD_INPUT)
+    sys.exit(code)

@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from baserate.data import options
@@ -34,6 +34,7 @@ def run_report(
     output: str | None,
     inputs: Sequence[str] = (),
     formats: Sequence[str] = FORMATS,
+    quiet: bool = False,
 ) -> None:
     reports: list[Report] = []
 
@@ -41,7 +42,7 @@ def run_report(
         reports.append(work())
         return lambda format, for_file: reports[0].to_text(format, all_slices=for_file)
 
-    run(renderer, format, output, inputs, formats)
+    run(renderer, format, output, inputs, formats, quiet)
     for gate in (gate for gate in reports[0].gates if not gate.passed):
         print(f"Gate failed: {visible(gate_line(gate))}.", file=sys.stderr)
     if not reports[0].passed:
@@ -54,6 +55,7 @@ def run(
     output: str | None,
     inputs: Sequence[str] = (),
     formats: Sequence[str] = FORMATS,
+    quiet: bool = False,
 ) -> None:
     """Where the result goes is checked first, so that a typo does not cost a long run."""
     stated = format and options.choice("format", "markdown" if format == "md" else format, formats)
@@ -61,7 +63,7 @@ def run(
     saved_as = target and format_for(target, stated)
     if target is not None:
         _check_target(target, inputs)
-    with _progress():
+    with nullcontext() if quiet else _progress():
         render = work()
     if target and saved_as:
         write_whole(target, render(saved_as, True))

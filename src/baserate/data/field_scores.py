@@ -16,8 +16,9 @@ from baserate.errors import InputError, option
 from baserate.text import dropped_notes, quoted
 
 
-def read_field_scores(field: Any, column: Any, missing: str) -> tuple[Array, list[str]]:
+def read_field_scores(field: Any, named: Any, usual: str, missing: str) -> tuple[Array, list[str]]:
     """`field` is the scores themselves, or a table. Also gives what was assumed or skipped."""
+    column = usual if named is None else named
     is_list = isinstance(field, list | tuple) and not any(
         isinstance(own, dict) for own in field[:1]
     )
@@ -26,7 +27,11 @@ def read_field_scores(field: Any, column: Any, missing: str) -> tuple[Array, lis
     else:
         hints = Hints(frozenset({name_key(str(column))}), (str(column),))
         source, pick = Source.open(field, hints, None, None, "error"), Pick("field_score", column)
-        if len(source.tables[0].names) == 1 and not source.tables[0].matches(column):
+        if (
+            named is None
+            and len(source.tables[0].names) == 1
+            and not source.tables[0].matches(column)
+        ):
             pick = Pick("field_score", source.tables[0].names[0])
             source.notes.append(
                 f"The field's scores are its only column, {quoted(pick.reference)}."

@@ -22,11 +22,11 @@ from baserate.text import listed
 if TYPE_CHECKING:
     from baserate.data.times import Period
 
-_USUAL_LABELS = (
+USUAL_LABELS = (
     ("label", "labels", "y_true", "true_label", "ground_truth", "truth", "actual"),
     ("y", "target", "class", "outcome", "gold", "is_fraud", "isfraud", "fraud", "clicked", "click"),
 )
-_USUAL_SCORES = (
+USUAL_SCORES = (
     ("score", "scores", "y_score", "y_prob", "y_proba", "y_pred_proba", "predicted_probability"),
     ("probability", "prob", "proba", "pred_prob", "pred_proba", "anomaly_score", "risk_score"),
     ("p", "risk", "logit"),
@@ -159,12 +159,12 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     source = Source.open(spec.data, _hints(spec, given), spec.join, spec.on, spec.unmatched)
     found = {}
     if "label" not in given:
-        found["label"] = source.find_usual("label", _USUAL_LABELS)
+        found["label"] = source.find_usual("label", USUAL_LABELS)
         if found["label"] is None:
             raise source.not_found("label")
     undecided = False
     if not _MODEL_ROLES & set(given):
-        found["score 0"] = source.find_usual("score", _USUAL_SCORES)
+        found["score 0"] = source.find_usual("score", USUAL_SCORES)
         if undecided := found["score 0"] is None:
             found["score 0"] = source.find_usual("score", _USUAL_PREDICTIONS)
         if found["score 0"] is None:
@@ -208,9 +208,9 @@ def _hints(spec: RowSpec, given: Mapping[str, Any]) -> Hints:
         return Hints()
     references = (*given.values(), *as_list(spec.on))
     names = [str(name) for name in references if isinstance(name, str | int)]
-    usual: tuple[tuple[str, ...], ...] = () if "label" in given else _USUAL_LABELS
+    usual: tuple[tuple[str, ...], ...] = () if "label" in given else USUAL_LABELS
     if not _MODEL_ROLES & set(given):
-        usual += _USUAL_SCORES + _USUAL_PREDICTIONS
+        usual += USUAL_SCORES + _USUAL_PREDICTIONS
     keys = {name_key(name) for name in names if not name.isdecimal()}.union(*usual)
     labels = map(str, (*as_list(spec.positive), *as_list(spec.negative)))
     return Hints(frozenset(keys), tuple(names), tuple(labels))

@@ -1,22 +1,26 @@
-"""A column of times as hours, days, weeks or months."""
+"""A column of times as moments, or as hours, days, weeks or months."""
 
 from dataclasses import dataclass
 
 import polars as pl
 
+from baserate._types import Array
+from baserate.data.events import epoch_times
 from baserate.data.numbers import MISSING_WORDS
 from baserate.data.table import Column
 from baserate.errors import InputError, option
-from baserate.text import quoted
+from baserate.text import quoted, visible
 
 _LABELS = {"hour": "%Y-%m-%d %H:00", "day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _STAMP = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+"
     r"(?<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(?<c>\d{1,4})"
-    r"(?:[t ,]+(?<hour>\d{1,2}):(?<minute>\d\d)(?::\d\d(?:[.,]\d+)?)? ?(?<half>[ap]m)?)?"
+    r"(?:[t ,]+(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
+    r" ?(?<half>[ap]m)?)?"
     r" ?(?:(?<utc>z|utc|gmt)?(?:(?<sign>[+-])(?<east>\d\d):?(?<east_minutes>\d\d)?)?)$"
 )
+_MOMENT = "moment"  # As a unit: no slicing.
 _LIKELY_EPOCHS = (3e8, 4.2e9)  # 1979 to 2103. Any other number is something else.
 _SPREADSHEET_DAYS = (20_000, 80_000)
 _SPREADSHEET_EPOCH = 25_569  # Its day number of 1970-01-01.
@@ -43,12 +47,38 @@ class Period:
         zone = next((p for p in parts[at + 1 :] if p.lower() != order), None)
         return cls(":".join(parts[:at]), parts[at].lower(), order, zone)
 
-    def labels(self, column: Column, notes: list[str]) -> pl.Series:
+    @classmethod
+    def of_moments(cls, reference: str) -> "Period":
+        """From `time`, with `:dmy`, `:mdy` or the zone of its times after it if needed."""
+        column, *rest = reference.split(":")
+        order = next((p.lower() for p in rest if p.lower() in ("dmy", "mdy")), None)
+        zones = [p for p in rest if p.lower() != order]
+        if len(zones) > 1 or (zones and "/" not in zones[0] and zones[0] != "UTC"):
+            return cls(reference, _MOMENT)
+        return cls(column, _MOMENT, order, next(iter(zones), None))
+
+    def moments(self, column: Column) -> tuple[Array, Array | None]:
+        """Microseconds since 1970, and which are missing."""
+        times = self._times(column).dt.cast_time_unit("us")
+        if self.zone is not None and getattr(times.dtype, "time_zone", None) is None:
+            try:
+                times = times.dt.replace_time_zone(self.zone, ambiguous="earliest")
+            except pl.exceptions.PolarsError as error:
+                cause = visible(str(error).partition("\n")[0].partition(". ")[0])
+                raise InputError(
+                    f"The times are not all in the zone {quoted(self.zone)}: {cause}."
+                ) from None
+        missing = times.is_null().to_numpy() if times.null_count() else None
+        return times.to_physical().fill_null(0).to_numpy(), missing
+
+    def _times(self, column: Column) -> pl.Series:
         times = column.series()
         if times.dtype == pl.Date:
-            times = times.cast(pl.Datetime)
-        elif not isinstance(times.dtype, pl.Datetime):
-            times = self._parsed(column)
+            return times.cast(pl.Datetime)
+        return times if isinstance(times.dtype, pl.Datetime) else self._parsed(column)
+
+    def labels(self, column: Column, notes: list[str]) -> pl.Series:
+        times = self._times(column)
         assert isinstance(times.dtype, pl.Datetime)
         is_calendar = times.dtype.time_zone is None and (times == times.dt.truncate("1d")).all()
         if self.zone is not None and not is_calendar:  # A date is the same in every zone.
@@ -80,7 +110,7 @@ class Period:
         text = text.set(text.is_in(MISSING_WORDS | {"nat"}).fill_null(False), None)
         numbers = text.cast(pl.Float64, strict=False)
         if numbers.null_count() == text.null_count():
-            times = _from_numbers(numbers)
+            times = _from_numbers(numbers, any_epoch=self.unit == _MOMENT)
         else:
             times = self._from_text(column, text)
         unread = times.is_null() & text.is_not_null()
@@ -121,11 +151,13 @@ class Period:
         if best.null_count() == text.null_count() == max(own.null_count() for own in readings):
             differs = (readings[0] != readings[-1]).fill_null(False)
             if differs.any():
-                row, typed = differs.arg_true()[0], f"{self.column}:{self.unit}"
+                row, typed, keyword = differs.arg_true()[0], f"{self.column}:{self.unit}", "by"
+                if self.unit == _MOMENT:
+                    typed, keyword = self.column, "time"
                 raise column.error(
                     row,
                     f"{quoted(column.values[row])} could be day first or month first. Say which, with "
-                    f"{option('by', typed + ':dmy')} or {option('by', typed + ':mdy')}.",
+                    f"{option(keyword, typed + ':dmy')} or {option(keyword, typed + ':mdy')}.",
                 )
 
         def number(name: str) -> pl.Expr:
@@ -142,12 +174,18 @@ class Period:
         minutes = pl.when((hour <= 24) & (number("minute") < 60)).then(
             60 * hour + number("minute") - east
         )
-        times = parts.select(pl.lit(best) + pl.duration(minutes=minutes)).to_series()
+        seconds = (
+            pl.col("second").str.replace(",", ".").cast(pl.Float64).fill_null(0).clip(0, 59.999999)
+        )
+        since_midnight = pl.duration(
+            minutes=minutes, microseconds=(seconds * 1e6).round().cast(pl.Int64)
+        )
+        times = parts.select(pl.lit(best) + since_midnight).to_series()
         has_zone = parts["utc"].is_not_null().any() or parts["sign"].is_not_null().any()
         return times.dt.replace_time_zone("UTC") if has_zone else times
 
 
-def _from_numbers(numbers: pl.Series) -> pl.Series:
+def _from_numbers(numbers: pl.Series, any_epoch: bool) -> pl.Series:
     """20240403, a spreadsheet's day number, or an epoch whose size shows its unit."""
     typical = numbers.abs().median()
     typical = typical if isinstance(typical, float) else 0.0
@@ -157,6 +195,12 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
         if compact.null_count() == numbers.null_count() or typical < 1e8:
             return compact
     is_days = _SPREADSHEET_DAYS[0] <= typical <= _SPREADSHEET_DAYS[1]
+    if (
+        any_epoch and not numbers.is_between(*_SPREADSHEET_DAYS).all()
+    ):  # As the monitor's methods read them.
+        finite = numbers.is_finite().fill_null(False)
+        exact = pl.Series(epoch_times(numbers.set(~finite, 0).to_numpy())).set(~finite, None)
+        return exact.cast(pl.Datetime("us", "UTC"))
     per_second = next((unit for unit in (1, 1e3, 1e6) if typical < 1e11 * unit), 1e9)
     seconds = ((numbers - _SPREADSHEET_EPOCH) * 86_400).round() if is_days else numbers / per_second
     seconds = (

@@ -10,6 +10,7 @@ from baserate.data.rows import Rows
 from baserate.engines.grouping import Codes
 
 BUCKETS = 512
+_SPLIT_STREAM = 7919
 
 
 def in_buckets(rows: Rows, seed: int) -> Rows:
@@ -37,7 +38,8 @@ def split_rows(rows: Rows, shares: Sequence[float], seed: int) -> Iterator[Array
 
     A cluster stays whole. Without clusters, each class is dealt on its own.
     """
-    generator, edges = np.random.default_rng(seed), np.cumsum(shares)[:-1]
+    # A stream of its own: the same seed may have drawn simulated labels.
+    generator, edges = np.random.default_rng((seed, _SPLIT_STREAM)), np.cumsum(shares)[:-1]
 
     def deal(size: int) -> Array:
         return np.asarray(edges.searchsorted((generator.permutation(size) + 0.5) / max(size, 1)))

@@ -6,7 +6,7 @@ from baserate.render.answers_page import cell
 from baserate.render.blocks import Block, Grid, Lead, findings_block
 from baserate.render.threshold_page import asked, closing_notes, outcome_grid, per_volume
 from baserate.results import Estimate, Results
-from baserate.text import percent
+from baserate.text import percent, rate
 
 _BOUNDED = ("precision", "recall", "fpr", "real_alarms", "false_alarms", "cost")
 _LOWER_IS_BETTER = ("fpr", "false_alarms", "cost")
@@ -20,7 +20,7 @@ def cascade_page(results: Results) -> list[Block]:
             del overall["cost"]
         blocks.append(_funnel(results, "cost" in overall))
         if results.counts["rows"] is None:
-            blocks.append(_cases(overall))
+            blocks.append(_cases(results, overall))
         else:
             blocks += [
                 *outcome_grid(results, overall, "on the rows held out"),
@@ -48,10 +48,14 @@ def _funnel(results: Results, has_costs: bool) -> Grid:
     return Grid(header, rows, per_volume(results), align_right=True)
 
 
-def _cases(overall: dict[str, Estimate]) -> Grid:
+def _cases(results: Results, overall: dict[str, Estimate]) -> Grid:
+    shown = {name: overall[name] for name in _BOUNDED if name in overall} | {
+        f"precision at {rate(row.prevalence or 0)}": row
+        for row in results.metrics
+        if (row.metric, row.stage) == ("precision", None) and row is not overall["precision"]
+    }
     rows = []
-    for name in (name for name in _BOUNDED if name in overall):
-        row = overall[name]
+    for name, row in shown.items():
         ends = [cell(Estimate(name, end or 0)) for end in (row.bound_low, row.bound_high)]
         rows.append([name, cell(row), *(ends[::-1] if name in _LOWER_IS_BETTER else ends)])
     return Grid(["", "if independent", "worst case", "best case"], rows)

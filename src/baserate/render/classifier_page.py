@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from baserate.errors import flag
 from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block
 from baserate.results import Estimate, Results
-from baserate.text import amount, exact, figure, percent, rate
+from baserate.text import amount, exact, figure, figure_in_interval, percent, rate
 
 _AT_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1")
 SHOWN = (
@@ -171,6 +171,14 @@ def figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
             note = (
                 f"ties could put it from {figure(estimate.tie_low)} to {figure(estimate.tie_high)}"
             )
+        low, high = estimate.bound_low, estimate.bound_high
+        if low is not None and high is not None and low < high:
+            bounds = (
+                figure_in_interval(estimate.value, low, high)
+                .partition("[")[2][:-1]
+                .replace(", ", " to ")
+            )
+            note = f"{note + '; ' if note else ''}bins leave it open from {bounds}"
         if note:
             names.setdefault((math.isnan(estimate.value), note), []).append(name)
     for (is_undefined, note), metrics in names.items():

@@ -14,6 +14,7 @@ from baserate.render.cascade_page import cascade_page
 from baserate.render.classifier_page import classifier_page
 from baserate.render.comparison_page import comparison_page, gates_block
 from baserate.render.markdown import to_markdown
+from baserate.render.monitor_page import monitor_page
 from baserate.render.multiclass_page import multiclass_page
 from baserate.render.rank_page import rank_page, trec_text
 from baserate.render.slices_block import slices_block
@@ -53,9 +54,10 @@ def rendered(results: Results, format: str, whole: bool = False) -> str:
 
 
 def page_of(results: Results, whole: bool) -> list[Block]:
-    blocks = (
-        _PAGES[results.command](results) if results.command in _PAGES else _measured(results, whole)
-    )
+    if results.command in _PAGES:
+        blocks = _PAGES[results.command](results)
+    else:
+        blocks = (monitor_page if results.command == "monitor" else _measured)(results, whole)
     if results.gates:
         blocks.insert(1, gates_block(results.gates))
     return blocks

@@ -22,7 +22,10 @@ def threshold_page(results: Results) -> list[Block]:
     if results.slices:
         blocks.append(_segments(results))
     blocks += outcome_grid(results, overall, "expected on new rows")
-    if any(row.threshold != results.conventions["threshold"] for row in results.operating_points):
+    if any(
+        row.threshold not in (None, results.conventions["threshold"])
+        for row in results.operating_points
+    ):
         blocks.append(_alternatives(results, overall))
     if "net_benefit" in overall:
         blocks.append(_net_benefit(results))

@@ -132,7 +132,7 @@ def reliabilities(
         (False, sweep.neg, bands.neg_cuts, bands.neg),
     ):
         sums = _sum_losses(tally, cuts, positive, factor, clip)
-        means.append(np.divide(sums, mass, out=_losses(typical, positive, clip), where=mass > 0))
+        means.append(np.divide(sums, mass, out=losses_of(typical, positive, clip), where=mass > 0))
     shared = bands.pos, bands.neg, means[0], means[1], bands.positions(isotonic)
     return [Reliability(bands, Calibration(*shared, bands.positions(places))) for places in bins]
 
@@ -158,7 +158,7 @@ def equal_weight_cuts(sweep: Sweep, prevalence: float | None) -> Array:
     return cuts_above(sweep, best)
 
 
-def _losses(probabilities: Array, positive: bool, clip: float | None) -> Array:
+def losses_of(probabilities: Array, positive: bool, clip: float | None) -> Array:
     losses = np.empty((3, len(probabilities)))
     losses[SCORE] = probabilities
     np.square(1 - probabilities if positive else probabilities, out=losses[SQUARED_ERROR])
@@ -175,7 +175,7 @@ def _sum_losses(
 ) -> Array:
     def of_chunk(chunk: slice) -> Array:
         scores = tally.scores[chunk]
-        losses = _losses(scores if factor == 1 else shift_odds(scores, factor), positive, clip)
+        losses = losses_of(scores if factor == 1 else shift_odds(scores, factor), positive, clip)
         if tally.weights is not None:
             losses *= tally.weights[chunk]
         return sum_between(losses, cuts.clip(chunk.start, chunk.stop) - chunk.start)

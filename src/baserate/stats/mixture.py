@@ -35,6 +35,8 @@ def rogan_gladen(
     variance = apparent * (1 - apparent) / rows + centre**2 * of_recall + (1 - centre) ** 2 * of_fpr
     centre += 2 * z**2 * (centre * of_recall - (1 - centre) * of_fpr)
     reach = z * math.sqrt(variance) / (recall - fpr)
+    if not -reach < centre < 1 + reach:  # Cut to 0 to 1, it would be a point.
+        centre = min(max(centre, 0.0), 1.0)
     return estimate, centre - reach, centre + reach
 
 
@@ -49,6 +51,12 @@ class Mixture:
     @cached_property
     def _counts(self) -> Array:
         return np.array([self.pos, self.neg, self.field], np.float64) + _TRACE
+
+    def pooled(self) -> "Mixture":
+        """Neighbours that lack the same class as one bin. Apart, noise among them would pass for that class."""
+        alike = [(own[1:] == 0) & (own[:-1] == 0) for own in (self.pos, self.neg)]
+        first = np.flatnonzero(np.append(True, ~(alike[0] | alike[1])))
+        return Mixture(*(np.add.reduceat(own, first) for own in (self.pos, self.neg, self.field)))
 
     def _fitted(self, share: float) -> Array:
         """The likeliest bin shares of each class, and of the field, at this prevalence."""

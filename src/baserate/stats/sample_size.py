@@ -11,7 +11,7 @@ from baserate.stats import certainty
 from baserate.stats.beta import Rate, ratio_limits
 
 MOST_ROWS = 10**11
-_BLOCK = 2048
+_PEAKS_TRIED = 500
 _OUTCOMES = 40  # For each class, in the power of a test of two rates.
 
 
@@ -28,13 +28,14 @@ def rows_to_certify(most: float, true: float, risk: float, power: float) -> int 
     about = (spreads / (most - true)) ** 2
     if about > MOST_ROWS:
         return None
-    first = max(int(about * true - 10 * math.sqrt(about * true) / (1 - true) - _BLOCK), 0)
-    while True:
-        hits = np.arange(first, first + _BLOCK, dtype=np.float64)
-        rows = _rows_allowing(hits, most, risk)
-        if (enough := certainty.risk_above(hits, rows, true) >= power).any():
-            return int(rows[enough.argmax()])
-        first += _BLOCK
+
+    def powers(hits: Array) -> Array:
+        return certainty.risk_above(hits, _rows_allowing(hits, most, risk), true)
+
+    # The peaks rise but for the rounding of the rows, so the first is near where bisection ends.
+    near = _fewest(lambda hits: bool(powers(np.array([hits - 1.0]))[0] >= power)) or 1
+    hits = np.arange(max(near - _PEAKS_TRIED, 0), near, dtype=np.float64)
+    return int(_rows_allowing(hits, most, risk)[(powers(hits) >= power).argmax()])
 
 
 def _rows_allowing(hits: Array, most: float, risk: float) -> Array:

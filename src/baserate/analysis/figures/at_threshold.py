@@ -19,24 +19,24 @@ class ThresholdFigures:
         intervals: ConfusionIntervals | None,
         threshold: float | None = None,
     ) -> None:
-        self.confusion, self.intervals, self._threshold = confusion, intervals, threshold
+        self.confusion, self.intervals, self.threshold = confusion, intervals, threshold
 
     def per(self, volume: float) -> "ThresholdFigures":
         """The same, with another number of rows screened."""
         confusion = replace(self.confusion, volume=volume)
         intervals = self.intervals and replace(self.intervals, confusion=confusion)
-        return ThresholdFigures(confusion, intervals, self._threshold)
+        return ThresholdFigures(confusion, intervals, self.threshold)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
         if reason := why_undefined(request, prevalence, self.confusion):
-            return undefined(request, prevalence, reason, self._threshold)
+            return undefined(request, prevalence, reason, self.threshold)
         value = request(self.confusion.at(prevalence))
         if math.isnan(value):
             return undefined(
-                request, prevalence, "labels and alarms are all of one class", self._threshold
+                request, prevalence, "labels and alarms are all of one class", self.threshold
             )
         interval = None
         if self.intervals is not None and not request.metric.is_count:
             interval = self.intervals.of(request, prevalence)
-        return defined(request, prevalence, value, interval, threshold=self._threshold)
+        return defined(request, prevalence, value, interval, threshold=self.threshold)

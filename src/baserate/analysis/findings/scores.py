@@ -21,7 +21,7 @@ _MATERIAL_RATIO = 1.25
 
 
 def score_findings(card: Scorecard, sheet: Sheet) -> Iterator[Finding]:
-    yield from filter(None, (_reversed(card, sheet), _coarse(card, sheet)))
+    yield from filter(None, (scores_reversed(card, sheet), _coarse(card, sheet)))
     auc = sheet.get("roc_auc")
     if (
         card.calibration is None
@@ -34,7 +34,7 @@ def score_findings(card: Scorecard, sheet: Sheet) -> Iterator[Finding]:
             yield first
 
 
-def _reversed(card: Scorecard, sheet: Sheet) -> Finding | None:
+def scores_reversed(card: Scorecard, sheet: Sheet) -> Finding | None:
     auc = sheet.get("roc_auc")
     if not (auc and sheet.positives and sheet.negatives):
         return None

@@ -152,8 +152,10 @@ def cascade(
             f"{option('threshold', f'{unset[0]}=0.5')}, "
             f"or a target such as {option('min_precision')} to search for."
         )
-    if goal is None:
-        return Report(with_gates(cascade_results(chain, review, named), gates))
+    if goal is None or (goal.prices and not (unset or goal.limits or budget)):
+        return Report(
+            with_gates(cascade_results(chain, review, named, goal.prices if goal else None), gates)
+        )
     if not unset:
         raise InputError(
             "Every stage has a threshold, so there is nothing to search for. To check a target, "

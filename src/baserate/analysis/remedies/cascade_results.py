@@ -9,12 +9,12 @@ import numpy as np
 from baserate._types import Array
 from baserate.analysis.counts import counts_of
 from baserate.analysis.figures.estimate import Unavailable
-from baserate.analysis.remedies import funnel, point
+from baserate.analysis.remedies import funnel, point, reach
 from baserate.analysis.remedies.goal import Goal
 from baserate.analysis.remedies.stages import Review, Stage, StageSearch
-from baserate.analysis.sheet import Sheet, where
+from baserate.analysis.sheet import Sheet
 from baserate.engines.buckets import split_rows
-from baserate.errors import InputError, flag, option
+from baserate.errors import InputError, option
 from baserate.metrics.registry import Request
 from baserate.progress import announce
 from baserate.results import Estimate, Finding, Results
@@ -22,12 +22,15 @@ from baserate.text import amount, rate
 
 
 def cascade_results(
-    stages: Sequence[Stage], review: Review | None, named: list[Request]
+    stages: Sequence[Stage],
+    review: Review | None,
+    named: list[Request],
+    prices: tuple[float, float] | None = None,
 ) -> Results:
     card = stages[0].card
     settings, wanted = card.settings, point.wanted_at(card.settings)
     counted = funnel.counted_funnel(stages, review, card)
-    overall = counted.overall(wanted) + funnel.independent_rows(stages, review, settings)
+    overall = counted.overall(wanted, prices) + funnel.independent_rows(stages, review, settings)
     thresholds = [
         point.threshold_row("threshold", own.threshold, own.card.name, "", stage=own.card.name)
         for own in stages
@@ -43,7 +46,7 @@ def cascade_results(
         [
             f"{'Review' if review else 'Alarm'} when {rules}.",
             *outcome,
-            *funnel.cost_lines(sheet),
+            *funnel.cost_lines(sheet, prices is not None),
             *funnel.independence_lines(sheet) * (len(stages) > 1),
         ],
         [*overall, *(replace(row, model=None) for row in thresholds), *counted.by_stage(wanted)],
@@ -103,14 +106,14 @@ def searched_results(
     stages = [
         replace(own, threshold=cut) for own, cut in zip(search.stages, thresholds, strict=True)
     ]
-    results = cascade_results(stages, search.review, named)
+    results = cascade_results(stages, search.review, named, goal.prices)
     summary, findings = [f"{results.summary[0][:-1]}, for {words}.", *results.summary[1:]], []
-    held_out = _held_out(stages, search.review, part) if holdout else []
+    held_out = _held_out(stages, search, part) if holdout else []
     if holdout:
         lines = point.outcome_lines(held_out, settings) or [
             "No row that was held out passes every stage."
         ]
-        summary[1 : 2 + bool(settings.prevalences)] = lines
+        summary[1 : 1 + max(len(point.outcome_lines(results.metrics, settings)), 1)] = lines
         notes.append(
             f"What to expect is measured on the {rate(holdout)} of rows that the search did not see."
         )
@@ -127,7 +130,7 @@ def searched_results(
     )
 
 
-def _held_out(stages: Sequence[Stage], review: Review | None, part: Array) -> list[Estimate]:
+def _held_out(stages: Sequence[Stage], search: StageSearch, part: Array) -> list[Estimate]:
     card, kept = stages[0].card, np.flatnonzero(part)
     rows = (
         card.rows
@@ -135,13 +138,16 @@ def _held_out(stages: Sequence[Stage], review: Review | None, part: Array) -> li
         else replace(card.rows, count=(card.rows.count * part).round())
     )
     own = card.on(rows.take(kept))
-    return funnel.counted_funnel(stages, review, own, kept).overall(point.wanted_at(card.settings))
+    return funnel.counted_funnel(stages, search.review, own, kept).overall(
+        point.wanted_at(card.settings), search.goal.prices
+    )
 
 
 def _shortfalls(goal: Goal, sheet: Sheet) -> list[Finding]:
     missed = []
     for limit in goal.limits:
-        row = sheet.get(limit.metric, sheet.settings.asked[0]) or sheet.get(limit.metric)
+        rows = filter(None, (sheet.get(limit.metric, field) for field in sheet.settings.asked))
+        row = (min if limit.is_floor else max)(rows, key=float, default=sheet.get(limit.metric))
         if (
             row is not None
             and row.value != limit.bound
@@ -162,7 +168,17 @@ def _out_of_reach(search: StageSearch, named: list[Request]) -> Results:
     settings, wanted = card.settings, point.wanted_at(card.settings)
     budget = f"a cost of at most {amount(search.max_cost)}" if search.max_cost else ""
     asked = " and ".join(filter(None, (goal.limit_words, budget))) or "any real alarm"
-    summary, points = [f"No thresholds give {asked} {where(settings.asked[0])}."], list[Estimate]()
+    summary, points = [f"No thresholds give {asked} {reach.field_words(goal)}."], list[Estimate]()
+    step = (
+        "Ease the target, add a stage that looks at other evidence, or narrow the screening "
+        "(threshold --by)."
+    )
+    least = amount(search.stages[0].cost * settings.volume)
+    finding = Finding(
+        "target_out_of_reach",
+        f"Nothing raises a real alarm within these limits; the first stage alone costs {least}. "
+        "Ease them, or score more rows.",
+    )
     for nearest in goal.nearest_goals():
         if (found := replace(search, goal=nearest).thresholds()) is not None:
             stages = [
@@ -170,24 +186,21 @@ def _out_of_reach(search: StageSearch, named: list[Request]) -> Results:
             ]
             last = funnel.counted_funnel(stages, search.review, card).passed[-1]
             rules = " and ".join(point.rule_words(own.card, own.threshold or 0) for own in stages)
-            summary.append(nearest.reach_line(last.confusion, rules))
+            summary.append(reach.reach_line(nearest, last.confusion, f"at {rules}"))
+            finding = reach.out_of_reach(goal, last, card, step)
             points = point.estimates_of(last, point.wanted_at(settings, point.BRIEF))
             break
     rows = point.estimates_of(Unavailable(reason), wanted)
     thresholds = [
         Estimate("threshold", np.nan, note=reason, stage=own.card.name) for own in search.stages
     ]
-    step = (
-        "Ease the target, add a stage that looks at other evidence, or narrow the screening "
-        f"(threshold {flag('by')})."
-    )
     return Results(
         "cascade",
         summary,
         rows + thresholds,
         counts_of(card),
         _conventions(search.stages, named),
-        [Finding("target_out_of_reach", f"No thresholds give {asked}. {step}")],
+        [finding],
         point.row_notes(card),
         points,
         held_out=rows,

@@ -7,21 +7,26 @@ from functools import cached_property
 from baserate.analysis.counts import counts_of
 from baserate.analysis.curves import curves_of
 from baserate.analysis.figures.estimate import Figures, Unavailable
-from baserate.analysis.remedies import optimism, point
+from baserate.analysis.findings.scores import scores_reversed
+from baserate.analysis.remedies import optimism, point, reach
 from baserate.analysis.remedies.costs import Costs
 from baserate.analysis.remedies.goal import Goal
 from baserate.analysis.remedies.search import best_thresholds, nearest_threshold
 from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.sheet import Sheet, sentence, where
+from baserate.analysis.sheet import Sheet, sentence
 from baserate.errors import InputError, flag, option
-from baserate.metrics.registry import Request
+from baserate.metrics.registry import Request, request
 from baserate.progress import announce
 from baserate.results import Estimate, Finding, Results
 from baserate.stats.guarantee import Guarantee
 from baserate.text import amount, counted, exact, figure, percent, rate
 
 DEFAULT_GUARANTEE = 0.95
+_POOR_LEAD = 0.05  # Of recall over the false-positive rate.
 _OUT_OF_REACH = "no threshold meets the target"
+_OTHER_FIXES = (
+    "Add a stage (cascade), screen where positives are commoner (--by), or ease the target."
+)
 _UNCERTIFIED = "these rows cannot guarantee the target"
 
 
@@ -43,7 +48,11 @@ class Choice:
             point.row_conventions(card, named)
             | self.goal.conventions()
             | {"threshold": chosen, "guarantee": self.guarantee},
-            [*self._findings(), *point.evidence_findings(card, self._counted, confusion)],
+            [
+                *self._reversed(),
+                *self._findings(),
+                *point.evidence_findings(card, self._counted, confusion),
+            ],
             point.row_notes(card),
             [row for other in self._alternatives for row in self._brief(other)],
             held_out=self._held_out,
@@ -99,7 +108,7 @@ class Choice:
             return None
         threshold, goal = nearest_threshold(self.card, self.goal)
         c = self.card.at_threshold(threshold).confusion
-        return threshold, goal.reach_line(c, point.rule_words(self.card, threshold))
+        return threshold, reach.reach_line(goal, c, f"at {point.rule_words(self.card, threshold)}")
 
     @property
     def _alternatives(self) -> list[float]:
@@ -171,9 +180,12 @@ class Choice:
         ]
 
     def _summary(self) -> list[str]:
-        card, goal, chosen, field = self.card, self.goal, self._chosen, self.card.settings.asked[0]
+        card, goal, chosen = self.card, self.goal, self._chosen
         if self._nearest:
-            return [f"No threshold gives {goal.limit_words} {where(field)}.", self._nearest[1]]
+            return [
+                f"No threshold gives {goal.limit_words} {reach.field_words(goal)}.",
+                self._nearest[1],
+            ]
         if chosen is None:
             plain = point.rule_words(card, self._found[0] or 0)
             return [
@@ -211,7 +223,9 @@ class Choice:
         if cost and everyone and no_one:
             return [
                 f"Mistakes cost {amount(cost.value)} per {settings.volume:,} screened, against "
-                f"{amount(everyone.value)} for alarming on all and {amount(no_one.value)} on none."
+                f"{amount(everyone.value)} for alarming on all and {amount(no_one.value)} on none.",
+                *["The sample's best threshold may owe its lead to luck: expect no gain from it."]
+                * (cost.value > min(everyone.value, no_one.value) * (1 + 1e-9)),
             ]
         if score := expected.get("f_beta", settings.asked[0]):
             return [
@@ -249,9 +263,31 @@ class Choice:
             f"({flag('guarantee', DEFAULT_GUARANTEE)}), with {noun} of {after}."
         ]
 
+    def _reversed(self) -> list[Finding]:
+        """Checked only for a poor point, since AUC takes another pass."""
+        card, c = self.card, self.card.at_threshold(self._alternatives[0]).confusion
+        if c.tp / c.positives - c.fp / c.negatives > _POOR_LEAD:
+            return []
+        auc = card.estimate([(request("roc_auc"), None)])
+        positives, negatives = card.sampling.effective_rows
+        return [
+            *filter(
+                None,
+                [
+                    scores_reversed(
+                        card, Sheet(auc, card.settings, (), None, None, positives, negatives)
+                    )
+                ],
+            )
+        ]
+
     def _findings(self) -> list[Finding]:
         if self._nearest:
-            return [Finding("target_out_of_reach", self._out_of_reach(self._nearest[0]))]
+            return [
+                reach.out_of_reach(
+                    self.goal, self.card.at_threshold(self._nearest[0]), self.card, _OTHER_FIXES
+                )
+            ]
         if self._surety is None:
             if not self.goal.limits:
                 return []
@@ -276,28 +312,3 @@ class Choice:
                 "would guarantee it. Ease the target."
             )
         return [Finding("target_not_guaranteed", message)]
-
-    def _out_of_reach(self, nearest: float) -> str:
-        """Whether more labels could still show the target to be met, and how many would tell."""
-        card, figures = self.card, self.card.at_threshold(nearest)
-        limit = next(own for own in self.goal.limits if not own.is_met(figures.confusion))
-        wanted = point.wanted_at(card.settings, [limit.metric])[-1]
-        row = figures.estimate(*wanted)
-        hope = row.high if limit.is_floor else row.low
-        step = (
-            "Add a second stage (cascade), screen where positives are commoner (--by), or ease "
-            "the target."
-        )
-        if hope is None:
-            return f"No threshold gives {self.goal.limit_words}. {step}"
-        if (hope < limit.bound) == limit.is_floor:
-            return (
-                f"The target is {limit.words()}, and even the interval reaches only "
-                f"{limit.words(hope)}, so more labels are unlikely to help. {step}"
-            )
-        scale = 2 * ((hope - row.value) / (limit.bound - row.value)) ** 2
-        return (
-            f"The sample is too small to rule {limit.words()} out: the interval reaches "
-            f"{limit.words(hope)}. About {amount(scale * card.sweep.positives)} positives and "
-            f"{amount(scale * card.sweep.negatives)} negatives would settle it. {step}"
-        )

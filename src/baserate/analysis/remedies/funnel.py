@@ -77,15 +77,20 @@ class Funnel:
             settings,
         )
 
-    def overall(self, wanted: Sequence[Wanted]) -> list[Estimate]:
+    def overall(
+        self, wanted: Sequence[Wanted], prices: tuple[float, float] | None = None
+    ) -> list[Estimate]:
+        """`prices` add the cost of false alarms and of misses to the stages' own."""
         rows = point.estimates_of(self.passed[-1], wanted)
         for prevalence in self._fields(wanted):
             costs = [row for row in self._entering(prevalence) if row.metric == "cost"]
+            for name, price in zip(("false_alarms", "misses"), prices or (), strict=False):
+                costs.append(_scaled(self.passed[-1].estimate(request(name), prevalence), price))
             total = Estimate("cost", sum(row.value for row in costs), prevalence=prevalence)
             if any(row.low is not None for row in costs):
                 low = sum(row.value if row.low is None else row.low for row in costs)
                 high = sum(row.value if row.high is None else row.high for row in costs)
-                total = replace(total, low=low, high=high, method="sum of the stages' limits")
+                total = replace(total, low=low, high=high, method="sum of the parts' limits")
             rows.append(total)
         return rows
 
@@ -181,7 +186,7 @@ def independence_lines(sheet: Sheet) -> list[str]:
     if not (joint and assumed):
         return []
     return [
-        f"On these rows precision is {percent(joint.value)}; were the stages independent, it would be "
+        f"On all the rows precision is {percent(joint.value)}; were the stages independent, it would be "
         f"{percent(assumed.value)}."
     ]
 
@@ -205,8 +210,11 @@ def dependence_findings(sheet: Sheet) -> list[Finding]:
     ]
 
 
-def cost_lines(sheet: Sheet) -> list[str]:
+def cost_lines(sheet: Sheet, with_mistakes: bool = False) -> list[str]:
     cost = sheet.get("cost", sheet.settings.asked[0])
     if not (cost and cost.value):
         return []
-    return [f"The stages cost {amount(cost.value)} per {sheet.settings.volume:,} screened."]
+    return [
+        f"The stages{' and their mistakes' * with_mistakes} cost {amount(cost.value)} per "
+        f"{sheet.settings.volume:,} screened."
+    ]

@@ -15,7 +15,7 @@ from baserate.metrics.at_threshold import f_beta, precision
 from baserate.metrics.registry import Request, find, request
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion, class_weights
-from baserate.text import amount, exact, percent, quoted, rate
+from baserate.text import counted, exact, percent, quoted, rate
 
 _SLACK = 1e-12  # Rounding must not decide whether 9 of 10 reaches 0.9.
 
@@ -38,6 +38,11 @@ class Limit:
         hardest = np.min if self.is_floor else np.max
         return values[0] if len(values) == 1 else hardest(values, axis=0)
 
+    def hardest(self, c: Confusion) -> float | None:
+        wanted = request(self.metric)
+        fields = self.settings.asked if wanted.metric.moves_with_prevalence else (None,)
+        return min(fields, key=lambda own: wanted(c.at(own)) * (1 if self.is_floor else -1))
+
     def is_met(self, c: Confusion) -> Value:
         if self.is_floor:
             return self.value(c) >= self.bound * (1 - _SLACK)
@@ -48,7 +53,7 @@ class Limit:
         edge = "" if value is not None else "at least " if self.is_floor else "at most "
         share, volume = self.bound if value is None else value, self.settings.volume
         if self.metric == "alarm_rate":
-            return f"{edge}{amount(share * volume)} alarms per {volume:,}"
+            return f"{edge}{counted(round(share * volume, 9), 'alarm')} per {volume:,}"
         shown = rate(share) if value is None else percent(share)
         noun = "false-positive rate" if self.metric == "fpr" else self.metric
         return f"{edge}{shown} {noun}"
@@ -139,12 +144,6 @@ class Goal:
         kept = [(own, tuple(o for o in self.limits if o is not own)) for own in self.limits]
         attempts = kept + [(own, ()) for own in self.limits[:1] if len(kept) > 1]
         return [Goal(self.settings, rest, approaching=own) for own, rest in attempts]
-
-    def reach_line(self, c: Confusion, rule: str) -> str:
-        assert self.approaching is not None
-        keeping = f"With {self.limit_words}, the" if self.limits else "The"
-        reached = self.approaching.words(float(self.approaching.value(c)))
-        return f"{keeping} best that can be reached is {reached}, at {rule}."
 
     def f_beta_rows(self, figures: Figures) -> list[Estimate]:
         if (beta := self.beta) is None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.analysis.counts import counts_of
-from baserate.analysis.remedies import optimism, point
-from baserate.analysis.remedies.choice import Choice
+from baserate.analysis.figures.estimate import Unavailable
+from baserate.analysis.remedies import optimism, point, reach
 from baserate.analysis.remedies.costs import with_cost_interval
 from baserate.analysis.remedies.goal import Goal, alarming, best_of
 from baserate.analysis.remedies.search import best_thresholds, shown
@@ -26,6 +26,7 @@ from baserate.states.confusion import Confusion
 from baserate.states.frontier import Frontier
 from baserate.text import amount, counted, listed
 
+_OUT_OF_REACH = "no thresholds meet the target"
 _FOLDS = 10
 _MOST_ROUNDS = 20
 Options = Sequence[Array]  # For each segment: tp and fp at each corner, and last with no alarm.
@@ -109,11 +110,7 @@ class Narrowing:
             shown(own, corners[at] if at < len(corners) else None)
             for own, (corners, _), at in zip(cards, self._corners, choices, strict=True)
         ]
-        alarms = np.zeros(len(rows.label), bool)
-        for members, (_, steps), at in zip(
-            self.segments.members, self._corners, choices, strict=True
-        ):
-            alarms[members] = steps > at
+        alarms = self._alarms(choices)
         figures, as_sampled = card.deciding(alarms), self.sample.deciding(alarms)
         wanted, c = point.wanted_at(settings), figures.confusion
         if rows is not self.sample.rows:  # The sample's own mix of segments is not the field's.
@@ -168,9 +165,7 @@ class Narrowing:
             self._summary(thresholds, held_out, overall, for_all),
             metrics,
             counts_of(self.sample),
-            point.row_conventions(card, named)
-            | self.goal.conventions()
-            | {"threshold": None, "guarantee": None},
+            self._conventions(named),
             point.evidence_findings(self.sample, overall, as_sampled.confusion),
             [*self.segments.notes, *[thinned] * (not is_whole), *point.row_notes(self.sample)],
             points,
@@ -178,16 +173,45 @@ class Narrowing:
             slices=self.segments.counts,
         )
 
+    def _alarms(self, choices: Array) -> Array:
+        alarms = np.zeros(len(self.card.rows.label), bool)
+        for members, (_, steps), at in zip(
+            self.segments.members, self._corners, choices, strict=True
+        ):
+            alarms[members] = steps > at
+        return alarms
+
     def _out_of_reach(self, named: list[Request]) -> Results:
-        results = Choice(self.card, self.goal, None, self.seed).results(named)
-        lead = f"No choice of segments and thresholds gives {self.goal.limit_words}."
-        notes = [*self.segments.notes, *point.row_notes(self.sample)]
-        return replace(
-            results,
-            summary=[lead, *results.summary[1:]],
-            counts=counts_of(self.sample),
-            notes=notes,
+        card, goal, options = self.card, self.goal, self._options(self.card.rows.mass)
+        attempts = ((own, best_choices(own, *options)[0]) for own in goal.nearest_goals())
+        nearest, choices = next((own, found) for own, found in attempts if found is not None)
+        figures, wanted = card.deciding(self._alarms(choices)), point.wanted_at(card.settings)
+        rows = point.estimates_of(Unavailable(_OUT_OF_REACH), wanted, model=card.name)
+        return Results(
+            "threshold",
+            [
+                f"No choice of segments and thresholds gives {goal.limit_words} "
+                f"{reach.field_words(goal)}.",
+                reach.reach_line(nearest, figures.confusion, "with a threshold for each segment"),
+            ],
+            [point.threshold_row("threshold", None, card.name, _OUT_OF_REACH), *rows],
+            counts_of(self.sample),
+            self._conventions(named),
+            [
+                reach.out_of_reach(
+                    goal, figures, self.sample, "Add a stage (cascade), or ease the target."
+                )
+            ],
+            [*self.segments.notes, *point.row_notes(self.sample)],
+            point.estimates_of(
+                figures, point.wanted_at(card.settings, point.BRIEF), model=card.name
+            ),
+            held_out=rows,
         )
+
+    def _conventions(self, named: list[Request]) -> dict[str, object]:
+        conventions = point.row_conventions(self.card, named) | self.goal.conventions()
+        return conventions | {"threshold": None, "guarantee": None}
 
     def _segment_rows(
         self, whole: Confusion, key: dict[str, object], card: Scorecard, threshold: float

@@ -145,7 +145,7 @@ def _precision(plan: _Plan) -> None:
         plan.given.get("fpr"),
         plan.given.get("prevalence"),
     )
-    recall = plan.given.get("tpr", plan.given.get("min_recall"))
+    recall = plan.given.get("tpr")
     if recall is None or (fpr is None and prevalence is None):
         raise InputError(
             f"{option('min_precision')} needs {option('tpr')}, and {option('prevalence')} or "

@@ -112,9 +112,7 @@ def estimate_prevalence(
     card = Scorecard(
         rows, Settings(plan=plan), None, lower_by_model(lower_is_positive, [rows.names["score"]])[0]
     )
-    scores, notes = read_field_scores(
-        field, card.name if field_score is None else field_score, missing
-    )
+    scores, notes = read_field_scores(field, field_score, card.name, missing)
     results = _from_rows(
         card, scores, None if threshold is None else options.threshold(threshold), plan
     )
@@ -158,7 +156,7 @@ def _from_rows(
     scale = rows / (sweep.positives, sweep.negatives)
     mixture = Mixture(bands.pos * scale[0], bands.neg * scale[1], field)
     if threshold is None:
-        estimate = _by_shape(mixture, plan)
+        estimate = _by_shape(mixture.pooled(), plan)
     else:
         c, alarms = (
             card.at_threshold(threshold).confusion,
@@ -262,6 +260,9 @@ def _results(
     ]
     chance, misplaced = mixture.misfit() if len(mixture.pos) > 1 else (1, 0)
     if chance < _MISFIT_CHANCE and misplaced > _MISFIT_SHARE:
+        estimate = replace(
+            estimate, note=estimate.note or "unreliable: the field is no mixture of the sample"
+        )
         summary.insert(
             0, "The field's scores do not look like the sample's, so do not rely on this estimate."
         )

@@ -61,8 +61,13 @@ class Segments:
         rows, notes, cell = self.rows, [], 2 * codes + self.rows.label
         sampled = np.bincount(cell, rows.mass, 2 * len(self.keys)).reshape(-1, 2)
         rates = self._for_each("segment_prevalence", prevalence)
-        if not sampled.all():
-            segment, side = np.argwhere(sampled == 0)[0]
+        if (never := (rates == 0) & (sampled[:, 1] > 0)).any():
+            raise InputError(
+                f"The segment {quoted(self.names[never.argmax()])} has positives, so its "
+                "prevalence is above 0."
+            )
+        if (unseen := (sampled == 0) & (np.column_stack((1 - rates, rates)) > 0)).any():
+            segment, side = np.argwhere(unseen)[0]
             raise InputError(
                 f"The segment {quoted(self.names[segment])} has no "
                 f"{('negatives', 'positives')[side]} in "
@@ -83,7 +88,7 @@ class Segments:
                     f"{rate(shares.sum()) if shares.sum() < 1 else format(shares.sum(), '.0%')}."
                 )
         field = np.column_stack((1 - rates, rates)) * shares[:, None] / shares.sum()
-        weight = (field / sampled * sampled.sum()).ravel()[cell] * (
+        weight = (field / sampled.clip(1e-300) * sampled.sum()).ravel()[cell] * (
             1 if rows.weight is None else rows.weight
         )
         whole = float(f"{field[:, 1].sum():.14g}")
@@ -106,7 +111,11 @@ class Segments:
                     f"{option(keyword)} names {quoted(name or value)}, {problem}. Give each once, as in "
                     f"{option(keyword, f'{names[0]}=2%')}."
                 )
-            values[found[0]] = options.share(keyword, value)
+            values[found[0]] = (
+                0.0
+                if keyword == "segment_prevalence" and options.parse_number(value) == 0
+                else options.share(keyword, value)
+            )
         if lacking := [name for i, name in enumerate(names) if i not in values]:
             raise InputError(
                 f"{option(keyword)} has no rate for {listed(lacking)}. Give one for each segment."

@@ -79,7 +79,8 @@ class StageSearch:
 
     @cached_property
     def _sizes(self) -> list[int]:
-        return [1 if own is None else len(own) for own, _ in self._ladders]
+        """Where costs decide, one more candidate lets no row through."""
+        return [1 if own is None else len(own) + bool(self.goal.prices) for own, _ in self._ladders]
 
     @property
     def is_whole(self) -> bool:
@@ -104,7 +105,9 @@ class StageSearch:
         if best is None:
             return None
         return [
-            stage.threshold or 0.0 if own is None else shown(stage.card, own[at])
+            stage.threshold or 0.0
+            if own is None
+            else shown(stage.card, own[at] if at < len(own) else None)
             for stage, (own, _), at in zip(self.stages, self._ladders, best, strict=True)
         ]
 

@@ -103,7 +103,9 @@ def threshold(
     targets = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
     targets |= {"max_alarms": max_alarms, "beta": beta, "cost_fp": cost_fp, "cost_fn": cost_fn}
     goal = Goal.of(settings, targets)
-    if goal is None and (not risks or level or by is not None):
+    if goal is None and risks and by is not None:
+        raise InputError(f"Net benefit is of all rows together: leave out {option('by')}.")
+    if goal is None and (not risks or level):
         raise InputError(
             f"Say what the threshold is for: {option('min_precision', '30%')}, {option('min_recall')}, "
             f"{option('max_fpr')} or {option('max_alarms')}; {option('cost_fp')} with "

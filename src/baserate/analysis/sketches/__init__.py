@@ -1,0 +1,1 @@
+"""Reports from a bounded summary of the rows."""

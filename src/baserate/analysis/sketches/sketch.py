@@ -1,0 +1,220 @@
+"""A mergeable summary of any number of labelled scores, in bounded memory."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from baserate.analysis.classifier import classifier_results
+from baserate.analysis.figures.estimate import Unavailable, at_each
+from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.settings import Settings, interval_plan
+from baserate.analysis.sketches.binned import BinnedScorecard, bound_findings
+from baserate.data import options
+from baserate.data.events import float_scores, one_label, one_score
+from baserate.data.row_spec import RowSpec
+from baserate.data.rows import Rows, read_rows
+from baserate.errors import InputError, option
+from baserate.metrics.registry import Family, Request, requests, without_parameters
+from baserate.report import Report
+from baserate.results import Results
+from baserate.states import compiled, summary_bytes
+from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.states.summary import ROWS, Summary
+
+MOST_THRESHOLDS = 100
+OF_ROWS = (Family.THRESHOLD, Family.SWEEP, Family.CALIBRATION)
+_WAITING_ROWS = 8192
+
+
+class Sketch:
+    """Metrics of a stream or of shards, in at most 512 KiB.
+
+    It is exact while there are at most 32,768 distinct scores. Past that, AUC and average precision
+    have `bound_low` and `bound_high`, between which the value on these very rows must lie.
+
+    Args:
+        threshold: One or several, at which counts stay exact. Reports use the first.
+        lower_is_positive: Low scores mean positive.
+
+    >>> sketch = Sketch(threshold=0.5)
+    >>> sketch.update([1, 0, 0], [0.9, 0.6, 0.1])
+    >>> sketch.add(True, 0.3)
+    >>> Sketch.from_bytes(sketch.to_bytes()).report()["roc_auc"].value
+    0.75
+    """
+
+    def __init__(
+        self,
+        *,
+        threshold: float | str | Iterable[float | str] | None = None,
+        lower_is_positive: bool = False,
+    ) -> None:
+        self._sign = -1.0 if lower_is_positive else 1.0
+        named = dict.fromkeys(
+            self._sign * options.threshold(own) for own in options.as_list(threshold)
+        )
+        if len(named) > MOST_THRESHOLDS:
+            raise InputError(
+                f"A sketch takes at most {MOST_THRESHOLDS} values of {option('threshold')}."
+            )
+        self._summary, self._lock = Summary.empty(list(named)), threading.Lock()
+        self._waiting: list[float] = []  # Label, score and weight of each row from `add`.
+
+    def update(
+        self,
+        label: Any,
+        score: Any,
+        *,
+        data: Any = None,
+        weight: Any = None,
+        count: Any = None,
+        positive: Any = None,
+        negative: Any = None,
+    ) -> None:
+        """Add rows: arrays, or columns of `data`, as for `evaluate`. A bad batch changes nothing."""
+        if data is None and all(hasattr(own, "__len__") and not len(own) for own in (label, score)):
+            return
+        self._take(read_rows(RowSpec(data, label, score, None, positive, negative, weight, count)))
+
+    def _take(self, rows: Rows) -> None:
+        assert rows.score is not None
+        scores = float_scores(rows.score, rows.place)
+        scores = -scores if self._sign < 0 else scores
+        fast = compiled.worth_compiling(len(scores))
+        with self._lock:
+            self._summary = self._summary.with_rows(
+                rows.label, scores, rows.weight, rows.count, fast
+            )
+
+    def add(self, label: Any, score: float, *, weight: float = 1) -> None:
+        """Add one row, whose label is 0/1, true/false or -1/1."""
+        if label is not True and label is not False:
+            label = one_label(label)
+        if type(score) is not float or score != score:
+            score = one_score(score)
+        if weight != 1 and not (weight := options.amount("weight", weight, zero=True)):
+            return
+        with self._lock:
+            self._waiting += label, score, weight
+            if len(self._waiting) >= 3 * _WAITING_ROWS:
+                self._flush()
+
+    def _flush(self) -> None:
+        label, score, weight = np.array(self._waiting, np.float64).reshape(-1, 3).T
+        weights = None if (weight == 1).all() else weight
+        self._summary, self._waiting = (
+            self._summary.with_rows(label == 1, self._sign * score, weights, None),
+            [],
+        )
+
+    def _settled(self) -> Summary:
+        with self._lock:
+            if self._waiting:
+                self._flush()
+            return self._summary
+
+    def merge(self, *others: "Sketch") -> "Sketch":
+        """A new sketch of the rows of all. They must have the same thresholds and direction."""
+        own, parts = self._settled(), []
+        for other in others:
+            if not isinstance(other, Sketch):
+                raise InputError(f"A sketch merges with sketches, not {type(other).__name__}.")
+            part = other._settled()
+            if other._sign != self._sign or set(part.thresholds) != set(own.thresholds):
+                raise InputError(
+                    f"These sketches were made differently: {self._made()} and {other._made()}."
+                )
+            order = [part.thresholds.index(threshold) for threshold in own.thresholds]
+            parts.append(replace(part, alarms=part.alarms[order]))
+        return self._of(own.merged(*parts), self._sign < 0)
+
+    def report(
+        self,
+        *,
+        prevalence: float | str | Iterable[float | str] | None = None,
+        threshold: float | str | None = None,
+        volume: int | str = DEFAULT_VOLUME,
+        metrics: str | Iterable[str] | None = None,
+        require: str | Iterable[str] | None = None,
+        interval: bool | Literal["bootstrap"] = True,
+        confidence: float | str = 0.95,
+        replicates: int | None = None,
+        seed: int | None = 0,
+    ) -> Report:
+        """As `evaluate` reports. A `threshold` that was not named in advance may come with bounds."""
+        settings = Settings.of(
+            prevalence, volume, interval_plan(interval, confidence, replicates, seed)
+        )
+        named, gates = (
+            requests(options.as_list(metrics)),
+            parse_gates(require, settings.plan is not None),
+        )
+        extra, summary = [gate.request for gate in gates], self._settled()
+        refuse_other_families([*named, *extra])
+        if not len(summary.histogram.least):
+            return Report(with_gates(_no_rows(settings, named, extra), gates))
+        cut = (
+            next((self._sign * own for own in summary.thresholds), None)
+            if threshold is None
+            else options.threshold(threshold)
+        )
+        results = classifier_results(
+            BinnedScorecard(summary, "score", settings, cut, self._sign < 0), named, extra
+        )
+        step = "Name thresholds in advance, or run evaluate on the rows."
+        wide = bound_findings(results.metrics, settings.prevalences, step)
+        findings = [
+            *wide,
+            *(f for f in results.findings if not (wide and f.code == "coarse_scores")),
+        ]
+        return Report(with_gates(replace(results, command="sketch", findings=findings), gates))
+
+    def to_bytes(self) -> bytes:
+        """With a format version and a checksum. Every later version of baserate opens them."""
+        return summary_bytes.encode(self._settled(), self._sign < 0)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Sketch":
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise InputError(f"from_bytes takes what to_bytes gave, not {type(data).__name__}.")
+        return cls._of(*summary_bytes.decode(bytes(data)))
+
+    @classmethod
+    def _of(cls, summary: Summary, lower_is_positive: bool) -> "Sketch":
+        sketch = cls(lower_is_positive=lower_is_positive)
+        sketch._summary = summary
+        return sketch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_bytes, (self.to_bytes(),)
+
+    def _made(self) -> str:
+        thresholds = [self._sign * own for own in self._summary.thresholds]
+        return (
+            f"Sketch(threshold={thresholds or None}{', lower_is_positive=True' * (self._sign < 0)})"
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self._made()} of {self._settled().sums[:, ROWS].sum():,.0f} rows>"
+
+
+def refuse_other_families(wanted: Iterable[Request]) -> None:
+    for own in wanted:
+        if own.metric.family not in OF_ROWS or own.average:
+            raise InputError(f"{own.name} needs the rows themselves: use evaluate.")
+
+
+def _no_rows(settings: Settings, named: list[Request], extra: list[Request]) -> Results:
+    wanted = at_each(
+        [*(named or without_parameters(*OF_ROWS)), *extra], (None, *settings.prevalences)
+    )
+    return Results(
+        "sketch",
+        ["The sketch holds no rows."],
+        [Unavailable("there are no rows").estimate(*pair) for pair in wanted],
+        {"rows": 0, "positives": 0, "negatives": 0, "dropped": 0},
+        {"metrics": [own.name for own in named] or None, **settings.conventions(())},
+    )

@@ -1,0 +1,1 @@
+"""The live join of predictions and late labels, with its stores and server."""

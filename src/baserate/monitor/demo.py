@@ -1,0 +1,34 @@
+"""A simulated stream whose base rate drifts while the model stays the same."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from baserate.monitor.monitor import Monitor
+from baserate.report import Report
+from baserate.stats.binormal import separation
+
+_DAY, _START, _ROWS_A_DAY = 86_400, 1_704_067_200, 10_000
+_BASE_RATES = (0.05, 0.05, 0.05, 0.05, 0.04, 0.025, 0.015, 0.01)
+
+
+def stream_demo() -> Report:
+    generator, gap = np.random.default_rng(0), separation(0.978)
+    with Monitor(threshold=0.55, horizon="30d") as monitor:
+        for day, rate in enumerate(_BASE_RATES):
+            ids, fraud = (
+                np.arange(_ROWS_A_DAY) + day * _ROWS_A_DAY,
+                np.arange(_ROWS_A_DAY) < rate * _ROWS_A_DAY,
+            )
+            scores = special.expit(gap * generator.normal(gap * (fraud - 0.5)))
+            times = _START + _DAY * (day + generator.random(_ROWS_A_DAY))
+            labelled = times + generator.exponential(_DAY / 4, _ROWS_A_DAY)
+            monitor.log_predictions(ids, scores, times, model="fraud")
+            monitor.log_labels(ids, fraud, labelled)
+            monitor.log_labels(
+                ids[::50], fraud[::50], labelled[::50]
+            )  # The queue delivers some twice.
+        results = monitor.report(by="day")._results
+    lead = "Simulated data: one fraud model, live for eight days while fraud gets rarer."
+    return Report(replace(results, summary=[lead, *results.summary]))

@@ -1,0 +1,124 @@
+"""Files and streams into a monitor."""
+
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from baserate.data import events
+from baserate.data.event_fields import Event, EventFields, parse_json
+from baserate.data.event_stream import line_batches
+from baserate.errors import InputError, option
+from baserate.monitor.monitor import Monitor
+from baserate.monitor.rules import MOST_MODELS
+from baserate.progress import announce
+from baserate.text import counted, moment
+
+_BATCH_EVENTS = 10_000
+
+
+@dataclass
+class Intake:
+    """What was read. The store's own counters say what became of it."""
+
+    predictions: int = 0
+    labels: int = 0
+    bad_lines: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def log(self, monitor: Monitor, batch: events.Events) -> None:
+        monitor._log(batch)
+        labels = int(np.count_nonzero(batch.model < 0))
+        self.labels, self.predictions = self.labels + labels, self.predictions + len(batch) - labels
+
+    @property
+    def words(self) -> str:
+        skipped = f", and skipped {counted(self.bad_lines, 'bad line')}" * bool(self.bad_lines)
+        return (
+            f"Read {counted(self.predictions, 'prediction')} and "
+            f"{counted(self.labels, 'label')}{skipped}."
+        )
+
+
+def read_files(
+    sources: dict[str, Any], fields: EventFields, missing: str, most_ahead: int, horizon: int | None
+) -> tuple[events.Events, list[str]]:
+    """All events in order of time, so that none expires early. `sources` are by "score" and "label"."""
+    from baserate.data.event_files import read_events  # It loads Polars.
+
+    read = [read_events(data, kind, fields, missing, most_ahead) for kind, data in sources.items()]
+    parts = [own for own, _, _ in read]
+    model, value, time = (
+        np.concatenate([getattr(own, key) for own in parts]) for key in ("model", "value", "time")
+    )
+    whole = events.Events(
+        [key for own in parts for key in own.ids], model, value, time, parts[0].models
+    )
+    if horizon and not all(timed for _, timed, _ in read) and time.min() <= events.now() - horizon:
+        raise InputError(
+            f"One file has times from {moment(int(time.min()))}, and the other has none. The "
+            "clock's would put "
+            f"it past the horizon, so nothing would join. Name its times with {option('time')} or "
+            f"{option('label_time')}."
+        )
+    if len(whole.models) > MOST_MODELS:
+        raise InputError(
+            f"{option('model')} gives {len(whole.models):,} models; a store takes {MOST_MODELS}."
+        )
+    return whole.take(np.argsort(time, kind="stable")), list(
+        dict.fromkeys(note for _, _, notes in read for note in notes)
+    )
+
+
+def ingest_events(monitor: Monitor, found: events.Events, intake: Intake) -> None:
+    for start in range(0, len(found), _BATCH_EVENTS):
+        if not start % (10 * _BATCH_EVENTS):
+            announce(f"Stored {start:,} of {len(found):,} events")
+        intake.log(monitor, found.take(np.arange(start, min(start + _BATCH_EVENTS, len(found)))))
+
+
+def ingest_stream(
+    monitor: Monitor,
+    stream: io.BufferedReader,
+    kinds: Sequence[str],
+    fields: EventFields,
+    intake: Intake,
+    complain: Callable[[str], None],
+) -> None:
+    def skip(number: int, error: InputError) -> None:
+        intake.bad_lines += 1
+        complain(f"stdin, line {number}: {str(error)[0].lower()}{str(error)[1:]}")
+
+    for lines in line_batches(stream):
+        good: dict[int, list[Event]] = {}
+        for number, line in lines:
+            try:
+                if isinstance(line, InputError):
+                    raise line
+                good[number] = fields.events_in(parse_json(line), kinds, events.now())
+            except InputError as error:
+                skip(number, error)
+        _log_lines(monitor, list(good.items()), intake, skip)
+
+
+def _log_lines(
+    monitor: Monitor,
+    lines: list[tuple[int, list[Event]]],
+    intake: Intake,
+    skip: Callable[[int, InputError], None],
+) -> None:
+    """The store refuses a batch whole, so halves are tried until the lines at fault stand alone."""
+    batch = events.Events.of_rows([event for _, own in lines for event in own])
+    try:
+        events.check_times(batch.time, monitor._rules.most_ahead)
+        intake.log(monitor, batch)
+    except InputError as error:
+        if len(lines) == 1:
+            skip(lines[0][0], error)
+        elif not lines:
+            raise
+        else:
+            for half in lines[: len(lines) // 2], lines[len(lines) // 2 :]:
+                _log_lines(monitor, half, intake, skip)

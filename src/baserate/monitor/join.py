@@ -1,0 +1,239 @@
+"""The join itself, the same for every store: what a batch does to its ids, and to the counters.
+
+An id's record decides what it counts as. A batch takes back what the old record counted as and adds
+what the new one does, so repeats, corrections and order need no cases of their own.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.data.events import SECOND, Events
+from baserate.errors import InputError
+from baserate.monitor.rules import HOUR, MOST_MODELS, Rules
+from baserate.monitor.stores.interface import ENTRY, Change, Held
+from baserate.text import quoted
+
+NEGATIVE_LABEL, POSITIVE_LABEL = 0, 1  # Any other key is a model's.
+ALL_MODELS = 0
+MOVE = np.dtype(
+    [
+        ("model", "<i8"),
+        ("score", "<f8"),
+        ("hour", "<i4"),
+        ("delay", "<f4"),
+        ("kind", "u1"),
+        ("sign", "i1"),
+    ]
+)
+_NEVER, _FOR_EVER = -(2**62), 2**62
+
+
+class Kind(IntEnum):
+    """What is counted. The numbers are stored."""
+
+    NEGATIVE = 0
+    POSITIVE = 1
+    TAKEN_AS_NEGATIVE = 2
+    PENDING = 3
+    LEFT_OUT = 4
+    DUPLICATE = 5
+    CONFLICT = 6
+    CORRECTION = 7
+    LATE = 8
+    EARLY_LABEL = 9
+    UNMATCHED = 10
+
+
+@lru_cache(maxsize=1024)
+def model_key(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()) >> 1 | 2
+
+
+@dataclass(frozen=True)
+class Batch:
+    ids: list[str]  # Each once.
+    owner: Array  # Of each event.
+    entries: Array
+    models: list[str]
+
+    @classmethod
+    def of(cls, events: Events) -> "Batch":
+        ids, owner = list(dict.fromkeys(events.ids)), np.arange(len(events))
+        if len(ids) < len(events):
+            places = {own: place for place, own in enumerate(ids)}
+            owner = np.array([places[own] for own in events.ids])
+        entries, is_label = np.empty(len(events), ENTRY), events.model < 0
+        keys = np.array([*map(model_key, events.models), 0])
+        entries["key"] = np.where(is_label, events.value > 0, keys[events.model])
+        entries["score"] = np.where(is_label, 0, events.value)
+        entries["first"] = entries["last"] = events.time
+        used = np.flatnonzero(np.bincount(events.model + 1)[1:]).tolist()
+        return cls(ids, owner, entries, [events.models[code] for code in used])
+
+    @property
+    def newest(self) -> int | None:
+        return int(self.entries["last"].max()) if self.ids else None
+
+
+def apply(batch: Batch, held: Held, rules: Rules) -> Change:
+    """As if the events came one at a time in order of time, each forgetting what is too old for it."""
+    models = [name for name in batch.models if name not in held.status.models]
+    if len(held.status.models) + len(models) > MOST_MODELS:
+        name = quoted(models[MOST_MODELS - len(held.status.models)])
+        raise InputError(
+            f"A store takes at most {MOST_MODELS} models, and {name} would be one more."
+        )
+    records = _Records(held, rules)
+    owner, events = batch.owner, batch.entries
+    if rules.horizon is None:
+        records.add(owner, events)
+        return records.change(models, _FOR_EVER)
+    before = _NEVER if held.status.newest is None else held.status.newest
+    owner, events = records.without_stale(owner, events, before - rules.horizon)
+    # Another writer could forget these ids meanwhile, and they would then be counted anew.
+    valid_until = max(
+        int(events["last"].min(initial=_FOR_EVER - rules.horizon)) + rules.horizon, before + 1
+    )
+    while len(events):
+        earliest = np.full(records.size, _FOR_EVER)
+        np.minimum.at(earliest, owner, events["last"])
+        records.forget((earliest < _FOR_EVER) & (records.anchors() <= earliest - rules.horizon))
+        in_time = events["last"] < np.minimum(records.anchors(), earliest)[owner] + rules.horizon
+        records.add(owner[in_time], events[in_time])
+        owner, events = owner[~in_time], events[~in_time]
+    records.forget(
+        records.anchors() <= int(batch.entries["last"].max(initial=before)) - rules.horizon
+    )
+    return records.change(models, valid_until)
+
+
+class _Records:
+    """The entries of some ids, in order of owner and key."""
+
+    def __init__(self, held: Held, rules: Rules) -> None:
+        self.size, self._rules = len(held.ids), rules
+        self.owner, self.entries = np.arange(self.size).repeat(held.sizes), held.entries
+        self._changed, self._moves = np.zeros(self.size, bool), list[Array]()
+
+    def anchors(self) -> Array:
+        """The time from which an id's horizon runs: its last prediction's, or else its last label's."""
+        latest = np.full((2, self.size), _NEVER)
+        np.maximum.at(
+            latest.ravel(),
+            self.owner + self.size * (self.entries["key"] > POSITIVE_LABEL),
+            self.entries["last"],
+        )
+        anchors = np.where(latest[1] > _NEVER, latest[1], latest[0])
+        return np.where(anchors > _NEVER, anchors, _FOR_EVER)
+
+    def without_stale(self, owner: Array, events: Array, cutoff: int) -> tuple[Array, Array]:
+        self.forget(self.anchors() <= cutoff)
+        is_old, is_label = events["last"] <= cutoff, events["key"] <= POSITIVE_LABEL
+        if not is_old.any():
+            return owner, events
+        late, unmatched = (
+            is_old & ~is_label,
+            is_old & is_label & (self.anchors() == _FOR_EVER)[owner],
+        )
+        self._count(events[late], Kind.LATE)
+        self._count(events[unmatched], Kind.UNMATCHED)
+        return owner[~(late | unmatched)], events[~(late | unmatched)]
+
+    def add(self, owner: Array, events: Array) -> None:
+        owners, both = np.concatenate((self.owner, owner)), _joined(self.entries, events)
+        order = np.lexsort((both["key"], owners))  # Stable, so that the first score stays.
+        owners, both, is_event = owners[order], both.take(order), order >= len(self.entries)
+        leads = np.ones(len(both), bool)
+        leads[1:] = (owners[1:] != owners[:-1]) | (both["key"][1:] != both["key"][:-1])
+        if not leads.all():
+            first, group = np.flatnonzero(leads), np.cumsum(leads) - 1
+            merged = both.take(first)
+            agrees = both["score"] == merged["score"][group]
+            merged["first"] = np.minimum.reduceat(np.where(agrees, both["first"], _FOR_EVER), first)
+            merged["last"] = np.maximum.reduceat(both["last"], first)
+            self._count(merged[group[~leads & agrees]], Kind.DUPLICATE)
+            self._count(merged[group[~agrees]], Kind.CONFLICT)
+            is_new = is_event[first]
+            owners, both, is_event = owners[first], merged, is_new | (merged != both.take(first))
+        else:
+            is_new = is_event
+        disputed = (owners[1:] == owners[:-1]) & (both["key"][1:] == POSITIVE_LABEL)
+        self._count(both[1:][disputed & (is_new[1:] | is_new[:-1])], Kind.CORRECTION)
+        touched = np.zeros(self.size, bool)
+        touched[owners[is_event]] = True
+        self._moves.append(self._standing(touched, -1))
+        self.owner, self.entries = owners, both
+        self._moves.append(self._standing(touched, 1))
+        self._changed |= touched
+
+    def forget(self, owners: Array) -> None:
+        if not owners.any():
+            return
+        undone = self._standing(owners, -1)
+        undone = undone[undone["kind"] > Kind.POSITIVE]
+        final, expired = (
+            undone.copy(),
+            Kind.LEFT_OUT if self._rules.unlabelled == "drop" else Kind.TAKEN_AS_NEGATIVE,
+        )
+        final["kind"], final["sign"] = (
+            np.where(undone["kind"] == Kind.PENDING, expired, Kind.UNMATCHED),
+            1,
+        )
+        self._moves += undone, final
+        kept = np.flatnonzero(~owners[self.owner])
+        self.owner, self.entries = self.owner[kept], self.entries.take(kept)
+        self._changed |= owners
+
+    def _standing(self, owners: Array, sign: int) -> Array:
+        """What these ids count as: each prediction as its label has it, or else one early label."""
+        rows = np.flatnonzero(owners[self.owner])
+        if not len(rows):
+            return np.zeros(0, MOVE)
+        owner, entries = self.owner[rows], self.entries.take(rows)
+        is_label = entries["key"] <= POSITIVE_LABEL
+        latest, earliest = np.full((2, self.size), _NEVER), np.full((2, self.size), _FOR_EVER)
+        places = entries["key"][is_label], owner[is_label]
+        latest[places], earliest[places] = entries["last"][is_label], entries["first"][is_label]
+        # Labels sort first, so an id whose last entry is one has no prediction.
+        counts = np.flatnonzero(~is_label | np.append(owner[1:] != owner[:-1], True))
+        owner, entries, is_early = owner[counts], entries.take(counts), is_label[counts]
+        came = np.minimum(*earliest)[owner]
+        is_labelled = came < _FOR_EVER
+        entries["first"] = np.where(is_early, came, entries["first"])
+        moves = _moves(entries, Kind.PENDING, sign)
+        moves["kind"] = np.where(
+            is_early,
+            Kind.EARLY_LABEL,
+            np.where(is_labelled, (latest[1] >= latest[0])[owner], Kind.PENDING),
+        )
+        moves["delay"] = np.where(is_labelled, np.maximum(came - entries["first"], 0) / SECOND, 0)
+        return moves
+
+    def _count(self, entries: Array, kind: Kind) -> None:
+        if len(entries):
+            self._moves.append(_moves(entries, kind, 1))
+
+    def change(self, models: list[str], valid_until: int) -> Change:
+        places, kept = np.flatnonzero(self._changed), np.flatnonzero(self._changed[self.owner])
+        sizes = np.bincount(self.owner, minlength=self.size)[places]
+        anchors = None if self._rules.horizon is None else self.anchors()[places]
+        moves = b"".join(own.tobytes() for own in self._moves)
+        return Change(places, sizes, self.entries.take(kept), anchors, moves, models, valid_until)
+
+
+def _joined(first: Array, second: Array) -> Array:
+    # As bytes: concatenate would go field by field.
+    return np.frombuffer(first.tobytes() + second.tobytes(), ENTRY)
+
+
+def _moves(entries: Array, kind: Kind, sign: int) -> Array:
+    moves = np.zeros(len(entries), MOVE)
+    moves["model"] = np.where(entries["key"] > POSITIVE_LABEL, entries["key"], ALL_MODELS)
+    moves["score"], moves["hour"] = entries["score"], entries["first"] // HOUR
+    moves["kind"], moves["sign"] = kind, sign
+    return moves

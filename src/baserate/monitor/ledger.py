@@ -1,0 +1,112 @@
+"""One model's counters for a span of time, and a bucket of them as bytes."""
+
+import struct
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.errors import InputError
+from baserate.monitor.join import Kind
+from baserate.monitor.rules import Rules
+from baserate.states import summary_bytes
+from baserate.states.summary import Summary
+
+SHIFT = 42  # 1,024 bins for each doubling of a score. Fixed, so that a row can be taken out again.
+_STEPS_PER_DOUBLING = 16
+_DELAY_BINS = 32 * _STEPS_PER_DOUBLING
+_PART = struct.Struct("<qII")  # A model's key, and the sizes of its counts and its summary.
+
+Bucket = Mapping[int, "Ledger"]  # By model.
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    summary: Summary  # Of the rows whose class is known.
+    kinds: Array  # Kind × (no alarm, alarm)
+    delays: Array  # Labels by their delay: under a second, and then in even ratios.
+
+    @classmethod
+    def empty(cls, rules: Rules) -> "Ledger":
+        summary = Summary.empty([rules.inner_threshold], SHIFT)
+        return cls(summary, np.zeros((len(Kind), 2), np.int64), np.zeros(_DELAY_BINS, np.int64))
+
+    def with_moves(self, moves: Array, rules: Rules) -> "Ledger":
+        kind, sign, scores = (
+            moves["kind"],
+            moves["sign"].astype(np.float64),
+            rules.sign * moves["score"],
+        )
+        kinds = np.bincount(2 * kind + (scores >= rules.inner_threshold), sign, self.kinds.size)
+        known, labelled = kind <= Kind.TAKEN_AS_NEGATIVE, kind <= Kind.POSITIVE
+        steps = np.log2(moves["delay"][labelled].astype(np.float64).clip(0.5)) * _STEPS_PER_DOUBLING
+        delays = np.bincount(
+            (steps + 1).clip(0, _DELAY_BINS - 1).astype(np.int64), sign[labelled], _DELAY_BINS
+        )
+        return Ledger(
+            self.summary.with_rows(kind[known] == Kind.POSITIVE, scores[known], None, sign[known]),
+            self.kinds + kinds.astype(np.int64).reshape(-1, 2),
+            self.delays + delays.astype(np.int64),
+        )
+
+    def less(self, part: "Ledger") -> "Ledger":
+        own = part.summary
+        bins = replace(own.histogram, mass=-own.histogram.mass)
+        removal = replace(own, histogram=bins, sums=-own.sums, alarms=-own.alarms)
+        return Ledger(
+            self.summary.merged(removal), self.kinds - part.kinds, self.delays - part.delays
+        )
+
+    def count(self, *kinds: Kind) -> int:
+        return int(self.kinds[list(kinds)].sum())
+
+    def delay_at(self, share: float) -> float | None:
+        """In seconds, to within 2.2%."""
+        if not self.delays.any():
+            return None
+        step = int(self.delays.cumsum().searchsorted(share * self.delays.sum()))
+        return float(2 ** ((step - 0.5) / _STEPS_PER_DOUBLING)) if step else 0.0
+
+
+def total_of(ledgers: Iterable[Ledger], rules: Rules) -> Ledger:
+    first, *rest = [*ledgers] or [Ledger.empty(rules)]
+    if not rest:
+        return first
+    summary = first.summary
+    for start in range(0, len(rest), 32):  # So that a long range takes little memory.
+        summary = summary.merged(*(own.summary for own in rest[start : start + 32]))
+    return Ledger(
+        summary,
+        sum((own.kinds for own in rest), first.kinds),
+        sum((own.delays for own in rest), first.delays),
+    )
+
+
+def encode(bucket: Bucket) -> bytes:
+    parts: list[bytes] = []
+    for model, ledger in bucket.items():
+        counts = zlib.compress(np.append(ledger.kinds, ledger.delays).astype("<i8").tobytes(), 1)
+        summary = summary_bytes.encode(ledger.summary)
+        parts += _PART.pack(model, len(counts), len(summary)), counts, summary
+    return b"".join(parts)
+
+
+def decode(data: bytes) -> Bucket:
+    bucket, at = {}, 0
+    try:
+        while at < len(data):
+            model, of_counts, of_summary = _PART.unpack_from(data, at)
+            start = at + _PART.size
+            at = start + of_counts + of_summary
+            counts = np.frombuffer(zlib.decompress(data[start : start + of_counts]), "<i8")
+            summary = summary_bytes.decode(data[start + of_counts : at])[0]
+            bucket[model] = Ledger(
+                summary, counts[:-_DELAY_BINS].reshape(-1, 2), counts[-_DELAY_BINS:]
+            )
+    except (struct.error, zlib.error, InputError):
+        raise InputError(
+            "The store's counters are damaged. Restore it from a copy, or ingest the events anew."
+        ) from None
+    return bucket

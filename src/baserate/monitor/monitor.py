@@ -1,0 +1,227 @@
+"""Predictions now, labels later, and exact counts whatever comes twice, late or never."""
+
+import os
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from datetime import date, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.settings import Settings, interval_plan
+from baserate.analysis.sketches.sketch import refuse_other_families
+from baserate.data import events, options
+from baserate.data.frames import at_index
+from baserate.errors import InputError, UnavailableError, option
+from baserate.metrics.registry import requests
+from baserate.monitor import books, join
+from baserate.monitor.reporting import Question, monitor_results
+from baserate.monitor.rules import Rules
+from baserate.monitor.stores.interface import Receipt, Store
+from baserate.monitor.stores.memory import MemoryStore
+from baserate.monitor.windows import Period
+from baserate.report import Report
+from baserate.states.confusion import DEFAULT_VOLUME
+
+Moment = str | date | float | None
+Location = str | os.PathLike[str] | None
+
+
+class Monitor:
+    """Joins predictions with their labels exactly once, and reports on any window of time.
+
+    A batch is stored whole or not at all, and sending it again is harmless. Threads and processes
+    may write at once. A store keeps the settings that it was made with; leave them out to use them.
+
+    Args:
+        store: A SQLite file, which is made if need be, or a redis:// URL. The default is memory.
+        threshold: Alarm when score ≥ threshold. The default is 0.5 for probabilities.
+        horizon: Forget an id once the newest event is this far past it, as in "60d". The default
+            keeps ids for ever.
+        unlabelled: A prediction forgotten with no label is to "drop" (the default), or a "negative".
+        lower_is_positive: Low scores mean positive.
+        namespace: Keeps several monitors in one Redis apart.
+
+    >>> with Monitor(threshold=0.5) as monitor:
+    ...     monitor.log_predictions(["a", "b", "c"], [0.9, 0.8, 0.1])
+    ...     monitor.log_labels(["b", "a", "a"], [0, 1, 1])
+    ...     monitor.report()["precision"].value
+    0.5
+    """
+
+    def __init__(
+        self,
+        store: Location = None,
+        *,
+        threshold: float | str | None = None,
+        horizon: str | timedelta | None = None,
+        unlabelled: str | None = None,
+        lower_is_positive: bool | None = None,
+        namespace: str | None = None,
+    ) -> None:
+        stated = Rules.stated(threshold, horizon, unlabelled, lower_is_positive)
+        self._open(_store_at(store, namespace), stated)
+
+    def _open(self, store: Store, stated: dict[str, Any] | None) -> None:
+        """With None, the store must be there already."""
+        self._store, self._is_closed = store, False
+        try:
+            text = store.settings()
+            if text is None and stated is not None:
+                text = store.settings(Rules.for_new_store(stated).to_text())
+            if text is None:
+                raise InputError(
+                    f"There is no monitor store at {store.name}. `baserate monitor ingest` makes one."
+                )
+            self._rules = Rules.of_store(text, stated or {}, store.name)
+        except BaseException:
+            store.close()
+            raise
+
+    def log_predictions(
+        self, ids: Any, scores: Any, times: Any = None, *, model: str = events.DEFAULT_MODEL
+    ) -> None:
+        """`times` are datetimes, ISO 8601 text or seconds since 1970: one for each, or one for all.
+
+        The default is the clock, and a time with no zone is in UTC.
+        """
+        self._log(
+            events.array_events(
+                ids, scores, times, events.each([model], events.one_model, lambda _: "model")[0]
+            )
+        )
+
+    def log_labels(
+        self,
+        ids: Any,
+        labels: Any,
+        times: Any = None,
+        *,
+        positive: Any = None,
+        negative: Any = None,
+    ) -> None:
+        """A label serves every model's prediction of that id, and may come before them.
+
+        Of different labels for one id the latest wins, and at equal times the positive.
+        """
+        self._log(events.array_events(ids, labels, times, None, positive, negative))
+
+    def _log(self, found: events.Events) -> None:
+        events.check_times(found.time, self._rules.most_ahead, at_index)
+        receipt = self._store_batch(found)
+        with suppress(
+            UnavailableError
+        ):  # The batch is in. The next call can do this upkeep as well.
+            while True:
+                if books.is_journal_full(receipt):
+                    books.fold(self._store, self._rules)
+                if not receipt.more_are_due:
+                    return
+                receipt = self._store_batch(events.Events.of_rows([]))
+
+    def _store_batch(self, found: events.Events) -> Receipt:
+        batch, rules = join.Batch.of(found), self._rules
+        decide = partial(join.apply, batch, rules=rules)
+        return self._open_store.update(batch.ids, batch.newest, rules.horizon, decide)
+
+    def report(
+        self,
+        *,
+        last: str | timedelta | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        by: str | None = None,
+        model: str | None = None,
+        prevalence: float | str | Iterable[float | str] | None = None,
+        threshold: float | str | None = None,
+        volume: int | str = DEFAULT_VOLUME,
+        metrics: str | Iterable[str] | None = None,
+        require: str | Iterable[str] | None = None,
+        interval: bool | Literal["bootstrap"] = True,
+        confidence: float | str = 0.95,
+        replicates: int | None = None,
+        seed: int | None = 0,
+    ) -> Report:
+        """The predictions made in a window, with the labels that they have by now.
+
+        Args:
+            last: So long back from the newest event, as in "24h". The default is all time.
+            since: From this time on.
+            until: Up to this time, without it.
+            by: Add a series, by "hour" or "day".
+            model: Only this one.
+            threshold: Another than the store's, which may come with bounds.
+
+        The other arguments are those of `evaluate`.
+        """
+        settings = Settings.of(
+            prevalence, volume, interval_plan(interval, confidence, replicates, seed)
+        )
+        named, gates = (
+            requests(options.as_list(metrics)),
+            parse_gates(require, settings.plan is not None),
+        )
+        extra = [gate.request for gate in gates]
+        refuse_other_families([*named, *extra])
+        cut = None if threshold is None else options.threshold(threshold)
+        question = Question(Period.of(last, since, until, by), model, cut, settings, named, extra)
+        return Report(with_gates(monitor_results(self._open_store, self._rules, question), gates))
+
+    @property
+    def _open_store(self) -> Store:
+        if self._is_closed:
+            raise InputError("The monitor is closed. Open its store again.")
+        return self._store
+
+    def close(self) -> None:
+        """Release the store. Nothing is buffered, so nothing is lost without this."""
+        self._is_closed = True
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return (
+            f"<Monitor {'in memory' if isinstance(self._store, MemoryStore) else self._store.name}>"
+        )
+
+
+def existing_monitor(store: Location, namespace: str | None) -> Monitor:
+    """For reading: a mistyped name must not leave an empty store behind."""
+    monitor = Monitor.__new__(Monitor)
+    monitor._open(_store_at(store, namespace), None)
+    return monitor
+
+
+def rules_at(location: Location, namespace: str | None, given: dict[str, Any]) -> Rules:
+    """Those of the store, or those that it would be made with."""
+    stated, store = Rules.stated(**given), _store_at(location, namespace)
+    with closing(store):
+        text = store.settings()
+    return Rules.for_new_store(stated) if text is None else Rules.of_store(text, stated, store.name)
+
+
+def _store_at(location: Location, namespace: str | None) -> Store:
+    if not isinstance(location, str | os.PathLike | None) or location == "":
+        raise InputError("The store is the path of a SQLite file, or a redis:// URL.")
+    text = ":memory:" if location is None else os.fspath(location)
+    if text.lower().startswith(("redis://", "rediss://", "unix://")):
+        from baserate.monitor.stores.redis import RedisStore
+
+        return RedisStore(text, "default" if namespace is None else namespace)
+    if "://" in text or text.lower().startswith(("redis:", "rediss:")):
+        raise InputError(
+            "A store's URL begins with redis://, rediss:// or unix://. For SQLite, give the path alone."
+        )
+    if namespace is not None:
+        raise InputError(f"{option('namespace')} is for Redis. A SQLite file holds one monitor.")
+    if text == ":memory:":
+        return MemoryStore()
+    from baserate.monitor.stores.sqlite import SqliteStore
+
+    return SqliteStore(Path(text).expanduser())

@@ -1,0 +1,106 @@
+"""A store that lasts as long as the process."""
+
+import heapq
+import threading
+from collections.abc import Callable, Mapping, Sequence
+
+from baserate.monitor.stores.interface import (
+    MOST_DUE,
+    Change,
+    Held,
+    Receipt,
+    Snapshot,
+    Span,
+    Status,
+    later,
+)
+
+
+class MemoryStore:
+    name = "The monitor"
+
+    def __init__(self) -> None:
+        self._lock, self._status = threading.Lock(), Status(None, ())
+        self._settings: str | None = None
+        self._records: dict[str, bytes] = {}
+        self._anchors: dict[str, int] = {}
+        self._by_anchor: list[
+            tuple[int, str]
+        ] = []  # A heap, which keeps anchors that have since moved.
+        self._journal: list[bytes] = []
+        self._buckets: dict[int, bytes] = {}
+        self._folds = 0
+        self._rolled: int | None = None
+
+    def settings(self, proposed: str | None = None) -> str | None:
+        self._settings = self._settings or proposed
+        return self._settings
+
+    def update(
+        self,
+        ids: Sequence[str],
+        newest: int | None,
+        horizon: int | None,
+        decide: Callable[[Held], Change],
+    ) -> Receipt:
+        with self._lock:
+            newest = later(self._status.newest, newest)
+            due = self._pop_due(newest - horizon) if horizon and newest is not None else []
+            ids = list(dict.fromkeys([*ids, *due]))
+            try:
+                change = decide(
+                    Held.of(self._status, ids, [self._records.get(own, b"") for own in ids])
+                )
+                self._write([ids[place] for place in change.places.tolist()], change)
+            finally:
+                for own in filter(self._anchors.__contains__, due):
+                    heapq.heappush(self._by_anchor, (self._anchors[own], own))
+            self._status = Status(newest, (*self._status.models, *change.new_models))
+            return Receipt(len(self._journal), sum(map(len, self._journal)), len(due) == MOST_DUE)
+
+    def _pop_due(self, cutoff: int) -> list[str]:
+        due: list[str] = []
+        while self._by_anchor and self._by_anchor[0][0] <= cutoff and len(due) < MOST_DUE:
+            anchor, own = heapq.heappop(self._by_anchor)
+            if self._anchors.get(own) == anchor:
+                due.append(own)
+        return due
+
+    def _write(self, ids: list[str], change: Change) -> None:
+        anchors = [None] * len(ids) if change.anchors is None else change.anchors.tolist()
+        for own, record, anchor in zip(ids, change.records(), anchors, strict=True):
+            if not record:
+                self._records.pop(own, None)
+                self._anchors.pop(own, None)
+                continue
+            self._records[own] = record
+            if anchor is not None and self._anchors.get(own) != anchor:
+                self._anchors[own] = anchor
+                heapq.heappush(self._by_anchor, (anchor, own))
+        if change.moves:
+            self._journal.append(change.moves)
+
+    def snapshot(self, spans: Sequence[Span], journal: bool = True) -> Snapshot:
+        with self._lock:
+            buckets = {k: v for k, v in self._buckets.items() if any(a <= k < b for a, b in spans)}
+            return Snapshot(
+                self._status, self._journal * journal, buckets, self._folds, self._rolled
+            )
+
+    def replace(self, read: Snapshot, buckets: Mapping[int, bytes | None], rolled: int) -> None:
+        with self._lock:
+            if read.folds == self._folds:
+                self._buckets = {
+                    k: v for k, v in {**self._buckets, **buckets}.items() if v is not None
+                }
+                self._journal, self._folds, self._rolled = (
+                    self._journal[len(read.journal) :],
+                    self._folds + 1,
+                    rolled,
+                )
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        """There is nothing to release."""

@@ -1,0 +1,172 @@
+"""A store in Redis. No writer holds a lock, so one that dies keeps no other waiting."""
+
+import json
+import random
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from baserate.errors import InputError, UnavailableError, needs_extra, option
+from baserate.monitor.stores.interface import (
+    ENTRY,
+    MOST_DUE,
+    Change,
+    Held,
+    Receipt,
+    Snapshot,
+    Span,
+    Status,
+)
+from baserate.text import quoted, visible
+
+with needs_extra("redis", "A Redis store"):
+    import redis
+    from redis.backoff import NoBackoff
+    from redis.retry import Retry
+
+_KEYS = ("status", "ids", "due", "journal", "buckets", "hours", "models")
+_BUSY_SECONDS = 60
+
+
+class RedisStore:
+    def __init__(self, url: str, namespace: str) -> None:
+        if not re.fullmatch(r"[\w.:-]{1,100}", namespace):
+            raise InputError(
+                f"{option('namespace')} is letters, digits and ._:-, not {quoted(namespace)}."
+            )
+        try:
+            parts = urlsplit(url)
+            if "@" in parts.path + parts.query + parts.fragment:  # A password with a bare / ? or #.
+                raise ValueError
+            patience = {
+                "socket_connect_timeout": 3,
+                "socket_timeout": 20,
+                "retry": Retry(NoBackoff(), 1),
+            }
+            self._client: Any = redis.Redis.from_url(url, **patience)
+            self._client.connection_pool.make_connection()  # Checks the URL's options.
+        except (ValueError, TypeError):
+            raise InputError(
+                "The store's URL is not of the form redis://user:password@host:6379/0. Write any "
+                "of /?#@% "
+                "in the password as %2F, %3F, %23, %40 and %25."
+            ) from None
+        self._password = self._client.connection_pool.connection_kwargs.get("password") or ""
+        self.name = visible(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
+        # The braces keep all keys in one slot, as scripts need behind a cluster's proxy.
+        self._keys = [f"baserate:{{{namespace}}}:{key}" for key in _KEYS]
+        self._script = self._client.register_script(
+            files(__package__).joinpath("redis.lua").read_text("utf-8")
+        )
+        self._settings: str | None = None
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, OSError) as error:
+            if str(error).startswith("SETTINGS"):
+                raise InputError(
+                    f"{self.name} has been made anew with other settings. Open it again."
+                ) from None
+            cause = str(error).replace(self._password, "***") if self._password else str(error)
+            raise UnavailableError(
+                f"Cannot use {self.name}: {visible(cause).rstrip('.')}. A batch is stored whole or "
+                "not at all, so try it again."
+            ) from None
+
+    def _run(self, step: str, *arguments: Any) -> Any:
+        with self._reaching():  # The client loads the script again if Redis has lost it.
+            return self._script(
+                self._keys, [step, *("" if own is None else own for own in arguments)]
+            )
+
+    def settings(self, proposed: str | None = None) -> str | None:
+        with self._reaching():
+            if proposed is not None:
+                self._client.hsetnx(self._keys[0], "settings", proposed)
+            held = self._client.hget(self._keys[0], "settings")
+        self._settings = None if held is None else str(held.decode(errors="replace"))
+        return self._settings
+
+    def update(
+        self,
+        ids: Sequence[str],
+        newest: int | None,
+        horizon: int | None,
+        decide: Callable[[Held], Change],
+    ) -> Receipt:
+        asked, start = json.dumps(ids, ensure_ascii=False), time.monotonic()
+        while (waited := time.monotonic() - start) < _BUSY_SECONDS:
+            held_newest, models, due, found, records, sizes, digest = self._run(
+                "read", asked, newest, horizon, MOST_DUE
+            )
+            every = [*ids, *json.loads(due)]
+            counts = np.frombuffer(sizes, np.uint8).astype(np.int64)
+            change = decide(
+                Held(_status(held_newest, models), every, counts, np.frombuffer(records, ENTRY))
+            )
+            written = self._run(
+                "write",
+                self._settings,
+                asked if len(every) == len(ids) else json.dumps(every, ensure_ascii=False),
+                digest,
+                change.valid_until,
+                newest,
+                json.dumps(change.places.tolist()),
+                change.sizes.astype(np.uint8).tobytes(),
+                change.entries.tobytes(),
+                json.dumps(
+                    [] if change.anchors is None else list(map(str, change.anchors.tolist()))
+                ),
+                change.moves,
+                *change.new_models,
+            )
+            if written:
+                return Receipt(written[0], written[1], found == MOST_DUE)
+            time.sleep(
+                random.uniform(0, min(waited, 0.5))
+            )  # So that writers of the same ids fall out of step.
+        raise UnavailableError(
+            f"Other writers kept changing these ids in {self.name}. Try a smaller batch."
+        )
+
+    def snapshot(self, spans: Sequence[Span], journal: bool = True) -> Snapshot:
+        ranges = json.dumps([list(map(str, span)) for span in spans])
+        (newest, folds, rolled), models, moves, found = self._run("snapshot", int(journal), ranges)
+        buckets = {int(hour): data for hour, data in found}
+        return Snapshot(
+            _status(newest, models), moves, buckets, int(folds or 0), rolled and int(rolled)
+        )
+
+    def replace(self, read: Snapshot, buckets: Mapping[int, bytes | None], rolled: int) -> None:
+        pairs = (part for pair in buckets.items() for part in pair)
+        self._run(
+            "replace", read.folds, len(read.journal), sum(map(len, read.journal)), rolled, *pairs
+        )
+
+    def warnings(self) -> list[str]:
+        try:
+            info = self._client.info("persistence") | self._client.info("memory")
+        except redis.RedisError:  # A hosted Redis may not allow it.
+            return []
+        problems = {
+            "has appendonly off, so a restart of it loses events": not info.get("aof_enabled", 1),
+            "may evict the monitor's keys; set maxmemory-policy to noeviction": str(
+                info.get("maxmemory_policy")
+            ).startswith("allkeys"),
+        }
+        return [f"This Redis {problem}." for problem, holds in problems.items() if holds]
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _status(newest: bytes | None, models: list[bytes]) -> Status:
+    return Status(None if newest is None else int(newest), [name.decode() for name in models])

@@ -1,0 +1,227 @@
+"""A store in one SQLite file. Writers take turns; readers never wait."""
+
+import json
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.errors import InputError, UnavailableError
+from baserate.monitor.stores.interface import (
+    ENTRY,
+    MOST_DUE,
+    Change,
+    Held,
+    Receipt,
+    Snapshot,
+    Span,
+    Status,
+    later,
+)
+from baserate.text import visible
+
+_APPLICATION_ID = 0x42524D4E
+_BUSY_SECONDS = 60
+_SCHEMA = (
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    "CREATE TABLE status (settings TEXT NOT NULL, newest INTEGER, models TEXT NOT NULL, folds "
+    "INTEGER NOT NULL, rolled INTEGER)",
+    "CREATE TABLE ids (id TEXT PRIMARY KEY, record BLOB NOT NULL, anchor BLOB) WITHOUT ROWID",
+    "CREATE INDEX due ON ids (anchor) WHERE anchor IS NOT NULL",
+    "CREATE TABLE journal (batch INTEGER PRIMARY KEY, moves BLOB NOT NULL)",
+    "CREATE TABLE buckets (hour INTEGER PRIMARY KEY, ledgers BLOB NOT NULL)",
+)
+# A batch goes in as one JSON array and one blob, which SQLite cuts up faster than Python binds rows.
+_READ = (
+    "SELECT coalesce(record, x'') FROM json_each(?) AS j LEFT JOIN ids ON ids.id = j.value ORDER "
+    "BY j.rowid"
+)
+_WRITE = """
+    INSERT INTO ids
+    SELECT value, substr(:records, key * :size + 1, :size), substr(:anchors, key * 8 + 1, 8)
+    FROM json_each(:ids) WHERE true
+    ON CONFLICT (id) DO UPDATE SET record = excluded.record"""
+
+
+def _sortable(times: Array) -> bytes:
+    return (times + 2**62).astype(">u8").tobytes()
+
+
+class SqliteStore:
+    def __init__(self, path: Path) -> None:
+        self.name, self._path = visible(str(path)), path.absolute()
+        self._lock, self._process = threading.Lock(), os.getpid()
+        self._connections: dict[
+            int, sqlite3.Connection
+        ] = {}  # A forked child must not use its parent's.
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        if self._process != os.getpid():
+            self._lock, self._process = threading.Lock(), os.getpid()
+        try:
+            with self._lock:
+                if self._process not in self._connections:
+                    db = sqlite3.connect(
+                        self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                    )
+                    self._connections[self._process] = db
+                    db.execute("PRAGMA synchronous = FULL")
+                yield self._connections[self._process]
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+                raise InputError(
+                    f"{self.name} is no monitor store, or is damaged ({error})."
+                ) from None
+            raise UnavailableError(
+                f"Cannot use {self.name}: {error}. A batch is stored whole or not at all, so try "
+                "it again."
+            ) from None
+
+    @contextmanager
+    def _transaction(self, begin: str = "BEGIN") -> Iterator[sqlite3.Connection]:
+        with self._connected() as db:
+            db.execute(begin)
+            try:
+                yield db
+                db.execute("COMMIT")
+            finally:
+                if db.in_transaction:
+                    db.execute("ROLLBACK")
+
+    def settings(self, proposed: str | None = None) -> str | None:
+        if proposed is None and not self._path.exists():
+            return None
+        if proposed is not None:
+            self._use_write_ahead_log()
+        with self._transaction("BEGIN" if proposed is None else "BEGIN IMMEDIATE") as db:
+            if db.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID:
+                return str(db.execute("SELECT settings FROM status").fetchone()[0])
+            if db.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise InputError(
+                    f"{self.name} is another program's database. Give the monitor a file of its own."
+                )
+            if proposed is not None:
+                for statement in _SCHEMA:
+                    db.execute(statement)
+                db.execute("INSERT INTO status VALUES (?, NULL, '[]', 0, NULL)", [proposed])
+            return proposed
+
+    def _use_write_ahead_log(self) -> None:
+        """SQLite does not wait for this lock, which writers that start together all want."""
+        deadline = time.monotonic() + _BUSY_SECONDS
+        with self._connected() as db:
+            while True:
+                try:
+                    db.execute("PRAGMA journal_mode = WAL")
+                    return
+                except sqlite3.OperationalError as error:
+                    if (
+                        not error.sqlite_errorname.startswith("SQLITE_BUSY")
+                        or time.monotonic() > deadline
+                    ):
+                        raise
+                    time.sleep(0.01)
+
+    @staticmethod
+    def _status(db: sqlite3.Connection) -> tuple[Status, int, int | None]:
+        newest, models, folds, rolled = db.execute(
+            "SELECT newest, models, folds, rolled FROM status"
+        ).fetchone()
+        return Status(newest, json.loads(models)), folds, rolled
+
+    def update(
+        self,
+        ids: Sequence[str],
+        newest: int | None,
+        horizon: int | None,
+        decide: Callable[[Held], Change],
+    ) -> Receipt:
+        with self._transaction("BEGIN IMMEDIATE") as db:
+            status, due = self._status(db)[0], []
+            newest = later(status.newest, newest)
+            if horizon and newest is not None:
+                query = "SELECT id FROM ids WHERE anchor <= ? LIMIT ?"
+                due = [
+                    own
+                    for (own,) in db.execute(
+                        query, (_sortable(np.array([newest - horizon])), MOST_DUE)
+                    )
+                ]
+                ids = list(dict.fromkeys([*ids, *due]))
+            listed = json.dumps(ids, ensure_ascii=False)
+            change = decide(Held.of(status, ids, [own for (own,) in db.execute(_READ, [listed])]))
+            self._write(db, ids, listed, change)
+            if change.moves:
+                db.execute("INSERT INTO journal (moves) VALUES (?)", [change.moves])
+            db.execute(
+                "UPDATE status SET newest = ?, models = ?",
+                (newest, json.dumps([*status.models, *change.new_models])),
+            )
+            batches, size = db.execute(
+                "SELECT count(*), total(length(moves)) FROM journal"
+            ).fetchone()
+            return Receipt(batches, int(size), len(due) == MOST_DUE)
+
+    @staticmethod
+    def _write(db: sqlite3.Connection, ids: Sequence[str], all_listed: str, change: Change) -> None:
+        for size in np.flatnonzero(np.bincount(change.sizes)).tolist():
+            own = change.sizes == size
+            listed = all_listed
+            if np.count_nonzero(own) < len(ids):
+                listed = json.dumps(
+                    [ids[place] for place in change.places[own].tolist()], ensure_ascii=False
+                )
+            if not size:
+                db.execute("DELETE FROM ids WHERE id IN (SELECT value FROM json_each(?))", [listed])
+                continue
+            records = change.entries.take(np.flatnonzero(own.repeat(change.sizes))).tobytes()
+            anchors = None if change.anchors is None else _sortable(change.anchors[own])
+            values = {
+                "ids": listed,
+                "records": records,
+                "size": size * ENTRY.itemsize,
+                "anchors": anchors,
+            }
+            db.execute(_WRITE + ", anchor = excluded.anchor" * (anchors is not None), values)
+
+    def snapshot(self, spans: Sequence[Span], journal: bool = True) -> Snapshot:
+        with self._transaction() as db:
+            status, folds, rolled = self._status(db)
+            moves = (
+                [own for (own,) in db.execute("SELECT moves FROM journal ORDER BY batch")]
+                if journal
+                else []
+            )
+            query = "SELECT hour, ledgers FROM buckets WHERE hour >= ? AND hour < ?"
+            buckets = {hour: data for span in spans for hour, data in db.execute(query, span)}
+            return Snapshot(status, moves, buckets, folds, rolled)
+
+    def replace(self, read: Snapshot, buckets: Mapping[int, bytes | None], rolled: int) -> None:
+        with self._transaction("BEGIN IMMEDIATE") as db:
+            if self._status(db)[1] != read.folds:
+                return
+            db.executemany("DELETE FROM buckets WHERE hour = ?", [[hour] for hour in buckets])
+            db.executemany(
+                "INSERT INTO buckets VALUES (?, ?)",
+                [pair for pair in buckets.items() if pair[1] is not None],
+            )
+            db.execute(
+                "DELETE FROM journal WHERE batch IN (SELECT batch FROM journal ORDER BY batch LIMIT ?)",
+                [len(read.journal)],
+            )
+            db.execute("UPDATE status SET folds = folds + 1, rolled = ?", [rolled])
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        with self._lock:
+            if db := self._connections.pop(os.getpid(), None):
+                db.close()

@@ -1,0 +1,145 @@
+"""One model in one window: its counts and its figures."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from baserate.analysis.figures.at_threshold import ThresholdFigures
+from baserate.analysis.figures.estimate import Unavailable, Wanted, undefined
+from baserate.analysis.settings import Settings
+from baserate.analysis.sketches.binned import BinnedScorecard, BoundedFigures
+from baserate.metrics.registry import Family, Request
+from baserate.monitor.join import ALL_MODELS, Kind, model_key
+from baserate.monitor.ledger import Bucket, Ledger
+from baserate.monitor.rules import Rules
+from baserate.results import Estimate
+from baserate.states.confusion import Confusion
+
+KNOWN = (Kind.NEGATIVE, Kind.POSITIVE, Kind.TAKEN_AS_NEGATIVE)
+_DELAYS = {"median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
+_SO_FAR = "pending rows count as negative so far"
+_TOO_YOUNG = "the window's negatives are still pending"
+
+
+def counts_of(own: Sequence[Ledger], shared: Ledger) -> dict[str, Any]:
+    """Of these models' predictions together. Labels are counted once, however many they serve."""
+    whole = replace(
+        shared,
+        kinds=sum((ledger.kinds for ledger in own), shared.kinds),
+        delays=sum((ledger.delays for ledger in own), shared.delays),
+    )
+    count = whole.count
+    labelled, predictions = (
+        count(Kind.NEGATIVE, Kind.POSITIVE),
+        count(*KNOWN, Kind.PENDING, Kind.LEFT_OUT),
+    )
+    return {
+        "rows": count(*KNOWN),
+        "positives": count(Kind.POSITIVE),
+        "negatives": count(Kind.NEGATIVE, Kind.TAKEN_AS_NEGATIVE),
+        "dropped": count(Kind.LEFT_OUT, Kind.LATE),
+        "predictions": predictions,
+        "labelled": labelled,
+        "labelled_share": labelled / predictions if predictions else None,
+        "pending": count(Kind.PENDING),
+        "expired": count(Kind.LEFT_OUT, Kind.TAKEN_AS_NEGATIVE),
+        "duplicates": count(Kind.DUPLICATE),
+        "corrections": count(Kind.CORRECTION),
+        "conflicts": count(Kind.CONFLICT),
+        "late_predictions": count(Kind.LATE),
+        "early_labels": count(Kind.EARLY_LABEL),
+        "unmatched_labels": count(Kind.UNMATCHED),
+        "label_delay_seconds": {name: whole.delay_at(share) for name, share in _DELAYS.items()},
+    }
+
+
+@dataclass(frozen=True)
+class View:
+    model: str
+    bucket: Bucket
+    rules: Rules
+    settings: Settings
+    other_threshold: float | None
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return self.bucket.get(model_key(self.model)) or Ledger.empty(self.rules)
+
+    @cached_property
+    def shared(self) -> Ledger:
+        return self.bucket.get(ALL_MODELS) or Ledger.empty(self.rules)
+
+    @cached_property
+    def counts(self) -> dict[str, Any]:
+        return counts_of([self.ledger], self.shared)
+
+    @property
+    def is_immature(self) -> bool:
+        """Its positives have begun to come, but its negatives are still waiting for the horizon."""
+        return self.rules.unlabelled == "negative" and self.counts["pending"] > 0
+
+    @cached_property
+    def card(self) -> BinnedScorecard | None:
+        if not self.counts["rows"]:
+            return None
+        cut = self.rules.threshold if self.other_threshold is None else self.other_threshold
+        return BinnedScorecard(
+            self.ledger.summary, self.model, self.settings, cut, self.rules.lower_is_positive
+        )
+
+    @property
+    def uses_stored_threshold(self) -> bool:
+        cut = (
+            self.card.threshold
+            if self.card
+            else self.rules.threshold
+            if self.other_threshold is None
+            else self.other_threshold
+        )
+        if cut is None:
+            return self.card is None and not self.rules.lower_is_positive
+        return self.rules.sign * cut == self.rules.inner_threshold
+
+    @property
+    def confusion(self) -> Confusion | None:
+        decisions = self.card and not self.is_immature and self.card.decisions
+        return decisions.confusion if decisions else None
+
+    def estimates(self, wanted: Sequence[Wanted]) -> list[Estimate]:
+        if self.card is None:
+            rows = [
+                Unavailable("no prediction here has a label").estimate(*pair) for pair in wanted
+            ]
+        else:
+            rows = self.card.estimate(wanted)
+        if self.is_immature:
+            rows = [self._while_pending(row, *pair) for row, pair in zip(rows, wanted, strict=True)]
+        return [replace(row, model=self.model) for row in rows]
+
+    def _while_pending(self, row: Estimate, request: Request, prevalence: float | None) -> Estimate:
+        if request.metric.family is Family.THRESHOLD and self.uses_stored_threshold:
+            row = self._pending_bounds.estimate(request, prevalence)
+            return replace(row, note=row.note or _SO_FAR)
+        # What compares scores within each class does not need the classes in proportion.
+        by_class = prevalence is not None or not request.metric.moves_with_prevalence
+        if by_class and request.metric.family is not Family.THRESHOLD and not math.isnan(row.value):
+            return replace(row, note="of the rows that are labelled or past the horizon")
+        return undefined(request, prevalence, _TOO_YOUNG)
+
+    @cached_property
+    def _pending_bounds(self) -> BoundedFigures:
+        kinds = self.ledger.kinds.astype(np.float64)
+        (fn, tp), (quiet, loud) = kinds[Kind.POSITIVE], kinds[Kind.PENDING]
+        tn, fp = kinds[[Kind.NEGATIVE, Kind.TAKEN_AS_NEGATIVE, Kind.PENDING]].sum(axis=0)
+        so_far, *others = (
+            Confusion(tp + a, fp - a, fn + b, tn - b, self.settings.volume)
+            for a in (0, loud)
+            for b in (0, quiet)
+        )
+        return BoundedFigures(
+            ThresholdFigures(so_far, None, self.rules.sign * self.rules.inner_threshold), others
+        )

@@ -1,0 +1,161 @@
+"""Each class's weight in bins of the scores' own bits, so that there is no range to choose.
+
+A bin drops the `shift` low bits of a score. Bins nest, so histograms merge exactly in any order.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.states.codes import GOLDEN_RATIO
+from baserate.states.compiled import Kernel, frozen
+
+_HALF = int(np.float64(0.5).view(np.int64))
+_ROOM_BELOW_ONE = 52 << 51  # What [0.5, 1) takes, spread out as 1 − score, in halved keys.
+_PIECE_ROWS = 1 << 16
+_NO_WEIGHTS = np.empty(0)
+
+
+def bin_keys(scores: Array, shift: int) -> Array:
+    """Integers in the order of the scores. Near 1 they follow 1 − score, to keep a pile there apart."""
+    bits = np.abs(scores).view(np.int64)
+    keys = np.where(scores < 0, -bits, bits)
+    if not shift:
+        return keys
+    keys >>= 1
+    mirrored = _HALF + (-(1 - scores).view(np.int64) >> 1)
+    keys = np.where(scores < 0.5, keys, np.where(scores < 1, mirrored, keys + _ROOM_BELOW_ONE))
+    keys >>= shift - 1
+    return keys
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The occupied bins, ascending."""
+
+    least: Array  # The least score in each.
+    mixed: Array  # Whether it holds another score too.
+    mass: Array  # Bins × (negatives, positives).
+    shift: int = 0
+
+    @classmethod
+    def empty(cls, shift: int = 0) -> "Histogram":
+        return cls(np.zeros(0), np.zeros(0, bool), np.zeros((0, 2)), shift)
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Histogram"], most_bins: int | None) -> "Histogram":
+        """At the least shift at which they fit. The parts may be in any order, or hold removals."""
+        least = np.concatenate([part.least for part in parts])
+        shift = max(part.shift for part in parts)
+        if not len(least):
+            return cls.empty(shift)
+        order = np.argsort(least, kind="stable")
+        least, halved = least[order], bin_keys(least[order], 1)
+
+        def opens(shift: int) -> Array:
+            keys = halved >> (shift - 1) if shift else least
+            return np.append(True, keys[1:] != keys[:-1])
+
+        if most_bins is not None and np.count_nonzero(opens(shift)) > most_bins:
+            shift = bisect_left(
+                range(64), True, shift, key=lambda k: bool(opens(k).sum() <= most_bins)
+            )
+        first = np.flatnonzero(opens(shift))
+        mixed = np.logical_or.reduceat(np.concatenate([part.mixed for part in parts])[order], first)
+        mixed |= least[first] != least[np.append(first[1:], len(least)) - 1]
+        mass = np.add.reduceat(
+            np.concatenate([part.mass for part in parts]).take(order, axis=0), first
+        )
+        kept = (mass[:, 0] != 0) | (mass[:, 1] != 0)
+        return cls(least[first][kept], mixed[kept], mass[kept], shift)
+
+    def with_rows(
+        self,
+        label: Array,
+        scores: Array,
+        weight: Array | None,
+        most_bins: int | None,
+        compiled: bool,
+    ) -> "Histogram":
+        """`scores` are float64, with no −0.0."""
+        histogram, done = self, 0
+        while done < len(scores):
+            if compiled and most_bins and len(histogram.least) <= most_bins:
+                rest = slice(done, done + 4 * _PIECE_ROWS)
+                own = None if weight is None else weight[rest]
+                histogram, taken = histogram._absorbing(label[rest], scores[rest], own, most_bins)
+                done += taken
+                if taken == len(scores[rest]):
+                    continue
+            piece = slice(done, done + _PIECE_ROWS)
+            mass = np.column_stack((~label[piece], label[piece])) * (
+                1.0 if weight is None else weight[piece, None]
+            )
+            rows = Histogram(scores[piece], np.zeros(len(mass), bool), mass)
+            histogram, done = Histogram.pooled([histogram, rows], most_bins), done + _PIECE_ROWS
+        return histogram
+
+    def _absorbing(
+        self, label: Array, scores: Array, weight: Array | None, most_bins: int
+    ) -> tuple["Histogram", int]:
+        """As many rows as fit at this shift, with no sort."""
+        size = len(self.least)
+        least, mixed, mass = (
+            np.empty(most_bins),
+            np.zeros(most_bins, bool),
+            np.zeros((most_bins, 2)),
+        )
+        keys = np.empty(most_bins, np.int64)
+        least[:size], mixed[:size], mass[:size] = self.least, self.mixed, self.mass
+        keys[:size] = bin_keys(self.least, self.shift)
+        rows = (
+            bin_keys(scores, self.shift),
+            scores,
+            label.view(np.uint8),
+            _NO_WEIGHTS if weight is None else weight,
+        )
+        table = np.zeros(1 << (most_bins.bit_length() + 1), np.int32)
+        taken, used = _absorb.compiled(*map(frozen, rows), table, keys, least, mixed, mass, size)
+        order = np.argsort(least[:used], kind="stable")
+        return Histogram(least[order], mixed[order], mass.take(order, axis=0), self.shift), taken
+
+    def split_by(self, threshold: float) -> int | None:
+        """The bin that may hold scores on both sides of this threshold."""
+        below = int(self.least.searchsorted(threshold)) - 1
+        if below < 0 or not self.mixed[below]:
+            return None
+        own, cut = bin_keys(np.array([self.least[below], threshold], np.float64), self.shift)
+        return below if own == cut else None
+
+
+@Kernel
+def _absorb(
+    row_keys: Array, scores: Array, label: Array, weight: Array, table: Array,
+    keys: Array, least: Array, mixed: Array, mass: Array, used: int,
+) -> tuple[int, int]:  # fmt: skip
+    """A slot holds a bin's number plus 1. Stops at the first row that needs one bin too many."""
+    mask = np.uint64(len(table) - 1)
+    for place in range(used):
+        slot = (np.uint64(keys[place] ^ (keys[place] >> 29)) * GOLDEN_RATIO >> np.uint64(40)) & mask
+        while table[slot]:
+            slot = (slot + np.uint64(1)) & mask
+        table[slot] = place + 1
+    for row in range(len(scores)):
+        key = row_keys[row]
+        slot = (np.uint64(key ^ (key >> 29)) * GOLDEN_RATIO >> np.uint64(40)) & mask
+        while table[slot] and keys[table[slot] - 1] != key:
+            slot = (slot + np.uint64(1)) & mask
+        if not table[slot]:
+            if used == len(keys):
+                return row, used
+            keys[used], least[used] = key, scores[row]
+            used += 1
+            table[slot] = used
+        place = table[slot] - 1
+        mixed[place] |= scores[row] != least[place]
+        least[place] = min(least[place], scores[row])
+        mass[place, min(label[row], 1)] += weight[row] if len(weight) else 1.0
+    return len(scores), used
