@@ -6,6 +6,7 @@ import tempfile
 import time
 from contextlib import closing
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -64,11 +65,12 @@ def sketch(board):
         )
 
 
-def event_batches(batches):
+def event_batches(batches, random_ids=False):
     rng = np.random.default_rng(0)
     for number in range(batches):
         label, score = scores_of("probabilities", BATCH, 0.02, rng)
-        ids = [f"tx-{number * BATCH + row:012d}" for row in range(BATCH)]
+        keys = rng.integers(2**62, size=BATCH) if random_ids else np.arange(BATCH) + number * BATCH
+        ids = [f"{key:016x}" for key in keys.tolist()]
         yield ids, score.tolist(), label.astype(int).tolist()
 
 
@@ -121,8 +123,7 @@ def bare_redis(batches, url):
 
 
 def stores(board):
-    board.start("Monitor: 200,000 predictions and their labels, in batches of 1,000")
-    batches = list(event_batches(200))
+    board.start("Monitor: predictions and then their labels, in batches of 1,000")
     with tempfile.TemporaryDirectory() as folder, RedisServer("redis-server", folder) as server:
         contests = {
             "SQLite": (
@@ -136,33 +137,41 @@ def stores(board):
                 lambda run: bare_redis(batches, server.url),
             ),
         }
-        for name, (ours, peer, theirs) in contests.items():
-            runs = [(ours(run), theirs(run)) for run in range(4)]
+        for (name, (ours, peer, theirs)), order in product(contests.items(), ("rising", "random")):
+            batches = list(event_batches(200 if order == "rising" else 100, order == "random"))
+            runs = [(ours(f"{order}{run}"), theirs(f"{order}{run}")) for run in range(3)]
             (our_time, our_tp), (their_time, their_tp) = map(min, zip(*runs, strict=True))
             check_same(f"tp in {name}", our_tp, their_tp)
-            board.faster(name, our_time, peer, their_time, 0.5)
+            board.faster(
+                f"{name}, {len(batches) * BATCH:,} {order} ids", our_time, peer, their_time, 0.5
+            )
+
+
+def storage_for_ids(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("SELECT sum(pgsize) FROM dbstat WHERE name IN ('ids', 'due')").fetchone()[
+            0
+        ]
 
 
 def duration(board):
-    board.start("Monitor: 10 days against 100, at 20,000 rows a day and a horizon of 2 days")
-    measured = []
+    board.start("Monitor: 10 days against 100, at 10,000 rows a day and a horizon of 2 days")
+    measured = {10: ([], []), 100: ([], [])}
     with (
         tempfile.TemporaryDirectory() as folder,
         br.Monitor(f"{folder}/m.db", horizon="2d") as monitor,
     ):
-        for number, (ids, scores, labels) in enumerate(event_batches(2000), 1):
-            times = START + (number + np.arange(BATCH) / BATCH) * DAY / 20
+        for number, (ids, scores, labels) in enumerate(event_batches(1000), 1):
+            times = START + (number + np.arange(BATCH) / BATCH) * DAY / 10
             monitor.log_predictions(ids, scores, times)
             monitor.log_labels(ids, labels, times + 60)
-            if number in (200, 2000):
-                with closing(sqlite3.connect(f"{folder}/m.db")) as db:
-                    (size,) = db.execute(
-                        "SELECT sum(pgsize) FROM dbstat WHERE name IN ('ids', 'due')"
-                    ).fetchone()
-                taken, report = best_time(monitor.report, 15)
-                check_same("the rows", report.to_dict()["counts"]["rows"], number * BATCH)
-                measured.append((size, taken))
-    (small, quick), (large, slow) = measured
+            for days, (sizes, waits) in measured.items():
+                if 0 <= 10 * days - number < 24:  # The journal fills and empties within these.
+                    sizes.append(storage_for_ids(f"{folder}/m.db"))
+                    taken, report = best_time(monitor.report, 3)
+                    check_same("the rows", report.to_dict()["counts"]["rows"], number * BATCH)
+                    waits.append(taken)
+    (small, quick), (large, slow) = (np.mean(own, axis=1) for own in measured.values())
     board.at_most(
         "Storage for ids",
         f"{large / 1e6:.1f} MB",

@@ -69,6 +69,8 @@ def _plain_numbers(values: Sequence[Any]) -> bool:
     if not all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
         return False
     # NumPy would turn a list that mixes in a huge integer into floats, merging its neighbours.
+    if kinds == {int}:
+        return bool(max(values) < 2**63 and min(values) > -(2**63))
     return int not in kinds or all(abs(v) < 2**63 for v in values if type(v) is int)
 
 

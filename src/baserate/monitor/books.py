@@ -4,8 +4,8 @@ Writers only append to the journal, so they never contend for a bucket.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -71,16 +71,20 @@ class Books:
             yield start, self._summed(stored[start], fresh.get(start, moves[:0]))
 
     def _summed(self, stored: Sequence[bytes], moves: Array) -> Bucket:
-        parts = defaultdict(list)
-        for data in stored:
-            for model, own in ledger.decode(data).items():
-                parts[model].append(own)
-        bucket = {model: total_of(own, self.rules) for model, own in parts.items()}
+        bucket = _merged(map(ledger.decode, stored), self.rules)
         for model, own_moves in _grouped(moves, moves["model"]):
             bucket[model] = bucket.get(model, Ledger.empty(self.rules)).with_moves(
                 own_moves, self.rules
             )
         return bucket
+
+
+def _merged(buckets: Iterable[Bucket], rules: Rules) -> dict[int, Ledger]:
+    parts = defaultdict(list)
+    for bucket in buckets:
+        for model, own in bucket.items():
+            parts[model].append(own)
+    return {model: total_of(own, rules) for model, own in parts.items()}
 
 
 def _grouped(moves: Array, keys: Array) -> Iterator[tuple[int, Array]]:
@@ -107,10 +111,16 @@ def fold(store: Store, rules: Rules) -> None:
     )
     if second.folds != first.snapshot.folds:
         return
-    books = Books(
-        Snapshot(status, first.snapshot.journal, second.buckets, second.folds, rolled), rules
+    held, fresh = (
+        Books(replace(first.snapshot, journal=journal, buckets=buckets), rules)
+        for journal, buckets in (((), second.buckets), (first.snapshot.journal, {}))
     )
-    buckets: dict[int, bytes | None] = dict.fromkeys(second.buckets)
-    buckets |= {key: ledger.encode(own) for key, own in books.series(EVERY_HOUR, 1)}
-    buckets[ALL_TIME] = ledger.encode(books.within(TOTAL))
-    store.replace(first.snapshot, buckets, kept_from)
+    stored, added = dict(held.series(EVERY_HOUR, 1)), dict(fresh.series(EVERY_HOUR, 1))
+    merged = {
+        key: _merged([stored.get(key, {}), added.get(key, {})], rules) for key in stored | added
+    }
+    merged[ALL_TIME] = _merged([held.within(TOTAL), *added.values()], rules)
+    written = dict.fromkeys(second.buckets) | {
+        key: ledger.encode(own) for key, own in merged.items()
+    }
+    store.replace(first.snapshot, written, kept_from)

@@ -53,7 +53,7 @@ class Mixture:
         return np.array([self.pos, self.neg, self.field], np.float64) + _TRACE
 
     def pooled(self) -> "Mixture":
-        """Neighbours that lack the same class as one bin. Apart, noise among them would pass for that class."""
+        """Neighbours that lack a class, as one bin. Apart, their noise would pass for that class."""
         alike = [(own[1:] == 0) & (own[:-1] == 0) for own in (self.pos, self.neg)]
         first = np.flatnonzero(np.append(True, ~(alike[0] | alike[1])))
         return Mixture(*(np.add.reduceat(own, first) for own in (self.pos, self.neg, self.field)))

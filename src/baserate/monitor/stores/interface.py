@@ -30,11 +30,6 @@ class Held:
     sizes: Array  # Entries of each id; 0 if it is not known.
     entries: Array
 
-    @classmethod
-    def of(cls, status: Status, ids: Sequence[str], records: Sequence[bytes]) -> "Held":
-        sizes = np.fromiter(map(len, records), np.int64, len(records)) // ENTRY.itemsize
-        return cls(status, ids, sizes, np.frombuffer(b"".join(records), ENTRY))
-
 
 @dataclass(frozen=True)
 class Change:

@@ -4,7 +4,10 @@ import heapq
 import threading
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+
 from baserate.monitor.stores.interface import (
+    ENTRY,
     MOST_DUE,
     Change,
     Held,
@@ -48,15 +51,18 @@ class MemoryStore:
             due = self._pop_due(newest - horizon) if horizon and newest is not None else []
             ids = list(dict.fromkeys([*ids, *due]))
             try:
-                change = decide(
-                    Held.of(self._status, ids, [self._records.get(own, b"") for own in ids])
-                )
+                change = decide(self._held(ids))
                 self._write([ids[place] for place in change.places.tolist()], change)
             finally:
                 for own in filter(self._anchors.__contains__, due):
                     heapq.heappush(self._by_anchor, (self._anchors[own], own))
             self._status = Status(newest, (*self._status.models, *change.new_models))
             return Receipt(len(self._journal), sum(map(len, self._journal)), len(due) == MOST_DUE)
+
+    def _held(self, ids: list[str]) -> Held:
+        records = [self._records.get(own, b"") for own in ids]
+        sizes = np.fromiter(map(len, records), np.int64, len(records)) // ENTRY.itemsize
+        return Held(self._status, ids, sizes, np.frombuffer(b"".join(records), ENTRY))
 
     def _pop_due(self, cutoff: int) -> list[str]:
         due: list[str] = []

@@ -38,10 +38,9 @@ _SCHEMA = (
     "CREATE TABLE buckets (hour INTEGER PRIMARY KEY, ledgers BLOB NOT NULL)",
 )
 # A batch goes in as one JSON array and one blob, which SQLite cuts up faster than Python binds rows.
-_READ = (
-    "SELECT coalesce(record, x'') FROM json_each(?) AS j LEFT JOIN ids ON ids.id = j.value ORDER "
-    "BY j.rowid"
-)
+_READ = """
+    SELECT group_concat(j.key << 16 | length(record)), group_concat(hex(record), '')
+    FROM json_each(?) AS j CROSS JOIN ids ON ids.id = j.value"""
 _WRITE = """
     INSERT INTO ids
     SELECT value, substr(:records, key * :size + 1, :size), substr(:anchors, key * 8 + 1, 8)
@@ -73,6 +72,8 @@ class SqliteStore:
                     )
                     self._connections[self._process] = db
                     db.execute("PRAGMA synchronous = FULL")
+                    db.execute("PRAGMA secure_delete = FAST")
+                    db.execute("PRAGMA temp_store = MEMORY")
                 yield self._connections[self._process]
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
@@ -156,7 +157,7 @@ class SqliteStore:
                 ]
                 ids = list(dict.fromkeys([*ids, *due]))
             listed = json.dumps(ids, ensure_ascii=False)
-            change = decide(Held.of(status, ids, [own for (own,) in db.execute(_READ, [listed])]))
+            change = decide(Held(status, ids, *self._read(db, listed, len(ids))))
             self._write(db, ids, listed, change)
             if change.moves:
                 db.execute("INSERT INTO journal (moves) VALUES (?)", [change.moves])
@@ -168,6 +169,13 @@ class SqliteStore:
                 "SELECT count(*), total(length(moves)) FROM journal"
             ).fetchone()
             return Receipt(batches, int(size), len(due) == MOST_DUE)
+
+    @staticmethod
+    def _read(db: sqlite3.Connection, listed: str, count: int) -> tuple[Array, Array]:
+        found, records = db.execute(_READ, [listed]).fetchone()
+        places, sizes = np.fromstring(found or "", np.int64, sep=","), np.zeros(count, np.int64)
+        sizes[places >> 16] = (places & 0xFFFF) // ENTRY.itemsize
+        return sizes, np.frombuffer(bytes.fromhex(records or ""), ENTRY)
 
     @staticmethod
     def _write(db: sqlite3.Connection, ids: Sequence[str], all_listed: str, change: Change) -> None:
