@@ -199,6 +199,7 @@ def test_a_young_window_has_bounds_and_the_mature_one_leads():
             report
         )
         assert "immature_window" in codes(report) and math.isnan(report["average_precision"].value)
+        assert monitor.report(last="24h", require="precision.low>0.12").passed
         assert "immature_window" not in codes(monitor.report(until="2024-01-02"))
 
 
@@ -325,3 +326,48 @@ def test_the_real_label_delays_of_election_forecasts(cli, reference, tmp_path):
 
 def test_the_demo_blames_the_base_rate(cli):
     assert "Choose the threshold anew" in cli("demo", "stream").prose
+
+
+def test_labels_with_no_times_cannot_expire_a_store_of_old_predictions(cli, write, tmp_path):
+    store = ["monitor", "ingest", tmp_path / "m.db", "--horizon", "30d"]
+    assert cli(*store, "--predictions", write("id,score,time\na,0.9,2024-04-03\n")).code == 0
+    assert "nothing would join" in cli(*store, "--labels", write("id,label\na,1\n")).err
+
+
+def test_a_stream_on_a_flag_skips_a_banner_and_a_third_label(cli):
+    lines = [
+        "Connected",
+        *(json.dumps({"tags": [1], "id": y, "label": y}) for y in ("ok", "fraud", "fruad")),
+    ]
+    done = cli(
+        "monitor",
+        "ingest",
+        ":memory:",
+        "--labels",
+        "-",
+        "--positive",
+        "fraud",
+        stdin="\n".join(lines).encode(),
+    )
+    assert (
+        "2 labels, and skipped 2 bad lines" in done.prose
+        and "line 4: the label 'fruad'" in done.err
+    )
+
+
+def test_labels_that_are_still_coming_do_not_move_precision():
+    with br.Monitor() as monitor:
+        log_day(monitor, 0, 900, 450, 100, 8550)
+        log_day(monitor, 1, 900, 450, 100, 8550, labelled=np.r_[:1000, 1350:3000])
+        assert codes(monitor.report(last="24h")) & {"precision_moved", "immature_window"} == {
+            "immature_window"
+        }
+
+
+@pytest.mark.parametrize(
+    "store",
+    ["redis//:s3cret@localhost", ":s3cret@localhost:1", "redis://:s3cret@127.0.0.1:1/fraud"],
+)
+def test_a_mistyped_url_is_refused_and_not_shown(cli, store):
+    done = cli("monitor", "ingest", store)
+    assert done.code == 2 and "s3cret" not in done.err

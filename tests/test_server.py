@@ -91,6 +91,7 @@ GOOD = {"id": "new", "score": 0.5}
         ({"json": [GOOD, GOOD | {"time": "2999-01-01"}]}, 400, "ahead of the clock"),
         ({"json": [GOOD | {"model": f"m{number}"} for number in range(100)]}, 400, "100 models"),
         ({"json": {"ids": [1, 2], "scores": [0.5]}}, 400, "as long as"),
+        ({"json": {"ids": [1], "scores": [0.5], "time": 0}}, 400, "no field 'time'"),
         ({"json": [GOOD] * 10_001}, 413, "limit is 10,000"),
         ({"content": b'[{"id": 1, "score": NaN}]', "headers": JSON}, 400, "not a number"),
         ({"content": b"[" * 100_000, "headers": JSON}, 400, "not JSON"),

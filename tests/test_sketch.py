@@ -204,3 +204,14 @@ def test_a_mistake_names_its_cause_and_changes_nothing(mistake, cause):
     with pytest.raises(br.InputError, match=cause):
         mistake(sketch)
     assert sketch.to_bytes() == before
+
+
+@pytest.mark.parametrize("named", [None, 0.7])
+def test_a_float32_that_prints_as_the_threshold_reaches_it(named):
+    scores, sketch = np.float32([0.7, 0.2, 0.7]), br.Sketch(threshold=named)
+    sketch.update([1, 0], scores[:2])
+    sketch.add(0, scores[2])
+    report = br.Sketch.from_bytes(br.Sketch(threshold=named).merge(sketch).to_bytes()).report(
+        threshold=0.7
+    )
+    assert [report[name].value for name in ("tp", "fp", "auc")] == [1, 1, 0.75]

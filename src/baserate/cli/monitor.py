@@ -55,7 +55,11 @@ def ingest(
     score: flags.Score = None,
     label: flags.Label = None,
     time: Annotated[
-        Text, described("Times; add :dmy, :mdy or a zone if needed. Default: the clock.", "COLUMN")
+        Text,
+        described(
+            "Times; in a file, add :dmy, :mdy or :Europe/Berlin if needed. Default: the clock.",
+            "COLUMN",
+        ),
     ] = None,
     label_time: Annotated[
         Text, described("The labels' times, if not named as --time.", "COLUMN")
@@ -97,12 +101,10 @@ def ingest(
     taken = intake.Intake()
 
     def work() -> Report:
-        rules = rules_at(store, namespace, settings)
+        rules, newest = rules_at(store, namespace, settings)
         stream = _event_stream(sources)
         if stream is None:  # Read first, so that a bad file leaves no store behind.
-            found, taken.notes = intake.read_files(
-                sources, fields, missing, rules.most_ahead, rules.horizon
-            )
+            found, taken.notes = intake.read_files(sources, fields, missing, rules, newest)
         with Monitor(store, namespace=namespace, **settings) as monitor:  # type: ignore[arg-type]
             if stream is None:
                 intake.ingest_events(monitor, found, taken)
@@ -127,7 +129,7 @@ def ingest(
         quiet=not sources or ["-"] in sources.values(),
     )
     if taken.bad_lines:
-        raise InputError(f"{taken.words} The others are stored; mend those and send them again.")
+        raise InputError(f"{taken.words} Any others are stored; mend those and send them again.")
 
 
 def _event_stream(sources: dict[str, list[str]]) -> io.BufferedReader | None:

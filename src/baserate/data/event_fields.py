@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from baserate.data import events
@@ -51,6 +51,7 @@ class EventFields:
     model: str | None = None
     positive: Sequence[str] = ()
     negative: Sequence[str] = ()
+    _other_label: list[Any] = field(default_factory=list)
 
     def events_in(self, record: Any, kinds: Sequence[str], clock: int) -> list[Event]:
         """`kinds` are "score", "label" or both: an object may hold one or the two."""
@@ -64,15 +65,16 @@ class EventFields:
             value = self._value(record, kind, getattr(self, kind))
             if value is _ABSENT or (value is None and len(kinds) > 1):
                 continue
-            field = self.label_time or self.time if kind == "label" else self.time
+            named = self.label_time or self.time if kind == "label" else self.time
             time = (
-                self._required(record, "time", field)
-                if field
+                self._required(record, "time", named)
+                if named
                 else self._value(record, "time", None)
             )
-            at = clock if time is _ABSENT or (time is None and not field) else events.one_time(time)
+            time = str(time) if type(time) is int and 19_000_101 <= time <= 20_991_231 else time
+            at = clock if time is _ABSENT or (time is None and not named) else events.one_time(time)
             if kind == "label":
-                found.append((key, None, events.one_label(value, self.positive, self.negative), at))
+                found.append((key, None, self._is_positive(value), at))
                 continue
             model = self._value(record, "model", self.model)
             model = (
@@ -83,6 +85,13 @@ class EventFields:
             raise InputError(
                 f"It has no {' and no '.join(quoted(getattr(self, k) or k) for k in kinds)}."
             )
+        return found
+
+    def _is_positive(self, label: Any) -> bool:
+        """As in a file, the first other label is the negative one, and a third is an error."""
+        found = events.one_label(label, self.positive, self.negative or self._other_label)
+        if self.positive and not (found or self.negative or self._other_label):
+            self._other_label.append(label)
         return found
 
     def _required(self, record: Mapping[str, Any], role: str, name: str | None) -> Any:

@@ -17,6 +17,8 @@ from baserate.data.times import Period
 from baserate.errors import option
 from baserate.text import dropped_notes, quoted
 
+_YEAR_1980 = 315_532_800 * events.SECOND
+
 
 def read_events(
     data: Any, kind: str, fields: EventFields, missing: str, most_ahead: int
@@ -55,13 +57,19 @@ def read_events(
         )
     texts = {role: column for role, column in columns.items() if role not in (kind, "time")}
     for column in texts.values():
-        leaving.add_missing(
-            column,
-            (column.series().cast(str).str.strip_chars().fill_null("") == "").to_numpy(),
-            drop,
+        cells = column.series()
+        empty = (
+            cells.str.strip_chars().fill_null("") == ""
+            if str(cells.dtype) == "String"
+            else cells.is_null()
         )
+        leaving.add_missing(column, empty.to_numpy(), drop)
     kept = np.arange(size) if leaving.mask is None else np.flatnonzero(~leaving.mask)
     events.check_times(times[kept], most_ahead, lambda row: columns["time"].place(int(kept[row])))
+    if len(kept) and times[kept].max() < _YEAR_1980:
+        source.notes.append(
+            f"The times of {table.origin} were read as seconds since 1970, and are all before 1980."
+        )
     parts = [_ids(column, kept) for role, column in texts.items() if role != "model"]
     ids = (
         parts[0]

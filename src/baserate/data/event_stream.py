@@ -1,6 +1,8 @@
 """JSON Lines as they come, in whatever batches they come in."""
 
 import io
+import json
+import re
 from collections.abc import Iterator
 
 from baserate.errors import InputError
@@ -12,10 +14,13 @@ _READ_BYTES = 1 << 18
 def starts_json_lines(stream: io.BufferedReader) -> bool:
     """Whether it is one event to a line. A whole JSON document or any other file is not."""
     head = stream.peek(1).removeprefix(b"\xef\xbb\xbf").lstrip()
-    first = head.partition(b"\n")[0].strip()
-    return not head or (
-        first.startswith(b"{") and first != b"{" and b":[" not in first.replace(b" ", b"")[:40]
-    )
+    lines = [own.rstrip() for own in head.split(b"\n", 5)[:5] if re.match(rb'{\s*"', own)]
+    if not lines or head.startswith((b"[\n", b"[{")):
+        return not head
+    try:
+        return not all(isinstance(value, list | dict) for value in json.loads(lines[0]).values())
+    except (ValueError, RecursionError):  # A bad line, or one long document of columns.
+        return not re.match(rb'{\s*"[^"]*"\s*:\s*[\[{]', lines[0])
 
 
 def line_batches(stream: io.BufferedReader) -> Iterator[list[tuple[int, bytes | InputError]]]:

@@ -71,9 +71,9 @@ def now() -> int:
 
 def one_id(value: Any, noun: str = "id", longest: int = LONGEST_ID) -> str:
     """Ids are text: 007 is not 7, but the number 7 is the text 7."""
-    if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
-    if isinstance(value, list | tuple | dict | set | bool):
+    if isinstance(value, bytes):  # Raw bytes, as of a UUID, go by their hex digits.
+        value = value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+    if isinstance(value, list | tuple | dict | set | bool) or getattr(value, "shape", ()):
         raise InputError(f"the {noun} must be text or a number, not {quoted(value)}.")
     if isinstance(value, float | np.floating) and abs(float(value)) > 2**53:
         raise InputError(f"the {noun} {value} is a float too large to be exact. Give it as text.")
@@ -101,8 +101,8 @@ def one_score(value: Any) -> float:
         raise InputError(
             "An integer score must be within ±2^53, or it would merge with its neighbours."
         )
-    try:  # By its text, so that a float32 that prints as 0.7 reaches a threshold of 0.7.
-        score = float(str(value) if isinstance(value, np.floating) else value)
+    try:
+        score = float(value)
     except (TypeError, ValueError):
         score = math.nan
     if math.isnan(score):
@@ -136,8 +136,15 @@ def one_time(value: Any) -> int:
         if isinstance(value, np.datetime64):
             value = value.astype("datetime64[us]").item()
         if isinstance(value, str):
-            is_number = re.fullmatch(r"-?\d+(\.\d*)?", value.strip()) and len(value.strip()) != 8
-            value = float(value) if is_number else datetime.fromisoformat(value.strip())
+            text = value.strip().removesuffix(" UTC")
+            if re.fullmatch(r"(19|20)\d{10}(\d\d)?", text):
+                text = f"{text[:8]}T{text[8:]}"
+            is_number = re.fullmatch(r"-?\d+(\.\d*)?", text) and not re.fullmatch(
+                r"(19|20)\d\d(\d{4})?", text
+            )
+            value = float(text) if is_number else datetime.fromisoformat(text)
+        if value != value:  # NaT passes for a datetime.
+            raise ValueError
         if isinstance(value, datetime):
             return ((value if value.tzinfo else value.replace(tzinfo=UTC)) - _EPOCH) // timedelta(
                 microseconds=1
@@ -260,6 +267,8 @@ def array_events(
 def _as_sequence(values: Any) -> Sequence[Any]:
     if isinstance(values, list):
         return values
+    if len(getattr(values, "shape", ())) > 1:
+        return list(array_column("ids", values).series())
     for method in "to_pylist", "to_list":
         if hasattr(values, method):
             return list(getattr(values, method)())

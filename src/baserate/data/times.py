@@ -53,7 +53,7 @@ class Period:
         column, *rest = reference.split(":")
         order = next((p.lower() for p in rest if p.lower() in ("dmy", "mdy")), None)
         zones = [p for p in rest if p.lower() != order]
-        if len(zones) > 1 or (zones and "/" not in zones[0] and zones[0] != "UTC"):
+        if len(zones) > 1 or (zones and "/" not in zones[0] and not zones[0].isupper()):
             return cls(reference, _MOMENT)
         return cls(column, _MOMENT, order, next(iter(zones), None))
 
@@ -98,8 +98,8 @@ class Period:
         )
 
     def _parsed(self, column: Column) -> pl.Series:
-        if column.series().dtype.is_nested():
-            raise column.error(0, "each cell must be one time, not a list or an object.")
+        if column.series().dtype.is_nested() or column.series().dtype in (pl.Duration, pl.Binary):
+            raise column.error(0, "each cell must be one time, not a span, a list or an object.")
         text = (
             column.series()
             .cast(pl.String)
@@ -182,6 +182,11 @@ class Period:
         )
         times = parts.select(pl.lit(best) + since_midnight).to_series()
         has_zone = parts["utc"].is_not_null().any() or parts["sign"].is_not_null().any()
+        bare = times.is_not_null() & parts["utc"].is_null() & parts["sign"].is_null()
+        if has_zone and self.zone and self.unit == _MOMENT and bare.any():
+            raise column.error(
+                bare.arg_true()[0], "this time has no zone, but others do. Write them all one way."
+            )
         return times.dt.replace_time_zone("UTC") if has_zone else times
 
 

@@ -20,7 +20,10 @@ _MATERIAL_MOVE = 0.02
 
 def label_findings(view: View, age: float) -> Iterator[Finding]:
     """`age` is how many seconds the window ended before the newest event."""
-    yield from filter(None, (_immature(view, age), _biased(view), _horizon_too_short(view)))
+    immature = _immature(view, age)
+    yield from filter(
+        None, (immature, _biased(view, immature is not None), _horizon_too_short(view))
+    )
 
 
 def _differ(hits: tuple[float, float], rows: tuple[float, float]) -> bool:
@@ -37,7 +40,7 @@ def _immature(view: View, age: float) -> Finding | None:
     if view.is_immature and horizon:
         return Finding(
             "immature_window",
-            f"{waiting} are younger than the horizon of {time_span(horizon / SECOND)} and have no "
+            f"{waiting}: within the horizon of {time_span(horizon / SECOND)} and have no "
             "label, so "
             "each may yet prove positive. Go by the bounds, or by a window that is past the horizon.",
         )
@@ -48,12 +51,13 @@ def _immature(view: View, age: float) -> Finding | None:
         return None
     return Finding(
         "immature_window",
-        f"{waiting} have no label yet. Labels that come early may not be typical, so the figures can "
+        f"There is no label yet for {waiting}. Labels that come early may not be typical, so the "
+        "figures can "
         f"still move. Compare with an older window ({flag('until')}).",
     )
 
 
-def _biased(view: View) -> Finding | None:
+def _biased(view: View, is_young: bool) -> Finding | None:
     if view.rules.unlabelled == "negative" or not view.uses_stored_threshold:
         return None
     kinds = view.ledger.kinds
@@ -68,6 +72,11 @@ def _biased(view: View) -> Finding | None:
         kinds[Kind.POSITIVE],
         "recall, the false-positive rate and AUC are not those of the field",
     )
+    proviso = (
+        "If that is for being alarms, and not because positives are labelled sooner, precision"
+        if is_young
+        else "Precision"
+    )
     if quiet and loud and tp:
         effect += (
             f": allowing for it, recall is about {percent(tp / loud / (tp / loud + fn / quiet))}, "
@@ -75,7 +84,7 @@ def _biased(view: View) -> Finding | None:
         )
     return Finding(
         "labels_biased",
-        f"{percent(loud)} of alarms have a label, against {percent(quiet)} of other rows. Precision as "
+        f"{percent(loud)} of alarms have a label, against {percent(quiet)} of other rows. {proviso} as "
         f"counted holds, but {effect}. Have a random share of all rows labelled.",
     )
 

@@ -12,7 +12,7 @@ from baserate.data.event_fields import Event, EventFields, parse_json
 from baserate.data.event_stream import line_batches
 from baserate.errors import InputError, option
 from baserate.monitor.monitor import Monitor
-from baserate.monitor.rules import MOST_MODELS
+from baserate.monitor.rules import MOST_MODELS, Rules
 from baserate.progress import announce
 from baserate.text import counted, moment
 
@@ -43,12 +43,14 @@ class Intake:
 
 
 def read_files(
-    sources: dict[str, Any], fields: EventFields, missing: str, most_ahead: int, horizon: int | None
+    sources: dict[str, Any], fields: EventFields, missing: str, rules: Rules, newest: int | None
 ) -> tuple[events.Events, list[str]]:
     """All events in order of time, so that none expires early. `sources` are by "score" and "label"."""
     from baserate.data.event_files import read_events  # It loads Polars.
 
-    read = [read_events(data, kind, fields, missing, most_ahead) for kind, data in sources.items()]
+    read = [
+        read_events(data, kind, fields, missing, rules.most_ahead) for kind, data in sources.items()
+    ]
     parts = [own for own, _, _ in read]
     model, value, time = (
         np.concatenate([getattr(own, key) for own in parts]) for key in ("model", "value", "time")
@@ -56,11 +58,16 @@ def read_files(
     whole = events.Events(
         [key for own in parts for key in own.ids], model, value, time, parts[0].models
     )
-    if horizon and not all(timed for _, timed, _ in read) and time.min() <= events.now() - horizon:
+    oldest = int(time.min(initial=events.now() if newest is None or "score" in sources else newest))
+    if (
+        rules.horizon
+        and not all(timed for _, timed, _ in read)
+        and oldest <= events.now() - rules.horizon
+    ):
         raise InputError(
-            f"One file has times from {moment(int(time.min()))}, and the other has none. The "
-            "clock's would put "
-            f"it past the horizon, so nothing would join. Name its times with {option('time')} or "
+            f"Other events have times such as {moment(oldest)}, and a file has none. The clock's "
+            "would put it past "
+            f"the horizon, so nothing would join. Name its times with {option('time')} or "
             f"{option('label_time')}."
         )
     if len(whole.models) > MOST_MODELS:
@@ -91,6 +98,7 @@ def ingest_stream(
         intake.bad_lines += 1
         complain(f"stdin, line {number}: {str(error)[0].lower()}{str(error)[1:]}")
 
+    intake.notes.append("A line with no time got the clock's.")
     for lines in line_batches(stream):
         good: dict[int, list[Event]] = {}
         for number, line in lines:

@@ -1,8 +1,10 @@
 """Predictions now, labels later, and exact counts whatever comes twice, late or never."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -16,13 +18,14 @@ from baserate.data.frames import at_index
 from baserate.errors import InputError, UnavailableError, option
 from baserate.metrics.registry import requests
 from baserate.monitor import books, join
-from baserate.monitor.reporting import Question, monitor_results
+from baserate.monitor.reporting import Question, as_gated, monitor_results
 from baserate.monitor.rules import Rules
 from baserate.monitor.stores.interface import Receipt, Store
 from baserate.monitor.stores.memory import MemoryStore
 from baserate.monitor.windows import Period
 from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.text import quoted
 
 Moment = str | date | float | None
 Location = str | os.PathLike[str] | None
@@ -165,8 +168,10 @@ class Monitor:
         extra = [gate.request for gate in gates]
         refuse_other_families([*named, *extra])
         cut = None if threshold is None else options.threshold(threshold)
-        question = Question(Period.of(last, since, until, by), model, cut, settings, named, extra)
-        return Report(with_gates(monitor_results(self._open_store, self._rules, question), gates))
+        name = None if model is None else events.one_model(model)
+        question = Question(Period.of(last, since, until, by), name, cut, settings, named, extra)
+        results = monitor_results(self._open_store, self._rules, question)
+        return Report(replace(results, gates=with_gates(as_gated(results), gates).gates))
 
     @property
     def _open_store(self) -> Store:
@@ -198,12 +203,17 @@ def existing_monitor(store: Location, namespace: str | None) -> Monitor:
     return monitor
 
 
-def rules_at(location: Location, namespace: str | None, given: dict[str, Any]) -> Rules:
-    """Those of the store, or those that it would be made with."""
+def rules_at(
+    location: Location, namespace: str | None, given: dict[str, Any]
+) -> tuple[Rules, int | None]:
+    """Those of the store, or those that it would be made with; and its newest time."""
     stated, store = Rules.stated(**given), _store_at(location, namespace)
     with closing(store):
-        text = store.settings()
-    return Rules.for_new_store(stated) if text is None else Rules.of_store(text, stated, store.name)
+        if (text := store.settings()) is None:
+            return Rules.for_new_store(stated), None
+        return Rules.of_store(text, stated, store.name), store.snapshot(
+            [], journal=False
+        ).status.newest
 
 
 def _store_at(location: Location, namespace: str | None) -> Store:
@@ -214,7 +224,7 @@ def _store_at(location: Location, namespace: str | None) -> Store:
         from baserate.monitor.stores.redis import RedisStore
 
         return RedisStore(text, "default" if namespace is None else namespace)
-    if "://" in text or text.lower().startswith(("redis:", "rediss:")):
+    if re.search(r"://|:[^/\\]*@|^rediss?:", text):  # Not named, since it may hold a password.
         raise InputError(
             "A store's URL begins with redis://, rediss:// or unix://. For SQLite, give the path alone."
         )
@@ -224,4 +234,7 @@ def _store_at(location: Location, namespace: str | None) -> Store:
         return MemoryStore()
     from baserate.monitor.stores.sqlite import SqliteStore
 
-    return SqliteStore(Path(text).expanduser())
+    path = Path(text).expanduser()
+    if os.path.isdir(path) or not os.path.isdir(path.parent):  # noqa: PTH112
+        raise InputError(f"The store must be a file in a folder that exists, not {quoted(path)}.")
+    return SqliteStore(path)

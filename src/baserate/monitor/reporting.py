@@ -14,7 +14,7 @@ from baserate.analysis.sheet import Sheet, sentence, where
 from baserate.analysis.sketches.binned import bound_findings
 from baserate.analysis.sketches.sketch import OF_ROWS
 from baserate.data.events import DEFAULT_MODEL, SECOND
-from baserate.errors import InputError
+from baserate.errors import InputError, flag
 from baserate.metrics.registry import Request, requests, without_parameters
 from baserate.monitor import findings
 from baserate.monitor.books import EVERY_HOUR, TOTAL, Books, first_kept_hour
@@ -75,6 +75,15 @@ class _Spans:
     def to_read(self) -> list[Span]:
         mature = [TOTAL, self.young] if self.young else [self.mature]
         return list(filter(None, (self.asked, *mature, self.earlier, self.series)))
+
+
+def as_gated(results: Results) -> Results:
+    """Gates judge the window that leads: a young one has no intervals, and only bounds."""
+    mature = [replace(row, slice=None) for row in results.metrics if row.slice == MATURE]
+    models = {row.model for row in mature}
+    return replace(
+        results, metrics=[*mature, *(row for row in results.metrics if row.model not in models)]
+    )
 
 
 def monitor_results(store: Store, rules: Rules, question: Question) -> Results:
@@ -221,15 +230,18 @@ class _Reading:
     def _moved(self, view: View, steps: list[tuple[int, View]]) -> Finding | None:
         """Against the window before; or else the last step of the series against its first half."""
         spans = self.spans
-        after = (self._view(view.model, self._mature) if spans.mature else view).confusion
-        before = (
-            spans.earlier and self._view(view.model, self.books.within(spans.earlier)).confusion
-        )
-        if before and after and spans.earlier:
+        latest = self._view(view.model, self._mature) if spans.mature else view
+        earlier = self._view(view.model, self.books.within(spans.earlier) if spans.earlier else {})
+        before, after = earlier.confusion, latest.confusion
+        if before and after and spans.earlier and latest.is_as_settled_as(earlier):
             return findings.precision_moved(
                 before, after, span_words(spans.earlier), span_words(spans.mature or spans.asked)
             )
-        counted_steps = [(start, step.confusion) for start, step in steps if step.confusion]
+        counted_steps = [
+            (start, step.confusion)
+            for start, step in steps
+            if step.confusion and step.is_as_settled_as(steps[0][1])
+        ]
         if len(counted_steps) < 2:
             return None
         early, (last, after) = counted_steps[: len(counted_steps) // 2], counted_steps[-1]
@@ -250,6 +262,14 @@ class _Reading:
         )
         if any(view.card and view.card.threshold_is_default for view in views):
             yield "The threshold is 0.5 by default; a store takes its own when it is made."
+        if any(view.card and view.card.threshold is None for view in views):
+            yield (
+                "Not every score is a probability of the positive class, so there is no default "
+                "threshold. "
+                f"For precision and recall, add {flag('threshold')}."
+            )
+        if any(view.is_immature for view in views) and self._mature and self.question.extra:
+            yield "Gates judge the window that is past the horizon, where it has rows."
         moved = any(
             own is not None and own != hour * HOUR
             for own, hour in ((period.since, start), (period.until, end))

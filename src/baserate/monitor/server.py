@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from baserate._version import __version__
 from baserate.data import events
-from baserate.data.event_fields import EventFields, parse_json
+from baserate.data.event_fields import Event, EventFields, parse_json
 from baserate.data.frames import at_index
 from baserate.errors import InputError, UnavailableError, needs_extra
 from baserate.monitor.monitor import Monitor
@@ -193,11 +193,20 @@ async def _body(request: Request) -> bytes:
 
 def _log(monitor: Monitor, body: bytes, kind: str) -> int:
     records, fields, clock = _records(parse_json(body), kind), EventFields(), events.now()
-    found = events.each(
-        records, lambda record: fields.events_in(record, [kind], clock)[0], at_index
+    other = "label" if kind == "score" else "score"
+
+    def in_record(record: Any) -> list[Event]:
+        own = fields.events_in(record, [kind], clock)
+        return own + (
+            fields.events_in(record, [other], clock) if record.get(other) is not None else []
+        )
+
+    batch = events.Events.of_rows(
+        [event for own in events.each(records, in_record, at_index) for event in own]
     )
-    monitor._log(events.Events.of_rows(found))
-    return len(found)
+    events.check_times(batch.time, monitor._rules.most_ahead)
+    monitor._log(batch)
+    return len(records)
 
 
 def _records(document: Any, kind: str) -> list[Any]:
@@ -214,6 +223,9 @@ def _records(document: Any, kind: str) -> list[Any]:
         )
     if not is_columns:
         return listing
+    known = ["ids", f"{kind}s", "times", *["model"] * (kind == "score")]
+    if unknown := [key for key in document if key not in known]:
+        raise InputError(f"There is no field {listed(unknown)}. There are {listed(known)}.")
     columns = {"id": listing, kind: document.get(f"{kind}s"), "time": document.get("times")}
     if not isinstance(columns["time"], list):
         columns["time"] = [columns["time"]] * len(listing)

@@ -82,6 +82,11 @@ class View:
         """Its positives have begun to come, but its negatives are still waiting for the horizon."""
         return self.rules.unlabelled == "negative" and self.counts["pending"] > 0
 
+    def is_as_settled_as(self, earlier: "View") -> bool:
+        """One class's labels often come sooner, so a window with fewer of them cannot be compared."""
+        own, theirs = (v.counts["rows"] / max(v.counts["predictions"], 1) for v in (self, earlier))
+        return bool(own >= 0.95 * theirs)
+
     @cached_property
     def card(self) -> BinnedScorecard | None:
         if not self.counts["rows"]:

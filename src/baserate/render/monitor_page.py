@@ -125,7 +125,7 @@ def _series(
     ]
     title = f"By {results.conventions['by']}" + f", at {rate(field or 0)} prevalence" * bool(field)
     title += f" (the last {len(steps)} of {total:,}; a file has all)" * (len(steps) < total)
-    return Grid(["", "rows", "labelled", "base rate", *names], body, title, align_right=True)
+    return Grid(["", "scored", "labelled", "base rate", *names], body, title, align_right=True)
 
 
 def _events(by_model: Mapping[str, Mapping[str, Any]]) -> Grid:

@@ -27,6 +27,7 @@ class Summary:
     alarms: Array  # Thresholds × (negatives, positives) × (weight, Σw²)
     is_weighted: bool = False
     has_fixed_bins: bool = False
+    is_float32: bool = False  # Every score was, so a threshold is compared as one.
 
     @classmethod
     def empty(cls, thresholds: Sequence[float], fixed_shift: int | None = None) -> "Summary":
@@ -48,7 +49,12 @@ class Summary:
 
     def merged(self, *others: "Summary") -> "Summary":
         parts = (self, *others)
-        whole = replace(self, is_weighted=any(part.is_weighted for part in parts))
+        whole = replace(
+            self,
+            is_weighted=any(part.is_weighted for part in parts),
+            is_float32=all(part.is_float32 for part in parts if len(part.histogram.least))
+            and any(part.is_float32 for part in parts),
+        )
         return replace(
             whole,
             histogram=Histogram.pooled([part.histogram for part in parts], whole._most_bins),
@@ -65,7 +71,12 @@ class Summary:
         compiled: bool = False,
     ) -> "Summary":
         """A count of −1 takes a row out."""
-        whole = replace(self, is_weighted=self.is_weighted or weight is not None)
+        whole = replace(
+            self,
+            is_weighted=self.is_weighted or weight is not None,
+            is_float32=scores.dtype == np.float32
+            and (self.is_float32 or not len(self.histogram.least)),
+        )
         mass = count if weight is None else weight if count is None else weight * count
         squares = mass if weight is None or mass is None else mass * weight
         sums, alarms = self.sums.copy(), self.alarms.copy()

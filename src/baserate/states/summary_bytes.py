@@ -13,13 +13,13 @@ from baserate.states.summary import SUMS, Summary
 FORMAT = 1
 _MAGIC = b"BRSK"
 _HEADER = struct.Struct("<4sHBBII")  # Magic, format, flags, shift, thresholds, bins.
-_WEIGHTED, _FIXED_BINS, _LOWER_IS_POSITIVE = 1, 2, 4
+_WEIGHTED, _FIXED_BINS, _LOWER_IS_POSITIVE, _FLOAT32 = 1, 2, 4, 8
 
 
 def encode(summary: Summary, lower_is_positive: bool = False) -> bytes:
     bins = summary.histogram
     flags = _WEIGHTED * summary.is_weighted | _FIXED_BINS * summary.has_fixed_bins
-    flags |= _LOWER_IS_POSITIVE * lower_is_positive
+    flags |= _LOWER_IS_POSITIVE * lower_is_positive | _FLOAT32 * summary.is_float32
     floats = np.concatenate(
         (summary.thresholds, summary.sums.ravel(), summary.alarms.ravel(), bins.least)
     )
@@ -65,7 +65,7 @@ def decode(data: bytes) -> tuple[Summary, bool]:
         histogram = Histogram(least, mixed, mass.astype(np.float64).reshape(size, 2), shift)
     except ValueError:
         raise damaged from None
-    traits = bool(flags & _WEIGHTED), bool(flags & _FIXED_BINS)
+    traits = bool(flags & _WEIGHTED), bool(flags & _FIXED_BINS), bool(flags & _FLOAT32)
     summary = Summary(
         histogram,
         tuple(thresholds.tolist()),

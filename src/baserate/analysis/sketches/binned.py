@@ -69,7 +69,9 @@ class BinnedScorecard(Scorecard):
         typical = (summary.sums[:, SQUARES] / summary.sums[:, MASS].clip(1e-300))[side]
         rows = Rows(
             side == 1,
-            self._bins.least[place] * (-1 if lower_is_positive else 1),
+            (self._bins.least[place] * (-1 if lower_is_positive else 1)).astype(
+                np.float32 if summary.is_float32 else np.float64
+            ),
             None,
             typical if summary.is_weighted else None,
             self._bins.mass[place, side] / typical,
@@ -89,8 +91,9 @@ class BinnedScorecard(Scorecard):
 
     def at_threshold(self, threshold: float) -> ThresholdFigures:
         inner, summary, plan = self.scale.inward(threshold), self.summary, self.settings.plan
-        if inner in summary.thresholds:
-            alarm = summary.alarms[summary.thresholds.index(inner)]
+        named = -threshold if self.scale.lower_is_positive else threshold
+        if named in summary.thresholds:
+            alarm = summary.alarms[summary.thresholds.index(named)]
             (fp, tp), (tn, fn) = alarm, (summary.sums[:, MASS:] - alarm).clip(0)
             c, squares = (
                 Confusion(tp[i], fp[i], fn[i], tn[i], self.settings.volume) for i in (0, 1)

@@ -61,7 +61,8 @@ class Sketch:
                 f"A sketch takes at most {MOST_THRESHOLDS} values of {option('threshold')}."
             )
         self._summary, self._lock = Summary.empty(list(named)), threading.Lock()
-        self._waiting: list[float] = []  # Label, score and weight of each row from `add`.
+        # The label, score and weight of each row from `add`, by the type of the score.
+        self._waiting: dict[type, list[float]] = {np.float64: [], np.float32: []}
 
     def update(
         self,
@@ -93,27 +94,30 @@ class Sketch:
         """Add one row, whose label is 0/1, true/false or -1/1."""
         if label is not True and label is not False:
             label = one_label(label)
+        waiting = self._waiting[np.float32 if type(score) is np.float32 else np.float64]
         if type(score) is not float or score != score:
             score = one_score(score)
         if weight != 1 and not (weight := options.amount("weight", weight, zero=True)):
             return
         with self._lock:
-            self._waiting += label, score, weight
-            if len(self._waiting) >= 3 * _WAITING_ROWS:
+            waiting += label, score, weight
+            if len(waiting) >= 3 * _WAITING_ROWS:
                 self._flush()
 
     def _flush(self) -> None:
-        label, score, weight = np.array(self._waiting, np.float64).reshape(-1, 3).T
-        weights = None if (weight == 1).all() else weight
-        self._summary, self._waiting = (
-            self._summary.with_rows(label == 1, self._sign * score, weights, None),
-            [],
-        )
+        for dtype, waiting in self._waiting.items():
+            if waiting:
+                label, score, weight = np.array(waiting, np.float64).reshape(-1, 3).T
+                scores, weights = (
+                    (self._sign * score).astype(dtype),
+                    None if (weight == 1).all() else weight,
+                )
+                self._summary = self._summary.with_rows(label == 1, scores, weights, None)
+                waiting.clear()
 
     def _settled(self) -> Summary:
         with self._lock:
-            if self._waiting:
-                self._flush()
+            self._flush()
             return self._summary
 
     def merge(self, *others: "Sketch") -> "Sketch":

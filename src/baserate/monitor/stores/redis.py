@@ -44,6 +44,9 @@ class RedisStore:
             parts = urlsplit(url)
             if "@" in parts.path + parts.query + parts.fragment:  # A password with a bare / ? or #.
                 raise ValueError
+            is_numbered = parts.scheme == "unix" or re.fullmatch(r"/?\d*", parts.path)
+            if not is_numbered or "decode_responses" in parts.query:
+                raise ValueError
             patience = {
                 "socket_connect_timeout": 3,
                 "socket_timeout": 20,
@@ -55,10 +58,12 @@ class RedisStore:
             raise InputError(
                 "The store's URL is not of the form redis://user:password@host:6379/0. Write any "
                 "of /?#@% "
-                "in the password as %2F, %3F, %23, %40 and %25."
+                "in the password as %2F, %3F, %23, %40 and %25. "
+                f"To keep monitors apart, use {option('namespace')}."
             ) from None
         self._password = self._client.connection_pool.connection_kwargs.get("password") or ""
         self.name = visible(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
+        self.name += f" (namespace {namespace})" * (namespace != "default")
         # The braces keep all keys in one slot, as scripts need behind a cluster's proxy.
         self._keys = [f"baserate:{{{namespace}}}:{key}" for key in _KEYS]
         self._script = self._client.register_script(
