@@ -7,7 +7,7 @@ demo: .venv/has-core
 	$(BIN)/baserate demo
 
 test: .venv/has-test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ import comparison_speed
 import live_speed
 import ranking_speed
 import remedy_speed
+import scale_speed
 from harness import Scoreboard
 
 PARTS = (
@@ -18,6 +19,7 @@ PARTS = (
     | comparison_speed.PARTS
     | remedy_speed.PARTS
     | live_speed.PARTS
+    | scale_speed.PARTS
 )
 PACKAGES = (
     "numpy",
@@ -30,6 +32,8 @@ PACKAGES = (
     "ranx",
     "river",
     "redis",
+    "duckdb",
+    "pyspark",
 )
 
 

@@ -4,10 +4,12 @@ import os
 import shutil
 import sys
 import uuid
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import spark_session
 from hypothesis import HealthCheck, settings
 from redis_server import RedisServer
 
@@ -117,3 +119,13 @@ def new_store(request, tmp_path):
         return {"store": None if request.param == "memory" else str(tmp_path / f"{name}.db")}
 
     return make
+
+
+@pytest.fixture(scope="session")
+def spark():
+    program("java")
+    # Spark's own start-up is not ours to keep free of warnings.
+    with warnings.catch_warnings(action="ignore"):
+        session = spark_session.start(**{"spark.sql.shuffle.partitions": "2"})
+    yield session
+    session.stop()

@@ -13,7 +13,7 @@ from baserate.analysis.findings.lists import ties_matter
 from baserate.analysis.findings.scores import score_findings
 from baserate.analysis.headline import ASSUMPTION, classifier_summary, first_figure, sample_line
 from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import ladder_below
+from baserate.analysis.settings import Settings, ladder_below
 from baserate.analysis.sheet import Sheet
 from baserate.errors import flag
 from baserate.metrics.registry import Family, Request, requests, without_parameters
@@ -22,7 +22,7 @@ from baserate.results import Estimate, Finding, Results
 from baserate.text import rate
 
 LADDER_METRICS = ("precision", "real_alarms", "false_alarms", "misses")
-_OTHER_RECALLS = (0.95, 0.75, 0.5, 0.25)
+OTHER_RECALLS = (0.95, 0.75, 0.5, 0.25)
 
 
 def classifier_results(
@@ -31,9 +31,7 @@ def classifier_results(
     """`extra` is computed besides, for gates. `brief` leaves out the ladder and other thresholds."""
     settings, sweep = card.settings, card.sweep
     share = sweep.positives / (sweep.positives + sweep.negatives)
-    ladder = (
-        () if named or brief or settings.prevalences or share in (0, 1) else ladder_below(share)
-    )
+    ladder = ladder_for(settings, share, bool(named) or brief)
     announce("Computing metrics and intervals")
     wanted = wanted_of(card, named, extra, ladder)
     estimates = card.estimate(wanted)
@@ -100,15 +98,25 @@ def _asks_for(named: list[Request], family: Family) -> bool:
 def wanted_of(
     card: Scorecard, named: list[Request], extra: Sequence[Request], ladder: tuple[float, ...] = ()
 ) -> list[Wanted]:
-    chosen = named or without_parameters(Family.THRESHOLD, Family.SWEEP, Family.CALIBRATION)
-    if card.rows.group and not named:
-        chosen += without_parameters(Family.GROUPS)
     on_ladder = ["average_precision"] if card.has_scores else []
     if card.decisions and card.decisions.confusion.alarms:
         on_ladder += LADDER_METRICS
-    return at_each([*chosen, *extra], (None, *card.settings.prevalences)) + at_each(
+    return wanted_for(named, extra, card.settings, bool(card.rows.group)) + at_each(
         requests(on_ladder), ladder
     )
+
+
+def wanted_for(
+    named: list[Request], extra: Sequence[Request], settings: Settings, has_groups: bool
+) -> list[Wanted]:
+    families = Family.THRESHOLD, Family.SWEEP, Family.CALIBRATION, *[Family.GROUPS] * has_groups
+    return at_each(
+        [*(named or without_parameters(*families)), *extra], (None, *settings.prevalences)
+    )
+
+
+def ladder_for(settings: Settings, share: float, is_brief: bool) -> tuple[float, ...]:
+    return () if is_brief or settings.prevalences or share in (0, 1) else ladder_below(share)
 
 
 def _with_resolution_note(
@@ -129,7 +137,7 @@ def _operating_points(card: Scorecard, ladder: tuple[float, ...]) -> list[Estima
         return []
     field = card.settings.prevalences[:1] or tuple(rung for rung in ladder if rung <= 0.01)[:1]
     wanted = at_each(requests(("recall", "fpr", "precision")), (None, *field))
-    scores = dict.fromkeys(sweep.pos.scores[sweep.pos.index_at_share(_OTHER_RECALLS)])
+    scores = dict.fromkeys(sweep.pos.scores[sweep.pos.index_at_share(OTHER_RECALLS)])
     points = (card.at_threshold(card.scale.outward(sweep, score)) for score in scores)
     return [replace(point.estimate(*pair), model=card.name) for point in points for pair in wanted]
 

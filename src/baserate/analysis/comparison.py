@@ -18,12 +18,16 @@ _UNCHECKED = "Ranking within users or queries was not checked; --group would."
 
 
 def comparison_results(
-    cards: Sequence[Scorecard], named: list[Request], extra: list[Request], margin: float | None
+    cards: Sequence[Scorecard],
+    named: list[Request],
+    extra: list[Request],
+    margin: float | None,
+    contender: type[Contender] = Contender,
 ) -> Results:
     each = [classifier_results(card, named, extra, brief=True) for card in cards]
     wanted = wanted_of(cards[0], named, extra)
     baseline, *others = (
-        Contender(c, wanted, own.metrics) for c, own in zip(cards, each, strict=True)
+        contender(c, wanted, own.metrics) for c, own in zip(cards, each, strict=True)
     )
     announce("Pairing the models")
     differences = holm_adjusted([row for other in others for row in other.against(baseline)])
@@ -101,7 +105,7 @@ def _verdict(
             clusters >= FEWEST_CLUSTERS,
         )
     else:
-        size = len(card.rows.label) if card.rows.count is None else int(card.rows.count.sum())
+        size = sum(card.class_rows)
         evidence = size, "rows", min(card.sampling.effective_rows) >= FEWEST_ROWS
     estimates = baseline.estimates[lead, prevalence], other.estimates[lead, prevalence]
     return verdict_on(row, lead.metric, estimates, margin, card.settings.plan, evidence)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from baserate.analysis.scorecard import Scorecard
 from baserate.metrics.registry import Family
 from baserate.text import amount, counted, dropped_notes, percent
@@ -27,12 +25,12 @@ def counts_of(card: Scorecard) -> dict[str, Any]:
         counts["clusters"] = card.grouping.clusters.count
     if card.within_groups is not None:
         pairs = card.within_groups.pairs
-        groups, all_pairs = len(pairs.mixed), sweep.positives * sweep.negatives
+        groups, all_pairs = pairs.census.groups, sweep.positives * sweep.negatives
         counts |= {
             "groups": groups,
             "groups_left_out": groups - pairs.mixed_groups,
             "groups_left_out_share": 1 - pairs.mixed_groups / groups,
-            "groups_without_positives": int(np.count_nonzero(pairs.pos == 0)),
+            "groups_without_positives": pairs.census.without_positives,
             "pairs_within_share": float(pairs.pairs.sum() / all_pairs) if all_pairs else None,
         }
     return counts

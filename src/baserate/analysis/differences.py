@@ -98,10 +98,16 @@ class Contender:
         card = self.card
         if card.grouping is not None:
             return card
-        assert card.settings.plan is not None
-        twin = card.on(in_buckets(card.rows, card.settings.plan.seed))
+        twin = self._in_buckets()
         twin.prepare(self._wanted)
         return twin
+
+    def _in_buckets(self) -> Scorecard:
+        assert self.card.settings.plan is not None
+        return self.card.on(in_buckets(self.card.rows, self.card.settings.plan.seed))
+
+    def _delong_variance(self, baseline: "Contender", value: float) -> float:
+        return paired.delong_variance(baseline.card.sweep, self.card.sweep, value)
 
     @cached_property
     def is_right(self) -> Array:
@@ -131,7 +137,7 @@ class Contender:
             and isinstance(figures[0], GroupFigures)
             and isinstance(figures[1], GroupFigures)
         ):
-            old, new = request(figures[0].pairs), request(figures[1].pairs)
+            old, new = figures[0].ratio(request), figures[1].ratio(request)
             test = paired.ratio_test(
                 old[:2], new[:2], figures[1].cluster, plan.tail, new.groups_per_pair
             )
@@ -171,13 +177,20 @@ class Contender:
             return paired.t_test(
                 value, variance, after.effective_clusters, plan.tail, "paired Obuchowski"
             )
-        variance = paired.delong_variance(before.sweep, after.sweep, value)
+        variance = self._delong_variance(baseline, value)
         units = math.inf if variance > 1e-24 else min(after.effective_rows)
         return paired.t_test(value, variance, units, plan.tail, "paired DeLong")
 
     def _mcnemar(
         self, baseline: "Contender", of_class: bool | None, rises: bool, plan: IntervalPlan
     ) -> Test:
+        gained, lost, total = self._disagreements(baseline, of_class)
+        return paired.mcnemar(*((gained, lost) if rises else (lost, gained)), total, plan.tail)
+
+    def _disagreements(
+        self, baseline: "Contender", of_class: bool | None
+    ) -> tuple[float, float, float]:
+        """The rows that this model mends and breaks, and all rows."""
         rows = self.card.rows
         among = np.ones(len(rows.label), bool) if of_class is None else rows.label == of_class
         mended, broken = self.is_right > baseline.is_right, self.is_right < baseline.is_right
@@ -185,4 +198,4 @@ class Contender:
             float(np.count_nonzero(mask) if rows.count is None else rows.count.sum(where=mask))
             for mask in (mended & among, broken & among, among)
         )
-        return paired.mcnemar(*((gained, lost) if rises else (lost, gained)), total, plan.tail)
+        return gained, lost, total

@@ -19,6 +19,7 @@ from baserate.data import options
 from baserate.data.class_rows import is_multiclass, read_class_rows
 from baserate.data.row_spec import RowSpec, select_columns
 from baserate.data.rows import Rows, read_models
+from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Family, Request, requests
 from baserate.report import Report
@@ -58,6 +59,9 @@ def evaluate(
     confidence: float | str = 0.95,
     replicates: int | None = None,
     seed: int | None = 0,
+    engine: str = "auto",
+    memory: str | int | None = None,
+    master: str | None = None,
 ) -> Report:
     """How good is this classifier, in the sample and at the base rate of the field?
 
@@ -99,6 +103,10 @@ def evaluate(
         confidence: The level of the intervals.
         replicates: How many resamples; 1,000 at the default confidence.
         seed: Fixes the resampling.
+        engine: "memory", "chunked" or "spark". The default is "spark" for a Spark DataFrame, and
+            "chunked" for files or a lazy frame that would not fit in memory.
+        memory: The most to use, such as "1GB", which is the chunked engine's default.
+        master: Where Spark is, to read files with it, such as "local[*]" or "sc://host".
 
     >>> report = evaluate(label=[1, 1, 0, 0], score=[0.9, 0.4, 0.6, 0.1], prevalence="10%")
     >>> round(report["precision"].value, 3)
@@ -136,6 +144,15 @@ def evaluate(
         class_scores,
         classes,
     )
+    unable = _only_in_memory(spec, [*named, *extra], plan is not None)
+    if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
+        from baserate.analysis.scaled.evaluate import scaled_results
+
+        settings = replace(settings, prevalences=options.prevalences(prevalence))
+        by_model = threshold, lower_is_positive, margin
+        return Report(
+            with_gates(scaled_results(scaled, spec, settings, named, extra, *by_model), gates)
+        )
     source, columns = select_columns(spec)
     if is_multiclass(spec, columns):
         unused = {
@@ -166,6 +183,24 @@ def evaluate(
             models, settings, named, extra, threshold, lower_is_positive, margin
         )
     return Report(with_gates(results, gates))
+
+
+def _only_in_memory(spec: RowSpec, wanted: list[Request], has_intervals: bool) -> str | None:
+    roles = spec.columns()
+    of_classes = any(own.average or own.metric.family is Family.CLASSES for own in wanted)
+    reasons = {
+        option("join"): spec.join is not None or spec.on is not None,
+        "several classes": spec.classes is not None or spec.class_scores is not None or of_classes,
+        f"{option('predicted')} beside {option('score')}": {"score 0", "predicted 0"} <= set(roles),
+        "ranked-list metrics here (rank can)": any(
+            own.metric.family is Family.LISTS for own in wanted
+        ),
+        f"paired intervals with {option('count')}": has_intervals
+        and "count" in roles
+        and bool({"score 1", "predicted 1"} & set(roles))
+        and not {"group 0", "cluster 0"} & set(roles),
+    }
+    return next((what for what, holds in reasons.items() if holds), None)
 
 
 def _binary_results(

@@ -1,20 +1,23 @@
 """How good are these ranked lists?"""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from baserate._types import Array
 from baserate.analysis.figures.lists import ListFigures
 from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.measured_run import MeasuredRun, Rules
 from baserate.analysis.run_comparison import compare_runs
-from baserate.analysis.run_results import Rules, judging_depth, run_results
+from baserate.analysis.run_results import run_results
 from baserate.analysis.settings import interval_plan
 from baserate.analysis.verdict import checked_margin
 from baserate.data import options
-from baserate.engines.lists import run_lists
+from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
-from baserate.metrics.registry import Family, requests
+from baserate.metrics.registry import Family, Request, requests
 from baserate.report import Report
 
 DEFAULT_METRICS = ("ndcg@10", "ndcg_exp@10", "map", "mrr", "hit@10", "recall@100", "judged@10")
@@ -47,6 +50,9 @@ def rank(
     interval: bool = True,
     confidence: float | str = 0.95,
     seed: int | None = 0,
+    engine: str = "auto",
+    memory: str | int | None = None,
+    master: str | None = None,
 ) -> Report:
     """How good are these ranked lists? Each query is measured, and then they are averaged.
 
@@ -82,6 +88,7 @@ def rank(
         interval: False skips intervals.
         confidence: The level of the intervals.
         seed: Fixes the randomisation test.
+        engine: With `memory` and `master`, as for `evaluate`. Only a flat table can leave memory.
 
     >>> rank({"q1": {"a": 0.9, "b": 0.5}}, qrels={"q1": {"b": 1}})["mrr"].value
     0.5
@@ -104,16 +111,39 @@ def rank(
     columns = query, item, label, score, retrieved, relevant, positive, cluster
     specs = separate_runs(ListSpec(data, qrels, *columns, lower_is_positive, duplicates, missing))
     least = checked_margin(margin, len(specs))
-    runs = [read_rankings(spec, name) for name, spec in specs]
-    lists = [run_lists(own.run, own.judgments, rules.ties, rules.min_grade) for own in runs]
+    unable = (
+        "a run with qrels"
+        if qrels is not None
+        else "columns of lists"
+        if retrieved is not None or relevant is not None
+        else None
+    )
+    unable = unable or (
+        "arrays, or clusters from elsewhere than a column,"
+        if data is None or not isinstance(cluster, str | int | None)
+        else None
+    )
+    if scaled := Engine.chosen(data, engine, memory, master, 12, unable):
+        from baserate.analysis.scaled.rank import scaled_run
+
+        runs = [scaled_run(scaled, spec, name, rules, named) for name, spec in specs]
+    else:
+        runs = [MeasuredRun.of(read_rankings(spec, name), rules, named) for name, spec in specs]
     # Every run is measured on the same queries.
-    included = np.all([rules.included(own.chosen.ideal) for own in lists], axis=0)
-    figures = [ListFigures(own, included, runs[0].cluster, plan) for own in lists]
+    included, clusters = (
+        np.all([rules.included(run) for run in runs], axis=0),
+        runs[0].cluster_codes,
+    )
+    figures = [ListFigures(partial(_values_of, run), included, clusters, plan) for run in runs]
     each = [
         run_results(*pair, rules, named, plan, per_query)
         for pair in zip(runs, figures, strict=True)
     ]
     results = each[0]
     if len(each) > 1:
-        results = compare_runs(each, figures, named, least, plan, judging_depth(runs[0], named))
+        results = compare_runs(each, figures, named, least, plan, runs)
     return Report(with_gates(results, gates))
+
+
+def _values_of(run: MeasuredRun, request: Request) -> Array:
+    return run.values[request.name]

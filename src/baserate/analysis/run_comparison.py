@@ -6,7 +6,7 @@ from dataclasses import replace
 from baserate.analysis.comparison import merged_findings
 from baserate.analysis.differences import holm_adjusted, list_difference
 from baserate.analysis.figures.lists import ListFigures
-from baserate.analysis.findings.lists import unjudged_share
+from baserate.analysis.measured_run import MeasuredRun
 from baserate.analysis.verdict import verdict_on
 from baserate.metrics.registry import Request
 from baserate.results import Finding, Results
@@ -23,9 +23,8 @@ def compare_runs(
     named: Sequence[Request],
     margin: float | None,
     plan: IntervalPlan | None,
-    depth: float | None,
+    runs: Sequence[MeasuredRun],
 ) -> Results:
-    """`depth` is how far down to look for unjudged documents, if any can be."""
     first, names = each[0], [str(own.metrics[0].model) for own in each]
     differences = holm_adjusted(
         [
@@ -46,7 +45,7 @@ def compare_runs(
             f"{row.ties:,} and loses {row.losses:,}."
         )
         summary += [verdicts[-1].sentence, outcomes]
-    unequal = _unequal_judging(names, figures, depth) if depth else ()
+    unequal = _unequal_judging(runs)
     by_run = {name: own.counts for name, own in zip(names, each, strict=True)}
     shared = {k: v for k, v in first.counts.items() if all(own.counts[k] == v for own in each)}
     return replace(
@@ -67,12 +66,8 @@ def compare_runs(
     )
 
 
-def _unequal_judging(
-    names: Sequence[str], figures: Sequence[ListFigures], depth: float
-) -> Iterator[Finding]:
-    shares = sorted(
-        zip((unjudged_share(own.lists.chosen, depth) for own in figures), names, strict=True)
-    )
+def _unequal_judging(runs: Sequence[MeasuredRun]) -> Iterator[Finding]:
+    shares, depth = sorted((run.unjudged_share, run.name) for run in runs), runs[0].depth
     (least, favoured), (most, hindered) = shares[0], shares[-1]
     if most - least >= _UNEQUAL:
         yield Finding(

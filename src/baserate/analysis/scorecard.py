@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from baserate.analysis.figures.at_threshold import ThresholdFigures
 from baserate.analysis.figures.calibration import CalibrationFigures
 from baserate.analysis.figures.estimate import Figures, Unavailable, Wanted
 from baserate.analysis.figures.groups import GroupFigures
-from baserate.analysis.figures.lists import ListFigures
+from baserate.analysis.figures.lists import ListFigures, list_values
 from baserate.analysis.scale import Scale
 from baserate.analysis.settings import Settings
 from baserate.data.rows import Rows
@@ -42,7 +42,8 @@ class Scorecard:
     ) -> None:
         """`tags` follow ungrouped rows through the sort: their slice, or their number for pairing."""
         self._tags, self._figures = tags, dict[Family, Figures]()
-        self.rows, self.grouping = rows, Grouping.of(rows.group, rows.cluster)
+        self.rows = rows
+        self.grouping = self._grouping()
         one_cluster = self.grouping is not None and self.grouping.clusters.count < 2
         self.settings = replace(settings, plan=None) if one_cluster else settings
         self.name = rows.names.get("score") or rows.names["predicted"]
@@ -81,6 +82,9 @@ class Scorecard:
     def deciding(self, alarms: Array) -> ThresholdFigures:
         """The figures of any alarms on these rows."""
         return self._at(self._sample(alarms), 1, None)
+
+    def _grouping(self) -> Grouping | None:
+        return Grouping.of(self.rows.group, self.rows.cluster)
 
     def _sample(self, values: Array, lower_is_positive: bool = False) -> Sampling:
         grouping = self.grouping
@@ -122,7 +126,9 @@ class Scorecard:
         score = negated(rows.score) if self.scale.lower_is_positive else rows.score
         lists = group_lists(grouping.groups.of_row, rows.label, score, rows.count)
         has_positive = lists.chosen.ideal.relevant > 0
-        return ListFigures(lists, has_positive, grouping.cluster_of_group, self.settings.plan)
+        return ListFigures(
+            partial(list_values, lists), has_positive, grouping.cluster_of_group, self.settings.plan
+        )
 
     def prepare(self, wanted: Sequence[Wanted]) -> None:
         """Plan the one pass over the sweep that serves all of these."""
@@ -130,11 +136,14 @@ class Scorecard:
         calibrates = Family.CALIBRATION in families and self.holds_probabilities
         if self.has_scores and (calibrates or Family.SWEEP in families):
             own = [pair for pair in wanted if pair[0].metric.family is Family.SWEEP]
-            self.across = SweepFigures(self.sampling, self.scale, self.settings, own, calibrates)
+            self.across = self._across(own, calibrates)
             if calibrates:
                 self.calibration = CalibrationFigures(
                     self.sampling, self.settings, self.across.isotonic_cuts, self._certain_errors
                 )
+
+    def _across(self, wanted: Sequence[Wanted], hull: bool) -> SweepFigures:
+        return SweepFigures(self.sampling, self.scale, self.settings, wanted, hull)
 
     def estimate(self, wanted: Sequence[Wanted]) -> list[Estimate]:
         self.prepare(wanted)
@@ -186,13 +195,16 @@ class Scorecard:
             "the scores are not probabilities of the positive class"
         )
 
+    def certain_errors(self) -> tuple[int, str | None]:
+        """How many rows give their true class no chance, and the first one's place."""
+        wrong = self.rows.certain_errors()
+        return len(wrong), self.rows.place(int(wrong[0])) if len(wrong) else None
+
     def _certain_errors(self) -> str:
-        rows = self.rows
-        wrong = np.flatnonzero(np.where(rows.label, rows.score == 0, rows.score == 1))
-        if not len(wrong):
+        rows, place = self.certain_errors()
+        if not rows:
             return "the scores give the true class no chance"
         return (
-            f"{counted(len(wrong), 'row gives', 'rows give')} the true class a probability of 0 "
-            f"({'' if len(wrong) == 1 else 'the first: '}{rows.place(int(wrong[0]))}); "
-            f"{flag('clip', 1e-15)} bounds the loss"
+            f"{counted(rows, 'row gives', 'rows give')} the true class a probability of 0 "
+            f"({'' if rows == 1 else 'the first: '}{place}); {flag('clip', 1e-15)} bounds the loss"
         )

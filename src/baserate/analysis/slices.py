@@ -1,9 +1,9 @@
 """The same figures for each slice of the rows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ import numpy as np
 from baserate._types import Array
 from baserate.analysis.differences import Contender, holm_adjusted
 from baserate.analysis.figures.at_threshold import ThresholdFigures
-from baserate.analysis.figures.estimate import at_each, defined, undefined
+from baserate.analysis.figures.estimate import Wanted, at_each, defined, undefined
 from baserate.analysis.findings.slices import simpsons_paradox, weak_slices
 from baserate.analysis.scorecard import Scorecard
+from baserate.analysis.settings import Settings
 from baserate.data.rows import Rows
 from baserate.engines.grouping import Codes
 from baserate.errors import InputError, option
@@ -30,6 +31,32 @@ from baserate.stats.delong import auc_interval, class_variance
 MOST_SLICES = 20_000
 
 
+SliceRows = tuple[list[Estimate], list[Difference]]
+# One slice's models, for these metrics, with each class's rows perhaps reweighted.
+Contenders = Callable[[list[Wanted], Settings, tuple[float, float] | None], Sequence[Contender]]
+
+
+def check_slice_count(count: int) -> None:
+    if count > MOST_SLICES:
+        raise InputError(
+            f"{option('by')} gives more than the limit of {MOST_SLICES:,} slices. For times, "
+            f"add a unit, as in {option('by', 'time:day')}. For users, use {option('group')}."
+        )
+
+
+@dataclass(frozen=True)
+class Whole:
+    """What a slice needs to know of all rows."""
+
+    positives: float
+    negatives: float
+    settings: Settings
+
+    @classmethod
+    def of(cls, card: Scorecard) -> "Whole":
+        return cls(card.sweep.positives, card.sweep.negatives, card.settings)
+
+
 @dataclass(frozen=True)
 class Slices:
     codes: Codes
@@ -38,11 +65,7 @@ class Slices:
     @classmethod
     def of(cls, rows: Rows) -> "Slices":
         codes = Codes.of(list(rows.by.values()))
-        if codes.count > MOST_SLICES:
-            raise InputError(
-                f"{option('by')} gives {codes.count:,} slices; the limit is {MOST_SLICES:,}. For times, "
-                f"add a unit, as in {option('by', 'time:day')}. For users, use {option('group')}."
-            )
+        check_slice_count(codes.count)
         return cls(codes, rows)
 
     @cached_property
@@ -84,21 +107,36 @@ def with_slices(
     results: Results, cards: Sequence[Scorecard], named: list[Request], slices: Slices
 ) -> Results:
     announce(f"Measuring {slices.codes.count:,} slices")
-    first = cards[0]
-    usual = [*["gauc"][: bool(first.rows.group)], "roc_auc"] if first.has_scores else []
+    named, whole = slice_metrics(cards, named), Whole.of(cards[0])
+    if _in_one_walk(cards, named):
+        found: list[tuple[Any, SliceRows]] = [(None, (list(_walked(cards[0], named, slices)), []))]
+    else:
+        members = zip(slices.keys, slices.members(), strict=True)
+        found = [
+            (key, of_slice(partial(_contenders, cards, own), named, whole)) for key, own in members
+        ]
+    return with_slice_rows(results, found, slices.counts(), named, whole.settings)
+
+
+def slice_metrics(cards: Sequence[Scorecard], named: list[Request]) -> list[Request]:
+    usual = [*["gauc"][: bool(cards[0].rows.group)], "roc_auc"] if cards[0].has_scores else []
     if all(card.decisions for card in cards):
         usual += ["recall", "precision", "fpr"]
-    named = named or requests(usual)
-    differences: list[Difference] = []
-    if _in_one_walk(cards, named):
-        estimates = list(_walked(first, named, slices))
-    else:
-        estimates = []
-        for key, members in zip(slices.keys, slices.members(), strict=True):
-            own, deltas = _of_slice(cards, named, members)
-            estimates += [replace(row, slice=key) for row in own]
-            differences += [replace(row, slice=key) for row in deltas]
-    counts = slices.counts()
+    return named or requests(usual)
+
+
+def with_slice_rows(
+    results: Results,
+    found: Sequence[tuple[Any, SliceRows]],
+    counts: list[dict[str, Any]],
+    named: list[Request],
+    settings: Settings,
+) -> Results:
+    """A key of None is for rows that name their slices already."""
+    estimates = [
+        row if key is None else replace(row, slice=key) for key, (own, _) in found for row in own
+    ]
+    differences = [replace(row, slice=key) for key, (_, own) in found for row in own]
     results = replace(
         results,
         metrics=[*results.metrics, *estimates],
@@ -106,12 +144,12 @@ def with_slices(
         slices=counts,
         conventions={**results.conventions, "slice_metrics": [request.name for request in named]},
     )
-    field = first.settings.asked[0] if named[0].metric.moves_with_prevalence else None
-    found = [
-        *weak_slices(results, named[0], field, first.settings.plan),
+    field = settings.asked[0] if named[0].metric.moves_with_prevalence else None
+    findings = [
+        *weak_slices(results, named[0], field, settings.plan),
         *simpsons_paradox(results, named[0], field),
     ]
-    return replace(results, findings=[*found, *results.findings])
+    return replace(results, findings=[*findings, *results.findings])
 
 
 def _in_one_walk(cards: Sequence[Scorecard], named: Sequence[Request]) -> bool:
@@ -163,7 +201,10 @@ def _walked(card: Scorecard, named: Sequence[Request], slices: Slices) -> Iterat
                 estimate = figures.estimate(request, None)
             yield (estimate := replace(estimate, model=card.name, slice=key))
             if request.name == "precision":
-                yield from (_precision_at(estimate, card, own) for own in card.settings.prevalences)
+                yield from (
+                    _precision_at(estimate, Whole.of(card), own)
+                    for own in card.settings.prevalences
+                )
 
 
 def _auc(request: Request, pos: list[float], neg: list[float], card: Scorecard) -> Estimate:
@@ -182,10 +223,9 @@ def _auc(request: Request, pos: list[float], neg: list[float], card: Scorecard) 
     return defined(request, None, auc, auc_interval(auc, variance, rows, card.settings.plan.tail))
 
 
-def _precision_at(sampled: Estimate, card: Scorecard, prevalence: float) -> Estimate:
+def _precision_at(sampled: Estimate, whole: Whole, prevalence: float) -> Estimate:
     """Class weights from all rows multiply the odds of every slice's precision alike."""
-    sweep = card.sweep
-    if not (sweep.positives and sweep.negatives):
+    if not (whole.positives and whole.negatives):
         return replace(
             sampled,
             value=math.nan,
@@ -194,7 +234,7 @@ def _precision_at(sampled: Estimate, card: Scorecard, prevalence: float) -> Esti
             note="the rows are of one class",
             prevalence=prevalence,
         )
-    factor = odds_factor(sweep.positives / (sweep.positives + sweep.negatives), prevalence)
+    factor = odds_factor(whole.positives / (whole.positives + whole.negatives), prevalence)
     value, low, high = (
         None if x is None else float(shift_odds(np.array(x), factor))
         for x in (sampled.value, sampled.low, sampled.high)
@@ -203,40 +243,52 @@ def _precision_at(sampled: Estimate, card: Scorecard, prevalence: float) -> Esti
     return replace(sampled, value=value, low=low, high=high, prevalence=prevalence)
 
 
-def _of_slice(
-    cards: Sequence[Scorecard], named: list[Request], members: Array
-) -> tuple[list[Estimate], list[Difference]]:
+def _contenders(
+    cards: Sequence[Scorecard],
+    members: Array,
+    wanted: list[Wanted],
+    settings: Settings,
+    weights: tuple[float, float] | None,
+) -> list[Contender]:
+    contenders = []
+    for card in cards:
+        rows = card.rows.take(members)
+        if weights is not None:
+            scale = np.where(rows.label, *weights)
+            rows = replace(rows, weight=scale if rows.weight is None else scale * rows.weight)
+        own = card.on(rows, settings, paired=len(cards) > 1)
+        contenders.append(Contender(own, wanted, own.estimate(wanted)))
+    return contenders
+
+
+def of_slice(contenders_for: Contenders, named: list[Request], whole: Whole) -> SliceRows:
     """At a prevalence, a slice is its rows under the class weights of all rows."""
-    estimates: list[Estimate] = []
-    differences: list[Difference] = []
-    sweep, settings = (
-        cards[0].sweep,
-        replace(cards[0].settings, prevalences=(), trained_prevalence=None),
-    )
-    fields = cards[0].settings.prevalences if sweep.positives and sweep.negatives else ()
-    for prevalence in (None, *fields):
-        wanted = at_each(
-            [r for r in named if prevalence is None or r.metric.moves_with_prevalence], (None,)
+    settings = replace(whole.settings, prevalences=(), trained_prevalence=None)
+    sampled = contenders_for(at_each(named, (None,)), settings, None)
+    estimates = [row for own in sampled for row in own.estimates.values()]
+    differences = [row for own in sampled[1:] for row in own.against(sampled[0])]
+    precisions = {row.model: row for row in estimates if row.metric == "precision"}
+    moving = [request for request in named if request.metric.moves_with_prevalence]
+    fields = whole.settings.prevalences if whole.positives and whole.negatives and moving else ()
+    if len(sampled) == 1 and [request.name for request in moving] == ["precision"]:
+        (row,), after = precisions.values(), named.index(moving[0]) + 1
+        estimates[after:after] = [_precision_at(row, whole, prevalence) for prevalence in fields]
+        return estimates, differences
+    for prevalence in fields:
+        up, down = class_weights(whole.positives, whole.negatives, prevalence)
+        contenders = contenders_for(
+            at_each(moving, (None,)), settings, (up * settings.volume, down * settings.volume)
         )
-        contenders = []
-        for card in cards if wanted else ():
-            rows = card.rows.take(members)
-            if prevalence is not None:
-                up, down = class_weights(sweep.positives, sweep.negatives, prevalence)
-                scale = np.where(rows.label, float(up), float(down)) * settings.volume
-                rows = replace(rows, weight=scale if rows.weight is None else scale * rows.weight)
-            own = card.on(rows, settings, paired=len(cards) > 1)
-            contenders.append(Contender(own, wanted, own.estimate(wanted)))
-            for row in contenders[-1].estimates.values():
-                if prevalence is not None and row.metric == "precision":
-                    sampled = next(
-                        e for e in estimates if (e.metric, e.model) == (row.metric, row.model)
-                    )
-                    row = _precision_at(sampled, card, prevalence)
-                estimates.append(replace(row, prevalence=prevalence))
+        for row in (row for own in contenders for row in own.estimates.values()):
+            row = (
+                _precision_at(precisions[row.model], whole, prevalence)
+                if row.metric == "precision"
+                else row
+            )
+            estimates.append(replace(row, prevalence=prevalence))
         differences += [
             replace(row, prevalence=prevalence)
-            for c in contenders[1:]
-            for row in c.against(contenders[0])
+            for own in contenders[1:]
+            for row in own.against(contenders[0])
         ]
     return estimates, differences

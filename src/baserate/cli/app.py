@@ -87,7 +87,7 @@ def main(arguments: list[str] | None = None) -> None:
     except UnavailableError as error:
         _fail(str(error), UNAVAILABLE)
     except MemoryError:
-        _fail("The data does not fit in memory. Save only the columns needed, as Parquet.")
+        _fail("The data does not fit in memory. Add --engine chunked.")
     except OSError as error:
         # Python flushes stdout again as it exits, which would repeat the complaint.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -89,6 +89,11 @@ NoInterval = Annotated[bool, typer.Option("--no-interval", help="Skip the interv
 Confidence = Annotated[str, described("Level of the intervals. Default: 0.95.", "RATE")]
 Replicates = Annotated[int | None, described("Resamples for an interval. Default: 1,000.", "N")]
 Seed = Annotated[int, described("Fixes the resampling. Default: 0.", "N")]
+Engine = Annotated[str, described("auto (default), memory, chunked or spark.", "NAME")]
+Memory = Annotated[Text, described("The most memory to use, such as 1GB.", "SIZE")]
+Master = Annotated[
+    Text, described("Where Spark is: local[*], spark://HOST:PORT or sc://HOST.", "URL")
+]
 Format = Annotated[str | None, described("table (default), json, csv or markdown.", "NAME")]
 Output = Annotated[
     str | None,

@@ -69,6 +69,9 @@ def rank(
     no_interval: flags.NoInterval = False,
     confidence: flags.Confidence = "0.95",
     seed: flags.Seed = 0,
+    engine: flags.Engine = "auto",
+    memory: flags.Memory = None,
+    master: flags.Master = None,
     format: Annotated[
         Text, described("table (default), json, csv, markdown or trec.", "NAME")
     ] = None,
@@ -110,6 +113,9 @@ def rank(
             interval=not no_interval,
             confidence=confidence,
             seed=seed,
+            engine=engine,
+            memory=memory,
+            master=master,
         )
 
     run_report(

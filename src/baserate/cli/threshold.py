@@ -64,6 +64,9 @@ def threshold(
     confidence: flags.Confidence = "0.95",
     replicates: flags.Replicates = None,
     seed: flags.Seed = 0,
+    engine: flags.Engine = "auto",
+    memory: flags.Memory = None,
+    master: flags.Master = None,
     format: flags.Format = None,
     output: flags.Output = None,
 ) -> None:

@@ -188,7 +188,7 @@ def _unwrap(origin: str, data: bytes) -> IO[bytes] | io.BufferedIOBase | None:
     if data.startswith(b"\x1f\x8b"):
         return gzip.GzipFile(fileobj=file)
     if data.startswith(b"\x28\xb5\x2f\xfd") or data[1:4] == b"\x2a\x4d\x18":
-        return io.BufferedReader(_Pieces(_zstd_pieces(data)))
+        return zstd_reader(file)
     if data.startswith(b"BZh") and data[4:10] == b"1AY&SY":
         return bz2.BZ2File(file)
     if data.startswith(b"\xfd7zXZ"):
@@ -202,20 +202,24 @@ def _unwrap(origin: str, data: bytes) -> IO[bytes] | io.BufferedIOBase | None:
     return archive.open(members[0])
 
 
-def _zstd_pieces(data: bytes) -> Iterator[bytes]:
+def zstd_reader(file: IO[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_Pieces(_zstd_pieces(file)))
+
+
+def _zstd_pieces(file: IO[bytes]) -> Iterator[bytes]:
     """Frame by frame, since the library's own reader takes a cut-off file for a whole one."""
     import zstandard
 
-    at, step = 0, 4096  # A small step bounds what one call can expand to.
+    rest, step = b"", 4096  # A small step bounds what one call can expand to.
     try:
-        while at < len(data):
+        while rest := rest or file.read(step):
             frame = zstandard.ZstdDecompressor(max_window_size=1 << 31).decompressobj()
             while not frame.eof:
-                if at >= len(data):
+                if not (piece := rest or file.read(step)):
                     raise EOFError("the zstd stream ends early")
-                yield frame.decompress(data[at : at + step])
-                at = min(at + step, len(data))
-            at -= len(frame.unused_data)
+                rest = b""
+                yield frame.decompress(piece)
+            rest = frame.unused_data
     except zstandard.ZstdError as error:
         raise EOFError(error) from None
 

@@ -24,7 +24,7 @@ _FENCE = re.compile(rb"\s*?(```+|~~~+)[\w-]* *(?=\n)")
 
 def as_utf8(origin: str, data: bytes, typed: Iterable[str], notes: list[str]) -> bytes:
     """`typed` are names and labels that the user gave: they show which legacy encoding it is."""
-    encoding = _wide_encoding(data)
+    encoding = wide_encoding(data)
     if encoding:
         try:
             data = data.decode(encoding).encode()
@@ -62,7 +62,7 @@ def check_line_lengths(origin: str, data: bytes) -> None:
         start = end + 1
 
 
-def _wide_encoding(data: bytes) -> str | None:
+def wide_encoding(data: bytes) -> str | None:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding

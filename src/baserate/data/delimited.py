@@ -29,22 +29,32 @@ _DECLARED = re.compile(rb'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
 
 
 def delimited_table(origin: str, data: bytes, hints: Hints, notes: list[str]) -> Table:
-    check_line_lengths(origin, data)
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    separator = None
     if declared := _DECLARED.match(data):
         separator, data = declared[1].decode(), data[declared.end() :]
-    else:
-        separator = _find_separator(origin, data, hints)
+    return body_table(origin, data, *shape_of(origin, data, hints, notes, separator), notes)
+
+
+def shape_of(
+    origin: str, data: bytes, hints: Hints, notes: list[str], separator: str | None = None
+) -> tuple[str, Layout]:
+    check_line_lengths(origin, data)
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    separator = separator or _find_separator(origin, data, hints)
     sample = _sample(origin, data, separator)
     if not sample:
         raise InputError(f"{origin} has no rows. Check that the export finished.")
     layout = find_layout(origin, sample, hints, by_commas=separator == ",")
+    notes += layout.notes(origin, "line")
+    return separator, layout
+
+
+def body_table(origin: str, data: bytes, separator: str, layout: Layout, notes: list[str]) -> Table:
     mark = layout.decimal_mark
     if separator == "," and mark == ",":
         mark = None  # A quoted "1,2" may be a list, and says nothing of how 1.250 is meant.
     elif separator == ";" and mark is None:
         mark = UNSURE_MARK
-    notes += layout.notes(origin, "line")
 
     def read(indices: Sequence[int]) -> list[Column]:
         lines: range | pl.Series

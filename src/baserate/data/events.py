@@ -73,7 +73,7 @@ def one_id(value: Any, noun: str = "id", longest: int = LONGEST_ID) -> str:
     """Ids are text: 007 is not 7, but the number 7 is the text 7."""
     if isinstance(value, bytes):  # Raw bytes, as of a UUID, go by their hex digits.
         value = value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
-    if isinstance(value, list | tuple | dict | set | bool) or getattr(value, "shape", ()):
+    if isinstance(value, list | tuple | dict | set | bool) or getattr(value, "ndim", 0) > 0:
         raise InputError(f"the {noun} must be text or a number, not {quoted(value)}.")
     if isinstance(value, float | np.floating) and abs(float(value)) > 2**53:
         raise InputError(f"the {noun} {value} is a float too large to be exact. Give it as text.")

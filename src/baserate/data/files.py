@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from baserate.data.content import Content, damaged, expand, is_path, load
@@ -14,6 +14,9 @@ from baserate.data.table import Column, Table, stacked, with_constants
 from baserate.errors import InputError
 from baserate.text import quoted, visible
 
+if TYPE_CHECKING:
+    import polars as pl
+
 
 def paths_in(data: Any) -> list[Any] | None:
     """The paths that `data` is, or None if it is held in memory."""
@@ -22,20 +25,23 @@ def paths_in(data: Any) -> list[Any] | None:
 
 
 def open_table(data: Any, hints: Hints) -> Table:
-    paths = paths_in(data)
-    if paths is None:
+    if isinstance(data, Table):
+        return data
+    if (paths := paths_in(data)) is None:
         return frame_table(data, hints.columns)
     names = expand(paths)
     # Spark leaves a file of no bytes for an empty partition.
     filled = [
         name for name in names if not Path(name).is_file() or Path(name).stat().st_size
     ] or names
-    tables = [with_constants(file_table(load(name), hints), _partition(name)) for name in filled]
+    tables = [
+        with_constants(file_table(load(name), hints), partition_values(name)) for name in filled
+    ]
     tables[0].notes.extend(f"{visible(name)} is empty." for name in sorted({*names} - {*filled}))
     return stacked(tables, f"{tables[0].origin} (the first of {len(tables)} files)")
 
 
-def _partition(name: str) -> dict[str, str]:
+def partition_values(name: str) -> dict[str, str]:
     """Columns that a partitioned folder keeps in its path, as in day=3/part-0.parquet."""
     pairs = (folder.partition("=") for folder in Path(name).parts[:-1])
     values = {unquote(key): unquote(value) for key, equals, value in pairs if key and equals}
@@ -45,7 +51,7 @@ def _partition(name: str) -> dict[str, str]:
 def file_table(content: Content, hints: Hints) -> Table:
     # Readers are imported here, so that arrays in memory never wait for Polars to load.
     if content.kind not in ("text", "workbook"):
-        return _columnar_table(content, hints)
+        return columnar_table(content, hints)
     assert isinstance(content.source, bytes)
     if content.kind == "workbook":
         from baserate.data.workbook import workbook_table
@@ -69,29 +75,38 @@ def text_table(origin: str, text: bytes, hints: Hints, notes: list[str], part: s
     return table
 
 
-def _columnar_table(content: Content, hints: Hints) -> Table:
+@contextmanager
+def reading_columns(content: Content) -> Iterator[None]:
     import polars as pl
 
-    origin, source = content.origin, content.source
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise damaged(content.origin, f"{content.kind.capitalize()} file", error) from None
 
-    @contextmanager
-    def reading() -> Iterator[None]:
-        try:
-            yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise damaged(origin, f"{content.kind.capitalize()} file", error) from None
 
-    with reading():
-        if content.kind == "parquet":
-            frame = pl.scan_parquet(source, glob=False)
-        elif content.kind == "arrow":
-            frame = pl.scan_ipc(source, glob=False)
-        else:
-            frame = pl.read_ipc_stream(source).lazy()
-        table = lazy_table(frame, origin, lambda row: f"{origin}, row {row + 1}", hints.columns)
+def columnar_frame(content: Content) -> "pl.LazyFrame":
+    import polars as pl
+
+    if content.kind == "parquet":
+        return pl.scan_parquet(content.source, glob=False)
+    if content.kind == "arrow":
+        return pl.scan_ipc(content.source, glob=False)
+    return pl.read_ipc_stream(content.source).lazy()
+
+
+def columnar_table(
+    content: Content, hints: Hints, start: int = 0, rows: int | None = None
+) -> Table:
+    origin = content.origin
+    with reading_columns(content):
+        frame = columnar_frame(content).slice(start, rows)
+        table = lazy_table(
+            frame, origin, lambda row: f"{origin}, row {start + row + 1}", hints.columns
+        )
 
     def read(indices: Sequence[int]) -> list[Column]:
-        with reading():
+        with reading_columns(content):
             return table.read(indices)
 
     return Table(origin, table.names, read)

@@ -205,10 +205,8 @@ def field_at(record: Any, path: tuple[Any, ...]) -> Any:
     return record
 
 
-def lazy_table(
-    frame: "pl.LazyFrame", origin: str, place: Callable[[int], str], whole: Names
-) -> Table:
-    """Reads only the columns asked for."""
+def lazy_fields(frame: "pl.LazyFrame", whole: Names) -> list[tuple[str, "pl.Expr"]]:
+    """A nested field is named by its path."""
     import polars as pl
 
     def leaves(name: str, expression: pl.Expr, dtype: Any) -> Iterator[tuple[str, pl.Expr]]:
@@ -219,11 +217,18 @@ def lazy_table(
             yield from leaves(f"{name}.{part.name}", expression.struct[index], part.dtype)
 
     schema = frame.collect_schema()
-    fields = [
+    return [
         leaf
         for index, (name, dtype) in enumerate(schema.items())
         for leaf in leaves(name, pl.nth(index), dtype)
     ]
+
+
+def lazy_table(
+    frame: "pl.LazyFrame", origin: str, place: Callable[[int], str], whole: Names
+) -> Table:
+    """Reads only the columns asked for."""
+    fields = lazy_fields(frame, whole)
 
     def read(indices: Sequence[int]) -> list[Column]:
         chosen = frame.select(fields[i][1].alias(str(n)) for n, i in enumerate(indices)).collect()

@@ -34,7 +34,7 @@ def is_json(data: bytes) -> bool:
 def json_table(origin: str, data: bytes, hints: Hints, part: str | None) -> Table:
     check_nesting(origin, data)
     if is_json_lines(data):
-        return _lines_table(origin, data, hints)
+        return lines_table(origin, data, hints)
     document = parse_document(origin, data)
     if part is not None:
         if not isinstance(document, dict) or part not in document:
@@ -194,7 +194,7 @@ def _records(origin: str, data: bytes) -> Iterator[dict[str, Any]]:
         yield record
 
 
-def _lines_table(origin: str, data: bytes, hints: Hints) -> Table:
+def lines_table(origin: str, data: bytes, hints: Hints) -> Table:
     check_line_lengths(origin, data)
 
     def place(row: int) -> str:

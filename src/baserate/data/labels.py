@@ -22,7 +22,7 @@ _TRUE = ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
 _FALSE = ("false", "falsch", "faux", "falso", "onwaar")
 _BOOLEANS = dict.fromkeys(_TRUE, "1") | dict.fromkeys(_FALSE, "0")
 _WHOLE = re.compile(r"\+?(-?\d+)([.,]0*)?(e[-+]0+)?")
-_MOST_VALUES = 1000
+MOST_VALUES = 1000
 _WORDS_THAT_MAY_BE_CLASSES = {"none", "-"}
 
 
@@ -112,7 +112,7 @@ def distinct_values(column: Column) -> tuple["pl.Series", dict[str, list[Any]]]:
     if not (cells.dtype.is_integer() or cells.dtype.is_float()):
         cells = cells.cast(pl.String)
     values = cells.drop_nulls().unique(maintain_order=True)
-    if len(values) > _MOST_VALUES:
+    if len(values) > MOST_VALUES:
         raise column.error(
             0,
             f"it holds {len(values):,} different values, such as {listed(values[:3])}, so it is no "

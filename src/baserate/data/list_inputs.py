@@ -8,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from baserate._types import Array
 from baserate.data.files import open_table
 from baserate.data.frames import mapping_table
 from baserate.data.keys import required_ids
@@ -35,6 +34,12 @@ from baserate.data.table import Column, name_key
 from baserate.errors import InputError, option
 from baserate.text import quoted
 
+_USUAL_FLAT = {
+    "query": USUAL_QUERIES,
+    "item": USUAL_ITEMS,
+    "label": USUAL_GRADES,
+    "score": USUAL_SCORES,
+}
 _USUAL_RETRIEVED = (("retrieved", "retrieved_ids", "retrieved_doc_ids", "retrieved_context_ids"),)
 _USUAL_RELEVANT = (
     ("relevant", "relevant_ids", "relevant_doc_ids", "reference_context_ids", "expected_ids"),
@@ -69,7 +74,7 @@ class Rankings:
     form: Literal["qrels", "flat", "lists"]
     judgments: Judgments
     run: Run
-    cluster: Array | None = None  # For each judged query, numbered from 0.
+    cluster: pl.Series | None = None  # Of each judged query.
     notes: list[str] = field(default_factory=list)
 
 
@@ -84,9 +89,35 @@ class _Parts:
 
 
 def read_rankings(spec: ListSpec, name: str | None = None) -> Rankings:
+    return _checked(spec, _table_parts(spec) if spec.qrels is None else _qrels_parts(spec), name)
+
+
+def flat_columns(spec: ListSpec, notes: list[str]) -> dict[str, Column]:
+    source = _open(spec)
+    columns = _read(source, spec, _USUAL_FLAT, optional=("item",))
+    notes += source.notes
+    return columns
+
+
+def flat_rankings(
+    spec: ListSpec, columns: Mapping[str, Column], origin: str, name: str | None
+) -> Rankings:
+    return _checked(spec, _flat_parts(columns, origin, []), name)
+
+
+def _flat_parts(columns: Mapping[str, Column], origin: str, notes: list[str]) -> _Parts:
+    query = columns["query"]
+    item = columns.get("item") or _row_numbers("row", query)
+    run = Listing(origin, query, item, columns["score"], columns["score"].name)
+    cluster = (query, columns["cluster"]) if "cluster" in columns else None
+    return _Parts(
+        "flat", run, Listing(origin, query, item, columns["label"]), notes, query, cluster
+    )
+
+
+def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
     drop_missing = choice("missing", spec.missing, MISSING) == "drop"
     keep_first = choice("duplicates", spec.duplicates, ("error", "first")) == "first"
-    parts = _table_parts(spec) if spec.qrels is None else _qrels_parts(spec)
     qrels = parts.qrels
     if spec.positive is not None:
         classes = to_classes(qrels.number, as_list(spec.positive), ())
@@ -128,6 +159,10 @@ def _qrels_parts(spec: ListSpec) -> _Parts:
 
 
 def _open(spec: ListSpec) -> Source:
+    return Source.open(spec.data, hints_of(spec), None, None, "error")
+
+
+def hints_of(spec: ListSpec) -> Hints:
     named = spec.named("query", "item", "label", "score", "retrieved", "relevant", "cluster")
     usual = (
         USUAL_QUERIES,
@@ -137,8 +172,7 @@ def _open(spec: ListSpec) -> Source:
         _USUAL_RETRIEVED,
         _USUAL_RELEVANT,
     )
-    hints = list_hints(list(named.values()), *usual)
-    return Source.open(spec.data, hints, None, None, "error")
+    return list_hints(list(named.values()), *usual)
 
 
 def _read(
@@ -169,28 +203,18 @@ def _table_parts(spec: ListSpec) -> _Parts:
         raise InputError(
             f"{option(next(iter(flat)))} is for a flat table, not for columns of lists."
         )
-    usual: dict[str, Any]
-    if has_lists:
-        usual = {"query": USUAL_QUERIES, "retrieved": _USUAL_RETRIEVED, "relevant": _USUAL_RELEVANT}
-        columns = _read(source, spec, usual, optional=("query",))
-        query = columns.get("query") or _row_numbers("row", columns["retrieved"])
-        _refuse_repeated_queries(query)
-        run = _from_lists(source, query, columns["retrieved"], None)
-        qrels = _from_lists(source, query, columns["relevant"], run.item)
-    else:
-        usual = {
-            "query": USUAL_QUERIES,
-            "item": USUAL_ITEMS,
-            "label": USUAL_GRADES,
-            "score": USUAL_SCORES,
-        }
-        columns = _read(source, spec, usual, optional=("item",))
-        query, origin = columns["query"], _origin(source)
-        item = columns.get("item") or _row_numbers("row", query)
-        run = Listing(origin, query, item, columns["score"], columns["score"].name)
-        qrels = Listing(origin, query, item, columns["label"])
+    if not has_lists:
+        return _flat_parts(
+            _read(source, spec, _USUAL_FLAT, optional=("item",)), _origin(source), source.notes
+        )
+    usual = {"query": USUAL_QUERIES, "retrieved": _USUAL_RETRIEVED, "relevant": _USUAL_RELEVANT}
+    columns = _read(source, spec, usual, optional=("query",))
+    query = columns.get("query") or _row_numbers("row", columns["retrieved"])
+    _refuse_repeated_queries(query)
+    run = _from_lists(source, query, columns["retrieved"], None)
+    qrels = _from_lists(source, query, columns["relevant"], run.item)
     cluster = (query, columns["cluster"]) if "cluster" in columns else None
-    return _Parts("lists" if has_lists else "flat", run, qrels, source.notes, query, cluster)
+    return _Parts("lists", run, qrels, source.notes, query, cluster)
 
 
 def _origin(source: Source) -> str:
@@ -238,7 +262,7 @@ def _cluster_pairs(spec: ListSpec) -> tuple[Column, Column]:
     return query, own
 
 
-def _query_clusters(query: Column, cluster: Column, queries: pl.Series) -> Array:
+def _query_clusters(query: Column, cluster: Column, queries: pl.Series) -> pl.Series:
     frame = pl.DataFrame({"q": required_ids(query).cast(pl.String), "c": required_ids(cluster)})
     differs = frame.select(pl.col("c") != pl.col("c").first().over("q")).to_series()
     if differs.any():
@@ -250,5 +274,4 @@ def _query_clusters(query: Column, cluster: Column, queries: pl.Series) -> Array
     if own.null_count():
         lacking = queries[own.is_null().arg_true()[0]]
         raise InputError(f"{option('cluster')} gives no cluster for the query {quoted(lacking)}.")
-    codes: Array = own.rank("dense").to_numpy().astype(np.int64) - 1
-    return codes
+    return own.cast(pl.String)

@@ -4,18 +4,19 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from baserate.data.files import paths_in
+from baserate.data.frames import IN_MEMORY, array_column
 from baserate.data.labels import distinct_values
 from baserate.data.layout import Hints
 from baserate.data.numbers import looks_numeric
 from baserate.data.options import as_list
 from baserate.data.selection import Pick, Source, joined_sources
-from baserate.data.table import Column, name_key
+from baserate.data.table import Column, Table, name_key
 from baserate.errors import InputError, flag, option
 from baserate.text import listed
 
@@ -139,6 +140,38 @@ class RowSpec:
         }
         flags = [flag(key, str(v)) for key, own in values.items() for v in own if v is not None]
         return [*(shlex.quote(re.sub("^-(?=.)", "./-", name)) for name in files), *flags]
+
+    def hints(self) -> Hints:
+        return _hints(self, self.columns())
+
+    def as_table(self) -> "RowSpec":
+        """Arrays as the columns of a table."""
+        if self.data is not None:
+            return self
+        columns = {
+            role: array_column(keyword_of(role), own) for role, own in self.columns().items()
+        }
+        if len({len(column) for column in columns.values()}) > 1 or not columns:
+            select_columns(self)  # It says what is wrong.
+        names: dict[str, Any] = {}
+        for place, role in enumerate(columns, 1):
+            names.setdefault(keyword_of(role), []).append(place)
+        for keyword, own in names.items():
+            given = getattr(self, keyword)
+            names[keyword] = (
+                dict(zip(given, own, strict=True))
+                if isinstance(given, Mapping)
+                else own
+                if len(own) > 1
+                else own[0]
+            )
+        ordered = list(columns.values())
+        table = Table(
+            IN_MEMORY,
+            [f"column {n + 1}" for n in range(len(ordered))],
+            lambda at: [ordered[n] for n in at],
+        )
+        return replace(self, data=table, **names)
 
     def _several(self, value: Any) -> list[Any]:
         """A list may be one column's values, or several columns as names or as arrays."""

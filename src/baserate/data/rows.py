@@ -51,6 +51,10 @@ class Rows:
         given = [column for column in (self.weight, self.count) if column is not None]
         return reduce(np.multiply, given) if given else np.ones(len(self.label))
 
+    def certain_errors(self) -> Array:
+        """The rows whose score gives their true class no chance."""
+        return np.flatnonzero(self.score == ~self.label)
+
     def take(self, rows: Array) -> "Rows":
         columns: dict[str, Any] = {
             name: column[rows]
@@ -70,15 +74,21 @@ def read_rows(spec: RowSpec) -> Rows:
     return rows
 
 
-def read_models(spec: RowSpec, source: Source, columns: Mapping[str, Column]) -> list[Rows]:
-    """One for each model, all of the same rows."""
+def read_models(
+    spec: RowSpec,
+    source: Source,
+    columns: Mapping[str, Column],
+    classes: Classes | None = None,
+    may_be_empty: bool = False,
+) -> list[Rows]:
+    """One for each model, all of the same rows. The last two are for a chunk of larger data."""
     drop_missing = choice("missing", spec.missing, MISSING) == "drop"
     positive, negative = as_list(spec.positive), as_list(spec.negative)
     if not len(columns["label"]):
         where = source.tables[0].origin if source.tables else "The data"
         raise InputError(f"{where} has no rows. Check that the export or the filter left some.")
 
-    classes = to_classes(columns["label"], positive, negative)
+    classes = classes or to_classes(columns["label"], positive, negative)
     values: dict[str, Array] = {"label": classes.is_positive}
     gaps, neither = {"label": classes.missing}, [classes.neither]
     if source.unlabelled is not None and classes.missing is not None:
@@ -119,7 +129,7 @@ def read_models(spec: RowSpec, source: Source, columns: Mapping[str, Column]) ->
         if role in values:
             values[role] = checked_weights(role, columns[role], values[role], leaving)
 
-    kept = leaving.kept()
+    kept = leaving.kept(may_be_empty)
     if kept is not None:
         values = {role: array[kept] for role, array in values.items()}
         keys = {role: ids[kept] for role, ids in keys.items()}
@@ -189,11 +199,15 @@ class Leaving:
             raise column.missing_error(fresh)
         self.add(rows, "with a missing cell")
 
-    def kept(self) -> Array | None:
-        if self.mask is not None and self.mask.all():
-            why = ", ".join(f"{rows:,} {reason}" for reason, rows in self.reasons.items() if rows)
-            raise InputError(f"No rows are left after dropping {why}. Check the columns named.")
+    def kept(self, may_be_empty: bool = False) -> Array | None:
+        if self.mask is not None and self.mask.all() and not may_be_empty:
+            raise no_rows_left(self.reasons)
         return None if self.mask is None else np.flatnonzero(~self.mask)
+
+
+def no_rows_left(reasons: Mapping[str, int]) -> InputError:
+    why = ", ".join(f"{rows:,} {reason}" for reason, rows in reasons.items() if rows)
+    return InputError(f"No rows are left after dropping {why}. Check the columns named.")
 
 
 def checked_weights(role: str, column: Column, values: Array, leaving: Leaving) -> Array:

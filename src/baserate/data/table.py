@@ -20,6 +20,23 @@ LONGEST_LINE = 64 << 20
 DEEPEST_NESTING = 64
 
 
+class MissingCellError(InputError):
+    """It keeps its parts, so that the counts of several chunks can be added up."""
+
+    def __init__(self, first: str, column: str, cells: int, rows: int) -> None:
+        self.first, self.column, self.cells, self.rows = first, column, cells, rows
+        super().__init__(
+            f"{first} ({counted(cells, 'such row')} of {rows:,}). Fill it in, or add "
+            f"{option('missing', 'drop')} to leave such rows out."
+        )
+
+    def among(self, cells: int, rows: int) -> "MissingCellError":
+        return MissingCellError(self.first, self.column, cells, rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.first, self.column, self.cells, self.rows)
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -37,10 +54,13 @@ class Column:
         row = int(missing.argmax())
         cell = self.values[row]
         holds = "is empty" if cell is None or not str(cell).strip() else f"holds {quoted(cell)}"
-        return self.error(
-            row,
-            f"the cell {holds} ({counted(int(missing.sum()), 'such row')} of {len(missing):,}). Fill "
-            f"it in, or add {option('missing', 'drop')} to leave such rows out.",
+        return MissingCellError(
+            str(self.error(row, f"the cell {holds}")), self.name, int(missing.sum()), len(missing)
+        )
+
+    def between(self, start: int, stop: int) -> "Column":
+        return replace(
+            self, values=self.values[start:stop], place=lambda row: self.place(start + row)
         )
 
     def series(self) -> "pl.Series":
@@ -138,24 +158,26 @@ def with_constants(table: Table, constants: Mapping[str, str]) -> Table:
     return replace(table, names=[*table.names, *added], read=read)
 
 
+def position_in(table: Table, first: Table, index: int) -> int:
+    """Where a column of the first of several files is in another."""
+    found = table.matches(first.names[index])
+    if table.names == first.names or len(found) == 1:
+        return index if table.names == first.names else found[0]
+    raise InputError(
+        f"{table.origin} has {'several columns' if found else 'no column'} named "
+        f"{quoted(first.names[index])}, unlike {first.origin}. Files given together are "
+        f"stacked; to match their rows by a key, use {option('join')}. {table.column_list()}"
+    )
+
+
 def stacked(tables: Sequence[Table], origin: str) -> Table:
     """Several files as one. Columns meet by name, in whatever order each file has them."""
     if len(tables) == 1:
         return tables[0]
     first, notes = tables[0], list[str]()
 
-    def position(table: Table, index: int) -> int:
-        found = table.matches(first.names[index])
-        if table.names == first.names or len(found) == 1:
-            return index if table.names == first.names else found[0]
-        raise InputError(
-            f"{table.origin} has {'several columns' if found else 'no column'} named "
-            f"{quoted(first.names[index])}, unlike {first.origin}. Files given together are "
-            f"stacked; to match their rows by a key, use {option('join')}. {table.column_list()}"
-        )
-
     def read(indices: Sequence[int]) -> list[Column]:
-        parts = [table.read([position(table, i) for i in indices]) for table in tables]
+        parts = [table.read([position_in(table, first, i) for i in indices]) for table in tables]
         notes[:] = [note for table in tables for note in table.notes]
         return [end_to_end(pieces) for pieces in zip(*parts, strict=True)]
 

@@ -68,7 +68,7 @@ def auc_between(g: GroupPairs) -> Ratio:
 
     No user sees such a pair, yet they are nearly all of the pairs.
     """
-    pairs = g.pos * (g.neg.sum() - g.neg) + g.neg * (g.pos.sum() - g.pos)
+    pairs = (g.pos * g.neg.sum() - g.pairs) + (g.neg * g.pos.sum() - g.pairs)
     return Ratio(g.all_wins.sum(axis=0) - 2 * g.wins, pairs, 2)
 
 

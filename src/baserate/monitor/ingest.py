@@ -81,8 +81,7 @@ def read_files(
 
 def ingest_events(monitor: Monitor, found: events.Events, intake: Intake) -> None:
     for start in range(0, len(found), _BATCH_EVENTS):
-        if not start % (10 * _BATCH_EVENTS):
-            announce(f"Stored {start:,} of {len(found):,} events")
+        announce(f"Storing {len(found):,} events", start / len(found))
         intake.log(monitor, found.take(np.arange(start, min(start + _BATCH_EVENTS, len(found)))))
 
 

@@ -131,7 +131,7 @@ def reliabilities(
         (True, sweep.pos, bands.pos_cuts, bands.pos),
         (False, sweep.neg, bands.neg_cuts, bands.neg),
     ):
-        sums = _sum_losses(tally, cuts, positive, factor, clip)
+        sums = sum_losses(tally, cuts, positive, factor, clip)
         means.append(np.divide(sums, mass, out=losses_of(typical, positive, clip), where=mass > 0))
     shared = bands.pos, bands.neg, means[0], means[1], bands.positions(isotonic)
     return [Reliability(bands, Calibration(*shared, bands.positions(places))) for places in bins]
@@ -170,9 +170,14 @@ def losses_of(probabilities: Array, positive: bool, clip: float | None) -> Array
     return losses
 
 
-def _sum_losses(
+def sum_losses(
     tally: Tally, cuts: Array, positive: bool, factor: float, clip: float | None
 ) -> Array:
+    if tally.losses is not None:
+        # A factor from the sample's prevalence was rounded differently in each section.
+        nearest = min(tally.losses, key=lambda own: abs(own - factor))
+        return np.array([sum_between(own, cuts) for own in tally.losses[nearest]])
+
     def of_chunk(chunk: slice) -> Array:
         scores = tally.scores[chunk]
         losses = losses_of(scores if factor == 1 else shift_odds(scores, factor), positive, clip)

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 SMALL_ROWS = 20_000
 WARM_UP_ROWS = 2_000_000
 CHUNK_ROWS = 1 << 16
-_MOST_THREADS = 16
+MOST_THREADS = 16
 _LARGE_BLOCK_BYTES = 30 << 20
 
 _rows_seen = 0
@@ -63,7 +63,7 @@ def frozen(values: Array, dtype: Any = None) -> Array:
 
 def thread_count() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, _MOST_THREADS)
+    return min(usable or 1, MOST_THREADS)
 
 
 @cache

@@ -10,10 +10,12 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.states.compiled import Kernel, frozen, in_threads
+from baserate.states.histogram import Histogram
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally
 
 _NO_WEIGHTS = np.empty(0)
+_MOST_SIZES = 8192
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,49 @@ class Membership:
         return np.array(
             in_threads(total, sides) if sweep.compiled else [*map(total, sides)], np.float64
         )
+
+
+@dataclass(frozen=True)
+class GroupCensus:
+    groups: int
+    mixed: int
+    without_positives: int
+    weight_left_out: float
+    sizes: Array  # Of the groups with both classes; or of bins of them,
+    holders: Array | None = None  # with so many in each.
+
+    def __add__(self, other: "GroupCensus") -> "GroupCensus":
+        parts = []
+        for own in self, other:
+            holders = np.ones(len(own.sizes)) if own.holders is None else own.holders
+            parts.append(
+                Histogram(
+                    own.sizes,
+                    np.zeros(len(holders), bool),
+                    np.column_stack((holders, holders * own.sizes)),
+                )
+            )
+        holders, weight = Histogram.pooled(parts, _MOST_SIZES).mass.T
+        counts = (
+            self.groups + other.groups,
+            self.mixed + other.mixed,
+            self.without_positives + other.without_positives,
+        )
+        return GroupCensus(
+            *counts, self.weight_left_out + other.weight_left_out, weight / holders, holders
+        )
+
+    def share_of_largest(self, groups: int) -> float:
+        order = np.argsort(-self.sizes)
+        holders = np.ones(len(order)) if self.holders is None else self.holders[order]
+        taken = np.clip(groups - (holders.cumsum() - holders), 0, holders)
+        return float(taken @ self.sizes[order] / (holders @ self.sizes[order]))
+
+
+def rounded_means(means: Array) -> Array:
+    """Equal means must tie, though their sums were rounded in different orders."""
+    mantissa, exponent = np.frexp(means)
+    return np.asarray(np.ldexp(np.round(mantissa * 2.0**40), exponent - 40))
 
 
 @dataclass(frozen=True)
@@ -118,17 +163,26 @@ class GroupPairs:
         return self.members.totals(self.sweep, beaten, beating)
 
     @cached_property
+    def census(self) -> GroupCensus:
+        sizes, lacking = self.pos + self.neg, int(np.count_nonzero(self.pos == 0))
+        return GroupCensus(
+            len(sizes),
+            self.mixed_groups,
+            lacking,
+            float(sizes.sum(where=~self.mixed)),
+            sizes[self.mixed],
+        )
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def mean_scores(self) -> Array:
+        sums = self.members.totals(self.sweep, self.sweep.pos.scores, self.sweep.neg.scores)
+        return rounded_means(sums.sum(axis=0) / (self.pos + self.neg))
+
+    @cached_property
     def by_mean_score(self) -> "GroupPairs | None":
         """The same rows, each scored with its group's mean. None if a mean is undefined."""
-        sweep = self.sweep
-        with np.errstate(invalid="ignore", over="ignore"):
-            means = self.members.totals(sweep, sweep.pos.scores, sweep.neg.scores).sum(axis=0)
-            means /= self.pos + self.neg
-        if np.isnan(means).any():
+        if np.isnan(means := self.mean_scores()).any():
             return None
-        # Equal means must tie, though their sums were rounded in different orders.
-        mantissa, exponent = np.frexp(means)
-        means = np.ldexp(np.round(mantissa * 2.0**40), exponent - 40)
         weight, groups = np.concatenate((self.pos, self.neg)), np.tile(np.arange(len(means)), 2)
         label, kept = np.arange(len(weight)) < len(means), weight > 0
         pooled = Sweep.of(label[kept], means[groups[kept]], weight[kept], tags=groups[kept])

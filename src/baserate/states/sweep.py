@@ -102,7 +102,7 @@ class Sweep:
     @cached_property
     def placements(self) -> tuple[Array, Array]:
         """For each entry of each tally, the other class's weight on its right side; a tie is half."""
-        beaten, beaten_by = np.empty(len(self.pos)), np.zeros(len(self.neg))
+        beaten, beaten_by = np.empty(len(self.pos)), np.full(len(self.neg), self.pos.above[0])
 
         def fill(stretch: Stretch) -> None:
             c, starts = stretch.corners, stretch.pos_start

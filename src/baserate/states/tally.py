@@ -1,6 +1,7 @@
 """One class's scores in order, with their weights."""
 
 from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -29,29 +30,34 @@ class Tally:
     weights: Array | None = None  # None: each entry is one row of weight 1.
     squares: Array | None = None  # Σw² of each entry's rows. None: each entry is one row.
     tags: Array | None = None  # A number that came with each row, such as its group.
+    # For a section of a larger sweep: the weight and Σw² of the class's rows above and below it.
+    above: tuple[float, ...] = (0.0, 0.0)
+    below: tuple[float, ...] = (0.0, 0.0)
+    # For entries that pool many scores: by the factor on the odds, each loss summed over an entry.
+    losses: Mapping[float, Array] | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
 
     @cached_property
     def total(self) -> float:
-        return float(self.mass_from(0))
+        return float(self.mass_from(0)) + self.below[0]
 
     @cached_property
     def total_squares(self) -> float:
         if self.squares is self.weights:
             return self.total
-        return float(self._squares_above_chunk[0])
+        return float(self._squares_above_chunk[0]) + self.above[1] + self.below[1]
 
     @property
     def effective_rows(self) -> float:
         """Kish's effective sample size."""
-        return self.total**2 / self.total_squares if len(self) else 0.0
+        return self.total**2 / self.total_squares if self.total else 0.0
 
     def mass_from(self, index: Value) -> Value:
         """The weight of the entries from `index` up."""
         if self.weights is None:
-            return np.subtract(float(len(self)), index)
+            return np.subtract(len(self) + self.above[0], index)
         return self._mass_from.take(index)
 
     def squares_from(self, index: Array) -> Array:
@@ -61,7 +67,9 @@ class Tally:
         """
         low, high = int(index.min()), -(-int(index.max()) // _SQUARES_CHUNK)
         sums = _from_the_top(self.squares_of(slice(low, high * _SQUARES_CHUNK)))
-        from_here: Array = sums.take(index - low) + self._squares_above_chunk[high]
+        from_here: Array = sums.take(index - low) + (
+            self._squares_above_chunk[high] + self.above[1]
+        )
         return from_here
 
     def count_below(self, threshold: float) -> int:
@@ -73,7 +81,7 @@ class Tally:
         """The highest entry at which the weight from there up reaches `share` of the total."""
         mass = np.asarray(share) * self.total * (1 - 1e-12)
         if self.weights is None:
-            taken = np.ceil(mass).astype(np.int64)
+            taken = np.ceil(mass - self.above[0]).astype(np.int64)
         else:
             taken = np.searchsorted(self._mass_from[::-1], mass)
         return len(self) - np.clip(taken, 1, len(self))
@@ -85,6 +93,39 @@ class Tally:
             return rows, rows
         # Summed afresh: differences of running totals would lose a light band beside a heavy one.
         return sum_between(self.weights, cuts), self._squares_between(cuts)
+
+    def sums(self) -> tuple[float, float]:
+        """The weight and Σw² of its own entries."""
+        (mass,), (squares,) = self.between(np.array([0, len(self)]))
+        return float(mass), float(squares)
+
+    def part(self, entries: slice) -> "Tally":
+        weights, tags = (None if own is None else own[entries] for own in (self.weights, self.tags))
+        squares = (
+            weights
+            if self.squares is self.weights
+            else None
+            if self.squares is None
+            else self.squares[entries]
+        )
+        return Tally(self.scores[entries], weights, squares, tags)
+
+    @classmethod
+    def end_to_end(cls, parts: Sequence["Tally"]) -> "Tally":
+        scores = np.concatenate([part.scores for part in parts])
+        tags = None if parts[0].tags is None else np.concatenate([part.tags for part in parts])
+        if all(part.weights is None for part in parts):
+            return cls(scores, tags=tags)
+        weights = np.concatenate(
+            [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
+        )
+        if all(part.squares is part.weights for part in parts):
+            return cls(scores, weights, weights, tags)
+        if all(part.squares is None for part in parts):
+            return cls(scores, weights, None, tags)
+        return cls(
+            scores, weights, np.concatenate([part.squares_of(slice(None)) for part in parts]), tags
+        )
 
     def squares_of(self, part: slice) -> Array:
         assert self.weights is not None
@@ -101,7 +142,8 @@ class Tally:
     @cached_property
     def _mass_from(self) -> Array:
         assert self.weights is not None
-        return _from_the_top(self.weights)
+        sums = _from_the_top(self.weights)
+        return np.add(sums, self.above[0], out=sums) if self.above[0] else sums
 
     @cached_property
     def _squares_above_chunk(self) -> Array:
@@ -137,7 +179,7 @@ def tally_classes(
     compiled: bool,
 ) -> tuple[Tally, Tally]:
     """The positives' tally and the negatives'. Every row has a weight above 0."""
-    dtype, extras = _exact_dtype(scores), [weight, count, tags]
+    dtype, extras = exact_dtype(scores), [weight, count, tags]
     if not compiled:
         return _sorted_tally(label, scores, dtype, extras), _sorted_tally(
             ~label, scores, dtype, extras
@@ -164,7 +206,7 @@ def _tally_of(scores: Array, extras: list[Array | None], rows: Array | slice) ->
     return Tally(scores, *_weigh(weight, count, rows), None if tags is None else tags[rows])
 
 
-def _exact_dtype(scores: Array) -> type:
+def exact_dtype(scores: Array) -> type:
     """Float, unless that would merge large integers."""
     if scores.dtype.kind == "f" or scores.dtype.itemsize < 8:
         return np.float64

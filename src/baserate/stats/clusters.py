@@ -5,7 +5,7 @@ Everything here is unchanged if each row is repeated within its cluster.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from baserate._types import Array
 from baserate.states.bands import Bands
 from baserate.states.confusion import Confusion
 from baserate.states.groups import Membership
+from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally, sum_between
 from baserate.stats.beta import Rate
 from baserate.stats.confusion_intervals import ConfusionIntervals
@@ -22,7 +23,7 @@ from baserate.stats.means import effective_count, ratio_variance, t_inflation
 from baserate.stats.resampling import BandDraws, draw_weights
 from baserate.stats.sampling import Sampling
 
-_MOST_BUCKETS = 512
+MOST_BUCKETS = 512
 _STRAY_ROWS = 10
 
 
@@ -40,13 +41,39 @@ class ClusterSampling(Sampling):
         """Of the class that is spread over fewer."""
         return min(effective_count(own) for own in self.sizes if own.any())
 
+    def rank_sums(self) -> tuple[Array, Array]:
+        """For each class and cluster, its rows' centred ranks, and their squares."""
+        pos_ranks, neg_ranks = map(_centred_ranks, (self.sweep.pos, self.sweep.neg))
+        totals = partial(self.members.totals, self.sweep)
+        return totals(pos_ranks, neg_ranks), totals(pos_ranks**2, neg_ranks**2)
+
+    def wins(self) -> Array:
+        """For each class and cluster, the right-ordered pairs that its rows are in."""
+        return self.members.totals(self.sweep, *self.sweep.placements)
+
+    def cells(self, threshold: float) -> Array:
+        """Each cluster's tp, fn, fp and tn."""
+        below = [tally.count_below(threshold) for tally in (self.sweep.pos, self.sweep.neg)]
+        return np.array(
+            [
+                self._by_cluster(side, part)
+                for side in (0, 1)
+                for part in (slice(below[side], None), slice(below[side]))
+            ]
+        )
+
+    def _by_cluster(self, side: int, part: slice) -> Array:
+        tally, codes = ((self.sweep.pos, self.members.pos), (self.sweep.neg, self.members.neg))[
+            side
+        ]
+        weights = None if tally.weights is None else tally.weights[part]
+        return np.bincount(codes[part], weights, self.members.count).astype(np.float64)
+
     @cached_property
     def one_row(self) -> tuple[float, float]:
         """For each class, the weight that holds one independent row's evidence about its scores."""
-        sides = (self.sweep.pos, self.sweep.neg)
-        pos_ranks, neg_ranks = map(_centred_ranks, sides)
-        sums = self.members.totals(self.sweep, pos_ranks, neg_ranks)
-        spreads = self.members.totals(self.sweep, pos_ranks**2, neg_ranks**2).sum(axis=1)
+        sums, squares = self.rank_sums()
+        spreads = squares.sum(axis=1)
         weights = []
         for own, spread, sizes in zip(sums, spreads, self.sizes, strict=True):
             holders = np.count_nonzero(sizes)
@@ -61,8 +88,7 @@ class ClusterSampling(Sampling):
     def one_stray_row(self) -> tuple[float, float]:
         """The same for the lowest positives and highest negatives, which are seldom as bunched."""
         weights = []
-        sides = (self.sweep.pos, self.members.pos), (self.sweep.neg, self.members.neg)
-        for side, (tally, codes) in enumerate(sides):
+        for side, tally in enumerate((self.sweep.pos, self.sweep.neg)):
             if not len(tally):
                 weights.append(0.0)
                 continue
@@ -73,7 +99,7 @@ class ClusterSampling(Sampling):
                 tally.scores.searchsorted(edge, "right"),
             )
             part = slice(start, None) if side else slice(stop)
-            own = np.bincount(codes[part], None if tally.weights is None else tally.weights[part])
+            own = self._by_cluster(side, part)
             weights.append(min(float(own @ own / own.sum()), self.one_row[side]))
         return weights[0], weights[1]
 
@@ -91,22 +117,13 @@ class ClusterSampling(Sampling):
     def at_threshold(
         self, threshold: float, confusion: Confusion, squares: Confusion, plan: IntervalPlan
     ) -> ConfusionIntervals:
-        cells = []
-        for tally, codes in (self.sweep.pos, self.members.pos), (self.sweep.neg, self.members.neg):
-            below = tally.count_below(threshold)
-            for part in slice(below, None), slice(below):
-                weights = None if tally.weights is None else tally.weights[part]
-                cells.append(
-                    np.bincount(codes[part], weights, self.members.count).astype(np.float64)
-                )
-        tp, fn, fp, tn = cells
+        tp, fn, fp, tn = self.cells(threshold)
         return _ClusterConfusionIntervals(confusion, squares, plan, self, Confusion(tp, fp, fn, tn))
 
     @cached_property
     def auc_moves(self) -> Array:
         """How far each class's rows in each cluster pull AUC."""
-        wins = self.members.totals(self.sweep, *self.sweep.placements)
-        wins /= self.sweep.positives * self.sweep.negatives
+        wins = self.wins() / (self.sweep.positives * self.sweep.negatives)
         moves: Array = wins - wins[0].sum() * self.sizes / self.sizes.sum(axis=1, keepdims=True)
         return moves
 
@@ -142,13 +159,13 @@ class ClusterSampling(Sampling):
     def bucket(self) -> Array:
         """Many clusters are dealt at random into a few hundred buckets, which resample alike."""
         count = self.members.count
-        if count <= _MOST_BUCKETS:
+        if count <= MOST_BUCKETS:
             return np.arange(count)
-        return np.random.default_rng(0).permutation(count) % _MOST_BUCKETS
+        return np.random.default_rng(0).permutation(count) % MOST_BUCKETS
 
     @property
     def buckets(self) -> int:
-        return min(self.members.count, _MOST_BUCKETS)
+        return min(self.members.count, MOST_BUCKETS)
 
     @cached_property
     def _entry_buckets(self) -> list[Array]:
@@ -156,15 +173,7 @@ class ClusterSampling(Sampling):
         return [small.take(codes) for codes in (self.members.pos, self.members.neg)]
 
     def bucket_tables(self, bands: Bands) -> list[Array]:
-        """For each class, the weight in each bucket × band."""
-        tables = []
-        sides = (self.sweep.pos, bands.pos_cuts), (self.sweep.neg, bands.neg_cuts)
-        for (tally, cuts), buckets in zip(sides, self._entry_buckets, strict=True):
-            cell = np.repeat(np.arange(len(cuts) - 1) * self.buckets, np.diff(cuts))
-            cell += buckets
-            sums = np.bincount(cell, tally.weights, (len(cuts) - 1) * self.buckets)
-            tables.append(sums.reshape(-1, self.buckets).T.astype(np.float64))
-        return tables
+        return bucket_tables(self.sweep, self._entry_buckets, self.buckets, bands)
 
     def resample(
         self, table: Array, side: int, one_row: tuple[float, float], plan: IntervalPlan
@@ -175,6 +184,41 @@ class ClusterSampling(Sampling):
         multipliers = draw_weights(plan, 2, ones, ones * min(spread, 4))[0]
         extra = draw_weights(plan, side, ones[:1], ones[:1])[1] * one_row[side]
         return (table.T @ multipliers.T).T, extra
+
+
+@dataclass(frozen=True)
+class ClusterSums:
+    """What intervals need of each cluster. Sections of a sweep add up to the whole."""
+
+    sizes: Array
+    ranks: Array
+    rank_squares: Array
+    wins: Array
+    cells: Array
+    threshold: float | None
+
+    @classmethod
+    def of(cls, sweep: Sweep, members: Membership, threshold: float | None) -> "ClusterSums":
+        own = ClusterSampling(sweep, members)
+        return cls(own.sizes, *own.rank_sums(), own.wins(), own.cells(threshold or 0), threshold)
+
+    def __add__(self, other: "ClusterSums") -> "ClusterSums":
+        names = ("sizes", "ranks", "rank_squares", "wins", "cells")
+        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in names})
+
+
+def bucket_tables(
+    sweep: Sweep, entry_buckets: list[Array], buckets: int, bands: Bands
+) -> list[Array]:
+    """For each class, the weight in each bucket × band."""
+    tables = []
+    sides = (sweep.pos, bands.pos_cuts), (sweep.neg, bands.neg_cuts)
+    for (tally, cuts), own in zip(sides, entry_buckets, strict=True):
+        cell = np.repeat(np.arange(len(cuts) - 1) * buckets, np.diff(cuts))
+        cell += own
+        sums = np.bincount(cell, tally.weights, (len(cuts) - 1) * buckets)
+        tables.append(sums.reshape(-1, buckets).T.astype(np.float64))
+    return tables
 
 
 def _centred_ranks(tally: Tally) -> Array:

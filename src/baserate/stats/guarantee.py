@@ -7,7 +7,7 @@ a test that passes hands its share of the risk on, and one that fails loses it.
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,9 +37,12 @@ class Guarantee:
     def _risk(self) -> float:
         return (1 - self.probability) / len(self.targets)
 
-    def allowed(self) -> Allowed:
+    def allowed(self, whole: Sweep | None = None) -> Allowed:
+        """If the sweep is a section, `whole` outlines all of them, with every tested score."""
         checks = [
-            self._precise() if name == "precision" else self._past_order_statistic(name)
+            replace(self, sweep=whole or self.sweep)._precise()
+            if name == "precision"
+            else self._past_order_statistic(name)
             for name in self.targets
         ]
         return lambda tp, fp: np.logical_and.reduce([check(tp, fp) for check in checks])
@@ -95,16 +98,27 @@ class Guarantee:
         m, n = self.sweep.positives * scale, self.sweep.negatives * scale
         return certainty.risk_of_ratio(tp, m, fp, n, ratio)
 
-    def _precise(self) -> Allowed:
-        pos, neg, target = self.sweep.pos, self.sweep.neg, self.targets["precision"]
-        share = min(self.prevalences, default=pos.total / (pos.total + neg.total))
-        last = min(neg.total * (1 - target) / target * share / (1 - share), neg.total)
+    @property
+    def _last_rank(self) -> float:
+        """Past so many false alarms, not even full recall is precise enough."""
+        m, n, target = self.sweep.positives, self.sweep.negatives, self.targets["precision"]
+        share = min(self.prevalences, default=m / (m + n))
+        return min(n * (1 - target) / target * share / (1 - share), n)
+
+    def tested_scores(self) -> Array:
+        neg, last = self.sweep.neg, self._last_rank
         steps = np.arange(np.log(max(last / _EVERY_RANK_UP_TO, 1)) * _EVERY_RANK_UP_TO + 1)
         later = _EVERY_RANK_UP_TO * np.exp(steps / _EVERY_RANK_UP_TO)
         ranks = np.concatenate((np.arange(1, _EVERY_RANK_UP_TO), later.round()))
-        scores = np.unique(neg.scores[neg.index_at_share(ranks[ranks <= last + 1] / neg.total)])[
-            ::-1
-        ]
+        return np.unique(neg.scores[neg.index_at_share(ranks[ranks <= last + 1] / neg.total)])[::-1]
+
+    def _precise(self) -> Allowed:
+        pos, neg, last, scores = (
+            self.sweep.pos,
+            self.sweep.neg,
+            self._last_rank,
+            self.tested_scores(),
+        )
         # Positives count only down to the rank's own score, though its bound on FPR reaches further.
         tp, fp = (own.mass_from(own.scores.searchsorted(scores)) for own in (pos, neg))
         above_all = pos.mass_from(pos.scores.searchsorted(neg.scores[-1], "right"))

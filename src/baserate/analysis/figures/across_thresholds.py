@@ -1,7 +1,7 @@
 """Estimates from the sweep, all in one pass over it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -24,10 +24,10 @@ from baserate.stats.sampling import Sampling
 
 
 @dataclass(frozen=True)
-class _Reading:
+class Reading:
     """What one stretch adds. For a metric that takes the best, also the score that gives it."""
 
-    values: list[tuple[float, Any]]
+    values: Mapping[tuple[str, float | None], tuple[float, Any]]
     tied_pairs: float
     placements: Array | None
     hull: Array | None
@@ -41,7 +41,10 @@ class SweepFigures:
         settings: Settings,
         wanted: Sequence[Wanted],
         hull: bool,
+        readings: Sequence[Reading] | None = None,
     ) -> None:
+        """`readings` are those of the true sweep, if this one is its outline."""
+        self._given = readings
         self._sampling, self.sweep = sampling, sampling.sweep
         self._scale, self._settings = scale, settings
         self._wanted = [pair for pair in wanted if not why_undefined(*pair, self.sweep)]
@@ -52,19 +55,41 @@ class SweepFigures:
         )
 
     @cached_property
-    def _readings(self) -> list[_Reading]:
-        return self.sweep.scan(self._read)
+    def _readings(self) -> Sequence[Reading]:
+        return self.sweep.scan(self._read) if self._given is None else self._given
 
-    def _read(self, stretch: Stretch) -> _Reading:
-        corners, values = replace(stretch.corners, volume=self._settings.volume), []
+    def reading(self) -> Reading:
+        """All stretches as one."""
+        readings, values = self._readings, {}
+        for request, prevalence in self._wanted if readings else ():
+            parts = [reading.values[request.name, prevalence] for reading in readings]
+            whole = (
+                max(parts)
+                if request.metric.takes_best
+                else (sum(value for value, _ in parts), None)
+            )
+            values[request.name, prevalence] = whole
+        placements = [own.placements for own in readings if own.placements is not None]
+        return Reading(
+            values,
+            sum(own.tied_pairs for own in readings),
+            np.sum(placements, axis=0) if placements else None,
+            None,
+        )
+
+    def _read(self, stretch: Stretch) -> Reading:
+        corners, values = replace(stretch.corners, volume=self._settings.volume), {}
         for request, prevalence in self._wanted:
             terms = request(corners.at(prevalence))
             if request.metric.takes_best:
                 best = terms.argmax()
-                values.append((terms[best], self.sweep.pos.scores[stretch.pos_start[best]]))
+                values[request.name, prevalence] = (
+                    terms[best],
+                    self.sweep.pos.scores[stretch.pos_start[best]],
+                )
             else:
-                values.append((terms.sum(), None))
-        return _Reading(
+                values[request.name, prevalence] = terms.sum(), None
+        return Reading(
             values,
             float(np.einsum("i,i", corners.pos, corners.neg)),
             placement_sums(self.sweep, stretch) if self._needs_delong else None,
@@ -80,6 +105,8 @@ class SweepFigures:
     @cached_property
     def isotonic_cuts(self) -> Array:
         hulls = [reading.hull for reading in self._readings if reading.hull is not None]
+        if self._given is not None:
+            hulls = self.sweep.scan(partial(stretch_hull, self.sweep))
         return isotonic_cuts(self.sweep, hulls)
 
     @np.errstate(divide="ignore", invalid="ignore")
@@ -101,8 +128,8 @@ class SweepFigures:
 
     def _value(self, request: Request, prevalence: float | None) -> tuple[float, Any]:
         """The value, and the score at which it is reached if the metric picks a threshold."""
-        metric, index = request.metric, self._wanted.index((request, prevalence))
-        parts = [reading.values[index] for reading in self._readings]
+        metric, key = request.metric, (request.name, prevalence)
+        parts = [reading.values[key] for reading in self._readings if reading.values]
         if not parts:  # No positives, so no corners: the negatives are one block.
             block = corners_of(np.zeros(1), np.array([self.sweep.negatives]))
             parts = [(request(block).sum(), None)]

@@ -20,6 +20,7 @@ from baserate.states.calibration import (
     odds_factor,
     reliabilities,
 )
+from baserate.states.sweep import Sweep
 from baserate.stats.calibration_noise import ece_floor, ece_noise, miscalibration_floor
 from baserate.stats.resampling import Resampled
 from baserate.stats.sampling import Sampling
@@ -48,6 +49,19 @@ class CalibrationView:
         }
 
 
+def odds_factors(sweep: Sweep, settings: Settings) -> dict[float, list[float | None]]:
+    """The prevalences to judge at, by the factor on the odds that each needs."""
+    both_classes = sweep.positives > 0 and sweep.negatives > 0
+    by_factor: dict[float, list[float | None]] = {}
+    for prevalence in (None, *(settings.prevalences if both_classes else ())):
+        factor = 1.0
+        if settings.trained_prevalence and both_classes and prevalence in settings.asked:
+            target = prevalence or sweep.positives / (sweep.positives + sweep.negatives)
+            factor = odds_factor(settings.trained_prevalence, target)
+        by_factor.setdefault(factor, []).append(prevalence)
+    return by_factor
+
+
 class CalibrationFigures:
     def __init__(
         self,
@@ -63,16 +77,8 @@ class CalibrationFigures:
     @cached_property
     def views(self) -> dict[float | None, CalibrationView]:
         sweep, settings = self._sweep, self._settings
-        both_classes = sweep.positives > 0 and sweep.negatives > 0
-        by_factor: dict[float, list[float | None]] = {}
-        for prevalence in (None, *(settings.prevalences if both_classes else ())):
-            factor = 1.0
-            if settings.trained_prevalence and both_classes and prevalence in settings.asked:
-                target = prevalence or sweep.positives / (sweep.positives + sweep.negatives)
-                factor = odds_factor(settings.trained_prevalence, target)
-            by_factor.setdefault(factor, []).append(prevalence)
         views, spread = {}, spread_cuts(sweep, 16)
-        for factor, prevalences in by_factor.items():
+        for factor, prevalences in odds_factors(sweep, settings).items():
             bins = [equal_weight_cuts(sweep, prevalence) for prevalence in prevalences]
             tables = reliabilities(sweep, spread, self._isotonic, bins, factor, settings.clip)
             for prevalence, table in zip(prevalences, tables, strict=True):

@@ -4,6 +4,7 @@ import math
 
 from baserate._types import Array
 from baserate.analysis.figures.estimate import defined, undefined, why_undefined
+from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.groups import GroupPairs
@@ -24,10 +25,14 @@ class GroupFigures:
         self._sampling = sampling
         self.pairs, self.cluster, self._plan = pairs, cluster, plan
 
+    def ratio(self, request: Request) -> Ratio:
+        ratio: Ratio = request(self.pairs)
+        return ratio
+
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
         if reason := why_undefined(request, None, self.pairs):
             return undefined(request, None, reason)
-        ratio, interval = request(self.pairs), None
+        ratio, interval = self.ratio(request), None
         if math.isnan(value := ratio.value):
             return undefined(request, None, "a group with both infinities has no mean score")
         if self._plan is not None:

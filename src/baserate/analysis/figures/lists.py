@@ -1,5 +1,7 @@
 """Means over queries, or over groups read as lists."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from baserate._types import Array
@@ -7,34 +9,42 @@ from baserate.analysis.figures.estimate import defined, undefined
 from baserate.engines.lists import Lists
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
-from baserate.states.lists import RankedLists
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import ratio_interval
 
 _VISIBLE = 1e-12
 
 
+def list_values(lists: Lists, request: Request) -> Array:
+    """For each query: as tied items were ordered, at their worst and at their best."""
+    orders = [request(own) for own in (lists.chosen, *(lists.extremes or ()))]
+    values: Array = np.array(orders * (3 // len(orders))).clip(0, 1)
+    values[values > 1 - 1e-14] = 1
+    return values
+
+
 class ListFigures:
     def __init__(
-        self, lists: Lists, counted: Array, cluster: Array | None, plan: IntervalPlan | None
+        self,
+        values: Callable[[Request], Array],
+        counted: Array,
+        cluster: Array | None,
+        plan: IntervalPlan | None,
     ) -> None:
-        """`counted` marks the queries that are in the mean."""
-        self.lists, self.counted, self._plan = lists, counted, plan
+        """`values` are as `list_values` gives them. `counted` marks the queries that are in the mean."""
+        self._values, self.counted, self._plan = values, counted, plan
         self.cluster = None if cluster is None else cluster[counted]
 
-    def per_query(self, request: Request, lists: RankedLists | None = None) -> Array:
-        values: Array = request(lists or self.lists.chosen)[self.counted].clip(0, 1)
-        values[values > 1 - 1e-14] = 1
-        return values
+    def per_query(self, request: Request) -> Array:
+        return np.asarray(self._values(request)[0][self.counted])
 
     def estimate(self, request: Request, prevalence: float | None = None) -> Estimate:
         if not self.counted.any():
             return undefined(request, None, "no list has a relevant item")
-        values, interval, context = self.per_query(request), None, {}
+        (values, *extremes), interval, context = self._values(request)[:, self.counted], None, {}
         if self._plan is not None:
             interval = ratio_interval(values, np.ones(len(values)), self.cluster, self._plan.tail)
-        if self.lists.extremes is not None:
-            worst, best = (float(self.per_query(request, e).mean()) for e in self.lists.extremes)
-            if best - worst > _VISIBLE:
-                context = {"tie_low": worst, "tie_high": best}
+        worst, best = (float(own.mean()) for own in extremes)
+        if best - worst > _VISIBLE:
+            context = {"tie_low": worst, "tie_high": best}
         return defined(request, None, float(values.mean()), interval, **context)

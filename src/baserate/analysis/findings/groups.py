@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from baserate.analysis.sheet import Sheet
 from baserate.results import Finding
 from baserate.states.groups import GroupPairs
@@ -52,27 +50,27 @@ def _dominated(pairs: GroupPairs, sheet: Sheet) -> Finding | None:
     weighted, macro = sheet.get("gauc"), sheet.get("gauc_macro")
     if not (weighted and macro) or abs(weighted.value - macro.value) < _MATERIAL_GAP:
         return None
-    sizes = (pairs.pos + pairs.neg)[pairs.mixed]
-    largest = math.ceil(len(sizes) / 10)
-    share = np.partition(sizes, -largest)[-largest:].sum() / sizes.sum()
+    groups = pairs.census.mixed
+    largest = math.ceil(groups / 10)
+    share = pairs.census.share_of_largest(largest)
     return Finding(
         "few_groups_dominate",
         f"gauc is {figure(weighted.value)}, but {figure(macro.value)} with each group weighing the "
-        f"same: the largest {largest:,} of {len(sizes):,} groups have {percent(share)} of the weight. "
+        f"same: the largest {largest:,} of {groups:,} groups have {percent(share)} of the weight. "
         "For the typical group, go by gauc_macro.",
     )
 
 
 def _left_out(pairs: GroupPairs) -> Finding | None:
-    groups = len(pairs.mixed)
+    groups = pairs.census.groups
     left_out = groups - pairs.mixed_groups
     if left_out < _MANY_LEFT_OUT * groups:
         return None
-    sizes = pairs.pos + pairs.neg
     return Finding(
         "many_groups_left_out",
         f"{left_out:,} of {groups:,} groups ({percent(left_out / groups)}, with "
-        f"{percent(sizes[~pairs.mixed].sum() / sizes.sum())} of the rows) have one class only, so "
+        f"{percent(pairs.census.weight_left_out / (pairs.positives + pairs.negatives))} of the "
+        "rows) have one class only, so "
         "gauc says nothing about them. Use a longer period or a coarser group, and check their "
         "calibration.",
     )

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from baserate.analysis.measured_run import MeasuredRun
 from baserate.errors import flag
-from baserate.metrics.lists import judged
 from baserate.results import Estimate, Finding
-from baserate.states.lists import RankedLists
 from baserate.text import figure, listed, percent
 
 _VISIBLE_MOVE = 5e-5  # It shows in four decimals.
@@ -28,17 +27,12 @@ def ties_matter(estimates: Sequence[Estimate]) -> Iterator[Finding]:
         )
 
 
-def unjudged_share(lists: RankedLists, depth: float) -> float:
-    answered = (lists.ideal.retrieved > 0) & (lists.ideal.relevant > 0)
-    return 1 - float(judged(lists, depth)[answered].mean()) if answered.any() else 0.0
-
-
-def many_unjudged(lists: RankedLists, depth: float) -> Iterator[Finding]:
-    share = unjudged_share(lists, depth)
+def many_unjudged(run: MeasuredRun) -> Iterator[Finding]:
+    share, depth = run.unjudged_share, run.depth
     if share < _MANY_UNJUDGED:
         return
     step = "Judge them, or compare runs on bpref too, which ignores them."
-    if not lists.ideal.irrelevant.any():
+    if not run.counts["irrelevant"]:
         step = "The judgments list relevant documents only: unless they list all, judge a sample."
     yield Finding(
         "many_unjudged",

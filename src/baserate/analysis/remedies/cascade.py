@@ -132,7 +132,6 @@ def cascade(
         stages=stages,
     )
     models = read_models(spec, *select_columns(spec))
-    point.require_both_classes(models[0])
     names = [rows.names["score"] for rows in models]
     _check_length(len(names), review)
     own = zip(
@@ -145,6 +144,7 @@ def cascade(
     chain = [
         Stage(Scorecard(rows, settings, None, lower), cut, price) for rows, lower, cut, price in own
     ]
+    point.require_both_classes(chain[0].card)
     unset = [stage.card.name for stage in chain if stage.threshold is None]
     if goal is None and unset:
         raise InputError(

@@ -65,9 +65,9 @@ def one_model(models: Sequence[Rows], command: str) -> Rows:
     return models[0]
 
 
-def require_both_classes(rows: Rows) -> None:
-    if rows.label.all() or not rows.label.any():
-        lacking = "negatives" if rows.label.all() else "positives"
+def require_both_classes(card: Scorecard) -> None:
+    if not all(card.class_rows):
+        lacking, rows = "negatives" if card.class_rows[0] else "positives", card.rows
         raise InputError(
             f"There are no {lacking} (the positive label is {listed(rows.classes.positive)}), and this "
             f"needs both classes. Check {option('label')} and {option('positive')}."

@@ -108,10 +108,10 @@ def estimate_prevalence(
         cluster=cluster,
     )
     rows = point.one_model(read_models(spec, *select_columns(spec)), "prevalence")
-    point.require_both_classes(rows)
     card = Scorecard(
         rows, Settings(plan=plan), None, lower_by_model(lower_is_positive, [rows.names["score"]])[0]
     )
+    point.require_both_classes(card)
     scores, notes = read_field_scores(field, field_score, card.name, missing)
     results = _from_rows(
         card, scores, None if threshold is None else options.threshold(threshold), plan

@@ -11,9 +11,12 @@ from baserate.analysis.remedies.costs import Costs
 from baserate.analysis.remedies.goal import Goal, alarming, best_of
 from baserate.analysis.scorecard import Scorecard
 from baserate.states.confusion import Confusion
-from baserate.states.sweep import Stretch
+from baserate.states.sweep import Stretch, Sweep
 from baserate.stats.guarantee import Allowed
 
+Found = (
+    list[Any] | None
+)  # The lowest score that alarms, if any does; None if nothing meets the goal.
 Merits = Callable[[Confusion, Array], Sequence[Array]]  # From corners and their scores.
 
 
@@ -21,17 +24,25 @@ def best_thresholds(
     card: Scorecard, goal: Goal, costs: Costs | None, allowed: Allowed | None = None
 ) -> list[float | None]:
     """The plain threshold, and then the best of those `allowed`. None where there is none."""
+    found = best_scores(
+        card.sweep, goal, costs if costs and costs.priced is not card else None, allowed
+    )
+    return [None if own is None else shown(card, next(iter(own), None)) for own in found]
 
+
+def best_scores(
+    sweep: Sweep, goal: Goal, costs: Costs | None, allowed: Allowed | None = None
+) -> list[Found]:
     def merits(c: Confusion, scores: Array) -> list[Array]:
         cost = None
-        if costs is not None and costs.priced is not card:
+        if costs is not None:
             whole = costs.priced.sweep
             tp, fp = costs.alarmed(scores) if len(scores) else (c.tp, c.fp)
             cost = goal.cost(c, alarming(tp, fp, whole.positives, whole.negatives))
         merit = goal.merit(c, cost)
         return [merit, *([np.where(allowed(c.tp, c.fp), merit, -np.inf)] if allowed else [])]
 
-    return _search(card, merits)
+    return _search(sweep, merits)
 
 
 def nearest_threshold(card: Scorecard, goal: Goal) -> tuple[float, Goal]:
@@ -43,14 +54,12 @@ def nearest_threshold(card: Scorecard, goal: Goal) -> tuple[float, Goal]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _search(card: Scorecard, merits: Merits) -> list[float | None]:
-    sweep = card.sweep
-
+def _search(sweep: Sweep, merits: Merits) -> list[Found]:
     def winners(tp: Array, fp: Array, scores: Array) -> list[tuple[Any, ...]]:
         c, found = alarming(tp, fp, sweep.positives, sweep.negatives), list[tuple[Any, ...]]()
         for merit in merits(c, scores):
-            best = best_of(merit, c) if merit.max() > -np.inf else 0
-            found.append((merit[best], tp[best], fp[best], scores[best] if len(scores) else None))
+            best = int(best_of(merit, c)) if merit.max() > -np.inf else 0
+            found.append((merit[best], tp[best], fp[best], list(scores[best : best + 1])))
         return found
 
     def read(stretch: Stretch) -> list[tuple[Any, ...]]:
@@ -58,12 +67,12 @@ def _search(card: Scorecard, merits: Merits) -> list[float | None]:
         return winners(stretch.corners.tp, stretch.corners.fp, scores)
 
     silence = winners(np.zeros(1), np.zeros(1), np.zeros(0))
-    thresholds: list[float | None] = []
+    chosen: list[Found] = []
     for finalists in zip(*sweep.scan(read), silence, strict=True):
         merit, tp, fp = np.array([own[:3] for own in finalists]).T
         best = int(best_of(merit, Confusion(tp, fp, 0, 0)))
-        thresholds.append(None if merit[best] == -np.inf else shown(card, finalists[best][3]))
-    return thresholds
+        chosen.append(None if merit[best] == -np.inf else finalists[best][3])
+    return chosen
 
 
 def shown(card: Scorecard, score: Any) -> float:

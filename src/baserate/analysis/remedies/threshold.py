@@ -18,6 +18,7 @@ from baserate.analysis.settings import Settings, checked_seed, interval_plan
 from baserate.data import options
 from baserate.data.row_spec import RowSpec, select_columns
 from baserate.data.rows import read_models
+from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
 from baserate.report import Report
 from baserate.results import Results
@@ -63,6 +64,9 @@ def threshold(
     confidence: float | str = 0.95,
     replicates: int | None = None,
     seed: int | None = 0,
+    engine: str = "auto",
+    memory: str | int | None = None,
+    master: str | None = None,
 ) -> Report:
     """Where should the threshold be, at the base rate of the field?
 
@@ -129,22 +133,32 @@ def threshold(
         by=by,
         **cost_columns,
     )
-    rows = point.one_model(read_models(spec, *select_columns(spec)), "threshold")
-    point.require_both_classes(rows)
-    (lower,) = lower_by_model(lower_is_positive, [rows.names["score"]])
-    if rows.by and goal is not None:
+    if by is None and (segment_prevalence is not None or segment_share is not None):
+        raise InputError(f"Name the column of segments, with {option('by')}.")
+    reasons = {option("join"): join, option("by"): by, "a column of costs": cost_columns or None}
+    unable = next((what for what, given in reasons.items() if given is not None), None)
+    unable = unable or ("several scores" if "score 1" in spec.columns() else None)
+    if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
+        from baserate.analysis.scaled.threshold import scaled_card
+
+        card = scaled_card(scaled, spec, settings, lower_is_positive, goal, level, risks)
+        point.one_model([card.rows], "threshold")
+    else:
+        rows = point.one_model(read_models(spec, *select_columns(spec)), "threshold")
+        card = Scorecard(
+            rows, settings, None, lower_by_model(lower_is_positive, [rows.names["score"]])[0]
+        )
+    point.require_both_classes(card)
+    if card.rows.by and goal is not None:
         _refuse_with_segments(level, bool(cost_columns))
-        segments = Segments.of(rows, settings.prevalences, segment_prevalence, segment_share)
+        segments = Segments.of(card.rows, settings.prevalences, segment_prevalence, segment_share)
         settings = replace(settings, prevalences=segments.prevalences)
-        sample = Scorecard(rows, settings, None, lower)
-        card = sample if segments.rows is rows else sample.on(segments.rows)
+        sample = card if segments.rows is card.rows else card.on(card.rows, settings)
+        card = sample if segments.rows is card.rows else sample.on(segments.rows)
         results = Narrowing(sample, card, segments, goal.at(settings), checked_seed(seed)).results(
             named
         )
-    elif segment_prevalence is not None or segment_share is not None:
-        raise InputError(f"Name the column of segments, with {option('by')}.")
     else:
-        card = Scorecard(rows, settings, None, lower)
         results = (
             _no_choice(card)
             if goal is None

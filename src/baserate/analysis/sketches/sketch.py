@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from baserate._types import Array
 from baserate.analysis.classifier import classifier_results
 from baserate.analysis.figures.estimate import Unavailable, at_each
 from baserate.analysis.gates import parse_gates, with_gates
@@ -16,6 +17,7 @@ from baserate.data import options
 from baserate.data.events import float_scores, one_label, one_score
 from baserate.data.row_spec import RowSpec
 from baserate.data.rows import Rows, read_rows
+from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Family, Request, requests, without_parameters
 from baserate.report import Report
@@ -75,10 +77,18 @@ class Sketch:
         positive: Any = None,
         negative: Any = None,
     ) -> None:
-        """Add rows: arrays, or columns of `data`, as for `evaluate`. A bad batch changes nothing."""
+        """Add rows: arrays, or columns of `data`, which may be on Spark. A bad batch changes nothing."""
         if data is None and all(hasattr(own, "__len__") and not len(own) for own in (label, score)):
             return
-        self._take(read_rows(RowSpec(data, label, score, None, positive, negative, weight, count)))
+        spec = RowSpec(data, label, score, None, positive, negative, weight, count)
+        if data is None or (engine := Engine.chosen(data, "auto", None, None, 4, None)) is None:
+            self._take(read_rows(spec))
+            return
+        from baserate.analysis.scaled.sketch import scaled_summary
+
+        summary = scaled_summary(engine, spec, self._summary.thresholds, self._sign)
+        with self._lock:
+            self._summary = self._summary.merged(summary)
 
     def _take(self, rows: Rows) -> None:
         assert rows.score is not None
@@ -90,11 +100,11 @@ class Sketch:
                 rows.label, scores, rows.weight, rows.count, fast
             )
 
-    def add(self, label: Any, score: float, *, weight: float = 1) -> None:
+    def add(self, label: Any, score: Any, *, weight: float = 1) -> None:
         """Add one row, whose label is 0/1, true/false or -1/1."""
         if label is not True and label is not False:
             label = one_label(label)
-        waiting = self._waiting[np.float32 if type(score) is np.float32 else np.float64]
+        waiting = self._waiting[np.float32 if isinstance(score, np.float32) else np.float64]
         if type(score) is not float or score != score:
             score = one_score(score)
         if weight != 1 and not (weight := options.amount("weight", weight, zero=True)):
@@ -108,10 +118,8 @@ class Sketch:
         for dtype, waiting in self._waiting.items():
             if waiting:
                 label, score, weight = np.array(waiting, np.float64).reshape(-1, 3).T
-                scores, weights = (
-                    (self._sign * score).astype(dtype),
-                    None if (weight == 1).all() else weight,
-                )
+                scores: Array = (self._sign * score).astype(dtype)
+                weights = None if (weight == 1).all() else weight
                 self._summary = self._summary.with_rows(label == 1, scores, weights, None)
                 waiting.clear()
 

@@ -1,0 +1,123 @@
+"""Speed and memory on more rows than fit, and on Spark. All rows are simulated."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from harness import best_time, check_same, seconds
+from scipy import special
+
+import baserate as br
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+import spark_session
+
+MILLION = 10**6
+EXACT_AUC = """
+    SELECT sum(pos * (through - neg / 2)) / (sum(pos) * sum(neg))
+    FROM (
+        SELECT pos, neg, sum(neg) OVER (ORDER BY score ROWS UNBOUNDED PRECEDING) AS through
+        FROM (
+            SELECT score, sum(label)::BIGINT AS pos, (count(*) - sum(label))::BIGINT AS neg
+            FROM read_parquet(?) GROUP BY score
+        )
+    )"""
+# The process reports its own peak: a child's usage would start from its parent's.
+MEASURED = """
+import atexit, re, sys
+from baserate.cli.app import main
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
+main(sys.argv[1:])
+"""
+
+
+def data_folder():
+    """BASERATE_BENCH_DATA keeps the 4 GB of files from one run to the next."""
+    kept = os.environ.get("BASERATE_BENCH_DATA")
+    return nullcontext(kept) if kept else tempfile.TemporaryDirectory()
+
+
+def parquet(folder, rows, share):
+    path, rng = Path(folder, f"{rows}-{share}.parquet"), np.random.default_rng(0)
+    if not path.exists():
+        schema = pa.schema({"label": pa.int8(), "score": pa.float64()})
+        with pq.ParquetWriter(path, schema, use_dictionary=["label"]) as writer:
+            for _ in range(rows // MILLION):
+                label = rng.random(MILLION) < share
+                score = special.expit(rng.normal(2.0 * label) - 2)
+                writer.write_table(pa.table({"label": label.view(np.int8), "score": score}))
+    return str(path)
+
+
+def command(path):
+    """The whole command's time, its AUC and its peak of resident bytes."""
+    arguments = [
+        "evaluate",
+        path,
+        "-m",
+        "auc",
+        "--engine",
+        "chunked",
+        "--memory",
+        "1GB",
+        "--format",
+        "json",
+    ]
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", MEASURED, *arguments], capture_output=True, text=True, check=True
+    )
+    auc = json.loads(done.stdout)["metrics"][0]["value"]
+    return time.perf_counter() - start, auc, int(done.stderr.split()[-1]) * 1024
+
+
+def chunked(board):
+    import duckdb
+
+    board.start("Exact AUC of a Parquet file, by the command with `--memory 1GB`")
+    with data_folder() as folder:
+        for share, target in (0.01, 5), (0.5, 2):
+            small, large = (parquet(folder, rows * MILLION, share) for rows in (20, 200))
+            quick, _, little = min(command(small) for _ in range(2))
+            ours, auc, peak = command(large)
+            with (
+                tempfile.TemporaryDirectory() as spill,
+                duckdb.connect(config={"temp_directory": spill}) as db,
+            ):
+                db.execute("SET enable_progress_bar = false")
+                theirs, (true,) = best_time(lambda: db.execute(EXACT_AUC, [large]).fetchone(), 1)  # noqa: B023
+            check_same("AUC against DuckDB", auc, true, 1e-12)
+            work = f"200M rows, {share:.0%} positive"
+            board.faster(work, ours, "DuckDB", theirs, target)
+            sizes = f"{peak / MILLION:.0f} MB ({little / MILLION:.0f} MB for 20M)"
+            board.at_most("Its resident memory", sizes, "1 GB", max(peak, little) / 1e9, 1)
+            board.at_most("Its time", seconds(ours), f"20M rows {seconds(quick)}", ours / quick, 13)
+
+
+def spark(board):
+    from pyspark.ml.evaluation import BinaryClassificationEvaluator
+
+    board.start("Exact AUC of a cached Spark DataFrame, on local[2]")
+    with data_folder() as folder, spark_session.start(**{"spark.driver.memory": "8g"}) as session:
+        frame = session.read.parquet(parquet(folder, 10 * MILLION, 0.01))
+        frame = frame.selectExpr("double(label) AS label", "score").cache()
+        frame.count()
+        ours, report = best_time(lambda: br.evaluate(frame, metrics="auc"), 3)
+        for bins, target in (0, 3), (1000, 0):
+            evaluator = BinaryClassificationEvaluator(rawPredictionCol="score", numBins=bins)
+            theirs, auc = best_time(lambda own=evaluator: own.evaluate(frame), 2 - bool(bins))
+            check_same("AUC against Spark", report["auc"].value, auc, 1e-3 if bins else 1e-9)
+            board.faster(
+                "10M rows, 1% positive", ours, f"its evaluator, `numBins={bins}`,", theirs, target
+            )
+
+
+PARTS = {"chunked": chunked, "spark": spark}

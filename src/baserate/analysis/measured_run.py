@@ -1,0 +1,146 @@
+"""A run reduced to its figures for each query, whichever engine ranked it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.analysis.figures.lists import list_values
+from baserate.data import options
+from baserate.engines.dataset import added
+from baserate.engines.lists import run_lists
+from baserate.errors import InputError, option
+from baserate.metrics.lists import judged
+from baserate.metrics.registry import Request
+from baserate.states.lists import TIES
+from baserate.text import quoted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from baserate.data.list_inputs import Rankings
+
+_USUAL_DEPTH = 10
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The conventions on which evaluation tools differ."""
+
+    ties: str
+    absent: str
+    empty: str
+    min_grade: float
+    trec_eval: bool
+
+    def eligible(self, run: "MeasuredRun") -> Array:
+        return (run.sizes["relevant"] > 0) | (self.empty == "zero")
+
+    def included(self, run: "MeasuredRun") -> Array:
+        answered: Array = (run.sizes["retrieved"] > 0) | (self.absent == "zero")
+        return np.logical_and(self.eligible(run), answered)
+
+    @classmethod
+    def of(cls, ties: Any, absent: Any, empty: Any, min_grade: Any, trec_eval: bool) -> "Rules":
+        least = options.parse_number(min_grade)
+        if least is None or not 0 < least < np.inf:
+            raise InputError(
+                f"{option('min_grade')} must be a number above 0, not {quoted(min_grade)}."
+            )
+        return cls(
+            options.choice("ties", ties or ("trec" if trec_eval else "average"), TIES),
+            options.choice("absent", absent or "zero", ("zero", "skip")),
+            options.choice("empty", empty or ("zero" if trec_eval else "skip"), ("skip", "zero")),
+            least,
+            trec_eval,
+        )
+
+
+@dataclass(frozen=True)
+class MeasuredRun:
+    """Arrays have an entry for each judged query, in text order."""
+
+    name: str
+    tag: str | None
+    form: str
+    queries: "pl.Series"
+    sizes: Mapping[str, Array]  # retrieved, relevant and relevant_retrieved.
+    values: Mapping[str, Array]  # By metric: as tied items were ordered, at worst and at best.
+    depth: float | None  # How far down to look for unjudged documents, if any can be.
+    judged: Array  # The share of those that is judged.
+    cluster: "pl.Series | None"
+    counts: Mapping[str, int]  # rows, unjudged_queries, dropped_judgments and irrelevant.
+    dropped: Mapping[str, int]
+    top_grade: float
+    notes: Sequence[str]
+
+    @classmethod
+    def of(cls, rankings: "Rankings", rules: Rules, named: Sequence[Request]) -> "MeasuredRun":
+        run, judgments = rankings.run, rankings.judgments
+        lists = run_lists(run, judgments, rules.ties, rules.min_grade)
+        ideal, found = (
+            lists.chosen.ideal,
+            lists.chosen.per_query(lists.chosen.hits).astype(np.int64),
+        )
+        # Columns of lists judge only the relevant.
+        depth = None if rankings.form == "lists" else named[0].argument or _USUAL_DEPTH
+        return cls(
+            run.name,
+            run.tag,
+            rankings.form,
+            judgments.queries,
+            {"retrieved": ideal.retrieved, "relevant": ideal.relevant, "relevant_retrieved": found},
+            {request.name: list_values(lists, request) for request in named},
+            depth,
+            judged(lists.chosen, depth or 1),
+            rankings.cluster,
+            {
+                "rows": len(run.score),
+                "unjudged_queries": run.unjudged_queries,
+                "dropped_judgments": judgments.dropped,
+                "irrelevant": int(ideal.irrelevant.sum()),
+            },
+            run.dropped,
+            float(judgments.grade.max(initial=0)),
+            rankings.notes,
+        )
+
+    @classmethod
+    def end_to_end(cls, parts: Sequence["MeasuredRun"]) -> "MeasuredRun":
+        import polars as pl
+
+        first, queries = parts[0], pl.concat([part.queries for part in parts])
+        order, counts, dropped = queries.arg_sort().to_numpy(), dict[str, int](), dict[str, int]()
+        for part in parts:
+            counts, dropped = added(counts, dict(part.counts)), added(dropped, dict(part.dropped))
+
+        def joined(arrays: Sequence[Array]) -> Array:
+            return np.concatenate(arrays, axis=-1)[..., order]
+
+        clusters = [part.cluster for part in parts if part.cluster is not None]
+        return replace(
+            first,
+            queries=queries[order],
+            sizes={key: joined([part.sizes[key] for part in parts]) for key in first.sizes},
+            values={key: joined([part.values[key] for part in parts]) for key in first.values},
+            judged=joined([part.judged for part in parts]),
+            cluster=pl.concat(clusters)[order] if clusters else None,
+            counts=counts,
+            dropped=dropped,
+            top_grade=max(part.top_grade for part in parts),
+        )
+
+    @property
+    def cluster_codes(self) -> Array | None:
+        return (
+            None
+            if self.cluster is None
+            else self.cluster.rank("dense").to_numpy().astype(np.int64) - 1
+        )
+
+    @property
+    def unjudged_share(self) -> float:
+        answered = (self.sizes["retrieved"] > 0) & (self.sizes["relevant"] > 0)
+        return 1 - float(self.judged[answered].mean()) if answered.any() and self.depth else 0.0

@@ -1,0 +1,1 @@
+"""The same analyses on rows that are never all in memory."""

@@ -1,0 +1,167 @@
+"""`rank` of a flat table, on the chunked and Spark engines. Each query is whole in one pile."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from baserate.analysis.measured_run import MeasuredRun, Rules
+from baserate.data.chunks import Cells
+from baserate.data.keys import required_ids
+from baserate.data.label_rule import LabelCensus, LabelRule
+from baserate.data.list_inputs import ListSpec, flat_columns, flat_rankings, hints_of
+from baserate.data.numbers import to_numbers
+from baserate.data.options import as_list, choice
+from baserate.data.rows import MISSING
+from baserate.data.table import Column, end_to_end
+from baserate.engines.choice import Engine, Source
+from baserate.engines.chunk import rows_by_pile
+from baserate.engines.dataset import MOST_PILES, Dataset, Pieces, neither
+from baserate.engines.intake import Checked, checked_fold, chosen_columns, chunk_rows, hashed
+from baserate.errors import InputError, option
+from baserate.metrics.registry import Request
+
+_BYTES_PER_ROW, _BYTES_PER_QUERY = 700, 250
+_FEWEST_QUERIES_ALLOWED = 1_000_000
+_NUMBERED = re.compile("\0row (\\d+)\0")
+
+
+def scaled_run(
+    engine: Engine, spec: ListSpec, name: str | None, rules: Rules, named: Sequence[Request]
+) -> MeasuredRun:
+    with engine.opened(spec.data, hints_of(spec)) as source:
+        notes: list[str] = []
+        columns, indices = chosen_columns(
+            source, lambda head: flat_columns(replace(spec, data=head), notes)
+        )
+        roles, cells = list(columns), source.cells(indices, chunk_rows(engine, 2 * len(indices)))
+        rule = None
+        if spec.positive is not None:
+            labels = source.cells([indices[roles.index("label")]], chunk_rows(engine, 1))
+            census = checked_fold(
+                labels, source, LabelCensus.of, LabelCensus.merged, "Reading the labels"
+            )
+            rule = census.rule(as_list(spec.positive), ())
+        names = {role: column.name for role, column in columns.items()}
+        table = _Table(replace(spec, data=None, positive=None), names, source.head.origin, rule)
+        rows = checked_fold(
+            cells, source, lambda own: len(table.checked(own)), int.__add__, "Checking the rows"
+        )
+        count = min(2 * rows // engine.budget.rows(_BYTES_PER_ROW) + 2, MOST_PILES)
+
+        def divide(own: Cells) -> tuple[None, Pieces]:
+            frame = table.checked(own)
+            return None, (
+                (pile, frame[members])
+                for pile, members in rows_by_pile(hashed([frame["query"]]) % count)
+            )
+
+        most = max(engine.budget.rows(_BYTES_PER_QUERY), _FEWEST_QUERIES_ALLOWED)
+        measure = partial(table.measured, name=name, rules=rules, named=named)
+        merge = partial(Checked.merged, merge=partial(_gathered, most=most))
+        piles = cells.scatter(divide, neither, "Dividing the rows by query")[1]
+        with closing(piles):
+            found = piles.whole().fold(measure, merge, "Measuring the queries")
+        if found.error is not None:
+            raise InputError(_with_places(str(found.error[1]), cells, source))
+    if not isinstance(found.result, list):
+        raise InputError(
+            f"There are over {most:,} queries, whose figures do not fit in {option('memory')}. "
+            "Raise it, or use "
+            f"evaluate with {option('group')}."
+        )
+    if not found.result:
+        raise InputError(f"{table.origin} has no rows left. Check the columns named.")
+    run = MeasuredRun.end_to_end(found.result)
+    return replace(run, notes=list(dict.fromkeys([*notes, *run.notes])))
+
+
+def _gathered(first: Any, second: Any, most: int) -> list[MeasuredRun] | bool:
+    fits = (
+        isinstance(first, list)
+        and isinstance(second, list)
+        and sum(len(own.queries) for own in first + second) <= most
+    )
+    return first + second if fits else False
+
+
+@dataclass(frozen=True)
+class _Table:
+    spec: ListSpec
+    names: Mapping[str, str]  # By role.
+    origin: str
+    rule: LabelRule | None
+
+    def checked(self, cells: Cells) -> pl.DataFrame:
+        """What a row can be faulted for by itself is checked here, where its place is known."""
+        columns, drop = (
+            dict(zip(self.names, cells.columns, strict=True)),
+            choice("missing", self.spec.missing, MISSING) == "drop",
+        )
+        found: dict[str, Any] = {"row": cells.start + np.arange(len(cells.columns[0]))}
+        for role, column in columns.items():
+            if role not in ("label", "score"):
+                found[role] = required_ids(column).cast(pl.String)
+                continue
+            if role == "label" and self.rule is not None:
+                classes = self.rule.classes(column)
+                values, missing = classes.is_positive.astype(np.float64), classes.missing
+            else:
+                values, missing = to_numbers(column)
+            if missing is not None and missing.any() and not drop:
+                raise column.missing_error(missing)
+            found[role] = (
+                pl.Series(values)
+                if missing is None
+                else pl.Series(values).set(pl.Series(missing), None)
+            )
+        return pl.DataFrame(found)
+
+    def measured(
+        self,
+        pile: tuple[int, list[pl.DataFrame]],
+        name: str | None,
+        rules: Rules,
+        named: Sequence[Request],
+    ) -> Checked:
+        pieces = sorted(pile[1], key=lambda piece: piece["row"][0])
+        numbers = np.concatenate([piece["row"].to_numpy() for piece in pieces])
+        place = lambda row: f"\0row {numbers[row]}\0"  # noqa: E731
+        columns = {
+            role: replace(
+                end_to_end([Column(own, piece[role], place) for piece in pieces]), place=place
+            )
+            for role, own in self.names.items()
+        }
+        columns.setdefault("item", Column("row", numbers + 1, place))
+        try:
+            rankings = flat_rankings(self.spec, columns, self.origin, name)
+            return Checked(len(numbers), [MeasuredRun.of(rankings, rules, named)])
+        except InputError as error:
+            first = _NUMBERED.search(str(error))
+            return Checked(
+                len(numbers), None, (int(first[1]) if first else 0, error.with_traceback(None))
+            )
+
+
+def _with_places(message: str, cells: Dataset, source: Source) -> str:
+    """A pile knows its rows by number only. One more pass finds the place of the one at fault."""
+
+    def place(found: re.Match[str]) -> str:
+        number = int(found[1])
+
+        def look(own: Cells) -> str:
+            return (
+                own.columns[0].place(number - own.start)
+                if 0 <= number - own.start < len(own.columns[0])
+                else ""
+            )
+
+        return source.placed(cells.fold(look, str.__add__, "Finding the row"))
+
+    return _NUMBERED.sub(place, message)

@@ -1,0 +1,177 @@
+"""Which engine builds the states, and its source of chunks."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from baserate.data import options
+from baserate.data.content import expand
+from baserate.data.files import paths_in
+from baserate.data.layout import Hints
+from baserate.data.table import Table
+from baserate.engines.chunked import LocalDataset
+from baserate.engines.dataset import Budget, Dataset
+from baserate.errors import InputError, option
+from baserate.text import quoted
+
+if TYPE_CHECKING:
+    from baserate.data.chunks import ChunkedSource
+
+ENGINES = ("auto", "memory", "chunked", "spark")
+_USUAL_BUDGET = 10**9
+_BYTES_PER_CELL, _BYTES_PER_TEXT_BYTE, _TEXT_COMPRESSION = 32, 6, 5
+_SURELY_FITS = 1000  # No file expands by more than this.
+
+
+class Source(Protocol):
+    @property
+    def head(self) -> Table:
+        """The first rows, with every column."""
+
+    def cells(self, indices: Sequence[int], rows: int) -> Dataset:
+        """These columns, as `Cells` of about so many rows."""
+
+    def placed(self, text: str) -> str:
+        """The text, with any row's place in it made whole."""
+
+
+@dataclass(frozen=True)
+class _LocalSource:
+    source: "ChunkedSource"
+
+    @property
+    def head(self) -> Table:
+        return self.source.head
+
+    def cells(self, indices: Sequence[int], rows: int) -> Dataset:
+        return LocalDataset(lambda: self.source.chunks(indices, rows), reads_ahead=True)
+
+    def placed(self, text: str) -> str:
+        return text
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    budget: Budget
+    master: str | None = None
+
+    @classmethod
+    def chosen(
+        cls, data: Any, engine: Any, memory: Any, master: Any, columns: int, unable: str | None
+    ) -> "Engine | None":
+        """None is in memory. `unable` names what only that engine can do, if it was asked for."""
+        name, is_spark_frame = options.choice("engine", engine, ENGINES), _is_spark_frame(data)
+        limit = None if memory is None else _size(memory)
+        if name == "auto" and (is_spark_frame or master is not None):
+            name = "spark"
+        if name != "spark" and (is_spark_frame or master is not None):
+            raise InputError(
+                f"A Spark DataFrame or {option('master')} needs {option('engine', 'spark')}, not "
+                f"{quoted(name)}."
+            )
+        if name == "spark" and not is_spark_frame and paths_in(data) is None:
+            raise InputError(f"{option('engine', 'spark')} takes a Spark DataFrame or files.")
+        if (
+            name == "auto"
+            and (unable is None or limit is not None)
+            and not _fits(data, columns, limit)
+        ):
+            name = "chunked"
+        if name in ("auto", "memory"):
+            return None
+        if unable is not None:
+            raise InputError(
+                f"The {name} engine cannot do {unable} exactly. Leave it out, or use "
+                f"{option('engine', 'memory')}."
+            )
+        return cls(name, Budget(limit or _USUAL_BUDGET), master)
+
+    @contextmanager
+    def opened(self, data: Any, hints: Hints) -> Iterator[Source]:
+        if self.name == "chunked":
+            from baserate.data.chunks import ChunkedSource
+
+            yield _LocalSource(ChunkedSource(data, hints))
+            return
+        from baserate.engines.spark_source import SparkSource, spark_frame
+
+        if (paths := paths_in(data)) is None:
+            yield SparkSource.of(data, hints)
+            return
+        with spark_frame(paths, self.master, hints) as frame:
+            yield SparkSource.of(frame, hints)
+
+
+def _is_spark_frame(data: Any) -> bool:
+    return type(data).__module__.startswith("pyspark.sql") and hasattr(data, "mapInArrow")
+
+
+def _size(memory: Any) -> int:
+    parts = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(memory).strip().lower())
+    size = parts and float(parts[1]) * (1024 if parts[3] else 1000) ** " kmgt".index(
+        parts[2] or " "
+    )
+    if not size or size < 1000:
+        raise InputError(
+            f"{option('memory')} is a size, such as 1GB or 500MiB, not {quoted(memory)}."
+        )
+    return int(size)
+
+
+def _fits(data: Any, columns: int, limit: int | None) -> bool:
+    paths = paths_in(data)
+    if paths is None and not hasattr(data, "collect_batches"):
+        return True
+    room = Budget(limit).working if limit else _free_memory() // 2
+    files = [Path(name) for name in expand(paths or ()) if Path(name).is_file()]
+    if paths and sum(file.stat().st_size for file in files) * _SURELY_FITS < room:
+        return True
+    import polars as pl
+
+    needed = 0
+    with suppress(OSError, pl.exceptions.PolarsError):  # Reading it will say what is wrong.
+        needed = (
+            0
+            if paths
+            else data.select(pl.len()).collect(engine="streaming").item()
+            * columns
+            * _BYTES_PER_CELL
+        )
+        for file in files:
+            with file.open("rb") as opened:
+                start = opened.read(6)
+            if start.startswith(b"PAR1"):
+                needed += (
+                    pl.scan_parquet(file, glob=False).select(pl.len()).collect().item()
+                    * columns
+                    * _BYTES_PER_CELL
+                )
+            else:
+                needed += (
+                    file.stat().st_size
+                    * _BYTES_PER_TEXT_BYTE
+                    * (1 if start.isascii() and start[:1] != b"\x1f" else _TEXT_COMPRESSION)
+                )
+    return bool(needed <= room)
+
+
+def _free_memory() -> int:
+    """The least of what the machine and its container allow."""
+    limits = []
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for name, pattern, unit in (
+        ("/proc/meminfo", r"MemAvailable:\s*(\d+)", 1024),
+        ("/sys/fs/cgroup/memory.max", r"(\d+)", 1),
+        ("/sys/fs/cgroup/memory/memory.limit_in_bytes", r"(\d+)", 1),
+    ):
+        with suppress(OSError):
+            limits += [
+                int(own) * unit for own in re.findall(pattern, Path(name).read_text("ascii"))
+            ]
+    return min(limits, default=8 * _USUAL_BUDGET)

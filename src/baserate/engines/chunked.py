@@ -1,0 +1,127 @@
+"""One machine, a chunk at a time, with piles spilled to disk."""
+
+import pickle
+import tempfile
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from typing import Any
+
+from baserate.engines.dataset import Dataset, Merge, Pieces, Piles, Result, Step
+from baserate.errors import UnavailableError
+from baserate.progress import announce
+from baserate.text import visible
+
+
+@dataclass(frozen=True)
+class LocalDataset:
+    items: Callable[[], Iterator[tuple[Any, float | None]]]  # Each with the share done after it.
+    reads_ahead: bool = False  # For items small enough that two fit.
+
+    def fold(
+        self, step: Step[Result], merge: Merge[Result], doing: str, empty: Result | None = None
+    ) -> Result:
+        def results() -> Iterator[Result]:
+            announce(doing, 0.0)
+            for item, done in _ahead(self.items()) if self.reads_ahead else self.items():
+                result = step(item)
+                del item  # Before the next is read.
+                yield result
+                announce(doing, done)
+
+        found = results()
+        result = reduce(merge, found if empty is None else chain([empty], found))
+        announce(doing, 1.0)
+        return result
+
+    def scatter(
+        self, step: Step[tuple[Result, Pieces]], merge: Merge[Result], doing: str
+    ) -> tuple[Result, Piles]:
+        piles = _SpilledPiles()
+
+        def spilling(item: Any) -> Result:
+            result, pieces = step(item)
+            for pile, piece in pieces:
+                piles.add(pile, piece)
+            return result
+
+        try:
+            return self.fold(spilling, merge, doing), piles
+        except BaseException:
+            piles.close()
+            raise
+
+    def mapped(self, change: Callable[[Any], Any]) -> Dataset:
+        def items() -> Iterator[tuple[Any, float | None]]:
+            for item, done in self.items():
+                if (item := change(item)) is not None:
+                    yield item, done
+
+        return LocalDataset(items, self.reads_ahead)
+
+
+def _ahead(items: Iterator[Any]) -> Iterator[Any]:
+    """The next is read while this one is worked on."""
+    context = copy_context()
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(context.run, next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(context.run, next, items, None)
+            yield item
+
+
+@contextmanager
+def _on_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(
+            f"Cannot spill rows to {visible(str(tempfile.tempdir or 'a temporary folder'))}: "
+            f"{error.strerror}. "
+            "Free some disk, or set TMPDIR to a folder with more room."
+        ) from None
+
+
+class _SpilledPiles:
+    """One file with no name, so that the system removes it however the process ends."""
+
+    def __init__(self) -> None:
+        with _on_disk():
+            self._file = tempfile.TemporaryFile(prefix="baserate-")  # noqa: SIM115
+        self._starts: dict[int, array[int]] = defaultdict(lambda: array("q"))
+
+    def add(self, pile: int, piece: Any) -> None:
+        with _on_disk():
+            self._starts[pile].append(self._file.tell())
+            pickle.dump(piece, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
+
+    def _load(self, start: int) -> Any:
+        with _on_disk():
+            self._file.seek(start)
+            return pickle.load(self._file)
+
+    def whole(self, but: Collection[int] = ()) -> Dataset:
+        piles = sorted(set(self._starts) - set(but))
+        return LocalDataset(
+            lambda: (
+                ((pile, [*map(self._load, self._starts[pile])]), n / len(piles))
+                for n, pile in enumerate(piles, 1)
+            )
+        )
+
+    def pieces(self, pile: int) -> Dataset:
+        starts = self._starts[pile]
+        return LocalDataset(
+            lambda: ((self._load(start), n / len(starts)) for n, start in enumerate(starts, 1))
+        )
+
+    def close(self) -> None:
+        with suppress(OSError):  # On a full disk, closing tries the last write again.
+            self._file.close()

@@ -1,0 +1,327 @@
+"""Chunks through the same checks as rows in memory, with the same errors."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from baserate._types import Array
+from baserate.data.chunks import Cells
+from baserate.data.label_rule import LabelCensus, LabelRule
+from baserate.data.options import as_list
+from baserate.data.row_spec import RowSpec, keyword_of, model_names, select_columns
+from baserate.data.rows import Rows, no_rows_left, read_models
+from baserate.data.selection import Source as Selection
+from baserate.data.table import Column, MissingCellError, Values
+from baserate.engines.choice import Engine, Source
+from baserate.engines.chunk import Chunk
+from baserate.engines.dataset import Dataset, Merge, added
+from baserate.errors import InputError, option
+
+Result = TypeVar("Result")
+
+MOST_CHUNK_ROWS = 1 << 21
+_BYTES_PER_CELL = 100
+MOST_NOTES, MOST_SLICES_KEPT = 20, 20_000
+_FIRST_SEED, _SECOND_SEED = 1, 2
+
+
+def chunk_rows(engine: Engine, columns: int) -> int:
+    return min(engine.budget.rows(_BYTES_PER_CELL * columns), MOST_CHUNK_ROWS)
+
+
+def chosen_columns(
+    source: Source, select: Callable[[Any], Mapping[str, Column]]
+) -> tuple[dict[str, Column], list[int]]:
+    """What `select` takes from the head, by role, and where each is among the source's columns."""
+    read: dict[int, int] = {}
+
+    def noting(indices: Sequence[int]) -> list[Column]:
+        columns = source.head.read(indices)
+        read.update(zip(map(id, columns), indices, strict=True))
+        return columns
+
+    columns = dict(select(replace(source.head, read=noting)))
+    if arrays := [role for role, column in columns.items() if id(column) not in read]:
+        raise InputError(
+            f"With this engine, {option(arrays[0].split()[0])} must name a column of the data."
+        )
+    return columns, [read[id(column)] for column in columns.values()]
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What checking some chunks found: a result, or else the first error."""
+
+    rows: int
+    result: Any = None
+    error: tuple[int, InputError] | None = None
+    missing: Mapping[str, int] = field(default_factory=dict)  # Empty cells, by column.
+
+    @classmethod
+    def of(cls, cells: Cells, check: Callable[[Cells], Any]) -> "Checked":
+        rows = len(cells.columns[0])
+        try:
+            return cls(rows, check(cells))
+        except InputError as error:
+            missing = {error.column: error.cells} if isinstance(error, MissingCellError) else {}
+            return cls(rows, None, (cells.start, error.with_traceback(None)), missing)
+
+    def merged(self, other: "Checked", merge: Merge[Any]) -> "Checked":
+        error = min(filter(None, (self.error, other.error)), key=lambda own: own[0], default=None)
+        results = [own.result for own in (self, other) if own.result is not None and error is None]
+        result = merge(*results) if len(results) == 2 else next(iter(results), None)
+        return Checked(
+            self.rows + other.rows, result, error, added(dict(self.missing), dict(other.missing))
+        )
+
+    def outcome(self, source: Source) -> Any:
+        if self.error is None:
+            return self.result
+        error = self.error[1]
+        if isinstance(error, MissingCellError):
+            error = error.among(self.missing[error.column], self.rows)
+        raise InputError(source.placed(str(error)))
+
+
+def checked_fold(
+    cells: Dataset,
+    source: Source,
+    check: Callable[[Cells], Result],
+    merge: Merge[Result],
+    doing: str,
+) -> Result:
+    found = cells.fold(
+        partial(Checked.of, check=check),
+        partial(Checked.merged, merge=merge),
+        doing,
+        empty=Checked(0),
+    )
+    if not found.rows:
+        raise InputError(
+            f"{source.head.origin} has no rows. Check that the export or the filter left some."
+        )
+    result: Result = found.outcome(source)
+    return result
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What a report says of the rows, and what the first of them show."""
+
+    models: Sequence[Rows]  # With no rows in them.
+    dropped: Mapping[str, int]
+    lacking: Mapping[str, int]
+    notes: Sequence[tuple[int, str]]
+    negatives: frozenset[str]  # As spelled, where no rule says.
+    slices: Mapping[int, tuple[str, ...]]
+    certain_errors: Mapping[
+        int, tuple[int, str]
+    ]  # For each model, the first one's number and place.
+
+    def merged(self, other: "Remarks") -> "Remarks":
+        notes = {note: place for place, note in sorted([*self.notes, *other.notes], reverse=True)}
+        errors = dict(self.certain_errors)
+        errors |= {
+            model: min(own, errors.get(model, own)) for model, own in other.certain_errors.items()
+        }
+        slices = {**self.slices, **other.slices}
+        return Remarks(
+            self.models or other.models,
+            added(dict(self.dropped), dict(other.dropped)),
+            added(dict(self.lacking), dict(other.lacking)),
+            sorted((place, note) for note, place in notes.items())[:MOST_NOTES],
+            self.negatives | other.negatives,
+            slices if len(self.slices) <= MOST_SLICES_KEPT else self.slices,
+            errors,
+        )
+
+
+@dataclass(frozen=True)
+class RowReader:
+    """Runs where the chunks are."""
+
+    spec: RowSpec
+    roles: Sequence[str]
+    rule: LabelRule | None
+    numbers_rows: bool
+
+    def chunk(self, cells: Cells) -> Chunk | None:
+        return self._chunk(self._models(cells), cells.start)
+
+    def _models(self, cells: Cells) -> list[Rows]:
+        columns, selection = (
+            dict(zip(self.roles, cells.columns, strict=True)),
+            Selection([], notes=list(cells.notes)),
+        )
+        classes = self.rule.classes(columns["label"]) if self.rule else None
+        return read_models(self.spec, selection, columns, classes, may_be_empty=True)
+
+    def _chunk(self, models: list[Rows], start: int) -> Chunk | None:
+        first = models[0]
+        others = {
+            name: own for name in ("weight", "count") if (own := getattr(first, name)) is not None
+        }
+        if first.group:
+            others |= {"group": hashed(first.group), "group_too": hashed(first.group, _SECOND_SEED)}
+        if first.cluster or first.group or self.numbers_rows:
+            others["unit"] = (
+                hashed(first.cluster)
+                if first.cluster
+                else others.get("group", start + np.arange(len(first.label)))
+            )
+        if first.by:
+            others["slice"] = hashed(list(first.by.values()))
+        scores = [np.asarray(own.predicted if own.score is None else own.score) for own in models]
+        return Chunk(first.label, scores, start, others) if len(first.label) else None
+
+    def read(self, cells: Cells) -> tuple[Chunk | None, Remarks]:
+        models = self._models(cells)
+        first, chunk, slices = models[0], self._chunk(models, cells.start), {}
+        if first.by and chunk is not None:
+            keys, examples = np.unique(chunk.others["slice"], return_index=True)
+            texts = (
+                _as_text(ids[examples[: MOST_SLICES_KEPT + 1]]).to_list()
+                for ids in first.by.values()
+            )
+            slices = dict(zip(keys.tolist(), zip(*texts, strict=True), strict=False))
+        remarks = Remarks(
+            [_emptied(own) for own in models],
+            first.dropped,
+            first.lacking,
+            [(cells.start + place, note) for place, note in enumerate(first.notes)],
+            frozenset(first.classes.negative if not first.label.all() else ()),
+            slices,
+            {
+                model: own
+                for model, rows in enumerate(models)
+                if (own := _first_certain_error(rows, cells.start))
+            },
+        )
+        return chunk, remarks
+
+
+def _first_certain_error(rows: Rows, start: int) -> tuple[int, str] | None:
+    if rows.score is None or not len(rows.score) or 0 < rows.score.min() <= rows.score.max() < 1:
+        return None
+    wrong = rows.certain_errors()
+    return (start + int(wrong[0]), rows.place(int(wrong[0]))) if len(wrong) else None
+
+
+def _emptied(rows: Rows) -> Rows:
+    none = rows.take(np.zeros(0, np.int64))
+    classes = replace(rows.classes, is_positive=none.label, missing=None, neither=None)
+    return replace(none, classes=classes, place=_somewhere, by=dict.fromkeys(rows.by, none.label))
+
+
+def _somewhere(row: int) -> str:
+    return "see the figure for all rows"
+
+
+def _as_text(ids: Values) -> pl.Series:
+    return pl.Series(ids).cast(pl.String)
+
+
+def hashed(key: Iterable[Values], seed: int = _FIRST_SEED) -> Array:
+    """By their text, since a column's type can differ from one chunk to the next."""
+    frame = pl.DataFrame({str(number): _as_text(ids) for number, ids in enumerate(key)})
+    return frame.hash_rows(seed).to_numpy().view(np.int64)
+
+
+@dataclass(frozen=True)
+class Intake:
+    """A source's rows, found sound."""
+
+    chunks: Dataset
+    models: list[Rows]  # With no rows in them.
+    remarks: Remarks
+    source: Source
+
+    @staticmethod
+    def head_models(source: Source, spec: RowSpec) -> list[str]:
+        """The models' names."""
+        columns = select_columns(replace(spec, data=source.head))[1]
+        lead = "score" if "score 0" in columns else "predicted"
+        return model_names(
+            spec, lead, [own for role, own in columns.items() if keyword_of(role) == lead]
+        )
+
+    @classmethod
+    def of(
+        cls,
+        engine: Engine,
+        source: Source,
+        spec: RowSpec,
+        numbers_rows: bool,
+        survey: Callable[[Chunk], Result],
+        merge: Merge[Result],
+    ) -> tuple["Intake", Result]:
+        """The pass that checks the rows also surveys them."""
+        notes: list[str] = []
+
+        def select(head: Any) -> Mapping[str, Column]:
+            selection, columns = select_columns(replace(spec, data=head))
+            notes.extend(note for note in selection.notes if note not in head.notes)
+            return columns
+
+        columns, indices = chosen_columns(source, select)
+        cells = source.cells(indices, chunk_rows(engine, len(indices)))
+        # It goes to every executor, so it must not hold the data.
+        reader = RowReader(replace(spec, data=[]), list(columns), None, numbers_rows)
+
+        def check(reader: RowReader, cells: Cells) -> tuple[Remarks, Result | None]:
+            chunk, remarks = reader.read(cells)
+            return remarks, None if chunk is None else survey(chunk)
+
+        def both(a: tuple[Remarks, Any], b: tuple[Remarks, Any]) -> tuple[Remarks, Any]:
+            return a[0].merged(b[0]), b[1] if a[1] is None else a[1] if b[1] is None else merge(
+                a[1], b[1]
+            )
+
+        def with_rule() -> RowReader:
+            labels = source.cells([indices[reader.roles.index("label")]], chunk_rows(engine, 1))
+            census = checked_fold(
+                labels, source, LabelCensus.of, LabelCensus.merged, "Reading the labels"
+            )
+            try:
+                return replace(
+                    reader, rule=census.rule(as_list(spec.positive), as_list(spec.negative))
+                )
+            except InputError as error:
+                raise InputError(source.placed(str(error))) from None
+
+        # Plain 0 and 1 need no pass of their own. Any other labels must be judged all together.
+        found, head_labels = (
+            None,
+            set(columns["label"].series().cast(pl.String).unique().head(9).to_list()),
+        )
+        if (
+            spec.positive is None
+            and spec.negative is None
+            and head_labels <= {"0", "1", "0.0", "1.0", "true", "false"}
+        ):
+            try:
+                found = checked_fold(
+                    cells, source, partial(check, reader), both, "Checking the rows"
+                )
+            except InputError:
+                found = None
+        if found is None or len(found[0].negatives) > 1:
+            reader = with_rule()
+            found = checked_fold(cells, source, partial(check, reader), both, "Checking the rows")
+        remarks, result = found
+        if result is None:
+            raise no_rows_left(remarks.dropped)
+        shared: dict[str, Any] = {
+            "dropped": remarks.dropped,
+            "lacking": remarks.lacking,
+            "notes": [*(note for _, note in remarks.notes), *notes],
+        }
+        models = [
+            replace(own, **shared, arguments=spec.arguments(f"score {n}"))
+            for n, own in enumerate(remarks.models)
+        ]
+        return cls(cells.mapped(reader.chunk), models, remarks, source), result

@@ -1,0 +1,185 @@
+"""Chunks into sections of the sweep: each a range of scores that knows the weight above and below it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.engines.chunk import Chunk
+from baserate.engines.chunked import LocalDataset
+from baserate.engines.dataset import MOST_PILES, Budget, Dataset, Pieces, added
+from baserate.engines.memory import negated
+from baserate.engines.survey import Survey
+from baserate.states.gaps import Gaps
+from baserate.states.sweep import Sweep
+from baserate.states.tally import Tally
+
+_PLAIN_BYTES, _LADEN_BYTES = 64, 260  # For each row of a section; with weights or tags, the second.
+_HELD_BYTES = 200
+
+
+def most_positives_held(budget: Budget) -> int:
+    return budget.rows(_HELD_BYTES)
+
+
+@dataclass(frozen=True)
+class Sorter:
+    survey: Survey
+    lower: Sequence[bool]  # For each model.
+
+    def scores(self, chunk: Chunk, model: int) -> Array:
+        scores = self.survey.ranges[model].cast(chunk.scores[model])
+        return negated(scores) if self.lower[model] else scores
+
+    def sweep(self, chunk: Chunk, model: int) -> Sweep:
+        own, tagging = chunk.others, self.survey.tagging
+        tags = tagging.of(own["unit"]) if tagging else None
+        sweep = Sweep.of(
+            chunk.label, self.scores(chunk, model), own.get("weight"), own.get("count"), tags
+        )
+        return self.retyped(sweep, model)
+
+    def retyped(self, sweep: Sweep, model: int) -> Sweep:
+        """A part may hold only small integers where the whole has large ones."""
+        dtype = self.survey.ranges[model].sweep_dtype
+        if sweep.pos.scores.dtype == dtype:
+            return sweep
+        pos, neg = (replace(own, scores=own.scores.astype(dtype)) for own in (sweep.pos, sweep.neg))
+        return Sweep(pos, neg, sweep.compiled)
+
+    def edges(self, model: int, piles: int) -> tuple[Array, Array]:
+        """Where each range but the first begins, and the scores that are common enough to fill one."""
+        sample: Array = np.sort(self.scores(self.survey.sample, model)).astype(
+            self.survey.ranges[model].sweep_dtype
+        )
+        distinct, rows = np.unique(sample, return_counts=True)
+        common = distinct[rows >= max(len(sample) / piles / 4, 2)]
+        return np.unique(sample[np.arange(1, piles) * len(sample) // piles]), common
+
+
+@contextmanager
+def sections(chunks: Dataset, sorter: Sorter, budget: Budget, fewest: int) -> Iterator[Dataset]:
+    """Items of (model, place in order, section)."""
+    survey, models = sorter.survey, range(len(sorter.lower))
+    capacity = budget.rows(
+        _LADEN_BYTES if {"weight", "count", "unit"} & set(survey.sample.others) else _PLAIN_BYTES
+    )
+    count = min(max(-(-survey.size // capacity), fewest), MOST_PILES)
+    plans = [sorter.edges(model, count) for model in models]
+    # Executors need no more than this of the survey.
+    sorter = replace(
+        sorter,
+        survey=replace(survey, sample=survey.sample.take(np.arange(0)), positives=None, slices={}),
+    )
+
+    def divide(chunk: Chunk) -> tuple[dict[int, Array], Pieces]:
+        pieces = []
+        for model, (edges, common) in enumerate(plans):
+            sweep = sorter.sweep(chunk, model)
+            parts = (_cut(_pooled_at(own, common), edges) for own in (sweep.pos, sweep.neg))
+            pieces += [
+                (model * MOST_PILES + place, pair)
+                for place, pair in enumerate(zip(*parts, strict=True))
+                if any(map(len, pair))
+            ]
+        return {pile: np.array([own.sums() for own in pair]) for pile, pair in pieces}, pieces
+
+    totals, piles = chunks.scatter(divide, added, "Dividing the rows by score")
+
+    def section(pile: tuple[int, list[tuple[Tally, Tally]]]) -> tuple[int, int, Sweep]:
+        number, pieces = pile
+        model, place = divmod(number, MOST_PILES)
+        others = {own: sums for own, sums in totals.items() if own // MOST_PILES == model}
+        above, below = (
+            sum((s for own, s in others.items() if side * (own - number) > 0), np.zeros((2, 2)))
+            for side in (1, -1)
+        )
+        sweep = sorter.retyped(_joined(pieces), model)
+        pos, neg = (
+            replace(own, above=tuple(a), below=tuple(b))
+            for own, a, b in zip((sweep.pos, sweep.neg), above, below, strict=True)
+        )
+        return model, place, Sweep(pos, neg, sweep.compiled)
+
+    try:
+        yield piles.whole().mapped(section)
+    finally:
+        piles.close()
+
+
+def around_the_positives(chunks: Dataset, sorter: Sorter, thresholds: Sequence[float]) -> Dataset:
+    """One model's whole sweep, with no spill: the negatives are counted into the positives' gaps."""
+    survey = sorter.survey
+    assert survey.positives is not None
+    pos = sorter.sweep(Chunk.joined(survey.positives), 0).pos
+    survey.positives.clear()
+    least = min(
+        sorter.scores(
+            Chunk(
+                np.zeros(2, bool),
+                [np.array([survey.ranges[0].least, survey.ranges[0].most], survey.ranges[0].dtype)],
+            ),
+            0,
+        )
+    )
+    gaps = Gaps.between(pos.scores, [least, *thresholds], "weight" in survey.sample.others)
+    chunks.fold(
+        lambda chunk: gaps.add(sorter.sweep(chunk, 0)), lambda *_: None, "Counting the negatives"
+    )
+    sweep = Sweep(pos, gaps.tally(), gaps.compiled)
+    return LocalDataset(lambda: iter([((0, 0, sweep), 1.0)]))
+
+
+def _cut(tally: Tally, edges: Array) -> list[Tally]:
+    cuts = [0, *tally.scores.searchsorted(edges).tolist(), len(tally)]
+    return [tally.part(slice(*ends)) for ends in pairwise(cuts)]
+
+
+def _pooled_at(tally: Tally, common: Array) -> Tally:
+    """A common score's rows as one entry for each tag, so that its range stays small."""
+    runs = [
+        (a, b)
+        for a, b in zip(
+            tally.scores.searchsorted(common),
+            tally.scores.searchsorted(common, "right"),
+            strict=True,
+        )
+        if b - a > 1
+    ]
+    if not runs:
+        return tally
+    parts, done = list[Tally](), 0
+    for start, stop in runs:
+        run = tally.part(slice(start, stop))
+        tags = np.zeros(len(run), np.int64) if run.tags is None else run.tags
+        mass = np.bincount(tags, run.weights).astype(np.float64)
+        kept = np.flatnonzero(mass)
+        weights = mass[kept]
+        squares = (
+            weights
+            if run.squares is run.weights
+            else np.bincount(tags, run.squares_of(slice(None)))[kept]
+        )
+        parts += (
+            tally.part(slice(done, start)),
+            Tally(run.scores[: len(kept)], weights, squares, None if run.tags is None else kept),
+        )
+        done = stop
+    return Tally.end_to_end([*parts, tally.part(slice(done, None))])
+
+
+def _joined(pieces: list[tuple[Tally, Tally]]) -> Sweep:
+    positives = sum(len(pos) for pos, _ in pieces)
+    both = Tally.end_to_end([pos for pos, _ in pieces] + [neg for _, neg in pieces])
+    pieces.clear()
+    label = np.zeros(len(both), bool)
+    label[:positives] = True
+    if both.weights is None or both.squares is both.weights:
+        return Sweep.of(label, both.scores, None, both.weights, both.tags)
+    if both.squares is None:
+        return Sweep.of(label, both.scores, both.weights, None, both.tags)
+    weight = both.squares / both.weights
+    return Sweep.of(label, both.scores, weight, both.weights / weight, both.tags)

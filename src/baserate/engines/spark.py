@@ -1,0 +1,158 @@
+"""The same steps on Spark, by DataFrame and Arrow calls alone, so that Spark Connect works too."""
+
+import pickle
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+from baserate.engines.dataset import Dataset, Merge, Pieces, Piles, Result, Step
+from baserate.errors import InputError, UnavailableError, needs_extra, on_command_line
+from baserate.progress import announce
+from baserate.states import compiled
+from baserate.text import visible
+
+with needs_extra("spark", "The Spark engine"):
+    import pyarrow as pa
+    from pyspark import StorageLevel, cloudpickle
+    from pyspark.sql import functions
+
+_SCHEMA = "pile long, blob binary"
+_MERGERS = 8  # The most results that reach the driver. Theirs are the piles below 0.
+
+Items = Callable[[Iterator[pa.RecordBatch]], Iterator[Any]]
+
+
+@contextmanager
+def running_spark() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] not in (
+            "pyspark",
+            "py4j",
+            "grpc",
+        ) and not isinstance(error, ConnectionError):
+            raise
+        text = str(error)
+        if "No module named 'baserate'" in text:
+            raise UnavailableError(
+                "Spark's executors cannot import baserate. Install it there, or set "
+                "PYSPARK_PYTHON to a Python that has it."
+            ) from None
+        causes = [
+            line.strip()
+            for line in text.splitlines()
+            if "Exception" in line or "Error" in line or line.startswith("[")
+        ]
+        cause = visible((causes or text.strip().splitlines() or ["no reason was given"])[-1][:300])
+        if (
+            "FAILED_READ_FILE" in text
+            or "MALFORMED" in text
+            or type(error).__name__ == "AnalysisException"
+        ):
+            raise InputError(f"Spark cannot read the data: {cause}") from None
+        raise UnavailableError(f"Spark failed: {cause}") from error
+
+
+def _batch(pile: int, value: Any) -> pa.RecordBatch:
+    data = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # type: ignore[no-untyped-call]
+    blob = pa.array([data], pa.binary())
+    return pa.RecordBatch.from_arrays([pa.array([pile], pa.int64()), blob], ["pile", "blob"])
+
+
+def _values(batches: Any) -> Iterator[tuple[int, Any]]:
+    for batch in batches:
+        for pile, blob in zip(batch["pile"].to_pylist(), batch["blob"], strict=True):
+            yield pile, pickle.loads(blob.as_buffer())
+
+
+def _piles(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, list[Any]]]:
+    """From rows that are in order of pile."""
+    current, pieces = None, list[Any]()
+    for pile, piece in _values(batches):
+        if current is not None and pile != current:
+            yield current, pieces
+            pieces = []
+        current = pile
+        pieces.append(piece)
+    if current is not None:
+        yield current, pieces
+
+
+@dataclass(frozen=True)
+class SparkDataset:
+    frame: Any
+    items: Items  # From one task's batches.
+
+    def _run(self, step: Step[tuple[Result, Pieces]], merge: Merge[Result]) -> Any:
+        items, spelled_as_flags = self.items, on_command_line.get()
+
+        def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            from pyspark import TaskContext
+
+            context, results = TaskContext.get(), list[Result]()
+            assert context is not None
+            on_command_line.set(spelled_as_flags)
+            compiled.MOST_THREADS = context.cpus()
+            for item in items(batches):
+                result, pieces = step(item)
+                yield from (_batch(*piece) for piece in pieces)
+                results = [reduce(merge, [*results, result])]
+            yield from (_batch(-1 - context.partitionId() % _MERGERS, own) for own in results)
+
+        return self.frame.mapInArrow(task, _SCHEMA)
+
+    def _merged(self, results: Any, merge: Merge[Result], empty: Result | None = None) -> Result:
+        def merger(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            values = (value for _, value in _values(batches))
+            for first in values:
+                yield _batch(0, reduce(merge, values, first))
+
+        results = results.repartition("pile").mapInArrow(merger, _SCHEMA)
+        with running_spark():
+            found: list[Result] = [pickle.loads(row["blob"]) for row in results.collect()]
+        return reduce(merge, found if empty is None else [empty, *found])
+
+    def fold(
+        self, step: Step[Result], merge: Merge[Result], doing: str, empty: Result | None = None
+    ) -> Result:
+        announce(doing)
+        return self._merged(self._run(lambda item: (step(item), ()), merge), merge, empty)
+
+    def scatter(
+        self, step: Step[tuple[Result, Pieces]], merge: Merge[Result], doing: str
+    ) -> tuple[Result, Piles]:
+        announce(doing)
+        piles = _SparkPiles(self._run(step, merge).persist(StorageLevel.DISK_ONLY))
+        try:
+            return self._merged(piles.frame.filter(functions.col("pile") < 0), merge), piles
+        except BaseException:
+            piles.close()
+            raise
+
+    def mapped(self, change: Callable[[Any], Any]) -> Dataset:
+        items = self.items
+        return replace(
+            self,
+            items=lambda batches: (own for own in map(change, items(batches)) if own is not None),
+        )
+
+
+@dataclass(frozen=True)
+class _SparkPiles:
+    frame: Any
+
+    def whole(self, but: Collection[int] = ()) -> Dataset:
+        pile = functions.col("pile")
+        own = self.frame.filter((pile >= 0) & ~pile.isin(list(but)))
+        return SparkDataset(own.repartition("pile").sortWithinPartitions("pile"), _piles)
+
+    def pieces(self, pile: int) -> Dataset:
+        own = self.frame.filter(functions.col("pile") == pile)
+        return SparkDataset(own, lambda batches: (piece for _, piece in _values(batches)))
+
+    def close(self) -> None:
+        with running_spark():
+            self.frame.unpersist()

@@ -1,0 +1,151 @@
+"""A Spark DataFrame as chunks of columns, and a session for the command line."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from baserate.data.chunks import Cells, LineFile, line_file
+from baserate.data.content import expand
+from baserate.data.frames import IN_MEMORY, lazy_table
+from baserate.data.layout import Hints
+from baserate.data.table import Table
+from baserate.engines.dataset import Dataset
+from baserate.engines.spark import SparkDataset, running_spark
+from baserate.errors import InputError, needs_extra, option
+from baserate.text import visible
+
+with needs_extra("spark", "The Spark engine"):
+    import pyarrow as pa
+    from pyspark.sql import functions
+
+_PARTITION_BITS = 40
+_UNPLACED = re.compile(r"At index \0(\d+)\0")
+
+
+@dataclass(frozen=True)
+class SparkSource:
+    frame: Any
+    head: Table
+    whole_names: frozenset[str]
+
+    @classmethod
+    def of(cls, frame: Any, hints: Hints) -> "SparkSource":
+        if frame.isStreaming:
+            raise InputError(
+                "A streaming DataFrame has no end. Feed its batches to a Sketch or a Monitor."
+            )
+        with running_spark():
+            first = pl.DataFrame(frame.limit(1000).toArrow()).lazy()
+        return cls(frame, lazy_table(first, IN_MEMORY, _unplaced, hints.columns), hints.columns)
+
+    def cells(self, indices: Sequence[int], rows: int) -> Dataset:
+        names, whole = [self.head.names[index] for index in indices], self.whole_names
+        tops = [
+            own
+            for own in self.frame.columns
+            if any(name == own or name.startswith(f"{own}.") for name in names)
+        ]
+
+        def chunk(batches: list[pa.RecordBatch], start: int) -> Cells:
+            frame = pl.DataFrame(pa.Table.from_batches(batches)).lazy()
+            table = lazy_table(frame, IN_MEMORY, lambda row: _unplaced(start + row), whole)
+            return Cells(table.read([table.names.index(name) for name in names]), start)
+
+        def items(batches: Iterator[pa.RecordBatch]) -> Iterator[Cells]:
+            from pyspark import TaskContext
+
+            context, held, size = TaskContext.get(), list[Any](), 0
+            assert context is not None
+            start = context.partitionId() << _PARTITION_BITS
+            for batch in batches:
+                held, size = [*held, batch], size + len(batch)
+                if size >= rows:
+                    yield chunk(held, start)
+                    held, start, size = [], start + size, 0
+            if size:
+                yield chunk(held, start)
+
+        quoted = ("`" + own.replace("`", "``") + "`" for own in tops)
+        return SparkDataset(self.frame.select(*quoted), items)
+
+    def placed(self, text: str) -> str:
+        """A task knows a row's place only within its partition. Counting the others takes a job."""
+
+        def index(found: re.Match[str]) -> str:
+            partition, row = divmod(int(found[1]), 1 << _PARTITION_BITS)
+            with running_spark():
+                sizes = self.frame.groupBy(functions.spark_partition_id().alias("part")).count()
+                before = (
+                    sizes.filter(functions.col("part") < partition)
+                    .agg(functions.sum("count"))
+                    .first()[0]
+                )
+            return f"At index {(before or 0) + row}"
+
+        return _UNPLACED.sub(index, text)
+
+
+def _unplaced(row: int) -> str:
+    return f"At index \0{row}\0"
+
+
+@contextmanager
+def spark_frame(paths: Sequence[Any], master: str | None, hints: Hints) -> Iterator[Any]:
+    """The files as a DataFrame. A session that this starts, it stops."""
+    from pyspark.sql import SparkSession
+
+    session, is_ours = SparkSession.getActiveSession(), False
+    if session is None:
+        if master is None:
+            raise InputError(f"Say where Spark is, as in {option('master', 'local[*]')}.")
+        builder = SparkSession.builder.appName("baserate")
+        if master.startswith("local"):
+            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+            builder = builder.config("spark.ui.enabled", "false")
+        builder = builder.config("spark.log.level", "OFF").config(
+            "spark.ui.showConsoleProgress", "false"
+        )
+        builder = builder.config("spark.sql.csv.parser.columnPruning.enabled", "false")
+        with running_spark():
+            session = (
+                builder.remote(master) if master.startswith("sc://") else builder.master(master)
+            ).getOrCreate()
+        is_ours = True
+    try:
+        with running_spark():
+            frame = _read(
+                session.read.option("mode", "FAILFAST"), list(map(os.fspath, paths)), hints
+            )
+        yield frame
+    finally:
+        if is_ours:
+            session.stop()
+
+
+def _read(reader: Any, paths: list[str], hints: Hints) -> Any:
+    """Text stays text, to be read by the same rules as in memory."""
+    first = paths[0] if "://" in paths[0] else expand(paths)[0]
+    paths = [
+        path if "://" in path else f"file://{Path(path).expanduser().absolute()}" for path in paths
+    ]
+    file: LineFile | None = None if "://" in first else line_file(first, hints)
+    if (file is None and "://" in first and re.search(r"\.jsonl?(\.\w+)?$", first)) or (
+        file and not file.separator
+    ):
+        return reader.option("primitivesAsString", "true").json(paths)
+    if file is None and not ("://" in first and re.search(r"\.[ct]sv(\.\w+)?$", first)):
+        return reader.parquet(*paths)
+    if file is not None and file.head_lines != 1:
+        raise InputError(
+            f"Spark needs {visible(first)} to begin with its header. Use {option('engine', 'chunked')}."
+        )
+    separator = file.separator if file else "\t" if ".tsv" in first else ","
+    return reader.csv(paths, header=True, sep=separator, escape='"', enforceSchema=False)

@@ -1,0 +1,97 @@
+"""Negatives counted at and between the positives' scores, which is all that the curves need of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.states.compiled import Kernel, frozen, in_threads, shares
+from baserate.states.sweep import Sweep
+from baserate.states.tally import Tally
+
+_NONE = np.empty(0)
+
+
+@dataclass
+class Gaps:
+    """Cell 2i is under edge i, and cell 2i + 1 is at it."""
+
+    edges: Array
+    mass: Array
+    squares: Array | None
+    top: Array  # The highest score in each, which a printed threshold must stay above.
+    compiled: bool = False
+
+    @classmethod
+    def between(cls, positives: Array, more: Sequence[float], weighted: bool) -> "Gaps":
+        edges = (
+            positives[np.append(True, positives[1:] != positives[:-1])]
+            if len(positives)
+            else positives
+        )
+        extra = np.array(
+            [
+                np.ceil(own) if edges.dtype.kind == "i" and own % 1 else own
+                for own in more
+                if abs(own) < 2**63 or edges.dtype.kind == "f"
+            ],
+            edges.dtype,
+        )
+        extra = np.unique(extra[edges.searchsorted(extra) == edges.searchsorted(extra, "right")])
+        edges = np.insert(edges, edges.searchsorted(extra), extra)
+        cells = 2 * len(edges) + 1
+        return cls(
+            edges,
+            np.zeros(cells),
+            np.zeros(cells) if weighted else None,
+            np.zeros(cells, edges.dtype),
+        )
+
+    def add(self, sweep: Sweep) -> None:
+        neg, self.compiled = sweep.neg, self.compiled or sweep.compiled
+        weights = _NONE if neg.weights is None else neg.weights
+        squares = _NONE if self.squares is None else neg.squares_of(slice(None))
+        sums = self.mass, np.empty(0) if self.squares is None else self.squares, self.top
+        # Threads meet at an edge, so that no two share a cell.
+        middles = self.edges.searchsorted(
+            neg.scores[[own.start for own in shares(len(neg))[1:] if len(neg)]]
+        )
+        cuts = [
+            0,
+            *neg.scores.searchsorted(self.edges[middles[middles < len(self.edges)]]),
+            len(neg),
+        ]
+
+        def count(ends: tuple[int, int]) -> None:
+            columns = (own[slice(*ends)] for own in (neg.scores, weights, squares))
+            _count.pick(self.compiled)(*map(frozen, (*columns, self.edges)), *sums)
+
+        in_threads(count, pairwise(cuts))
+
+    def tally(self) -> Tally:
+        filled = np.flatnonzero(self.mass)
+        mass = self.mass[filled]
+        return Tally(self.top[filled], mass, mass if self.squares is None else self.squares[filled])
+
+
+@Kernel
+def _count(
+    scores: Array,
+    weights: Array,
+    squares: Array,
+    edges: Array,
+    mass: Array,
+    mass_squares: Array,
+    top: Array,
+) -> None:
+    at = int(np.searchsorted(edges, scores[0])) if len(scores) else 0
+    for row in range(len(scores)):
+        while at < len(edges) and edges[at] < scores[row]:
+            at += 1
+        cell = 2 * at + (at < len(edges) and edges[at] == scores[row])
+        top[cell] = max(top[cell], scores[row]) if mass[cell] else scores[row]
+        mass[cell] += weights[row] if len(weights) else 1.0
+        if len(squares):
+            mass_squares[cell] += squares[row]
