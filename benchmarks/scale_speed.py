@@ -21,20 +21,29 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 import spark_session
 
 MILLION = 10**6
-EXACT_AUC = """
+BY_GROUPS = """
     SELECT sum(pos * (through - neg / 2)) / (sum(pos) * sum(neg))
     FROM (
         SELECT pos, neg, sum(neg) OVER (ORDER BY score ROWS UNBOUNDED PRECEDING) AS through
         FROM (
             SELECT score, sum(label)::BIGINT AS pos, (count(*) - sum(label))::BIGINT AS neg
-            FROM read_parquet(?) GROUP BY score
+            FROM read_parquet($path) GROUP BY score
         )
-    )"""
+    ) WHERE $rows > 0"""
+# The fastest exact query found: Mann and Whitney's, from mid-ranks in one window.
+BY_RANKS = """
+    SELECT (sum(first + last_share * $rows) / 2 - count(*) * (count(*) + 1) / 2)
+        / (count(*) * ($rows - count(*)))
+    FROM (
+        SELECT label, rank() OVER by_score AS first, cume_dist() OVER by_score AS last_share
+        FROM read_parquet($path) WINDOW by_score AS (ORDER BY score)
+    ) WHERE label = 1"""
 # The process reports its own peak: a child's usage would start from its parent's.
 MEASURED = """
 import atexit, re, sys
 from baserate.cli.app import main
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
+peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+atexit.register(lambda: print(peak(), file=sys.stderr))
 main(sys.argv[1:])
 """
 
@@ -79,24 +88,33 @@ def command(path):
     return time.perf_counter() - start, auc, int(done.stderr.split()[-1]) * 1024
 
 
-def chunked(board):
+def in_duckdb(query, path):
+    """With all the memory that it wants."""
     import duckdb
 
+    with (
+        tempfile.TemporaryDirectory() as spill,
+        duckdb.connect(config={"temp_directory": spill}) as db,
+    ):
+        db.execute("SET enable_progress_bar = false")
+        return best_time(
+            lambda: db.execute(query, {"path": path, "rows": 200 * MILLION}).fetchone()[0], 1
+        )
+
+
+def chunked(board):
     board.start("Exact AUC of a Parquet file, by the command with `--memory 1GB`")
     with data_folder() as folder:
         for share, target in (0.01, 5), (0.5, 2):
             small, large = (parquet(folder, rows * MILLION, share) for rows in (20, 200))
             quick, _, little = min(command(small) for _ in range(2))
             ours, auc, peak = command(large)
-            with (
-                tempfile.TemporaryDirectory() as spill,
-                duckdb.connect(config={"temp_directory": spill}) as db,
-            ):
-                db.execute("SET enable_progress_bar = false")
-                theirs, (true,) = best_time(lambda: db.execute(EXACT_AUC, [large]).fetchone(), 1)  # noqa: B023
-            check_same("AUC against DuckDB", auc, true, 1e-12)
-            work = f"200M rows, {share:.0%} positive"
-            board.faster(work, ours, "DuckDB", theirs, target)
+            for name, query in ("grouping by score", BY_GROUPS), ("by mid-ranks", BY_RANKS):
+                theirs, true = in_duckdb(query, large)
+                check_same("AUC against DuckDB", auc, true)
+                board.faster(
+                    f"200M rows, {share:.0%} positive", ours, f"DuckDB, {name},", theirs, target
+                )
             sizes = f"{peak / MILLION:.0f} MB ({little / MILLION:.0f} MB for 20M)"
             board.at_most("Its resident memory", sizes, "1 GB", max(peak, little) / 1e9, 1)
             board.at_most("Its time", seconds(ours), f"20M rows {seconds(quick)}", ours / quick, 13)

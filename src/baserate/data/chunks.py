@@ -124,7 +124,7 @@ def _opened(name: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
             opener = next((own for magic, own in openers.items() if start.startswith(magic)), None)
             yield (opener(raw) if opener else raw), raw
     except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
-        raise damaged(visible(name), "compressed file", error) from None
+        raise damaged(visible(name), "compressed file or workbook", error) from None
     except OSError as error:
         raise InputError(f"Cannot read {visible(name)}: {error.strerror or error}.") from None
 

@@ -53,7 +53,7 @@ class Rows:
 
     def certain_errors(self) -> Array:
         """The rows whose score gives their true class no chance."""
-        return np.flatnonzero(self.score == ~self.label)
+        return np.flatnonzero(np.where(self.label, self.score == 0, self.score == 1))
 
     def take(self, rows: Array) -> "Rows":
         columns: dict[str, Any] = {

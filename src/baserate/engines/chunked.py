@@ -69,10 +69,14 @@ class LocalDataset:
 def _ahead(items: Iterator[Any]) -> Iterator[Any]:
     """The next is read while this one is worked on."""
     context = copy_context()
+
+    def read() -> Any:
+        return context.run(lambda: next(items, None))
+
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(context.run, next, items, None)
+        coming = pool.submit(read)
         while (item := coming.result()) is not None:
-            coming = pool.submit(context.run, next, items, None)
+            coming = pool.submit(read)
             yield item
 
 

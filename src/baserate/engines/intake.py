@@ -148,6 +148,7 @@ class RowReader:
     roles: Sequence[str]
     rule: LabelRule | None
     numbers_rows: bool
+    finds_errors: bool = True  # Rows that make log loss infinite.
 
     def chunk(self, cells: Cells) -> Chunk | None:
         return self._chunk(self._models(cells), cells.start)
@@ -198,14 +199,14 @@ class RowReader:
             {
                 model: own
                 for model, rows in enumerate(models)
-                if (own := _first_certain_error(rows, cells.start))
+                if self.finds_errors and (own := _first_certain_error(rows, cells.start))
             },
         )
         return chunk, remarks
 
 
 def _first_certain_error(rows: Rows, start: int) -> tuple[int, str] | None:
-    if rows.score is None or not len(rows.score) or 0 < rows.score.min() <= rows.score.max() < 1:
+    if rows.score is None:
         return None
     wrong = rows.certain_errors()
     return (start + int(wrong[0]), rows.place(int(wrong[0]))) if len(wrong) else None
@@ -256,6 +257,7 @@ class Intake:
         source: Source,
         spec: RowSpec,
         numbers_rows: bool,
+        finds_errors: bool,
         survey: Callable[[Chunk], Result],
         merge: Merge[Result],
     ) -> tuple["Intake", Result]:
@@ -270,7 +272,7 @@ class Intake:
         columns, indices = chosen_columns(source, select)
         cells = source.cells(indices, chunk_rows(engine, len(indices)))
         # It goes to every executor, so it must not hold the data.
-        reader = RowReader(replace(spec, data=[]), list(columns), None, numbers_rows)
+        reader = RowReader(replace(spec, data=[]), list(columns), None, numbers_rows, finds_errors)
 
         def check(reader: RowReader, cells: Cells) -> tuple[Remarks, Result | None]:
             chunk, remarks = reader.read(cells)

@@ -1,6 +1,7 @@
 """The same steps on Spark, by DataFrame and Arrow calls alone, so that Spark Connect works too."""
 
 import pickle
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from baserate.text import visible
 
 with needs_extra("spark", "The Spark engine"):
     import pyarrow as pa
-    from pyspark import StorageLevel, cloudpickle
+    from pyspark import StorageLevel, TaskContext, cloudpickle
     from pyspark.sql import functions
 
 _SCHEMA = "pile long, blob binary"
@@ -56,6 +57,25 @@ def running_spark() -> Iterator[None]:
         raise UnavailableError(f"Spark failed: {cause}") from error
 
 
+def _mapped(
+    frame: Any, task: Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+) -> Any:
+    with running_spark(), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "PySpark does not yet fully support pandas"
+        )  # None is used.
+        return frame.mapInArrow(task, _SCHEMA)
+
+
+def _start_task(spelled_as_flags: bool) -> int:
+    """Gives the task's partition."""
+    context = TaskContext.get()
+    assert context is not None
+    on_command_line.set(spelled_as_flags)
+    compiled.MOST_THREADS = context.cpus()
+    return context.partitionId()
+
+
 def _batch(pile: int, value: Any) -> pa.RecordBatch:
     data = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # type: ignore[no-untyped-call]
     blob = pa.array([data], pa.binary())
@@ -90,19 +110,14 @@ class SparkDataset:
         items, spelled_as_flags = self.items, on_command_line.get()
 
         def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            from pyspark import TaskContext
-
-            context, results = TaskContext.get(), list[Result]()
-            assert context is not None
-            on_command_line.set(spelled_as_flags)
-            compiled.MOST_THREADS = context.cpus()
+            partition, results = _start_task(spelled_as_flags), list[Result]()
             for item in items(batches):
                 result, pieces = step(item)
                 yield from (_batch(*piece) for piece in pieces)
                 results = [reduce(merge, [*results, result])]
-            yield from (_batch(-1 - context.partitionId() % _MERGERS, own) for own in results)
+            yield from (_batch(-1 - partition % _MERGERS, own) for own in results)
 
-        return self.frame.mapInArrow(task, _SCHEMA)
+        return _mapped(self.frame, task)
 
     def _merged(self, results: Any, merge: Merge[Result], empty: Result | None = None) -> Result:
         def merger(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -110,7 +125,7 @@ class SparkDataset:
             for first in values:
                 yield _batch(0, reduce(merge, values, first))
 
-        results = results.repartition("pile").mapInArrow(merger, _SCHEMA)
+        results = _mapped(results.repartition("pile"), merger)
         with running_spark():
             found: list[Result] = [pickle.loads(row["blob"]) for row in results.collect()]
         return reduce(merge, found if empty is None else [empty, *found])

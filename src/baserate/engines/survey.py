@@ -32,7 +32,7 @@ class ScoreRange:
             if scores.dtype.kind == "f"
             else True
         )
-        errors = np.count_nonzero(scores == ~label) if least <= 0 or most >= 1 else 0
+        errors = np.count_nonzero(scores == ~label) if least == 0 or most == 1 else 0
         return cls(least, most, frozenset({scores.dtype}), is_whole, int(errors))
 
     def merged(self, other: "ScoreRange") -> "ScoreRange":

@@ -60,6 +60,7 @@ def taken_in(
     lower_is_positive: Any,
     settings: Settings,
     may_hold: bool = True,
+    may_calibrate: bool = False,
 ) -> Iterator[tuple[Surveyed, Models, Intake]]:
     spec = spec.as_table()
     with engine.opened(spec.data, spec.hints()) as source:
@@ -79,6 +80,7 @@ def taken_in(
             source,
             spec,
             len(head) > 1 and settings.plan is not None,
+            may_calibrate,
             lambda chunk: Survey.of(chunk, alarms_of(chunk, thresholds, lower), held),
             partial(Survey.merged, most_positives=held),
         )

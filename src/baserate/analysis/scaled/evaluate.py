@@ -37,7 +37,7 @@ from baserate.engines.chunk import Chunk, rows_by_pile
 from baserate.engines.dataset import Dataset, Pieces, neither
 from baserate.engines.intake import Remarks
 from baserate.errors import InputError, option
-from baserate.metrics.registry import Request, requests
+from baserate.metrics.registry import Family, Request, requests
 from baserate.results import Results
 
 _BYTES_PER_ROW = 400
@@ -53,7 +53,12 @@ def scaled_results(
     lower_is_positive: Any,
     margin: Any,
 ) -> Results:
-    with taken_in(engine, spec, threshold, lower_is_positive, settings) as (rows, models, intake):
+    calibrates = not named or any(
+        own.metric.family is Family.CALIBRATION for own in (*named, *extra)
+    )
+    with taken_in(
+        engine, spec, threshold, lower_is_positive, settings, may_calibrate=calibrates
+    ) as (rows, models, intake):
         first, least = models.rows[0], checked_margin(margin, len(models.rows))
         if first.score is None and (threshold is not None or lower_is_positive):
             raise InputError(
@@ -76,7 +81,7 @@ def scaled_results(
             settings,
             wanted,
             None,
-            lambda model: intake.source.placed(errors[model][1]),
+            (lambda model: intake.source.placed(errors[model][1])) if errors else None,
         )
         if len(cards) == 1:
             results = classifier_results(cards[0], named, extra)

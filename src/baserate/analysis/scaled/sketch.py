@@ -23,4 +23,4 @@ def scaled_summary(
         )
 
     with engine.opened(spec.data, spec.hints()) as source:
-        return Intake.of(engine, source, spec, False, summarise, Summary.merged)[1]
+        return Intake.of(engine, source, spec, False, False, summarise, Summary.merged)[1]
