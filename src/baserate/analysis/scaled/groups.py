@@ -199,19 +199,10 @@ def _huge_group(
 ) -> tuple[list[_Groups], bool]:
     """Too large for one pile, it is divided by score, as all rows are for the global AUC."""
 
-    @np.errstate(invalid="ignore", over="ignore")
-    def score_sums(chunk: Chunk) -> Array:
-        return np.array(
-            [
-                (own * (1.0 if chunk.mass is None else chunk.mass)).sum(dtype=np.float64)
-                for own in chunk.scores
-            ]
-        )
-
     own, found = Surveyed.of(rows.engine, pieces), []
     units, (neg, pos) = own.survey.sample.others["unit"][:1], own.survey.mass[:, None]
     means = (
-        pieces.fold(score_sums, lambda a, b: a + b, "Measuring a large group")
+        pieces.fold(_score_sums, lambda a, b: a + b, "Measuring a large group")
         * np.where(lower, -1, 1)
         / (pos + neg)
     )
@@ -226,6 +217,12 @@ def _huge_group(
         )
         found.append(_Groups(pairs, rounded_means(np.array([mean])), units))
     return found, own.survey.units is None or len(own.survey.units) > 1
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _score_sums(chunk: Chunk) -> Array:
+    mass = 1.0 if chunk.mass is None else chunk.mass
+    return np.array([(own * mass).sum(dtype=np.float64) for own in chunk.scores])
 
 
 def count_clusters(rows: Surveyed) -> int:
