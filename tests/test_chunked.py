@@ -181,3 +181,18 @@ def test_what_a_pass_holds_does_not_grow_with_the_rows():
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
     assert peaks[2] < peaks[1] + 1_500_000  # The scores alone grew by 4.8 MB.
+
+
+def test_an_id_is_not_split_by_a_chunk_of_whole_numbers():
+    rows = ROWS.with_columns(dose=pl.Series(np.repeat([0.5, 1.0, 1.5, 2.0], 500)))
+    counts = small(rows, group="dose", by="dose", metrics="gauc").to_dict()
+    assert counts["counts"]["groups"] == len(counts["slices"]) == 4
+    assert (
+        br.rank(rows, query="dose", engine="chunked", memory="100KB").to_dict()["counts"]["queries"]
+        == 4
+    )
+
+
+def test_a_decimal_mark_that_shows_only_far_down_is_not_guessed(write):
+    with pytest.raises(br.InputError, match=r"line 5002.*read differently"):
+        small(write("label;score\n" + "0;1.200\n" * 5000 + "1;900,5\n" * 10))

@@ -119,7 +119,7 @@ def rank(
         else None
     )
     unable = unable or (
-        "arrays, or clusters from elsewhere than a column,"
+        "a ranking of anything but a table's columns"
         if data is None or not isinstance(cluster, str | int | None)
         else None
     )

@@ -35,6 +35,7 @@ from baserate.text import visible
 _HEAD_BYTES, _HEAD_ROWS = 1 << 20, 1000
 _TEXT_BYTES_PER_ROW = 12  # A block of text takes several times its size while it is parsed.
 _FILE_BITS = 40
+_MARKS = {"comma": r"^[-+]?\d+,\d+$", "thousands": r"^[-+]?[1-9]\d{0,2}\.\d{3}$"}
 
 Part = tuple[Table, float | None]  # With the share of its source that is then done.
 
@@ -61,6 +62,7 @@ class LineFile:
 
     def parts(self, hints: Hints, block_bytes: int) -> Iterator[Part]:
         origin, lines_before, size = visible(self.name), 0, max(Path(self.name).stat().st_size, 1)
+        marks: dict[int, set[str]] = {}
         with _opened(self.name) as (text, raw):
             for block in self._blocks(text, block_bytes):
                 notes = [] if lines_before else list(self.notes)
@@ -72,6 +74,8 @@ class LineFile:
                     )
                     if own:
                         table = self._table(origin, own, hints, notes, is_first=not lines_before)
+                if own and self.layout and self.layout.decimal_mark is None:
+                    table = _watching_marks(table, marks)
                 if own:
                     yield _renumbered(table, lines_before), raw.tell() / size
                 lines_before += block.count(b"\n")
@@ -170,6 +174,29 @@ def _renumbered(table: Table, lines: int) -> Table:
             columns = table.read(indices)
         table.notes[:] = [_moved(note, table.origin, lines) for note in table.notes]
         return [replace(own, place=partial(place, own)) for own in columns]
+
+    return replace(table, read=read)
+
+
+def _watching_marks(table: Table, seen: dict[int, set[str]]) -> Table:
+    """Where a file's head does not show its decimal mark, blocks could each take 1.200 their own way."""
+
+    def read(indices: Sequence[int]) -> list[Column]:
+        columns = table.read(indices)
+        for index, column in zip(indices, columns, strict=True):
+            cells, own = column.series(), seen.setdefault(index, set())
+            found = {kind: cells.str.contains(pattern) for kind, pattern in _MARKS.items()}
+            new = {kind for kind, rows in found.items() if rows.any()}
+            if new and own | new == set(_MARKS) and new != own and own:
+                row = found[min(new - own or new)].arg_true()[0]
+                raise column.error(
+                    row,
+                    "numbers such as 1.200 and decimal commas are far apart in this file, so its "
+                    "parts would be "
+                    "read differently. Save the numbers with a decimal point and no separators.",
+                )
+            own |= new
+        return columns
 
     return replace(table, read=read)
 

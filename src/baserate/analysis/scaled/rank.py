@@ -22,7 +22,14 @@ from baserate.data.table import Column, end_to_end
 from baserate.engines.choice import Engine, Source
 from baserate.engines.chunk import rows_by_pile
 from baserate.engines.dataset import MOST_PILES, Dataset, Pieces, neither
-from baserate.engines.intake import Checked, checked_fold, chosen_columns, chunk_rows, hashed
+from baserate.engines.intake import (
+    Checked,
+    checked_fold,
+    chosen_columns,
+    chunk_rows,
+    hashed,
+    steady_ids,
+)
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Request
 
@@ -106,7 +113,7 @@ class _Table:
         found: dict[str, Any] = {"row": cells.start + np.arange(len(cells.columns[0]))}
         for role, column in columns.items():
             if role not in ("label", "score"):
-                found[role] = required_ids(column).cast(pl.String)
+                found[role] = steady_ids(required_ids(column))
                 continue
             if role == "label" and self.rule is not None:
                 classes = self.rule.classes(column)
