@@ -124,8 +124,9 @@ def new_store(request, tmp_path):
 @pytest.fixture(scope="session")
 def spark():
     program("java")
+    os.environ |= spark_session.QUICK_START
     # Spark's own start-up is not ours to keep free of warnings.
     with warnings.catch_warnings(action="ignore"):
-        session = spark_session.start(**{"spark.sql.shuffle.partitions": "2"})
+        session = spark_session.start(**spark_session.FEW_ROWS)
     yield session
     session.stop()

@@ -3,6 +3,14 @@
 import os
 import sys
 
+# Jobs on a few rows are over before the JVM's best compiler has paid for itself.
+QUICK_START = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+FEW_ROWS = {
+    "spark.sql.shuffle.partitions": "2",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+}
+
 
 def start(master="local[2]", **settings):
     from pyspark.sql import SparkSession

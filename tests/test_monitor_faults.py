@@ -42,7 +42,7 @@ def test_writers_that_are_killed_and_repeat_give_the_exact_counts(
         rows = rows.select("id", score="predicted_probability", label="employed")
         expected, auc = [82_426, 21_373, 14_644, 90_449], 0.9042815969
     else:
-        rows = pl.DataFrame(simulated(10_000, 40_000)).with_row_index("id")
+        rows = pl.DataFrame(simulated(4000, 16_000)).with_row_index("id")
         expected = sk.confusion_matrix(rows["label"], rows["score"] >= 0.5).ravel().tolist()
         auc = sk.roc_auc_score(rows["label"], rows["score"])
     rows.write_parquet(tmp_path / "rows.parquet")

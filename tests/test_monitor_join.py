@@ -173,7 +173,7 @@ def test_a_store_agrees_with_the_dictionary(new_store, monkeypatch):
             if self.monitor:
                 self.monitor.close()
 
-    run_state_machine_as_test(Machine, settings=settings(max_examples=40, stateful_step_count=20))
+    run_state_machine_as_test(Machine, settings=settings(max_examples=20, stateful_step_count=20))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -14,9 +14,10 @@ from support import simulated
 
 # Each needs a session of another kind, and a process holds one.
 SCRIPT = """
-import json, pathlib, sys, warnings, baserate as br, spark_session
+import json, os, pathlib, sys, baserate as br, spark_session
 master, path, marker = sys.argv[1:]
-settings = {"spark.task.maxFailures": "2", "spark.sql.shuffle.partitions": "2"}
+os.environ |= spark_session.QUICK_START
+settings = spark_session.FEW_ROWS | {"spark.task.maxFailures": "2"}
 spark = spark_session.start(master, **settings)
 
 def failing_once(batches):
@@ -64,14 +65,9 @@ def test_executors_elsewhere_give_the_exact_answer_though_a_task_fails(rows, tmp
     assert report["counts"]["rows"] == 3000 and (not marker or marker.exists())
 
 
-def test_the_command_reads_files_with_spark(rows, tmp_path):
+@pytest.mark.xdist_group("spark")
+def test_the_command_reads_files_with_spark(rows, tmp_path, spark, cli):
     rows.write_csv(tmp_path / "rows.csv", separator=";")
-    arguments = "evaluate rows.csv --engine spark --master local[2] -m auc,ap,tp --format json"
-    done = subprocess.run(
-        [sys.executable, "-m", "baserate", *arguments.split()],
-        capture_output=True,
-        text=True,
-        cwd=tmp_path,
-    )
-    assert done.returncode == 0, done.stderr[-2000:]
-    assert [row["value"] for row in json.loads(done.stdout)["metrics"]] == approx(figures(rows))
+    arguments = "--engine spark --master local[2] -m auc,ap,tp --format json"
+    report = cli("evaluate", tmp_path / "rows.csv", *arguments.split()).json
+    assert [row["value"] for row in report["metrics"]] == approx(figures(rows))

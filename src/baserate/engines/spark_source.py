@@ -11,10 +11,11 @@ from typing import Any
 
 import polars as pl
 
-from baserate.data.chunks import Cells, LineFile, line_file
+from baserate.data.chunks import Cells
 from baserate.data.content import expand
 from baserate.data.frames import IN_MEMORY, lazy_table
 from baserate.data.layout import Hints
+from baserate.data.line_files import LineFile, line_file
 from baserate.data.table import Table
 from baserate.engines.dataset import Dataset
 from baserate.engines.spark import SparkDataset, running_spark

@@ -18,7 +18,7 @@ from baserate.monitor.rules import HOUR, MOST_MODELS, Rules
 from baserate.monitor.stores.interface import ENTRY, Change, Held
 from baserate.text import quoted
 
-NEGATIVE_LABEL, POSITIVE_LABEL = 0, 1  # Any other key is a model's.
+POSITIVE_LABEL = 1  # The key 0 is the negative label, and any other is a model's.
 ALL_MODELS = 0
 MOVE = np.dtype(
     [

@@ -19,17 +19,11 @@ from baserate.data.numbers import to_numbers
 from baserate.data.options import as_list, choice
 from baserate.data.rows import MISSING
 from baserate.data.table import Column, end_to_end
+from baserate.engines.checking import Checked, checked_fold, chosen_columns, chunk_rows
 from baserate.engines.choice import Engine, Source
 from baserate.engines.chunk import rows_by_pile
 from baserate.engines.dataset import MOST_PILES, Dataset, Pieces, neither
-from baserate.engines.intake import (
-    Checked,
-    checked_fold,
-    chosen_columns,
-    chunk_rows,
-    hashed,
-    steady_ids,
-)
+from baserate.engines.intake import hashed, steady_ids
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Request
 

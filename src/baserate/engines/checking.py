@@ -1,0 +1,96 @@
+"""Passes that check chunks, and bring the first error back whole."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from baserate.data.chunks import Cells
+from baserate.data.table import Column, MissingCellError
+from baserate.engines.choice import Engine, Source
+from baserate.engines.dataset import Dataset, Merge, added
+from baserate.errors import InputError, option
+
+Result = TypeVar("Result")
+
+MOST_CHUNK_ROWS = 1 << 21
+_BYTES_PER_CELL = 100
+
+
+def chunk_rows(engine: Engine, columns: int) -> int:
+    return min(engine.budget.rows(_BYTES_PER_CELL * columns), MOST_CHUNK_ROWS)
+
+
+def chosen_columns(
+    source: Source, select: Callable[[Any], Mapping[str, Column]]
+) -> tuple[dict[str, Column], list[int]]:
+    """What `select` takes from the head, by role, and where each is among the source's columns."""
+    read: dict[int, int] = {}
+
+    def noting(indices: Sequence[int]) -> list[Column]:
+        columns = source.head.read(indices)
+        read.update(zip(map(id, columns), indices, strict=True))
+        return columns
+
+    columns = dict(select(replace(source.head, read=noting)))
+    if arrays := [role for role, column in columns.items() if id(column) not in read]:
+        raise InputError(
+            f"With this engine, {option(arrays[0].split()[0])} must name a column of the data."
+        )
+    return columns, [read[id(column)] for column in columns.values()]
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What checking some chunks found: a result, or else the first error."""
+
+    rows: int
+    result: Any = None
+    error: tuple[int, InputError] | None = None
+    missing: Mapping[str, int] = field(default_factory=dict)  # Empty cells, by column.
+
+    @classmethod
+    def of(cls, cells: Cells, check: Callable[[Cells], Any]) -> "Checked":
+        rows = len(cells.columns[0])
+        try:
+            return cls(rows, check(cells))
+        except InputError as error:
+            missing = {error.column: error.cells} if isinstance(error, MissingCellError) else {}
+            return cls(rows, None, (cells.start, error.with_traceback(None)), missing)
+
+    def merged(self, other: "Checked", merge: Merge[Any]) -> "Checked":
+        error = min(filter(None, (self.error, other.error)), key=lambda own: own[0], default=None)
+        results = [own.result for own in (self, other) if own.result is not None and error is None]
+        result = merge(*results) if len(results) == 2 else next(iter(results), None)
+        return Checked(
+            self.rows + other.rows, result, error, added(dict(self.missing), dict(other.missing))
+        )
+
+    def outcome(self, source: Source) -> Any:
+        if self.error is None:
+            return self.result
+        error = self.error[1]
+        if isinstance(error, MissingCellError):
+            error = error.among(self.missing[error.column], self.rows)
+        raise InputError(source.placed(str(error)))
+
+
+def checked_fold(
+    cells: Dataset,
+    source: Source,
+    check: Callable[[Cells], Result],
+    merge: Merge[Result],
+    doing: str,
+) -> Result:
+    found = cells.fold(
+        partial(Checked.of, check=check),
+        partial(Checked.merged, merge=merge),
+        doing,
+        empty=Checked(0),
+    )
+    if not found.rows:
+        raise InputError(
+            f"{source.head.origin} has no rows. Check that the export or the filter left some."
+        )
+    result: Result = found.outcome(source)
+    return result
