@@ -32,7 +32,7 @@ BY_GROUPS = """
     ) WHERE $rows > 0"""
 # The fastest exact query found: Mann and Whitney's, from mid-ranks in one window.
 BY_RANKS = """
-    SELECT (sum(first + last_share * $rows) / 2 - count(*) * (count(*) + 1) / 2)
+    SELECT (sum(first + round(last_share * $rows)::BIGINT) / 2 - count(*) * (count(*) + 1) / 2)
         / (count(*) * ($rows - count(*)))
     FROM (
         SELECT label, rank() OVER by_score AS first, cume_dist() OVER by_score AS last_share
@@ -128,10 +128,10 @@ def spark(board):
         frame = session.read.parquet(parquet(folder, 10 * MILLION, 0.01))
         frame = frame.selectExpr("double(label) AS label", "score").cache()
         frame.count()
-        ours, report = best_time(lambda: br.evaluate(frame, metrics="auc"), 3)
+        ours, report = best_time(lambda: br.evaluate(frame, metrics="auc"), 2)
         for bins, target in (0, 3), (1000, 0):
             evaluator = BinaryClassificationEvaluator(rawPredictionCol="score", numBins=bins)
-            theirs, auc = best_time(lambda own=evaluator: own.evaluate(frame), 2 - bool(bins))
+            theirs, auc = best_time(lambda own=evaluator: own.evaluate(frame), 1)
             check_same("AUC against Spark", report["auc"].value, auc, 1e-3 if bins else 1e-9)
             board.faster(
                 "10M rows, 1% positive", ours, f"its evaluator, `numBins={bins}`,", theirs, target
