@@ -16,6 +16,7 @@ from baserate.analysis.remedies.cascade import cascade
 from baserate.analysis.remedies.plan import plan
 from baserate.analysis.remedies.prevalence import estimate_prevalence
 from baserate.analysis.remedies.threshold import threshold
+from baserate.analysis.scorer import scorer
 from baserate.analysis.sketches.sketch import Sketch
 from baserate.errors import BaserateError, InputError, UnavailableError, UndefinedMetricWarning
 from baserate.monitor.monitor import Monitor
@@ -45,6 +46,7 @@ __all__ = [
     "project",
     "rank",
     "roc_auc",
+    "scorer",
     "shift_prior",
     "threshold",
 ]

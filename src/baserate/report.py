@@ -10,12 +10,18 @@ from typing import TYPE_CHECKING, Any
 from baserate.data import options
 from baserate.errors import InputError, NotInReportError
 from baserate.metrics.registry import Family, request
+from baserate.pictures import catalogue
+from baserate.pictures.page import web_page
 from baserate.render import output, records
+from baserate.render.flat import flat_dict
+from baserate.render.html import to_html
 from baserate.results import Estimate, Finding, GateResult, Results, Verdict
+from baserate.stored import read_results
 from baserate.text import listed, quoted, rate, slice_name
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
 
 
 class Report:
@@ -23,6 +29,17 @@ class Report:
 
     def __init__(self, results: Results) -> None:
         self._results = results
+        self._made_by: str | None = None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Report":
+        """A report that was saved or printed as JSON, by this or any earlier version.
+
+        It is whole, except that its ROC and PR curves keep only the points of "thresholds".
+        """
+        report = cls(read_results(Path(path).expanduser()))
+        report._made_by = f"baserate.Report.load({os.fspath(path)!r})"
+        return report
 
     def __getitem__(self, name: str) -> Estimate:
         """The figure that was asked for: at the first prevalence given, or else as sampled."""
@@ -135,7 +152,8 @@ class Report:
     def curve(
         self, name: str, *, prevalence: float | str | None = None, model: str | None = None
     ) -> "pl.DataFrame":
-        """A Polars frame: "roc", "pr", "calibration" (10 bins), "isotonic" or "net_benefit".
+        """A Polars frame: "roc", "pr", "calibration" (10 bins), "isotonic", "net_benefit",
+        "thresholds", "scores", "groups", "cut_offs" or "mixture".
 
         ROC and PR have a row for each distinct score, from the strictest threshold down. Past
         10,000 scores they keep about 2,000 exact points, dense at the ends.
@@ -148,9 +166,40 @@ class Report:
             held = f"It has {listed(curves)}." if curves else "It has none."
             raise NotInReportError(f"This report has no curve {quoted(name)}. {held}")
         versions = curves[name.lower()]
-        if name.lower() == "roc":
-            return pl.DataFrame(versions[None])
-        return pl.DataFrame(versions[self._prevalence(prevalence, list(versions), f"{name} curve")])
+        moves = name.lower() in ("pr", "calibration", "isotonic", "net_benefit")
+        at = self._prevalence(prevalence, list(versions), f"{name} curve") if moves else None
+        return pl.DataFrame({key: own.tolist() for key, own in versions[at].items()}, strict=False)
+
+    @property
+    def plots(self) -> list[str]:
+        """The names that `plot` takes for this report."""
+        return list(catalogue.charts_of(self._results))
+
+    def plot(
+        self,
+        name: str | None = None,
+        ax: "Axes | None" = None,
+        *,
+        model: str | None = None,
+        metric: str | None = None,
+    ) -> "Axes":
+        """Draw one of `plots` (by default the first) on Matplotlib axes, which it returns.
+
+        `model` draws one model alone. `metric` chooses the figure for "slices", "classes",
+        "differences", "cut_offs", "time" and "estimates".
+        """
+        from baserate.render import drawing, images
+
+        chart = catalogue.chart_named(self._results, name, model, metric)
+        if ax is None:
+            from matplotlib import pyplot
+
+            width, height = images.size_of([chart])
+            ax = pyplot.figure(
+                figsize=(width * 1.2, height + 0.6), layout="constrained"
+            ).add_subplot()
+        drawing.draw(chart, ax)
+        return ax
 
     def to_frame(self) -> "pl.DataFrame":
         """One row for each figure, as a Polars frame. An undefined value is null."""
@@ -159,21 +208,40 @@ class Report:
         columns, rows = records.long_table(self._results)
         return pl.DataFrame(rows, schema=columns, strict=False).fill_nan(None)
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `--format json` prints."""
-        return records.to_dict(self._results)
+    def to_dict(self, *, flat: bool = False) -> dict[str, Any]:
+        """What `--format json` prints; or, `flat`, names and numbers for an experiment tracker."""
+        return flat_dict(self._results) if flat else records.to_dict(self._results)
 
-    def to_text(self, format: str = "table", *, all_slices: bool = False) -> str:
-        """The report as "table", "json", "csv" or "markdown"; for ranked lists, also "trec"."""
+    def to_text(self, format: str = "table") -> str:
+        """The report as "table", "json", "csv", "markdown" or "html"; for ranked lists, also "trec"."""
+        return self._text(format, whole=False)
+
+    def _text(self, format: str, whole: bool) -> str:
         formats = output.RANK_FORMATS if self._results.command == "rank" else output.FORMATS
-        return output.rendered(self._results, options.choice("format", format, formats), all_slices)
+        if (format := options.choice("format", format, formats)) == "html":
+            return to_html(web_page(self._results, self._made_by))
+        return output.rendered(self._results, format, whole)
+
+    def _image(self, name: str | None, format: str) -> bytes:
+        from baserate.render.images import image
+
+        charts = catalogue.overview(self._results) if name is None else []
+        return image(charts or [catalogue.chart_named(self._results, name)], format)
 
     def save(self, path: str | os.PathLike[str], *, format: str | None = None) -> None:
-        """Write the report, in the format of the extension. The file is replaced whole or not at all."""
+        """Write the report, in the format of the extension; .png, .svg and .pdf hold its plots.
+
+        The file is replaced whole or not at all.
+        """
         target = Path(path).expanduser()
+        format = format or output.image_format(target) or output.format_for(target)
+        is_image = format in output.IMAGE_FORMATS
         output.write_whole(
-            target, self.to_text(format or output.format_for(target), all_slices=True)
+            target, self._image(None, format) if is_image else self._text(format, whole=True)
         )
+
+    def _repr_html_(self) -> str:
+        return to_html(web_page(self._results, self._made_by), as_fragment=True)
 
     def __str__(self) -> str:
         return self.to_text()

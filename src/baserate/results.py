@@ -8,6 +8,11 @@ from typing import Any
 from baserate._types import Array
 from baserate.text import exact, figure, figure_in_interval
 
+MATURE = {"window": "mature"}  # The slice of a monitor's newest window that is past the horizon.
+
+Curve = Mapping[str, Array]  # Columns.
+Curves = Mapping[str, Mapping[float | None, Curve]]  # By name, and then by prevalence.
+
 
 @dataclass(frozen=True, repr=False)
 class Estimate:
@@ -118,7 +123,4 @@ class Results:
     slices: Sequence[Mapping[str, Any]] = ()  # Each slice's counts.
     verdicts: Sequence[Verdict] = ()
     gates: Sequence[GateResult] = ()
-    # By model, then by name, then by prevalence: the columns.
-    curves: Mapping[str, Mapping[str, Mapping[float | None, Mapping[str, Array]]]] = field(
-        default_factory=dict
-    )
+    curves: Mapping[str, Curves] = field(default_factory=dict)  # By model.

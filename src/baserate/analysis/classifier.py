@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from baserate.analysis.counts import count_notes, counts_of
-from baserate.analysis.curves import curves_of
+from baserate.analysis.curves import curves_of, group_curves
 from baserate.analysis.figures.estimate import Wanted, at_each
 from baserate.analysis.findings.base_rate import base_rate_findings, negatives_needed
 from baserate.analysis.findings.groups import group_findings, too_few_clusters
@@ -67,7 +67,7 @@ def classifier_results(
         _findings(card, sheet, named),
         notes,
         [] if named or brief else _operating_points(card, ladder),
-        curves={card.name: curves_of(card)},
+        curves={card.name: {**curves_of(card), **group_curves(card)}},
     )
 
 

@@ -1,40 +1,42 @@
-"""ROC, precision-recall and calibration curves, as columns."""
+"""A model's curves, as columns."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from baserate._types import Array
 from baserate.analysis.figures.calibration import CalibrationView
 from baserate.analysis.scorecard import Scorecard
-from baserate.states.bands import Bands, corners_of, cuts_below, spread_cuts
+from baserate.metrics.curves import roc_and_pr
+from baserate.results import Curve, Curves
+from baserate.states.bands import Bands, cuts_below, spread_cuts
 from baserate.states.sweep import Sweep
-
-Curve = dict[str, Array]
 
 _WHOLE_UP_TO = 10_000
 _THINNED_DETAIL = 600
+_MOST_STOPS = 160
+_SCORE_BINS = 30
+_TAIL = 0.002  # Of each class, at each end. Outliers share the end bins rather than stretch all.
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def curves_of(card: Scorecard) -> dict[str, dict[float | None, Curve]]:
-    """Each curve that the rows allow, as sampled and at each prevalence given."""
+def curves_of(card: Scorecard, thresholds: Sequence[float] | None = None) -> Curves:
+    """Each curve that the rows allow. `thresholds` must be among the stops; default: the card's."""
     curves: dict[str, dict[float | None, Curve]] = {}
     if card.has_scores and card.sweep.positives and card.sweep.negatives:
         bands = Bands.of(card.sweep, _curve_cuts(card.sweep))
-        corners = corners_of(bands.pos, bands.neg)
-        shared = {
-            "threshold": (-bands.lowest if card.scale.lower_is_positive else bands.lowest)[::-1]
-        }
-        recall = (corners.tp / corners.positives)[::-1]
-        fpr = (corners.fp / corners.negatives)[::-1]
-        curves["roc"] = {None: {**shared, "fpr": fpr, "recall": recall}}
-        curves["pr"] = {
-            prevalence: {
-                **shared,
-                "recall": recall,
-                "precision": corners.at(prevalence).precision[::-1],
-            }
-            for prevalence in (None, *card.settings.prevalences)
-        }
+        sharp = card.are_sharp(bands.lowest)[::-1]
+        scores = bands.lowest[::-1][sharp]
+        masses = np.array([bands.pos, bands.neg, bands.pos_squares, bands.neg_squares])
+        sums = masses[:, ::-1].cumsum(axis=1)[:, sharp]
+        shown = -scores if card.scale.lower_is_positive else scores
+        both = roc_and_pr(shown, sums[0], sums[1], card.settings.prevalences)
+        curves |= {name: dict(own) for name, own in both.items()}
+        if thresholds is None:
+            thresholds = [] if card.threshold is None else [card.threshold]
+        curves["thresholds"] = {None: _stops(card, scores, sums, thresholds)}
+        if (histogram := _score_histogram(card)) is not None:
+            curves["scores"] = {None: histogram}
     if card.calibration is not None:
         views = card.calibration.views
         curves["calibration"] = {
@@ -44,6 +46,85 @@ def curves_of(card: Scorecard) -> dict[str, dict[float | None, Curve]]:
             key: _reliability(view, view.state.blocks) for key, view in views.items()
         }
     return curves
+
+
+def group_curves(card: Scorecard) -> Curves:
+    if card.within_groups is None or not card.within_groups.pairs.mixed_groups:
+        return {}
+    groups = card.within_groups.pairs.census.by_auc
+    edges = np.linspace(0, 1, len(groups) + 1).round(12)
+    return {"groups": {None: {"from": edges[:-1], "to": edges[1:], "groups": groups}}}
+
+
+def _stops(card: Scorecard, scores: Array, sums: Array, thresholds: Sequence[float]) -> Curve:
+    """Few enough thresholds to draw, store and drag through, each printed so that it can be pasted."""
+    scale, stops = card.scale, {}
+    for at in _thinned(sums[0], sums[1]).tolist():
+        score = scores[at]
+        shown = (
+            scale.outward(card.sweep, score) if card.holds_every_score else scale.unrounded(score)
+        )
+        stops[shown] = sums[:, at]
+    for threshold in thresholds:
+        figures = card.decisions if threshold == card.threshold else None
+        figures = (
+            figures if figures and figures.threshold is not None else card.at_threshold(threshold)
+        )
+        c, squares = figures.confusion, figures.intervals and figures.intervals.squares
+        own = np.array([c.tp, c.fp, *((squares.tp, squares.fp) if squares else (0, 0))])
+        stops = {
+            cut: other
+            for cut, other in stops.items()
+            if (other[:2] != own[:2]).any() or cut in thresholds
+        }
+        stops[threshold] = own
+    cuts = sorted(stops, reverse=not scale.lower_is_positive)
+    columns = np.array([stops[cut] for cut in cuts]).T
+    # As floats, large integers would merge.
+    is_large = any(isinstance(cut, int) and abs(cut) > 2**53 for cut in cuts)
+    curve = {
+        "threshold": np.array(cuts, object if is_large else float),
+        "tp": columns[0],
+        "fp": columns[1],
+    }
+    plan = card.settings.plan
+    if plan is not None and not plan.always_resample and card.grouping is None:
+        curve |= {"tp_squares": columns[2], "fp_squares": columns[3]}  # All that an interval needs.
+    return curve
+
+
+def _thinned(tp: Array, fp: Array) -> Array:
+    """Even in recall, and in the false-positive rate on both a plain and a log scale."""
+    if len(tp) <= _MOST_STOPS:
+        return np.arange(len(tp))
+    first = int(fp.searchsorted(0, "right"))
+    recalls = np.append(np.linspace(0, 1, 51), 1 - np.geomspace(1e-3, 0.02, 6))
+    false = np.append(np.geomspace(fp[first], fp[-1], 60), np.linspace(0, fp[-1], 21))
+    places = tp.searchsorted(recalls * tp[-1]), fp.searchsorted(false), first + np.arange(-1, 6)
+    return np.unique(np.concatenate((*places, [0, len(tp) - 1])).clip(0, len(tp) - 1))
+
+
+def _score_histogram(card: Scorecard) -> Curve | None:
+    pos, neg = card.sweep.pos, card.sweep.neg
+    ends = np.array(
+        [own.scores[own.index_at_share([1 - _TAIL, 0.5, _TAIL])] for own in (pos, neg)], float
+    )
+    finite = ends[np.abs(ends) < 1e300]
+    if not len(finite) or (low := finite.min()) == (high := finite.max()):
+        return None
+    # A rare class's probabilities would all share the first even bin.
+    is_piled = card.holds_probabilities and 0 < ends[1, 1] < high / _SCORE_BINS
+    if is_piled:
+        edges = np.geomspace(max(low, ends[1, 1] / 1000), high, _SCORE_BINS + 1)
+    else:
+        edges = np.linspace(low, high, _SCORE_BINS + 1)
+    shares = [
+        own.between(np.array([0, *own.scores.searchsorted(edges[1:-1]), len(own)]))[0] / own.total
+        for own in (pos, neg)
+    ]
+    if card.scale.lower_is_positive:
+        edges, shares = -edges[::-1], [own[::-1] for own in shares]
+    return {"from": edges[:-1], "to": edges[1:], "positives": shares[0], "negatives": shares[1]}
 
 
 def _curve_cuts(sweep: Sweep) -> Array:

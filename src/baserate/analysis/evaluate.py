@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from baserate.analysis.calls import recorded
 from baserate.analysis.classifier import classifier_results
 from baserate.analysis.comparison import comparison_results
 from baserate.analysis.gates import parse_gates, with_gates
@@ -27,6 +28,7 @@ from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
 
 
+@recorded
 def evaluate(
     data: Any = None,
     *,
@@ -125,25 +127,7 @@ def evaluate(
         raise InputError(
             f"{needs_groups[0]} is measured within groups: name them with {option('group')}."
         )
-    spec = RowSpec(
-        data,
-        label,
-        score,
-        predicted,
-        positive,
-        negative,
-        weight,
-        count,
-        join,
-        on,
-        unmatched,
-        missing,
-        group,
-        cluster,
-        by,
-        class_scores,
-        classes,
-    )
+    spec = RowSpec.among(locals())
     unable = _only_in_memory(spec, [*named, *extra], plan is not None)
     if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
         from baserate.analysis.scaled.evaluate import scaled_results

@@ -5,6 +5,7 @@ from typing import Any
 from baserate.metrics.registry import NEEDS, REGISTRY, Family, Metric, find
 from baserate.render import records
 from baserate.render.blocks import Block, Grid, Items, Lead, Notes
+from baserate.render.html import Page, to_html
 from baserate.render.markdown import to_markdown
 from baserate.render.terminal import to_terminal
 
@@ -22,9 +23,11 @@ def glossary(name: str | None, format: str) -> str:
     if name is not None:
         blocks = _one(metrics[0])
     else:
-        blocks = [_table(f) if format == "markdown" else _list(f) for f in Family]
+        blocks = [_list(f) if format == "table" else _table(f) for f in Family]
         if format == "table":
             blocks.append(Notes(["For a formula and its caveats: baserate metrics NAME"]))
+    if format == "html":
+        return to_html(Page("What does this metric mean?", blocks))
     return (to_markdown if format == "markdown" else to_terminal)(blocks)
 
 

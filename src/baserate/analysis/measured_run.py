@@ -12,7 +12,7 @@ from baserate.data import options
 from baserate.engines.dataset import added
 from baserate.engines.lists import run_lists
 from baserate.errors import InputError, option
-from baserate.metrics.lists import judged
+from baserate.metrics.lists import judged, ndcg, precision, recall
 from baserate.metrics.registry import Request
 from baserate.states.lists import TIES
 from baserate.text import quoted
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from baserate.data.list_inputs import Rankings
 
 _USUAL_DEPTH = 10
+CUT_OFFS = (1, 2, 3, 5, 10, 20, 50, 100, 1000)
+AT_CUT_OFFS = (ndcg, precision, recall)
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class MeasuredRun:
     dropped: Mapping[str, int]
     top_grade: float
     notes: Sequence[str]
+    cut_off_sums: Array  # AT_CUT_OFFS × CUT_OFFS, summed over the queries.
 
     @classmethod
     def of(cls, rankings: "Rankings", rules: Rules, named: Sequence[Request]) -> "MeasuredRun":
@@ -105,6 +108,7 @@ class MeasuredRun:
             run.dropped,
             float(judgments.grade.max(initial=0)),
             rankings.notes,
+            np.array([[own(lists.chosen, k).sum() for k in CUT_OFFS] for own in AT_CUT_OFFS]),
         )
 
     @classmethod
@@ -128,6 +132,7 @@ class MeasuredRun:
             judged=joined([part.judged for part in parts]),
             cluster=pl.concat(clusters)[order] if clusters else None,
             counts=counts,
+            cut_off_sums=np.sum([part.cut_off_sums for part in parts], axis=0),
             dropped=dropped,
             top_grade=max(part.top_grade for part in parts),
         )

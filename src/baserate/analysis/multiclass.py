@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from baserate.analysis.figures.classes import ClassFigures, class_sizes, is_per_class, row_mass
+from baserate.analysis.figures.classes import ClassFigures, class_sizes, is_per_class
 from baserate.analysis.findings.base_rate import FEWEST_ROWS
 from baserate.analysis.headline import ASSUMPTION
 from baserate.analysis.settings import Settings
 from baserate.analysis.sheet import Sheet, sentence
 from baserate.data.class_rows import ClassRows, class_mix
+from baserate.data.numbers import masses_of
 from baserate.metrics.registry import Request, requests
 from baserate.results import Estimate, Finding, Results
 from baserate.text import dropped_notes, figure, listed, percent, quoted
@@ -60,8 +61,8 @@ def multiclass_results(
                 if not (key and request.metric.is_count)
             ]
     settings = replace(settings, prevalences=() if field is None else field[:1])
-    size, copies = len(rows.classes), row_mass(None, rows.count, len(rows.label))
-    mass = row_mass(rows.weight, rows.count, len(rows.label))
+    size, copies = len(rows.classes), masses_of(None, rows.count, len(rows.label))
+    mass = masses_of(rows.weight, rows.count, len(rows.label))
     by_class = np.bincount(rows.label, copies, size).astype(np.int64)
     notes = [
         *rows.notes,

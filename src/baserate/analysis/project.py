@@ -7,10 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from baserate._types import Number
+from baserate.analysis.calls import recorded
 from baserate.analysis.classifier import LADDER_METRICS
 from baserate.analysis.figures.at_threshold import ThresholdFigures
 from baserate.analysis.figures.estimate import at_each
 from baserate.analysis.findings.base_rate import base_rate_findings
+from baserate.analysis.gates import parse_gates, with_gates
 from baserate.analysis.headline import (
     first_figure,
     ladder_line,
@@ -38,8 +41,6 @@ _ROUNDING = 0.01  # Of published figures.
 _ASSUMED_RECALL = 0.8
 _OTHER_RECALLS = (0.95, 0.9, 0.5, 0.25)
 
-Share = float | str | None
-
 
 @dataclass(frozen=True)
 class _Published:
@@ -49,22 +50,24 @@ class _Published:
     modelled: bool = False  # Whether a rate comes from the AUC rather than from the user.
 
 
+@recorded
 def project(
     *,
-    tpr: Share = None,
-    fpr: Share = None,
-    sensitivity: Share = None,
-    specificity: Share = None,
+    tpr: Number = None,
+    fpr: Number = None,
+    sensitivity: Number = None,
+    specificity: Number = None,
     positives: int | str | None = None,
     negatives: int | str | None = None,
     tp: int | str | None = None,
     fp: int | str | None = None,
     fn: int | str | None = None,
     tn: int | str | None = None,
-    auc: Share = None,
-    prevalence: Share | Iterable[float | str] = None,
+    auc: Number = None,
+    prevalence: Number | Iterable[float | str] = None,
     volume: int | str = DEFAULT_VOLUME,
     metrics: str | Iterable[str] | None = None,
+    require: str | Iterable[str] | None = None,
     interval: bool | Literal["bootstrap"] = True,
     confidence: float | str = 0.95,
     replicates: int | None = None,
@@ -100,10 +103,15 @@ def project(
     _check_auc(published)
     plan = interval_plan(interval, confidence, replicates, seed)
     settings = Settings.of(prevalence, volume, plan if published.rows_known else None)
-    return Report(_results(published, settings, requests(options.as_list(metrics))))
+    named, gates = (
+        requests(options.as_list(metrics)),
+        parse_gates(require, settings.plan is not None),
+    )
+    named = list(dict.fromkeys([*named, *(gate.request for gate in gates)])) if named else []
+    return Report(with_gates(_results(published, settings, named), gates))
 
 
-def _rate(keyword: str, value: Share, other_keyword: str, other: Share) -> float | None:
+def _rate(keyword: str, value: Number, other_keyword: str, other: Number) -> float | None:
     if value is not None and other is not None:
         raise InputError(f"Give {option(keyword)} or {option(other_keyword)}, not both.")
     if other is None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
+from baserate.analysis.calls import recorded
 from baserate.analysis.figures.lists import ListFigures
 from baserate.analysis.gates import parse_gates, with_gates
 from baserate.analysis.measured_run import MeasuredRun, Rules
@@ -23,6 +24,7 @@ from baserate.report import Report
 DEFAULT_METRICS = ("ndcg@10", "ndcg_exp@10", "map", "mrr", "hit@10", "recall@100", "judged@10")
 
 
+@recorded
 def rank(
     data: Any = None,
     *,

@@ -62,6 +62,7 @@ def compare_runs(
         },
         findings=[*unequal, *merged_findings(names, [own.findings for own in each])],
         notes=list(dict.fromkeys(note for own in each for note in own.notes)),
+        curves={model: curves for own in each for model, curves in own.curves.items()},
         worst_queries=[row for own in each for row in own.worst_queries],
     )
 

@@ -9,12 +9,12 @@ import numpy as np
 from baserate.analysis.figures.lists import ListFigures
 from baserate.analysis.findings.groups import too_few_clusters
 from baserate.analysis.findings.lists import many_unjudged, queries_missing, ties_matter
-from baserate.analysis.measured_run import MeasuredRun, Rules
+from baserate.analysis.measured_run import AT_CUT_OFFS, CUT_OFFS, MeasuredRun, Rules
 from baserate.analysis.settings import Settings, plan_conventions
 from baserate.analysis.sheet import Sheet
 from baserate.errors import flag
 from baserate.metrics.registry import Request
-from baserate.results import Estimate, Results
+from baserate.results import Curves, Estimate, Results
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import effective_count
 from baserate.text import counted, dropped_notes, exact, figure, percent
@@ -90,7 +90,18 @@ def run_results(
             name: {key: int(own[i]) for key, own in sizes.items()}
             for i, name in enumerate(names if per_query else ())
         },
+        curves={run.name: _cut_off_curves(run, rules, len(names))},
     )
+
+
+def _cut_off_curves(run: MeasuredRun, rules: Rules, queries: int) -> Curves:
+    # A query that is left out adds 0 to the sums, unless it is left out for another run's sake.
+    if not queries or queries != rules.included(run).sum():
+        return {}
+    kept = max(int(np.searchsorted(CUT_OFFS, run.sizes["retrieved"].max(), "right")), 2)
+    sums = zip(AT_CUT_OFFS, run.cut_off_sums, strict=True)
+    means = {formula.__name__: own[:kept] / queries for formula, own in sums}
+    return {"cut_offs": {None: {"k": np.array(CUT_OFFS[:kept]), **means}}}
 
 
 def _summary(sheet: Sheet, values: Any, run: MeasuredRun, rules: Rules) -> list[str]:

@@ -42,3 +42,9 @@ class Scale:
                     return rounded
         exactly: float = sign * score
         return exactly
+
+    def unrounded(self, score: Any) -> float:
+        """For a score whose next one down is not known."""
+        own = np.asarray(score).item()
+        shortest = float(str(self.dtype.type(own))) if self.dtype.kind == "f" else own
+        return (-shortest if self.lower_is_positive else shortest) + 0

@@ -79,6 +79,15 @@ class Scorecard:
             return (positives := int(np.count_nonzero(label))), len(label) - positives
         return int(count.sum(where=label)), int(count.sum(where=~label))
 
+    @property
+    def holds_every_score(self) -> bool:
+        """Otherwise the sweep's entries pool several scores."""
+        return True
+
+    def are_sharp(self, scores: Array) -> Array:
+        """Which of the sweep's scores, as thresholds, give exactly the counts that it holds."""
+        return np.ones(len(scores), bool)
+
     def deciding(self, alarms: Array) -> ThresholdFigures:
         """The figures of any alarms on these rows."""
         return self._at(self._sample(alarms), 1, None)

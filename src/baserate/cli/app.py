@@ -20,6 +20,7 @@ from baserate.cli.plan import plan
 from baserate.cli.prevalence import prevalence
 from baserate.cli.project import project
 from baserate.cli.rank import rank
+from baserate.cli.running import typed_arguments
 from baserate.cli.threshold import threshold
 from baserate.errors import InputError, UnavailableError, on_command_line
 
@@ -80,6 +81,7 @@ def main(arguments: list[str] | None = None) -> None:
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     token = on_command_line.set(True)
+    typed_arguments.set(sys.argv[1:] if arguments is None else arguments)
     try:
         app(arguments, prog_name="baserate")
     except InputError as error:

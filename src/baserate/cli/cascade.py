@@ -3,7 +3,7 @@ from typing import Annotated
 import baserate.analysis.remedies.cascade as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
-from baserate.cli.running import files_or_stdin, run_report
+from baserate.cli.running import Outputs, files_or_stdin, run_report
 from baserate.states.confusion import DEFAULT_VOLUME
 
 
@@ -71,6 +71,7 @@ def cascade(
     seed: flags.Seed = 0,
     format: flags.Format = None,
     output: flags.Output = None,
+    plot: flags.Plot = None,
 ) -> None:
     """What do several checks in a row give, and where should their thresholds be?
 
@@ -82,5 +83,7 @@ def cascade(
     example = "baserate cascade scores.csv --stage cheap --stage dear --threshold 0.5"
     data = files or None if tpr or fpr else files_or_stdin(files, example)
     run_report(
-        lambda: analysis.cascade(data, **given), format, output, [*(data or ()), *(join or ())]
+        lambda: analysis.cascade(data, **given),
+        Outputs(format, output, plot),
+        [*(data or ()), *(join or ())],
     )

@@ -4,7 +4,7 @@ import typer
 
 from baserate.analysis.demo import base_rate_demo, gauc_demo
 from baserate.cli import flags
-from baserate.cli.running import run_report
+from baserate.cli.running import Outputs, run_report
 from baserate.errors import InputError
 from baserate.monitor.demo import stream_demo
 from baserate.text import listed, quoted
@@ -22,8 +22,9 @@ def demo(
     ] = "precision",
     format: flags.Format = None,
     output: flags.Output = None,
+    plot: flags.Plot = None,
 ) -> None:
     """Show me, on simulated data."""
     if name not in DEMOS:
         raise InputError(f"There is no demo {quoted(name)}. There are {listed(DEMOS)}.")
-    run_report(DEMOS[name], format, output)
+    run_report(DEMOS[name], Outputs(format, output, plot))

@@ -3,7 +3,7 @@ from typing import Annotated
 import baserate.analysis.evaluate as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
-from baserate.cli.running import files_or_stdin, run_report
+from baserate.cli.running import Outputs, files_or_stdin, run_report
 from baserate.states.confusion import DEFAULT_VOLUME
 
 
@@ -73,6 +73,7 @@ def evaluate(
     master: flags.Master = None,
     format: flags.Format = None,
     output: flags.Output = None,
+    plot: flags.Plot = None,
 ) -> None:
     """How good is this classifier, here and at my base rate?
 
@@ -84,4 +85,8 @@ def evaluate(
     given["class_scores"] = given.pop("class_score", None)
     if classes and len(classes) == 1:
         given["classes"] = classes[0].split(",")
-    run_report(lambda: analysis.evaluate(data, **given), format, output, [*data, *(join or ())])
+    run_report(
+        lambda: analysis.evaluate(data, **given),
+        Outputs(format, output, plot),
+        [*data, *(join or ())],
+    )

@@ -94,10 +94,14 @@ Memory = Annotated[Text, described("The most memory to use, such as 1GB.", "SIZE
 Master = Annotated[
     Text, described("Where Spark is: local[*], spark://HOST:PORT or sc://HOST.", "URL")
 ]
-Format = Annotated[str | None, described("table (default), json, csv or markdown.", "NAME")]
+Format = Annotated[str | None, described("table (default), json, csv, markdown or html.", "NAME")]
 Output = Annotated[
     str | None,
-    described("Also write to a .json, .csv, .md or .txt file.", "FILE", "--output", "-o"),
+    described("Also write to an .html, .json, .csv, .md or .txt file.", "FILE", "--output", "-o"),
+]
+Plot = Annotated[
+    Texts,
+    described("Draw the plots in a .png, .svg or .pdf file; NAME=FILE draws one. Repeats.", "FILE"),
 ]
 
 
@@ -109,11 +113,13 @@ def interval_choice(interval: Any, no_interval: bool) -> bool | Literal["bootstr
 
 def keywords(flags: Mapping[str, Any]) -> dict[str, Any]:
     """A command's arguments as its function takes them."""
-    given = {k: v for k, v in flags.items() if k not in ("files", "format", "output") and v != []}
+    given = {
+        k: v for k, v in flags.items() if k not in ("files", "format", "output", "plot") and v != []
+    }
     if "metric" in given:
         given["metrics"] = given.pop("metric")
     if "no_interval" in given:
-        given["interval"] = interval_choice(given["interval"], given.pop("no_interval"))
+        given["interval"] = interval_choice(given.get("interval"), given.pop("no_interval"))
     if named := given.pop("lower_for", None):
         given["lower_is_positive"] = given["lower_is_positive"] or named
     return given

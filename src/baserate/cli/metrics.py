@@ -4,7 +4,7 @@ import typer
 
 from baserate.analysis.glossary import glossary
 from baserate.cli import flags
-from baserate.cli.running import run
+from baserate.cli.running import Outputs
 
 
 def metrics(
@@ -15,4 +15,6 @@ def metrics(
     output: flags.Output = None,
 ) -> None:
     """What does this metric mean?"""
-    run(lambda: lambda format, _: glossary(name, format), format, output)
+    outputs = Outputs(format, output)
+    outputs.check()
+    outputs.deliver(lambda format, _: glossary(name, format))

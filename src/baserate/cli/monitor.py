@@ -10,7 +10,7 @@ import typer
 
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
-from baserate.cli.running import run_report
+from baserate.cli.running import Outputs, run_report
 from baserate.data import options
 from baserate.data.event_fields import EventFields
 from baserate.data.event_stream import starts_json_lines
@@ -77,6 +77,7 @@ def ingest(
     namespace: Namespace = None,
     format: flags.Format = None,
     output: flags.Output = None,
+    plot: flags.Plot = None,
 ) -> None:
     """Store predictions and labels. Running it again is harmless.
 
@@ -123,8 +124,7 @@ def ingest(
 
     run_report(
         work,
-        format,
-        output,
+        Outputs(format, output, plot),
         [store, *(predictions or ()), *(labels or ())],
         quiet=not sources or ["-"] in sources.values(),
     )
@@ -171,6 +171,7 @@ def show(
     seed: flags.Seed = 0,
     format: flags.Format = None,
     output: flags.Output = None,
+    plot: flags.Plot = None,
 ) -> None:
     """Does it still hold, live?
 
@@ -186,10 +187,13 @@ def show(
     with existing_monitor(store, namespace) as monitor:
         if watch:
             _watch(
-                lambda: run_report(lambda: monitor.report(**given), format, output, [store]), pause
+                lambda: run_report(
+                    lambda: monitor.report(**given), Outputs(format, output, plot), [store]
+                ),
+                pause,
             )
         else:
-            run_report(lambda: monitor.report(**given), format, output, [store])
+            run_report(lambda: monitor.report(**given), Outputs(format, output, plot), [store])
 
 
 def _watch(show_once: Callable[[], None], pause: float) -> None:
@@ -226,7 +230,7 @@ def serve(
     lower_is_positive: flags.Lower = False,
     namespace: Namespace = None,
 ) -> None:
-    """Take events and give reports over HTTP. /openapi.json describes it.
+    """Take events and give reports over HTTP. / is a live page; /openapi.json has the rest.
 
     \b
     baserate monitor serve fraud.db --threshold 0.9 --horizon 60d

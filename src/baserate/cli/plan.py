@@ -3,7 +3,7 @@ from typing import Annotated
 import baserate.analysis.remedies.plan as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, described
-from baserate.cli.running import run_report
+from baserate.cli.running import Outputs, run_report
 
 
 def plan(
@@ -22,6 +22,7 @@ def plan(
     require: flags.Require = None,
     format: flags.Format = None,
     output: flags.Output = None,
+    plot: flags.Plot = None,
 ) -> None:
     """What does a target need, and how many labels does it take?
 
@@ -31,4 +32,4 @@ def plan(
     baserate plan --width 10% --prevalence 1% --tpr 90% --fpr 2%
     """
     given = flags.keywords(locals())
-    run_report(lambda: analysis.plan(**given), format, output)
+    run_report(lambda: analysis.plan(**given), Outputs(format, output, plot))

@@ -3,7 +3,7 @@ from typing import Annotated
 import baserate.analysis.remedies.prevalence as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
-from baserate.cli.running import files_or_stdin, run_report
+from baserate.cli.running import Outputs, files_or_stdin, run_report
 
 
 def prevalence(
@@ -37,6 +37,7 @@ def prevalence(
     confidence: flags.Confidence = "0.95",
     format: flags.Format = None,
     output: flags.Output = None,
+    plot: flags.Plot = None,
 ) -> None:
     """How common are positives in the field, where nothing is labelled?
 
@@ -48,4 +49,6 @@ def prevalence(
     example = "baserate prevalence labelled.csv --field unlabelled.csv"
     data = files_or_stdin(files, example) if files or field else None
     inputs = [*(data or ()), *(join or ()), *(field or ())]
-    run_report(lambda: analysis.estimate_prevalence(data, **given), format, output, inputs)
+    run_report(
+        lambda: analysis.estimate_prevalence(data, **given), Outputs(format, output, plot), inputs
+    )

@@ -3,7 +3,7 @@ from typing import Annotated
 import baserate.analysis.project as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, described
-from baserate.cli.running import run_report
+from baserate.cli.running import Outputs, run_report
 from baserate.states.confusion import DEFAULT_VOLUME
 
 
@@ -24,6 +24,7 @@ def project(
     prevalence: flags.Prevalence = None,
     volume: flags.Volume = str(DEFAULT_VOLUME),
     metric: flags.Metrics = None,
+    require: flags.Require = None,
     interval: flags.Interval = None,
     no_interval: flags.NoInterval = False,
     confidence: flags.Confidence = "0.95",
@@ -31,6 +32,7 @@ def project(
     seed: flags.Seed = 0,
     format: flags.Format = None,
     output: flags.Output = None,
+    plot: flags.Plot = None,
 ) -> None:
     """What do these published rates mean at my base rate?
 
@@ -40,4 +42,4 @@ def project(
     baserate project --auc 0.978 --prevalence 1%
     """
     given = flags.keywords(locals())
-    run_report(lambda: analysis.project(**given), format, output)
+    run_report(lambda: analysis.project(**given), Outputs(format, output, plot))

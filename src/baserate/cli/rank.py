@@ -5,9 +5,8 @@ import typer
 import baserate.analysis.rank as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
-from baserate.cli.running import files_or_stdin, run_report
+from baserate.cli.running import Outputs, files_or_stdin, run_report
 from baserate.render.output import RANK_FORMATS
-from baserate.report import Report
 
 
 def rank(
@@ -73,9 +72,10 @@ def rank(
     memory: flags.Memory = None,
     master: flags.Master = None,
     format: Annotated[
-        Text, described("table (default), json, csv, markdown or trec.", "NAME")
+        Text, described("table (default), json, csv, markdown, html or trec.", "NAME")
     ] = None,
     output: flags.Output = None,
+    plot: flags.Plot = None,
 ) -> None:
     """How good are these ranked lists?
 
@@ -84,44 +84,9 @@ def rank(
     baserate rank rows.csv --query q --item doc --label grade --score s
     baserate rank rag.jsonl --query q --retrieved ids --relevant gold
     """
+    given = flags.keywords(locals())
     data = files_or_stdin(files, "baserate rank bm25.run --qrels qrels.txt")
-
-    def work() -> Report:
-        return analysis.rank(
-            data,
-            qrels=qrels,
-            query=query,
-            item=item,
-            label=label,
-            score=score,
-            retrieved=retrieved,
-            relevant=relevant,
-            positive=positive,
-            lower_is_positive=lower_is_positive,
-            metrics=metric,
-            margin=margin,
-            require=require,
-            min_grade=min_grade,
-            ties=ties,
-            absent=absent,
-            empty=empty,
-            duplicates=duplicates,
-            missing=missing,
-            trec_eval=trec_eval,
-            per_query=per_query,
-            cluster=cluster,
-            interval=not no_interval,
-            confidence=confidence,
-            seed=seed,
-            engine=engine,
-            memory=memory,
-            master=master,
-        )
-
+    inputs = [*data, *(name.partition("=")[2] for name in data), qrels or "", cluster or ""]
     run_report(
-        work,
-        format,
-        output,
-        [*data, *(name.partition("=")[2] for name in data), qrels or "", cluster or ""],
-        RANK_FORMATS,
+        lambda: analysis.rank(data, **given), Outputs(format, output, plot, RANK_FORMATS), inputs
     )

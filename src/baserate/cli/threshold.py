@@ -5,7 +5,7 @@ import typer
 import baserate.analysis.remedies.threshold as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
-from baserate.cli.running import files_or_stdin, run_report
+from baserate.cli.running import Outputs, files_or_stdin, run_report
 from baserate.states.confusion import DEFAULT_VOLUME
 
 
@@ -69,6 +69,7 @@ def threshold(
     master: flags.Master = None,
     format: flags.Format = None,
     output: flags.Output = None,
+    plot: flags.Plot = None,
 ) -> None:
     """Where should the threshold be, and whom should I screen?
 
@@ -78,4 +79,8 @@ def threshold(
     """
     given = flags.keywords(locals())
     data = files_or_stdin(files, "baserate threshold scores.csv --min-precision 30%")
-    run_report(lambda: analysis.threshold(data, **given), format, output, [*data, *(join or ())])
+    run_report(
+        lambda: analysis.threshold(data, **given),
+        Outputs(format, output, plot),
+        [*data, *(join or ())],
+    )

@@ -9,10 +9,10 @@ from baserate.data.files import paths_in
 from baserate.data.layout import Hints
 from baserate.data.numbers import to_numbers
 from baserate.data.options import choice
-from baserate.data.rows import MISSING, Leaving
+from baserate.data.rows import MISSING, Leaving, no_rows_in
 from baserate.data.selection import Pick, Source
 from baserate.data.table import name_key
-from baserate.errors import InputError, option
+from baserate.errors import option
 from baserate.text import dropped_notes, quoted
 
 
@@ -38,9 +38,7 @@ def read_field_scores(field: Any, named: Any, usual: str, missing: str) -> tuple
             )
     cells = source.read({"score": pick})["score"]
     if not len(cells):
-        raise InputError(
-            f"{option('field')} has no rows. Check that the export or the filter left some."
-        )
+        raise no_rows_in(option("field"))
     scores, gaps = to_numbers(cells)
     leaving = Leaving(len(scores), {})
     leaving.add_missing(cells, gaps, choice("missing", missing, MISSING) == "drop")

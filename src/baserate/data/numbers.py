@@ -141,3 +141,13 @@ def _with_decimal_points(column: Column, text: "pl.Series") -> "pl.Series":
     text = text.str.replace_all(",", "", literal=True).zip_with(by_commas, text)
     text = text.str.replace_all(".", "", literal=True).zip_with(by_points, text)
     return text.str.replace(",", ".", literal=True)
+
+
+def mass_of(weight: Array | None, count: Array | None) -> Array | None:
+    """What each row weighs with its copies. None if every row weighs 1."""
+    return count if weight is None else weight if count is None else weight * count
+
+
+def masses_of(weight: Array | None, count: Array | None, rows: int) -> Array:
+    mass = mass_of(weight, count)
+    return np.ones(rows) if mass is None else mass

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,6 +46,7 @@ class RowSpec:
     """The options that say where the rows are, as the caller gave them."""
 
     data: Any = None
+    _: KW_ONLY
     label: Any = None
     score: Any = None
     predicted: Any = None
@@ -65,6 +66,13 @@ class RowSpec:
     stages: Any = None
     cost_fp: Any = None
     cost_fn: Any = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "RowSpec":
+        """Those of a public function's arguments that say where the rows are."""
+        return cls(
+            **{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments}
+        )
 
     def class_columns(self) -> list[tuple[str, Any]]:
         """Each class with its column of scores."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.data.keys import row_ids, slice_ids
 from baserate.data.labels import Classes, to_alarms, to_classes
-from baserate.data.numbers import to_numbers
+from baserate.data.numbers import masses_of, to_numbers
 from baserate.data.options import as_list, choice
 from baserate.data.row_spec import RowSpec, keyword_of, model_names, select_columns
 from baserate.data.selection import Source
@@ -48,8 +47,7 @@ class Rows:
     @property
     def mass(self) -> Array:
         """What each row weighs, with its copies."""
-        given = [column for column in (self.weight, self.count) if column is not None]
-        return reduce(np.multiply, given) if given else np.ones(len(self.label))
+        return masses_of(self.weight, self.count, len(self.label))
 
     def certain_errors(self) -> Array:
         """The rows whose score gives their true class no chance."""
@@ -85,8 +83,7 @@ def read_models(
     drop_missing = choice("missing", spec.missing, MISSING) == "drop"
     positive, negative = as_list(spec.positive), as_list(spec.negative)
     if not len(columns["label"]):
-        where = source.tables[0].origin if source.tables else "The data"
-        raise InputError(f"{where} has no rows. Check that the export or the filter left some.")
+        raise no_rows_in(source.tables[0].origin if source.tables else "The data")
 
     classes = classes or to_classes(columns["label"], positive, negative)
     values: dict[str, Array] = {"label": classes.is_positive}
@@ -203,6 +200,10 @@ class Leaving:
         if self.mask is not None and self.mask.all() and not may_be_empty:
             raise no_rows_left(self.reasons)
         return None if self.mask is None else np.flatnonzero(~self.mask)
+
+
+def no_rows_in(origin: str) -> InputError:
+    return InputError(f"{origin} has no rows. Check that the export or the filter left some.")
 
 
 def no_rows_left(reasons: Mapping[str, int]) -> InputError:

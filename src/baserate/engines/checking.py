@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from baserate.data.chunks import Cells
+from baserate.data.rows import no_rows_in
 from baserate.data.table import Column, MissingCellError
 from baserate.engines.choice import Engine, Source
 from baserate.engines.dataset import Dataset, Merge, added
@@ -89,8 +90,6 @@ def checked_fold(
         empty=Checked(0),
     )
     if not found.rows:
-        raise InputError(
-            f"{source.head.origin} has no rows. Check that the export or the filter left some."
-        )
+        raise no_rows_in(source.head.origin)
     result: Result = found.outcome(source)
     return result

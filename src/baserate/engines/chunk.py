@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from baserate._types import Array
+from baserate.data.numbers import mass_of
 from baserate.data.rows import Rows
 from baserate.states.codes import GOLDEN_RATIO
 
@@ -27,8 +28,7 @@ class Chunk:
 
     @property
     def mass(self) -> Array | None:
-        weight, count = self.others.get("weight"), self.others.get("count")
-        return count if weight is None else weight if count is None else weight * count
+        return mass_of(self.others.get("weight"), self.others.get("count"))
 
     @classmethod
     def joined(cls, pieces: Sequence["Chunk"]) -> "Chunk":

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from baserate.analysis.calls import recorded
 from baserate.analysis.gates import parse_gates, with_gates
 from baserate.analysis.settings import Settings, interval_plan
 from baserate.analysis.sketches.sketch import refuse_other_families
@@ -128,6 +129,7 @@ class Monitor:
         decide = partial(join.apply, batch, rules=rules)
         return self._open_store.update(batch.ids, batch.newest, rules.horizon, decide)
 
+    @recorded
     def report(
         self,
         *,

@@ -23,11 +23,10 @@ from baserate.monitor.rules import HOUR, Rules
 from baserate.monitor.stores.interface import Span, Store
 from baserate.monitor.view import View, counts_of
 from baserate.monitor.windows import Calendar, Period, ends, span_words
-from baserate.results import Estimate, Finding, Results
+from baserate.results import MATURE, Estimate, Finding, Results
 from baserate.states.confusion import Confusion
 from baserate.text import counted, figure, listed, moment, percent, quoted, time_span
 
-MATURE = {"window": "mature"}
 _IN_SERIES = ("precision", "recall", "fpr", "roc_auc", "tp", "fp", "fn", "tn")
 _ASSUMPTION = (
     "Figures at a prevalence assume that each class's scores are distributed there as among the "
@@ -145,6 +144,7 @@ class _Reading:
             list[Finding](),
             list[dict[str, Any]](),
         )
+        curves = {}
         for view in views:
             rows, mature = view.estimates(wanted), self._view(view.model, self._mature)
             lines = _outcome(view, rows, self.spans.asked)
@@ -167,6 +167,8 @@ class _Reading:
                         **mature.counts,
                     }
                 )
+            if card := (mature if view.is_immature else view).card:
+                curves[view.model] = curves_of(card)
             steps = [(start, self._view(view.model, bucket)) for start, bucket in self._series]
             steps = [(start, step) for start, step in steps if step.counts["predictions"]]
             for start, step in steps:
@@ -198,11 +200,7 @@ class _Reading:
             found,
             notes,
             slices=slices,
-            curves={
-                view.model: curves_of(view.card)
-                for view in views
-                if view.card and not view.is_immature
-            },
+            curves=curves,
         )
 
     def _is_day(self, start: int) -> bool:

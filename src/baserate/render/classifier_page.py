@@ -59,12 +59,12 @@ def _rule(results: Results) -> str:
 
 def confusion_grid(results: Results, counts: Sequence[float]) -> Grid:
     tp, fp, fn, tn = map(amount, counts)
-    positive, negative = (_class_name(results, side) for side in ("positive", "negative"))
+    positive, negative = (class_name(results, side) for side in ("positive", "negative"))
     rows = [[positive, tp, fn], [negative, fp, tn]]
     return Grid([_rule(results), "alarm", "no alarm"], rows, align_right=True)
 
 
-def _class_name(results: Results, side: str) -> str:
+def class_name(results: Results, side: str) -> str:
     name, column = results.conventions.get(side), results.conventions.get("label")
     if name is None:
         return side

@@ -8,7 +8,7 @@ from typing import Any
 from baserate.render.answers_page import cell
 from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block
 from baserate.render.classifier_page import figure_notes
-from baserate.results import Estimate, Results
+from baserate.results import MATURE, Estimate, Results
 from baserate.text import exact, percent, rate, time_span
 
 _SHOWN = ("precision", "recall", "fpr", "roc_auc", "average_precision", "log_loss", "brier")
@@ -33,7 +33,7 @@ def monitor_page(results: Results, whole: bool) -> list[Block]:
     names, shown = conventions["metrics"] or _SHOWN, list[Estimate]()
     for model in conventions["models"]:
         own = [row for row in results.metrics if row.model == model]
-        for key, heading in ({"window": "mature"}, "past the horizon"), (None, "in the window"):
+        for key, heading in (MATURE, "past the horizon"), (None, "in the window"):
             rows = [row for row in own if row.slice == key and row.metric in names]
             rows = [row for row in rows if conventions["metrics"] or not math.isnan(row.value)]
             if rows:

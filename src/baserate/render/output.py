@@ -23,7 +23,8 @@ from baserate.render.threshold_page import threshold_page
 from baserate.results import Results
 from baserate.text import visible
 
-FORMATS = ("table", "json", "csv", "markdown")
+FORMATS = ("table", "json", "csv", "markdown", "html")
+IMAGE_FORMATS = ("png", "svg", "pdf")
 RANK_FORMATS = (*FORMATS, "trec")
 _PAGES = {
     "threshold": threshold_page,
@@ -37,11 +38,13 @@ _BY_EXTENSION = {
     ".csv": "csv",
     ".md": "markdown",
     ".markdown": "markdown",
+    ".html": "html",
+    ".htm": "html",
 }
 
 
 def rendered(results: Results, format: str, whole: bool = False) -> str:
-    """`whole` lists every slice, as a file should."""
+    """Any format but HTML, which needs pictures too. `whole` lists every slice, as a file should."""
     if format == "json":
         return records.json_text(records.to_dict(results))
     if format == "csv":
@@ -90,8 +93,16 @@ def format_for(path: Path, stated: str | None = None) -> str:
     return format
 
 
-def write_whole(path: Path, text: str) -> None:
-    data = (text + "\n").encode(errors="backslashreplace")
+def image_format(path: Path) -> str | None:
+    return own if (own := path.suffix.lower()[1:]) in IMAGE_FORMATS else None
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    data = (
+        content
+        if isinstance(content, bytes)
+        else (content + "\n").encode(errors="backslashreplace")
+    )
     try:
         if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
             path.write_bytes(data)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -12,6 +13,9 @@ from baserate.results import Difference, Estimate, Finding, Results
 from baserate.text import slice_name, visible
 
 SCHEMA = 1
+_FROM_THRESHOLDS = ("roc", "pr")  # Too long to store. A loaded report makes them from "thresholds".
+# JSON text has a line break only between values, so this cannot match within a string.
+_LIST_OF_NUMBERS = re.compile(r"\[(?:\n *-?\d[\d.e+-]*,?)++\n *\]")
 _COLUMNS: dict[str, type] = {
     "metric": str,
     "model": str,
@@ -62,6 +66,20 @@ def to_dict(results: Results) -> dict[str, Any]:
         document["worst_queries"] = [row_of(estimate) for estimate in results.worst_queries]
     if results.command in ("threshold", "cascade"):
         document["held_out"] = [row_of(estimate) for estimate in results.held_out]
+    if results.query_counts:
+        document["query_counts"] = results.query_counts
+    document["curves"] = [
+        {
+            "model": model,
+            "name": name,
+            "prevalence": prevalence,
+            "columns": {k: v.tolist() for k, v in columns.items()},
+        }
+        for model, curves in results.curves.items()
+        for name, versions in curves.items()
+        if name not in _FROM_THRESHOLDS
+        for prevalence, columns in versions.items()
+    ]
     return {key: strict(value) for key, value in document.items()}
 
 
@@ -111,7 +129,8 @@ def strict(value: Any) -> Any:
 
 
 def json_text(document: Any) -> str:
-    return json.dumps(document, indent=2, allow_nan=False)
+    text = json.dumps(document, indent=2, allow_nan=False)
+    return _LIST_OF_NUMBERS.sub(lambda found: f"[{' '.join(found[0][1:-1].split())}]", text)
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:

@@ -16,6 +16,7 @@ from baserate.states.tally import Tally
 
 _NO_WEIGHTS = np.empty(0)
 _MOST_SIZES = 8192
+_AUC_BINS = 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class GroupCensus:
     mixed: int
     without_positives: int
     weight_left_out: float
+    by_auc: Array  # How many groups have their AUC in each of some even bins.
     sizes: Array  # Of the groups with both classes; or of bins of them,
     holders: Array | None = None  # with so many in each.
 
@@ -69,9 +71,8 @@ class GroupCensus:
             self.mixed + other.mixed,
             self.without_positives + other.without_positives,
         )
-        return GroupCensus(
-            *counts, self.weight_left_out + other.weight_left_out, weight / holders, holders
-        )
+        left_out, by_auc = self.weight_left_out + other.weight_left_out, self.by_auc + other.by_auc
+        return GroupCensus(*counts, left_out, by_auc, weight / holders, holders)
 
     def share_of_largest(self, groups: int) -> float:
         order = np.argsort(-self.sizes)
@@ -165,11 +166,13 @@ class GroupPairs:
     @cached_property
     def census(self) -> GroupCensus:
         sizes, lacking = self.pos + self.neg, int(np.count_nonzero(self.pos == 0))
+        bins = (self.auc[self.mixed] * _AUC_BINS + 1e-9).astype(np.int64)
         return GroupCensus(
             len(sizes),
             self.mixed_groups,
             lacking,
             float(sizes.sum(where=~self.mixed)),
+            np.bincount(bins.clip(0, _AUC_BINS - 1), minlength=_AUC_BINS),
             sizes[self.mixed],
         )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from baserate._types import Array
+from baserate.data.numbers import mass_of
 from baserate.states.calibration import LOG_LOSS, losses_of
 from baserate.states.histogram import Histogram
 
@@ -77,7 +78,7 @@ class Summary:
             is_float32=scores.dtype == np.float32
             and (self.is_float32 or not len(self.histogram.least)),
         )
-        mass = count if weight is None else weight if count is None else weight * count
+        mass = mass_of(weight, count)
         squares = mass if weight is None or mass is None else mass * weight
         sums, alarms = self.sums.copy(), self.alarms.copy()
         for side, members in enumerate((np.flatnonzero(~label), np.flatnonzero(label))):

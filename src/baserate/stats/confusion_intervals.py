@@ -52,11 +52,11 @@ class ConfusionIntervals:
             share = 1 - prevalence if name == "false_alarms" else prevalence
             return self._of_rate(*_PER_VOLUME[name], volume * share)
         if name in ("precision", "lift"):
-            low, high = (_chance_after(prevalence, ratio) for ratio in self._lr_plus)
+            low, high = (chance_after(prevalence, ratio) for ratio in self._lr_plus)
             scale = 1 if name == "precision" else prevalence
             return Interval(low / scale, high / scale, "melded beta")
         if name == "npv":
-            high, low = (1 - _chance_after(prevalence, ratio) for ratio in self._lr_minus)
+            high, low = (1 - chance_after(prevalence, ratio) for ratio in self._lr_minus)
             return Interval(low, high, "melded beta")
         return None
 
@@ -121,7 +121,7 @@ class ConfusionIntervals:
         return Confusion(tp, fp, fn, tn, self.confusion.volume)
 
 
-def _chance_after(prevalence: float, likelihood_ratio: float) -> float:
+def chance_after(prevalence: float, likelihood_ratio: float) -> float:
     if math.isinf(likelihood_ratio):
         return 1.0
     return prevalence * likelihood_ratio / (prevalence * likelihood_ratio + 1 - prevalence)

@@ -14,6 +14,7 @@ from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
 from baserate.data.class_rows import ClassRows
 from baserate.data.labels import Classes
+from baserate.data.numbers import masses_of
 from baserate.data.rows import Rows
 from baserate.engines.buckets import in_buckets
 from baserate.engines.grouping import Codes
@@ -89,7 +90,7 @@ class ClassFigures:
             score=np.arange(len(rows.label)),
         )
         own = own if rows.cluster else in_buckets(own, self._plan.seed if self._plan else 0)
-        return own, row_mass(own.weight, own.count, len(own.label)), Codes.of(own.cluster)
+        return own, masses_of(own.weight, own.count, len(own.label)), Codes.of(own.cluster)
 
     @cached_property
     def _by_unit(self) -> ClassCounts:
@@ -251,7 +252,7 @@ class ClassFigures:
         rows = (
             units
             if self.rows.cluster
-            else float(row_mass(None, self.rows.count, len(self.rows.label)).sum())
+            else float(masses_of(None, self.rows.count, len(self.rows.label)).sum())
         )
         if request.average == "macro" or request.name in ("balanced_accuracy", "roc_auc_hand_till"):
             present = self.sampled[
@@ -285,13 +286,9 @@ def is_per_class(request: Request) -> bool:
     return family is not Family.THRESHOLD
 
 
-def row_mass(weight: Array | None, count: Array | None, size: int) -> Array:
-    return np.ones(size) * (1 if weight is None else weight) * (1 if count is None else count)
-
-
 def class_sizes(rows: ClassRows) -> Array:
     return np.bincount(
-        rows.label, row_mass(rows.weight, rows.count, len(rows.label)), len(rows.classes)
+        rows.label, masses_of(rows.weight, rows.count, len(rows.label)), len(rows.classes)
     )
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from baserate._types import Number
+from baserate.analysis.calls import recorded
 from baserate.analysis.gates import parse_gates, with_gates
 from baserate.analysis.per_model import lower_by_model, thresholds_by_model, values_by_model
 from baserate.analysis.remedies import point
@@ -22,11 +24,11 @@ from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
 from baserate.text import listed
 
-Number = float | str | None
 PerStage = Number | Iterable[float | str] | Mapping[str, float]
 MOST_STAGES = 8
 
 
+@recorded
 def cascade(
     data: Any = None,
     *,
@@ -115,22 +117,7 @@ def cascade(
             f"Name the score columns in order, with {option('stages')}; or give each stage's "
             f"{option('tpr')} and {option('fpr')}."
         )
-    spec = RowSpec(
-        data,
-        label,
-        None,
-        None,
-        positive,
-        negative,
-        weight,
-        count,
-        join,
-        on,
-        unmatched,
-        missing,
-        cluster=cluster,
-        stages=stages,
-    )
+    spec = RowSpec.among(locals() | {"cost_fp": None, "cost_fn": None})  # These are no columns.
     models = read_models(spec, *select_columns(spec))
     names = [rows.names["score"] for rows in models]
     _check_length(len(names), review)

@@ -14,6 +14,7 @@ from baserate.analysis.remedies.goal import Goal
 from baserate.analysis.remedies.search import best_thresholds, nearest_threshold
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.sheet import Sheet, sentence
+from baserate.data.rows import Rows
 from baserate.errors import InputError, flag, option
 from baserate.metrics.registry import Request, request
 from baserate.progress import announce
@@ -28,6 +29,16 @@ _OTHER_FIXES = (
     "Add a stage (cascade), screen where positives are commoner (--by), or ease the target."
 )
 _UNCERTIFIED = "these rows cannot guarantee the target"
+
+
+def why_no_guarantee(goal: Goal, rows: Rows) -> str | None:
+    if not goal.limits:
+        return f"a guarantee needs a target, such as {option('min_precision')}"
+    if rows.weight is not None:
+        return "a guarantee rests on the ranks of equally weighted rows, and these have weights"
+    if rows.cluster:
+        return "a guarantee needs independent rows, and these come in clusters"
+    return None
 
 
 @dataclass(frozen=True)
@@ -56,19 +67,12 @@ class Choice:
             point.row_notes(card),
             [row for other in self._alternatives for row in self._brief(other)],
             held_out=self._held_out,
-            curves={card.name: curves_of(card)},
+            curves={card.name: curves_of(card, [*filter(math.isfinite, self._alternatives)])},
         )
 
     @cached_property
     def _no_guarantee(self) -> str | None:
-        rows = self.card.rows
-        if not self.goal.limits:
-            return f"a guarantee needs a target, such as {option('min_precision')}"
-        if rows.weight is not None:
-            return "a guarantee rests on the ranks of equally weighted rows, and these have weights"
-        if rows.cluster:
-            return "a guarantee needs independent rows, and these come in clusters"
-        return None
+        return why_no_guarantee(self.goal, self.card.rows)
 
     @cached_property
     def _surety(self) -> Guarantee | None:

@@ -21,7 +21,7 @@ from baserate.states.confusion import Confusion
 from baserate.stats.confusion_intervals import ConfusionIntervals
 
 _FOLDS, _DEALS = 10, 30
-_CORNERS_NEARBY = 120  # On either side of the threshold, each in a band of its own.
+CORNERS_NEARBY = 120  # On either side of the threshold, each in a band of its own.
 NOTE = "cross-validated, to take off the optimism of choosing on these rows"
 
 
@@ -32,7 +32,7 @@ def threshold_optimism(
     """By how much recall and FPR are overstated, and then the same two with rows priced."""
     sweep, inner = card.sweep, card.scale.inward(threshold)
     at = sweep.pos.count_below(inner)
-    nearby = sweep.pos.scores[max(at - _CORNERS_NEARBY, 0) : at + _CORNERS_NEARBY]
+    nearby = sweep.pos.scores[max(at - CORNERS_NEARBY, 0) : at + CORNERS_NEARBY]
     cuts = spread_cuts(sweep), cuts_around(sweep, inner, card.sampling.effective_rows)
     bands = corner_bands(sweep, np.concatenate((*cuts, cuts_below(sweep, nearby)), axis=1))
     wholes, tests = [bands.pos, bands.neg], card.sampling.folds(bands, _FOLDS, _DEALS, seed)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from baserate._types import Number
+from baserate.analysis.calls import recorded
 from baserate.analysis.gates import parse_gates, with_gates
 from baserate.analysis.sheet import where
 from baserate.data import options
@@ -14,9 +16,8 @@ from baserate.stats import sample_size
 from baserate.stats.certainty import ratio_needed
 from baserate.text import counted, percent, rate
 
-Number = float | str | None
 
-
+@recorded
 def plan(
     *,
     min_precision: Number = None,

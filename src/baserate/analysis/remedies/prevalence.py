@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
+from baserate.analysis.calls import recorded
 from baserate.analysis.counts import count_notes, counts_of
 from baserate.analysis.gates import parse_gates, with_gates
 from baserate.analysis.per_model import lower_by_model
@@ -21,7 +22,7 @@ from baserate.data.rows import read_models
 from baserate.engines.memory import negated
 from baserate.errors import InputError, flag, option
 from baserate.report import Report
-from baserate.results import Estimate, Finding, Results
+from baserate.results import Curves, Estimate, Finding, Results
 from baserate.states.bands import Bands, cuts_above, cuts_below
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.mixture import Mixture, rogan_gladen
@@ -33,6 +34,7 @@ _VAGUE_WIDTH = 0.5
 _ASSUMPTION = "This assumes that each class's scores are distributed in the field as in the sample."
 
 
+@recorded
 def estimate_prevalence(
     data: Any = None,
     *,
@@ -92,21 +94,7 @@ def estimate_prevalence(
             f"{option('volume')}, with {option('tp')}, {option('fp')}, {option('fn')} and "
             f"{option('tn')}."
         )
-    spec = RowSpec(
-        data,
-        label,
-        score,
-        None,
-        positive,
-        negative,
-        weight,
-        count,
-        join,
-        on,
-        unmatched,
-        missing,
-        cluster=cluster,
-    )
+    spec = RowSpec.among(locals())
     rows = point.one_model(read_models(spec, *select_columns(spec)), "prevalence")
     card = Scorecard(
         rows, Settings(plan=plan), None, lower_by_model(lower_is_positive, [rows.names["score"]])[0]
@@ -285,4 +273,16 @@ def _results(
         conventions | {"prevalences": [], "confidence": plan.confidence},
         findings,
         [*notes, _ASSUMPTION],
+        curves={estimate.model or "": _mixture_curves(mixture, estimate.value)},
     )
+
+
+def _mixture_curves(mixture: Mixture, share: float) -> Curves:
+    if math.isnan(share):
+        return {}
+    pos, neg, field = (own / own.sum() for own in (mixture.pos, mixture.neg, mixture.field))
+    return {
+        "mixture": {
+            None: {"field": field, "positives": share * pos, "negatives": (1 - share) * neg}
+        }
+    }

@@ -1,7 +1,6 @@
 """The best threshold on one sweep."""
 
 import math
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,8 @@ from baserate.states.confusion import Confusion
 from baserate.states.sweep import Stretch, Sweep
 from baserate.stats.guarantee import Allowed
 
-Found = (
-    list[Any] | None
-)  # The lowest score that alarms, if any does; None if nothing meets the goal.
-Merits = Callable[[Confusion, Array], Sequence[Array]]  # From corners and their scores.
+# The lowest score that alarms, if any does; None if nothing meets the goal.
+Found = list[Any] | None
 
 
 def best_thresholds(
@@ -30,6 +27,7 @@ def best_thresholds(
     return [None if own is None else shown(card, next(iter(own), None)) for own in found]
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def best_scores(
     sweep: Sweep, goal: Goal, costs: Costs | None, allowed: Allowed | None = None
 ) -> list[Found]:
@@ -42,19 +40,6 @@ def best_scores(
         merit = goal.merit(c, cost)
         return [merit, *([np.where(allowed(c.tp, c.fp), merit, -np.inf)] if allowed else [])]
 
-    return _search(sweep, merits)
-
-
-def nearest_threshold(card: Scorecard, goal: Goal) -> tuple[float, Goal]:
-    """For a goal out of reach: the threshold that comes closest, and the goal that it answers."""
-    for nearest in goal.nearest_goals():
-        if (found := best_thresholds(card, nearest, None)[0]) is not None:
-            return found, nearest
-    raise AssertionError("with no limit kept, every corner fits")
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def _search(sweep: Sweep, merits: Merits) -> list[Found]:
     def winners(tp: Array, fp: Array, scores: Array) -> list[tuple[Any, ...]]:
         c, found = alarming(tp, fp, sweep.positives, sweep.negatives), list[tuple[Any, ...]]()
         for merit in merits(c, scores):
@@ -73,6 +58,14 @@ def _search(sweep: Sweep, merits: Merits) -> list[Found]:
         best = int(best_of(merit, Confusion(tp, fp, 0, 0)))
         chosen.append(None if merit[best] == -np.inf else finalists[best][3])
     return chosen
+
+
+def nearest_threshold(card: Scorecard, goal: Goal) -> tuple[float, Goal]:
+    """For a goal out of reach: the threshold that comes closest, and the goal that it answers."""
+    for nearest in goal.nearest_goals():
+        if (found := best_thresholds(card, nearest, None)[0]) is not None:
+            return found, nearest
+    raise AssertionError("with no limit kept, every corner fits")
 
 
 def shown(card: Scorecard, score: Any) -> float:

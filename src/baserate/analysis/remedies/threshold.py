@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from baserate._types import Number
+from baserate.analysis.calls import recorded
 from baserate.analysis.counts import counts_of
 from baserate.analysis.gates import parse_gates, with_gates
 from baserate.analysis.per_model import lower_by_model
@@ -24,9 +26,8 @@ from baserate.report import Report
 from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
 
-Number = float | str | None
 
-
+@recorded
 def threshold(
     data: Any = None,
     *,
@@ -116,23 +117,7 @@ def threshold(
             f"{option('cost_fn')}; {option('beta', 1)} for F1; or {option('net_benefit', True)}."
         )
     cost_columns = {key: targets[key] for key in ("cost_fp", "cost_fn") if is_column(targets[key])}
-    spec = RowSpec(
-        data,
-        label,
-        score,
-        None,
-        positive,
-        negative,
-        weight,
-        count,
-        join,
-        on,
-        unmatched,
-        missing,
-        cluster=cluster,
-        by=by,
-        **cost_columns,
-    )
+    spec = RowSpec.among(locals() | {"cost_fp": None, "cost_fn": None} | cost_columns)
     if by is None and (segment_prevalence is not None or segment_share is not None):
         raise InputError(f"Name the column of segments, with {option('by')}.")
     reasons = {option("join"): join, option("by"): by, "a column of costs": cost_columns or None}

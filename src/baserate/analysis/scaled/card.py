@@ -129,6 +129,13 @@ class ScaledScorecard(Scorecard):
         negatives, positives = self.measured.survey.rows.tolist()
         return int(positives), int(negatives)
 
+    @property
+    def holds_every_score(self) -> bool:
+        return False
+
+    def are_sharp(self, scores: Array) -> Array:
+        return np.isin(scores, self.measured.outline.sharp_scores)
+
     def _across(self, wanted: Sequence[Wanted], hull: bool) -> SweepFigures:
         return SweepFigures(
             self.sampling, self.scale, self.settings, wanted, hull, self.measured.outline.readings

@@ -49,6 +49,7 @@ class Part:
 
     place: int
     bands: Bands
+    is_sharp: Array  # Whether a band's lowest score, as a threshold, takes in all of it.
     losses: Mapping[float, Array]  # By the factor on the odds: class × loss × band.
     cell: Array | None  # Each band's coarser cell,
     tables: Array | None  # and class × bucket × cell.
@@ -62,7 +63,10 @@ class Outline:
 
     @classmethod
     @np.errstate(divide="ignore", invalid="ignore")
-    def of(cls, sweep: Sweep, place: int, brief: Brief, tags: int | None, lines: int) -> "Outline":
+    def of(
+        cls, sweep: Sweep, place: int, brief: Brief, tags: int | None, lines: int, in_gaps: bool
+    ) -> "Outline":
+        """`in_gaps` says that the negatives between two positives are pooled at their top score."""
         figures = SweepFigures(
             Sampling(sweep), brief.scale, brief.settings, brief.wanted, brief.calibrates
         )
@@ -97,7 +101,11 @@ class Outline:
             factor: np.array([sum_losses(*side, factor, brief.settings.clip) for side in sides])
             for factor, _ in factors
         }
-        part, sums = Part(place, bands, losses, None, None), None
+        is_sharp = np.full(len(bands.pos), not in_gaps)
+        is_sharp[0] = True
+        if in_gaps and len(sweep.pos):
+            is_sharp |= bands.lowest == sweep.pos.scores.take(bands.pos_cuts[:-1], mode="clip")
+        part, sums = Part(place, bands, is_sharp, losses, None, None), None
         if tags is not None:
             members, cells = Membership(*sweep.tags, tags), Bands.of(sweep, coarse)
             buckets = [(own % MOST_BUCKETS).astype(np.int16) for own in sweep.tags]
@@ -122,6 +130,10 @@ class Outline:
 
     def _joined(self, name: str) -> Array:
         return np.concatenate([getattr(part.bands, name) for part in self.parts])
+
+    @property
+    def sharp_scores(self) -> Array:
+        return np.concatenate([part.bands.lowest[part.is_sharp] for part in self.parts])
 
     @cached_property
     def sweep(self) -> Sweep:

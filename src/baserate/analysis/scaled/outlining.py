@@ -47,25 +47,23 @@ class Surveyed:
         sorter = Sorter(survey, [brief.scale.lower_is_positive for brief in briefs])
         tags, lines = survey.tagging.count if survey.tagging else None, survey.size
 
-        def read(own: Dataset, briefs: Sequence[Brief]) -> list[Outline]:
+        def read(own: Dataset, in_gaps: bool, briefs: Sequence[Brief]) -> list[Outline]:
             def outline(section: tuple[int, int, Sweep]) -> dict[int, Outline]:
                 model, place, sweep = section
-                return {model: Outline.of(sweep, place, briefs[model], tags, lines)}
+                return {model: Outline.of(sweep, place, briefs[model], tags, lines, in_gaps)}
 
             found = own.fold(outline, added, "Measuring each range of scores")
             return [found[model] for model in range(len(briefs))]
 
-        # Calibration and a guarantee need the negatives' own scores, and pairing needs their rows.
-        is_plain = (
-            len(briefs) == 1 and tags is None and not first.calibrates and first.marks is None
-        )
+        # Calibration needs the negatives' own scores, and pairing needs their rows.
+        is_plain = len(briefs) == 1 and tags is None and not first.calibrates
         if is_plain and survey.positives is not None and survey.lines[1] <= survey.lines[0]:
             cuts = [cut for cut in (first.threshold, *first.other_thresholds) if cut is not None]
-            yield partial(read, around_the_positives(self.chunks, sorter, cuts))
+            yield partial(read, around_the_positives(self.chunks, sorter, cuts), True)
             return
         fewest = min(lines // _SPARK_ROWS + 2, _SPARK_RANGES) if self.engine.name == "spark" else 1
         with sections(self.chunks, sorter, self.engine.budget, fewest) as divided:
-            yield partial(read, divided)
+            yield partial(read, divided, False)
 
     def auc_outlines(self, lower: Sequence[bool], tagging: Tagging | None = None) -> list[Outline]:
         """For AUC alone. `tagging` is that of the rows that these came from."""

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.remedies.choice import DEFAULT_GUARANTEE
+from baserate.analysis.remedies.choice import DEFAULT_GUARANTEE, why_no_guarantee
 from baserate.analysis.remedies.goal import Goal
+from baserate.analysis.remedies.optimism import CORNERS_NEARBY
 from baserate.analysis.remedies.search import best_scores
 from baserate.analysis.scaled.cards import briefs_for, cards_from, taken_in
 from baserate.analysis.scorecard import Scorecard
@@ -19,10 +20,6 @@ from baserate.engines.choice import Engine
 from baserate.metrics.registry import request
 from baserate.states.sweep import Sweep
 from baserate.stats.guarantee import Guarantee
-
-_NEIGHBOURS = (
-    120  # Of the best point, for the cross-validation; in a section that is most of a class.
-)
 
 
 def scaled_card(
@@ -40,13 +37,11 @@ def scaled_card(
         _,
     ):
         first, wanted = models.rows[0], [(request("roc_auc"), None)]
-        may_guarantee = (
-            goal is not None and goal.limits and first.weight is None and not first.cluster
-        )
+        may_guarantee = goal is not None and not why_no_guarantee(goal, first)
         sure = (level or DEFAULT_GUARANTEE) if may_guarantee else None
         (brief,) = briefs_for(rows, models, settings, wanted)
         brief = replace(brief, other_thresholds=[brief.scale.inward(risk) for risk in risks])
-        with rows.outliner([replace(brief, marks=_nothing)]) as read:
+        with rows.outliner([brief]) as read:
             tested = None
             if sure and goal and "precision" in goal.targets and rows.survey.rows.all():
                 # Which ranks pass depends on those above, so they are all found first.
@@ -79,7 +74,8 @@ def _best_points(
     best = best_scores(section, goal, None, allowed)
     nearest = [best_scores(section, own, None)[0] for own in goal.nearest_goals()]
     scores += [np.array(own) for own in (*best, *nearest) if own]
-    reach = int(_NEIGHBOURS * min(8 * section.pos.sums()[0] / section.positives, 1))
+    # For the cross-validation; fewer in a section that holds little of the class.
+    reach = int(CORNERS_NEARBY * min(8 * section.pos.sums()[0] / section.positives, 1))
     for at in (section.pos.count_below(own[0]) for own in best if own):
         scores.append(section.pos.scores[max(at - reach, 0) : at + reach])
     return np.concatenate(scores)

@@ -89,6 +89,10 @@ class BinnedScorecard(Scorecard):
         negatives, positives = self.summary.sums[:, ROWS].tolist()
         return round(positives), round(negatives)
 
+    @property
+    def holds_every_score(self) -> bool:
+        return not self._bins.mixed.any()
+
     def at_threshold(self, threshold: float) -> ThresholdFigures:
         inner, summary, plan = self.scale.inward(threshold), self.summary, self.settings.plan
         named = -threshold if self.scale.lower_is_positive else threshold

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from baserate._types import Array
+from baserate.analysis.calls import recorded
 from baserate.analysis.classifier import classifier_results
 from baserate.analysis.figures.estimate import Unavailable, at_each
 from baserate.analysis.gates import parse_gates, with_gates
@@ -80,7 +81,7 @@ class Sketch:
         """Add rows: arrays, or columns of `data`, which may be on Spark. A bad batch changes nothing."""
         if data is None and all(hasattr(own, "__len__") and not len(own) for own in (label, score)):
             return
-        spec = RowSpec(data, label, score, None, positive, negative, weight, count)
+        spec = RowSpec.among(locals())
         if data is None or (engine := Engine.chosen(data, "auto", None, None, 4, None)) is None:
             self._take(read_rows(spec))
             return
@@ -143,6 +144,7 @@ class Sketch:
             parts.append(replace(part, alarms=part.alarms[order]))
         return self._of(own.merged(*parts), self._sign < 0)
 
+    @recorded
     def report(
         self,
         *,

@@ -1,0 +1,1 @@
+"""From results to what a picture or the page's sliders show."""

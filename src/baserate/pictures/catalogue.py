@@ -1,0 +1,77 @@
+"""The pictures by name, in the order in which a page shows them."""
+
+from collections.abc import Callable
+from functools import partial
+
+from baserate.errors import NotInReportError, option
+from baserate.metrics.registry import request
+from baserate.pictures import breakdowns, classifier
+from baserate.pictures.subject import Subject
+from baserate.render.charts import Chart
+from baserate.results import Results
+from baserate.text import did_you_mean, listed, quoted
+
+PICTURES: dict[str, Callable[[Subject], Chart | None]] = {
+    "time": breakdowns.over_time,
+    "differences": breakdowns.differences,
+    "funnel": breakdowns.funnel,
+    "slices": breakdowns.slices,
+    "groups": breakdowns.groups,
+    "net_benefit": classifier.net_benefit,
+    "prevalence": classifier.against_prevalence,
+    "pr": classifier.precision_recall,
+    "trade_off": classifier.trade_off,
+    "scores": classifier.scores,
+    "confusion": classifier.confusion,
+    "classes": breakdowns.classes,
+    "roc": classifier.roc,
+    "roc_log": partial(classifier.roc, is_log=True),
+    "calibration": classifier.calibration,
+    "cut_offs": breakdowns.cut_offs,
+    "mixture": breakdowns.mixture,
+    "estimates": breakdowns.estimates,
+}
+_NEEDS = {"time": "by", "slices": "by", "groups": "group", "net_benefit": "net_benefit"}
+
+
+def charts_of(results: Results) -> dict[str, Chart]:
+    subject = Subject(results)
+    return {name: chart for name, make in PICTURES.items() if (chart := make(subject))}
+
+
+def overview(results: Results) -> list[Chart]:
+    """For a page or a sheet: all that add something."""
+    charts = charts_of(results)
+    charts.pop("roc_log", None)
+    if len(charts) > 2 or "mixture" in charts:
+        charts.pop("estimates", None)
+    return list(charts.values())
+
+
+def known_name(name: str) -> str:
+    if (own := str(name).lower().replace("-", "_")) not in PICTURES:
+        raise NotInReportError(
+            f"There is no plot {quoted(name)}.{did_you_mean(own, PICTURES)} There are "
+            f"{listed(PICTURES, 99)}."
+        )
+    return own
+
+
+def chart_named(
+    results: Results, name: str | None, model: str | None = None, metric: str | None = None
+) -> Chart:
+    """With no name, the one that leads."""
+    if model is not None and model not in (models := Subject(results).models):
+        raise NotInReportError(f"This report has no model {quoted(model)}, only {listed(models)}.")
+    subject = Subject(results, model, metric and request(metric, results.command == "rank").name)
+    for own in PICTURES if name is None else [name := known_name(name)]:
+        if chart := PICTURES[own](subject):
+            return chart
+    held = charts_of(results)
+    if not held:
+        raise NotInReportError("This report has nothing to plot.")
+    needs = f" That needs {option(_NEEDS[name])}." if name in _NEEDS and name not in held else ""
+    of_metric = f" of {subject.metric}" * (metric is not None)
+    raise NotInReportError(
+        f"This report has no plot {quoted(name)}{of_metric}.{needs} It has {listed(held, 99)}."
+    )

@@ -1,0 +1,177 @@
+"""What a picture is of: a report's results, and perhaps one model or metric of them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Value
+from baserate.metrics.at_threshold import precision
+from baserate.metrics.curves import confusions
+from baserate.results import MATURE, Curve, Estimate, Results
+from baserate.states.confusion import Confusion
+from baserate.stats.beta import Rate, ratio_limits
+from baserate.text import exact, rate
+
+
+@dataclass(frozen=True)
+class Point:
+    """One way to alarm. Its rates, and the limits of their ratio, hold at every prevalence."""
+
+    threshold: float | None
+    recall: float
+    fpr: float
+    ratio_limits: tuple[float, float] | None = None
+
+    def at(self, prevalence: Value) -> Confusion:
+        rates = np.array([self.recall, self.fpr, 1 - self.recall, 1 - self.fpr])
+        return Confusion(*rates).at(prevalence)
+
+    @np.errstate(invalid="ignore")
+    def precision(self, prevalence: Value) -> Value:
+        return precision(self.at(prevalence))
+
+
+@dataclass(frozen=True)
+class Subject:
+    results: Results
+    chosen_model: str | None = None
+    metric: str | None = None
+
+    @cached_property
+    def models(self) -> list[str | None]:
+        named = [row.model for row in self.results.metrics if row.model is not None]
+        return [self.chosen_model] if self.chosen_model else [*dict.fromkeys(named)] or [None]
+
+    @property
+    def model(self) -> str | None:
+        """For a picture with room for one: the newest."""
+        return self.models[-1]
+
+    def whose(self, title: str) -> str:
+        several = self.chosen_model or len(self.models) > 1
+        return f"{title}: {self.model}" if several else title
+
+    @property
+    def fields(self) -> Sequence[float]:
+        return list(self.results.conventions.get("prevalences") or ())
+
+    @property
+    def field(self) -> float | None:
+        return next(iter(self.fields), None)
+
+    @property
+    def place(self) -> str:
+        if self.results.conventions.get("class_mix"):
+            return "at the field mix"
+        return "in the sample" if self.field is None else f"at {rate(self.field)} prevalence"
+
+    @property
+    def level(self) -> str:
+        return f"{rate(self.results.conventions.get('confidence') or 0.95)} interval"
+
+    def curve(self, name: str, model: str | None, prevalence: float | None = None) -> Curve | None:
+        return self.results.curves.get(model or "", {}).get(name, {}).get(prevalence)
+
+    def overall(self, model: str | None) -> list[Estimate]:
+        """The defined figures of all rows. A monitor's young window gives way to its mature one."""
+        results, counts = self.results, self.results.counts.get("models", {}).get(model, {})
+        is_young = results.conventions.get("unlabelled") == "negative" and counts.get("pending")
+        return [
+            row
+            for row in results.metrics
+            if row.model in (model, None)
+            and row.slice == (MATURE if is_young else None)
+            and (row.stage, row.query, row.class_label) == (None, None, None)
+            and not math.isnan(row.value)
+        ]
+
+    def asked(self, rows: Sequence[Estimate]) -> Mapping[str, Estimate]:
+        """Each metric at the field's prevalence if it moves with that, and else as sampled."""
+        own = (row for at in (None, self.field) for row in rows if row.prevalence == at)
+        return {row.metric: row for row in own}
+
+    def counts(self, model: str | None) -> Confusion | None:
+        found = {row.metric: row.value for row in self.overall(model)}
+        cells = [found.get(name) for name in ("tp", "fp", "fn", "tn")]
+        return None if None in cells else Confusion(*np.array(cells))
+
+    def sample_share(self, model: str | None) -> float | None:
+        stops = self.curve("thresholds", model)
+        c = self.counts(model) if stops is None else confusions(stops["tp"][-1:], stops["fp"][-1:])
+        share = 0.0 if c is None else float(np.sum(c.positives) / np.sum(c.total))
+        return share if 0 < share < 1 else None
+
+    def own_point(self, model: str | None) -> Point | None:
+        """The one that the report's figures are about."""
+        results, rows = self.results, self.overall(model)
+        if results.command == "threshold" and results.slices:
+            return None  # Each segment has a threshold and a prevalence of its own.
+        found = {row.metric: row for row in rows if row.prevalence is None}
+        if "recall" in found and "fpr" in found:
+            recall, fpr = found["recall"], found["fpr"]
+            return Point(recall.threshold, recall.value, fpr.value, _ratio_limits_in(rows))
+        if results.command == "plan" and {"tpr", "fpr"} <= set(results.conventions):
+            return Point(None, results.conventions["tpr"], results.conventions["fpr"])
+        cut, stops = self.threshold(model), self.curve("thresholds", model)
+        if stops is None or cut not in (cuts := stops["threshold"].tolist()):
+            return None
+        return self.stop(model, cuts.index(cut))
+
+    def threshold(self, model: str | None) -> float | None:
+        conventions, models = self.results.conventions, self.results.conventions.get("models")
+        own = models[model] if isinstance(models, Mapping) else conventions
+        cut: float | None = own.get("threshold")
+        return cut
+
+    def is_lower_positive(self, model: str | None) -> bool:
+        conventions, models = self.results.conventions, self.results.conventions.get("models")
+        own = models[model] if isinstance(models, Mapping) else conventions
+        return own.get("lower_is_positive") is True
+
+    def rule(self, model: str | None, threshold: float) -> str:
+        return f"{'≤' if self.is_lower_positive(model) else '≥'} {exact(threshold)}"
+
+    def stop(self, model: str | None, at: int) -> Point:
+        stops = self.curve("thresholds", model)
+        assert stops is not None
+        rates, limits = [], None
+        for name in "tp", "fp":
+            mass, squares = stops[name], stops.get(f"{name}_squares", stops[name])
+            rest = (max(float(own[-1] - own[at]), 0.0) for own in (mass, squares))
+            rates.append(Rate(float(mass[at]), next(rest), float(squares[at]), next(rest)))
+        if "tp_squares" in stops:
+            limits = ratio_limits(
+                rates[0], rates[1], (1 - self.results.conventions["confidence"]) / 2
+            )
+        recall, fpr = (own.hits / (own.hits + own.misses) for own in rates)
+        return Point(stops["threshold"].tolist()[at], recall, fpr, limits)
+
+    def shown_point(self, model: str | None) -> Point | None:
+        """The report's own if anything alarms there, or else the one that catches half."""
+        own, stops = self.own_point(model), self.curve("thresholds", model)
+        if own is not None and own.recall + own.fpr > 0:
+            return own
+        if stops is None:
+            return None
+        return self.stop(model, int(stops["tp"].searchsorted(stops["tp"][-1] / 2)))
+
+
+def _ratio_limits_in(rows: Sequence[Estimate]) -> tuple[float, float] | None:
+    """Precision at a prevalence is the ratio of recall to FPR on another scale, as are its limits."""
+    for name in "precision", "lr_plus":
+        for row in rows:
+            if row.metric != name or row.low is None or row.high is None:
+                continue
+            if name == "lr_plus":
+                return row.low, row.high
+            if row.prevalence is not None:
+                low, high = (_odds(own) / _odds(row.prevalence) for own in (row.low, row.high))
+                return low, high
+    return None
+
+
+def _odds(chance: float) -> float:
+    return chance / (1 - chance) if chance < 1 else math.inf

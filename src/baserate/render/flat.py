@@ -1,0 +1,60 @@
+"""A report as one level of names and numbers, for experiment trackers."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from baserate.results import Difference, Estimate, Results
+from baserate.text import exact
+
+_NOT_ALLOWED = re.compile(r"[^\w.-]+")  # MLflow takes the least: word characters, . - / and spaces.
+_LONGEST_PART = 60
+
+
+def flat_dict(results: Results) -> dict[str, float]:
+    """Only finite numbers: trackers refuse or misdraw the rest."""
+    flat: dict[str, float] = {}
+    groups = {"": results.metrics, ".delta": results.differences, ".held_out": results.held_out}
+    has_models = len({row.model for row in results.metrics} - {None}) > 1
+    moving = {row.metric for row in results.metrics if row.prevalence is not None}
+    fields, stems = results.conventions.get("prevalences") or [], set[str]()
+    for suffix, rows in groups.items():
+        for row in rows:
+            if row.query is not None or row.prevalence not in (None, *fields):
+                continue
+            place = []
+            if fields and row.prevalence != fields[0] and row.metric in moving:
+                place = ["sample" if row.prevalence is None else f"prevalence_{row.prevalence}"]
+            parts = [
+                *[row.model or ""] * has_models,
+                *_context(row),
+                *place,
+                row.metric.replace("@", "_at_") + suffix,
+            ]
+            stem = first = "/".join(map(_allowed, filter(None, parts)))
+            while stem in stems:  # Two names can come to the same once they are cleaned.
+                stem = f"{first}_{sum(own.startswith(first) for own in stems) + 1}"
+            stems.add(stem)
+            numbers = {"": row.value, ".low": row.low, ".high": row.high}
+            numbers |= {".p_value": row.p_value} if isinstance(row, Difference) else {}
+            flat |= {stem + end: float(own) for end, own in numbers.items() if own is not None}
+    counts = {f"counts/{key}": own for key, own in results.counts.items()}
+    flat |= {key: float(own) for key, own in counts.items() if isinstance(own, int | float)}
+    if results.gates:
+        flat["passed"] = float(all(gate.passed for gate in results.gates))
+    return {key: value for key, value in flat.items() if math.isfinite(value)}
+
+
+def _context(row: Estimate) -> Iterator[str]:
+    for name, value in (row.slice or {}).items():
+        yield f"{name}_{'empty' if value is None else value}"
+    if row.class_label is not None:
+        yield f"class_{row.class_label}"
+    if row.stage is not None:
+        yield f"stage_{row.stage}"
+    if row.metric.startswith("net_benefit"):
+        yield f"risk_{exact(row.threshold or 0)}"
+
+
+def _allowed(part: str) -> str:
+    return _NOT_ALLOWED.sub("_", part)[:_LONGEST_PART].strip(".") or "_"

@@ -1,0 +1,87 @@
+// The sliders. Each threshold's rates and limits come from the library; here they are only
+// reweighted to a prevalence, and worded as text.py words them.
+(() => {
+  // Python rounds an exact half to even, and toFixed rounds it up.
+  function fixed(value, decimals) {
+    const long = value.toFixed(Math.min(decimals + 40, 100));
+    const cut = long.indexOf(".") + 1 + decimals;
+    const kept = long.slice(0, cut).replace(/\.$/, "");
+    return /^50*$/.test(long.slice(cut)) && kept.at(-1) % 2 === 0 ? kept : value.toFixed(decimals);
+  }
+  const trimmed = (text) => (text.includes(".") ? text.replace(/\.?0*$/, "") : text);
+  const power = (value) => Math.floor(Math.log10(value));
+
+  function percent(share) {
+    const points = 100 * share;
+    if (points <= 1e-10 || points >= 100 - 1e-10) return fixed(points, 0) + "%";
+    const decimals = Math.max(1 - power(points), points > 99 ? -power(100 - points) : 0, 0);
+    return trimmed(fixed(points, decimals)) + "%";
+  }
+
+  function amount(value) {
+    if (value < 10 && !Number.isInteger(value)) return trimmed(fixed(value, Math.min(1 - power(value), 50)));
+    return fixed(value, 0).replace(/\B(?=(\d{3})+$)/g, ",");
+  }
+
+  const chanceAfter = (rate, ratio) => (ratio === "Infinity" ? 1 : (rate * ratio) / (rate * ratio + 1 - rate));
+
+  function start(root) {
+    const data = JSON.parse(root.dataset.explorer);
+    const [choice, prevalence, threshold] = ["model", "prevalence", "threshold"].map((name) =>
+      root.querySelector(`[name=${name}]`),
+    );
+    const model = () => data.models.at(choice ? choice.selectedIndex : -1);
+
+    function show() {
+      const [rate, rateWords] = data.rates[prevalence.value];
+      const [rule, recall, fpr, ratios] = model().stops[threshold.value];
+      const [real, wrong] = [recall * rate, fpr * (1 - rate)];
+      const precision = real / (real + wrong);
+      const isAsSampled = +prevalence.value === data.sample && +threshold.value === model().start;
+      const limits = (isAsSampled && model().sample_limits) || ratios?.map((end) => chanceAfter(rate, end));
+      const realIn100 = Math.floor(precision * 100 + 0.5);
+      const texts = {
+        prevalence: rateWords,
+        model: model().name,
+        threshold: rule,
+        precision: percent(precision),
+        interval: limits ? `${data.level} ${percent(limits[0])} to ${percent(limits[1])}` : "",
+        recall: percent(recall),
+        alarms: amount((real + wrong) * data.volume),
+        real: amount(real * data.volume),
+        false: amount(wrong * data.volume),
+        missed: amount((1 - recall) * rate * data.volume),
+        realIn100,
+        falseIn100: 100 - realIn100,
+      };
+      for (const place of root.querySelectorAll("[data-show]")) place.textContent = texts[place.dataset.show];
+      root.querySelectorAll(".alarms i").forEach((dot, place) => dot.classList.toggle("real", place < realIn100));
+      prevalence.setAttribute("aria-valuetext", rateWords);
+      threshold.setAttribute("aria-valuetext", rule);
+    }
+
+    function chooseModel() {
+      threshold.max = model().stops.length - 1;
+      threshold.value = model().start;
+      threshold.parentElement.hidden = model().stops[0][0] === null;
+    }
+
+    choice?.addEventListener("input", chooseModel);
+    root.addEventListener("input", () => {
+      root.classList.add("moved");
+      show();
+    });
+    root.querySelector("button").addEventListener("click", () => {
+      root.classList.remove("moved");
+      prevalence.value = data.rate;
+      chooseModel();
+      show();
+    });
+    root.classList.add("ready");
+    show();
+  }
+
+  const startAll = () => document.querySelectorAll(".baserate .explorer:not(.ready)").forEach(start);
+  document.addEventListener("baserate-refreshed", startAll);
+  startAll();
+})();
