@@ -1,5 +1,11 @@
 """Helpers that several test files use."""
 
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx
 import numpy as np
 from scipy import special
 
@@ -62,3 +68,18 @@ def merit(goal, label, alarm, weight, prevalence):
     if beta := goal.get("beta"):
         return (1 + beta**2) * precision * recall / (beta**2 * precision + recall)
     return precision if list(goal) == ["min_recall"] else recall
+
+
+@contextmanager
+def serving(store, **environment):
+    command = [sys.executable, "-m", "baserate", "monitor", "serve", store, "--port", "0"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
+        try:
+            url = process.stderr.readline().split()[-1]
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                yield client
+        finally:
+            process.terminate()
+        assert (process.stderr.read(), process.wait()) == ("", 0)

@@ -133,7 +133,7 @@ def test_a_line_past_the_limit_is_refused_even_compressed(cli, write):
         ("--missing fill", "one of 'error', 'drop'"),
         ("--on id", "need --join"),
         ("--format yaml", "one of 'table'"),
-        ("-o report.pdf", "Cannot tell a format"),
+        ("-o report.docx", "Cannot tell a format"),
         ("-o nowhere/report.json", "folder does not exist"),
     ],
 )

@@ -13,7 +13,7 @@ from pytest import approx
 from support import simulated
 
 import baserate as br
-from baserate.cli import running
+from baserate.cli import progress_bar
 from baserate.engines import choice, chunked
 
 ROWS = pl.DataFrame(simulated(400, 1600)).sample(fraction=1, shuffle=True, seed=0)
@@ -150,7 +150,7 @@ def test_a_full_disk_is_a_clear_error(write):
 
 def test_a_long_pass_shows_how_far_it_is(cli, write, monkeypatch):
     seen = []
-    monkeypatch.setattr(running, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress_bar, "QUIET_SECONDS", 0)
     monkeypatch.setattr(chunked, "announce", lambda step, done: seen.append((step, done)))
     assert cli("evaluate", write(CSV), "--memory", "100KB").code == 0
     shares = [done for step, done in seen if step == "Dividing the rows by score"]

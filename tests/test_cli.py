@@ -8,7 +8,7 @@ import time
 import pytest
 
 import baserate as br
-from baserate.cli import running
+from baserate.cli import progress_bar
 from baserate.metrics.registry import REGISTRY
 from baserate.progress import announce
 
@@ -72,8 +72,9 @@ def test_slow_work_shows_progress_on_stderr(capsys, monkeypatch):
         time.sleep(0.6)
         return lambda *_: "the result"
 
-    monkeypatch.setattr(running, "QUIET_SECONDS", 0.05)
-    running.run(work, None, None)
+    monkeypatch.setattr(progress_bar, "QUIET_SECONDS", 0.05)
+    with progress_bar.showing_progress():
+        work()
     assert tuple(capsys.readouterr()) == ("the result\n", "Sorting...\n")
 
 

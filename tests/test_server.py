@@ -1,31 +1,12 @@
 """The real server, on loopback."""
 
-import os
 import socket
-import subprocess
-import sys
-from contextlib import contextmanager
 
-import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from support import serving
 
 JSON = {"Content-Type": "application/json"}
-
-
-@contextmanager
-def serving(store, **environment):
-    command = [sys.executable, "-m", "baserate", "monitor", "serve", store, "--port", "0"]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
-    ) as process:
-        try:
-            url = process.stderr.readline().split()[-1]
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-                yield client
-        finally:
-            process.terminate()
-        assert (process.stderr.read(), process.wait()) == ("", 0)
 
 
 @pytest.fixture(scope="module")

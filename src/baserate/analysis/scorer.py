@@ -166,7 +166,7 @@ class Scorer:
             self.set_score_request()
 
     def set_score_request(self, **requests: bool | str | None) -> "Scorer":
-        """As in scikit-learn: False leaves `sample_weight` or `groups` out; a name is an alias."""
+        """As in scikit-learn: False leaves `sample_weight` or `groups` out."""
         usual = {"sample_weight": True, "groups": self._measure.wanted.metric.family in _IN_GROUPS}
         for own in self._plain, self._tuning:
             own.set_score_request(**(usual | requests))

@@ -1,0 +1,83 @@
+"""A small report of every kind, on simulated rows."""
+
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+import baserate as br
+
+START, HOUR = 1_700_000_000, 3600
+
+
+@cache
+def rows():
+    rng, size = np.random.default_rng(0), 3000
+    label = rng.random(size) < 0.3
+    old, new = (
+        special.expit(rng.normal(gap * label) * gap - gap**2 / 2 - 0.85) for gap in (1.5, 2)
+    )
+    return {
+        "label": label,
+        "old": old,
+        "new": new,
+        "user": rng.integers(60, size=size),
+        "country": rng.choice(["DE", "FR", "US"], size),
+        "weight": rng.uniform(0.5, 2, size),
+        "id": np.arange(size),
+    }
+
+
+def _classes():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=600)
+    scores = special.softmax(rng.normal(size=(600, 3)) + 2 * np.eye(3)[truth], axis=1)
+    names = np.array(["cat", "dog", "owl"])
+    return br.evaluate(label=names[truth], class_scores=scores, classes=list(names))
+
+
+def _sketch():
+    sketch = br.Sketch()
+    sketch.update(rows()["label"], rows()["new"])
+    return sketch.report(prevalence=0.01)
+
+
+def _monitor():
+    own = rows()
+    with br.Monitor(threshold=0.5) as monitor:
+        times = START + own["id"] * HOUR / 25
+        monitor.log_predictions(own["id"], own["new"], times)
+        monitor.log_labels(own["id"], own["label"], times + HOUR)
+        return monitor.report(by="day")
+
+
+def _of_new(function, **options):
+    return lambda: function(rows(), **{"label": "label", "score": "new", **options})
+
+
+MAKERS = {
+    "field": _of_new(br.evaluate, prevalence="1%", threshold=0.6),
+    "plain": _of_new(br.evaluate),
+    "weights": _of_new(br.evaluate, weight="weight", prevalence="2%"),
+    "models": _of_new(br.evaluate, score=["old", "new"], prevalence="1%", require="auc.delta>0"),
+    "slices": _of_new(br.evaluate, by="country"),
+    "groups": _of_new(br.evaluate, group="user"),
+    "classes": _classes,
+    "project": lambda: br.project(tp=92, fp=70, fn=8, tn=930, prevalence="1%"),
+    "rank": _of_new(br.rank, query="user", item="id"),
+    "runs": _of_new(br.rank, query="user", item="id", score=["old", "new"]),
+    "threshold": _of_new(br.threshold, prevalence="2%", min_precision=0.3, net_benefit=True),
+    "segments": _of_new(br.threshold, prevalence="2%", min_precision=0.3, by="country"),
+    "cascade": lambda: br.cascade(
+        rows(), label="label", stages=["old", "new"], threshold=[0.3, 0.5], prevalence="1%"
+    ),
+    "plan": lambda: br.plan(min_precision=0.2, prevalence="2%", tpr=0.35, fpr=0.015),
+    "prevalence": _of_new(br.estimate_prevalence, field=rows()["new"][:1500]),
+    "sketch": _sketch,
+    "monitor": _monitor,
+}
+
+
+@cache
+def report_of(kind):
+    return MAKERS[kind]()

@@ -1,0 +1,221 @@
+"""The page, in real Chromium."""
+
+import os
+import re
+
+import httpx
+import numpy as np
+import pytest
+from conftest import program
+from gallery import MAKERS, report_of, rows
+from playwright.sync_api import expect, sync_playwright
+from support import serving, simulated
+
+import baserate as br
+from baserate.text import amount, percent
+
+pytestmark = pytest.mark.xdist_group("chromium")
+
+HOSTILE = ["</script><img src=x onerror=alert(1)>", "'\"><script>alert(2)</script>{{7*7}}$x$"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program(os.environ.get("BASERATE_CHROMIUM", "chromium"))
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a report or a URL. A request for anything else, an error or a dialog fails the test."""
+    trouble, contexts = [], []
+
+    def open_page(report, **settings):
+        url = report
+        if isinstance(report, br.Report):
+            report.save(file := tmp_path / f"{len(contexts)}.html")
+            url = file.as_uri()
+        contexts.append(browser.new_context(**settings))
+        page = contexts[-1].new_page()
+        page.on("request", lambda own: own.url.startswith(url) or trouble.append(own.url))
+        page.on("pageerror", trouble.append)
+        page.on("console", lambda own: "Security" in own.text and trouble.append(own.text))
+        page.on("dialog", lambda own: (trouble.append(own.message), own.dismiss()))
+        page.goto(url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not trouble
+
+
+def shown(page):
+    return page.evaluate(
+        "Object.fromEntries([...document.querySelectorAll('[data-show]')]"
+        ".map((own) => [own.dataset.show, own.textContent]))"
+    )
+
+
+def slider(page, name):
+    return page.locator(f"input[name={name}]")
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_every_kind_of_report_is_one_small_page_that_fits_a_phone(visit, kind, tmp_path):
+    report = report_of(kind)
+    page = visit(report, viewport={"width": 360, "height": 740})
+    assert (tmp_path / "0.html").stat().st_size < 200_000
+    assert page.locator(".answer").inner_text() == report.to_dict()["summary"][0]
+    assert page.locator("svg").count() and page.locator("footer pre").inner_text().endswith(")")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    order = [
+        "What to know",
+        "What happens in the field",
+        "Pictures",
+        "Figures",
+        "How this was made",
+    ]
+    headings = [own for own in page.locator("h2").all_inner_texts() if own in order]
+    assert headings == sorted(headings, key=order.index) and headings[-1] == order[-1]
+    text = " ".join(page.locator("main").inner_text().split())
+    assert all(" ".join(own.message.split()) in text for own in report.findings)
+
+
+def test_its_size_does_not_grow_with_the_rows():
+    assert (
+        len(br.evaluate(simulated(100_000, 900_000), prevalence="0.1%").to_text("html")) < 200_000
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("field", {"score": "new"}),
+        ("weights", {"score": "new", "weight": "weight"}),
+        ("models", {"score": "old"}),
+    ],
+)
+def test_the_sliders_give_the_librarys_figures(visit, kind, options):
+    page, rng = visit(report_of(kind)), np.random.default_rng(0)
+    if kind == "models":
+        page.select_option("select", "old")
+    for _ in range(8):
+        for name in "prevalence", "threshold":
+            slider(page, name).fill(str(rng.integers(int(slider(page, name).get_attribute("max")))))
+        texts = shown(page)
+        if "sample" in texts["prevalence"]:
+            continue
+        report = br.evaluate(
+            rows(),
+            prevalence=texts["prevalence"].split(",")[0],
+            threshold=texts["threshold"].split()[1],
+            metrics=["precision", "recall", "real_alarms", "false_alarms", "misses"],
+            **options,
+        )
+        precision = report["precision"]
+        assert texts["precision"] == percent(precision.value)
+        assert texts["interval"].endswith(f" {percent(precision.low)} to {percent(precision.high)}")
+        assert texts["recall"] == percent(report["recall"].value)
+        assert [texts[name] for name in ("real", "false", "missed")] == [
+            amount(report[name].value) for name in ("real_alarms", "false_alarms", "misses")
+        ]
+        assert page.locator(".alarms i").count() == 100
+        assert page.locator(".alarms i.real").count() == round(100 * precision.value)
+
+
+def test_the_sliders_move_by_mouse_and_keyboard_and_reset(visit):
+    page = visit(report_of("field"))
+    start = shown(page)
+    assert start["precision"] == percent(report_of("field")["precision"].value)
+    page.keyboard.press("Tab")
+    expect(slider(page, "prevalence")).to_be_focused()
+    page.keyboard.press("ArrowRight")
+    assert shown(page)["prevalence"] == "1.2%" and shown(page)["real"] != start["real"]
+    assert slider(page, "prevalence").get_attribute("aria-valuetext") == "1.2%"
+    slider(page, "threshold").drag_to(slider(page, "threshold"), target_position={"x": 2, "y": 9})
+    assert shown(page)["recall"] == "100%"
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert shown(page) == start
+
+
+@pytest.mark.parametrize("kind", ["field", "plain", "threshold", "project"])
+def test_it_reads_the_same_without_javascript(visit, kind):
+    with_script, without = visit(report_of(kind)), visit(report_of(kind), java_script_enabled=False)
+    assert shown(without) == shown(with_script)
+    assert (
+        not slider(without, "prevalence").is_visible() and without.locator("svg").first.is_visible()
+    )
+
+
+def contrast(page, selector, part):
+    def luminance(own, name):
+        colour = page.locator(own).first.evaluate(f"(own) => getComputedStyle(own).{name}")
+        levels = np.array(re.findall(r"\d+", colour)[:3], float) / 255
+        return ((levels + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722] + 0.05
+
+    return luminance(selector, part) / luminance(".baserate", "backgroundColor")
+
+
+def test_dark_mode_is_legible_and_prints_dark_on_white(visit):
+    page = visit(report_of("field"), color_scheme="dark")
+    parts = ("p", "color"), ("figcaption", "color"), ("svg text", "fill")
+    assert all(contrast(page, *part) > 4.5 for part in parts)
+    page.emulate_media(media="print")
+    assert all(contrast(page, *part) < 1 / 4.5 for part in parts)
+    assert not slider(page, "prevalence").is_visible()
+    assert 2 <= len(re.findall(rb"/Type /Page\b", page.pdf())) <= 8
+
+
+def test_users_text_stays_text(visit):
+    own = rows()
+    report = br.evaluate(
+        label=np.where(own["label"], *HOSTILE),
+        positive=HOSTILE[0],
+        score=dict(zip(HOSTILE, (own["old"], own["new"]), strict=True)),
+        by={HOSTILE[1]: np.where(own["id"] % 2, *HOSTILE)},
+    )
+    page = visit(report)
+    assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)
+    assert page.locator("option").all_inner_texts() == HOSTILE
+    page.select_option("select", index=0)
+    assert shown(page)["model"] == HOSTILE[0] and not page.locator("img").count()
+
+
+def test_two_reports_in_a_notebook_keep_apart(browser):
+    page = browser.new_page()
+    cells = "".join(report_of(kind)._repr_html_() for kind in ("field", "project"))
+    page.set_content(f"<h1 id=own>Notebook</h1>{cells}")
+    first, second = page.locator("[data-show=precision]").all_inner_texts()
+    slider(page, "prevalence").first.fill("0")
+    after = page.locator("[data-show=precision]").all_inner_texts()
+    assert after[0] != first and after[1] == second
+    assert page.locator("#own").evaluate("(own) => getComputedStyle(own).fontSize") == "32px"
+    page.close()
+
+
+def test_the_command_and_call_are_shown_without_rows_or_passwords(cli, own_redis, tmp_path):
+    cli("monitor", "ingest", own_redis.url, stdin=b'{"id": 1, "score": 0.9, "label": 1}')
+    assert cli("monitor", "show", own_redis.url, "-o", tmp_path / "r.html").code == 0
+    text = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "baserate monitor show redis://127.0.0.1" in text and "s3cret" not in text
+    text = br.evaluate(label=[1, 0], score=[0.9, 0.1], prevalence=[0.1]).to_text("html")
+    assert "evaluate(label=&lt;list&gt;, score=&lt;list&gt;, prevalence=[0.1])" in text
+
+
+def test_the_servers_page_follows_the_store_and_says_when_it_cannot(visit, tmp_path):
+    with serving(tmp_path / "m.db", BASERATE_TOKEN="a-long-token") as client:
+        as_browser = httpx.BasicAuth("anyone", "a-long-token")
+        assert client.get("/").status_code == 401
+        assert client.post("/labels", json=[], auth=as_browser).status_code == 401
+        client.headers["Authorization"] = "Bearer a-long-token"
+        login = {"username": "anyone", "password": "a-long-token"}
+        page = visit(str(client.base_url), http_credentials=login)
+        client.post("/predictions", json={"ids": [1, 2, 3, 4], "scores": [0.9, 0.8, 0.7, 0.1]})
+        client.post("/labels", json={"ids": [1, 2, 3, 4], "labels": [1, 0, 0, 0]})
+        expect(page.locator("[data-show=precision]")).to_have_text("33%", timeout=60_000)
+        slider(page, "prevalence").fill("0")
+        assert shown(page)["precision"] != "33%"
+    expect(page.locator("[data-status]")).to_contain_text("Not live", timeout=60_000)

@@ -1,0 +1,93 @@
+"""The released interface. Lines may be added to interface.txt; one that goes is a broken promise.
+
+After adding to the interface: python tests/test_interface.py > tests/interface.txt
+"""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+import typer.main
+from gallery import MAKERS, report_of
+
+import baserate as br
+from baserate.cli.app import app
+from baserate.monitor.server import make_app
+
+
+def signature(name, function):
+    """A line for each keyword, so that a new one changes no other."""
+    own = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    plain = {str(p.replace(annotation=p.empty)): p.kind is p.KEYWORD_ONLY for p in own}
+    yield f"{name}({', '.join(text for text, is_named in plain.items() if not is_named)})"
+    yield from (f"{name} {text}" for text, is_named in plain.items() if is_named)
+
+
+def python_names():
+    for name in br.__all__:
+        own = getattr(br, name)
+        if inspect.isfunction(own):
+            yield from signature(name, own)
+        elif not inspect.isclass(own):
+            yield name
+        elif issubclass(own, Exception):
+            yield from (f"{name} is a {base.__name__}" for base in own.__bases__)
+        else:
+            yield from members(own)
+
+
+def members(kind):
+    if dataclasses.is_dataclass(kind):
+        yield from (f"{kind.__name__}.{own.name}" for own in dataclasses.fields(kind))
+    elif kind is not br.Report:
+        yield from signature(kind.__name__, kind)
+    for name, own in inspect.getmembers(kind):
+        if not name.startswith("_"):
+            name = f"{kind.__name__}.{name}"
+            yield from signature(name, own) if inspect.isroutine(own) else [name]
+
+
+def flags(name, command):
+    for part, own in getattr(command, "commands", {}).items():
+        yield from flags(f"{name} {part}", own)
+    for own in command.params:
+        spellings = own.opts if own.param_type_name == "option" else ["ARGUMENT"]
+        yield from (f"{name} {flag}" for flag in spellings if not getattr(own, "hidden", False))
+
+
+def json_keys():
+    for kind in MAKERS:
+        document = report_of(kind).to_dict()
+        for key, value in document.items():
+            yield f"JSON {key}"
+            if key in ("counts", "conventions"):
+                yield from (f"JSON of {document['command']}: {key}.{own}" for own in value)
+            elif isinstance(value, list):
+                yield from (
+                    f"JSON {key}[].{own}" for row in value if type(row) is dict for own in row
+                )
+        yield from (f"plot {name}" for name in report_of(kind).plots)
+
+
+def routes():
+    with br.Monitor() as monitor:
+        paths = make_app(monitor, None, "localhost").openapi()["paths"]
+    for path, methods in paths.items():
+        for method, details in methods.items():
+            yield (route := f"{method.upper()} {path}")
+            yield from (f"{route} {own['name']}" for own in details.get("parameters", ()))
+
+
+def interface():
+    command = typer.main.get_command(app)
+    return {*python_names(), *flags("baserate", command), *json_keys(), *routes()}
+
+
+def test_the_interface_is_the_one_that_was_promised():
+    promised = set(Path(__file__).with_name("interface.txt").read_text("utf-8").splitlines())
+    assert sorted(promised - (found := interface())) == [], "these must keep working"
+    assert sorted(found - promised) == [], "add these to interface.txt, or make them private"
+
+
+if __name__ == "__main__":
+    print("\n".join(sorted(interface())))

@@ -1,0 +1,97 @@
+"""Reports that are saved and loaded, or flattened for a tracker."""
+
+import json
+import math
+import re
+
+import pytest
+from conftest import ROOT
+from gallery import MAKERS, report_of, rows
+
+import baserate as br
+from baserate.pictures.explorer import explorer_of
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_a_saved_report_loads_whole(kind, tmp_path):
+    report = report_of(kind)
+    report.save(tmp_path / "report.json")
+    loaded = br.Report.load(tmp_path / "report.json")
+    assert loaded.to_dict() == report.to_dict() and loaded.plots == report.plots
+    for format in "table", "markdown", "csv":
+        assert loaded.to_text(format) == report.to_text(format)
+    assert (loaded.findings, loaded.gates) == (report.findings, report.gates)
+    assert explorer_of(loaded._results) == explorer_of(report._results)
+    assert loaded.to_dict(flat=True) == report.to_dict(flat=True)
+
+
+def test_undefined_and_infinite_figures_come_back_as_they_were(tmp_path):
+    report = br.evaluate(label=[1, 1], score={"Infinity": [0.0, 0.9]}, threshold=math.inf)
+    report.save(tmp_path / "report.json")
+    loaded = br.Report.load(tmp_path / "report.json")
+    assert loaded["log_loss"].value == math.inf and loaded["log_loss"].model == "Infinity"
+    assert math.isnan(loaded["auc"].value) and loaded["auc"].note == report["auc"].note
+    assert str(loaded) == str(report)
+
+
+def test_a_report_of_schema_1_still_opens():
+    """Two models on the eight rows below. Never make this file again: users hold ones like it."""
+    report = br.Report.load(ROOT / "tests/fixtures/report-1.json")
+    # label 1 1 1 1 0 0 0 0; old .9 .6 .4 .2 .7 .5 .3 .1; new .9 .8 .7 .4 .6 .3 .2 .1
+    assert report.get("auc", model="old").value == 10 / 16
+    assert report["auc.delta"].value == 5 / 16 and report.passed
+    assert report.get("precision", model="new").value == pytest.approx(0.075 / (0.075 + 0.225))
+    assert "roc" in report.plots and "data-explorer" in report.to_text("html")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda text: text[: len(text) // 2], "not JSON, or is cut short"),
+        (lambda _: "[1]", "no report"),
+        (lambda text: text.replace('"schema": 1', '"schema": 2'), "later baserate"),
+        (lambda text: text.replace('"counts"', '"count"'), "damaged: it lacks 'counts'"),
+    ],
+)
+def test_a_file_that_is_no_report_is_named(write, change, cause):
+    with pytest.raises(br.InputError, match=cause):
+        br.Report.load(write(change(report_of("field").to_text("json"))))
+
+
+def test_a_byte_order_mark_and_later_keys_do_no_harm(write):
+    document = report_of("field").to_dict() | {"added": 1}
+    document["metrics"][0]["added"] = 1
+    for encoding in "utf-8-sig", "utf-16":
+        loaded = br.Report.load(write(json.dumps(document).encode(encoding)))
+        assert str(loaded) == str(report_of("field"))
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_flat_keys_and_values_suit_a_tracker(kind):
+    flat = report_of(kind).to_dict(flat=True)
+    assert flat and all(re.fullmatch(r"[\w./-]{1,250}", key) for key in flat)
+    assert all(type(value) is float and math.isfinite(value) for value in flat.values())
+
+
+def test_flat_keys_say_whose_figure_it_is():
+    report = report_of("models")
+    flat = report.to_dict(flat=True)
+    assert flat["new/precision"] == report.get("precision", model="new").value
+    assert (
+        flat["old/sample/precision.low"]
+        == report.get("precision", model="old", prevalence="sample").low
+    )
+    assert flat["new/roc_auc.delta.p_value"] == report["auc.delta"].p_value
+    assert (flat["counts/rows"], flat["passed"]) == (3000, 1)
+    sliced = report_of("slices")
+    assert (
+        sliced.to_dict(flat=True)["country_DE/roc_auc"]
+        == sliced.get("auc", slice={"country": "DE"}).value
+    )
+
+
+def test_names_that_clean_to_the_same_key_both_stay():
+    scores = {"a b": rows()["old"], "a:b": rows()["new"]}
+    report = br.evaluate(label=rows()["label"], score=scores, metrics="auc", interval=False)
+    values = set(report.to_dict(flat=True).values())
+    assert {report.get("auc", model=name).value for name in scores} <= values
