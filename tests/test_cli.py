@@ -70,12 +70,11 @@ def test_slow_work_shows_progress_on_stderr(capsys, monkeypatch):
     def work():
         announce("Sorting")
         time.sleep(0.6)
-        return lambda *_: "the result"
 
     monkeypatch.setattr(progress_bar, "QUIET_SECONDS", 0.05)
     with progress_bar.showing_progress():
         work()
-    assert tuple(capsys.readouterr()) == ("the result\n", "Sorting...\n")
+    assert tuple(capsys.readouterr()) == ("", "Sorting...\n")
 
 
 def python(*arguments, **environment):

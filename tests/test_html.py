@@ -67,7 +67,7 @@ def test_every_kind_of_report_is_one_small_page_that_fits_a_phone(visit, kind, t
     report = report_of(kind)
     page = visit(report, viewport={"width": 360, "height": 740})
     assert (tmp_path / "0.html").stat().st_size < 200_000
-    assert page.locator(".answer").inner_text() == report.to_dict()["summary"][0]
+    assert page.locator(".answer").inner_text() == report.to_dict()["summary"][kind == "monitor"]
     assert page.locator("svg").count() and page.locator("footer pre").inner_text().endswith(")")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     order = [
@@ -219,3 +219,11 @@ def test_the_servers_page_follows_the_store_and_says_when_it_cannot(visit, tmp_p
         slider(page, "prevalence").fill("0")
         assert shown(page)["precision"] != "33%"
     expect(page.locator("[data-status]")).to_contain_text("Not live", timeout=60_000)
+
+
+def test_the_words_of_the_answer_are_explained_beneath_it(visit):
+    def terms(kind):
+        return {own[:-1] for own in visit(report_of(kind)).locator(".terms b").all_inner_texts()}
+
+    assert terms("field") == {"precision", "AUC", "alarm", "prevalence", "interval"}
+    assert terms("runs") == {"ndcg@10", "interval", "p"}

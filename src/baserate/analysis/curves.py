@@ -113,8 +113,8 @@ def _score_histogram(card: Scorecard) -> Curve | None:
     if not len(finite) or (low := finite.min()) == (high := finite.max()):
         return None
     # A rare class's probabilities would all share the first even bin.
-    is_piled = card.holds_probabilities and 0 < ends[1, 1] < high / _SCORE_BINS
-    if is_piled:
+    is_piled = 0 < ends[1, 1] < high / _SCORE_BINS and ends[0, 1] < high / 3
+    if card.holds_probabilities and is_piled:
         edges = np.geomspace(max(low, ends[1, 1] / 1000), high, _SCORE_BINS + 1)
     else:
         edges = np.linspace(low, high, _SCORE_BINS + 1)

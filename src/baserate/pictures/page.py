@@ -1,6 +1,7 @@
 """A report as a web page: its parts, gathered for the template."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,24 +27,65 @@ _QUESTIONS = {
     "monitor": "Does the model still hold, live?",
 }
 _FOR_PROGRAMS = ("trec_names", "ladder", "slice_metrics", "threshold_is_default")
-_RATES = ("prevalences", "confidence", "trained_prevalence", "guarantee")
+_OF_THE_BASELINE = ("score", "run_tag")
+_RATES = ("prevalences", "confidence", "trained_prevalence", "guarantee", "min_precision")
+_RATES += ("min_recall", "max_fpr", "holdout", "tpr", "fpr")
+_TERMS = {
+    "alarm": "A case that the model flags. It is real if the case is a positive, one worth catching.",
+    "prevalence": "How common positives are where the model is used.",
+    "base rate": "How common positives are.",
+    "interval": "The range that the true figure very likely lies in, given how much data there is.",
+}
+_P_VALUE = "How often luck alone would show so large a difference. Under 0.05 counts as evidence."
+_IN_PROSE = {"AUC": "roc_auc", "GAUC": "gauc", "false-positive rate": "fpr"}
+_IN_PROSE |= {"average precision": "average_precision", "log loss": "log_loss"}
 
 
 def web_page(results: Results, made_by: str | None) -> Page:
     blocks = page_of(results, whole=True)
+    hidden = _FOR_PROGRAMS + _OF_THE_BASELINE * bool(results.verdicts)
     conventions = {
         key.replace("_", " "): _words(value, key in _RATES)
         for key, value in (*results.conventions.items(), ("rows", results.counts.get("rows")))
-        if key not in _FOR_PROGRAMS and value is not None and value is not False and value != []
+        if key not in hidden and value is not None and value is not False and value != []
     }
     return Page(
         "Is the new model better?" if results.verdicts else _QUESTIONS[results.command],
         blocks,
         overview(results),
         explorer_of(results),
-        dict(_meanings(results, blocks)),
+        _meanings(results, _headings(results, blocks)),
         conventions,
         made_by,
+        _headline(results),
+        _terms(results),
+        bool(results.held_out),
+    )
+
+
+def _headline(results: Results) -> int:
+    """Past the lines that only say what the data is."""
+    lines = results.summary
+    place = sum(line.startswith("Simulated data: ") for line in lines[:1])
+    place += results.command == "monitor" and len(results.conventions["models"]) == 1
+    return min(place, len(lines) - 1)
+
+
+def _terms(results: Results) -> dict[str, str]:
+    text = " ".join(results.summary)
+
+    def has(term: str) -> bool:
+        return bool(re.search(rf"(?<![\w@])(?<!average ){re.escape(term)}s?(?![\w@])", text))
+
+    held = dict.fromkeys(row.metric for row in results.metrics)
+    names = {
+        term: name for term, name in ({own: own for own in held} | _IN_PROSE).items() if has(term)
+    }
+    meanings = _meanings(results, names.values())
+    return (
+        {term: meanings[name] for term, name in names.items() if name in meanings}
+        | {term: meaning for term, meaning in _TERMS.items() if has(term)}
+        | ({"p": _P_VALUE} if has("p =") or has("p <") else {})
     )
 
 
@@ -60,21 +102,25 @@ def _words(value: Any, is_rate: bool = False) -> str:
     return "yes" if value is True else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _meanings(results: Results, blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
-    """For each metric that heads a row or a column."""
+def _headings(results: Results, blocks: Sequence[Block]) -> list[str]:
+    """The metrics that head a row or a column."""
     held = {row.metric for row in results.metrics}
-    for grid in (block for block in blocks if isinstance(block, Grid)):
-        for cell in (*grid.header, *(row[0] for row in grid.rows)):
-            if (name := cell.partition(" ")[0]) in held:
-                with suppress(InputError):
-                    own = request(name, results.command == "rank")
-                    depth = (
-                        f" Only the top {exact(own.argument)} count."
-                        if own.argument and own.metric.takes_cut_off
-                        else ""
-                    )
-                    over = f" The {own.average} average over the classes." if own.average else ""
-                    better = (
-                        f" {own.metric.better.capitalize()} is better." if own.metric.better else ""
-                    )
-                    yield name, own.metric.meaning + depth + over + better
+    grids = (block for block in blocks if isinstance(block, Grid))
+    cells = (cell for grid in grids for cell in (*grid.header, *(row[0] for row in grid.rows)))
+    return [name for cell in cells if (name := cell.partition(" ")[0]) in held]
+
+
+def _meanings(results: Results, names: Iterable[str]) -> dict[str, str]:
+    meanings = {}
+    for name in names:
+        with suppress(InputError):
+            own = request(name, results.command == "rank")
+            sentences = [own.metric.meaning]
+            if own.argument and own.metric.takes_cut_off:
+                sentences.append(f"Only the top {exact(own.argument)} count.")
+            if own.average:
+                sentences.append(f"The {own.average} average over the classes.")
+            if own.metric.better:
+                sentences.append(f"{own.metric.better.capitalize()} is better.")
+            meanings[name] = " ".join(sentences)
+    return meanings

@@ -108,7 +108,7 @@ def _series(series: Series, ax: Axes) -> Any:
     colour, number = _colour(series.colour), series.colour or 0
     if series.look == "area":
         hatch = _HATCHES[number % len(_HATCHES)]
-        face = (colour, 0.15 if hatch else 0.55)
+        face = "none" if hatch else (colour, 0.55)  # In SVG, a pale face would pale its hatch.
         return ax.stairs(series.y, series.x, fill=True, fc=face, ec=colour, lw=1.2, hatch=hatch)
     if series.look == "steps":
         return ax.stairs(series.y, series.x, color=ax.xaxis.label.get_color(), lw=1.8)
@@ -165,7 +165,7 @@ def _bars(drawing: Bars, ax: Axes) -> Legend:
     for number, (name, values) in enumerate(drawing.series):
         places = np.arange(len(values)) - 0.4 + (number + 0.5) * height
         hatch, colour = _HATCHES[number % len(_HATCHES)], _colour(number)
-        face = (colour, 0.15 if hatch else 0.9)
+        face = "none" if hatch else colour
         entries.append(
             (ax.barh(places, values, 0.9 * height, fc=face, ec=colour, hatch=hatch), name)
         )

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -33,9 +34,11 @@ class Page:
     meanings: Mapping[str, str] = field(default_factory=dict)
     conventions: Mapping[str, str] = field(default_factory=dict)
     made_by: str | None = None
-    windows: Sequence[
-        tuple[str, str, bool]
-    ] = ()  # Only on a live page: name, link, is it this one.
+    headline: int = 0  # Which of the opening sentences.
+    terms: Mapping[str, str] = field(default_factory=dict)  # Those sentences' words, explained.
+    is_chosen: bool = False  # The thresholds, on these rows.
+    # Only on a live page: name, link, and whether it is this one.
+    windows: Sequence[tuple[str, str, bool]] = ()
 
 
 @cache
@@ -81,5 +84,11 @@ def to_html(page: Page, as_fragment: bool = False) -> str:
         style=Markup(_asset("page.css")),
         script=Markup(script),
         policy=policy + "; connect-src 'self'" * bool(page.windows),
+        heading=_heading,
         version=__version__,
     )
+
+
+def _heading(code: str) -> str:
+    words = code.replace("_", " ").capitalize().replace("Simpsons", "Simpson's")
+    return re.sub("^(Roc|Auc) ", lambda found: found[0].upper(), words)

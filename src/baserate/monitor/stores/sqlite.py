@@ -56,9 +56,8 @@ class SqliteStore:
     def __init__(self, path: Path) -> None:
         self.name, self._path = visible(str(path)), path.absolute()
         self._lock, self._process = threading.Lock(), os.getpid()
-        self._connections: dict[
-            int, sqlite3.Connection
-        ] = {}  # A forked child must not use its parent's.
+        # By process: a forked child must not use its parent's.
+        self._connections: dict[int, sqlite3.Connection] = {}
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
@@ -74,6 +73,9 @@ class SqliteStore:
                     db.execute("PRAGMA synchronous = FULL")
                     db.execute("PRAGMA secure_delete = FAST")
                     db.execute("PRAGMA temp_store = MEMORY")
+                    # A batch of random ids touches more pages than the defaults hold.
+                    db.execute("PRAGMA cache_size = -65536")
+                    db.execute("PRAGMA wal_autocheckpoint = 16384")
                 yield self._connections[self._process]
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
