@@ -80,6 +80,8 @@ def main(arguments: list[str] | None = None) -> None:
         # A file or a pipe gets UTF-8 whatever the locale; a terminal gets what it can show.
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    # Polars's allocator would hand each chunk's pages back, only to fault them in for the next.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
     token = on_command_line.set(True)
     typed_arguments.set(sys.argv[1:] if arguments is None else arguments)
     try:

@@ -30,7 +30,6 @@ SECOND = 1_000_000  # Times are microseconds since 1970, in UTC.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EARLIEST = -2_208_988_800 * SECOND  # 1900.
-_PLAIN_ID = re.compile(r"[!-~]*")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _SAVED_AS_FLOAT = re.compile(r"-?\d+\.0")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -212,7 +211,7 @@ def id_list(values: Sequence[Any], place: Callable[[int], str]) -> list[str]:
     ids = list(map(str, values)) if kinds == {int} else list(values)
     if kinds in ({int}, {str}) and all(ids) and max(map(len, ids)) <= LONGEST_ID:
         joined = ",".join([*ids, ""])
-        if _PLAIN_ID.fullmatch(joined) and ".0," not in joined:
+        if joined.isascii() and joined.isprintable() and " " not in joined and ".0," not in joined:
             return ids
     return each(values, one_id, place)
 

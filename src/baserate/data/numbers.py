@@ -48,7 +48,9 @@ def to_numbers(column: Column) -> tuple[Array, Array | None]:
         series = _numeric_series(column, values)
         if series.null_count():
             missing, series = series.is_null().to_numpy(), series.fill_null(0)
-        values = series.to_numpy()
+        # Polars would join the pieces in fresh pages, which costs more than the copy.
+        pieces = [own.to_numpy() for own in series.get_chunks()]
+        values = np.concatenate(pieces) if len(pieces) > 1 else series.to_numpy()
     if values.dtype.kind == "b":
         values = values.view(np.uint8)
     elif values.dtype == np.uint64 and len(values) and values.max() >= 2**63:

@@ -115,7 +115,11 @@ class Survey:
         )
 
     def merged(self, other: "Survey", most_positives: int) -> "Survey":
-        sample, lines = Chunk.joined([self.sample, other.sample]), self.lines + other.lines
+        lines, entrants = self.lines + other.lines, other.sample
+        if len(self.sample) == SAMPLE_ROWS:  # Few of a later chunk's rows can still get in.
+            last = self.sample.others["priority"].max()
+            entrants = entrants.take(np.flatnonzero(entrants.others["priority"] < last))
+        sample = Chunk.joined([self.sample, entrants])
         if len(sample) > SAMPLE_ROWS:
             sample = sample.take(
                 np.argpartition(sample.others["priority"], SAMPLE_ROWS)[:SAMPLE_ROWS]

@@ -28,8 +28,18 @@ _QUESTIONS = {
 }
 _FOR_PROGRAMS = ("trec_names", "ladder", "slice_metrics", "threshold_is_default")
 _OF_THE_BASELINE = ("score", "run_tag")
-_RATES = ("prevalences", "confidence", "trained_prevalence", "guarantee", "min_precision")
-_RATES += ("min_recall", "max_fpr", "holdout", "tpr", "fpr")
+_RATES = (
+    "prevalences",
+    "confidence",
+    "trained_prevalence",
+    "guarantee",
+    "min_precision",
+    "min_recall",
+    "max_fpr",
+    "holdout",
+    "tpr",
+    "fpr",
+)
 _TERMS = {
     "alarm": "A case that the model flags. It is real if the case is a positive, one worth catching.",
     "prevalence": "How common positives are where the model is used.",

@@ -46,7 +46,7 @@ class Gaps:
             edges,
             np.zeros(cells),
             np.zeros(cells) if weighted else None,
-            np.zeros(cells, edges.dtype),
+            np.full(cells, -np.inf if edges.dtype.kind == "f" else -(2**63), edges.dtype),
         )
 
     def add(self, sweep: Sweep) -> None:
@@ -86,12 +86,24 @@ def _count(
     mass_squares: Array,
     top: Array,
 ) -> None:
-    at = int(np.searchsorted(edges, scores[0])) if len(scores) else 0
-    for row in range(len(scores)):
-        while at < len(edges) and edges[at] < scores[row]:
-            at += 1
-        cell = 2 * at + (at < len(edges) and edges[at] == scores[row])
-        top[cell] = max(top[cell], scores[row]) if mass[cell] else scores[row]
-        mass[cell] += weights[row] if len(weights) else 1.0
+    """A cell's rows are neighbours, so each cell is written once."""
+    one, rows, end = np.uint64(1), np.uint64(len(scores)), np.uint64(len(edges))
+    row, at = np.uint64(0), np.uint64(np.searchsorted(edges, scores[0]) if rows else 0)
+    while row < rows:
+        first, score = row, scores[row]
+        while at < end and edges[at] < score:
+            at += one
+        cell = at + at
+        if at == end:
+            row = rows
+        elif edges[at] == score:
+            cell += one
+            while row < rows and scores[row] == score:
+                row += one
+        else:
+            while row < rows and scores[row] < edges[at]:
+                row += one
+        top[cell] = max(top[cell], scores[row - one])
+        mass[cell] += weights[first:row].sum() if len(weights) else np.float64(row - first)
         if len(squares):
-            mass_squares[cell] += squares[row]
+            mass_squares[cell] += squares[first:row].sum()

@@ -75,7 +75,7 @@ class SqliteStore:
                     db.execute("PRAGMA temp_store = MEMORY")
                     # A batch of random ids touches more pages than the defaults hold.
                     db.execute("PRAGMA cache_size = -65536")
-                    db.execute("PRAGMA wal_autocheckpoint = 16384")
+                    db.execute("PRAGMA wal_autocheckpoint = 8192")
                 yield self._connections[self._process]
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
