@@ -25,6 +25,7 @@ coverage: .venv/has-core
 
 docs: .venv/has-core
 	$(BIN)/python docs/make_metrics_page.py
+	$(BIN)/baserate demo --plot prevalence=docs/prevalence.png >/dev/null
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,11 +1,14 @@
 """The manual's examples run, and its output is the product's."""
 
+import doctest
 import re
 import runpy
 import shlex
 
+import polars as pl
 import pytest
 from conftest import ROOT
+from gallery import START, rows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -19,11 +22,64 @@ def test_the_metric_reference_is_current():
     assert maker["PAGE"].read_text(encoding="utf-8") == maker["page"](), "run `make docs`"
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_examples_run(page):
+def having(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@having("python")
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     scope = {}
     exec("\n".join(blocks(page, "python")), scope)
     assert str(scope["report"])
+
+
+@having("pycon")
+def test_python_sessions_print_what_they_show(page):
+    text = "\n".join(blocks(page, "pycon"))
+    failed, tried = doctest.DocTestRunner().run(
+        doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    )
+    assert tried and not failed
+
+
+@pytest.fixture
+def users_files(tmp_path, monkeypatch):
+    """Simulated files, under the names that the manual uses."""
+    monkeypatch.chdir(tmp_path)
+    own = pl.DataFrame(rows()).with_columns(
+        fraud="label", p="new", score="new", tx="id", at=START + pl.col("id")
+    )
+    (tmp_path / "clicks").mkdir()
+    for name in "scores.csv", "labelled.csv":
+        own.write_csv(name)
+    own.select("id", "fraud").write_csv("labels.csv")
+    own.select("tx", "label", "at").write_csv("chargebacks.csv")
+    for name in "predictions", "scores", "last_week", "clicks/0":
+        kept = ("label", "user") if "/" in name else ("id", "tx", "at")
+        own.select("score", *kept).write_parquet(f"{name}.parquet")
+    classes = ["ok", "abuse", "fraud"]
+    scores = {"ok": [0.8, 0.1, 0.3], "abuse": [0.1, 0.8, 0.3], "p_fraud": [0.1, 0.1, 0.4]}
+    pl.DataFrame({"truth": classes, "guess": classes, **scores}).write_csv("rows.csv")
+
+
+@having("sh")
+def test_commands_run(page, cli, users_files):
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        done = cli(*shlex.split(line.partition("baserate ")[2]), stdin=b'{"id": 1, "label": 0}')
+        assert done.out and (done.code == 0 or "Gate failed" in done.err), (line, done.err)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [title.lower().replace(" ", "-") for title in titles], anchor
+    assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("shown", [block for page in PAGES for block in blocks(page, "console")])

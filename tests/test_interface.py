@@ -12,7 +12,9 @@ from gallery import MAKERS, report_of
 
 import baserate as br
 from baserate.cli.app import app
+from baserate.metrics.registry import REGISTRY
 from baserate.monitor.server import make_app
+from baserate.results import GateResult, Verdict
 
 
 def signature(name, function):
@@ -34,6 +36,7 @@ def python_names():
             yield from (f"{name} is a {base.__name__}" for base in own.__bases__)
         else:
             yield from members(own)
+    yield from (*members(GateResult), *members(Verdict))
 
 
 def members(kind):
@@ -80,7 +83,8 @@ def routes():
 
 def interface():
     command = typer.main.get_command(app)
-    return {*python_names(), *flags("baserate", command), *json_keys(), *routes()}
+    metrics = (f"metric {name}" for own in REGISTRY for name in (own.example, *own.aliases))
+    return {*python_names(), *metrics, *flags("baserate", command), *json_keys(), *routes()}
 
 
 def test_the_interface_is_the_one_that_was_promised():

@@ -58,7 +58,8 @@ MaxFpr = Annotated[Text, described("The highest false-positive rate.", "RATE")]
 MaxAlarms = Annotated[Text, described("The most alarms per --volume screened.", "N")]
 Beta = Annotated[Text, described("Choose the best F-beta; 1 is F1.", "BETA")]
 Shown = Annotated[
-    Texts, described("Show this metric at the threshold. Repeats.", "NAME", "--metric", "-m")
+    Texts,
+    described("Show this metric at the threshold. Repeats.", "NAME", "--metric", "--metrics", "-m"),
 ]
 Tp = Annotated[Text, described("True positives.", "N")]
 Fp = Annotated[Text, described("False positives.", "N")]
@@ -76,7 +77,9 @@ Prevalence = Annotated[
 Volume = Annotated[str, described("Rows screened, for counts of alarms. Default: 100,000.", "N")]
 Metrics = Annotated[
     list[str] | None,
-    described("Compute only this; see `baserate metrics`. Repeats.", "NAME", "--metric", "-m"),
+    described(
+        "Compute only this; see `baserate metrics`. Repeats.", "NAME", "--metric", "--metrics", "-m"
+    ),
 ]
 Margin = Annotated[Text, described("The smallest difference between models that matters.", "SIZE")]
 Require = Annotated[
