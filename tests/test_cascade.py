@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import gallery
 import numpy as np
 import pytest
 from hypothesis import given
@@ -202,3 +203,11 @@ def test_the_least_cost_counts_mistakes_and_may_be_never_to_alarm():
     assert br.cascade(**ROWS | {"threshold": None}, **priced, holdout=0)["cost"].value == approx(
         500 + 200
     )
+
+
+def test_the_opening_lines_give_the_cost_on_the_rows_held_out():
+    report = br.cascade(
+        gallery.rows(), label="label", stages=["old", "new"], cost=[1, 10], min_precision=0.8
+    )
+    assert round(report["cost.held_out"].value) != round(report["cost"].value)
+    assert f"cost {report['cost.held_out'].value:,.0f} per" in " ".join(report.to_dict()["summary"])

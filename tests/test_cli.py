@@ -112,3 +112,31 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     print(first, pool.map(auc, [0]))
 """
     assert python("-c", script) == "1.0 [1.0]\n"
+
+
+def test_a_closed_pipe_is_not_a_failed_gate():
+    command = [sys.executable, "-m", "baserate", "demo"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("plan --max-fpr 1% --confidence 0.99", "For a certificate, give --guarantee"),
+        ("plan --width 5% --tpr 0.9 --power 0.9", "For a width, give --confidence"),
+        ("cascade --tpr .9 --fpr .1 --tpr .9 --fpr .1 --weight w", "--weight is for rows"),
+        ("prevalence --alarms 5 --positive yes", "--positive is for rows"),
+        ("evaluate f --predicted label --label id --clip 0.1", "--clip applies to scores"),
+        ("threshold f --net-benefit -m f1", "give a target too"),
+        ("monitor ingest m.db --predictions f --label label", "needs --labels FILE"),
+        ("monitor ingest m.db --predictions f --time year", "look like years"),
+        ("monitor ingest m.db", "add --predictions -"),
+    ],
+)
+def test_an_option_that_would_mislead_is_refused(cli, write, monkeypatch, line, cause):
+    file = write("id,label,score,year\n" + "0,1,0.9,2016\n1,0,0.1,2017\n" * 20, "f")
+    monkeypatch.chdir(file.parent)
+    done = cli(*line.split(), stdin=file.read_bytes())
+    assert done.code == 2 and cause in done.err and done.err.count("\n") < 25

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 from scipy import special, stats
 from sklearn import metrics as sk
-from support import codes, message
+from support import codes, message, simulated
 
 import baserate as br
 from baserate.metrics.registry import REGISTRY, Family
@@ -227,7 +227,9 @@ def test_runs_get_paired_t_and_randomisation_tests(queries):
         (new == old).sum(),
         (new < old).sum(),
     )
-    shuffled = stats.permutation_test([new - old], np.mean, permutation_type="samples", rng=0)
+    shuffled = stats.permutation_test(
+        [new - old], np.mean, permutation_type="samples", random_state=0
+    )
     assert row.p_randomisation == approx(shuffled.pvalue, abs=1e-12 if queries == 10 else 0.02)
 
 
@@ -329,3 +331,21 @@ def test_bad_options(options, words):
 def test_a_lack_of_evidence_passes_no_gate(options):
     report = br.evaluate(**{"label": [0, 0, 1, 1]} | options)
     assert not report.passed and "FAILED" in str(report)
+
+
+def test_a_gate_that_cannot_fail_is_refused_and_a_bound_can_be_gated():
+    with pytest.raises(br.InputError, match="For 5 percent, write 5%"):
+        br.evaluate(label=[1, 0], score=[0.9, 0.1], require="fpr<5")
+    rates = {"tpr": [0.9, 0.8], "fpr": [0.1, 0.05], "prevalence": 0.01}
+    gates = ["precision>0.5", "precision.bound_low>0.5", "precision.bound_low>0.12"]
+    assert [own.passed for own in br.cascade(**rates, require=gates).gates] == [True, False, True]
+
+
+def test_models_that_rank_alike_need_the_rows_that_the_verdict_names():
+    def verdict(rows):
+        own = simulated(rows // 100, rows - rows // 100)
+        scores = {"a": own["score"], "b": own["score"] ** 2}
+        return br.evaluate(label=own["label"], score=scores, metrics="auc").verdicts[0]
+
+    needed = int(verdict(6000).sentence.split("about ")[1].split()[0].replace(",", ""))
+    assert (verdict(needed // 2).code, verdict(needed).code) == ("undecided", "equivalent")

@@ -227,3 +227,22 @@ def test_the_words_of_the_answer_are_explained_beneath_it(visit):
 
     assert terms("field") == {"precision", "AUC", "alarm", "prevalence", "interval"}
     assert terms("runs") == {"ndcg@10", "interval", "p"}
+
+
+def test_sliders_that_start_at_no_answer_say_so(visit):
+    report = br.threshold(rows(), score="new", prevalence=1e-3, min_precision=0.5, guarantee=0.95)
+    page = visit(report)
+    assert float(shown(page)["threshold"].split()[1]) == report["plain_threshold"].value
+    assert "with no guarantee" in page.locator(".caveat").inner_text()
+    published = br.cascade(tpr=[0.9, 0.8], fpr=[0.1, 0.05], prevalence=0.01)
+    assert "independently" in visit(published).locator(".caveat").inner_text()
+    assert not visit(report_of("field")).locator(".caveat").count()
+
+
+def test_each_model_of_a_monitor_has_a_headline_and_the_latest_leads(visit):
+    with br.Monitor() as monitor:
+        for model, scores in ("v10", [0.9, 0.1]), ("v9", [0.9, 0.8]):
+            monitor.log_predictions([1, 2], scores, model=model)
+        monitor.log_labels([1, 2], [1, 0])
+        page = visit(monitor.report())
+    assert page.locator(".answer").count() == 2 and shown(page)["model"] == "v10"

@@ -31,7 +31,7 @@ def by_scikit_learn(label, scores, weight):
         "mcc": sk.matthews_corrcoef(label, predicted, **by),
         "kappa": sk.cohen_kappa_score(label, predicted, **by),
         "log_loss": sk.log_loss(label, scores, **by),
-        "brier": sk.brier_score_loss(label, scores, **by),
+        "brier": sum(sk.brier_score_loss(label == n, own, **by) for n, own in enumerate(scores.T)),
         "accuracy@top=2": sk.top_k_accuracy_score(label, scores, k=2, **by),
     }
     for average in "macro", "micro", "weighted":

@@ -168,3 +168,20 @@ def test_a_plot_that_fails_does_not_lose_the_report(cli, tmp_path):
     assert done.code == 2 and "no plot 'funnel'" in done.err
     assert "precision" in br.Report.load(tmp_path / "r.json")
     assert ".png, .svg or .pdf" in cli("demo", "--plot", tmp_path / "f.jpg").err
+
+
+def test_long_names_stay_apart():
+    by = {
+        "country": np.where(rows()["id"] % 2, "United States", "United Kingdom"),
+        "device": np.where(rows()["id"] % 3, "mobile", "desktop"),
+    }
+    ax = drawn(br.evaluate(label=rows()["label"], score=rows()["new"], by=by), "slices")
+    names = {" ".join(tick.get_text().split()) for tick in ax.get_yticklabels()}
+    assert len(names) == 4 and "country = United Kingdom, device = desktop" in names
+
+
+def test_letters_that_no_font_has_give_one_plain_warning(cli, write, tmp_path):
+    file = write("label,score,by\n" + "1,0.9,\U00010a00\n0,0.2,\U00010a00\n" * 3)
+    done = cli("evaluate", file, "--by", "by", "--plot", f"slices={tmp_path}/s.png")
+    assert done.code == 0 and done.err.startswith("Warning: No installed font")
+    assert done.err.count("\n") == 1

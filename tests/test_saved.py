@@ -95,3 +95,13 @@ def test_names_that_clean_to_the_same_key_both_stay():
     report = br.evaluate(label=rows()["label"], score=scores, metrics="auc", interval=False)
     values = set(report.to_dict(flat=True).values())
     assert {report.get("auc", model=name).value for name in scores} <= values
+
+
+def test_flat_keys_keep_signs_bounds_and_the_prevalences_shown():
+    age = [["<30", ">30"][own % 2] for own in rows()["id"]]
+    flat = br.evaluate(label=rows()["label"], score=rows()["new"], by={"age": age}).to_dict(
+        flat=True
+    )
+    assert {"age_lt30/roc_auc", "age_gt30/roc_auc", "prevalence_0.01/precision"} <= set(flat)
+    flat = br.cascade(tpr=[0.9, 0.8], fpr=[0.1, 0.05], prevalence=0.01).to_dict(flat=True)
+    assert flat["precision.bound_low"] == pytest.approx(0.007 / (0.007 + 0.99 * 0.05))

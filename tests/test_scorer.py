@@ -166,3 +166,10 @@ def test_an_undefined_score_is_nan_with_its_reason():
 def test_a_scorer_that_cannot_work_is_refused_when_it_is_made(name, options, cause):
     with pytest.raises(br.InputError, match=cause):
         br.scorer(name, **options)
+
+
+@pytest.mark.parametrize("spellings", [("0", "1"), ("false", "true"), (-1, 1), (False, True)])
+def test_labels_that_need_no_positive_are_all_read_alike(spellings):
+    y = np.array(spellings)[Y]
+    expected = metrics.f1_score(Y, LogisticRegression().fit(X, Y).predict(X))
+    assert br.scorer("f1")(LogisticRegression().fit(X, y), X, y) == pytest.approx(expected)

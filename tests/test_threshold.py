@@ -375,3 +375,11 @@ def test_thirty_percent_precision_on_clinvar(cli, reference):
     )
     best = max(merit(goal, label, score >= cut, np.ones(len(label)), 0.01) for cut in set(score))
     assert found["recall"] == approx(best) and found["guaranteed_threshold"] > found["threshold"]
+
+
+def test_never_alarming_expects_no_alarms_and_the_cost_of_every_miss():
+    label, score = np.arange(400) % 8 == 0, np.random.default_rng(0).random(400)
+    score[:2] = 1.5, 2  # A fold that holds the top negative out will alarm on it.
+    report = br.threshold(label=label, score=score, cost_fp=1000, cost_fn=1)
+    assert str(report).startswith("Never alarm") and report["fpr.held_out"].value == 0
+    assert report["cost.held_out"].value == pytest.approx(100_000 / 8)

@@ -247,6 +247,7 @@ class Report:
         return self.to_text()
 
     __repr__ = __str__
+    __iter__ = None  # Or Python would try report[0].
 
 
 def _only_model(what: str, models: Sequence[str | None]) -> str | None:

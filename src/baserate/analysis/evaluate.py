@@ -13,7 +13,7 @@ from baserate.analysis.gates import parse_gates, with_gates
 from baserate.analysis.multiclass import multiclass_results
 from baserate.analysis.per_model import lower_by_model, thresholds_by_model
 from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings, interval_plan
+from baserate.analysis.settings import Settings, interval_plan, refuse_score_options
 from baserate.analysis.slices import Slices, with_slices
 from baserate.analysis.verdict import checked_margin
 from baserate.data import options
@@ -139,17 +139,13 @@ def evaluate(
         )
     source, columns = select_columns(spec)
     if is_multiclass(spec, columns):
-        unused = {
-            "threshold": threshold,
-            "trained_prevalence": trained_prevalence,
-            "margin": margin,
-        }
-        if given := [
-            k
-            for k, v in (unused | {"lower_is_positive": lower_is_positive or None}).items()
-            if v is not None
-        ]:
-            raise InputError(f"{option(given[0])} is for two classes, and these rows have more.")
+        options.refuse_unused(
+            "is for two classes, and these rows have more",
+            threshold=threshold,
+            trained_prevalence=trained_prevalence,
+            margin=margin,
+            lower_is_positive=lower_is_positive or None,
+        )
         results = multiclass_results(
             read_class_rows(spec, source, columns), settings, prevalence, named, extra
         )
@@ -197,9 +193,8 @@ def _binary_results(
     margin: Any,
 ) -> Results:
     first, least = models[0], checked_margin(margin, len(models))
-    if first.score is None and (threshold is not None or lower_is_positive):
-        keyword = "lower_is_positive" if threshold is None else "threshold"
-        raise InputError(f"{option(keyword)} applies to scores: name them with {option('score')}.")
+    if first.score is None:
+        refuse_score_options(settings, threshold, lower_is_positive)
     names = [rows.names.get("score") or rows.names["predicted"] for rows in models]
     slices = Slices.of(first) if first.by else None
     tags = None if slices is None else slices.codes.of_row

@@ -15,7 +15,8 @@ from baserate.text import listed, quoted
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _GATE = re.compile(
-    r"([^<>]+?)(\.delta|\.held_out)?(?:\.(low|high|value))?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE
+    r"([^<>]+?)(\.delta|\.held_out)?(?:\.(low|high|bound_low|bound_high|value))?(>=|<=|>|<)([^<>=]+)",
+    re.IGNORECASE,
 )
 _ROUNDING = 1e-12  # So that 0.7 − 0.6 reaches 0.1.
 
@@ -51,14 +52,29 @@ def parse_gates(
             )
         suffix, field = (parts[2] or "").lower(), (parts[3] or "value").lower()
         gate = Gate(text, request(parts[1], lists_first), suffix, field, parts[4], bound)
-        if field != "value" and not has_intervals:
+        if field in ("low", "high") and not has_intervals:
             raise InputError(f"The gate {quoted(typed)} needs intervals, which are turned off.")
         if gate.request.metric.is_count and field != "value":
             raise InputError(f"The gate {quoted(typed)} is on a count, which has no .low or .high.")
+        _check_bound(gate)
         gates.append(gate)
     if not answers:
         refuse_answers(gate.request for gate in gates)
     return gates
+
+
+def _check_bound(gate: Gate) -> None:
+    """A forgotten % would give a gate that cannot fail."""
+    low, high = gate.request.metric.bounds
+    high = 2 if gate.request.name == "brier" else high  # That of several classes.
+    if gate.suffix == ".delta":
+        low, high = low - high, high - low
+    if not low <= gate.bound <= high:
+        hint = f" For {gate.bound:g} percent, write {gate.bound:g}%." * (1 < abs(gate.bound) <= 100)
+        raise InputError(
+            f"The gate {quoted(gate.text)} does not depend on the data: that figure is always from "
+            f"{low:g} to {high:g}.{hint}"
+        )
 
 
 def with_gates(results: Results, gates: Sequence[Gate]) -> Results:
@@ -95,7 +111,7 @@ def _outcome(gate: Gate, row: Estimate, at_mix: bool) -> GateResult:
     if gate.request.average and row.note:  # Never predicting a class must not lift its average.
         value, note = None, f"the average {row.note}"
     elif value is None or math.isnan(value):
-        note = row.note or "there is no interval"
+        note = row.note or f"there is no {'bound' if 'bound' in gate.field else 'interval'}"
     whose, prevalence = row.class_label or row.model, None if at_mix else row.prevalence
     return GateResult(
         gate.text, row.metric, whose, prevalence, value, gate.bound, gate.holds(value), note

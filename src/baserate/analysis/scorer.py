@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from baserate._types import Array
 from baserate.analysis.figures.estimate import at_each
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
 from baserate.data import options
+from baserate.data.labels import class_key
 from baserate.data.row_spec import RowSpec
 from baserate.data.rows import read_rows
 from baserate.errors import InputError, UndefinedMetricWarning, needs_extra
@@ -65,6 +67,12 @@ def scorer(
     return Scorer(_Measure(wanted.name, settings, cut), positive)
 
 
+def _alarms(predicted: Any, positive: Any) -> Array:
+    """By the labels' own rule, under which the text "1" or "true" is 1 too."""
+    classes, codes = np.unique(predicted, return_inverse=True)
+    return np.array([class_key(own) == class_key(positive) for own in classes], float)[codes]
+
+
 @dataclass(frozen=True)
 class _Measure:
     """scikit-learn's score function. It holds the metric's name, since a formula may not pickle."""
@@ -108,7 +116,7 @@ class _Measure:
         if np.ndim(y_pred) != 1:
             raise InputError("A scorer is for two classes, and this estimator has more.")
         if self.is_tuning or self.reads_labels:
-            y_pred = (np.asarray(y_pred) == (1 if pos_label is None else pos_label)).astype(float)
+            y_pred = _alarms(y_pred, 1 if pos_label is None else pos_label)
         group = groups if metric.family in _IN_GROUPS else None
         spec = RowSpec(
             label=y_true, score=y_pred, positive=pos_label, weight=sample_weight, group=group

@@ -85,3 +85,14 @@ def checked_seed(seed: Any) -> int:
 def ladder_below(prevalence: float | None) -> tuple[float, ...]:
     """A few round rates, clearly rarer than the sample's."""
     return tuple(rung for rung in _LADDER if prevalence is None or rung <= prevalence / 2)[:_RUNGS]
+
+
+def refuse_score_options(settings: Settings, threshold: Any, lower_is_positive: Any) -> None:
+    """For hard predictions."""
+    options.refuse_unused(
+        f"applies to scores: name them with {option('score')}",
+        threshold=threshold,
+        lower_is_positive=lower_is_positive or None,
+        trained_prevalence=settings.trained_prevalence,
+        clip=settings.clip,
+    )

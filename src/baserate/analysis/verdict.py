@@ -84,7 +84,9 @@ def verdict_on(
             "undecided", f"{unsure}; it takes 50 rows of each class, or 30 groups or queries."
         )
     goal = max(abs(row.value), limit - abs(row.value))
-    times = max(_FOR_POWER * ((row.high - row.low) / 2 / goal) ** 2, 2)
+    excess = (row.high - row.low) / 2 / goal
+    # Where models never differ, the interval only allows for rows not yet seen, and shrinks as 1/n.
+    times = max(1.1 * excess if row.se == 0 else _FOR_POWER * excess**2, 2)
     if times > _MOST_WORTH_NAMING:
         return verdict(
             "undecided", f"{unsure}; it would take over {_MOST_WORTH_NAMING:,} times the {unit}."

@@ -24,7 +24,7 @@ from baserate.cli.running import typed_arguments
 from baserate.cli.threshold import threshold
 from baserate.errors import InputError, UnavailableError, on_command_line
 
-BAD_INPUT, UNAVAILABLE = 2, 3
+BAD_INPUT, UNAVAILABLE, PIPE_CLOSED = 2, 3, 141
 
 app = typer.Typer(
     add_completion=False,
@@ -48,6 +48,13 @@ class _Command(TyperCommand):
             if takes_one and sum(typed[name] for name in parameter.opts) > 1:
                 raise InputError(f"{parameter.opts[0]} is given more than once. Give one.")
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # Typer would exit with 1, which means a failed gate.
+            _drop_output()
+            sys.exit(PIPE_CLOSED)
 
 
 for command in demo, evaluate, project, rank, threshold, cascade, plan, prevalence, metrics:
@@ -93,11 +100,15 @@ def main(arguments: list[str] | None = None) -> None:
     except MemoryError:
         _fail("The data does not fit in memory. Add --engine chunked.")
     except OSError as error:
-        # Python flushes stdout again as it exits, which would repeat the complaint.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         _fail(f"Cannot write the output: {error.strerror}.")
     finally:
         on_command_line.reset(token)
+
+
+def _drop_output() -> None:
+    """Python flushes stdout again as it exits, which would repeat the complaint."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(message: str, code: int = BAD_INPUT) -> None:

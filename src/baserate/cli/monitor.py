@@ -93,6 +93,12 @@ def ingest(
     sources = {kind: files for kind, files in (("score", predictions), ("label", labels)) if files}
     if not sources and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("Give --predictions FILE, --labels FILE or both; or pipe JSON Lines in.")
+    if predictions and not labels:
+        reason = "needs --labels FILE, which may be the same file"
+        options.refuse_unused(reason, label=label, label_time=label_time, positive=positive)
+    if labels and not predictions:
+        reason = "needs --predictions FILE, which may be the same file"
+        options.refuse_unused(reason, score=score, model=model)
     settings = {
         "threshold": threshold,
         "horizon": horizon,

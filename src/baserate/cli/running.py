@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from contextvars import ContextVar
@@ -108,7 +109,12 @@ def run_report(
     report._made_by = shlex.join(["baserate", *map(without_secrets, typed_arguments.get())])
     try:
         for name, path, format in outputs.plots:
-            write_whole(path, report._image(name, format))
+            with warnings.catch_warnings(
+                record=True, action="always", category=UserWarning
+            ) as raised:
+                write_whole(path, report._image(name, format))
+            for own in raised:
+                print(f"Warning: {own.message}", file=sys.stderr)
     finally:  # A plot that the report lacks must not lose the report.
         outputs.deliver(report._text)
     for gate in (gate for gate in report.gates if not gate.passed):

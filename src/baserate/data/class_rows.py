@@ -49,7 +49,8 @@ def read_class_rows(spec: RowSpec, source: Source, columns: Mapping[str, Column]
     unsupported = ("score", "positive", "negative", "group", "by")
     if given := [keyword for keyword in unsupported if getattr(spec, keyword) is not None]:
         raise InputError(
-            f"{option(given[0])} is for two classes. Leave it out, or judge one class against the rest."
+            f"{option(given[0])} is for two classes. Leave it out, or judge one class against the "
+            f"rest, with {option('positive')} and a {option('negative')} for each other class."
         )
     if "predicted 1" in columns:
         raise InputError("With more than two classes, evaluate one model at a time.")

@@ -17,6 +17,7 @@ from baserate.data.times import Period
 from baserate.errors import option
 from baserate.text import dropped_notes, quoted
 
+_YEARS = np.arange(1900, 2100) * events.SECOND  # As they come out if taken for seconds.
 _YEAR_1980 = 315_532_800 * events.SECOND
 
 
@@ -50,6 +51,8 @@ def read_events(
     if "time" in columns:
         times, gaps = (period or Period.of_moments(columns["time"].name)).moments(columns["time"])
         leaving.add_missing(columns["time"], gaps, drop)
+        if np.isin(times, _YEARS).all():
+            raise columns["time"].error(0, "these look like years. Give whole dates or times.")
     else:
         source.notes.append(
             f"{table.origin} has no times, so its rows get the clock's. To name them, add "

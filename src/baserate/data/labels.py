@@ -11,7 +11,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.data.numbers import MISSING_WORDS
 from baserate.data.table import Column
-from baserate.errors import InputError, option
+from baserate.errors import InputError, on_command_line, option
 from baserate.text import did_you_mean, listed, quoted
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ _FALSE = ("false", "falsch", "faux", "falso", "onwaar")
 _BOOLEANS = dict.fromkeys(_TRUE, "1") | dict.fromkeys(_FALSE, "0")
 _WHOLE = re.compile(r"\+?(-?\d+)([.,]0*)?(e[-+]0+)?")
 MOST_VALUES = 1000
+_MOST_SPELLED_OUT = 12
 _WORDS_THAT_MAY_BE_CLASSES = {"none", "-"}
 
 
@@ -181,9 +182,15 @@ def _sides(
         if not positive and not negative:
             usual, advice = "0", f"{option('positive', 1)} and {option('negative', 0)}"
         row = cells.is_in([v for key in others if key != usual for v in found[key]]).arg_true()[0]
+        more = "The option repeats, for a class with several labels."
+        if positive and len(others) <= _MOST_SPELLED_OUT:
+            rest = [shown(found[key][0]) for key in others]
+            each = " ".join(option("negative", own) for own in rest)
+            each = each if on_command_line.get() else f"negative={rest}"
+            more = f"For one class against the rest: {each}."
         raise column.error(
             row,
             f"{quoted(shown(cells[row]))} is a third label; the labels are {listed(names)}. To "
-            f"drop such rows, add {advice}. The option repeats, for a class with several labels.",
+            f"drop such rows, add {advice}. {more}",
         )
     return positives or others, negatives or others

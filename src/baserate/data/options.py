@@ -102,3 +102,10 @@ def choice(keyword: str, value: Any, allowed: Sequence[str]) -> str:
     if str(value).lower() not in allowed:
         raise InputError(f"{option(keyword)} is one of {listed(allowed)}, not {quoted(value)}.")
     return str(value).lower()
+
+
+def refuse_unused(reason: str, **given: Any) -> None:
+    """An option that would have no effect is an error. None and False mean that it was not given."""
+    for keyword, value in given.items():
+        if value is not None and value is not False:
+            raise InputError(f"{option(keyword)} {reason}.")

@@ -84,9 +84,13 @@ class Source:
             return InputError(
                 f"Give the {keyword} of each row, with {option(keyword)}{alternative}."
             )
+        whole = self._all_columns()
+        may_list = keyword == "label" and (self.unmatched == "negative" or len(whole.names) == 1)
         return InputError(
-            f"{self.tables[0].origin}: say which column to use for "
-            f"{option(keyword, 'NAME')}{alternative}. {self._all_columns().column_list()}"
+            f"{whole.origin.removesuffix(',')}: say which column to use for "
+            f"{option(keyword, 'NAME')}{alternative}. {whole.column_list()}"
+            + " A list of only the positives needs a column of 1s."
+            * may_list
         )
 
     def read(self, picks: Mapping[str, Pick]) -> dict[str, Column]:

@@ -40,9 +40,8 @@ def _immature(view: View, age: float) -> Finding | None:
     if view.is_immature and horizon:
         return Finding(
             "immature_window",
-            f"{waiting}: within the horizon of {time_span(horizon / SECOND)} and have no "
-            "label, so "
-            "each may yet prove positive. Go by the bounds, or by a window that is past the horizon.",
+            f"There is no label for {waiting} within the horizon of {time_span(horizon / SECOND)}, "
+            "so each may yet prove positive. Go by the bounds, or by a window that is past the horizon.",
         )
     usual = counts["label_delay_seconds"]["p90"]
     if counts["pending"] <= _MANY_PENDING * counts["predictions"] or (

@@ -17,6 +17,7 @@ from baserate.progress import announce
 from baserate.text import counted, moment
 
 _BATCH_EVENTS = 10_000
+_MOST_LINES_BEFORE_JSON = 20
 
 
 @dataclass
@@ -97,15 +98,22 @@ def ingest_stream(
         intake.bad_lines += 1
         complain(f"stdin, line {number}: {str(error)[0].lower()}{str(error)[1:]}")
 
-    intake.notes.append("A line with no time got the clock's.")
+    intake.notes.append("Any line with no time got the clock's.")
+    is_json = False
     for lines in line_batches(stream):
         good: dict[int, list[Event]] = {}
         for number, line in lines:
             try:
                 if isinstance(line, InputError):
                     raise line
-                good[number] = fields.events_in(parse_json(line), kinds, events.now())
+                record, is_json = parse_json(line), True
+                good[number] = fields.events_in(record, kinds, events.now())
             except InputError as error:
+                if not is_json and intake.bad_lines == _MOST_LINES_BEFORE_JSON:
+                    raise InputError(
+                        "Stdin is not JSON Lines. For any other format, add "
+                        f"{option('predictions', '-')} or {option('labels', '-')}."
+                    ) from None
                 skip(number, error)
         _log_lines(monitor, list(good.items()), intake, skip)
 

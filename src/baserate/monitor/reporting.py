@@ -1,5 +1,6 @@
 """A monitor's report, from its counters."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -130,7 +131,7 @@ class _Reading:
             )
         views = [
             self._view(model, self._asked)
-            for model in ([named] if named else sorted(known) or [DEFAULT_MODEL])
+            for model in ([named] if named else sorted(known, key=_by_version) or [DEFAULT_MODEL])
         ]
         # A model that was retired before this window must not fail its gates.
         return [view for view in views if view.counts["predictions"]] or views
@@ -194,7 +195,7 @@ class _Reading:
         return Results(
             "monitor",
             summary,
-            sorted(metrics, key=lambda row: (row.slice is not None, row.model or "")),
+            sorted(metrics, key=lambda row: (row.slice is not None, _by_version(row.model or ""))),
             counts | {"models": {view.model: view.counts for view in views}},
             self._conventions(views),
             found,
@@ -290,7 +291,7 @@ class _Reading:
             *(view.card.threshold for view in views if view.card),
         )
         return {
-            "models": [view.model for view in views],
+            "models": {view.model: {} for view in views},
             "threshold": next((cut for cut in cuts if cut is not None), None),
             "lower_is_positive": rules.lower_is_positive,
             "horizon": rules.horizon and time_span(rules.horizon / SECOND, exactly=True),
@@ -304,6 +305,11 @@ class _Reading:
             "metrics": [own.name for own in question.named] or None,
             **question.settings.conventions(()),
         }
+
+
+def _by_version(model: str) -> tuple[str, str]:
+    """So that v10 comes after v9."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), model), model
 
 
 def _outcome(view: View, rows: list[Estimate], span: Span) -> list[str]:

@@ -98,7 +98,11 @@ def classes(subject: Subject) -> Chart | None:
     caption = (
         f"Each class against all the others, {subject.place}.{_bars_are(subject, spans)}{note}"
     )
-    return Chart("Each class", caption, Spans(Axis(" and ".join(names)), spans)) if spans else None
+    return (
+        Chart(f"Each class {subject.place}", caption, Spans(Axis(" and ".join(names)), spans))
+        if spans
+        else None
+    )
 
 
 def _names(subject: Subject) -> Sequence[str]:
@@ -132,7 +136,7 @@ def differences(subject: Subject) -> Chart | None:
     baseline = results.conventions["baseline"]
     doubt = " Where it crosses 0, the difference could be chance." * bool(_bars_are(subject, spans))
     return Chart(
-        f"Differences from {baseline}",
+        f"Differences from {baseline}, {subject.place}",
         f"How far each figure moves, {subject.place}.{_bars_are(subject, spans)}{doubt}",
         Spans(
             Axis(f"{'Each model' if several else rows[0].model} minus {baseline}"),
@@ -156,7 +160,11 @@ def estimates(subject: Subject) -> Chart | None:
     if not any(span.low is not None for span in spans):
         return None
     caption = f"How sure each figure is.{_bars_are(subject, spans)}"
-    return Chart("The figures", caption, Spans(Axis("Value"), spans))
+    return Chart(
+        f"The figures {subject.place}{', as counted' * bool(subject.results.held_out)}",
+        caption,
+        Spans(Axis("Value"), spans),
+    )
 
 
 def groups(subject: Subject) -> Chart | None:
@@ -292,12 +300,13 @@ def over_time(subject: Subject) -> Chart | None:
             )
     if not series:
         return None
-    if is_share := _is_share(subject, names[0]):
-        series += _base_rate(subject)
+    is_share = _is_share(subject, names[0])
+    # Beside figures restated at another prevalence, it would mislead.
+    base_rate = _base_rate(subject) if is_share and subject.field is None else []
+    beside = ", beside how common positives were" * bool(base_rate)
     return Chart(
-        f"By {results.conventions['by']}",
-        f"The figures of each {results.conventions['by']}'s predictions, beside how common "
-        "positives were. A band is "
+        f"By {results.conventions['by']}" + f", {subject.place}" * bool(subject.field),
+        f"The figures of each {results.conventions['by']}'s predictions{beside}. A band is "
         f"the {subject.level}, or what labels still to come could make it.",
         Lines(
             Axis("When the prediction was made (UTC)", "time"),
@@ -306,7 +315,7 @@ def over_time(subject: Subject) -> Chart | None:
                 "percent" if is_share else "number",
                 limits=SHARE if is_share else (None, None),
             ),
-            series,
+            series + base_rate,
         ),
     )
 

@@ -9,7 +9,7 @@ from baserate.pictures import breakdowns, classifier
 from baserate.pictures.subject import Subject
 from baserate.render.charts import Chart
 from baserate.results import Results
-from baserate.text import did_you_mean, listed, quoted
+from baserate.text import did_you_mean, listed, quoted, visible
 
 PICTURES: dict[str, Callable[[Subject], Chart | None]] = {
     "time": breakdowns.over_time,
@@ -31,6 +31,7 @@ PICTURES: dict[str, Callable[[Subject], Chart | None]] = {
     "mixture": breakdowns.mixture,
     "estimates": breakdowns.estimates,
 }
+_OF_ANY_METRIC = ("slices", "classes", "differences", "cut_offs", "time", "estimates")
 _NEEDS = {"time": "by", "slices": "by", "groups": "group", "net_benefit": "net_benefit"}
 
 
@@ -64,14 +65,22 @@ def chart_named(
     if model is not None and model not in (models := Subject(results).models):
         raise NotInReportError(f"This report has no model {quoted(model)}, only {listed(models)}.")
     subject = Subject(results, model, metric and request(metric, results.command == "rank").name)
+    if metric is not None and name is not None and known_name(name) not in _OF_ANY_METRIC:
+        raise NotInReportError(f"`metric` is for the plots {listed(_OF_ANY_METRIC)}.")
     for own in PICTURES if name is None else [name := known_name(name)]:
         if chart := PICTURES[own](subject):
             return chart
     held = charts_of(results)
     if not held:
         raise NotInReportError("This report has nothing to plot.")
-    needs = f" That needs {option(_NEEDS[name])}." if name in _NEEDS and name not in held else ""
-    of_metric = f" of {subject.metric}" * (metric is not None)
+    if name in held or name is None:
+        whose = " for ".join(filter(None, (subject.metric, model)))
+        cause = ", which is the baseline" * (
+            name == "differences" and model == results.conventions.get("baseline")
+        )
+        raise NotInReportError(f"That plot has nothing to show of {visible(whose)}{cause}.")
+    keyword = None if name == "time" and results.command != "monitor" else _NEEDS.get(name)
+    needs = f" That needs {option(keyword)}." if keyword else ""
     raise NotInReportError(
-        f"This report has no plot {quoted(name)}{of_metric}.{needs} It has {listed(held, 99)}."
+        f"This report has no plot {quoted(name)}.{needs} It has {listed(held, 99)}."
     )

@@ -36,8 +36,9 @@ def against_prevalence(subject: Subject) -> Chart | None:
         )
         for number, (name, own) in enumerate(points.items())
     ]
+    whose = f" for {model}" * (len(points) > 1)
     marks = [
-        Mark(f"{words} ({rate(at)}): {percent(value)} real", at, value, shape)
+        Mark(f"{words} ({rate(at)}): {percent(value)} real{whose}", at, value, shape)
         for words, shape, own in (
             ("Field", 0, fields[:3]),
             ("Sample", 1, [sample] if sample else []),
@@ -46,15 +47,10 @@ def against_prevalence(subject: Subject) -> Chart | None:
         for value in [float(point.precision(at))]
     ]
     band = f" The band is the {subject.level}." * any(own.band for own in series)
-    chosen = (
-        ""
-        if point == subject.own_point(model)
-        else " It is drawn for the threshold that catches half the positives."
-    )
     return Chart(
         "Precision against prevalence",
         "The rarer positives are, the fewer alarms are real, though the model is the "
-        f"same.{band}{chosen}",
+        f"same.{band} {subject.caveat(model)}".rstrip(),
         Lines(
             Axis("Rows that are positive (prevalence, log scale)", "percent", True),
             _REAL,
@@ -114,7 +110,7 @@ def roc(subject: Subject, is_log: bool = False) -> Chart | None:
         "Each threshold trades positives caught against false alarms; nearer the top left is better. "
         "Where positives are rare, only the far left matters.",
         Lines(
-            Axis(words, "percent", is_log, (None, None) if is_log else SHARE),
+            Axis(words, "percent", is_log, (least / 2, 1.3) if is_log else SHARE),
             _CAUGHT,
             [*series, Series("Guessing", chance, chance, None, dash=2)],
             [

@@ -53,6 +53,12 @@ def explorer_of(results: Results) -> Explorer | None:
         "false": amount(float(c.fp) * volume),
         "missed": amount(float(c.fn) * volume),
     }
+    texts["caveat"] = subject.caveat(model)
+    if results.held_out and not texts["caveat"]:
+        texts["caveat"] = (
+            "These are as counted in the sample. The answer at the top also allows for the luck of "
+            "choosing on that sample."
+        )
     return Explorer(strict(data), texts, int(real * 100 + 0.5))
 
 

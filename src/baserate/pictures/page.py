@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from baserate.errors import InputError
@@ -60,25 +61,25 @@ def web_page(results: Results, made_by: str | None) -> Page:
         if key not in hidden and value is not None and value is not False and value != []
     }
     return Page(
-        "Is the new model better?" if results.verdicts else _QUESTIONS[results.command],
+        "Is the new model better?"
+        if results.verdicts
+        else _QUESTIONS.get(results.command, "Report"),
         blocks,
         overview(results),
         explorer_of(results),
         _meanings(results, _headings(results, blocks)),
         conventions,
         made_by,
-        _headline(results),
+        _headlines(results),
         _terms(results),
-        bool(results.held_out),
     )
 
 
-def _headline(results: Results) -> int:
-    """Past the lines that only say what the data is."""
-    lines = results.summary
-    place = sum(line.startswith("Simulated data: ") for line in lines[:1])
-    place += results.command == "monitor" and len(results.conventions["models"]) == 1
-    return min(place, len(lines) - 1)
+def _headlines(results: Results) -> list[int]:
+    """Past the lines that only say what the data is. A monitor has one for each model."""
+    lead_in = "^Simulated data: " + r"|predictions? .*% labelled" * (results.command == "monitor")
+    leads_in = [True, *(bool(re.search(lead_in, line)) for line in results.summary)]
+    return [at for at, pair in enumerate(pairwise(leads_in)) if pair == (True, False)] or [0]
 
 
 def _terms(results: Results) -> dict[str, str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,11 @@ from baserate.results import MATURE, Curve, Estimate, Results
 from baserate.states.confusion import Confusion
 from baserate.stats.beta import Rate, ratio_limits
 from baserate.text import exact, rate
+
+_STAND_INS = {
+    "plain_threshold": "meets the target in the sample, with no guarantee",
+    "nearest_threshold": "comes closest to the target",
+}
 
 
 @dataclass(frozen=True)
@@ -120,16 +126,16 @@ class Subject:
             return None
         return self.stop(model, cuts.index(cut))
 
+    def _convention(self, key: str, model: str | None) -> Any:
+        conventions = self.results.conventions
+        return conventions.get("models", {}).get(model, {}).get(key, conventions.get(key))
+
     def threshold(self, model: str | None) -> float | None:
-        conventions, models = self.results.conventions, self.results.conventions.get("models")
-        own = models[model] if isinstance(models, Mapping) else conventions
-        cut: float | None = own.get("threshold")
+        cut: float | None = self._convention("threshold", model)
         return cut
 
     def is_lower_positive(self, model: str | None) -> bool:
-        conventions, models = self.results.conventions, self.results.conventions.get("models")
-        own = models[model] if isinstance(models, Mapping) else conventions
-        return own.get("lower_is_positive") is True
+        return bool(self._convention("lower_is_positive", model))
 
     def rule(self, model: str | None, threshold: float) -> str:
         return f"{'≤' if self.is_lower_positive(model) else '≥'} {exact(threshold)}"
@@ -150,13 +156,30 @@ class Subject:
         return Point(stops["threshold"].tolist()[at], recall, fpr, limits)
 
     def shown_point(self, model: str | None) -> Point | None:
-        """The report's own if anything alarms there, or else the one that catches half."""
-        own, stops = self.own_point(model), self.curve("thresholds", model)
-        if own is not None and own.recall + own.fpr > 0:
-            return own
-        if stops is None:
-            return None
-        return self.stop(model, int(stops["tp"].searchsorted(stops["tp"][-1] / 2)))
+        """The report's own if anything alarms there, or else a stand-in."""
+        own = self.own_point(model)
+        return own if own is not None and own.recall + own.fpr > 0 else self._stand_in(model)[0]
+
+    def _stand_in(self, model: str | None) -> tuple[Point | None, str]:
+        if (stops := self.curve("thresholds", model)) is None:
+            return None, ""
+        found, cuts = self.asked(self.overall(model)), stops["threshold"].tolist()
+        for name, words in _STAND_INS.items():
+            if name in found and math.isfinite(cut := found[name].value) and cut in cuts:
+                return self.stop(model, cuts.index(cut)), words
+        half = int(stops["tp"].searchsorted(stops["tp"][-1] / 2))
+        return self.stop(model, half), "catches half the positives"
+
+    def caveat(self, model: str | None) -> str:
+        """What a reader must know of the shown point, or nothing."""
+        results = self.results
+        if self.shown_point(model) != self.own_point(model):
+            return f"The threshold here is only an example: it {self._stand_in(model)[1]}."
+        if results.conventions.get("assumed_model"):
+            return "This assumes normal scores: other models with the same AUC can differ widely."
+        if results.command == "cascade" and results.counts["rows"] is None:
+            return "This holds only if the stages err independently, which they seldom do."
+        return ""
 
 
 def _ratio_limits_in(rows: Sequence[Estimate]) -> tuple[float, float] | None:

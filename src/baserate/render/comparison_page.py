@@ -76,7 +76,9 @@ def gate_line(gate: GateResult) -> str:
     if gate.value is None or math.isnan(gate.value):
         return f"{gate.gate}{whose}{at}: undefined, as {gate.note}"
     # With enough digits to show on which side of the bound it lies.
-    texts = (f"{gate.value:.{digits}g}" for digits in range(3, 18))
+    texts = (
+        f"{gate.value:.{digits}g}" for digits in range(max(3, len(f"{abs(gate.value):.0f}")), 18)
+    )
     shown = next(
         (t for t in texts if (float(t) - gate.bound) * (gate.value - gate.bound) > 0),
         exact(gate.value),

@@ -15,6 +15,8 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # 
 _GREY = "#888888"
 _DASHES: Sequence[Any] = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)))
 _SHAPES = "osD^vP"
+_TIMES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%S"]  # For ticks of years, months and so on.
+_ROUND_TIMES = ["", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M"]
 _HATCHES = (None, "////")
 _LONGEST_LABEL, _LONGEST_TICK, _SHORT_LABEL = 48, 26, 25
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # A $ in a name is no formula.
@@ -35,7 +37,7 @@ def draw(chart: Chart, ax: Axes, with_title: bool = True) -> None:
         else:
             _legend(ax, _spans(drawing, ax) if isinstance(drawing, Spans) else _bars(drawing, ax))
     if with_title:
-        title = textwrap.fill(visible(chart.title), 48, max_lines=2, placeholder="…")
+        title = textwrap.fill(visible(chart.title), 46, max_lines=2, placeholder="…")
         ax.set_title(title, loc="left", fontsize=11, fontweight="bold", **_AS_TYPED)
 
 
@@ -79,8 +81,10 @@ def _scale(ax: Axes, side: str, axis: Axis) -> None:
     if axis.limits != (None, None):
         ax.set(**{f"{side}lim": axis.limits})
     if axis.unit == "time":
-        own.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=7))  # type: ignore[no-untyped-call]
-        own.set_major_formatter(dates.ConciseDateFormatter(locator, show_offset=False))  # type: ignore[no-untyped-call]
+        locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+        words = {"formats": _TIMES, "zero_formats": _ROUND_TIMES, "show_offset": False}
+        own.set_major_locator(locator)
+        own.set_major_formatter(dates.ConciseDateFormatter(locator, **words))  # type: ignore[no-untyped-call]
         return
     if axis.ticks:
         own.set_major_locator(ticker.FixedLocator(list(axis.ticks)))
@@ -135,8 +139,25 @@ def _mark(mark: Mark, ax: Axes) -> Any:
     return ax.plot(mark.x, mark.y, shape, mec=ink, mfc=face, mew=1.5, ms=7, zorder=5)[0]
 
 
-def _rows(ax: Axes, names: Sequence[str]) -> None:
-    ax.set_yticks(range(len(names)), [_short(name, _LONGEST_TICK) for name in names], **_AS_TYPED)
+def _tick_labels(names: Sequence[str], width: int) -> list[str]:
+    """On up to two lines. Any that still come out alike are numbered."""
+    short = [_short(name, 2 * width - 4) for name in names]
+    short = [own + f" ({n})" * (short.count(own) > 1) for n, own in enumerate(short, 1)]
+    return [own if len(own) <= width else _in_two(own, width) for own in short]
+
+
+def _in_two(text: str, width: int) -> str:
+    places = range(len(text) - width, width + 1)
+    cut = max(
+        places, key=lambda at: (text[at - 1] in " _", -abs(2 * at - len(text))), default=width
+    )
+    return f"{text[:cut].rstrip()}\n{text[cut:]}"
+
+
+def _rows(ax: Axes, names: Sequence[str], width: int = _LONGEST_TICK) -> None:
+    labels = _tick_labels(names, width)
+    size = 8 if any("\n" in own for own in labels) else None
+    ax.set_yticks(range(len(names)), labels, size=size, linespacing=0.95, **_AS_TYPED)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 
@@ -188,10 +209,10 @@ def _matrix(drawing: Matrix, ax: Axes) -> None:
     for row, texts in enumerate(drawing.texts):
         for column, text in enumerate(texts):
             ax.text(column, row, text, ha="center", va="center", size=10 if len(texts) <= 5 else 7)
-    names = [_short(name, 16) for name in drawing.columns]
+    names = _tick_labels(drawing.columns, 18)
     is_crowded = sum(map(len, names)) + 2 * len(names) > 44
     ax.set_xticks(range(len(names)), names, rotation=90 * is_crowded, **_AS_TYPED)
-    _rows(ax, [_short(name, 16) for name in drawing.rows])
+    _rows(ax, drawing.rows, 18)
     ax.set(xlim=(-0.5, len(names) - 0.5), xlabel=drawing.x, ylabel=drawing.y)
     ax.tick_params(length=0, labelsize=10 if len(names) <= 12 else 6)
     ax.spines[:].set_visible(False)

@@ -8,6 +8,7 @@ from baserate.results import Difference, Estimate, Results
 from baserate.text import exact
 
 _NOT_ALLOWED = re.compile(r"[^\w.-]+")  # MLflow takes the least: word characters, . - / and spaces.
+_SIGNS = str.maketrans({"<": "lt", ">": "gt", "≤": "le", "≥": "ge", "+": "plus"})
 _LONGEST_PART = 60
 
 
@@ -20,10 +21,10 @@ def flat_dict(results: Results) -> dict[str, float]:
     fields, stems = results.conventions.get("prevalences") or [], set[str]()
     for suffix, rows in groups.items():
         for row in rows:
-            if row.query is not None or row.prevalence not in (None, *fields):
+            if row.query is not None:
                 continue
             place = []
-            if fields and row.prevalence != fields[0] and row.metric in moving:
+            if row.prevalence != next(iter(fields), None) and row.metric in moving:
                 place = ["sample" if row.prevalence is None else f"prevalence_{row.prevalence}"]
             parts = [
                 *[row.model or ""] * has_models,
@@ -36,6 +37,7 @@ def flat_dict(results: Results) -> dict[str, float]:
                 stem = f"{first}_{sum(own.startswith(first) for own in stems) + 1}"
             stems.add(stem)
             numbers = {"": row.value, ".low": row.low, ".high": row.high}
+            numbers |= {".bound_low": row.bound_low, ".bound_high": row.bound_high}
             numbers |= {".p_value": row.p_value} if isinstance(row, Difference) else {}
             flat |= {stem + end: float(own) for end, own in numbers.items() if own is not None}
     counts = {f"counts/{key}": own for key, own in results.counts.items()}
@@ -57,4 +59,4 @@ def _context(row: Estimate) -> Iterator[str]:
 
 
 def _allowed(part: str) -> str:
-    return _NOT_ALLOWED.sub("_", part)[:_LONGEST_PART].strip(".") or "_"
+    return _NOT_ALLOWED.sub("_", part.translate(_SIGNS))[:_LONGEST_PART].strip(".") or "_"

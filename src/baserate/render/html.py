@@ -34,9 +34,8 @@ class Page:
     meanings: Mapping[str, str] = field(default_factory=dict)
     conventions: Mapping[str, str] = field(default_factory=dict)
     made_by: str | None = None
-    headline: int = 0  # Which of the opening sentences.
+    headlines: Sequence[int] = (0,)  # Which of the opening sentences.
     terms: Mapping[str, str] = field(default_factory=dict)  # Those sentences' words, explained.
-    is_chosen: bool = False  # The thresholds, on these rows.
     # Only on a live page: name, link, and whether it is this one.
     windows: Sequence[tuple[str, str, bool]] = ()
 

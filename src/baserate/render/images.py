@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from baserate.render.charts import Chart, Spans
@@ -25,6 +26,8 @@ _UNDATED: dict[str, dict[str, Any]] = {
 _FOR_DARK_MODE = {"#000000": "currentColor"} | {
     colour: f"var(--series-{number}, {colour})" for number, colour in enumerate(COLOURS[:2])
 }
+_WIDE_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
+_NO_GLYPH = "Glyph |Matplotlib currently"
 _lock = threading.Lock()  # Matplotlib's settings are global.
 
 
@@ -45,11 +48,18 @@ def image(charts: Sequence[Chart], format: str) -> bytes:
     """All of them side by side, in rows of two or three."""
     columns = 3 if len(charts) > 4 else min(len(charts), 2)
     rows, (width, height) = -(-len(charts) // columns), size_of(charts)
-    with _styled():
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    fonts = ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)]
+    with _styled(**{"font.family": fonts}), warnings.catch_warnings(record=True) as raised:
+        warnings.filterwarnings("always", _NO_GLYPH)
         figure = Figure((columns * width * 1.1, rows * (height + 0.4)), layout="constrained")
         for place, chart in enumerate(charts, 1):
             draw(chart, figure.add_subplot(rows, columns, place))
         figure.savefig(data := io.BytesIO(), format=format, dpi=150, metadata=_UNDATED[format])
+    lacking = "No installed font has some of the names' letters. The HTML page shows them."
+    texts = (str(own.message) for own in raised)
+    for text in dict.fromkeys(lacking if re.match(_NO_GLYPH, own) else own for own in texts):
+        warnings.warn(text, stacklevel=2)
     return data.getvalue()
 
 
@@ -59,9 +69,7 @@ def inline_svg(chart: Chart) -> str:
         _styled(**{"svg.fonttype": "none", "font.family": "DejaVu Sans"}),
         warnings.catch_warnings(),
     ):
-        warnings.filterwarnings(
-            "ignore", "Glyph |Matplotlib currently"
-        )  # The browser has the fonts.
+        warnings.filterwarnings("ignore", _NO_GLYPH)  # The browser has the fonts.
         figure = Figure(size_of([chart]), layout="constrained")
         draw(chart, figure.add_subplot(), with_title=False)
         figure.savefig(

@@ -124,6 +124,8 @@ def _series(
         for step in steps
     ]
     title = f"By {results.conventions['by']}" + f", at {rate(field or 0)} prevalence" * bool(field)
+    if results.conventions["by"] == "hour" and ":" not in steps[0]["slice"]["time"]:
+        title += "; hours are kept for a week, and whole days before that"
     title += f" (the last {len(steps)} of {total:,}; a file has all)" * (len(steps) < total)
     return Grid(["", "scored", "labelled", "base rate", *names], body, title, align_right=True)
 

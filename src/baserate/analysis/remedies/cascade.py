@@ -111,6 +111,10 @@ def cascade(
                 f"{option('tpr')} and {option('fpr')} are published rates: they take no rows, "
                 "thresholds or target."
             )
+        of_rows = {"weight": weight, "count": count, "cluster": cluster, "join": join}
+        of_rows |= {"positive": positive, "negative": negative, "metrics": metrics}
+        of_rows["lower_is_positive"] = lower_is_positive or None
+        options.refuse_unused("is for rows, not for published rates", **of_rows)
         return Report(with_gates(_published(tpr, fpr, cost, review, settings), gates))
     if stages is None:
         raise InputError(

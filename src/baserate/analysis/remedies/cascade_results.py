@@ -63,9 +63,11 @@ def cascade_results(
 def _conventions(stages: Sequence[Stage], named: list[Request]) -> dict[str, Any]:
     conventions = point.row_conventions(stages[0].card, named)
     del conventions["score"]
+    lower = [own.card.name for own in stages if own.card.scale.lower_is_positive]
     return conventions | {
         "stages": [own.card.name for own in stages],
-        "lower_is_positive": [own.card.name for own in stages if own.card.scale.lower_is_positive],
+        "lower_is_positive": bool(lower),
+        "lower_is_positive_for": lower,
     }
 
 
@@ -114,6 +116,12 @@ def searched_results(
             "No row that was held out passes every stage."
         ]
         summary[1 : 1 + max(len(point.outcome_lines(results.metrics, settings)), 1)] = lines
+        costs = (
+            funnel.cost_lines(Sheet(own, settings), goal.prices is not None)
+            for own in ([row for row in results.metrics if row.stage is None], held_out)
+        )
+        as_held_out = dict(zip(*costs, strict=False))
+        summary = [as_held_out.get(line, line) for line in summary]
         notes.append(
             f"What to expect is measured on the {rate(holdout)} of rows that the search did not see."
         )

@@ -156,6 +156,10 @@ class Choice:
         if chosen is None:
             return self._figures(Unavailable(self._why_none), counts=False)
         c = card.at_threshold(chosen).confusion
+        if not c.alarms:  # Never alarming owes nothing to luck.
+            wanted = point.without_counts(point.wanted_at(card.settings))
+            kept = {own.name for own, _ in wanted} | {"cost"}
+            return [row for row in self._counted if row.metric in kept]
         goal = self.goal if self.guarantee is None else self.goal.tightened_to(c)
         luck = optimism.threshold_optimism(card, goal, self._costs, chosen, self.seed)
         rows = self._figures(optimism.corrected_figures(card, c, luck, chosen), counts=False)

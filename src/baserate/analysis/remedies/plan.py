@@ -16,6 +16,8 @@ from baserate.stats import sample_size
 from baserate.stats.certainty import ratio_needed
 from baserate.text import counted, percent, rate
 
+_USUAL_LEVELS = {"guarantee": 0.95, "power": 0.8, "confidence": 0.95}
+
 
 @recorded
 def plan(
@@ -75,6 +77,13 @@ def plan(
             f"Say what to plan for: {option('min_precision')}, {option('min_recall')}, "
             f"{option('max_fpr')} or {option('width')}."
         )
+    changed = {key: given[key] != usual for key, usual in _USUAL_LEVELS.items()}
+    if "width" not in given:
+        reason = f"is for {option('width')}. For a certificate, give {option('guarantee')}"
+        options.refuse_unused(reason, confidence=changed["confidence"])
+    elif set(steps) & set(given) == {"width"}:
+        reason = f"is for a certificate. For a width, give {option('confidence')}"
+        options.refuse_unused(reason, guarantee=changed["guarantee"], power=changed["power"])
     made = _Plan(given)
     for keyword, step in steps.items():
         if keyword in given:

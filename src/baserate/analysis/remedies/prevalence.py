@@ -87,6 +87,10 @@ def estimate_prevalence(
     if any(value is not None for value in counts.values()):
         if any(value is not None for value in (data, label, score, field, threshold)):
             raise InputError("Give the counts or the rows, not both.")
+        of_rows = {"weight": weight, "count": count, "cluster": cluster, "join": join}
+        of_rows |= {"positive": positive, "negative": negative, "field_score": field_score}
+        of_rows["lower_is_positive"] = lower_is_positive or None
+        options.refuse_unused("is for rows, not for counts", **of_rows)
         return Report(with_gates(_from_counts(counts, plan), gates))
     if field is None:
         raise InputError(

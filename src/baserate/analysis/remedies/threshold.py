@@ -116,6 +116,8 @@ def threshold(
             f"{option('max_fpr')} or {option('max_alarms')}; {option('cost_fp')} with "
             f"{option('cost_fn')}; {option('beta', 1)} for F1; or {option('net_benefit', True)}."
         )
+    if goal is None:
+        options.refuse_unused("is for a chosen threshold, so give a target too", metrics=metrics)
     cost_columns = {key: targets[key] for key in ("cost_fp", "cost_fn") if is_column(targets[key])}
     spec = RowSpec.among(locals() | {"cost_fp": None, "cost_fn": None} | cost_columns)
     if by is None and (segment_prevalence is not None or segment_share is not None):

@@ -18,7 +18,7 @@ from baserate.analysis.scaled.card import ScaledContender, ScaledScorecard
 from baserate.analysis.scaled.cards import Models, alarms_of, cards_from, taken_in
 from baserate.analysis.scaled.outlining import Surveyed
 from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings
+from baserate.analysis.settings import Settings, refuse_score_options
 from baserate.analysis.slices import (
     SliceRows,
     Whole,
@@ -36,7 +36,6 @@ from baserate.engines.choice import Engine
 from baserate.engines.chunk import Chunk, rows_by_pile
 from baserate.engines.dataset import Dataset, Pieces, neither
 from baserate.engines.intake import Remarks
-from baserate.errors import InputError, option
 from baserate.metrics.registry import Family, Request, requests
 from baserate.results import Results
 
@@ -60,11 +59,8 @@ def scaled_results(
         engine, spec, threshold, lower_is_positive, settings, may_calibrate=calibrates
     ) as (rows, models, intake):
         first, least = models.rows[0], checked_margin(margin, len(models.rows))
-        if first.score is None and (threshold is not None or lower_is_positive):
-            raise InputError(
-                f"{option('lower_is_positive' if threshold is None else 'threshold')} applies to "
-                f"scores: name them with {option('score')}."
-            )
+        if first.score is None:
+            refuse_score_options(settings, threshold, lower_is_positive)
         check_slice_count(len(rows.survey.slices))
         ladder = ladder_for(
             settings,
