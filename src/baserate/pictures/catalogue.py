@@ -5,17 +5,18 @@ from functools import partial
 
 from baserate.errors import NotInReportError, option
 from baserate.metrics.registry import request
-from baserate.pictures import breakdowns, classifier
+from baserate.pictures import breakdowns, classifier, intervals
+from baserate.pictures.over_time import over_time
 from baserate.pictures.subject import Subject
 from baserate.render.charts import Chart
 from baserate.results import Results
 from baserate.text import did_you_mean, listed, quoted, visible
 
 PICTURES: dict[str, Callable[[Subject], Chart | None]] = {
-    "time": breakdowns.over_time,
-    "differences": breakdowns.differences,
+    "time": over_time,
+    "differences": intervals.differences,
     "funnel": breakdowns.funnel,
-    "slices": breakdowns.slices,
+    "slices": intervals.slices,
     "groups": breakdowns.groups,
     "net_benefit": classifier.net_benefit,
     "prevalence": classifier.against_prevalence,
@@ -23,13 +24,13 @@ PICTURES: dict[str, Callable[[Subject], Chart | None]] = {
     "trade_off": classifier.trade_off,
     "scores": classifier.scores,
     "confusion": classifier.confusion,
-    "classes": breakdowns.classes,
+    "classes": intervals.classes,
     "roc": classifier.roc,
     "roc_log": partial(classifier.roc, is_log=True),
     "calibration": classifier.calibration,
     "cut_offs": breakdowns.cut_offs,
     "mixture": breakdowns.mixture,
-    "estimates": breakdowns.estimates,
+    "estimates": intervals.estimates,
 }
 _OF_ANY_METRIC = ("slices", "classes", "differences", "cut_offs", "time", "estimates")
 _NEEDS = {"time": "by", "slices": "by", "groups": "group", "net_benefit": "net_benefit"}

@@ -1,7 +1,7 @@
 """What a picture is of: a report's results, and perhaps one model or metric of them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from baserate._types import Value
 from baserate.metrics.at_threshold import precision
 from baserate.metrics.curves import confusions
+from baserate.metrics.registry import request
 from baserate.results import MATURE, Curve, Estimate, Results
 from baserate.states.confusion import Confusion
 from baserate.stats.beta import Rate, ratio_limits
@@ -98,6 +99,21 @@ class Subject:
         """Each metric at the field's prevalence if it moves with that, and else as sampled."""
         own = (row for at in (None, self.field) for row in rows if row.prevalence == at)
         return {row.metric: row for row in own}
+
+    def asked_rows(self, rows: Iterable[Estimate]) -> list[Estimate]:
+        own = (
+            row
+            for row in rows
+            if row.prevalence in (None, self.field) and row.model in (None, *self.models)
+        )
+        return sorted(own, key=lambda row: row.prevalence is not None)
+
+    def measure(self, rows: Sequence[Estimate]) -> str:
+        return rows[-1].metric + f" {self.place}" * (rows[-1].prevalence is not None)
+
+    def is_share(self, name: str) -> bool:
+        """Only such figures can share an axis."""
+        return request(name, self.results.command == "rank").metric.bounds[1] == 1
 
     def counts(self, model: str | None) -> Confusion | None:
         found = {row.metric: row.value for row in self.overall(model)}
