@@ -20,6 +20,7 @@ from redis_server import RedisServer
 from score_kinds import KINDS, scores_of
 
 BATCH, START, DAY = 1000, 1_700_000_000, 86_400
+CYCLE = 24  # Batches within which the journal fills and empties.
 
 
 def sketch(board):
@@ -154,24 +155,33 @@ def storage_for_ids(path):
         ]
 
 
+def keep_copy(path, copy):
+    with closing(sqlite3.connect(path)) as db, closing(sqlite3.connect(copy)) as other:
+        db.backup(other)
+
+
+def size_and_wait(folder, batches):
+    with br.Monitor(path := f"{folder}/{batches}.db") as monitor:
+        taken, report = best_time(monitor.report, 3)
+    check_same("the rows", report.to_dict()["counts"]["rows"], batches * BATCH)
+    return storage_for_ids(path), taken
+
+
 def duration(board):
     board.start("Monitor: 10 days against 100, at 10,000 rows a day and a horizon of 2 days")
-    measured = {10: ([], []), 100: ([], [])}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        br.Monitor(f"{folder}/m.db", horizon="2d") as monitor,
-    ):
-        for number, (ids, scores, labels) in enumerate(event_batches(1000), 1):
-            times = START + (number + np.arange(BATCH) / BATCH) * DAY / 10
-            monitor.log_predictions(ids, scores, times)
-            monitor.log_labels(ids, labels, times + 60)
-            for days, (sizes, waits) in measured.items():
-                if 0 <= 10 * days - number < 24:  # The journal fills and empties within these.
-                    sizes.append(storage_for_ids(f"{folder}/m.db"))
-                    taken, report = best_time(monitor.report, 3)
-                    check_same("the rows", report.to_dict()["counts"]["rows"], number * BATCH)
-                    waits.append(taken)
-    (small, quick), (large, slow) = (np.mean(own, axis=1) for own in measured.values())
+    with tempfile.TemporaryDirectory() as folder:
+        with br.Monitor(f"{folder}/m.db", horizon="2d") as monitor:
+            for number, (ids, scores, labels) in enumerate(event_batches(1000), 1):
+                times = START + (number + np.arange(BATCH) / BATCH) * DAY / 10
+                monitor.log_predictions(ids, scores, times)
+                monitor.log_labels(ids, labels, times + 60)
+                if any(0 <= last - number < CYCLE for last in (100, 1000)):
+                    keep_copy(f"{folder}/m.db", f"{folder}/{number}.db")
+        # In turns, so that a change in the machine's speed touches both alike.
+        pairs = [
+            [size_and_wait(folder, last - back) for last in (100, 1000)] for back in range(CYCLE)
+        ]
+    (small, quick), (large, slow) = np.mean(pairs, axis=0)
     board.at_most(
         "Storage for ids",
         f"{large / 1e6:.1f} MB",

@@ -88,7 +88,7 @@ def command(path):
     return time.perf_counter() - start, auc, int(done.stderr.split()[-1]) * 1024
 
 
-def in_duckdb(query, path):
+def in_duckdb(query, path, runs):
     """With all the memory that it wants."""
     import duckdb
 
@@ -98,7 +98,7 @@ def in_duckdb(query, path):
     ):
         db.execute("SET enable_progress_bar = false")
         return best_time(
-            lambda: db.execute(query, {"path": path, "rows": 200 * MILLION}).fetchone()[0], 1
+            lambda: db.execute(query, {"path": path, "rows": 200 * MILLION}).fetchone()[0], runs
         )
 
 
@@ -108,9 +108,10 @@ def chunked(board):
         for share, target in (0.01, 5), (0.5, 2):
             small, large = (parquet(folder, rows * MILLION, share) for rows in (20, 200))
             quick, _, little = min(command(small) for _ in range(2))
-            ours, auc, peak = command(large)
+            # The first run reads the file into the page cache, where DuckDB will find it too.
+            ours, auc, peak = min(command(large) for _ in range(2))
             for name, query in ("grouping by score", BY_GROUPS), ("by mid-ranks", BY_RANKS):
-                theirs, true = in_duckdb(query, large)
+                theirs, true = in_duckdb(query, large, 2 if query is BY_RANKS else 1)
                 check_same("AUC against DuckDB", auc, true)
                 board.faster(
                     f"200M rows, {share:.0%} positive", ours, f"DuckDB, {name},", theirs, target

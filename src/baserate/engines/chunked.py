@@ -3,9 +3,9 @@
 import pickle
 import tempfile
 from array import array
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from typing import Any
 from baserate.engines.dataset import Dataset, Merge, Pieces, Piles, Result, Step
 from baserate.errors import UnavailableError
 from baserate.progress import announce
+from baserate.states import compiled
 from baserate.text import visible
 
 
@@ -64,6 +65,18 @@ class LocalDataset:
                     yield item, done
 
         return LocalDataset(items, self.reads_ahead)
+
+    def visit(self, step: Step[None], doing: str) -> None:
+        """Two items at once, with half the cores each, which then seldom wait for one another."""
+        with ThreadPoolExecutor(2, initializer=compiled.use_half_the_cores) as pool:
+            working: deque[Future[None]] = deque()
+            for item, done in self.items():
+                if len(working) == 2:
+                    working.popleft().result()
+                working.append(pool.submit(step, item))
+                announce(doing, done)
+            for own in working:
+                own.result()
 
 
 def _ahead(items: Iterator[Any]) -> Iterator[Any]:

@@ -126,9 +126,8 @@ def around_the_positives(chunks: Dataset, sorter: Sorter, thresholds: Sequence[f
         )
     )
     gaps = Gaps.between(pos.scores, [least, *thresholds], "weight" in survey.sample.others)
-    chunks.fold(
-        lambda chunk: gaps.add(sorter.sweep(chunk, 0)), lambda *_: None, "Counting the negatives"
-    )
+    assert isinstance(chunks, LocalDataset)
+    chunks.visit(lambda chunk: gaps.add(sorter.sweep(chunk, 0)), "Counting the negatives")
     sweep = Sweep(pos, gaps.tally(), gaps.compiled)
     return LocalDataset(lambda: iter([((0, 0, sweep), 1.0)]))
 

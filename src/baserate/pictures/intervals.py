@@ -69,9 +69,7 @@ def slices(subject: Subject) -> Chart | None:
 
 
 def classes(subject: Subject) -> Chart | None:
-    rows = subject.asked_rows(
-        row for row in subject.results.metrics if row.class_label is not None
-    )
+    rows = subject.asked_rows(row for row in subject.results.metrics if row.class_label is not None)
     held = list(dict.fromkeys(row.metric for row in rows))
     names = [subject.metric] if subject.metric else held[:2]
     spans, note = _extremes(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any, TypeVar, cast
@@ -21,6 +22,7 @@ MOST_THREADS = 16
 _LARGE_BLOCK_BYTES = 30 << 20
 
 _rows_seen = 0
+_sharers = ContextVar("sharers", default=1)
 
 
 def worth_compiling(rows: int) -> bool:
@@ -63,7 +65,13 @@ def frozen(values: Array, dtype: Any = None) -> Array:
 
 def thread_count() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, MOST_THREADS)
+    return max(min(usable or 1, MOST_THREADS) // _sharers.get(), 1)
+
+
+def use_half_the_cores() -> None:
+    """For the calling thread's work, from now on."""
+    reuse_freed_memory()
+    _sharers.set(2)
 
 
 @cache

@@ -1,7 +1,8 @@
 """Negatives counted at and between the positives' scores, which is all that the curves need of them."""
 
+import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +24,7 @@ class Gaps:
     squares: Array | None
     top: Array  # The highest score in each, which a printed threshold must stay above.
     compiled: bool = False
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @classmethod
     def between(cls, positives: Array, more: Sequence[float], weighted: bool) -> "Gaps":
@@ -50,7 +52,7 @@ class Gaps:
         )
 
     def add(self, sweep: Sweep) -> None:
-        neg, self.compiled = sweep.neg, self.compiled or sweep.compiled
+        neg = sweep.neg
         weights = _NONE if neg.weights is None else neg.weights
         squares = _NONE if self.squares is None else neg.squares_of(slice(None))
         sums = self.mass, np.empty(0) if self.squares is None else self.squares, self.top
@@ -68,7 +70,9 @@ class Gaps:
             columns = (own[slice(*ends)] for own in (neg.scores, weights, squares))
             _count.pick(self.compiled)(*map(frozen, (*columns, self.edges)), *sums)
 
-        in_threads(count, pairwise(cuts))
+        with self._lock:
+            self.compiled |= sweep.compiled
+            in_threads(count, pairwise(cuts))
 
     def tally(self) -> Tally:
         filled = np.flatnonzero(self.mass)
