@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sklearn
 from sklearn import metrics
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
@@ -84,11 +85,11 @@ def test_a_search_in_two_processes_picks_the_model_that_is_best_in_the_field():
         return metrics.average_precision_score(y, p, sample_weight=to_field(y, 0.01))
 
     scoring = {"ours": br.scorer("ap", prevalence=0.01), "theirs": oracle}
-    grid = {"C": [1e-4, 1.0]}
-    search = GridSearchCV(LogisticRegression(), grid, scoring=scoring, refit="ours", n_jobs=2, cv=3)
+    model, grid = LinearDiscriminantAnalysis("lsqr"), {"shrinkage": [1.0, 0.0]}
+    search = GridSearchCV(model, grid, scoring=scoring, refit="ours", n_jobs=2, cv=3)
     results = search.fit(X * [1, 10, 30], Y).cv_results_
     assert results["mean_test_ours"] == pytest.approx(results["mean_test_theirs"])
-    assert search.best_params_ == {"C": 1.0}
+    assert search.best_params_ == {"shrinkage": 0.0}
     own = pickle.loads(pickle.dumps(scoring["ours"]))
     assert own(search, X, Y) == pytest.approx(oracle(search, X, Y))
 

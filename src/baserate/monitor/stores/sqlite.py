@@ -67,7 +67,10 @@ class SqliteStore:
             with self._lock:
                 if self._process not in self._connections:
                     db = sqlite3.connect(
-                        self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                        self._path,
+                        timeout=_BUSY_SECONDS,
+                        isolation_level=None,
+                        check_same_thread=False,
                     )
                     self._connections[self._process] = db
                     db.execute("PRAGMA synchronous = FULL")
