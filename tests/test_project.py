@@ -76,3 +76,8 @@ def test_empty_cells_never_stop_a_report(cells, prevalence):
     assert "nan" not in str(report)
     assert report["tp"].value == counts["tp"]
     assert "nan" not in str(br.project(tpr=cells[0], fpr=cells[1], prevalence=prevalence))
+
+
+def test_published_rates_can_be_gated(cli):
+    rates = "project", "--tpr", "0.9", "--fpr", "0.05", "--prevalence", "1%"  # 9 / 58.5 are real.
+    assert [cli(*rates, "--require", f"precision>{bound}").code for bound in (0.15, 0.16)] == [0, 1]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, cast
 
 import typer
@@ -191,15 +192,13 @@ def show(
     }
     pause = min(options.amount("every", every), 86_400)
     with existing_monitor(store, namespace) as monitor:
+        show_once = partial(
+            run_report, partial(monitor.report, **given), Outputs(format, output, plot), [store]
+        )
         if watch:
-            _watch(
-                lambda: run_report(
-                    lambda: monitor.report(**given), Outputs(format, output, plot), [store]
-                ),
-                pause,
-            )
+            _watch(show_once, pause)
         else:
-            run_report(lambda: monitor.report(**given), Outputs(format, output, plot), [store])
+            show_once()
 
 
 def _watch(show_once: Callable[[], None], pause: float) -> None:

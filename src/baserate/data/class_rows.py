@@ -12,7 +12,7 @@ from baserate.data.labels import class_key, distinct_values, shown
 from baserate.data.numbers import MISSING_WORDS, to_numbers
 from baserate.data.options import as_list, choice, share
 from baserate.data.row_spec import RowSpec, keyword_of
-from baserate.data.rows import MISSING, Leaving, checked_weights
+from baserate.data.rows import MISSING, Leaving, checked_weights, no_rows_in
 from baserate.data.selection import Source
 from baserate.data.table import Column, Values
 from baserate.errors import InputError, option
@@ -55,7 +55,7 @@ def read_class_rows(spec: RowSpec, source: Source, columns: Mapping[str, Column]
     if "predicted 1" in columns:
         raise InputError("With more than two classes, evaluate one model at a time.")
     if not len(columns["label"]):
-        raise InputError("The data has no rows. Check that the export or the filter left some.")
+        raise no_rows_in("The data")
     hard = {role: columns[role] for role in ("label", "predicted 0") if role in columns}
     listing = [name for name, _ in spec.class_columns()] or [str(c) for c in as_list(spec.classes)]
     classes = _classes(listing, list(hard.values()))

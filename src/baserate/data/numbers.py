@@ -50,7 +50,7 @@ def to_numbers(column: Column) -> tuple[Array, Array | None]:
             missing, series = series.is_null().to_numpy(), series.fill_null(0)
         # Polars would join the pieces in fresh pages, which costs more than the copy.
         pieces = [own.to_numpy() for own in series.get_chunks()]
-        values = np.concatenate(pieces) if len(pieces) > 1 else series.to_numpy()
+        values = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
     if values.dtype.kind == "b":
         values = values.view(np.uint8)
     elif values.dtype == np.uint64 and len(values) and values.max() >= 2**63:

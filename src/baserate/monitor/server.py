@@ -33,10 +33,8 @@ with needs_extra("server", "The server"):
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _LIMITS = (
     f"A request has at most {MOST_BODY_BYTES >> 20} MiB and {MOST_EVENTS:,} events (else 413). "
-    "An id has "
-    f"at most {events.LONGEST_ID} characters, and a store {MOST_MODELS} models (else 400). A "
-    "refused batch "
-    "changes nothing. After a 503, send it again."
+    f"An id has at most {events.LONGEST_ID} characters, and a store {MOST_MODELS} models (else 400). "
+    "A refused batch changes nothing. After a 503, send it again."
 )
 Several = Annotated[list[str] | None, Query()]
 
