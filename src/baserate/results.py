@@ -56,7 +56,7 @@ class Estimate:
 
 @dataclass(frozen=True, repr=False)
 class Difference(Estimate):
-    """`model` minus `baseline`, paired. The last four are for means over ranked lists."""
+    """`model` minus `baseline`, paired. The randomisation test and wins are for ranked lists."""
 
     baseline: str | None = None
     p_value: float | None = None
@@ -65,6 +65,10 @@ class Difference(Estimate):
     wins: int | None = None
     ties: int | None = None
     losses: int | None = None
+    # Where too few queries or groups differ: how many do, and how far past each limit the
+    # difference could lie if rare, larger ones were missed.
+    differing: int | None = None
+    unseen: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
 """A model's curves, as columns."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
 import numpy as np
 
 from baserate._types import Array
 from baserate.analysis.figures.calibration import CalibrationView
 from baserate.analysis.scorecard import Scorecard
-from baserate.metrics.curves import roc_and_pr
+from baserate.metrics.curves import confusions, roc_and_pr
 from baserate.results import Curve, Curves
 from baserate.states.bands import Bands, cuts_below, spread_cuts
+from baserate.states.confusion import Confusion
 from baserate.states.sweep import Sweep
 
 _WHOLE_UP_TO = 10_000
@@ -90,7 +92,27 @@ def _stops(card: Scorecard, scores: Array, sums: Array, thresholds: Sequence[flo
     plan = card.settings.plan
     if plan is not None and not plan.always_resample and card.grouping is None:
         curve |= {"tp_squares": columns[2], "fp_squares": columns[3]}  # All that an interval needs.
+        curve |= _unseen_weights(card, cuts, columns)
     return curve
+
+
+def _unseen_weights(card: Scorecard, cuts: Sequence[float], columns: Array) -> Curve:
+    """What one more row in each cell would weigh at each stop, where the rows have weights."""
+    weights = card.sampling.weights
+    if weights is None:
+        return {}
+    tp, fp, tp_squares, fp_squares = columns
+    cells = [
+        np.array(astuple(confusions(*pair))[:4]).T for pair in ((tp, fp), (tp_squares, fp_squares))
+    ]
+    unseen = [
+        weights.unseen(card.scale.inward(cut), Confusion(*mass), Confusion(*squares))
+        for cut, mass, squares in zip(cuts, *cells, strict=True)
+    ]
+    return {
+        f"unseen_{cell}": np.array([getattr(stop, cell) for stop in unseen])
+        for cell in ("tp", "fp", "fn", "tn")
+    }
 
 
 def _thinned(tp: Array, fp: Array) -> Array:

@@ -1,8 +1,8 @@
 """Each model's paired differences from the baseline."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,12 +13,14 @@ from baserate.analysis.figures.groups import GroupFigures
 from baserate.analysis.figures.lists import ListFigures
 from baserate.analysis.scorecard import Scorecard
 from baserate.engines.buckets import in_buckets
+from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Family, Request, find
 from baserate.results import Difference, Estimate
 from baserate.stats import paired
 from baserate.stats.clusters import ClusterSampling
 from baserate.stats.interval import IntervalPlan
-from baserate.stats.paired import Test
+from baserate.stats.means import effective_count
+from baserate.stats.paired import Spread, Test
 
 # The rows that each such rate is out of, and whether it counts the right answers among them.
 _MCNEMAR = {
@@ -48,7 +50,10 @@ def difference(before: Estimate, after: Estimate, test: Test | None) -> Differen
         return row
     least, most = find(after.metric).bounds
     low, high = max(min(test.low, value), least - most), min(max(test.high, value), most - least)
-    return replace(row, low=low, high=high, se=test.se, method=test.method, p_value=test.p_value)
+    row = replace(row, low=low, high=high, se=test.se, method=test.method, p_value=test.p_value)
+    if test.unseen is None:
+        return row
+    return replace(row, differing=test.differing, unseen=test.unseen)
 
 
 def holm_adjusted(rows: Sequence[Difference]) -> list[Difference]:
@@ -65,22 +70,55 @@ def holm_adjusted(rows: Sequence[Difference]) -> list[Difference]:
     return [replace(row, p_adjusted=adjusted.get(index)) for index, row in enumerate(rows)]
 
 
+@dataclass(frozen=True)
+class Likeness:
+    """How alike two models are, judged without their labels."""
+
+    is_identical: bool
+    # From 0 to 1: how much of a mistake by one of them the other might not share.
+    disagreement: Callable[[], float]
+
+
+def ratio_test(
+    baseline: Ratio, other: Ratio, cluster: Array | None, likeness: Likeness, plan: IntervalPlan
+) -> Test | None:
+    """For a mean over groups or queries."""
+    test = paired.ratio_test(baseline[:2], other[:2], cluster, plan.tail, other.groups_per_pair)
+    if test is None:
+        return None
+    if likeness.is_identical:
+        return paired.NO_DIFFERENCE
+    if test.differing is None or not (scarcity := paired.scarcity(test.differing)):
+        return test
+    bottom = other.bottom if cluster is None else np.bincount(cluster, other.bottom)
+    one_unit = scarcity * likeness.disagreement() / effective_count(bottom)
+    return paired.allowing_for_unseen(test, other.value - baseline.value, one_unit, plan.tail)
+
+
 def list_difference(
-    baseline: ListFigures,
-    other: ListFigures,
+    figures: tuple[ListFigures, ListFigures],
     request: Request,
     estimates: tuple[Estimate, Estimate],
+    likeness: Likeness,
     plan: IntervalPlan | None,
 ) -> Difference:
-    before, after = baseline.per_query(request), other.per_query(request)
-    test, p_randomisation, gains = None, None, after - before
+    before, after = (lists.per_query(request) for lists in figures)
+    cluster = figures[1].cluster
+    gains = after - before
+    test = p_randomisation = None
     if plan is not None and len(gains):
         ones = np.ones(len(gains))
-        test = paired.ratio_test((before, ones), (after, ones), other.cluster, plan.tail)
-        p_randomisation = paired.randomisation_p(gains, other.cluster, plan.seed)
-    wins, losses = int((gains > 1e-12).sum()), int((gains < -1e-12).sum())
-    outcomes = {"wins": wins, "ties": len(gains) - wins - losses, "losses": losses}
-    return replace(difference(*estimates, test), p_randomisation=p_randomisation, **outcomes)  # type: ignore[arg-type]
+        test = ratio_test(Ratio(before, ones), Ratio(after, ones), cluster, likeness, plan)
+        p_randomisation = paired.randomisation_p(gains, cluster, plan.seed)
+    wins = int((gains > 1e-12).sum())
+    losses = int((gains < -1e-12).sum())
+    return replace(
+        difference(*estimates, test),
+        p_randomisation=p_randomisation,
+        wins=wins,
+        ties=len(gains) - wins - losses,
+        losses=losses,
+    )
 
 
 class Contender:
@@ -89,8 +127,13 @@ class Contender:
     def __init__(
         self, card: Scorecard, wanted: Sequence[Wanted], estimates: Sequence[Estimate]
     ) -> None:
-        self.card, self._wanted = card, wanted
+        self.card = card
+        self.wanted = wanted
         self.estimates = dict(zip(wanted, estimates, strict=True))
+
+    def against(self, baseline: "Contender") -> list[Difference]:
+        pair = _Pair(baseline, self)
+        return [pair.difference(*wanted) for wanted in self.wanted]
 
     @cached_property
     def resampled(self) -> Scorecard:
@@ -99,103 +142,159 @@ class Contender:
         if card.grouping is not None:
             return card
         twin = self._in_buckets()
-        twin.prepare(self._wanted)
+        twin.prepare(self.wanted)
         return twin
 
     def _in_buckets(self) -> Scorecard:
         assert self.card.settings.plan is not None
         return self.card.on(in_buckets(self.card.rows, self.card.settings.plan.seed))
 
-    def _delong_variance(self, baseline: "Contender", value: float) -> float:
-        return paired.delong_variance(baseline.card.sweep, self.card.sweep, value)
+    def has_scores_of(self, baseline: "Contender") -> bool:
+        """Whether every row has the baseline's score; or its prediction, if there are no scores."""
+        role = "score" if self.card.has_scores else "predicted"
+        before, after = (getattr(model.card.rows, role) for model in (baseline, self))
+        # The first rows settle it for nearly all models.
+        return all(np.array_equal(before[:rows], after[:rows]) for rows in (100, None))
+
+    def delong_spread(self, baseline: "Contender", value: float) -> Spread:
+        return paired.delong_spread(baseline.card.sweep, self.card.sweep, value)
 
     @cached_property
-    def is_right(self) -> Array:
+    def _is_right(self) -> Array:
         card, rows = self.card, self.card.rows
         if rows.predicted is not None:
             return np.equal(rows.predicted, rows.label)
         assert rows.score is not None and card.threshold is not None
         return np.equal(card.scale.alarms(rows.score, card.threshold), rows.label)
 
-    def against(self, baseline: "Contender") -> list[Difference]:
-        return [self._difference(baseline, *pair) for pair in self._wanted]
-
-    @np.errstate(divide="ignore", invalid="ignore")
-    def _difference(
-        self, baseline: "Contender", request: Request, prevalence: float | None
-    ) -> Difference:
-        before, after = (own.estimates[request, prevalence] for own in (baseline, self))
-        plan, value = self.card.settings.plan, after.value - before.value
-        if not math.isfinite(value) or request.metric.is_count:
-            return difference(before, after, None)
-        figures = [own.card.figures(request.metric.family) for own in (baseline, self)]
-        if isinstance(figures[0], ListFigures) and isinstance(figures[1], ListFigures):
-            return list_difference(figures[0], figures[1], request, (before, after), plan)
-        test = None
-        if (
-            plan is not None
-            and isinstance(figures[0], GroupFigures)
-            and isinstance(figures[1], GroupFigures)
-        ):
-            old, new = figures[0].ratio(request), figures[1].ratio(request)
-            test = paired.ratio_test(
-                old[:2], new[:2], figures[1].cluster, plan.tail, new.groups_per_pair
-            )
-        elif plan is not None:
-            test = self._test(baseline, request, prevalence, value, plan)
-        return difference(before, after, test)
-
-    def _test(
-        self,
-        baseline: "Contender",
-        request: Request,
-        prevalence: float | None,
-        value: float,
-        plan: IntervalPlan,
-    ) -> Test | None:
-        rows, family = self.card.rows, request.metric.family
-        if not plan.always_resample:
-            if request.name == "roc_auc":
-                return self._auc_test(baseline, value, plan)
-            plain_rows = rows.weight is None and self.card.grouping is None
-            if (
-                family is Family.THRESHOLD
-                and request.name in _MCNEMAR
-                and prevalence is None
-                and plain_rows
-            ):
-                return self._mcnemar(baseline, *_MCNEMAR[request.name], plan)
-        if self.resampled.settings.plan is None:  # A single row.
-            return None
-        before, after = (own.resampled.deviations(request, prevalence) for own in (baseline, self))
-        return paired.resampled_test(value, before, after, plan.tail)
-
-    def _auc_test(self, baseline: "Contender", value: float, plan: IntervalPlan) -> Test | None:
-        before, after = baseline.card.sampling, self.card.sampling
-        if isinstance(before, ClusterSampling) and isinstance(after, ClusterSampling):
-            variance = after.auc_variance(after.auc_moves - before.auc_moves)
-            return paired.t_test(
-                value, variance, after.effective_clusters, plan.tail, "paired Obuchowski"
-            )
-        variance = self._delong_variance(baseline, value)
-        units = math.inf if variance > 1e-24 else min(after.effective_rows)
-        return paired.t_test(value, variance, units, plan.tail, "paired DeLong")
-
-    def _mcnemar(
-        self, baseline: "Contender", of_class: bool | None, rises: bool, plan: IntervalPlan
-    ) -> Test:
-        gained, lost, total = self._disagreements(baseline, of_class)
-        return paired.mcnemar(*((gained, lost) if rises else (lost, gained)), total, plan.tail)
-
-    def _disagreements(
+    def disagreements(
         self, baseline: "Contender", of_class: bool | None
     ) -> tuple[float, float, float]:
         """The rows that this model mends and breaks, and all rows."""
         rows = self.card.rows
         among = np.ones(len(rows.label), bool) if of_class is None else rows.label == of_class
-        mended, broken = self.is_right > baseline.is_right, self.is_right < baseline.is_right
+        mended = self._is_right > baseline._is_right
+        broken = self._is_right < baseline._is_right
         gained, lost, total = (
             float(np.count_nonzero(mask) if rows.count is None else rows.count.sum(where=mask))
             for mask in (mended & among, broken & among, among)
         )
         return gained, lost, total
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """A model and the baseline, on the same rows."""
+
+    baseline: Contender
+    other: Contender
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def difference(self, request: Request, prevalence: float | None) -> Difference:
+        models = self.baseline, self.other
+        before, after = (model.estimates[request, prevalence] for model in models)
+        plan = self.other.card.settings.plan
+        value = after.value - before.value
+        if not math.isfinite(value) or request.metric.is_count:
+            return difference(before, after, None)
+        family = request.metric.family
+        old, new = (model.card.figures(family) for model in models)
+        if isinstance(old, ListFigures) and isinstance(new, ListFigures):
+            return list_difference((old, new), request, (before, after), self._of_scores, plan)
+        if plan is None:
+            return difference(before, after, None)
+        likeness = self._of_decisions if family is Family.THRESHOLD else self._of_scores
+        test: Test | None
+        if isinstance(old, GroupFigures) and isinstance(new, GroupFigures):
+            test = ratio_test(old.ratio(request), new.ratio(request), new.cluster, likeness, plan)
+        elif likeness.is_identical:
+            test = paired.NO_DIFFERENCE
+        else:
+            test = self._test(request, prevalence, value, likeness, plan)
+        return difference(before, after, test)
+
+    @cached_property
+    def _of_scores(self) -> Likeness:
+        before, after = self.baseline.card, self.other.card
+        same_way = before.scale.lower_is_positive == after.scale.lower_is_positive
+        is_identical = same_way and self.other.has_scores_of(self.baseline)
+        return Likeness(is_identical, lambda: self._rank_disagreement)
+
+    @cached_property
+    def _of_decisions(self) -> Likeness:
+        gained, lost, _ = self.other.disagreements(self.baseline, None)
+        if gained or lost:
+            return Likeness(False, lambda: 1.0)
+        before, after = self.baseline.card, self.other.card
+        if after.rows.predicted is not None:
+            return Likeness(True, lambda: 0.0)
+        is_identical = self._of_scores.is_identical and before.threshold == after.threshold
+        return replace(self._of_scores, is_identical=is_identical)
+
+    @cached_property
+    def _rank_disagreement(self) -> float:
+        before, after = (model.resampled.sampling for model in (self.baseline, self.other))
+        assert isinstance(before, ClusterSampling) and isinstance(after, ClusterSampling)
+        return paired.rank_disagreement(
+            before.rank_sums()[0], after.rank_sums()[0], sum(self.other.card.class_rows)
+        )
+
+    @property
+    def _units(self) -> float:
+        """How many independent ones the scarcer class has."""
+        sampling = self.other.card.sampling
+        return sampling.effective_clusters or min(filter(None, sampling.effective_rows))
+
+    def _test(
+        self,
+        request: Request,
+        prevalence: float | None,
+        value: float,
+        likeness: Likeness,
+        plan: IntervalPlan,
+    ) -> Test | None:
+        card = self.other.card
+        has_plain_rows = card.rows.weight is None and card.grouping is None
+        has_formula = not plan.always_resample and prevalence is None
+        if has_formula and has_plain_rows and request.name in _MCNEMAR:
+            return self._mcnemar(*_MCNEMAR[request.name], likeness, plan)
+        samplings = self.baseline.card.sampling, card.sampling
+        if has_formula and request.name == "roc_auc":
+            test = self._auc_test(value, plan)
+            one_row = max(sampling.unseen_shares.wrong for sampling in samplings)
+        elif self.other.resampled.settings.plan is None:  # A single row.
+            return None
+        else:
+            before = self.baseline.resampled.deviations(request, prevalence)
+            after = self.other.resampled.deviations(request, prevalence)
+            optimistic = request.metric.optimistic
+            test = paired.resampled_test(value, (before, after), self._units, plan.tail, optimistic)
+            one_row = max(abs(before.wrong_rows), abs(after.wrong_rows))
+        if test is None:
+            return None
+        # The variance says little of unseen rows if few rows carry it, or only far lighter ones.
+        doubt = max(paired.scarcity(test.carriers), *(s.heavy_stratum for s in samplings))
+        if not doubt:
+            return test
+        one_unit = one_row * doubt * likeness.disagreement()
+        return paired.allowing_for_unseen(test, value, one_unit, plan.tail)
+
+    def _auc_test(self, value: float, plan: IntervalPlan) -> Test | None:
+        before, after = self.baseline.card.sampling, self.other.card.sampling
+        units = self._units
+        if isinstance(before, ClusterSampling) and isinstance(after, ClusterSampling):
+            moves = after.auc_moves - before.auc_moves
+            spread = Spread.of_pulls(after.auc_variance(moves), moves.sum(axis=0))
+            freedom = max(units - 1, 1)
+            return paired.t_test(value, spread, units, freedom, plan.tail, "paired Obuchowski")
+        spread = self.other.delong_spread(self.baseline, value)
+        return paired.t_test(value, spread, units, math.inf, plan.tail, "paired DeLong")
+
+    def _mcnemar(
+        self, of_class: bool | None, rises: bool, likeness: Likeness, plan: IntervalPlan
+    ) -> Test:
+        gained, lost, rows = self.other.disagreements(self.baseline, of_class)
+        if gained or lost:
+            return paired.mcnemar(*((gained, lost) if rises else (lost, gained)), rows, plan.tail)
+        agreed = Test(0.0, 0.0, 1.0, "McNemar", 0.0)
+        return paired.allowing_for_unseen(agreed, 0.0, likeness.disagreement() / rows, plan.tail)

@@ -78,6 +78,8 @@ class MeasuredRun:
     top_grade: float
     notes: Sequence[str]
     cut_off_sums: Array  # AT_CUT_OFFS × CUT_OFFS, summed over the queries.
+    placement: Array  # NDCG of the whole list, which changes if any relevant item moves.
+    fingerprint: int
 
     @classmethod
     def of(cls, rankings: "Rankings", rules: Rules, named: Sequence[Request]) -> "MeasuredRun":
@@ -109,6 +111,8 @@ class MeasuredRun:
             float(judgments.grade.max(initial=0)),
             rankings.notes,
             np.array([[own(lists.chosen, k).sum() for k in CUT_OFFS] for own in AT_CUT_OFFS]),
+            ndcg(lists.chosen),
+            run.fingerprint,
         )
 
     @classmethod
@@ -134,6 +138,8 @@ class MeasuredRun:
             counts=counts,
             cut_off_sums=np.sum([part.cut_off_sums for part in parts], axis=0),
             dropped=dropped,
+            placement=joined([part.placement for part in parts]),
+            fingerprint=sum(part.fingerprint for part in parts) % 2**64,
             top_grade=max(part.top_grade for part in parts),
         )
 

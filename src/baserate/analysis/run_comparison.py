@@ -3,15 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from baserate._types import Array
 from baserate.analysis.comparison import merged_findings
-from baserate.analysis.differences import holm_adjusted, list_difference
+from baserate.analysis.differences import Likeness, holm_adjusted, list_difference
 from baserate.analysis.figures.lists import ListFigures
 from baserate.analysis.measured_run import MeasuredRun
 from baserate.analysis.verdict import verdict_on
 from baserate.metrics.registry import Request
-from baserate.results import Finding, Results
+from baserate.results import Difference, Finding, Results
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import FEWEST_CLUSTERS
+from baserate.stats.paired import at_least_by_chance
 from baserate.text import counted, percent
 
 _UNEQUAL = 0.1
@@ -26,13 +30,13 @@ def compare_runs(
     runs: Sequence[MeasuredRun],
 ) -> Results:
     first, names = each[0], [str(own.metrics[0].model) for own in each]
-    differences = holm_adjusted(
-        [
-            list_difference(figures[0], other, request, (first.metrics[i], own.metrics[i]), plan)
-            for own, other in zip(each[1:], figures[1:], strict=True)
-            for i, request in enumerate(named)
-        ]
-    )
+    differences: list[Difference] = []
+    for results, lists, run in zip(each[1:], figures[1:], runs[1:], strict=True):
+        likeness = _likeness(runs[0], run, lists.counted)
+        for place, request in enumerate(named):
+            pair = first.metrics[place], results.metrics[place]
+            differences.append(list_difference((figures[0], lists), request, pair, likeness, plan))
+    differences = holm_adjusted(differences)
     queries, verdicts, summary = first.counts["queries"], [], []
     for own, row in zip(each[1:], differences[:: len(named)], strict=True):
         estimates, evidence = (
@@ -65,6 +69,12 @@ def compare_runs(
         curves={model: curves for own in each for model, curves in own.curves.items()},
         worst_queries=[row for own in each for row in own.worst_queries],
     )
+
+
+def _likeness(baseline: MeasuredRun, other: MeasuredRun, counted: Array) -> Likeness:
+    moved = np.abs(other.placement - baseline.placement)[counted] > 1e-12
+    is_identical = baseline.fingerprint == other.fingerprint and not moved.any()
+    return Likeness(is_identical, lambda: at_least_by_chance(float(moved.mean()), len(moved)))
 
 
 def _unequal_judging(runs: Sequence[MeasuredRun]) -> Iterator[Finding]:

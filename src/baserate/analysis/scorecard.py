@@ -23,9 +23,11 @@ from baserate.errors import flag
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
 from baserate.states.groups import GroupPairs
-from baserate.stats.clusters import ClusterSampling
+from baserate.states.weights import WeightLevels
+from baserate.stats.clusters import ClusterConfusionIntervals, ClusterSampling
 from baserate.stats.resampling import Deviations
 from baserate.stats.sampling import Sampling
+from baserate.stats.unseen import RowWeights, weighting_of
 from baserate.text import counted
 
 DEFAULT_THRESHOLD = 0.5
@@ -97,10 +99,29 @@ class Scorecard:
 
     def _sample(self, values: Array, lower_is_positive: bool = False) -> Sampling:
         grouping = self.grouping
+        weights = self._row_weights(values, lower_is_positive)
         if grouping is None:
-            return Sampling(build_sweep(self.rows, values, lower_is_positive, self._tags))
+            sweep = build_sweep(self.rows, values, lower_is_positive, self._tags)
+            return Sampling(sweep, weights=weights)
         sweep = build_sweep(self.rows, values, lower_is_positive, grouping.tags)
-        return ClusterSampling(sweep, grouping.membership(sweep, grouping.clusters))
+        members = grouping.membership(sweep, grouping.clusters)
+        return ClusterSampling(sweep, members, weights=weights)
+
+    def _row_weights(self, values: Array, lower_is_positive: bool) -> RowWeights | None:
+        rows = self.rows
+        if rows.weight is None or self.settings.plan is None:
+            return None
+        levels = self._weight_levels(values)
+        if lower_is_positive:
+            levels = levels.mirrored()
+        weighting = rows.weighting or weighting_of(levels, rows.positive_scale)
+        # A slice was drawn as all rows were, though it may be too small to show how.
+        self.rows = replace(rows, weighting=weighting)
+        return RowWeights(levels, weighting, rows.positive_scale)
+
+    def _weight_levels(self, values: Array) -> WeightLevels:
+        assert self.rows.weight is not None
+        return WeightLevels.of(self.rows.label, values, self.rows.weight, self.rows.count)
 
     @cached_property
     def decisions(self) -> ThresholdFigures | None:
@@ -172,7 +193,8 @@ class Scorecard:
             resampled = figures.views[prevalence].resampled
             assert resampled is not None
             return resampled.deviations(request)
-        assert isinstance(figures, ThresholdFigures) and figures.intervals is not None
+        assert isinstance(figures, ThresholdFigures)
+        assert isinstance(figures.intervals, ClusterConfusionIntervals)
         return figures.intervals.deviations(request, prevalence)
 
     def figures(self, family: Family) -> Figures:

@@ -26,7 +26,7 @@ from baserate.states.calibration import odds_factor, shift_odds
 from baserate.states.compiled import in_threads
 from baserate.states.confusion import Confusion, class_weights
 from baserate.stats.confusion_intervals import ConfusionIntervals
-from baserate.stats.delong import auc_interval, class_variance
+from baserate.stats.delong import UnseenShares, auc_interval, class_variance
 
 MOST_SLICES = 20_000
 
@@ -159,6 +159,7 @@ def _in_one_walk(cards: Sequence[Scorecard], named: Sequence[Request]) -> bool:
         len(cards) > 1
         or card.grouping
         or card.rows.predicted is not None
+        or card.sampling.weights is not None  # Its intervals need each slice's heaviest rows.
         or (plan and plan.always_resample)
     ):
         return False
@@ -220,7 +221,8 @@ def _auc(request: Request, pos: list[float], neg: list[float], card: Scorecard) 
         for own, other, mean in ((pos, neg, auc), (neg, pos, 1 - auc))
     )
     rows = min(own[state.MASS] ** 2 / own[state.SQUARES] for own in (pos, neg))
-    return defined(request, None, auc, auc_interval(auc, variance, rows, card.settings.plan.tail))
+    unseen = UnseenShares(1 / rows, 1 / rows)
+    return defined(request, None, auc, auc_interval(auc, variance, unseen, card.settings.plan.tail))
 
 
 def _precision_at(sampled: Estimate, whole: Whole, prevalence: float) -> Estimate:
@@ -254,8 +256,7 @@ def _contenders(
     for card in cards:
         rows = card.rows.take(members)
         if weights is not None:
-            scale = np.where(rows.label, *weights)
-            rows = replace(rows, weight=scale if rows.weight is None else scale * rows.weight)
+            rows = rows.reweighted(np.where(rows.label, *weights))
         own = card.on(rows, settings, paired=len(cards) > 1)
         contenders.append(Contender(own, wanted, own.estimate(wanted)))
     return contenders

@@ -16,6 +16,7 @@ from baserate.errors import InputError, option
 from baserate.text import counted, exact, listed, quoted
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
+_ROWS_IN_CACHE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Run:
     grades: Array
     unjudged_queries: int
     dropped: Mapping[str, int]
+    fingerprint: int  # The same for the same rows in any order. Those of parts add up.
 
 
 def checked_judgments(
@@ -117,7 +119,21 @@ def matched_run(
         found["grade"].to_numpy(),
         unjudged,
         {reason: count for reason, count in dropped.items() if count},
+        _fingerprint(keys, score),
     )
+
+
+def _fingerprint(keys: Array, score: Array) -> int:
+    total = 0
+    for start in range(0, len(keys), _ROWS_IN_CACHE):
+        part = slice(start, start + _ROWS_IN_CACHE)
+        bits = score[part].astype(np.float64).view(np.uint64)
+        bits ^= bits >> np.uint64(32)  # A whole number has only zeros in its low bits.
+        bits ^= keys[part]
+        bits *= _MIX
+        bits ^= bits >> np.uint64(32)
+        total += int(bits.sum())
+    return total % 2**64
 
 
 def _with_numbers(listing: Listing, drop_missing: bool) -> tuple[Listing, Array, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ from baserate.text import counted, exact
 MISSING = ("error", "drop")
 
 _WEIGHT_RANGE = (1e-60, 1e60)  # Past this, products of summed weights leave a float's range.
+
+
+class Weighting(Enum):
+    """What a row's weight depends on."""
+
+    BLIND = "anything but its label, as in an audit"
+    BY_LABEL = "its label, as when one class is thinned"
+    BY_LABEL_AND_SCORE = "both, as when only the low-scoring negatives are thinned"
 
 
 @dataclass(frozen=True)
@@ -43,11 +52,23 @@ class Rows:
     cost: Array | None = None  # Of getting each row wrong; 1 for a class with no cost column.
     unscored: Array | None = None  # Rows that a cascade's later stage has no score for.
     arguments: Sequence[str] | None = None  # What reads these rows on the command line.
+    weighting: Weighting | None = None  # None: the rows themselves must show it.
+    positive_scale: float = 1.0  # How far `reweighted` has raised positives over negatives.
 
     @property
     def mass(self) -> Array:
         """What each row weighs, with its copies."""
         return masses_of(self.weight, self.count, len(self.label))
+
+    def reweighted(self, factor: Array) -> "Rows":
+        """With weights of our own making, which say nothing of how the rows were drawn."""
+        if self.weight is None:
+            return replace(self, weight=factor, weighting=Weighting.BY_LABEL)
+        positives, negatives = factor[self.label], factor[~self.label]
+        scale = positives.mean() / negatives.mean() if positives.any() and negatives.any() else 1
+        return replace(
+            self, weight=factor * self.weight, positive_scale=self.positive_scale * float(scale)
+        )
 
     def certain_errors(self) -> Array:
         """The rows whose score gives their true class no chance."""

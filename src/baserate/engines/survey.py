@@ -11,6 +11,7 @@ from baserate.engines import chunk as chunking
 from baserate.engines.chunk import Chunk, Tagging
 from baserate.engines.dataset import added
 from baserate.states.tally import exact_dtype
+from baserate.states.weights import WeightLevels
 
 SAMPLE_ROWS = 1 << 16
 _MOST_SLICES = 20_001
@@ -77,6 +78,8 @@ class Survey:
     # Each model against the baseline: (negatives, positives) × rows (mended, broken).
     disagreements: Array
     positives: list[Chunk] | None  # All of them, while they are few.
+    weight_levels: Sequence[WeightLevels]  # For each model, if the rows have weights.
+    scores_differ: Array  # Whether each model's ever differ from the baseline's.
 
     @classmethod
     def of(cls, chunk: Chunk, alarms: Sequence[Array], most_positives: int) -> "Survey":
@@ -112,6 +115,11 @@ class Survey:
             [chunk.take(np.flatnonzero(label))]
             if positives <= most_positives and most_positives
             else None,
+            [
+                WeightLevels.of(label, scores, own["weight"], own.get("count"))
+                for scores in (chunk.scores if "weight" in own else ())
+            ],
+            np.array([False, *((other != chunk.scores[0]).any() for other in chunk.scores[1:])]),
         )
 
     def merged(self, other: "Survey", most_positives: int) -> "Survey":
@@ -146,6 +154,8 @@ class Survey:
             else self.slices,
             self.disagreements + other.disagreements,
             positives,
+            [a.merged(b) for a, b in zip(self.weight_levels, other.weight_levels, strict=True)],
+            self.scores_differ | other.scores_differ,
         )
 
     @property

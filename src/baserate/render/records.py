@@ -42,6 +42,8 @@ _WHERE_THEY_APPLY: dict[str, type] = {
     "wins": int,
     "ties": int,
     "losses": int,
+    "differing": int,
+    "unseen": float,
 }
 
 

@@ -3,15 +3,49 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from baserate._types import Array, Value
+
+_LEAST_SCALE = 1e-15  # Hits that do not vary at all are a very narrow gamma variable.
 _NORMAL_GRID = np.linspace(-6, 6, 81)
 _GRID_LEVELS = special.ndtr(_NORMAL_GRID)
 _GRID_WEIGHTS = special.softmax(-(_NORMAL_GRID**2) / 2)
 
-Beta = tuple[float, float]  # A shape of 0 is a point mass at that end.
+
+class Beta(NamedTuple):
+    """hits / (hits + misses), where each is a gamma variable. A shape of 0 is a point mass."""
+
+    hits: float
+    misses: float
+    odds: float = 1.0  # The scale of the hits over that of the misses.
+
+    @property
+    def complement(self) -> "Beta":
+        return Beta(self.misses, self.hits, 1 / self.odds)
+
+    def quantile(self, level: Value) -> Value:
+        if not (self.hits and self.misses):
+            return float(self.misses == 0)
+        return _with_odds(special.betaincinv(self.hits, self.misses, level), self.odds)
+
+    def chance_below(self, share: Array) -> Value:
+        return special.betainc(self.hits, self.misses, _with_odds(share.clip(max=1), 1 / self.odds))
+
+    def log_moments(self) -> tuple[float, float]:
+        """The mean and variance of its logarithm: exact for even odds, and near enough otherwise."""
+        whole = self.hits + self.misses
+        mean = special.digamma(self.hits) - special.digamma(whole)
+        variance = special.zeta(2, self.hits) - special.zeta(2, whole)
+        divisor = (self.hits * self.odds + self.misses) / whole
+        return float(mean + math.log(self.odds / divisor)), max(float(variance / divisor**2), 0.0)
+
+
+def _with_odds(share: Value, odds: float) -> Value:
+    return share if odds == 1 else share * odds / (share * odds + (1 - share))
 
 
 @dataclass(frozen=True)
@@ -22,41 +56,56 @@ class Rate:
     misses: float
     hit_squares: float
     miss_squares: float
-    one_row: float | None = None  # What one more row would weigh, if not a typical one here.
+    # What one more hit and one more miss would weigh, if not as a typical row here.
+    unseen_hit: float | None = None
+    unseen_miss: float | None = None
 
     @classmethod
-    def with_variance(cls, share: float, variance: float, total: float, one_row: float) -> "Rate":
+    def with_variance(
+        cls, share: float, variance: float, total: float, unseen_hit: float, unseen_miss: float
+    ) -> "Rate":
         """A share of `total` that varies as much as was measured, rather than as a binomial."""
-        spread = variance * total / (share * (1 - share)) if 0 < share < 1 else one_row
-        hits, misses = share * total, (1 - share) * total
-        return cls(hits, misses, hits * spread, misses * spread, one_row)
+        if 0 < share < 1:
+            spread = variance * total / (share * (1 - share))
+        else:
+            spread = unseen_hit if share else unseen_miss
+        hits = share * total
+        misses = (1 - share) * total
+        return cls(hits, misses, hits * spread, misses * spread, unseen_hit, unseen_miss)
 
     @property
     def complement(self) -> "Rate":
-        return Rate(self.misses, self.hits, self.miss_squares, self.hit_squares, self.one_row)
+        return Rate(
+            hits=self.misses,
+            misses=self.hits,
+            hit_squares=self.miss_squares,
+            miss_squares=self.hit_squares,
+            unseen_hit=self.unseen_miss,
+            unseen_miss=self.unseen_hit,
+        )
 
     @property
     def lower_beta(self) -> Beta:
         """The distribution whose quantiles are lower limits: the rate after one more miss.
 
-        Unweighted, this is Clopper-Pearson's Beta(hits, misses + 1). With weights, the extra miss
-        has a typical weight and the counts are Korn and Graubard's effective ones.
+        Unweighted, this is Clopper-Pearson's Beta(hits, misses + 1). With weights, the hits and the
+        misses are each the gamma variable with their mean and variance.
         """
         if self.hits == 0:
-            return 0.0, 1.0
-        typical = self.one_row or (self.hit_squares + self.miss_squares) / (self.hits + self.misses)
-        misses, miss_squares = self.misses + typical, self.miss_squares + typical**2
-        total = self.hits + misses
-        scale = (misses * self.hit_squares / self.hits + self.hits * miss_squares / misses) / total
-        return self.hits / scale, misses / scale
+            return Beta(0.0, 1.0)
+        typical = (self.hit_squares + self.miss_squares) / (self.hits + self.misses)
+        extra = self.unseen_miss or typical
+        misses = self.misses + extra
+        miss_scale = (self.miss_squares + extra**2) / misses
+        hit_scale = max(self.hit_squares / self.hits, _LEAST_SCALE * self.hits)
+        return Beta(self.hits / hit_scale, misses / miss_scale, hit_scale / miss_scale)
 
     @property
     def upper_beta(self) -> Beta:
-        misses, hits = self.complement.lower_beta
-        return hits, misses
+        return self.complement.lower_beta.complement
 
     def limits(self, tail: float) -> tuple[float, float]:
-        return _quantile(self.lower_beta, tail), _quantile(self.upper_beta, 1 - tail)
+        return float(self.lower_beta.quantile(tail)), float(self.upper_beta.quantile(1 - tail))
 
 
 def ratio_limits(top: Rate, bottom: Rate, tail: float) -> tuple[float, float]:
@@ -68,38 +117,27 @@ def ratio_limits(top: Rate, bottom: Rate, tail: float) -> tuple[float, float]:
     )
 
 
-def _quantile(beta: Beta, level: float) -> float:
-    if 0 in beta:
-        return float(beta[1] == 0)
-    return float(special.betaincinv(*beta, level))
-
-
 def _ratio_quantile(top: Beta, bottom: Beta, level: float) -> float:
-    if top[0] == 0 or bottom[1] == 0:
-        return _quantile(top, level)
-    (top_mean, top_variance), (bottom_mean, bottom_variance) = map(_log_moments, (top, bottom))
+    if top.hits == 0 or bottom.misses == 0:
+        return float(top.quantile(level))
+    top_mean, top_variance = top.log_moments()
+    bottom_mean, bottom_variance = bottom.log_moments()
     # Integrating over the narrower one leaves a smooth integrand.
     over_bottom = bottom_variance <= top_variance
-    nodes = special.betaincinv(*(bottom if over_bottom else top), _GRID_LEVELS)
+    nodes = (bottom if over_bottom else top).quantile(_GRID_LEVELS)
 
     def excess(log_ratio: float) -> float:
         ratio = math.exp(log_ratio)
         if over_bottom:
-            below = special.betainc(*top, np.minimum(nodes * ratio, 1))
+            below = top.chance_below(nodes * ratio)
         else:
-            below = 1 - special.betainc(*bottom, np.minimum(nodes / ratio, 1))
+            below = 1 - bottom.chance_below(nodes / ratio)
         chance = min(max(float(below @ _GRID_WEIGHTS), 1e-16), 1 - 1e-16)
         return float(special.ndtri(chance) - special.ndtri(level))
 
     spread = max(math.sqrt(top_variance + bottom_variance), 1e-12)
     guess = top_mean - bottom_mean + spread * special.ndtri(level)
     return math.exp(rising_root(excess, max(guess, -600.0), min(spread / 4, 8.0)))
-
-
-def _log_moments(beta: Beta) -> tuple[float, float]:
-    a, b = beta
-    variance = special.zeta(2, a) - special.zeta(2, a + b)
-    return float(special.digamma(a) - special.digamma(a + b)), max(float(variance), 0.0)
 
 
 def rising_root(function: Callable[[float], float], guess: float, step: float) -> float:

@@ -48,7 +48,8 @@ def _variances(state: Calibration, bands: Bands, sampling: Sampling, cuts: Array
 
 def ece_noise(resampled: Resampled[Calibration]) -> float:
     """How far noise could have raised ECE: by the triangle inequality, the gaps' summed errors."""
-    moved = np.abs(resampled.worst.bin_gaps - resampled.observed.bin_gaps).sum(axis=-1)
+    gaps = resampled.observed.bin_gaps
+    moved = resampled.replicates(lambda batch: np.abs(batch.worst.bin_gaps - gaps).sum(axis=-1))
     return float(np.nanquantile(moved, 1 - resampled.draws.plan.tail))
 
 

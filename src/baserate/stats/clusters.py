@@ -10,6 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from baserate._types import Array
+from baserate.metrics.registry import Request
 from baserate.states.bands import Bands
 from baserate.states.confusion import Confusion
 from baserate.states.groups import Membership
@@ -20,7 +21,7 @@ from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.stats.delong import auc_interval
 from baserate.stats.interval import Interval, IntervalPlan
 from baserate.stats.means import effective_count, ratio_variance, t_inflation
-from baserate.stats.resampling import BandDraws, draw_weights
+from baserate.stats.resampling import BandDraws, Deviations, draw_weights
 from baserate.stats.sampling import Sampling
 
 MOST_BUCKETS = 512
@@ -111,14 +112,21 @@ class ClusterSampling(Sampling):
     def inflation(self, plan: IntervalPlan) -> float:
         return t_inflation(self.effective_clusters, plan.tail)
 
+    @cached_property
+    def unseen(self) -> Confusion:
+        return _no_lighter(self.one_stray_row, self.unseen_by_weight(self.middle_score))
+
     def draws(self, bands: Bands, plan: IntervalPlan) -> BandDraws:
-        return _BucketDraws(bands, plan, self)
+        return _BucketDraws(bands, plan, self.unseen, self)
 
     def at_threshold(
         self, threshold: float, confusion: Confusion, squares: Confusion, plan: IntervalPlan
     ) -> ConfusionIntervals:
         tp, fn, fp, tn = self.cells(threshold)
-        return _ClusterConfusionIntervals(confusion, squares, plan, self, Confusion(tp, fp, fn, tn))
+        by_weight = self.weights.unseen(threshold, confusion, squares) if self.weights else None
+        unseen = _no_lighter(self.one_row, by_weight)
+        by_cluster = Confusion(tp, fp, fn, tn)
+        return ClusterConfusionIntervals(confusion, squares, plan, self, by_cluster, unseen=unseen)
 
     @cached_property
     def auc_moves(self) -> Array:
@@ -138,7 +146,7 @@ class ClusterSampling(Sampling):
     def auc_interval(self, auc: float, placement_sums: Array, plan: IntervalPlan) -> Interval:
         variance = self.auc_variance(self.auc_moves)
         widened = variance * self.inflation(plan) ** 2
-        interval = auc_interval(auc, widened, min(self.effective_rows), plan.tail)
+        interval = auc_interval(auc, widened, self.unseen_shares, plan.tail)
         method = interval.method.replace("DeLong", "Obuchowski")
         return interval._replace(
             method=method, se=None if math.isnan(variance) else math.sqrt(variance)
@@ -175,15 +183,26 @@ class ClusterSampling(Sampling):
     def bucket_tables(self, bands: Bands) -> list[Array]:
         return bucket_tables(self.sweep, self._entry_buckets, self.buckets, bands)
 
-    def resample(
-        self, table: Array, side: int, one_row: tuple[float, float], plan: IntervalPlan
-    ) -> tuple[Array, Array]:
-        """Replicates of a class's buckets × cells, and of its extra row."""
-        ones, clusters = np.ones(self.buckets), max(self.effective_clusters, 2)
-        spread = self.inflation(plan) ** 2 * clusters / (clusters - 1)
-        multipliers = draw_weights(plan, 2, ones, ones * min(spread, 4))[0]
-        extra = draw_weights(plan, side, ones[:1], ones[:1])[1] * one_row[side]
+    def resample(self, table: Array, side: int, batch: IntervalPlan) -> tuple[Array, Array]:
+        """Replicates of a class's buckets × cells, and of an extra row of weight 1."""
+        ones = np.ones(self.buckets)
+        clusters = max(self.effective_clusters, 2)
+        spread = self.inflation(batch) ** 2 * clusters / (clusters - 1)
+        multipliers = draw_weights(batch, 2, ones, ones * min(spread, 4))[0]
+        extra = draw_weights(batch, side, ones[:1], ones[:1])[1]
         return (table.T @ multipliers.T).T, extra
+
+
+def _no_lighter(by_class: tuple[float, float], by_weight: Confusion | None) -> Confusion:
+    """An unseen row holds one row's evidence, and is as heavy as the rows that it could be among."""
+    positive, negative = by_class
+    least = by_weight or Confusion(0, 0, 0, 0)
+    return Confusion(
+        tp=max(positive, least.tp),
+        fp=max(negative, least.fp),
+        fn=max(positive, least.fn),
+        tn=max(negative, least.tn),
+    )
 
 
 @dataclass(frozen=True)
@@ -232,27 +251,27 @@ def _centred_ranks(tally: Tally) -> Array:
 
 @dataclass(frozen=True)
 class _BucketDraws(BandDraws):
+    """Draws one multiplier for each bucket of clusters."""
+
     sampling: ClusterSampling
     method = "cluster bootstrap"
 
     @cached_property
-    def _tables(self) -> list[Array]:
+    def buckets(self) -> list[Array]:
         return self.sampling.bucket_tables(self.bands)
 
-    @cached_property
-    def pos(self) -> tuple[Array, Array]:
-        return self.sampling.resample(self._tables[0], 0, self.sampling.one_stray_row, self.plan)
-
-    @cached_property
-    def neg(self) -> tuple[Array, Array]:
-        return self.sampling.resample(self._tables[1], 1, self.sampling.one_stray_row, self.plan)
+    def draw(self, side: int, batch: IntervalPlan) -> tuple[Array, Array]:
+        return self.sampling.resample(self.buckets[side], side, batch)
 
 
 @dataclass(frozen=True)
-class _ClusterConfusionIntervals(ConfusionIntervals):
+class ClusterConfusionIntervals(ConfusionIntervals):
+    """The four counts of each cluster."""
+
     sampling: ClusterSampling
     by_cluster: Confusion
     method = "cluster bootstrap"
+    rate_method = "Korn-Graubard"
 
     def _sums(self, hits: str, misses: str) -> tuple[Array, Array]:
         top, rest = (
@@ -263,19 +282,20 @@ class _ClusterConfusionIntervals(ConfusionIntervals):
 
     def rate(self, hits: str, misses: str) -> Rate:
         top, bottom = self._sums(hits, misses)
-        whole, variance = float(bottom.sum()), ratio_variance(top, bottom)
-        sides = {int(cell in ("fp", "tn")) for cell in f"{hits} {misses}".split()}
-        one_row = max(self.sampling.one_row[side] for side in sides)
-        if (
-            len(sides) > 1
-        ):  # Its rows may also be alike in their class, which `one_row` does not see.
-            one_row = one_row if 0 < top.sum() < whole else float(bottom @ bottom) / whole
+        whole = float(bottom.sum())
         share = float(top.sum()) / whole
+        variance = ratio_variance(top, bottom)
         if math.isnan(variance):  # All in one cluster, which is one observation.
-            return Rate.with_variance(share, share * (1 - share), whole, whole)
+            return Rate.with_variance(share, share * (1 - share), whole, whole, whole)
         variance *= t_inflation(effective_count(bottom), self.plan.tail) ** 2
-        spread = variance * whole / (share * (1 - share)) if 0 < share < 1 else 0.0
-        return Rate.with_variance(share, variance, whole, max(one_row, spread))
+        least = 0.0
+        if 0 < share < 1:
+            least = variance * whole / (share * (1 - share))
+        elif len({cell in ("fp", "tn") for cell in f"{hits} {misses}".split()}) > 1:
+            # Its rows may also be alike in their class, which the unseen weights do not show.
+            least = float(bottom @ bottom) / whole
+        unseen = (max(self.heaviest_unseen(cells), least) for cells in (hits, misses))
+        return Rate.with_variance(share, variance, whole, *unseen)
 
     def rates_of_ratio(self, top: tuple[str, str], bottom: tuple[str, str]) -> tuple[Rate, Rate]:
         """Melding takes two rates as independent. Where clusters pull them apart, both are widened."""
@@ -290,7 +310,33 @@ class _ClusterConfusionIntervals(ConfusionIntervals):
         )
         return first, second
 
-    def draw(self, side: int, alarm: str, quiet: str) -> tuple[Array, Array]:
-        sampling = self.sampling
-        cells = [np.bincount(sampling.bucket, getattr(self.by_cluster, c)) for c in (alarm, quiet)]
-        return sampling.resample(np.array(cells).T, side, sampling.one_row, self.plan)
+    @cached_property
+    def _by_bucket(self) -> dict[str, Array]:
+        cells = ("tp", "fp", "fn", "tn")
+        bucket = self.sampling.bucket
+        return {cell: np.bincount(bucket, getattr(self.by_cluster, cell)) for cell in cells}
+
+    def draw_batch(
+        self, side: int, alarm: str, quiet: str, batch: IntervalPlan
+    ) -> tuple[Array, Array]:
+        table = np.column_stack((self._by_bucket[alarm], self._by_bucket[quiet]))
+        return self.sampling.resample(table, side, batch)
+
+    @cached_property
+    def _variants(self) -> tuple[Confusion, Confusion, Confusion]:
+        """Plain replicates; the same with the extra rows wrong; and one more of each bucket."""
+        pos, extra_pos = self.draw(0, "tp", "fn")
+        neg, extra_neg = self.draw(1, "fp", "tn")
+        plain = Confusion(pos[:, 0], neg[:, 0], pos[:, 1], neg[:, 1], self.confusion.volume)
+        worst = replace(
+            plain,
+            fn=plain.fn + extra_pos * self.extra_rows.fn,
+            fp=plain.fp + extra_neg * self.extra_rows.fp,
+        )
+        again = {cell: sums + sums.sum() for cell, sums in self._by_bucket.items()}
+        return plain, worst, Confusion(**again, volume=self.confusion.volume)
+
+    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
+        observed = request(self.confusion.at(prevalence))
+        plain, worst, again = (request(state.at(prevalence)) for state in self._variants)
+        return Deviations(plain - observed, again - observed, float(np.mean(worst - plain)))

@@ -1,7 +1,7 @@
 """Intervals for the metrics at a threshold: exact where a metric is a rate or a ratio of two."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from baserate.metrics.registry import Request
 from baserate.states.confusion import Confusion
 from baserate.stats.beta import Rate, ratio_limits
 from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.resampling import BOOTSTRAP, Deviations, draw_weights, outer_limits
+from baserate.stats.resampling import BOOTSTRAP, draw_weights, outer_limits
 
 # Each metric that is a rate in the sample: the cells that are its hits, and its misses.
 _RATES = {
@@ -31,9 +31,13 @@ _PER_VOLUME = {"real_alarms": ("tp", "fn"), "false_alarms": ("fp", "tn"), "misse
 
 @dataclass(frozen=True)
 class ConfusionIntervals:
+    """The four counts of independent rows, with their Σw²."""
+
     confusion: Confusion
     squares: Confusion
     plan: IntervalPlan
+    # What one more row in each cell would weigh, if not as a typical one of its class.
+    unseen: Confusion | None = field(default=None, kw_only=True)
     method = BOOTSTRAP
 
     def of(self, request: Request, prevalence: float | None) -> Interval:
@@ -61,33 +65,57 @@ class ConfusionIntervals:
         return None
 
     def rate(self, hits: str, misses: str) -> Rate:
-        mass, squares = vars(self.confusion), vars(self.squares)
-        sums = [
-            float(sum([own[c] for c in cells.split()]))
-            for own in (mass, squares)
-            for cells in (hits, misses)
-        ]
-        return Rate(*sums)
+        def total(state: Confusion, cells: str) -> float:
+            return float(sum(getattr(state, cell) for cell in cells.split()))
+
+        return Rate(
+            hits=total(self.confusion, hits),
+            misses=total(self.confusion, misses),
+            hit_squares=total(self.squares, hits),
+            miss_squares=total(self.squares, misses),
+            unseen_hit=self.heaviest_unseen(hits),
+            unseen_miss=self.heaviest_unseen(misses),
+        )
+
+    @cached_property
+    def extra_rows(self) -> Confusion:
+        """The weight of the row that a limit adds to each cell."""
+        if self.unseen is not None:
+            return self.unseen
+        positive = self.squares.positives / (self.confusion.positives or 1)
+        negative = self.squares.negatives / (self.confusion.negatives or 1)
+        return Confusion(tp=positive, fp=negative, fn=positive, tn=negative)
+
+    def heaviest_unseen(self, cells: str) -> float:
+        return float(max(getattr(self.extra_rows, cell) for cell in cells.split()))
 
     def rates_of_ratio(self, top: tuple[str, str], bottom: tuple[str, str]) -> tuple[Rate, Rate]:
         return self.rate(*top), self.rate(*bottom)
 
     def draw(self, side: int, alarm: str, quiet: str) -> tuple[Array, Array]:
-        """Replicates of one class's two cells, and of its extra row."""
+        """Replicates of one class's two cells, and of an extra row of weight 1."""
+        batches = [self.draw_batch(side, alarm, quiet, batch) for batch in self.plan.batches()]
+        cells, extra = map(np.concatenate, zip(*batches, strict=True))
+        return cells, extra
+
+    def draw_batch(
+        self, side: int, alarm: str, quiet: str, batch: IntervalPlan
+    ) -> tuple[Array, Array]:
         mass, squares = (
             np.array([getattr(state, alarm), getattr(state, quiet)])
             for state in (self.confusion, self.squares)
         )
-        return draw_weights(self.plan, side, mass, squares)
+        return draw_weights(batch, side, mass, squares)
 
     def _of_rate(self, hits: str, misses: str, scale: float) -> Interval:
         rate = self.rate(hits, misses)
         low, high = rate.limits(self.plan.tail)
-        plain = (rate.hits, rate.misses) == (
-            rate.hit_squares,
-            rate.miss_squares,
-        ) and not rate.one_row
-        return Interval(low * scale, high * scale, "Clopper-Pearson" if plain else "Korn-Graubard")
+        return Interval(low * scale, high * scale, self.rate_method)
+
+    @property
+    def rate_method(self) -> str:
+        is_weighted = (self.squares.total, self.unseen) != (self.confusion.total, None)
+        return "weighted Clopper-Pearson" if is_weighted else "Clopper-Pearson"
 
     @cached_property
     def _lr_plus(self) -> tuple[float, float]:
@@ -96,13 +124,6 @@ class ConfusionIntervals:
     @cached_property
     def _lr_minus(self) -> tuple[float, float]:
         return ratio_limits(*self.rates_of_ratio(("fn", "tp"), ("tn", "fp")), self.plan.tail)
-
-    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
-        (pos, extra_pos), (neg, extra_neg) = self.draw(0, "tp", "fn"), self.draw(1, "fp", "tn")
-        plain = Confusion(pos[:, 0], neg[:, 0], pos[:, 1], neg[:, 1], self.confusion.volume)
-        worst = replace(plain, fn=plain.fn + extra_pos, fp=plain.fp + extra_neg)
-        observed = request(self.confusion.at(prevalence))
-        return Deviations(*(request(state.at(prevalence)) - observed for state in (plain, worst)))
 
     def _resampled(self, request: Request, prevalence: float | None) -> Interval:
         values = request(self._replicates.at(prevalence))
@@ -113,8 +134,11 @@ class ConfusionIntervals:
         """Replicates with one more row in each class, in each of the four ways that can fall."""
 
         def cells(side: int, alarm: str, quiet: str, ways: list[int]) -> Array:
-            (drawn, extra), alarms = self.draw(side, alarm, quiet), np.array(ways)[:, None]
-            return np.array([drawn[:, 0] + alarms * extra, drawn[:, 1] + (1 - alarms) * extra])
+            drawn, extra = self.draw(side, alarm, quiet)
+            alarms = np.array(ways)[:, None]
+            more_alarms = alarms * extra * getattr(self.extra_rows, alarm)
+            more_quiet = (1 - alarms) * extra * getattr(self.extra_rows, quiet)
+            return np.array([drawn[:, 0] + more_alarms, drawn[:, 1] + more_quiet])
 
         tp, fn = cells(0, "tp", "fn", [0, 0, 1, 1])
         fp, tn = cells(1, "fp", "tn", [0, 1, 0, 1])

@@ -1,7 +1,7 @@
 """DeLong's variance of ROC AUC, and its interval."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -60,21 +60,35 @@ def class_variance(total: float, squares: float, other: float, mean: float, sums
     return float(max(spread, 0.0) / total**2 * rows / (rows - 1))
 
 
-def auc_interval(auc: float, variance: float, rows: float, tail: float) -> Interval:
-    """`rows` is the effective size of the smaller class."""
-    se, low, high = None if math.isnan(variance) else math.sqrt(variance), auc, auc
+class UnseenShares(NamedTuple):
+    """One more row as a share of its class: one that is misranked, and one that is not."""
+
+    wrong: float
+    right: float
+    is_uneven: bool = False  # It outweighs the rows that the variance rests on.
+
+
+def auc_interval(auc: float, variance: float, unseen: UnseenShares, tail: float) -> Interval:
+    se = None if math.isnan(variance) else math.sqrt(variance)
+    low = high = auc
     if se and 0 < auc < 1:
         reach = -special.ndtri(tail) * se / (auc * (1 - auc))
         low, high = special.expit(special.logit(auc) + np.array([-reach, reach])).tolist()
-    return allowing_for_few_mistakes(Interval(low, high, "DeLong, logit", se), auc, rows, tail)
+    return allowing_for_few_mistakes(Interval(low, high, "DeLong, logit", se), auc, unseen, tail)
 
 
-def allowing_for_few_mistakes(interval: Interval, auc: float, rows: float, tail: float) -> Interval:
-    """A variance from a few misranked rows is unsafe: the sample may just lack the worst ones."""
+def allowing_for_few_mistakes(
+    interval: Interval, auc: float, unseen: UnseenShares, tail: float
+) -> Interval:
+    """A variance from a few misranked rows, or from light ones, is unsafe.
+
+    The sample may just lack the worst rows, so each limit then allows for one more.
+    """
     se = interval.se
-    if rows * min(auc, 1 - auc) >= _FEWEST_MISRANKED and se and se > 1e-9:
+    misranked = min(auc, 1 - auc) / unseen.wrong
+    if misranked >= _FEWEST_MISRANKED and not unseen.is_uneven and se and se > 1e-9:
         return interval
-    rate = Rate.with_variance(auc, auc * (1 - auc) if se is None else se**2, rows, 1)
-    least, most = rate.limits(tail)
+    variance = auc * (1 - auc) if se is None else se**2
+    least, most = Rate.with_variance(auc, variance, 1, unseen.right, unseen.wrong).limits(tail)
     method = f"{interval.method.partition(',')[0]}, beta"
     return Interval(min(interval.low, least), max(interval.high, most), method, se)

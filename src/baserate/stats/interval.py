@@ -1,9 +1,10 @@
 """What an interval is, and how it was asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 DEFAULT_REPLICATES = 1000
+_MOST_AT_ONCE = 1000  # More replicates are made in batches, so that memory does not follow them.
 
 
 class Interval(NamedTuple):
@@ -19,7 +20,19 @@ class IntervalPlan:
     always_resample: bool = False
     replicates: int = DEFAULT_REPLICATES
     seed: int = 0
+    batch: int = 0  # Which batch of the replicates is being drawn.
 
     @property
     def tail(self) -> float:
         return (1 - self.confidence) / 2
+
+    @property
+    def batch_count(self) -> int:
+        return -(-self.replicates // _MOST_AT_ONCE)
+
+    @property
+    def batch_size(self) -> int:
+        return -(-self.replicates // self.batch_count)
+
+    def batches(self) -> list["IntervalPlan"]:
+        return [replace(self, batch=number) for number in range(self.batch_count)]

@@ -1,8 +1,12 @@
-"""Paired tests: two models on the same rows, so that the noise they share cancels."""
+"""Paired tests: two models on the same rows, so that the noise they share cancels.
+
+Each is the textbook test while many units carry the difference. It gets more careful as they get
+few, by an amount that shrinks to 0 as the two models come to agree.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,100 +17,193 @@ from baserate.states.compiled import chunks, in_threads
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally
 from baserate.stats.means import effective_count, ratio_moves
-from baserate.stats.resampling import Deviations
+from baserate.stats.resampling import OPTIMISM_MULTIPLE, Deviations
 
 RANDOMISATIONS = 10_000
+FEWEST_DIFFERING = 15
+IDENTICAL = "identical"
 _ENUMERATED_UP_TO = 13
+_EXACT_FROM = 50  # Rows that differ. With fewer, McNemar's exact test wastes much of its level.
+_HARMLESS_KURTOSIS = 6  # The normal's is 3.
+_ENOUGH_CARRIERS = 3
+_NOTHING = 1e-12
 
 
 @dataclass(frozen=True)
 class Test:
+    """An interval for a difference, and the p-value of there being none."""
+
     low: float
     high: float
     p_value: float
     method: str
     se: float | None = None
+    carriers: float = math.inf  # How many units the variance rests on.
+    differing: int | None = None  # How many units differ, if that is too few to go by.
+    unseen: float | None = None  # How far larger differences that they lack could move a limit.
+
+
+NO_DIFFERENCE = Test(0.0, 0.0, 1.0, IDENTICAL, 0.0)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The variance of a difference, and how many equal units would carry it."""
+
+    variance: float
+    carriers: float
+
+    @classmethod
+    def of(cls, variance: float, squares: float, fourths: float) -> "Spread":
+        """From the sums of the units' pulls to the second and fourth power."""
+        return cls(variance, squares**2 / fourths if squares > _NOTHING**2 else 0.0)
+
+    @classmethod
+    def of_pulls(cls, variance: float, pulls: Array) -> "Spread":
+        squares = np.square(pulls[np.isfinite(pulls)])
+        return cls.of(variance, float(squares.sum()), float(squares @ squares))
 
 
 def t_test(
-    difference: float, variance: float, units: float, tail: float, method: str
+    difference: float, spread: Spread, units: float, freedom: float, tail: float, method: str
 ) -> Test | None:
-    """`units` is the number of independent clusters; infinity gives the normal test."""
-    if math.isnan(variance):
+    """`freedom` is the textbook test's, with infinity for the normal one.
+
+    A variance that rests on a few of the `units` is itself loosely known, which costs degrees of
+    freedom by Satterthwaite's rule.
+    """
+    if math.isnan(spread.variance):
         return None
-    se, freedom = math.sqrt(variance), max(units - 1, 1)
-    if se < 1e-12:  # Every unit moved alike: all that the data show is the sign, so many times.
-        agree = 1.0 if abs(difference) < 1e-12 else 2 * 0.5 ** min(units, 1000)
-        unseen = -math.log(tail) / units  # The share of units that might yet move otherwise.
-        reach = unseen * (1 + abs(difference))
-        return Test(difference - reach, difference + reach, min(agree, 1.0), method, 0.0)
+    se = math.sqrt(spread.variance)
+    if se < _NOTHING:  # Every unit moved alike: all that the data show is the sign, so many times.
+        if abs(difference) < _NOTHING:
+            return Test(difference, difference, 1.0, method, 0.0, carriers=0)
+        unseen_share = -math.log(tail) / units
+        reach = unseen_share * (1 + abs(difference))
+        p_value = min(2 * 0.5 ** min(units, 1000), 1.0)
+        return Test(difference - reach, difference + reach, p_value, method, 0.0, carriers=0)
+    excess = 1 / max(spread.carriers, 1) - _HARMLESS_KURTOSIS / units
+    if excess > 0:
+        freedom = 1 / (1 / freedom + excess / 2)
+    freedom = max(freedom, 1)
     reach = -float(special.stdtrit(freedom, tail)) * se
     p_value = 2 * float(special.stdtr(freedom, -abs(difference) / se))
-    return Test(difference - reach, difference + reach, p_value, method, se)
+    return Test(difference - reach, difference + reach, p_value, method, se, spread.carriers)
 
 
-def delong_variance(baseline: Sweep, other: Sweep, difference: float) -> float:
-    """The variance of a difference in AUC. Both sweeps are tagged with their rows."""
+def scarcity(carriers: float) -> float:
+    """1 where at most one unit carries a variance, and 0 where enough do."""
+    return float(np.clip((_ENOUGH_CARRIERS - carriers) / (_ENOUGH_CARRIERS - 1), 0, 1))
+
+
+def allowing_for_unseen(test: Test, difference: float, one_unit: float, tail: float) -> Test:
+    """No narrower than the units that a sample can miss, if each moves the difference so far."""
+    if not one_unit > 0:
+        return test
+    reach = -math.log(tail) * one_unit
+    return replace(
+        test,
+        low=min(test.low, difference - reach),
+        high=max(test.high, difference + reach),
+        p_value=min(max(test.p_value, 2 * math.exp(-abs(difference) / one_unit)), 1.0),
+    )
+
+
+def rank_disagreement(before: Array, after: Array, rows: int) -> float:
+    """From 0 to 1, by the correlation of two models' ranks within each class, summed by unit."""
+    scale = math.sqrt(float(np.square(before).sum())) * math.sqrt(float(np.square(after).sum()))
+    correlation = float((before * after).sum()) / scale if scale else 0.0
+    return at_least_by_chance(math.sqrt(min(max(1 - correlation, 0), 1)), rows)
+
+
+def at_least_by_chance(disagreement: float, units: int) -> float:
+    """A few units can agree by chance: the rule of three bounds how many others would not."""
+    return min(max(disagreement, 3 / units), 1.0)
+
+
+def delong_spread(baseline: Sweep, other: Sweep, difference: float) -> Spread:
+    """Of a difference in AUC. Both sweeps are tagged with their rows."""
     by_row = np.empty(len(baseline.pos) + len(baseline.neg))
     before, after = baseline.placements, other.placements
-
-    variance = 0.0
+    variance = all_squares = all_fourths = 0.0
     for side, tally in enumerate((other.pos, other.neg)):
-        rows, opposite = tally.effective_rows, (other.negatives, other.positives)[side]
+        rows = tally.effective_rows
         if rows < 1 + 1e-9:
-            return math.nan
+            return Spread(math.nan, 0)
+        opposite = (other.negatives, other.positives)[side]
         parts = list(chunks(slice(0, len(tally)), 1 << 18))
         in_threads(partial(_scatter, by_row, baseline.tags[side], before[side]), parts)
-        squares = partial(_squared_moves, by_row, tally, after[side], difference * opposite)
-        variance += (
-            sum(in_threads(squares, parts)) / (tally.total * opposite) ** 2 * rows / (rows - 1)
-        )
-    return variance
+        powers = partial(_powers_of_pulls, by_row, tally, after[side], difference, opposite)
+        squares, fourths = np.sum(in_threads(powers, parts), axis=0).tolist()
+        variance += squares * rows / (rows - 1)
+        all_squares += squares
+        all_fourths += fourths
+    return Spread.of(variance, all_squares, all_fourths)
 
 
 def _scatter(by_row: Array, rows: Array, values: Array, part: slice) -> None:
     by_row[rows[part]] = values[part]
 
 
-def _squared_moves(
-    by_row: Array, tally: Tally, placements: Array, mean: float, part: slice
-) -> float:
+def _powers_of_pulls(
+    by_row: Array, tally: Tally, placements: Array, difference: float, opposite: float, part: slice
+) -> tuple[float, float]:
     assert tally.tags is not None
-    moves = placements[part] - by_row.take(tally.tags[part])
-    moves -= mean
-    moves *= moves
-    return float((moves if tally.weights is None else moves * tally.squares_of(part)).sum())
+    squares = placements[part] - by_row.take(tally.tags[part])
+    squares -= difference * opposite
+    squares *= 1 / (tally.total * opposite)
+    squares *= squares
+    if tally.weights is None:
+        return float(squares.sum()), float(np.einsum("i,i", squares, squares))
+    weight_squares = tally.squares_of(part)
+    copies = tally.weights[part] ** 2 / weight_squares
+    squares *= weight_squares
+    return float(squares.sum()), float(np.einsum("i,i", squares, squares / copies))
 
 
 def mcnemar(gained: float, lost: float, rows: float, tail: float) -> Test:
-    """The exact test on the rows where the models differ, with Bonett and Price's interval."""
-    p_value = min(2 * float(special.bdtr(min(gained, lost), int(gained + lost), 0.5)), 1.0)
-    up, down = (gained + 1) / (rows + 2), (lost + 1) / (rows + 2)
+    """McNemar's test on the rows where the models differ, with Bonett and Price's interval."""
+    differing = int(gained + lost)
+    fewer = min(gained, lost)
+    p_value = 2 * float(special.bdtr(fewer, differing, 0.5))
+    if differing < _EXACT_FROM:  # The mid-p value counts the outcome that was seen by half.
+        p_value -= math.comb(differing, int(fewer)) / 2**differing
+    up = (gained + 1) / (rows + 2)
+    down = (lost + 1) / (rows + 2)
     se = math.sqrt((up + down - (up - down) ** 2) / (rows + 2))
     reach = -float(special.ndtri(tail)) * se
-    low, high, p_value = up - down - reach, up - down + reach, p_value if gained + lost else 1.0
-    if p_value >= 2 * tail:  # On a few rows the interval is bolder than the exact test.
+    low, high = up - down - reach, up - down + reach
+    if p_value >= 2 * tail:  # On a few rows the interval is bolder than the test.
         low, high = min(low, 0.0), max(high, 0.0)
-    return Test(low, high, p_value, "McNemar", se)
+    return Test(low, high, min(p_value, 1.0), "McNemar", se)
 
 
 def resampled_test(
-    difference: float, baseline: Deviations, other: Deviations, tail: float
+    difference: float,
+    deviations: tuple[Deviations, Deviations],
+    units: float,
+    tail: float,
+    optimistic: bool,
 ) -> Test | None:
-    """Each model in turn gets the wrong extra rows, and the less decisive outcome stands.
-
-    Without them, a model with no false alarm would beat one with two beyond all doubt.
-    """
-    plain, z = other.plain - baseline.plain, -float(special.ndtri(tail))
-    variants = [other.worst - baseline.plain, other.plain - baseline.worst]
-    if not np.isfinite([plain, *variants]).all():
+    """The bootstrap, with the same draws for both models."""
+    baseline, other = deviations
+    moves = other.plain - baseline.plain
+    if not np.isfinite(moves).all():
         return None
-    centres = np.array([difference + (own - plain).mean() for own in variants])
-    spreads = np.array([own.std() for own in variants]).clip(1e-300)
-    p_value = 2 * special.ndtr(-np.sign(difference) * centres / spreads).max()
-    low, high = (centres - z * spreads).min(), (centres + z * spreads).max()
-    return Test(
-        float(low), float(high), min(float(p_value), 1.0), "paired bootstrap", float(plain.std())
+    spread = Spread.of_pulls(float(moves.var()), other.pulls - baseline.pulls)
+    test_at = partial(t_test, spread=spread, units=units, freedom=math.inf, tail=tail)
+    test = test_at(difference, method="paired bootstrap")
+    if test is None or not optimistic:
+        return test
+    # Noise raises a best or a fit, and may raise one model's more than the other's.
+    corrected = test_at(difference - OPTIMISM_MULTIPLE * float(moves.mean()), method=test.method)
+    assert corrected is not None
+    changes_sign = (corrected.low + corrected.high) * difference < 0
+    return replace(
+        test,
+        low=min(test.low, corrected.low),
+        high=max(test.high, corrected.high),
+        p_value=1.0 if changes_sign else max(test.p_value, corrected.p_value),
     )
 
 
@@ -121,14 +218,24 @@ def ratio_test(
     sums = [*baseline, *other]
     if cluster is not None:
         sums = [np.bincount(cluster, values) for values in sums]
-    before, after = (
-        ratio_moves(top, bottom, clusters_per_item) for top, bottom in (sums[:2], sums[2:])
-    )
+    old_top, old_bottom, new_top, new_bottom = sums
+    before = ratio_moves(old_top, old_bottom, clusters_per_item)
+    after = ratio_moves(new_top, new_bottom, clusters_per_item)
     if before is None or after is None:
         return None
-    difference = float(sums[2].sum() / sums[3].sum() - sums[0].sum() / sums[1].sum())
-    variance = float(np.square(after - before).sum())
-    return t_test(difference, variance, effective_count(sums[1]), tail, "paired t")
+    difference = float(new_top.sum() / new_bottom.sum() - old_top.sum() / old_bottom.sum())
+    pulls = after - before
+    units = effective_count(old_bottom)
+    spread = Spread.of_pulls(float(pulls @ pulls), pulls)
+    test = t_test(difference, spread, units, max(units - 1, 1), tail, "paired t")
+    counted = old_bottom > 0
+    gains = np.abs(new_top[counted] - old_top[counted]) / old_bottom[counted]
+    differing = int(np.count_nonzero(gains > _NOTHING))
+    if test is None or differing >= min(FEWEST_DIFFERING, len(gains) / 2):
+        return test
+    # A change that ruins one unit in a hundred may well have ruined none of these.
+    unseen = -math.log(tail) / units * (1 - float(gains.max()))
+    return replace(test, differing=differing, unseen=unseen if unseen > _NOTHING else None)
 
 
 def randomisation_p(differences: Array, cluster: Array | None, seed: int) -> float:

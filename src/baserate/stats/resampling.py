@@ -16,6 +16,7 @@ from scipy import special
 from baserate._types import Array, Value
 from baserate.states.bands import Bands
 from baserate.states.compiled import reuse_freed_memory
+from baserate.states.confusion import Confusion
 from baserate.stats.interval import Interval, IntervalPlan
 
 State = TypeVar("State")
@@ -24,46 +25,65 @@ BOOTSTRAP = "Bayesian bootstrap"
 
 # A replicate of a best over thresholds is inflated twice, by the sample's noise and its own, and
 # resampling sees only part of either. The coverage study checks this multiple.
-_OPTIMISM_MULTIPLE = 3
-
+OPTIMISM_MULTIPLE = 3
 
 _BLOCK = 64
+_ROTATION_STREAM = 1
 
 
 class Deviations(NamedTuple):
-    """How far a figure moves in each replicate: plain, and with the extra rows wrong."""
+    """How far a figure moves from its value."""
 
-    plain: Array
-    worst: Array
+    plain: Array  # In each replicate.
+    pulls: Array  # With one more copy of each bucket of units.
+    wrong_rows: float  # With the extra rows wrong.
 
 
 @lru_cache(maxsize=32)
-def _normal_block(seed: int, stream: int, block: int, replicates: int) -> Array:
-    """Each cell's draws are the normal quantiles in a random order, so one cell alone has no noise."""
-    quantiles = special.ndtri((np.arange(replicates) + 0.5) / replicates)
+def _shuffled_ranks(seed: int, stream: int, block: int, size: int) -> Array:
     generator = np.random.default_rng((seed, stream, block))
-    return generator.permuted(np.tile(quantiles, (_BLOCK, 1)), axis=1)
+    return generator.permuted(np.tile(np.arange(size), (_BLOCK, 1)), axis=1)
+
+
+@lru_cache(maxsize=4)
+def _normal_quantiles(batches: int, size: int) -> Array:
+    """A row for each batch. Together they are evenly spaced in probability."""
+    levels = (np.arange(batches * size) + 0.5) / (batches * size)
+    return np.ascontiguousarray(special.ndtri(levels).reshape(size, batches).T)
 
 
 def normal_draws(plan: IntervalPlan, stream: int, cells: int) -> Array:
-    """Cells × replicates. They depend on the seed alone, not on what else was asked for."""
+    """Cells × one batch of replicates. They depend on the seed alone, not on what else was asked for.
+
+    Each cell's draws are the normal quantiles in a random order, so one cell alone has no noise.
+    """
+    size = plan.batch_size
     blocks = [
-        _normal_block(plan.seed, stream, b, plan.replicates) for b in range(-(-cells // _BLOCK))
+        _shuffled_ranks(plan.seed, stream, block, size) for block in range(-(-cells // _BLOCK))
     ]
-    return np.concatenate(blocks)[:cells] if len(blocks) > 1 else blocks[0][:cells].copy()
+    ranks = np.concatenate(blocks)[:cells]
+    quantiles = _normal_quantiles(plan.batch_count, size)
+    if plan.batch_count == 1:
+        return np.asarray(quantiles[0].take(ranks))
+    # Rotating each cell's order by its own amount is much cheaper than shuffling it again.
+    generator = np.random.default_rng((plan.seed, stream, plan.batch, _ROTATION_STREAM))
+    ranks += generator.integers(size, size=(cells, 1))
+    rows = (plan.batch + np.arange(cells)[:, None]) % plan.batch_count
+    ranks += rows * 2 * size
+    return np.tile(quantiles, 2).take(ranks)
 
 
 def draw_weights(
     plan: IntervalPlan, stream: int, mass: Array, squares: Array
 ) -> tuple[Array, Array]:
-    """Replicates of one class's cells, and of one extra row of typical weight.
+    """One batch of replicates of a class's cells, and of one extra row of weight 1.
 
     A cell is a gamma variable with the mean and variance of Σ w × Exp(1) over its rows, made from
     a normal one by Wilson and Hilferty's cube.
     """
     reuse_freed_memory()
-    typical = squares.sum() / mass.sum() if mass.any() else 0.0
-    mass, squares = np.append(typical, mass), np.append(typical**2, squares)
+    mass = np.append(1.0, mass)
+    squares = np.append(1.0, squares)
     variance = np.divide(squares / 9, mass**2, out=np.zeros(len(mass)), where=mass > 0)[:, None]
     root = normal_draws(plan, stream, len(mass))
     root *= np.sqrt(variance)
@@ -76,10 +96,65 @@ def draw_weights(
 
 
 @dataclass(frozen=True)
-class Resampled(Generic[State]):
-    """A state as observed, and as replicates: plain, with the extra rows wrong, and right."""
+class BandDraws:
+    """Draws the weight of each band, for rows that are independent."""
 
-    draws: "BandDraws"
+    bands: Bands
+    plan: IntervalPlan
+    unseen: Confusion  # The extra rows' weights: `tp` and `fp` go on top, `fn` and `tn` below.
+    method = BOOTSTRAP
+
+    def draw(self, side: int, batch: IntervalPlan) -> tuple[Array, Array]:
+        """Replicates × bands of the positives (0) or negatives (1), and of their extra row."""
+        if side == 0:
+            return draw_weights(batch, side, self.bands.pos, self.bands.pos_squares)
+        return draw_weights(batch, side, self.bands.neg, self.bands.neg_squares)
+
+    @property
+    def buckets(self) -> list[Array]:
+        """Each class's buckets × bands, where the rows were dealt into buckets."""
+        raise NotImplementedError
+
+
+class Batch(Generic[State]):
+    """Replicates of a state: plain, with the extra rows wrong, and with them right."""
+
+    def __init__(self, source: "Resampled[State]", plan: IntervalPlan) -> None:
+        self._build = source.build
+        self._above_the_top = source.above_the_top
+        self._unseen = source.draws.unseen
+        self._pos, self._extra_pos = source.draws.draw(0, plan)
+        self._neg, self._extra_neg = source.draws.draw(1, plan)
+
+    @cached_property
+    def plain(self) -> State:
+        return self._build(self._pos, self._neg)
+
+    @cached_property
+    def worst(self) -> State:
+        pos = self._plus(self._pos, self._extra_pos * self._unseen.fn, band=0)
+        neg = self._plus(self._neg, self._extra_neg * self._unseen.fp, band=-1)
+        return self._build(pos, neg)
+
+    @cached_property
+    def best(self) -> State:
+        pos = self._plus(self._pos, self._extra_pos * self._unseen.tp, band=-1)
+        neg = self._plus(self._neg, self._extra_neg * self._unseen.tn, band=0)
+        return self._build(pos, neg)
+
+    def _plus(self, weights: Array, extra: Array, band: int) -> Array:
+        more = np.empty((weights.shape[1] + self._above_the_top, len(weights)))
+        more[-1] = 0
+        more[: weights.shape[1]] = weights.T
+        more[band] += extra
+        return more.T
+
+
+@dataclass(frozen=True)
+class Resampled(Generic[State]):
+    """A state as observed, and as replicates."""
+
+    draws: BandDraws
     build: Callable[[Array, Array], State]
     above_the_top: bool = False  # The upper extra row gets a band of its own.
 
@@ -88,36 +163,38 @@ class Resampled(Generic[State]):
         return self.build(self.draws.bands.pos, self.draws.bands.neg)
 
     @cached_property
-    def plain(self) -> State:
-        return self.build(self.draws.pos[0], self.draws.neg[0])
+    def _first_batch(self) -> Batch[State]:
+        return Batch(self, self.draws.plan)
 
     @cached_property
-    def worst(self) -> State:
-        return self.build(self._plus(*self.draws.pos, 0), self._plus(*self.draws.neg, -1))
+    def _with_each_bucket_again(self) -> State:
+        pos, neg = self.draws.buckets
+        return self.build(self.draws.bands.pos + pos, self.draws.bands.neg + neg)
 
-    @cached_property
-    def best(self) -> State:
-        return self.build(self._plus(*self.draws.pos, -1), self._plus(*self.draws.neg, 0))
-
-    def _plus(self, weights: Array, extra: Array, band: int) -> Array:
-        more = np.empty((weights.shape[1] + self.above_the_top, len(weights)))
-        more[-1], more[: weights.shape[1]] = 0, weights.T
-        more[band] += extra
-        return more.T
+    def replicates(self, read: Callable[[Batch[State]], Value]) -> Array:
+        """What `read` gives for every batch, joined along the last axis. Only one batch is kept."""
+        later = (Batch(self, plan) for plan in self.draws.plan.batches()[1:])
+        return np.concatenate([read(self._first_batch), *map(read, later)], axis=-1)
 
     def deviations(self, formula: Callable[[State], Value]) -> Deviations:
         observed = formula(self.observed)
-        return Deviations(formula(self.plain) - observed, formula(self.worst) - observed)
+        first = self._first_batch
+        return Deviations(
+            plain=self.replicates(lambda batch: formula(batch.plain)) - observed,
+            pulls=formula(self._with_each_bucket_again) - observed,
+            wrong_rows=float(np.mean(formula(first.worst) - formula(first.plain))),
+        )
 
     def interval(
         self, formula: Callable[[State], Value], value: float, optimistic: bool = False
     ) -> Interval:
         # Pooling into bands moves a figure a little, and its replicates alike.
         shift = value - float(formula(self.observed))
-        variants = np.array([formula(self.worst), formula(self.best)])
+        variants = self.replicates(lambda batch: [formula(batch.worst), formula(batch.best)])
         low, high = outer_limits(variants, self.draws.plan.tail)
         if optimistic:
-            low -= _OPTIMISM_MULTIPLE * max(np.nanmean(formula(self.plain)) + shift - value, 0)
+            bias = np.nanmean(formula(self._first_batch.plain)) + shift - value
+            low -= OPTIMISM_MULTIPLE * max(bias, 0)
         return Interval(float(low + shift), float(high + shift), self.draws.method)
 
 
@@ -131,20 +208,3 @@ def outer_limits(variants: Array, tail: float) -> tuple[float, float]:
         np.fmax.reduce(ordered[rows, defined - 1 - rank]),
     )
     return float(low), float(high)
-
-
-@dataclass(frozen=True)
-class BandDraws:
-    """Each class's replicates × bands, with its extra row."""
-
-    bands: Bands
-    plan: IntervalPlan
-    method = BOOTSTRAP
-
-    @cached_property
-    def pos(self) -> tuple[Array, Array]:
-        return draw_weights(self.plan, 0, self.bands.pos, self.bands.pos_squares)
-
-    @cached_property
-    def neg(self) -> tuple[Array, Array]:
-        return draw_weights(self.plan, 1, self.bands.neg, self.bands.neg_squares)

@@ -1,23 +1,31 @@
 """How the rows were drawn, which decides how far every figure could move. Here: one by one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from baserate._types import Array
+from baserate.data.rows import Weighting
 from baserate.states.bands import Bands
 from baserate.states.confusion import Confusion
 from baserate.states.sweep import Sweep
-from baserate.states.tally import sum_between
+from baserate.states.tally import Tally, sum_between
 from baserate.stats.confusion_intervals import ConfusionIntervals
-from baserate.stats.delong import auc_interval, auc_variance
+from baserate.stats.delong import UnseenShares, auc_interval, auc_variance
 from baserate.stats.interval import Interval, IntervalPlan
 from baserate.stats.resampling import BandDraws
+from baserate.stats.unseen import RowWeights, typical_weights
+
+_UNEVEN = 1.01
 
 
 @dataclass(frozen=True)
 class Sampling:
+    """Rows that were drawn one by one."""
+
     sweep: Sweep
+    weights: RowWeights | None = field(default=None, kw_only=True)
 
     @property
     def effective_rows(self) -> tuple[float, float]:
@@ -32,17 +40,74 @@ class Sampling:
         """By how much an interval must widen because its variance is itself a guess."""
         return 1.0
 
+    def unseen_by_weight(self, threshold: float) -> Confusion | None:
+        """What one more row would weigh in each cell, where the rows have weights."""
+        if self.weights is None:
+            return None
+        return self.weights.unseen(threshold, *self.sweep.confusion(threshold))
+
+    @cached_property
+    def middle_score(self) -> float:
+        """Of the positives. It parts the rows that a curve's top depends on from the rest."""
+        tally = self.sweep.pos if len(self.sweep.pos) else self.sweep.neg
+        return tally.scores[tally.index_at_share(0.5)].item()  # type: ignore[no-any-return]
+
+    @cached_property
+    def unseen(self) -> Confusion:
+        """What one more row would weigh above the middle score (`tp`, `fp`) and below it."""
+        return self.unseen_by_weight(self.middle_score) or Confusion(1.0, 1.0, 1.0, 1.0)
+
+    @property
+    def rows_with_unseen(self) -> tuple[float, float]:
+        """`effective_rows`, if that is less once each class has its heaviest unseen row."""
+        extra = self.unseen_by_weight(self.middle_score)
+        if extra is None:
+            return self.effective_rows
+
+        def kish(tally: Tally, weight: float) -> float:
+            return (tally.total + weight) ** 2 / (tally.total_squares + weight**2)
+
+        positives, negatives = self.effective_rows
+        return (
+            min(positives, kish(self.sweep.pos, max(extra.tp, extra.fn))),
+            min(negatives, kish(self.sweep.neg, max(extra.fp, extra.tn))),
+        )
+
+    @cached_property
+    def heavy_stratum(self) -> float:
+        """From 0 to 1: how far an unseen row's weight comes from a stratum that its class lacks."""
+        weights = self.weights
+        if weights is None or weights.weighting is not Weighting.BLIND:
+            return 0.0
+        typical = typical_weights(*self.sweep.confusion(self.middle_score))
+        positive = (typical.tn * weights.positive_scale - weights.mean(True)) / self.unseen.fn
+        negative = (typical.tp / weights.positive_scale - weights.mean(False)) / self.unseen.fp
+        return float(max(positive, negative, 0.0))
+
     def draws(self, bands: Bands, plan: IntervalPlan) -> BandDraws:
-        return BandDraws(bands, plan)
+        return BandDraws(bands, plan, self.unseen)
 
     def at_threshold(
         self, threshold: float, confusion: Confusion, squares: Confusion, plan: IntervalPlan
     ) -> ConfusionIntervals:
-        return ConfusionIntervals(confusion, squares, plan)
+        unseen = self.weights.unseen(threshold, confusion, squares) if self.weights else None
+        return ConfusionIntervals(confusion, squares, plan, unseen=unseen)
 
     def auc_interval(self, auc: float, placement_sums: Array, plan: IntervalPlan) -> Interval:
         variance = auc_variance(self.sweep, auc, placement_sums)
-        return auc_interval(auc, variance, min(self.effective_rows), plan.tail)
+        return auc_interval(auc, variance, self.unseen_shares, plan.tail)
+
+    @cached_property
+    def unseen_shares(self) -> UnseenShares:
+        """How much of its class one more row could be, at the most."""
+        positives, negatives = self.sweep.positives, self.sweep.negatives
+        least = 1 / min(self.effective_rows)
+        extra = self.unseen_by_weight(self.middle_score)
+        if extra is None:
+            return UnseenShares(least, least)
+        wrong = max(extra.fn / positives, extra.fp / negatives, least)
+        right = max(extra.tp / positives, extra.tn / negatives, least)
+        return UnseenShares(wrong, right, is_uneven=max(wrong, right) > _UNEVEN * least)
 
     def folds(self, bands: Bands, parts: int, deals: int, seed: int) -> list[Array]:
         """Each class's weight dealt at random, as so many equal rows: (deals × parts) × bands."""

@@ -19,7 +19,7 @@ from baserate.states.hull import isotonic_cuts, stretch_hull
 from baserate.states.sweep import Corners, Stretch
 from baserate.stats.delong import placement_sums
 from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.resampling import Deviations, Resampled
+from baserate.stats.resampling import Batch, Deviations, Resampled
 from baserate.stats.sampling import Sampling
 
 
@@ -174,8 +174,13 @@ class SweepFigures:
         resampled, formula = self._around(focus), partial(self._formula, request, prevalence)
         interval = resampled.interval(formula, value, request.metric.optimistic)
         if request.metric.wavers:  # Only a threshold that nearly every replicate accepts will do.
-            terms = self._terms(request, prevalence, resampled.worst)
-            sure = np.quantile(terms, plan.tail / 2, axis=0, method="lower").max()
+            rank = int(plan.tail / 2 * (plan.replicates - 1))
+
+            def lowest_terms(batch: Batch[Corners]) -> Array:
+                terms = self._terms(request, prevalence, batch.worst)
+                return np.sort(terms.T)[:, : rank + 1].copy()
+
+            sure = np.sort(resampled.replicates(lowest_terms))[:, rank].max()
             return interval._replace(low=min(interval.low, float(sure)))
         return interval
 

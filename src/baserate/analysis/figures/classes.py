@@ -9,13 +9,13 @@ from itertools import permutations
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.figures.estimate import at_each
+from baserate.analysis.figures.estimate import at_each, defined
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
 from baserate.data.class_rows import ClassRows
 from baserate.data.labels import Classes
 from baserate.data.numbers import masses_of
-from baserate.data.rows import Rows
+from baserate.data.rows import Rows, Weighting
 from baserate.engines.buckets import in_buckets
 from baserate.engines.grouping import Codes
 from baserate.errors import flag
@@ -27,10 +27,18 @@ from baserate.states.groups import Membership
 from baserate.states.sweep import Sweep
 from baserate.stats.beta import Rate
 from baserate.stats.clusters import ClusterSampling
+from baserate.stats.interval import Interval
 from baserate.stats.means import effective_count, ratio_interval, t_inflation
 from baserate.text import counted, listed
 
 _SUM_TOLERANCE = 0.011  # Probabilities rounded to two decimals.
+_SHARE_OF_ROWS_RIGHT = (
+    "accuracy",
+    "precision_micro",
+    "recall_micro",
+    "f1_micro",
+    "recall_weighted",
+)
 
 Formula = Callable[[ClassCounts], Array]
 
@@ -42,9 +50,12 @@ class ClassFigures:
         self.rows, self._plan, self._settings, self._mix = rows, settings.plan, settings, mix
         self.sampled = class_sizes(rows)
         self._weight = rows.weight
+        self._scale = np.ones(len(self.sampled))
         if mix is not None:
-            scale = np.divide(mix, self.sampled, out=np.zeros(len(mix)), where=self.sampled > 0)
-            self._weight = scale[rows.label] * (1 if rows.weight is None else rows.weight)
+            self._scale = np.divide(
+                mix, self.sampled, out=np.zeros(len(mix)), where=self.sampled > 0
+            )
+            self._weight = self._scale[rows.label] * (1 if rows.weight is None else rows.weight)
         self.per_class = list(
             dict.fromkeys(replace(r, average=None) for r in named if is_per_class(r))
         )
@@ -60,7 +71,34 @@ class ClassFigures:
         own = Rows(
             label, score, rows.predicted == index, self._weight, rows.count, sides, names, str
         )
-        return replace(own, cluster=rows.cluster)
+        scale = 1.0
+        if self._mix is not None and 0 < label.mean() < 1:
+            scale = float(self._scale[index] / self._scale[rows.label[~label]].mean()) or 1.0
+        return replace(own, cluster=rows.cluster, weighting=self._weighting, positive_scale=scale)
+
+    @cached_property
+    def _weighting(self) -> Weighting | None:
+        """By label if each class has one weight, even where it is wrongly predicted."""
+        rows = self.rows
+        if rows.weight is None:
+            return Weighting.BY_LABEL
+        of_class = np.zeros(len(rows.classes))
+        of_class[rows.label] = rows.weight
+        is_even = np.array_equal(of_class[rows.label], rows.weight)
+        return Weighting.BY_LABEL if is_even and (rows.label != rows.predicted).any() else None
+
+    @cached_property
+    def _unseen_weights(self) -> Array:
+        """What one more row of each class would weigh."""
+        rows = self.rows
+        if rows.weight is None:
+            return self._scale
+        heaviest = np.zeros(len(rows.classes))
+        np.maximum.at(heaviest, rows.label, rows.weight)
+        if self._weighting is None:  # It could be among the rows of any class.
+            mass = masses_of(rows.weight, rows.count, len(rows.label))
+            heaviest = np.maximum(heaviest, mass @ rows.weight / mass.sum())
+        return np.asarray(heaviest * self._scale)
 
     @cached_property
     def by_class(self) -> dict[Request, list[Estimate]]:
@@ -139,6 +177,8 @@ class ClassFigures:
         value = float(formula(whole))
         if math.isnan(value):
             return Estimate(request.name, value, note="labels or predictions are all of one class")
+        if request.name in _SHARE_OF_ROWS_RIGHT and self._has_independent_rows:
+            return self._share_of_rows(request, value, self.rows.label == self.rows.predicted)
         left_one_out = formula(ClassCounts(*((cell.sum(axis=0) - cell).clip(0) for cell in cells)))
         variance = float(np.var(left_one_out) * (len(left_one_out) - 1))
         unused = whole.actual + whole.predicted == 0
@@ -148,6 +188,24 @@ class ClassFigures:
             else unused & False
         )
         return self._with_interval(request, value, variance, lacking)
+
+    @property
+    def _has_independent_rows(self) -> bool:
+        return self._plan is not None and not self.rows.cluster
+
+    def _share_of_rows(self, request: Request, value: float, credit: Array) -> Estimate:
+        """A rate of independent rows has an exact interval."""
+        assert self._plan is not None
+        mass = masses_of(self._weight, self.rows.count, len(credit))
+        squares = mass if self._weight is None else mass * self._weight
+        unseen = float(self._unseen_weights[self.sampled > 0].max())
+        hits, misses = float(mass @ credit), float(mass @ (1.0 - credit))
+        hit_squares, miss_squares = float(squares @ credit), float(squares @ (1.0 - credit))
+        rate = Rate(hits, misses, hit_squares, miss_squares, unseen, unseen)
+        variance = (hit_squares * (1 - value) ** 2 + miss_squares * value**2) / (hits + misses) ** 2
+        method = "Clopper-Pearson" if self._weight is None else "weighted Clopper-Pearson"
+        interval = Interval(*rate.limits(self._plan.tail), method, math.sqrt(variance))
+        return defined(request, None, value, interval)
 
     def _mean_of_classes(self, request: Request) -> Estimate:
         base = replace(request, average=None)
@@ -223,13 +281,31 @@ class ClassFigures:
         estimate = Estimate(request.name, float(top.sum() / bottom.sum()))
         if self._plan is None:
             return estimate
+        if name == "accuracy@top" and self._has_independent_rows:
+            return self._share_of_rows(request, estimate.value, values)
         # As a share of a ceiling, for an interval that is skewed as losses are.
         ceiling = {"brier": 2.0, "log_loss": 10 * max(float(values.max()), 1e-9)}.get(name, 1.0)
-        interval = ratio_interval(top / ceiling, bottom, None, self._plan.tail)
+        interval = ratio_interval(
+            top / ceiling, bottom, None, self._plan.tail, long_tailed=self._weight is not None
+        )
         if interval is None or interval.se is None:
             return estimate
         low, high, se = (ceiling * own for own in (interval.low, interval.high, interval.se))
         return replace(estimate, low=low, high=high, se=se, method=interval.method)
+
+    def _unseen_share(self, request: Request) -> float:
+        """How much of a figure over all classes one more row, or cluster, could decide."""
+        present = self.sampled > 0
+        sizes = (self.sampled * self._scale)[present]
+        unseen = self._unseen_weights[present]
+        if self.rows.cluster:
+            clusters = self._by_unit.actual.sum(axis=1)
+            unseen = np.maximum(unseen, clusters @ clusters / clusters.sum())
+        if request.average == "macro" or request.name in ("balanced_accuracy", "roc_auc_hand_till"):
+            # One row of the rarest class moves these most.
+            shares = np.divide(unseen, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+            return float(shares.max()) / len(sizes)
+        return float(unseen.max() / sizes.sum())
 
     def _with_interval(
         self, request: Request, value: float, variance: float, lacking: Array
@@ -248,23 +324,16 @@ class ClassFigures:
             or math.isinf(most)
         ):
             return estimate
-        units, span = effective_count(tables.actual.sum(axis=1)), most - least
-        rows = (
-            units
-            if self.rows.cluster
-            else float(masses_of(None, self.rows.count, len(self.rows.label)).sum())
-        )
-        if request.average == "macro" or request.name in ("balanced_accuracy", "roc_auc_hand_till"):
-            present = self.sampled[
-                self.sampled > 0
-            ]  # One row of the rarest class moves these most.
-            rows *= len(present) * present.min() / present.sum()
-        widened = variance * (t_inflation(units, self._plan.tail) / span) ** 2
+        units = effective_count(tables.actual.sum(axis=1))
+        span = most - least
+        if self.rows.cluster:
+            widened = variance * t_inflation(units, self._plan.tail) ** 2
+        else:  # The extra row of each limit already pays for a small sample.
+            widened = variance * (1 - 1 / len(tables.actual)) ** 2
         share = min(max((value - least) / span, 0.0), 1.0)
-        low, high = (
-            least + span * own
-            for own in Rate.with_variance(share, widened, rows, 1).limits(self._plan.tail)
-        )
+        unseen = self._unseen_share(request)
+        rate = Rate.with_variance(share, widened / span**2, 1, unseen, unseen)
+        low, high = (least + span * limit for limit in rate.limits(self._plan.tail))
         return replace(
             estimate,
             low=min(low, value),

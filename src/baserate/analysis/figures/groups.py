@@ -47,6 +47,6 @@ class GroupFigures:
             if (
                 interval is not None and ratio.groups_per_pair > 1
             ):  # Like AUC, it needs some mistakes.
-                rows = min(self._sampling.effective_rows)
-                interval = allowing_for_few_mistakes(interval, value, rows, self._plan.tail)
+                unseen = self._sampling.unseen_shares
+                interval = allowing_for_few_mistakes(interval, value, unseen, self._plan.tail)
         return defined(request, None, value, interval)

@@ -26,10 +26,9 @@ class Costs:
         rows = self.card.rows
         if rows.cost is None:
             return self.card
-        weight = rows.cost if rows.weight is None else rows.cost * rows.weight
-        if not weight.any():
+        if not rows.cost.any():
             raise InputError("Every cost is 0, so no threshold costs less than another.")
-        return self.card.on(replace(rows, weight=weight).take(np.flatnonzero(weight)))
+        return self.card.on(rows.reweighted(rows.cost).take(np.flatnonzero(rows.cost)))
 
     def alarmed(self, scores: Array) -> tuple[Value, Value]:
         """The priced weight of each class at and above these scores."""
@@ -64,8 +63,10 @@ def with_cost_interval(
     estimate: Estimate, c: Confusion, priced: ConfusionIntervals, prices: tuple[float, float]
 ) -> Estimate:
     (pos, extra_pos), (neg, extra_neg) = priced.draw(0, "tp", "fn"), priced.draw(1, "fp", "tn")
+    extra_fp = extra_neg * priced.extra_rows.fp
+    extra_fn = extra_pos * priced.extra_rows.fn
     variants = [
-        Confusion(0, neg[:, 0] + wrong * extra_neg, pos[:, 1] + wrong * extra_pos, 0)
+        Confusion(0, neg[:, 0] + wrong * extra_fp, pos[:, 1] + wrong * extra_fn, 0)
         for wrong in (0, 1)
     ]
     volume = int(priced.confusion.volume)

@@ -128,7 +128,7 @@ def _from_counts(given: dict[str, Any], plan: IntervalPlan) -> Results:
 def _from_rows(
     card: Scorecard, scores: Array, threshold: float | None, plan: IntervalPlan
 ) -> Results:
-    sweep, rows = card.sweep, np.array(card.sampling.effective_rows)
+    sweep, rows = card.sweep, np.array(card.sampling.rows_with_unseen)
     if card.grouping is not None:  # Few clusters show little of how alike their rows are.
         rows /= card.sampling.inflation(plan) ** 2
     shares = np.linspace(0, 1, int(np.clip(rows.min() ** (1 / 3), 2, 8)) + 1)[1:-1]

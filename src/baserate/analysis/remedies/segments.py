@@ -88,11 +88,9 @@ class Segments:
                     f"{rate(shares.sum()) if shares.sum() < 1 else format(shares.sum(), '.0%')}."
                 )
         field = np.column_stack((1 - rates, rates)) * shares[:, None] / shares.sum()
-        weight = (field / sampled.clip(1e-300) * sampled.sum()).ravel()[cell] * (
-            1 if rows.weight is None else rows.weight
-        )
+        factor = (field / sampled.clip(1e-300) * sampled.sum()).ravel()[cell]
         whole = float(f"{field[:, 1].sum():.14g}")
-        return replace(self, rows=replace(rows, weight=weight), prevalences=(whole,), notes=notes)
+        return replace(self, rows=rows.reweighted(factor), prevalences=(whole,), notes=notes)
 
     def _for_each(self, keyword: str, given: Any) -> Array:
         pairs = (

@@ -24,8 +24,10 @@ from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Request
 from baserate.states.bands import Bands
 from baserate.states.groups import Membership
+from baserate.states.weights import WeightLevels
 from baserate.stats import clusters
 from baserate.stats.clusters import ClusterSampling, ClusterSums
+from baserate.stats.paired import Spread
 from baserate.stats.sampling import Sampling
 
 
@@ -116,13 +118,14 @@ class ScaledScorecard(Scorecard):
 
     def _sample(self, values: Array, lower_is_positive: bool = False) -> Sampling:
         outline = self.measured.outline
+        weights = self._row_weights(values, lower_is_positive)
         if outline.sums is None or not (self.grouping or self._in_buckets):
-            return Sampling(outline.sweep)
-        return OutlineSampling(
-            outline.sweep,
-            Membership(np.zeros(0), np.zeros(0), outline.sums.sizes.shape[1]),
-            outline,
-        )
+            return Sampling(outline.sweep, weights=weights)
+        members = Membership(np.zeros(0), np.zeros(0), outline.sums.sizes.shape[1])
+        return OutlineSampling(outline.sweep, members, outline, weights=weights)
+
+    def _weight_levels(self, values: Array) -> WeightLevels:
+        return self.measured.survey.weight_levels[self.measured.model]
 
     @property
     def class_rows(self) -> tuple[int, int]:
@@ -168,19 +171,22 @@ class ScaledContender(Contender):
     def _in_buckets(self) -> Scorecard:
         return self.card.bucketed()
 
-    def _delong_variance(self, baseline: Any, value: float) -> float:
+    def has_scores_of(self, baseline: Contender) -> bool:
+        return not self.card.measured.survey.scores_differ[self.card.measured.model]
+
+    def delong_spread(self, baseline: Any, value: float) -> Spread:
         before, after = (
-            cast(OutlineSampling, own.card.bucketed().sampling).auc_moves
-            for own in (baseline, self)
+            cast(OutlineSampling, model.card.bucketed().sampling).auc_moves
+            for model in (baseline, self)
         )
         rows = np.array(self.card.sampling.effective_rows)
-        return (
-            math.nan
-            if rows.min() < 1 + 1e-9
-            else float(np.square(after - before).sum(axis=1) @ (rows / (rows - 1)))
-        )
+        if rows.min() < 1 + 1e-9:
+            return Spread(math.nan, 0)
+        pulls = after - before
+        variance = float(np.square(pulls).sum(axis=1) @ (rows / (rows - 1)))
+        return Spread.of_pulls(variance, pulls.ravel())
 
-    def _disagreements(
+    def disagreements(
         self, baseline: Contender, of_class: bool | None
     ) -> tuple[float, float, float]:
         survey, side = self.card.measured.survey, slice(None) if of_class is None else int(of_class)

@@ -31,6 +31,7 @@ from baserate.analysis.verdict import checked_margin
 from baserate.data.frames import at_index
 from baserate.data.keys import row_ids
 from baserate.data.row_spec import RowSpec
+from baserate.data.rows import Rows, Weighting
 from baserate.data.table import Column
 from baserate.engines.choice import Engine
 from baserate.engines.chunk import Chunk, rows_by_pile
@@ -100,6 +101,9 @@ def _with_slices(
 ) -> Results:
     """Small slices share a pile, and are measured in memory. A large one goes through every pass."""
     named, whole, sizes = slice_metrics(cards, named), Whole.of(cards[0]), rows.survey.slices
+    models = replace(
+        models, rows=[card.rows for card in cards]
+    )  # They know how weights came about.
     hashes = np.array(sorted(sizes))
     lines, capacity = (
         np.array([sizes[own][0] for own in hashes.tolist()]),
@@ -173,6 +177,13 @@ def _reweighted(chunk: Chunk, weights: tuple[float, float] | None) -> Chunk:
     return replace(chunk, others={**chunk.others, "weight": weight})
 
 
+def _as_reweighted(like: Rows, weights: tuple[float, float]) -> Rows:
+    """What `Rows.reweighted` notes, for rows that are not at hand."""
+    if like.weight is None:
+        return replace(like, weight=np.zeros(0), weighting=Weighting.BY_LABEL)
+    return replace(like, positive_scale=weights[0] / weights[1])
+
+
 def _in_memory(
     chunk: Chunk,
     models: Models,
@@ -180,10 +191,13 @@ def _in_memory(
     settings: Settings,
     weights: tuple[float, float] | None,
 ) -> list[Contender]:
-    chunk, contenders = _reweighted(chunk, weights), []
+    contenders = []
     for model, like in enumerate(models.rows):
         tags = np.arange(len(chunk)) if len(models.rows) > 1 else None
-        card = Scorecard(chunk.rows_of(model, like), settings, None, models.lower[model], tags)
+        rows = chunk.rows_of(model, like)
+        if weights is not None:
+            rows = rows.reweighted(np.where(rows.label, *weights))
+        card = Scorecard(rows, settings, None, models.lower[model], tags)
         card.threshold, card.holds_probabilities = (
             models.threshold(model),
             models.hold_probabilities[model],
@@ -203,7 +217,7 @@ def _at_scale(
     alarms = partial(alarms_of, thresholds=models.thresholds, lower=models.lower)
     rows = Surveyed.of(engine, pieces.mapped(partial(_reweighted, weights=weights)), alarms)
     if weights is not None:
-        models = replace(models, rows=[replace(own, weight=np.zeros(0)) for own in models.rows])
+        models = replace(models, rows=[_as_reweighted(like, weights) for like in models.rows])
     return [
         ScaledContender(card, wanted, card.estimate(wanted))
         for card in cards_from(rows, models, settings, wanted)

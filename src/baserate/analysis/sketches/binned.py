@@ -15,7 +15,7 @@ from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
 from baserate.data.frames import at_index
 from baserate.data.labels import Classes
-from baserate.data.rows import Rows
+from baserate.data.rows import Rows, Weighting
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate, Finding
 from baserate.states.bands import corners_of
@@ -23,7 +23,6 @@ from baserate.states.calibration import LOG_LOSS, Calibration
 from baserate.states.confusion import Confusion
 from baserate.states.summary import CERTAIN_ERRORS, MASS, NOT_PROBABILITIES, ROWS, SQUARES, Summary
 from baserate.states.sweep import Corners
-from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.text import counted, figure
 
 _NEED_EVERY_SCORE = ("ece", "miscalibration", "discrimination")
@@ -54,6 +53,12 @@ def _bounded(row: Estimate, cases: Sequence[float]) -> Estimate:
     return replace(row, bound_low=min(values), bound_high=max(values)) if values else row
 
 
+def _classes_weigh_evenly(summary: Summary) -> bool:
+    """Otherwise nothing in a summary can show that a class was thinned."""
+    rows, mass, squares = summary.sums[:, [ROWS, MASS, SQUARES]].T
+    return bool(np.allclose(mass**2, rows * squares, rtol=1e-6, atol=0))
+
+
 class BinnedScorecard(Scorecard):
     def __init__(
         self,
@@ -78,6 +83,7 @@ class BinnedScorecard(Scorecard):
             Classes(side == 1, ["positive"], ["negative"]),
             {"score": name},
             at_index,
+            weighting=None if _classes_weigh_evenly(summary) else Weighting.BLIND,
         )
         super().__init__(rows, settings, threshold, lower_is_positive)
         if summary.sums[:, NOT_PROBABILITIES].any() and self.holds_probabilities:
@@ -102,9 +108,8 @@ class BinnedScorecard(Scorecard):
             c, squares = (
                 Confusion(tp[i], fp[i], fn[i], tn[i], self.settings.volume) for i in (0, 1)
             )
-            return ThresholdFigures(
-                c, ConfusionIntervals(c, squares, plan) if plan else None, threshold
-            )
+            intervals = self.sampling.at_threshold(inner, c, squares, plan) if plan else None
+            return ThresholdFigures(c, intervals, threshold)
         figures = super().at_threshold(threshold)
         if (split := self._bins.split_by(inner)) is None:
             return figures

@@ -1,0 +1,94 @@
+"""What a row that the sample missed would weigh.
+
+Each limit of an interval allows for one more row, which must weigh as much as the rows among which
+it could hide. Take an audit that labels 500 alarms of weight 7.6, finding 92 positives, and 500
+other rows of weight 1,992, finding none. One missed positive would outweigh all that were found,
+so recall is 1 with a lower limit of 0.09.
+
+Thinned negatives are the exception. Their weight comes from their label, so a positive among them
+would have been kept, at a positive's weight.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from baserate.data.rows import Weighting
+from baserate.states.confusion import Confusion
+from baserate.states.weights import WeightLevels
+
+_SAME_WEIGHT = 1.01
+# Where weights also vary from row to row, a few thinned rows are light by chance.
+_LIGHT_BY_CHANCE = 0.02
+
+
+@dataclass(frozen=True)
+class RowWeights:
+    """A sample's weights, and how they came about."""
+
+    levels: WeightLevels
+    weighting: Weighting
+    positive_scale: float = 1.0  # How far the positives were scaled up after they were drawn.
+
+    def unseen(self, cut: float, confusion: Confusion, squares: Confusion) -> Confusion:
+        """The weight of one more row in each cell at a threshold."""
+        typical = typical_weights(confusion, squares)
+
+        def weight(positive: bool, above: bool, in_cell: float, neighbours: float) -> float:
+            here = max(self.levels.heaviest(positive, cut, above), in_cell)
+            anywhere = max(here, self.levels.heaviest(positive, cut, not above))
+            if self.weighting is Weighting.BY_LABEL:
+                here = anywhere
+            elif self.weighting is Weighting.BLIND:
+                scale = self.positive_scale if positive else 1 / self.positive_scale
+                here = max(here, neighbours * scale)
+            return here or anywhere or neighbours
+
+        return Confusion(
+            tp=weight(True, True, typical.tp, typical.fp),
+            fp=weight(False, True, typical.fp, typical.tp),
+            fn=weight(True, False, typical.fn, typical.tn),
+            tn=weight(False, False, typical.tn, typical.fn),
+        )
+
+    def mean(self, positive: bool) -> float:
+        """What a class's rows weigh on average; 0 if it has none."""
+        rows = self.levels.rows * (self.levels.is_positive == positive)
+        return float(rows @ self.levels.weight / rows.sum()) if rows.any() else 0.0
+
+
+def typical_weights(confusion: Confusion, squares: Confusion) -> Confusion:
+    """Σw² / Σw in each cell, the weight of the row that a unit of weight lies in; 0 if empty."""
+    cells = {name: getattr(confusion, name) for name in ("tp", "fp", "fn", "tn")}
+    return Confusion(
+        **{name: getattr(squares, name) / mass if mass else 0.0 for name, mass in cells.items()}
+    )
+
+
+def weighting_of(levels: WeightLevels, positive_scale: float = 1.0) -> Weighting:
+    """Blind, unless the rows show a thinned class, which no blind design would."""
+    weight = levels.weight / np.where(levels.is_positive, positive_scale, 1)
+    as_drawn = replace(levels, weight=weight)
+    thinning = _thinning(as_drawn, positive=False) or _thinning(as_drawn.mirrored(), positive=True)
+    return thinning or Weighting.BLIND
+
+
+def _thinning(levels: WeightLevels, positive: bool) -> Weighting | None:
+    """Of the lower class: light rows of the other lie where all of its rows are heavier."""
+    thinned = levels.is_positive == positive
+    kept = ~thinned
+    if not (thinned.any() and kept.any()):
+        return None
+    # Levels are in order of weight within a class.
+    running = levels.rows[kept].cumsum()
+    median = levels.weight[kept][running.searchsorted(running[-1] / 2)]
+    light = levels.weight <= median * _SAME_WEIGHT
+    if not (thinned & ~light).any():
+        return None
+    highest_heavy = levels.highest[thinned & ~light].max()
+    lowest_kept = levels.lowest[kept & light].min()
+    if levels.rows[thinned & light].sum() <= _LIGHT_BY_CHANCE * levels.rows[kept & light].sum():
+        return Weighting.BY_LABEL if lowest_kept <= highest_heavy else None
+    # Thinned only up to some score, past which every row was kept.
+    is_cut = lowest_kept < highest_heavy < levels.lowest[thinned & light].min()
+    return Weighting.BY_LABEL_AND_SCORE if is_cut else None
