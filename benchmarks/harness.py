@@ -1,6 +1,8 @@
-"""Timing beside a peer, with the answers compared."""
+"""Timing beside a peer, with the answers compared; and what the simulations share."""
 
 import math
+import multiprocessing
+import os
 import time
 from dataclasses import dataclass, field
 
@@ -48,3 +50,14 @@ class Scoreboard:
             f"| {work} | {ours} | {against} | {float(format(ratio, '.3g')):,g}× | {target}{verdict} |",
             flush=True,
         )
+
+
+def worker_pool():
+    """A process for each core, each with one thread."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    return multiprocessing.get_context("spawn").Pool()
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

@@ -7,13 +7,17 @@ The target: at most 7% of intervals miss with no finding that warns of it.
 import argparse
 import itertools
 import math
-import multiprocessing
-import os
 import sys
 import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
+import class_populations
 import numpy as np
 import polars as pl
+import uneven_populations
+from harness import markdown, worker_pool
 from populations import SHAPES, Population
 
 import baserate as br
@@ -30,29 +34,45 @@ AT_A_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1", "mcc")
 NEEDS_NEGATIVES = ("average_precision", "precision@", "recall@precision")
 
 
-def is_warned(row, codes, negatives):
+@dataclass(frozen=True)
+class Cell:
+    """`setup` gives the truths by prevalence, and a function that reports on a fresh sample."""
+
+    shape: str
+    name: str
+    setup: Callable
+    positives: int | None = None
+
+
+def is_warned(metric, prevalence, codes, negatives):
     """A finding excuses only the intervals that it speaks of."""
     if "too_few_groups" in codes:
         return True
-    if row["metric"] in AT_A_THRESHOLD:
+    if metric in AT_A_THRESHOLD:
         return False
-    rare = row["prevalence"] and negatives * row["prevalence"] / (1 - row["prevalence"]) < 10
-    unresolved = rare and row["metric"].startswith(NEEDS_NEGATIVES) and "too_few_negatives" in codes
-    return bool(unresolved) or "too_few_positives" in codes
+    if "too_few_negatives" in codes and prevalence and metric.startswith(NEEDS_NEGATIVES):
+        return negatives * prevalence / (1 - prevalence) < 10 or "too_few_positives" in codes
+    return "too_few_positives" in codes
 
 
-def classifier_cell(shape, auc, positives):
-    """The truths by prevalence, and a function that draws a sample and reports on it."""
-    population = Population(shape, auc, positives / SIZES[positives])
-
+def classifier_setup(population, prevalences, *size):
     def report(metrics, rng):
-        columns, cut = population.draw(SIZES[positives], rng), population.threshold
-        return br.evaluate(**columns, threshold=cut, prevalence=PREVALENCES, metrics=metrics)
+        columns = population.draw(*size, rng)
+        cut = population.threshold
+        return br.evaluate(**columns, threshold=cut, prevalence=prevalences, metrics=metrics)
 
-    return {p: population.truth(p or population.share) for p in (None, *PREVALENCES)}, report
+    return {share: population.truth(share) for share in (None, *prevalences)}, report
 
 
-def query_cell(shape, top_chance, queries):
+def classes_setup(population):
+    def report(metrics, rng):
+        return br.evaluate(**population.draw(rng), metrics=metrics)
+
+    # At a field mix, the report's prevalence is that of the mix's rarest class.
+    return {"mix" if population.kind == "mix" else None: population.truth()}, report
+
+
+def query_setup(top_chance, queries):
     """Lists of 20 with one relevant item, at a geometric rank. There is one positive a query."""
     ranks = np.arange(1, 21)
     chances = top_chance * (1 - top_chance) ** (ranks - 1)
@@ -67,40 +87,63 @@ def query_cell(shape, top_chance, queries):
     return {None: {name: chances @ gain for name, gain in gains.items()}}, report
 
 
-def run_cell(cell):
-    """Every interval gets some trials; any that comes near the target is judged afresh on more."""
-    shape, quality, positives, trials, only = cell
-    truths, report = (query_cell if shape == "queries" else classifier_cell)(*cell[:3])
-    rng = np.random.default_rng(zlib.crc32(repr(cell[:3]).encode()))
-    metrics, settled = only or list(truths[None]), []
-    for multiple, doubtful_from in STAGES:
-        judged = judge((report(metrics, rng).to_dict() for _ in range(trials * multiple)), truths)
-        metrics = (
-            judged.filter(pl.col("silent") > doubtful_from)["metric"].unique().sort().to_list()
+def grid_cells():
+    for shape, auc, (positives, rows) in itertools.product(SHAPES, AUCS, SIZES.items()):
+        setup = partial(
+            classifier_setup, Population(shape, auc, positives / rows), PREVALENCES, rows
         )
-        settled.append(judged.filter(~pl.col("metric").is_in(metrics)))
+        yield Cell(shape, f"AUC {auc}, {positives} positives", setup, positives)
+    for chance, queries in itertools.product(TOP_CHANCES, QUERIES):
+        setup = partial(query_setup, chance, queries)
+        yield Cell("queries", f"top chance {chance}, {queries} queries", setup, queries)
+
+
+def uneven_cells(chosen):
+    for shape, populations in getattr(uneven_populations, chosen).items():
+        for population in populations:
+            yield Cell(shape, str(population), partial(classifier_setup, population, (0.01,)))
+    for population in getattr(class_populations, chosen):
+        yield Cell("several classes", str(population), partial(classes_setup, population))
+
+
+def run_cell(cell, trials, only):
+    """Every interval gets some trials; any that comes near the target is judged afresh on more."""
+    truths, report = cell.setup()
+    rng = np.random.default_rng(zlib.crc32(f"{cell.shape}, {cell.name}".encode()))
+    metrics = [name for name in next(iter(truths.values())) if not only or name in only]
+    settled = []
+    for multiple, doubtful_from in STAGES:
         if not metrics:
             break
+        judged = judge((report(metrics, rng) for _ in range(trials * multiple)), truths)
+        doubtful = judged.filter(pl.col("silent") > doubtful_from)
+        metrics = doubtful["metric"].unique().sort().to_list()
+        settled.append(judged.filter(~pl.col("metric").is_in(metrics)))
     return pl.concat(settled).with_columns(
-        shape=pl.lit(shape), quality=quality, positives=positives
+        shape=pl.lit(cell.shape), cell=pl.lit(cell.name), positives=pl.lit(cell.positives, pl.Int64)
     )
 
 
 def judge(reports, truths):
     outcomes = []
     for report in reports:
-        codes, counts = {finding["code"] for finding in report["findings"]}, report["counts"]
-        negatives = counts.get("effective_negatives", counts.get("negatives"))
-        for row in (row for row in report["metrics"] if row["low"] is not None):
-            low, high = float(row["low"]), float(row["high"])
-            missed = not low - 1e-9 <= truths[row["prevalence"]][row["metric"]] <= high + 1e-9
-            facts = row["value"], high - low, missed, is_warned(row, codes, negatives)
-            outcomes.append((row["metric"], row["prevalence"] or 0.0, *facts))
+        results = report._results  # to_dict() would spend most of the time on the curves.
+        codes = {finding.code for finding in results.findings}
+        negatives = results.counts.get("effective_negatives", results.counts.get("negatives"))
+        for row in results.metrics:
+            key = "mix" if "mix" in truths and row.prevalence else row.prevalence
+            if row.low is None or key not in truths:
+                continue
+            missed = not row.low - 1e-9 <= truths[key][row.metric] <= row.high + 1e-9
+            warned = is_warned(row.metric, row.prevalence, codes, negatives)
+            facts = row.value, row.high - row.low, missed, warned
+            outcomes.append((row.metric, row.prevalence or 0.0, *facts))
     names = "metric", "prevalence", "value", "width", "missed", "warned"
     return (
         pl.DataFrame(outcomes, schema=names, orient="row")
         .group_by("metric", "prevalence", maintain_order=True)
         .agg(
+            trials=pl.len(),
             silent=(pl.col("missed") & ~pl.col("warned")).mean(),
             missed=pl.col("missed").mean(),
             warned=pl.col("warned").mean(),
@@ -110,63 +153,53 @@ def judge(reports, truths):
     )
 
 
-def summary(cells, key):
+def summary(cells, *keys):
     ratio = (pl.col("width") / pl.col("spread")).filter(pl.col("spread") > 1e-9)
-    rows = cells.group_by(key, maintain_order=True).agg(
+    rows = cells.group_by(*keys, maintain_order=True).agg(
         pl.col("silent").max().alias("worst"),
         pl.col("missed").max().alias("worst, warned or not"),
         pl.col("missed").mean().alias("mean miss"),
         pl.col("warned").mean().alias("warned"),
         ratio.median().alias("width / spread"),
-        pl.col("width").median().alias("median width"),
     )
-    lines = [rows.columns, ["---"] * rows.width]
-    for name, *shares, times, width in rows.iter_rows():
-        shown = (f"{share:.1%}" for share in shares)
-        lines.append([str(name), *shown, f"{times or math.nan:.2f}", f"{width:.2g}"])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    lines = []
+    for *row, times in rows.iter_rows():
+        shares = (f"{share:.1%}" for share in row[len(keys) :])
+        lines.append([*row[: len(keys)], *shares, f"{times or math.nan:.2f}"])
+    return markdown(rows.columns, lines)
+
+
+def show(cells):
+    print(f"{cells.n_unique(['shape', 'cell'])} cells; {cells.height:,} intervals judged.\n")
+    is_in_grid = pl.col("positives").is_not_null()
+    print(summary(cells, "metric"), summary(cells.filter(is_in_grid), "shape"), sep="\n\n")
+    print("\n" + summary(cells.filter(~is_in_grid), "shape", "cell"))
+    over = cells.filter(pl.col("silent") > TARGET)
+    print(f"\n{over.height} over the target of {TARGET:.0%}.")
+    for row in over.iter_rows(named=True):
+        print("{shape}, {cell}: {metric} at {prevalence}, {silent:.1%} of {trials}".format(**row))
+    return over.height
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=120)
-    parser.add_argument("--shape", action="append", choices=(*SHAPES, "queries"))
-    parser.add_argument("--positives", action="append", type=int, choices=SIZES)
+    parser.add_argument("--shape", action="append")
     parser.add_argument("--metric", action="append")
+    parser.add_argument("--tuning", action="store_true", help="the populations to tune methods on")
     parser.add_argument("--csv", help="write every cell here")
     args = parser.parse_args()
-    grid = [
-        cell
-        for shape in args.shape or (*SHAPES, "queries")
-        for cell in itertools.product(
-            [shape],
-            *((TOP_CHANCES, QUERIES) if shape == "queries" else (AUCS, args.positives or SIZES)),
-        )
-    ]
-    work = [(*cell, args.trials, args.metric) for cell in grid]
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    with multiprocessing.get_context("spawn").Pool() as pool:
-        done = []
-        for cell, judged in zip(work, pool.imap(run_cell, work), strict=True):
+    every = uneven_cells("TUNING") if args.tuning else [*uneven_cells("REPORTED"), *grid_cells()]
+    cells = [cell for cell in every if not args.shape or cell.shape in args.shape]
+    done = []
+    with worker_pool() as pool:
+        for judged in pool.imap(partial(run_cell, trials=args.trials, only=args.metric), cells):
             done.append(judged)
             worst = judged.sort("silent").row(-1, named=True)
-            print(*cell[:3], f"worst {worst['silent']:.1%} {worst['metric']}", file=sys.stderr)
-    cells = pl.concat(done)
+            print("{shape}, {cell}: {silent:.1%} {metric}".format(**worst), file=sys.stderr)
     if args.csv:
-        cells.write_csv(args.csv)
-    print(
-        f"{len(work)} cells, at least {args.trials:,} trials each; {cells.height:,} intervals judged.\n"
-    )
-    print("\n\n".join(summary(cells, key) for key in ("metric", "positives", "shape")))
-    over = cells.filter(pl.col("silent") > TARGET)
-    print(f"\n{over.height} over the target of {TARGET:.0%}.")
-    for row in over.iter_rows(named=True):
-        print(
-            ", ".join(
-                f"{k} {v:.3g}" if isinstance(v, float) else f"{k} {v}" for k, v in row.items()
-            )
-        )
-    sys.exit(bool(over.height))
+        pl.concat(done).write_csv(args.csv)
+    sys.exit(bool(show(pl.concat(done))))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize, special, stats
+from oracles import metrics_of
+from scipy import special, stats
 
 SHAPES = (
     "normal",
@@ -12,12 +13,14 @@ SHAPES = (
     "skewed left",
     "ties",
     "weights",
+    "thinned",
     "sampled",
     "clustered",
     "few clusters",
 )
 SHARED = 0.4  # The share of a score's variance that its cluster sets.
 TIE_STEP = 1.0
+THINNING = 5.0
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,9 @@ class Population:
 
     normal: equal-variance normal classes. skewed, skewed left: exponential classes, with the long
     tail in the positives or in the negatives. ties: normal, rounded to whole standard deviations.
-    weights: normal, with log-normal weights (σ = 1). sampled: normal, with the lower 80% of
-    negatives kept one time in five and weighted 5. clustered: normal, in groups of about 10 rows
+    weights: normal, with log-normal weights (σ = 1). thinned: normal, with the negatives kept one
+    time in five and weighted 5. sampled: the same for the lower 80% of them alone.
+    clustered: normal, in groups of about 10 rows
     that share an offset in score and a rate of positives. few clusters: 60 groups of log-normal size,
     each easy or hard, which moves its classes in opposite directions.
     """
@@ -95,19 +99,30 @@ class Population:
             "auc_between": self.auc
         }
 
+    def latents_of(self, label, rng):
+        pos, neg = self.classes
+        latent = np.empty(len(label))
+        latent[label] = pos.rvs(size=label.sum(), random_state=rng)
+        latent[~label] = neg.rvs(size=(~label).sum(), random_state=rng)
+        return latent
+
+    def scores_of(self, label, rng):
+        return self.score(self.latents_of(label, rng))
+
     def draw(self, rows, rng):
         if "cluster" in self.shape:
             return self.draw_clusters(rows, rng)
+        kept = 1 / THINNING if self.shape == "thinned" else 1
         label = rng.random(rows) < self.share
-        pos, neg = self.classes
-        latent = np.empty(rows)
-        latent[label] = pos.rvs(size=label.sum(), random_state=rng)
-        latent[~label] = neg.rvs(size=rows - label.sum(), random_state=rng)
+        label = label[label | (rng.random(rows) < kept)] if kept < 1 else label
+        latent = self.latents_of(label, rng)
         columns = {"label": label, "score": self.score(latent)}
         if self.shape == "weights":
             columns["weight"] = rng.lognormal(size=rows)
+        if self.shape == "thinned":
+            columns["weight"] = np.where(label, 1.0, THINNING)
         if self.shape == "sampled":
-            thinned = ~label & (latent < neg.ppf(0.8))
+            thinned = ~label & (latent < self.classes[1].ppf(0.8))
             kept = ~thinned | (rng.random(rows) < 0.2)
             columns["weight"] = np.where(thinned, 5.0, 1.0)
             columns = {name: values[kept] for name, values in columns.items()}
@@ -127,39 +142,6 @@ class Population:
         return -scores[kept], pos[kept] / pos.sum(), neg[kept] / neg.sum()
 
     def truth(self, prevalence):
-        score, pos, neg = self.cells
-        recall, fpr = np.cumsum(pos), np.cumsum(neg)
-        real, false = prevalence * pos, (1 - prevalence) * neg
-        precision = np.cumsum(real) / np.cumsum(real + false)
-        alarm = score >= self.threshold
-        tp, fp, fn, tn = (part[rows].sum() for rows in (alarm, ~alarm) for part in (real, false))
-        steps = np.linspace(0, 0.1, 20_001)
-        partial = np.trapezoid(np.interp(steps, np.append(0, fpr), np.append(0, recall)), steps)
-
-        mass = real + false
-        brier = real @ (1 - score) ** 2 + false @ score**2
-        fit = optimize.isotonic_regression(real / mass, weights=mass, increasing=False).x
-        fitted = mass @ (fit * (1 - fit))
-        bins = np.minimum((1 - np.cumsum(mass)) * 10, 9).astype(int)
-        return {
-            "precision": tp / (tp + fp),
-            "recall": tp / (tp + fn),
-            "fpr": fp / (fp + tn),
-            "npv": tn / (tn + fn),
-            "accuracy": tp + tn,
-            "f1": 2 * tp / (2 * tp + fp + fn),
-            "mcc": (tp * tn - fp * fn) / np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)),
-            "roc_auc": pos @ (1 - fpr + neg / 2),
-            "roc_auc@fpr=0.1": (1 + (partial - 0.005) / 0.095) / 2,
-            "average_precision": pos @ precision,
-            "ks": np.abs(recall - fpr).max(),
-            "precision@recall=0.8": precision[recall >= 0.8].max(),
-            "recall@precision=0.5": recall[precision >= 0.5].max(initial=0),
-            "recall@fpr=0.01": recall[fpr <= 0.01].max(initial=0),
-            "log_loss": -real @ np.log(score) - false @ np.log1p(-score),
-            "brier": brier,
-            "ece": np.abs(np.bincount(bins, real - mass * score)).sum(),
-            "observed_over_expected": prevalence / (mass @ score),
-            "miscalibration": max(brier - fitted, 0),
-            "discrimination": prevalence * (1 - prevalence) - fitted,
-        } | self.group_truth()
+        return (
+            metrics_of(*self.cells, self.threshold, prevalence or self.share) | self.group_truth()
+        )

@@ -9,6 +9,7 @@ from baserate.states.compiled import chunks, in_threads
 
 # A level keeps a weight's exponent and eight more bits, so its weights agree to within 0.4%.
 _LOW_BITS = 44
+_TAIL_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,15 @@ class WeightLevels:
         """The heaviest row of a class on one side of a threshold; 0 if there is none."""
         reaches = self.highest >= cut if above else self.lowest < cut
         return float(self.weight.max(where=reaches & (self.is_positive == positive), initial=0))
+
+    def tail_index(self, positive: bool) -> float:
+        """Hill's estimate of 1/α from a class's heaviest rows; 0 if its weights come in strata."""
+        levels = self.is_positive == positive
+        weights = self.weight[levels][::-1][: _TAIL_ROWS + 1]
+        rows = self.rows[levels][::-1][: _TAIL_ROWS + 1]
+        if len(weights) <= _TAIL_ROWS or rows.sum() > 2 * len(rows):
+            return 0.0
+        return float(np.log(weights[:-1] / weights[-1]).mean())
 
     def _pooled(self) -> "WeightLevels":
         bits = np.ascontiguousarray(self.weight, np.float64).view(np.int64) >> _LOW_BITS

@@ -5,7 +5,7 @@ Everything here is unchanged if each row is repeated within its cluster.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -18,14 +18,17 @@ from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally, sum_between
 from baserate.stats.beta import Rate
 from baserate.stats.confusion_intervals import ConfusionIntervals
-from baserate.stats.delong import auc_interval
+from baserate.stats.delong import UnseenShares, auc_interval
 from baserate.stats.interval import Interval, IntervalPlan
 from baserate.stats.means import effective_count, ratio_variance, t_inflation
 from baserate.stats.resampling import BandDraws, Deviations, draw_weights
 from baserate.stats.sampling import Sampling
 
 MOST_BUCKETS = 512
+_CELLS = ("tp", "fp", "fn", "tn")
 _STRAY_ROWS = 10
+_ABOUT_EVEN = 0.75  # Effective clusters, as a share of all.
+_MOST_UNSEEN_PULL = 2.5  # From the coverage study.
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,34 @@ class ClusterSampling(Sampling):
 
     @cached_property
     def unseen(self) -> Confusion:
-        return _no_lighter(self.one_stray_row, self.unseen_by_weight(self.middle_score))
+        positive, negative = self.one_stray_row
+        if self.unseen_pull and self.sweep.positives and self.sweep.negatives:
+            worst_pull = -self.auc_moves[0].min() * self.unseen_pull
+            # A hard cluster moves recall about twice as far as it moves AUC.
+            positive = max(positive, 2 * worst_pull * self.sweep.positives)
+        return _no_lighter((positive, negative), self.unseen_by_weight(self.middle_score))
+
+    @cached_property
+    def unseen_pull(self) -> float:
+        """How hard a cluster that the sample lacks may pull, against the hardest that it has.
+
+        It is 0 for clusters of about one size. Where a few hold most of the rows, a sample often
+        lacks the largest, which may be unlike the rest.
+        """
+        sizes = self.sizes.sum(axis=0)
+        evenness = effective_count(sizes) / np.count_nonzero(sizes)
+        return _MOST_UNSEEN_PULL * max(1 - evenness / _ABOUT_EVEN, 0.0)
+
+    @cached_property
+    def unseen_shares(self) -> UnseenShares:
+        of_rows = self.shares_of_unseen_rows()
+        if not self.unseen_pull:
+            return of_rows
+        pulls = self.auc_moves.sum(axis=0) * self.unseen_pull
+        auc = float(self.wins()[0].sum()) / (self.sweep.positives * self.sweep.negatives)
+        wrong = max(of_rows.wrong, -float(pulls.min()) / max(auc, 1e-9))
+        right = max(of_rows.right, float(pulls.max()) / max(1 - auc, 1e-9))
+        return UnseenShares(wrong, right, is_uneven=True)
 
     def draws(self, bands: Bands, plan: IntervalPlan) -> BandDraws:
         return _BucketDraws(bands, plan, self.unseen, self)
@@ -124,8 +154,10 @@ class ClusterSampling(Sampling):
     ) -> ConfusionIntervals:
         tp, fn, fp, tn = self.cells(threshold)
         by_weight = self.weights.unseen(threshold, confusion, squares) if self.weights else None
-        unseen = _no_lighter(self.one_row, by_weight)
         by_cluster = Confusion(tp, fp, fn, tn)
+        unseen = _no_lighter(self.one_row, by_weight)
+        if self.unseen_pull:
+            unseen = _heavier(unseen, _excesses(by_cluster, self.unseen_pull))
         return ClusterConfusionIntervals(confusion, squares, plan, self, by_cluster, unseen=unseen)
 
     @cached_property
@@ -185,24 +217,40 @@ class ClusterSampling(Sampling):
 
     def resample(self, table: Array, side: int, batch: IntervalPlan) -> tuple[Array, Array]:
         """Replicates of a class's buckets × cells, and of an extra row of weight 1."""
-        ones = np.ones(self.buckets)
         clusters = max(self.effective_clusters, 2)
         spread = self.inflation(batch) ** 2 * clusters / (clusters - 1)
-        multipliers = draw_weights(batch, 2, ones, ones * min(spread, 4))[0]
-        extra = draw_weights(batch, side, ones[:1], ones[:1])[1]
+        multipliers = _multipliers(batch, self.buckets, min(spread, 4))
+        extra = draw_weights(batch, side, np.ones(1), np.ones(1))[1]
         return (table.T @ multipliers.T).T, extra
+
+
+@lru_cache(maxsize=2)
+def _multipliers(batch: IntervalPlan, buckets: int, variance: float) -> Array:
+    """Replicates × buckets. Both classes, every metric and every model share them."""
+    return draw_weights(batch, 2, np.ones(buckets), np.full(buckets, variance))[0]
 
 
 def _no_lighter(by_class: tuple[float, float], by_weight: Confusion | None) -> Confusion:
     """An unseen row holds one row's evidence, and is as heavy as the rows that it could be among."""
     positive, negative = by_class
-    least = by_weight or Confusion(0, 0, 0, 0)
-    return Confusion(
-        tp=max(positive, least.tp),
-        fp=max(negative, least.fp),
-        fn=max(positive, least.fn),
-        tn=max(negative, least.tn),
-    )
+    evidence = Confusion(tp=positive, fp=negative, fn=positive, tn=negative)
+    return evidence if by_weight is None else _heavier(evidence, by_weight)
+
+
+def _heavier(first: Confusion, second: Confusion) -> Confusion:
+    return Confusion(*(max(getattr(first, cell), getattr(second, cell)) for cell in _CELLS))
+
+
+def _excesses(by_cluster: Confusion, scale: float) -> Confusion:
+    """For each cell, the most rows by which a cluster's exceeds its class's usual proportion."""
+
+    def excess(cell: Array, other: Array) -> float:
+        return (
+            scale * float((cell - other * cell.sum() / other.sum()).max()) if other.any() else 0.0
+        )
+
+    tp, fp, fn, tn = (getattr(by_cluster, cell) for cell in _CELLS)
+    return Confusion(excess(tp, fn), excess(fp, tn), excess(fn, tp), excess(tn, fp))
 
 
 @dataclass(frozen=True)
@@ -312,9 +360,8 @@ class ClusterConfusionIntervals(ConfusionIntervals):
 
     @cached_property
     def _by_bucket(self) -> dict[str, Array]:
-        cells = ("tp", "fp", "fn", "tn")
         bucket = self.sampling.bucket
-        return {cell: np.bincount(bucket, getattr(self.by_cluster, cell)) for cell in cells}
+        return {cell: np.bincount(bucket, getattr(self.by_cluster, cell)) for cell in _CELLS}
 
     def draw_batch(
         self, side: int, alarm: str, quiet: str, batch: IntervalPlan

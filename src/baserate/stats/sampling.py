@@ -17,7 +17,7 @@ from baserate.stats.interval import Interval, IntervalPlan
 from baserate.stats.resampling import BandDraws
 from baserate.stats.unseen import RowWeights, typical_weights
 
-_UNEVEN = 1.01
+_UNEVEN = 2.5  # Times a typical row.
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,9 @@ class Sampling:
 
     @cached_property
     def unseen_shares(self) -> UnseenShares:
+        return self.shares_of_unseen_rows()
+
+    def shares_of_unseen_rows(self) -> UnseenShares:
         """How much of its class one more row could be, at the most."""
         positives, negatives = self.sweep.positives, self.sweep.negatives
         least = 1 / min(self.effective_rows)

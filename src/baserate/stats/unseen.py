@@ -10,6 +10,7 @@ would have been kept, at a positive's weight.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from baserate.states.weights import WeightLevels
 _SAME_WEIGHT = 1.01
 # Where weights also vary from row to row, a few thinned rows are light by chance.
 _LIGHT_BY_CHANCE = 0.02
+# From about this tail index on, weights have no variance.
+_LIGHT_TAIL = 0.45
+_PER_TAIL_INDEX = 3  # From the coverage study.
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,10 @@ class RowWeights:
                 here = anywhere
             elif self.weighting is Weighting.BLIND:
                 scale = self.positive_scale if positive else 1 / self.positive_scale
-                here = max(here, neighbours * scale)
-            return here or anywhere or neighbours
+                heaviest_neighbour = self.levels.heaviest(not positive, cut, above) * scale
+                # Neither its class nor this side of the threshold rules out so heavy a row.
+                here = max(here, neighbours * scale, min(anywhere, heaviest_neighbour))
+            return (here or anywhere or neighbours) * self._tail_factors[positive]
 
         return Confusion(
             tp=weight(True, True, typical.tp, typical.fp),
@@ -50,6 +56,15 @@ class RowWeights:
             fn=weight(True, False, typical.fn, typical.tn),
             tn=weight(False, False, typical.tn, typical.fn),
         )
+
+    @cached_property
+    def _tail_factors(self) -> dict[bool, float]:
+        """By class: a power law's next row can outweigh all that were seen, by so much."""
+        factors = {}
+        for positive in True, False:
+            excess = self.levels.tail_index(positive) - _LIGHT_TAIL
+            factors[positive] = 1 + _PER_TAIL_INDEX * min(max(excess, 0), 1 - _LIGHT_TAIL)
+        return factors
 
     def mean(self, positive: bool) -> float:
         """What a class's rows weigh on average; 0 if it has none."""

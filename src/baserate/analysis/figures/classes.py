@@ -285,9 +285,7 @@ class ClassFigures:
             return self._share_of_rows(request, estimate.value, values)
         # As a share of a ceiling, for an interval that is skewed as losses are.
         ceiling = {"brier": 2.0, "log_loss": 10 * max(float(values.max()), 1e-9)}.get(name, 1.0)
-        interval = ratio_interval(
-            top / ceiling, bottom, None, self._plan.tail, long_tailed=self._weight is not None
-        )
+        interval = ratio_interval(top / ceiling, bottom, None, self._plan.tail, long_tailed=True)
         if interval is None or interval.se is None:
             return estimate
         low, high, se = (ceiling * own for own in (interval.low, interval.high, interval.se))

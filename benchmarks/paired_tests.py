@@ -1,0 +1,135 @@
+"""Do paired tests cover, keep their level, and find what a plain paired bootstrap finds?
+
+Each pair of models is drawn with a real difference, and again with none. The bootstrap sets the
+targets for power and width only where it holds its own level.
+"""
+
+import argparse
+import sys
+import zlib
+from functools import partial
+
+import model_pairs
+import numpy as np
+import polars as pl
+from harness import markdown, worker_pool
+
+MOST_MISSED, MOST_FALSE, LEAST_POWER, MOST_WIDTH = 0.07, 0.06, 0.85, 1.25
+_POWER_TO_COMPARE = 0.3  # Under this, a ratio of two powers is mostly noise.
+# Multiples of --trials. A figure that is near a target gets the next stage's trials as well.
+_STAGES = (1, 3, 8)
+_WARNINGS = {"too_few_groups", "too_few_positives", "too_few_negatives"}
+
+
+def outcomes(pair, metrics, truth, with_peer, rng):
+    """One trial's row for each metric."""
+    sample = pair.draw(rng)
+    results = pair.report(sample, metrics)._results
+    is_warned = bool(_WARNINGS & {finding.code for finding in results.findings})
+    with np.errstate(invalid="ignore", divide="ignore"):
+        replicates = pair.bootstrap(sample, rng) if with_peer else {}
+    asked = {row.metric: row for row in results.differences}  # The field's comes last, and wins.
+    for name, row in asked.items():
+        if row.low is None:
+            continue
+        low, high = np.nanquantile(replicates[name], [0.025, 0.975]) if with_peer else (None, None)
+        missed = not row.low - 1e-9 <= truth[name] <= row.high + 1e-9
+        warned = is_warned or row.unseen is not None
+        found = row.p_value < 0.05 and (row.low > 0 or row.high < 0)
+        yield {
+            "metric": name,
+            "missed": missed,
+            "warned": warned,
+            "silent": missed and not warned,
+            "found": found,
+            "width": row.high - row.low,
+            "peer_found": bool(low > 0 or high < 0) if with_peer else None,
+            "peer_width": high - low if with_peer else None,
+        }
+
+
+def run_half(pair, trials, stages):
+    """The figures of one pair, with more trials for those that come near a target."""
+    rng = np.random.default_rng(zlib.crc32(str(pair).encode()))
+    truth = pair.truth()
+    metrics = list(pair.metrics)
+    rows = []
+    for stage, multiple in enumerate(stages):
+        for _ in range(trials * multiple):
+            rows += outcomes(pair, metrics, truth, stage == 0, rng)
+        with_peer = pl.col("peer_found").is_not_null()
+        figures = (
+            pl.DataFrame(rows, infer_schema_length=None)
+            .group_by("metric", maintain_order=True)
+            .agg(
+                pl.col("missed", "warned", "silent", "found", "peer_found").mean(),
+                trials=pl.len(),
+                power=pl.col("found").filter(with_peer).sum() / pl.col("peer_found").sum(),
+                width=pl.col("width").filter(with_peer).median() / pl.col("peer_width").median(),
+            )
+        )
+        rate, target = ("silent", MOST_MISSED) if any(truth.values()) else ("found", MOST_FALSE)
+        noise = (target * (1 - target) / pl.col("trials")).sqrt()
+        metrics = figures.filter(pl.col(rate) > target - noise / 2)["metric"].to_list()
+        if not metrics:
+            break
+    return figures.with_columns(pair=pl.lit(str(pair)))
+
+
+def judged(real, equal):
+    none = equal.select("metric", false="found", peer_false="peer_found", silent_if_equal="silent")
+    is_fair = pl.col("peer_false") <= MOST_FALSE
+    return real.join(none, on="metric").with_columns(
+        silent=pl.max_horizontal("silent", "silent_if_equal"),
+        power=pl.when(is_fair & (pl.col("peer_found") >= _POWER_TO_COMPARE)).then("power"),
+        width=pl.when(is_fair).then("width"),
+    )
+
+
+def summary(cells, key):
+    rows = cells.group_by(key, maintain_order=True).agg(
+        pl.col("silent").max().alias("worst miss"),
+        pl.col("missed").max().alias("warned or not"),
+        pl.col("warned").mean(),
+        pl.col("false").max().alias("worst false"),
+        pl.col("power").min().alias("least power"),
+        pl.col("width").max().alias("most width"),
+    )
+    lines = []
+    for name, *shares, power, width in rows.iter_rows():
+        ratios = ("" if ratio is None else f"{ratio:.2f}×" for ratio in (power, width))
+        lines.append([name, *(f"{share:.1%}" for share in shares), *ratios])
+    return markdown(rows.columns, lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--pair", action="append", type=int, help="its place in the list, from 0")
+    parser.add_argument("--tuning", action="store_true", help="the pairs to tune tests on")
+    parser.add_argument("--csv", help="write every cell here")
+    args = parser.parse_args()
+    pairs = model_pairs.TUNING if args.tuning else model_pairs.REPORTED
+    pairs = [pairs[place] for place in args.pair] if args.pair else pairs
+    halves = [half for pair in pairs for half in (pair, pair.equal())]
+    stages = _STAGES[:1] if args.tuning else _STAGES
+    with worker_pool() as pool:
+        done = pool.map(partial(run_half, trials=args.trials, stages=stages), halves, 1)
+    cells = pl.concat(map(judged, done[::2], done[1::2]))
+    if args.csv:
+        cells.write_csv(args.csv)
+    print(summary(cells, "pair"), summary(cells, "metric"), sep="\n\n")
+    missed = cells.filter(
+        (pl.col("silent") > MOST_MISSED)
+        | (pl.col("false") > MOST_FALSE)
+        | (pl.col("power") < LEAST_POWER)
+        | (pl.col("width") > MOST_WIDTH)
+    )
+    print(f"\n{missed.height} of {cells.height} miss a target.")
+    for row in missed.select("pair", "metric", "silent", "false", "power", "width").iter_rows():
+        print(*(f"{value:.3f}" if isinstance(value, float) else value for value in row), sep=" | ")
+    sys.exit(bool(missed.height))
+
+
+if __name__ == "__main__":
+    main()
