@@ -36,6 +36,8 @@ class Estimate:
     stage: str | None = None
     bound_low: float | None = None  # Hard limits on a value that is not known exactly.
     bound_high: float | None = None
+    # The codes of the report's findings that call it biased.
+    biased_by: str | None = field(default=None, kw_only=True)
 
     def __float__(self) -> float:
         return float(self.value)
@@ -86,7 +88,11 @@ class Verdict:
 
 @dataclass(frozen=True)
 class GateResult:
-    """One gate, for one model (or class) at one prevalence."""
+    """One gate, for one model (or class) at one prevalence, and perhaps in one slice.
+
+    `cause` says why it failed: "figure", "interval", "bound", "undefined", "pending", or the code of
+    a finding. `explanation` says that in words.
+    """
 
     gate: str
     metric: str
@@ -96,6 +102,35 @@ class GateResult:
     bound: float
     passed: bool
     note: str | None
+    slice: Mapping[str, Any] | None = None
+    window: str | None = None  # The monitor's window that was judged.
+    is_on_finding: bool = (
+        False  # From `fail_on`: `metric` is a code, and `value` how often it came.
+    )
+    cause: str | None = None
+    explanation: str | None = None
+
+
+@dataclass(frozen=True)
+class Bias:
+    """Which figures a finding calls biased. None means any."""
+
+    metrics: frozenset[str] | None = None
+    prevalences: frozenset[float] | None = None
+    models: frozenset[str] | None = None
+    only_differences: bool = False
+    holding_as_sampled: frozenset[str] = frozenset()  # These are spared, but not at a prevalence.
+    headline: str | None = None  # For the opening lines, if they show such a figure.
+
+    def touches(self, row: Estimate) -> bool:
+        is_spared = row.prevalence is None and row.metric in self.holding_as_sampled
+        return (
+            not (is_spared or math.isnan(row.value))
+            and (self.metrics is None or row.metric in self.metrics)
+            and (self.prevalences is None or row.prevalence in self.prevalences)
+            and (self.models is None or row.model in self.models)
+            and (isinstance(row, Difference) or not self.only_differences)
+        )
 
 
 @dataclass(frozen=True)
@@ -105,6 +140,8 @@ class Finding:
     code: str
     message: str
     command: str | None = None  # The next step, ready to run. The message ends with it.
+    # A finished report shows it on each figure, as `biased_by`.
+    bias: Bias | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

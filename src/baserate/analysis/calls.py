@@ -13,6 +13,7 @@ Arguments = ParamSpec("Arguments")
 _NEVER_ROWS = (
     *("prevalence", "threshold", "metrics", "require", "positive", "negative", "risk", "classes"),
     *("segment_prevalence", "segment_share", "tpr", "fpr", "cost", "on"),
+    *("require_each", "fail_on", "mute"),
 )
 _SECRET = re.compile(r"(?i)(?<=password=)[^&]*|(?<=token=)[^;&]*|^(?:(?!password=|token=).)*@")
 

@@ -9,6 +9,7 @@ from baserate.analysis.curves import curves_of, group_curves
 from baserate.analysis.figures.estimate import Wanted, at_each
 from baserate.analysis.findings.base_rate import base_rate_findings, negatives_needed
 from baserate.analysis.findings.groups import group_findings, too_few_clusters
+from baserate.analysis.findings.labels import labels_biased
 from baserate.analysis.findings.lists import ties_matter
 from baserate.analysis.findings.scores import score_findings
 from baserate.analysis.headline import ASSUMPTION, classifier_summary, first_figure, sample_line
@@ -28,7 +29,7 @@ OTHER_RECALLS = (0.95, 0.75, 0.5, 0.25)
 def classifier_results(
     card: Scorecard, named: list[Request], extra: Sequence[Request] = (), brief: bool = False
 ) -> Results:
-    """`extra` is computed besides, for gates. `brief` leaves out the ladder and other thresholds."""
+    """`extra` is computed besides, for gates. `brief` is for one model of several."""
     settings, sweep = card.settings, card.sweep
     share = sweep.positives / (sweep.positives + sweep.negatives)
     ladder = ladder_for(settings, share, bool(named) or brief)
@@ -47,6 +48,9 @@ def classifier_results(
         _threshold_arguments(card),
         card.has_scores,
     )
+    usual = "precision" if sheet.get("precision", settings.asked[0]) else "average_precision"
+    if not brief:
+        sheet = replace(sheet, lead=named[0].name if named else usual)
     if named:
         summary = [first_figure(sheet, named[0].name), sample_line(sheet)]
     else:
@@ -64,7 +68,7 @@ def classifier_results(
         sheet.estimates,
         counts,
         _conventions(card, named, ladder),
-        _findings(card, sheet, named),
+        [*(() if brief else labels_biased(card, card.threshold)), *_findings(card, sheet, named)],
         notes,
         [] if named or brief else _operating_points(card, ladder),
         curves={card.name: {**curves_of(card), **group_curves(card)}},

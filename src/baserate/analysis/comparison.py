@@ -6,13 +6,15 @@ from dataclasses import replace
 from baserate.analysis.classifier import classifier_results, wanted_of
 from baserate.analysis.differences import Contender, holm_adjusted
 from baserate.analysis.findings.base_rate import FEWEST_ROWS
+from baserate.analysis.findings.differences import too_few_differences
+from baserate.analysis.findings.labels import labels_biased_for_any
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.verdict import verdict_on
 from baserate.metrics.registry import Request, request
 from baserate.progress import announce
 from baserate.results import Difference, Finding, Results, Verdict
 from baserate.stats.means import FEWEST_CLUSTERS
-from baserate.text import counted, signed
+from baserate.text import counted, percent, signed
 
 _UNCHECKED = "Ranking within users or queries was not checked; --group would."
 
@@ -34,7 +36,11 @@ def comparison_results(
     verdicts = [_verdict(baseline, other, named, differences, margin) for other in others]
     first, rows = each[0], cards[0].rows
     summary = [verdict.sentence for verdict in verdicts]
-    findings = list(_shrunk(cards[0], first))
+    findings = [*labels_biased_for_any(cards), *_shrunk(cards[0], first)]
+    shown = named or [request("gauc")]
+    findings += too_few_differences(
+        differences, [*shown, *extra], "clusters" if rows.cluster else "groups"
+    )
     for other in others:
         own = {
             row.metric: row
@@ -112,12 +118,14 @@ def _verdict(
 
 
 def _lift_parts(own: dict[str, Difference], within_share: float | None) -> list[str]:
-    if not {"roc_auc", "auc_within"} <= set(own) or not within_share:
+    if not {"roc_auc", "auc_within"} <= set(own) or not within_share or within_share == 1:
         return []
-    lift, within = own["roc_auc"], within_share * own["auc_within"].value
+    lift = own["roc_auc"].value
+    within = own["auc_within"].value
+    between = (lift - within_share * within) / (1 - within_share)
     return [
-        f"Its AUC over all rows moves by {signed(lift.value)}: {signed(within)} from pairs within "
-        f"groups and {signed(lift.value - within)} from pairs between them."
+        f"Its AUC over all rows moves by {signed(lift)}. Within groups it moves by {signed(within)}, "
+        f"and between them, where {percent(1 - within_share)} of pairs lie, by {signed(between)}."
     ]
 
 

@@ -2,9 +2,13 @@
 
 from typing import Any
 
+from baserate.analysis.figures.lists import IDEAL_FROM_ROWS
 from baserate.analysis.scorecard import Scorecard
 from baserate.metrics.registry import Family
 from baserate.text import amount, counted, dropped_notes, percent
+
+_MOSTLY = 0.5
+_NOTABLE_SHARE = 0.05
 
 
 def counts_of(card: Scorecard) -> dict[str, Any]:
@@ -43,11 +47,14 @@ def count_notes(card: Scorecard, counts: dict[str, Any], families: set[Family]) 
             f"Weighted, the {counts['rows']:,} rows hold the evidence of "
             f"{amount(counts['effective_rows'])}."
         )
+    notes += _unseen_note(card)
     if counts.get("groups_left_out") and Family.GROUPS in families:
         notes.append(
             f"{counts['groups_left_out']:,} of {counted(counts['groups'], 'group')} "
             f"({percent(counts['groups_left_out_share'])}) have one class, and gauc leaves them out."
         )
+    if Family.LISTS in families:
+        notes.append(IDEAL_FROM_ROWS)
     if Family.LISTS in families and counts.get("groups_without_positives"):
         lacking = counted(counts["groups_without_positives"], "group")
         notes.append(f"Ranked-list metrics leave out the {lacking} with no positive.")
@@ -63,3 +70,16 @@ def count_notes(card: Scorecard, counts: dict[str, Any], families: set[Family]) 
         if card.grouping.is_crossed:
             notes.append("Groups span clusters, so figures within groups take each group as one.")
     return notes
+
+
+def _unseen_note(card: Scorecard) -> list[str]:
+    """Why intervals are far wider than the positives that were found would suggest."""
+    sampling = card.sampling
+    found = card.sweep.positives
+    if sampling.heavy_stratum < _MOSTLY or not sampling.unseen.fn > _NOTABLE_SHARE * found > 0:
+        return []
+    return [
+        f"Some low-scoring rows weigh {amount(sampling.unseen.fn)} each, and all the positives found "
+        f"weigh {amount(found)}. Intervals allow for a positive missed among those rows: to narrow "
+        "them, label more of those."
+    ]

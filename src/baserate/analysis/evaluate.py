@@ -9,12 +9,13 @@ import numpy as np
 from baserate.analysis.calls import recorded
 from baserate.analysis.classifier import classifier_results
 from baserate.analysis.comparison import comparison_results
-from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
 from baserate.analysis.multiclass import multiclass_results
 from baserate.analysis.per_model import lower_by_model, thresholds_by_model
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings, interval_plan, refuse_score_options
-from baserate.analysis.slices import Slices, with_slices
+from baserate.analysis.slices import Slices, slice_metrics, with_slices
 from baserate.analysis.verdict import checked_margin
 from baserate.data import options
 from baserate.data.class_rows import is_multiclass, read_class_rows
@@ -57,6 +58,9 @@ def evaluate(
     metrics: str | Iterable[str] | None = None,
     margin: float | str | None = None,
     require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
     interval: bool | Literal["bootstrap"] = True,
     confidence: float | str = 0.95,
     replicates: int | None = None,
@@ -82,7 +86,7 @@ def evaluate(
         trained_prevalence: Shift the scores from this rate before judging their calibration.
         threshold: Alarm when score ≥ threshold. The default is 0.5 for probabilities. A list or a
             dict gives each model its own.
-        volume: Rows screened, for counts of alarms and misses.
+        volume: Rows screened, for counts of alarms and misses, and for `precision@top`.
         weight: Sampling or importance weights.
         count: How many identical rows each row stands for.
         group: Measure the ranking within these, such as users. Several columns may form the key.
@@ -101,6 +105,9 @@ def evaluate(
         metrics: Compute only these. `baserate metrics` lists the names.
         margin: The smallest difference between models that matters.
         require: Gates such as "precision.low>=0.4" or "gauc.delta.low>0", for `report.passed`.
+        require_each: Gates that must hold in every slice of `by`. A slice too small to judge fails.
+        fail_on: Codes of findings, such as "weak_slice", that fail the report.
+        mute: Codes of findings to hide. A gate is then judged even on a figure that they call biased.
         interval: False skips intervals; "bootstrap" resamples even where a formula exists.
         confidence: The level of the intervals.
         replicates: How many resamples; 1,000 at the default confidence.
@@ -117,8 +124,8 @@ def evaluate(
     plan = interval_plan(interval, confidence, replicates, seed)
     settings = Settings.of(None, volume, plan, trained_prevalence, clip)
     named = requests(options.as_list(metrics))
-    gates = parse_gates(require, plan is not None)
-    extra = [gate.request for gate in gates]
+    checks = Checks.of(require, require_each, fail_on, mute, has_intervals=plan is not None, by=by)
+    extra = checks.requests
     if predicted is not None and threshold is not None:
         raise InputError(f"Give {option('predicted')} or {option('threshold')}, not both.")
     within = Family.GROUPS, Family.LISTS
@@ -135,7 +142,7 @@ def evaluate(
         settings = replace(settings, prevalences=options.prevalences(prevalence))
         by_model = threshold, lower_is_positive, margin
         return Report(
-            with_gates(scaled_results(scaled, spec, settings, named, extra, *by_model), gates)
+            with_gates(scaled_results(scaled, spec, settings, named, checks, *by_model), checks)
         )
     source, columns = select_columns(spec)
     if is_multiclass(spec, columns):
@@ -160,9 +167,9 @@ def evaluate(
         settings = replace(settings, prevalences=options.prevalences(prevalence))
         models = read_models(spec, source, columns)
         results = _binary_results(
-            models, settings, named, extra, threshold, lower_is_positive, margin
+            models, settings, named, checks, threshold, lower_is_positive, margin
         )
-    return Report(with_gates(results, gates))
+    return Report(with_gates(results, checks))
 
 
 def _only_in_memory(spec: RowSpec, wanted: list[Request], has_intervals: bool) -> str | None:
@@ -187,7 +194,7 @@ def _binary_results(
     models: list[Rows],
     settings: Settings,
     named: list[Request],
-    extra: list[Request],
+    checks: Checks,
     threshold: Any,
     lower_is_positive: Any,
     margin: Any,
@@ -208,7 +215,9 @@ def _binary_results(
     )
     cards = [Scorecard(rows, settings, cut, lower, tags) for rows, cut, lower in own]
     if len(cards) == 1:
-        results = classifier_results(cards[0], named, extra)
+        results = classifier_results(cards[0], named, checks.requests)
     else:
-        results = comparison_results(cards, named, extra, least)
-    return results if slices is None else with_slices(results, cards, named, slices)
+        results = comparison_results(cards, named, checks.requests, least)
+    if slices is None:
+        return results
+    return with_slices(results, cards, slice_metrics(cards, named, checks.slice_requests), slices)

@@ -1,17 +1,16 @@
-"""Release gates, such as `precision.low>=0.4`."""
+"""What a report must show to pass: gates such as `precision.low>=0.4`, and findings to heed."""
 
-import math
 import operator
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from baserate.analysis.findings.codes import checked_codes
 from baserate.data.options import as_list, parse_number
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Request, refuse_answers, request
-from baserate.results import Estimate, GateResult, Results
-from baserate.text import listed, quoted
+from baserate.text import quoted
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _GATE = re.compile(
@@ -23,12 +22,18 @@ _ROUNDING = 1e-12  # So that 0.7 − 0.6 reaches 0.1.
 
 @dataclass(frozen=True)
 class Gate:
+    """One figure, or a limit of it, against a number."""
+
     text: str
     request: Request
     suffix: str  # ".delta", ".held_out" or none.
     field: str
     comparison: str
     bound: float
+
+    @property
+    def is_on_interval(self) -> bool:
+        return self.field in ("low", "high")
 
     def holds(self, value: float | None) -> bool:
         if value is None:
@@ -37,30 +42,81 @@ class Gate:
         return bool(_COMPARISONS[self.comparison](self.bound if near else value, self.bound))
 
 
-def parse_gates(
-    require: Any, has_intervals: bool, lists_first: bool = False, answers: bool = False
-) -> list[Gate]:
-    gates = []
-    for typed in as_list(require):
-        text = "".join(str(typed).split()).replace("≥", ">=").replace("≤", "<=")
-        parts = _GATE.fullmatch(text)
-        bound = parts and parse_number(parts[5])
-        if not parts or not isinstance(bound, float):
-            raise InputError(
-                f"{quoted(typed)} is not a gate. Write a metric, a comparison and a number, in quotes "
-                f"so that a shell leaves the > alone: {option('require', 'precision.low>=0.4')}."
+@dataclass(frozen=True)
+class Checks:
+    """The options `require`, `require_each`, `fail_on` and `mute`, parsed."""
+
+    require: Sequence[Gate]
+    require_each: Sequence[Gate]
+    fail_on: Sequence[str]
+    mute: Sequence[str]
+
+    @classmethod
+    def of(
+        cls,
+        require: Any,
+        require_each: Any,
+        fail_on: Any,
+        mute: Any,
+        *,
+        has_intervals: bool,
+        by: Any = False,
+        lists_first: bool = False,
+        answers: bool = False,
+    ) -> "Checks":
+        """`by` is that option as given, or False for a question that has no slices."""
+        checks = cls(
+            [_parsed("require", typed, has_intervals, lists_first) for typed in as_list(require)],
+            [
+                _parsed("require_each", typed, has_intervals, lists_first)
+                for typed in as_list(require_each)
+            ],
+            checked_codes("fail_on", fail_on),
+            checked_codes("mute", mute),
+        )
+        if not answers:
+            refuse_answers(checks.requests)
+        if checks.require_each and (by is None or by is False):
+            way_out = (
+                f"Name them with {option('by')}, or use" if by is None else "This has none: use"
             )
-        suffix, field = (parts[2] or "").lower(), (parts[3] or "value").lower()
-        gate = Gate(text, request(parts[1], lists_first), suffix, field, parts[4], bound)
-        if field in ("low", "high") and not has_intervals:
-            raise InputError(f"The gate {quoted(typed)} needs intervals, which are turned off.")
-        if gate.request.metric.is_count and field != "value":
-            raise InputError(f"The gate {quoted(typed)} is on a count, which has no .low or .high.")
-        _check_bound(gate)
-        gates.append(gate)
-    if not answers:
-        refuse_answers(gate.request for gate in gates)
-    return gates
+            raise InputError(
+                f"{option('require_each')} is for slices. {way_out} {option('require')}."
+            )
+        if both := [code for code in checks.fail_on if code in checks.mute]:
+            raise InputError(
+                f"{both[0]} is in both {option('fail_on')} and {option('mute')}. Choose one."
+            )
+        return checks
+
+    @property
+    def requests(self) -> list[Request]:
+        """The metrics that the gates need."""
+        return [gate.request for gate in (*self.require, *self.require_each)]
+
+    @property
+    def slice_requests(self) -> list[Request]:
+        return [gate.request for gate in self.require_each]
+
+
+def _parsed(keyword: str, typed: Any, has_intervals: bool, lists_first: bool) -> Gate:
+    text = "".join(str(typed).split()).replace("≥", ">=").replace("≤", "<=")
+    parts = _GATE.fullmatch(text)
+    bound = parts and parse_number(parts[5])
+    if not parts or not isinstance(bound, float):
+        raise InputError(
+            f"{quoted(typed)} is not a gate. Write a metric, a comparison and a number, in quotes "
+            f"so that a shell leaves the > alone: {option(keyword, 'precision.low>=0.4')}."
+        )
+    suffix = (parts[2] or "").lower()
+    field = (parts[3] or "value").lower()
+    gate = Gate(text, request(parts[1], lists_first), suffix, field, parts[4], bound)
+    if gate.is_on_interval and not has_intervals:
+        raise InputError(f"The gate {quoted(typed)} needs intervals, which are turned off.")
+    if gate.request.metric.is_count and field != "value":
+        raise InputError(f"The gate {quoted(typed)} is on a count, which has no .low or .high.")
+    _check_bound(gate)
+    return gate
 
 
 def _check_bound(gate: Gate) -> None:
@@ -75,44 +131,3 @@ def _check_bound(gate: Gate) -> None:
             f"The gate {quoted(gate.text)} does not depend on the data: that figure is always from "
             f"{low:g} to {high:g}.{hint}"
         )
-
-
-def with_gates(results: Results, gates: Sequence[Gate]) -> Results:
-    """A gate must hold at every prevalence given, for every class and every model but the baseline."""
-    return replace(
-        results, gates=[outcome for gate in gates for outcome in _outcomes(gate, results)]
-    )
-
-
-def _outcomes(gate: Gate, results: Results) -> Iterator[GateResult]:
-    baseline = results.conventions.get("baseline")
-    if gate.suffix == ".delta" and baseline is None:
-        raise InputError(
-            f"The gate {quoted(gate.text)} is on a difference, so it needs two models."
-        )
-    held = {"": results.metrics, ".delta": results.differences, ".held_out": results.held_out}
-    overall = [r for r in held[gate.suffix] if (r.query, r.slice, r.stage) == (None, None, None)]
-    rows = [r for r in overall if r.metric == gate.request.name]
-    if not rows:
-        names = listed(dict.fromkeys(r.metric + gate.suffix for r in overall), 30) or "none like it"
-        raise InputError(
-            f"The gate {quoted(gate.text)} is on a figure that this report lacks. It has {names}."
-        )
-    fields = results.conventions.get("prevalences", ())
-    for row in [r for r in rows if r.prevalence in fields] or [
-        r for r in rows if r.prevalence is None
-    ]:
-        if baseline is None or row.model != baseline:
-            yield _outcome(gate, row, bool(results.conventions.get("class_mix")))
-
-
-def _outcome(gate: Gate, row: Estimate, at_mix: bool) -> GateResult:
-    value, note = getattr(row, gate.field), "at the field mix" if at_mix else None
-    if gate.request.average and row.note:  # Never predicting a class must not lift its average.
-        value, note = None, f"the average {row.note}"
-    elif value is None or math.isnan(value):
-        note = row.note or f"there is no {'bound' if 'bound' in gate.field else 'interval'}"
-    whose, prevalence = row.class_label or row.model, None if at_mix else row.prevalence
-    return GateResult(
-        gate.text, row.metric, whose, prevalence, value, gate.bound, gate.holds(value), note
-    )

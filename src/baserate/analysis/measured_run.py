@@ -15,6 +15,7 @@ from baserate.errors import InputError, option
 from baserate.metrics.lists import judged, ndcg, precision, recall
 from baserate.metrics.registry import Request
 from baserate.states.lists import TIES
+from baserate.states.unjudged import with_others_relevant, with_own_relevant
 from baserate.text import quoted
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from baserate.data.list_inputs import Rankings
 
 _USUAL_DEPTH = 10
+_DEEPEST_TO_JUDGE = 1000
 CUT_OFFS = (1, 2, 3, 5, 10, 20, 50, 100, 1000)
 AT_CUT_OFFS = (ndcg, precision, recall)
 
@@ -80,9 +82,13 @@ class MeasuredRun:
     cut_off_sums: Array  # AT_CUT_OFFS × CUT_OFFS, summed over the queries.
     placement: Array  # NDCG of the whole list, which changes if any relevant item moves.
     fingerprint: int
+    # For a comparison, the first metric if unjudged documents are relevant: another run's, or its own.
+    if_judged: Array | None = None
 
     @classmethod
-    def of(cls, rankings: "Rankings", rules: Rules, named: Sequence[Request]) -> "MeasuredRun":
+    def of(
+        cls, rankings: "Rankings", rules: Rules, named: Sequence[Request], is_compared: bool
+    ) -> "MeasuredRun":
         run, judgments = rankings.run, rankings.judgments
         lists = run_lists(run, judgments, rules.ties, rules.min_grade)
         ideal, found = (
@@ -91,6 +97,13 @@ class MeasuredRun:
         )
         # Columns of lists judge only the relevant.
         depth = None if rankings.form == "lists" else named[0].argument or _USUAL_DEPTH
+        top_grade = float(judgments.grade.max(initial=0))
+        if_judged = None
+        if is_compared and depth is not None:
+            deepest = int(min(depth, _DEEPEST_TO_JUDGE))
+            grade = max(top_grade, rules.min_grade)
+            cases = with_others_relevant, with_own_relevant
+            if_judged = np.array([named[0](case(lists.chosen, deepest, grade)) for case in cases])
         return cls(
             run.name,
             run.tag,
@@ -108,11 +121,12 @@ class MeasuredRun:
                 "irrelevant": int(ideal.irrelevant.sum()),
             },
             run.dropped,
-            float(judgments.grade.max(initial=0)),
+            top_grade,
             rankings.notes,
             np.array([[own(lists.chosen, k).sum() for k in CUT_OFFS] for own in AT_CUT_OFFS]),
             ndcg(lists.chosen),
             run.fingerprint,
+            if_judged,
         )
 
     @classmethod
@@ -128,8 +142,10 @@ class MeasuredRun:
             return np.concatenate(arrays, axis=-1)[..., order]
 
         clusters = [part.cluster for part in parts if part.cluster is not None]
+        if_judged = [part.if_judged for part in parts if part.if_judged is not None]
         return replace(
             first,
+            if_judged=joined(if_judged) if if_judged else None,
             queries=queries[order],
             sizes={key: joined([part.sizes[key] for part in parts]) for key in first.sizes},
             values={key: joined([part.values[key] for part in parts]) for key in first.values},

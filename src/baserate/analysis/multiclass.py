@@ -8,6 +8,7 @@ import numpy as np
 
 from baserate.analysis.figures.classes import ClassFigures, class_sizes, is_per_class
 from baserate.analysis.findings.base_rate import FEWEST_ROWS
+from baserate.analysis.findings.labels import class_labels_biased
 from baserate.analysis.headline import ASSUMPTION
 from baserate.analysis.settings import Settings
 from baserate.analysis.sheet import Sheet, sentence
@@ -88,7 +89,7 @@ def multiclass_results(
             "metrics": [request.name for request in named] or None,
             **settings.conventions(()),
         },
-        _thin_classes(rows.classes, by_class),
+        [*class_labels_biased(rows), *_thin_classes(rows.classes, by_class)],
         notes + [ASSUMPTION] * (field is not None),
     )
 

@@ -13,7 +13,8 @@ from baserate.analysis.classifier import LADDER_METRICS
 from baserate.analysis.figures.at_threshold import ThresholdFigures
 from baserate.analysis.figures.estimate import at_each
 from baserate.analysis.findings.base_rate import base_rate_findings
-from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
 from baserate.analysis.headline import (
     first_figure,
     ladder_line,
@@ -68,6 +69,9 @@ def project(
     volume: int | str = DEFAULT_VOLUME,
     metrics: str | Iterable[str] | None = None,
     require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
     interval: bool | Literal["bootstrap"] = True,
     confidence: float | str = 0.95,
     replicates: int | None = None,
@@ -103,12 +107,12 @@ def project(
     _check_auc(published)
     plan = interval_plan(interval, confidence, replicates, seed)
     settings = Settings.of(prevalence, volume, plan if published.rows_known else None)
-    named, gates = (
-        requests(options.as_list(metrics)),
-        parse_gates(require, settings.plan is not None),
+    named = requests(options.as_list(metrics))
+    checks = Checks.of(
+        require, require_each, fail_on, mute, has_intervals=settings.plan is not None
     )
-    named = list(dict.fromkeys([*named, *(gate.request for gate in gates)])) if named else []
-    return Report(with_gates(_results(published, settings, named), gates))
+    named = list(dict.fromkeys([*named, *checks.requests])) if named else []
+    return Report(with_gates(_results(published, settings, named), checks))
 
 
 def _rate(keyword: str, value: Number, other_keyword: str, other: Number) -> float | None:

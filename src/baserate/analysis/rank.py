@@ -9,7 +9,8 @@ import numpy as np
 from baserate._types import Array
 from baserate.analysis.calls import recorded
 from baserate.analysis.figures.lists import ListFigures
-from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
 from baserate.analysis.measured_run import MeasuredRun, Rules
 from baserate.analysis.run_comparison import compare_runs
 from baserate.analysis.run_results import run_results
@@ -49,6 +50,9 @@ def rank(
     cluster: Any = None,
     margin: float | str | None = None,
     require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
     interval: bool = True,
     confidence: float | str = 0.95,
     seed: int | None = 0,
@@ -87,6 +91,7 @@ def rank(
             {query: cluster} or a table of those two columns.
         margin: The smallest difference between runs that matters.
         require: Gates such as "ndcg@10.delta.low>0", for `report.passed`.
+        fail_on: With `mute`, as for `evaluate`.
         interval: False skips intervals.
         confidence: The level of the intervals.
         seed: Fixes the randomisation test.
@@ -105,9 +110,11 @@ def rank(
             f"Ranked lists have one kind of interval: {option('interval')} is true or false."
         )
     plan = interval_plan(interval, confidence, None, seed)
-    gates = parse_gates(require, plan is not None, lists_first=True)
+    checks = Checks.of(
+        require, require_each, fail_on, mute, has_intervals=plan is not None, lists_first=True
+    )
     named = requests(options.as_list(metrics) or DEFAULT_METRICS, lists_first=True)
-    named = list(dict.fromkeys([*named, *(gate.request for gate in gates)]))
+    named = list(dict.fromkeys([*named, *checks.requests]))
     if other := [request.name for request in named if request.metric.family is not Family.LISTS]:
         raise InputError(f"{other[0]} is not a metric of ranked lists: use evaluate.")
     columns = query, item, label, score, retrieved, relevant, positive, cluster
@@ -125,12 +132,13 @@ def rank(
         if data is None or not isinstance(cluster, str | int | None)
         else None
     )
+    measure = partial(MeasuredRun.of, rules=rules, named=named, is_compared=len(specs) > 1)
     if scaled := Engine.chosen(data, engine, memory, master, 12, unable):
         from baserate.analysis.scaled.rank import scaled_run
 
-        runs = [scaled_run(scaled, spec, name, rules, named) for name, spec in specs]
+        runs = [scaled_run(scaled, spec, name, measure) for name, spec in specs]
     else:
-        runs = [MeasuredRun.of(read_rankings(spec, name), rules, named) for name, spec in specs]
+        runs = [measure(read_rankings(spec, name)) for name, spec in specs]
     # Every run is measured on the same queries.
     included, clusters = (
         np.all([rules.included(run) for run in runs], axis=0),
@@ -144,7 +152,7 @@ def rank(
     results = each[0]
     if len(each) > 1:
         results = compare_runs(each, figures, named, least, plan, runs)
-    return Report(with_gates(results, gates))
+    return Report(with_gates(results, checks))
 
 
 def _values_of(run: MeasuredRun, request: Request) -> Array:

@@ -9,16 +9,18 @@ from baserate._types import Array
 from baserate.analysis.comparison import merged_findings
 from baserate.analysis.differences import Likeness, holm_adjusted, list_difference
 from baserate.analysis.figures.lists import ListFigures
+from baserate.analysis.findings.differences import too_few_differences
 from baserate.analysis.measured_run import MeasuredRun
 from baserate.analysis.verdict import verdict_on
 from baserate.metrics.registry import Request
-from baserate.results import Difference, Finding, Results
+from baserate.results import Bias, Difference, Finding, Results
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import FEWEST_CLUSTERS
 from baserate.stats.paired import at_least_by_chance
 from baserate.text import counted, percent
 
 _UNEQUAL = 0.1
+_IGNORE_UNJUDGED = ("bpref", "judged")
 
 
 def compare_runs(
@@ -36,6 +38,9 @@ def compare_runs(
         for place, request in enumerate(named):
             pair = first.metrics[place], results.metrics[place]
             differences.append(list_difference((figures[0], lists), request, pair, likeness, plan))
+        if _are_judged_unequally(runs[0], run) and named[0].metric.name not in _IGNORE_UNJUDGED:
+            lead = len(differences) - len(named)
+            differences[lead] = _if_judged(differences[lead], runs[0], run, lists.counted)
     differences = holm_adjusted(differences)
     queries, verdicts, summary = first.counts["queries"], [], []
     for own, row in zip(each[1:], differences[:: len(named)], strict=True):
@@ -49,7 +54,10 @@ def compare_runs(
             f"{row.ties:,} and loses {row.losses:,}."
         )
         summary += [verdicts[-1].sentence, outcomes]
-    unequal = _unequal_judging(runs)
+    findings = [f for run in runs[1:] for f in _unequal_judging(runs[0], run, named)]
+    findings += too_few_differences(
+        differences, named, "queries" if figures[0].cluster is None else "clusters"
+    )
     by_run = {name: own.counts for name, own in zip(names, each, strict=True)}
     shared = {k: v for k, v in first.counts.items() if all(own.counts[k] == v for own in each)}
     return replace(
@@ -64,7 +72,7 @@ def compare_runs(
             "baseline": names[0],
             "models": {name: {} for name in names},
         },
-        findings=[*unequal, *merged_findings(names, [own.findings for own in each])],
+        findings=[*findings, *merged_findings(names, [own.findings for own in each])],
         notes=list(dict.fromkeys(note for own in each for note in own.notes)),
         curves={model: curves for own in each for model, curves in own.curves.items()},
         worst_queries=[row for own in each for row in own.worst_queries],
@@ -77,15 +85,42 @@ def _likeness(baseline: MeasuredRun, other: MeasuredRun, counted: Array) -> Like
     return Likeness(is_identical, lambda: at_least_by_chance(float(moved.mean()), len(moved)))
 
 
-def _unequal_judging(runs: Sequence[MeasuredRun]) -> Iterator[Finding]:
-    shares, depth = sorted((run.unjudged_share, run.name) for run in runs), runs[0].depth
-    (least, favoured), (most, hindered) = shares[0], shares[-1]
-    if most - least >= _UNEQUAL:
-        yield Finding(
-            "unequal_judging",
-            f"{percent(most)} of {hindered}'s top {depth:,.0f} have no "
-            f"judgment, against {percent(least)} of "
-            f"{favoured}'s. They count as not relevant, which favours "
-            f"{favoured}. Judge them, or compare "
-            "on bpref too.",
-        )
+def _are_judged_unequally(baseline: MeasuredRun, other: MeasuredRun) -> bool:
+    # Where only relevant documents are listed, the better run has fewer unjudged ones by that alone.
+    has_irrelevant = bool(baseline.counts["irrelevant"])
+    return has_irrelevant and abs(other.unjudged_share - baseline.unjudged_share) >= _UNEQUAL
+
+
+def _if_judged(
+    row: Difference, baseline: MeasuredRun, other: MeasuredRun, counted: Array
+) -> Difference:
+    """With the range that judging the documents at the top of both runs could give."""
+
+    def best_lead(run: MeasuredRun, rival: MeasuredRun) -> float:
+        assert run.if_judged is not None and rival.if_judged is not None
+        now, rival_now = (each.values[row.metric][0] for each in (run, rival))
+        raised = np.clip(run.if_judged[1], now, 1)
+        lowered = np.minimum(rival.if_judged[0], rival_now)
+        return float(np.where(run.judged < 1, raised - lowered, now - rival_now)[counted].mean())
+
+    if not counted.any():
+        return row
+    return replace(
+        row, bound_low=-best_lead(baseline, other), bound_high=best_lead(other, baseline)
+    )
+
+
+def _unequal_judging(
+    baseline: MeasuredRun, other: MeasuredRun, named: Sequence[Request]
+) -> Iterator[Finding]:
+    if not _are_judged_unequally(baseline, other):
+        return
+    favoured, hindered = sorted((baseline, other), key=lambda run: run.unjudged_share)
+    biased = frozenset(r.name for r in named if r.metric.name not in _IGNORE_UNJUDGED)
+    yield Finding(
+        "unequal_judging",
+        f"{percent(hindered.unjudged_share)} of {hindered.name}'s top {baseline.depth:,.0f} have no "
+        f"judgment, against {percent(favoured.unjudged_share)} of {favoured.name}'s. They count as "
+        f"not relevant, which favours {favoured.name}. Judge them, or compare on bpref too.",
+        bias=Bias(biased, models=frozenset({other.name}), only_differences=True),
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from baserate.analysis.figures.lists import ListFigures
+from baserate.analysis.figures.lists import IDEAL_FROM_ROWS, ListFigures
 from baserate.analysis.findings.groups import too_few_clusters
 from baserate.analysis.findings.lists import many_unjudged, queries_missing, ties_matter
 from baserate.analysis.measured_run import AT_CUT_OFFS, CUT_OFFS, MeasuredRun, Rules
@@ -21,8 +21,7 @@ from baserate.text import counted, dropped_notes, exact, figure, percent
 
 _WORST_SHOWN = 5
 _FORM_NOTES = {
-    "flat": "The ideal list comes from the listed rows alone, so a relevant item that is not in the "
-    "table costs nothing.",
+    "flat": IDEAL_FROM_ROWS,
     "lists": "A retrieved item that is not listed as relevant counts as not relevant.",
 }
 

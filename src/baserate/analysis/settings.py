@@ -5,7 +5,7 @@ from typing import Any
 
 from baserate.data import options
 from baserate.errors import InputError, option
-from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.states.confusion import DEFAULT_VOLUME, UnstatedVolume
 from baserate.stats.interval import DEFAULT_REPLICATES, IntervalPlan
 from baserate.text import quoted
 
@@ -17,10 +17,14 @@ _RUNGS = 3
 @dataclass(frozen=True)
 class Settings:
     prevalences: tuple[float, ...] = ()
-    volume: int = DEFAULT_VOLUME
+    volume: int = int(DEFAULT_VOLUME)
     plan: IntervalPlan | None = None  # None: no intervals.
     trained_prevalence: float | None = None
     clip: float | None = None
+    has_volume: bool = False  # It was given, so the sample stands for that many rows.
+    # A slice takes these two from all rows.
+    shifted_to: float | None = None
+    screened_row: float | None = None
 
     @classmethod
     def of(
@@ -39,7 +43,14 @@ class Settings:
                 f"{option('clip')} must be above 0 and below 0.5, such as 1e-15, not {quoted(clip)}."
             )
         rows = options.whole_number("volume", volume, 1)
-        return cls(options.prevalences(prevalence), rows, plan, trained_prevalence, margin)
+        has_volume = not isinstance(volume, UnstatedVolume)
+        return cls(
+            options.prevalences(prevalence), rows, plan, trained_prevalence, margin, has_volume
+        )
+
+    def screened_row_of(self, total: float) -> float:
+        """The weight, in a sample of this total, that stands for one row screened."""
+        return self.screened_row or (total / self.volume if self.has_volume else 1.0)
 
     @property
     def asked(self) -> tuple[float | None, ...]:

@@ -21,6 +21,7 @@ class Sheet:
     negatives: float | None = None
     threshold_arguments: Sequence[str] | None = None  # For `baserate threshold` on these rows.
     has_scores: bool = False
+    lead: str | None = None  # The figure that a report at a prevalence opens with.
 
     def get(self, metric: str, prevalence: float | None = None) -> Estimate | None:
         """The estimate, if it was computed and is defined."""

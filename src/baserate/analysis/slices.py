@@ -56,6 +56,22 @@ class Whole:
     def of(cls, card: Scorecard) -> "Whole":
         return cls(card.sweep.positives, card.sweep.negatives, card.settings)
 
+    def settings_as_sampled(self) -> Settings:
+        """Scores are shifted, and the top rows counted, as they are for all rows."""
+        total = self.positives + self.negatives
+        is_shifted = self.positives and self.negatives and not self.settings.prevalences
+        return replace(
+            self.settings,
+            prevalences=(),
+            trained_prevalence=self.settings.trained_prevalence if is_shifted else None,
+            shifted_to=self.positives / total,
+            screened_row=self.settings.screened_row_of(total),
+        )
+
+    def settings_at(self, prevalence: float) -> Settings:
+        """For rows that are reweighted so that all of them together weigh the volume."""
+        return replace(self.settings, prevalences=(), shifted_to=prevalence, screened_row=1.0)
+
 
 @dataclass(frozen=True)
 class Slices:
@@ -107,7 +123,7 @@ def with_slices(
     results: Results, cards: Sequence[Scorecard], named: list[Request], slices: Slices
 ) -> Results:
     announce(f"Measuring {slices.codes.count:,} slices")
-    named, whole = slice_metrics(cards, named), Whole.of(cards[0])
+    whole = Whole.of(cards[0])
     if _in_one_walk(cards, named):
         found: list[tuple[Any, SliceRows]] = [(None, (list(_walked(cards[0], named, slices)), []))]
     else:
@@ -118,11 +134,13 @@ def with_slices(
     return with_slice_rows(results, found, slices.counts(), named, whole.settings)
 
 
-def slice_metrics(cards: Sequence[Scorecard], named: list[Request]) -> list[Request]:
+def slice_metrics(
+    cards: Sequence[Scorecard], named: list[Request], gated: list[Request]
+) -> list[Request]:
     usual = [*["gauc"][: bool(cards[0].rows.group)], "roc_auc"] if cards[0].has_scores else []
     if all(card.decisions for card in cards):
         usual += ["recall", "precision", "fpr"]
-    return named or requests(usual)
+    return list(dict.fromkeys([*(named or requests(usual)), *gated]))
 
 
 def with_slice_rows(
@@ -264,8 +282,7 @@ def _contenders(
 
 def of_slice(contenders_for: Contenders, named: list[Request], whole: Whole) -> SliceRows:
     """At a prevalence, a slice is its rows under the class weights of all rows."""
-    settings = replace(whole.settings, prevalences=(), trained_prevalence=None)
-    sampled = contenders_for(at_each(named, (None,)), settings, None)
+    sampled = contenders_for(at_each(named, (None,)), whole.settings_as_sampled(), None)
     estimates = [row for own in sampled for row in own.estimates.values()]
     differences = [row for own in sampled[1:] for row in own.against(sampled[0])]
     precisions = {row.model: row for row in estimates if row.metric == "precision"}
@@ -277,6 +294,7 @@ def of_slice(contenders_for: Contenders, named: list[Request], whole: Whole) -> 
         return estimates, differences
     for prevalence in fields:
         up, down = class_weights(whole.positives, whole.negatives, prevalence)
+        settings = whole.settings_at(prevalence)
         contenders = contenders_for(
             at_each(moving, (None,)), settings, (up * settings.volume, down * settings.volume)
         )

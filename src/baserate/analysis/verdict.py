@@ -9,6 +9,7 @@ from baserate.errors import InputError, option
 from baserate.metrics.registry import Metric
 from baserate.results import Difference, Estimate, Verdict
 from baserate.stats.interval import IntervalPlan
+from baserate.stats.paired import IDENTICAL
 from baserate.text import amount, figure, p_value, quoted, rate, signed_in_interval
 
 # From an interval that just reaches its goal to one that does so four times in five.
@@ -60,14 +61,19 @@ def verdict_on(
         return verdict(
             "undecided", f"{row.model} has {name} {values} for {row.baseline}, {untested}."
         )
+    if row.method == IDENTICAL:
+        alike = f"{row.model} is identical to {row.baseline} on {name}"
+        return verdict("equivalent", f"{alike}: both have {figure(after)}, and no row differs.")
     change, low, high = signed_in_interval(row.value, row.low, row.high)
     facts = (
         f"{values}, {change} ({rate(plan.confidence)} interval {low} "
         f"to {high}, {p_value(row.p_adjusted)})"
     )
-    is_real = row.p_adjusted < 1 - plan.confidence and (row.low > 0 or row.high < 0)
+    least = row.low - (row.unseen or 0)
+    most = row.high + (row.unseen or 0)
+    is_real = row.p_adjusted < 1 - plan.confidence and (least > 0 or most < 0)
     size, unit, is_enough = evidence
-    if -limit <= row.low and row.high <= limit and is_enough and (margin or not is_real):
+    if -limit <= least and most <= limit and is_enough and (margin or not is_real):
         alike = f"No difference that matters between {row.model} and {row.baseline} on {name}"
         return verdict("equivalent", f"{alike}: {facts}, within a margin of {limit:g}.")
     if is_real and metric.better is None:
@@ -79,6 +85,9 @@ def verdict_on(
         code = "better" if gain > 0 else "worse"
         return verdict(code, f"{row.model} is {code} than {row.baseline} on {name}: {facts}.")
     unsure = f"Too little data to tell {row.model} from {row.baseline} on {name}: {facts}"
+    if row.unseen is not None:
+        few = f"only {row.differing} of {size:,} {unit} differ, too few to rule out rare, larger changes"
+        return verdict("undecided", f"{unsure}; {few}.")
     if not is_enough and -limit <= row.low and row.high <= limit:
         return verdict(
             "undecided", f"{unsure}; it takes 50 rows of each class, or 30 groups or queries."

@@ -4,7 +4,6 @@ import baserate.analysis.remedies.cascade as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
 from baserate.cli.running import Outputs, files_or_stdin, run_report
-from baserate.states.confusion import DEFAULT_VOLUME
 
 
 def cascade(
@@ -43,7 +42,7 @@ def cascade(
     min_recall: flags.MinRecall = None,
     max_fpr: flags.MaxFpr = None,
     max_alarms: flags.MaxAlarms = None,
-    volume: flags.Volume = str(DEFAULT_VOLUME),
+    volume: flags.Volume = None,
     max_cost: Annotated[
         Text, described("The most that the stages may cost, per --volume.", "COST")
     ] = None,
@@ -64,6 +63,9 @@ def cascade(
     missing: flags.Missing = "error",
     metric: flags.Shown = None,
     require: flags.Require = None,
+    require_each: flags.RequireEach = None,
+    fail_on: flags.FailOn = None,
+    mute: flags.Mute = None,
     interval: flags.Interval = None,
     no_interval: flags.NoInterval = False,
     confidence: flags.Confidence = "0.95",

@@ -4,7 +4,6 @@ import baserate.analysis.evaluate as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
 from baserate.cli.running import Outputs, files_or_stdin, run_report
-from baserate.states.confusion import DEFAULT_VOLUME
 
 
 def evaluate(
@@ -24,7 +23,7 @@ def evaluate(
             "SCORE",
         ),
     ] = None,
-    volume: flags.Volume = str(DEFAULT_VOLUME),
+    volume: flags.Volume = None,
     trained_prevalence: Annotated[
         Text, described("Shift the scores from this rate before judging calibration.", "RATE")
     ] = None,
@@ -63,6 +62,9 @@ def evaluate(
     metric: flags.Metrics = None,
     margin: flags.Margin = None,
     require: flags.Require = None,
+    require_each: flags.RequireEach = None,
+    fail_on: flags.FailOn = None,
+    mute: flags.Mute = None,
     interval: flags.Interval = None,
     no_interval: flags.NoInterval = False,
     confidence: flags.Confidence = "0.95",

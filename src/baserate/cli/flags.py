@@ -74,7 +74,7 @@ Prevalence = Annotated[
         "RATE",
     ),
 ]
-Volume = Annotated[str, described("Rows screened, for counts of alarms. Default: 100,000.", "N")]
+Volume = Annotated[Text, described("Rows screened, for counts of alarms. Default: 100,000.", "N")]
 Metrics = Annotated[
     list[str] | None,
     described(
@@ -85,6 +85,11 @@ Margin = Annotated[Text, described("The smallest difference between models that 
 Require = Annotated[
     Texts, described("Exit 1 unless this holds, as in 'precision.low>=0.4'. Repeats.", "GATE")
 ]
+RequireEach = Annotated[
+    Texts, described("Exit 1 unless this holds in every slice of --by. Repeats.", "GATE")
+]
+FailOn = Annotated[Texts, described("Exit 1 if the report has this finding. Repeats.", "CODE")]
+Mute = Annotated[Texts, described("Hide this finding, and let it fail no gate. Repeats.", "CODE")]
 Interval = Annotated[
     str | None, described("`bootstrap` resamples even where a formula exists.", "bootstrap")
 ]
@@ -119,6 +124,8 @@ def keywords(flags: Mapping[str, Any]) -> dict[str, Any]:
     given = {
         k: v for k, v in flags.items() if k not in ("files", "format", "output", "plot") and v != []
     }
+    if given.get("volume", "") is None:  # Its default is not the same as that number, given.
+        del given["volume"]
     if "metric" in given:
         given["metrics"] = given.pop("metric")
     if "no_interval" in given:

@@ -19,7 +19,6 @@ from baserate.errors import InputError, UnavailableError
 from baserate.monitor import ingest as intake
 from baserate.monitor.monitor import Monitor, existing_monitor, rules_at
 from baserate.report import Report
-from baserate.states.confusion import DEFAULT_VOLUME
 
 Store = Annotated[
     str,
@@ -161,7 +160,7 @@ def show(
     model: Annotated[Text, described("Only this model.", "NAME")] = None,
     prevalence: flags.FieldRate = None,
     threshold: Annotated[Text, described("Another threshold than the store's.", "SCORE")] = None,
-    volume: flags.Volume = str(DEFAULT_VOLUME),
+    volume: flags.Volume = None,
     watch: Annotated[
         bool, typer.Option("--watch", help="Show it again and again, until Ctrl-C.")
     ] = False,
@@ -171,6 +170,9 @@ def show(
     namespace: Namespace = None,
     metric: flags.Metrics = None,
     require: flags.Require = None,
+    require_each: flags.RequireEach = None,
+    fail_on: flags.FailOn = None,
+    mute: flags.Mute = None,
     interval: flags.Interval = None,
     no_interval: flags.NoInterval = False,
     confidence: flags.Confidence = "0.95",

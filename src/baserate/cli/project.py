@@ -4,7 +4,6 @@ import baserate.analysis.project as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, described
 from baserate.cli.running import Outputs, run_report
-from baserate.states.confusion import DEFAULT_VOLUME
 
 
 def project(
@@ -22,9 +21,12 @@ def project(
         Text, described("ROC AUC; gives an estimate, for normal scores.", "AREA")
     ] = None,
     prevalence: flags.Prevalence = None,
-    volume: flags.Volume = str(DEFAULT_VOLUME),
+    volume: flags.Volume = None,
     metric: flags.Metrics = None,
     require: flags.Require = None,
+    require_each: flags.RequireEach = None,
+    fail_on: flags.FailOn = None,
+    mute: flags.Mute = None,
     interval: flags.Interval = None,
     no_interval: flags.NoInterval = False,
     confidence: flags.Confidence = "0.95",

@@ -39,6 +39,9 @@ def rank(
     metric: flags.Metrics = None,
     margin: flags.Margin = None,
     require: flags.Require = None,
+    require_each: flags.RequireEach = None,
+    fail_on: flags.FailOn = None,
+    mute: flags.Mute = None,
     min_grade: Annotated[str, described("The least relevant grade. Default: 1.", "GRADE")] = "1",
     ties: Annotated[
         Text, described("average (default), best, worst, trec or input.", "HOW")

@@ -16,7 +16,7 @@ from baserate.data import options
 from baserate.data.content import expand
 from baserate.errors import InputError
 from baserate.pictures.catalogue import known_name
-from baserate.render.comparison_page import gate_line
+from baserate.render.gates_block import gate_line
 from baserate.render.output import FORMATS, format_for, image_format, write_whole
 from baserate.report import Report
 from baserate.text import visible

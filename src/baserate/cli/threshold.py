@@ -6,7 +6,6 @@ import baserate.analysis.remedies.threshold as analysis
 from baserate.cli import flags
 from baserate.cli.flags import Text, Texts, described
 from baserate.cli.running import Outputs, files_or_stdin, run_report
-from baserate.states.confusion import DEFAULT_VOLUME
 
 
 def threshold(
@@ -20,7 +19,7 @@ def threshold(
     min_recall: flags.MinRecall = None,
     max_fpr: flags.MaxFpr = None,
     max_alarms: flags.MaxAlarms = None,
-    volume: flags.Volume = str(DEFAULT_VOLUME),
+    volume: flags.Volume = None,
     cost_fp: Annotated[
         Text, described("What a false alarm costs: a number or a column.", "COST")
     ] = None,
@@ -59,6 +58,9 @@ def threshold(
     missing: flags.Missing = "error",
     metric: flags.Shown = None,
     require: flags.Require = None,
+    require_each: flags.RequireEach = None,
+    fail_on: flags.FailOn = None,
+    mute: flags.Mute = None,
     interval: flags.Interval = None,
     no_interval: flags.NoInterval = False,
     confidence: flags.Confidence = "0.95",

@@ -12,7 +12,14 @@ from baserate.data.labels import class_key, distinct_values, shown
 from baserate.data.numbers import MISSING_WORDS, to_numbers
 from baserate.data.options import as_list, choice, share
 from baserate.data.row_spec import RowSpec, keyword_of
-from baserate.data.rows import MISSING, Leaving, checked_weights, no_rows_in
+from baserate.data.rows import (
+    MISSING,
+    Leaving,
+    Scores,
+    checked_weights,
+    no_rows_in,
+    unlabelled_rows,
+)
 from baserate.data.selection import Source
 from baserate.data.table import Column, Values
 from baserate.errors import InputError, option
@@ -35,6 +42,7 @@ class ClassRows:
     names: Mapping[str, str]
     dropped: Mapping[str, int]
     notes: list[str]
+    unlabelled: Scores | None = None  # The predictions of the rows dropped for want of a label.
 
 
 def is_multiclass(spec: RowSpec, columns: Mapping[str, Column]) -> bool:
@@ -61,13 +69,25 @@ def read_class_rows(spec: RowSpec, source: Source, columns: Mapping[str, Column]
     classes = _classes(listing, list(hard.values()))
     values: dict[str, Any] = {}
     leaving = Leaving(len(columns["label"]), {"without a partner in the join": source.dropped})
-    for role, column in columns.items():
+
+    def parse(role: str, column: Column) -> tuple[Any, Array | None]:
         if role in hard:
-            values[role] = _class_codes(column, classes)
-            gaps: Array | None = values[role] < 0
-        else:
-            values[role], gaps = (row_ids if keyword_of(role) == "cluster" else to_numbers)(column)
-        leaving.add_missing(column, gaps, choice("missing", spec.missing, MISSING) == "drop")
+            codes = _class_codes(column, classes)
+            return codes, codes < 0
+        return (row_ids if keyword_of(role) == "cluster" else to_numbers)(column)
+
+    gaps: dict[str, Array | None] = {}
+    for role, column in columns.items():
+        values[role], gaps[role] = parse(role, column)
+        leaving.add_missing(column, gaps[role], choice("missing", spec.missing, MISSING) == "drop")
+    deciding = [role for role in values if keyword_of(role) == "class_scores"]
+    deciding = ["predicted 0"] if "predicted 0" in values else deciding
+    unlabelled = None
+    if deciding and (dropped := unlabelled_rows(deciding, values, gaps, source, parse)):
+        cells, count = dropped
+        unlabelled = Scores(
+            cells[0] if "predicted 0" in values else np.argmax(cells, axis=0), count
+        )
     for role in {"weight", "count"} & set(values):
         values[role] = checked_weights(role, columns[role], values[role], leaving)
     if (kept := leaving.kept()) is not None:
@@ -84,6 +104,7 @@ def read_class_rows(spec: RowSpec, source: Source, columns: Mapping[str, Column]
         {keyword_of(role): column.name for role, column in hard.items()},
         {reason: rows for reason, rows in leaving.reasons.items() if rows},
         source.notes,
+        unlabelled,
     )
 
 

@@ -17,7 +17,11 @@ from baserate.text import counted, listed, quoted
 @dataclass(frozen=True)
 class Matching:
     rows: list[Array]  # For each table, its row in each joined row; −1 for none.
-    dropped: int
+    left_out: list[Array]  # The same for the rows that are dropped.
+
+    @property
+    def dropped(self) -> int:
+        return len(self.left_out[0])
 
 
 def key_names(tables: Sequence[Table], on: Sequence[Any], notes: list[str]) -> Sequence[Any]:
@@ -59,7 +63,7 @@ def match_rows(
         raise _no_partner(tables, keys, rows, whole)
     if unmatched == "negative":
         whole = np.all([own >= 0 for i, own in enumerate(rows) if i != labels_in], axis=0)
-    return Matching([own[whole] for own in rows], int((~whole).sum()))
+    return Matching([own[whole] for own in rows], [own[~whole] for own in rows])
 
 
 def _refuse_repeats(frame: pl.DataFrame, column: Column) -> None:

@@ -1,6 +1,7 @@
 """A classifier's rows, checked: the one way in for `evaluate` and the plain functions."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
@@ -21,6 +22,18 @@ from baserate.text import counted, exact
 MISSING = ("error", "drop")
 
 _WEIGHT_RANGE = (1e-60, 1e60)  # Past this, products of summed weights leave a float's range.
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Scores or predictions, each perhaps standing for several rows."""
+
+    values: Array
+    count: Array | None = None
+
+    @property
+    def total(self) -> float:
+        return float(len(self.values) if self.count is None else self.count.sum())
 
 
 class Weighting(Enum):
@@ -52,6 +65,8 @@ class Rows:
     cost: Array | None = None  # Of getting each row wrong; 1 for a class with no cost column.
     unscored: Array | None = None  # Rows that a cascade's later stage has no score for.
     arguments: Sequence[str] | None = None  # What reads these rows on the command line.
+    unlabelled: Scores | None = None  # Of the rows that were dropped for want of a label.
+    labelled: Scores | None = None  # Of these rows, where they are too many to hold.
     weighting: Weighting | None = None  # None: the rows themselves must show it.
     positive_scale: float = 1.0  # How far `reweighted` has raised positives over negatives.
 
@@ -83,7 +98,9 @@ class Rows:
         columns |= {
             name: [ids[rows] for ids in getattr(self, name)] for name in ("group", "cluster")
         }
-        return replace(self, **columns, by={}, place=lambda row: self.place(int(rows[row])))
+        return replace(
+            self, **columns, by={}, unlabelled=None, place=lambda row: self.place(int(rows[row]))
+        )
 
 
 def read_rows(spec: RowSpec) -> Rows:
@@ -147,6 +164,16 @@ def read_models(
         if role in values:
             values[role] = checked_weights(role, columns[role], values[role], leaving)
 
+    def parse(role: str, column: Column) -> tuple[Array, Array | None]:
+        if keyword_of(role) != "predicted":
+            return to_numbers(column)
+        alarms = to_alarms(column, classes, True, [])
+        return alarms.is_positive, alarms.missing
+
+    model_roles = [role for role in values if keyword_of(role) in ("score", "stages", "predicted")]
+    unlabelled = {
+        role: unlabelled_rows([role], values, gaps, source, parse) for role in model_roles
+    }
     kept = leaving.kept(may_be_empty)
     if kept is not None:
         values = {role: array[kept] for role, array in values.items()}
@@ -165,6 +192,7 @@ def read_models(
 
     def of_model(number: int, name: str) -> Rows:
         place = by_keyword[lead][number].place
+        dropped = unlabelled[f"{lead} {number}"]
         return Rows(
             values["label"],
             values.get(f"score {number}", values.get(f"stages {number}")),
@@ -179,6 +207,7 @@ def read_models(
             group=[ids for role, ids in keys.items() if keyword_of(role) == "group"],
             cluster=[ids for role, ids in keys.items() if keyword_of(role) == "cluster"],
             lacking=lacking,
+            unlabelled=dropped and Scores(dropped[0][0], dropped[1]),
             cost=values.get("cost"),
             unscored=values.get(f"unscored stages {number}"),
             arguments=spec.arguments(f"score {number}"),
@@ -192,6 +221,36 @@ def read_models(
         )
 
     return [of_model(number, name) for number, name in enumerate(models)]
+
+
+def unlabelled_rows(
+    roles: Sequence[str],
+    values: Mapping[str, Array],
+    gaps: Mapping[str, Array | None],
+    source: Source,
+    parse: Callable[[str, Column], tuple[Array, Array | None]],
+) -> tuple[list[Array], Array | None] | None:
+    """These roles, and the count, of the rows whose label is empty or has no partner in a join."""
+    needed = [*roles, *["count"] * ("count" in values)]
+    parts = []
+    if (no_label := gaps["label"]) is not None:
+        parts.append(_filled([(values[role], gaps.get(role)) for role in needed], no_label))
+    if all(role in source.without_label for role in needed):
+        with suppress(InputError):  # These rows are left out, so a bad cell in them stops nothing.
+            parsed = [parse(role, source.without_label[role]) for role in needed]
+            parts.append(_filled(parsed, np.ones(len(parsed[0][0]), bool)))
+    columns = [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+    if not (columns and len(columns[0])):
+        return None
+    count = columns.pop().astype(np.float64).clip(0) if "count" in values else None
+    return columns, count
+
+
+def _filled(columns: Sequence[tuple[Array, Array | None]], among: Array) -> list[Array]:
+    """The rows among these that have no gap in any of the columns."""
+    for _, gaps in columns:
+        among = among if gaps is None else among & ~gaps
+    return [values[among] for values, _ in columns]
 
 
 @dataclass

@@ -44,6 +44,8 @@ class Source:
     notes: list[str] = field(default_factory=list)
     dropped: int = 0
     unlabelled: Array | None = None  # Rows that no label was joined to.
+    # By role: the cells of the rows that were dropped since no label was joined to them.
+    without_label: dict[str, Column] = field(default_factory=dict)
 
     @classmethod
     def open(cls, data: Any, hints: Hints, join: Any, on: Any, unmatched: str) -> "Source":
@@ -168,6 +170,12 @@ class Source:
         labels_in = named["label"][0] if "label" in named else -1
         matching = match_rows(self.tables, keys, self.unmatched, labels_in)
         self.dropped = matching.dropped
+        if labels_in >= 0 and (no_label := matching.left_out[labels_in] < 0).any():
+            self.without_label = {
+                role: column.take(matching.left_out[named[role][0]][no_label])
+                for role, column in columns.items()
+                if named[role][0] != labels_in
+            }
         if self.unmatched == "negative" and labels_in >= 0:
             if shared := [r for r, (t, _) in named.items() if t == labels_in and r != "label"]:
                 raise InputError(

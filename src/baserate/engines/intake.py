@@ -13,14 +13,17 @@ from baserate.data.chunks import Cells
 from baserate.data.label_rule import LabelCensus, LabelRule
 from baserate.data.options import as_list
 from baserate.data.row_spec import RowSpec, keyword_of, model_names, select_columns
-from baserate.data.rows import Rows, no_rows_left, read_models
+from baserate.data.rows import Rows, Scores, no_rows_left, read_models
 from baserate.data.selection import Source as Selection
 from baserate.data.table import Column, Values
 from baserate.engines.checking import checked_fold, chosen_columns, chunk_rows
 from baserate.engines.choice import Engine, Source
 from baserate.engines.chunk import Chunk
 from baserate.engines.dataset import Dataset, Merge, added
+from baserate.engines.unlabelled import label_histogram, scores_in
 from baserate.errors import InputError
+from baserate.states.histogram import Histogram
+from baserate.states.summary import MOST_BINS
 
 Result = TypeVar("Result")
 
@@ -41,6 +44,7 @@ class Remarks:
     certain_errors: Mapping[
         int, tuple[int, str]
     ]  # For each model, the first one's number and place.
+    labels_by_score: Sequence[Histogram]  # For each model, if rows with no label are dropped.
 
     def merged(self, other: "Remarks") -> "Remarks":
         notes = {note: place for place, note in sorted([*self.notes, *other.notes], reverse=True)}
@@ -57,6 +61,10 @@ class Remarks:
             self.negatives | other.negatives,
             slices if len(self.slices) <= MOST_SLICES_KEPT else self.slices,
             errors,
+            [
+                Histogram.pooled(pair, MOST_BINS)
+                for pair in zip(self.labels_by_score, other.labels_by_score, strict=True)
+            ],
         )
 
 
@@ -121,8 +129,14 @@ class RowReader:
                 for model, rows in enumerate(models)
                 if self.finds_errors and (own := _first_certain_error(rows, cells.start))
             },
+            [_labels_by_score(rows) for rows in models if self.spec.missing.lower() == "drop"],
         )
         return chunk, remarks
+
+
+def _labels_by_score(rows: Rows) -> Histogram:
+    values = np.asarray(rows.predicted if rows.score is None else rows.score)
+    return label_histogram(rows.unlabelled, Scores(values, rows.count))
 
 
 def _first_certain_error(rows: Rows, start: int) -> tuple[int, str] | None:
@@ -254,4 +268,7 @@ class Intake:
             replace(own, **shared, arguments=spec.arguments(f"score {n}"))
             for n, own in enumerate(remarks.models)
         ]
+        for number, histogram in enumerate(remarks.labels_by_score):
+            unlabelled, labelled = (scores_in(histogram, has_label) for has_label in (False, True))
+            models[number] = replace(models[number], unlabelled=unlabelled, labelled=labelled)
         return cls(cells.mapped(reader.chunk), models, remarks, source), result

@@ -104,12 +104,12 @@ def recall_at_fpr(c: Corners, most: float) -> Value:
 def precision_at_top(c: Corners, rows: float) -> Value:
     """The share of positives among the highest-scoring rows.
 
-    A tie across the cut counts in proportion. At a prevalence, these are the top rows of the
-    volume screened. Undefined when there are fewer rows than that.
+    A tie across the cut counts in proportion. At a prevalence, or with a volume given, these are
+    the top rows of the volume screened. Undefined when there are fewer rows than that.
     """
     weight = c.negative_weight
     whole = c.positives + weight * c.negatives
-    top = rows if c.prevalence is None else rows / c.volume * whole
+    top = rows * c.screened_row if c.prevalence is None else rows / c.volume * whole
     block = c.pos + weight * c.neg
     inside = np.clip(top - (c.tp + weight * c.fp - block), 0, block)
     terms = np.where(inside > 0, c.pos * inside / block, 0) / top

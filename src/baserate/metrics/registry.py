@@ -73,6 +73,12 @@ class Metric:
     trec_name: str | None = None  # trec_eval's name, before any cut-off.
 
     @property
+    def is_same_in_field(self) -> bool:
+        """Whether it is the same at any prevalence. Other figures that do not move are as sampled."""
+        is_of_rates = self.family in (Family.THRESHOLD, Family.SWEEP) and not self.is_count
+        return is_of_rates and not self.moves_with_prevalence
+
+    @property
     def meaning(self) -> str:
         return self._paragraphs[0]
 

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterator
 
+from baserate.analysis.findings.labels import OF_ALARMS_ALONE, label_bias, recall_allowing_for
 from baserate.data.events import SECOND
 from baserate.errors import flag
 from baserate.monitor.join import Kind
 from baserate.monitor.view import View
 from baserate.results import Finding
 from baserate.states.confusion import Confusion
-from baserate.text import counted, percent, time_span
+from baserate.stats.label_gaps import BIASED_RATIO
+from baserate.text import counted, exact, percent, time_span
 
 _SURE = 3  # Standard errors. Reports are read again and again, so chance gets many tries.
-_BIASED_RATIO = 1.25
 _MANY_PENDING = 0.1
 _MANY_LOST = 0.05
 _MATERIAL_MOVE = 0.02
@@ -57,7 +58,7 @@ def _immature(view: View, age: float) -> Finding | None:
 
 
 def _biased(view: View, is_young: bool) -> Finding | None:
-    if view.rules.unlabelled == "negative" or not view.uses_stored_threshold:
+    if view.rules.unlabelled == "negative":
         return None
     kinds = view.ledger.kinds
     labelled = kinds[Kind.NEGATIVE] + kinds[Kind.POSITIVE]
@@ -65,26 +66,29 @@ def _biased(view: View, is_young: bool) -> Finding | None:
     if not _differ(tuple(labelled), tuple(rows)):
         return None
     quiet, loud = labelled / rows
-    if max(quiet, loud) < _BIASED_RATIO * min(quiet, loud):
+    if max(quiet, loud) < BIASED_RATIO * min(quiet, loud):
         return None
-    (fn, tp), effect = (
-        kinds[Kind.POSITIVE],
-        "recall, the false-positive rate and AUC are not those of the field",
-    )
+    fn, tp = kinds[Kind.POSITIVE]
     proviso = (
         "If that is for being alarms, and not because positives are labelled sooner, precision"
         if is_young
         else "Precision"
     )
-    if quiet and loud and tp:
-        effect += (
-            f": allowing for it, recall is about {percent(tp / loud / (tp / loud + fn / quiet))}, "
-            f"not {percent(tp / (tp + fn))}"
+    if not view.uses_stored_threshold:  # Only at the store's are the unlabelled rows counted.
+        cut = exact(view.rules.sign * view.rules.inner_threshold)
+        return Finding(
+            "labels_biased",
+            f"{percent(loud)} of the rows that alarm at {cut} have a label, against {percent(quiet)} of "
+            "other rows, so these figures are not those of the field. Have a random share of all "
+            "rows labelled.",
+            bias=label_bias(frozenset()),
         )
     return Finding(
         "labels_biased",
         f"{percent(loud)} of alarms have a label, against {percent(quiet)} of other rows. {proviso} as "
-        f"counted holds, but {effect}. Have a random share of all rows labelled.",
+        "counted holds, but recall, the false-positive rate and AUC are not those of the field"
+        f"{recall_allowing_for(tp, fn, loud, quiet)}. Have a random share of all rows labelled.",
+        bias=label_bias(OF_ALARMS_ALONE | {"alarm_rate"}),
     )
 
 

@@ -4,14 +4,14 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from baserate.analysis.calls import recorded
-from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
 from baserate.analysis.settings import Settings, interval_plan
 from baserate.analysis.sketches.sketch import refuse_other_families
 from baserate.data import events, options
@@ -19,7 +19,7 @@ from baserate.data.frames import at_index
 from baserate.errors import InputError, UnavailableError, option
 from baserate.metrics.registry import requests
 from baserate.monitor import books, join
-from baserate.monitor.reporting import Question, as_gated, monitor_results
+from baserate.monitor.reporting import Question, monitor_results
 from baserate.monitor.rules import Rules
 from baserate.monitor.stores.interface import Receipt, Store
 from baserate.monitor.stores.memory import MemoryStore
@@ -143,6 +143,9 @@ class Monitor:
         volume: int | str = DEFAULT_VOLUME,
         metrics: str | Iterable[str] | None = None,
         require: str | Iterable[str] | None = None,
+        require_each: str | Iterable[str] | None = None,
+        fail_on: str | Iterable[str] | None = None,
+        mute: str | Iterable[str] | None = None,
         interval: bool | Literal["bootstrap"] = True,
         confidence: float | str = 0.95,
         replicates: int | None = None,
@@ -163,17 +166,17 @@ class Monitor:
         settings = Settings.of(
             prevalence, volume, interval_plan(interval, confidence, replicates, seed)
         )
-        named, gates = (
-            requests(options.as_list(metrics)),
-            parse_gates(require, settings.plan is not None),
+        named = requests(options.as_list(metrics))
+        checks = Checks.of(
+            require, require_each, fail_on, mute, has_intervals=settings.plan is not None, by=by
         )
-        extra = [gate.request for gate in gates]
+        extra = checks.requests
         refuse_other_families([*named, *extra])
         cut = None if threshold is None else options.threshold(threshold)
         name = None if model is None else events.one_model(model)
         question = Question(Period.of(last, since, until, by), name, cut, settings, named, extra)
-        results = monitor_results(self._open_store, self._rules, question)
-        return Report(replace(results, gates=with_gates(as_gated(results), gates).gates))
+        results, windows = monitor_results(self._open_store, self._rules, question)
+        return Report(with_gates(results, checks, windows.evidence))
 
     @property
     def _open_store(self) -> Store:

@@ -19,6 +19,7 @@ from baserate.errors import InputError, flag
 from baserate.metrics.registry import Request, requests, without_parameters
 from baserate.monitor import findings
 from baserate.monitor.books import EVERY_HOUR, TOTAL, Books, first_kept_hour
+from baserate.monitor.gated_windows import GatedWindows
 from baserate.monitor.ledger import Bucket
 from baserate.monitor.rules import HOUR, Rules
 from baserate.monitor.stores.interface import Span, Store
@@ -77,23 +78,15 @@ class _Spans:
         return list(filter(None, (self.asked, *mature, self.earlier, self.series)))
 
 
-def as_gated(results: Results) -> Results:
-    """Gates judge the window that leads: a young one has no intervals, and only bounds."""
-    mature = [replace(row, slice=None) for row in results.metrics if row.slice == MATURE]
-    models = {row.model for row in mature}
-    return replace(
-        results, metrics=[*mature, *(row for row in results.metrics if row.model not in models)]
-    )
-
-
-def monitor_results(store: Store, rules: Rules, question: Question) -> Results:
+def monitor_results(store: Store, rules: Rules, question: Question) -> tuple[Results, GatedWindows]:
     newest = store.snapshot([], journal=False).status.newest
     while True:  # The windows depend on the newest event, which a writer may move meanwhile.
         spans = _Spans.of(question.period, rules, newest)
         snapshot = store.snapshot(spans.to_read())
         newest = snapshot.status.newest
         if _Spans.of(question.period, rules, newest) == spans:
-            return _Reading(Books(snapshot, rules), spans, question).results(store.warnings())
+            results = _Reading(Books(snapshot, rules), spans, question).results(store.warnings())
+            return results, GatedWindows(spans.asked, spans.mature)
 
 
 @dataclass(frozen=True)
@@ -149,6 +142,7 @@ class _Reading:
         for view in views:
             rows, mature = view.estimates(wanted), self._view(view.model, self._mature)
             lines = _outcome(view, rows, self.spans.asked)
+            of_mature = []
             if view.is_immature and self.spans.mature and mature.card:
                 settled = mature.estimates(wanted)
                 lead = _outcome(mature, settled, self.spans.mature)
@@ -158,6 +152,7 @@ class _Reading:
                     *lines,
                 ]
                 metrics += [replace(row, slice=MATURE) for row in settled]
+                of_mature = _sample_size_findings(mature, settled)
                 since, until = ends(self.spans.mature)
                 slices.append(
                     {
@@ -183,8 +178,8 @@ class _Reading:
             summary += [whose + lines[0], *lines[1:]]
             metrics[:0] = rows
             found += [
-                replace(own, message=whose + own.message)
-                for own in self._findings(view, rows, steps)
+                _about(finding, view.model, whose)
+                for finding in (*self._findings(view, rows, steps), *of_mature)
             ]
         counts = counts_of([view.ledger for view in views], views[0].shared)
         notes = [
@@ -223,8 +218,7 @@ class _Reading:
         if view.card is not None and not view.is_immature:
             step = "Scores that differ only after their third digit share bins: centre or rescale them."
             yield from bound_findings(rows, settings.prevalences, step)
-            sizes = view.counts["positives"], view.counts["negatives"]
-            yield from sample_size_findings(Sheet(rows, settings, (), view.confusion, None, *sizes))
+            yield from _sample_size_findings(view, rows)
 
     def _moved(self, view: View, steps: list[tuple[int, View]]) -> Finding | None:
         """Against the window before; or else the last step of the series against its first half."""
@@ -267,8 +261,6 @@ class _Reading:
                 "threshold. "
                 f"For precision and recall, add {flag('threshold')}."
             )
-        if any(view.is_immature for view in views) and self._mature and self.question.extra:
-            yield "Gates judge the window that is past the horizon, where it has rows."
         moved = any(
             own is not None and own != hour * HOUR
             for own, hour in ((period.since, start), (period.until, end))
@@ -307,6 +299,19 @@ class _Reading:
         }
 
 
+def _sample_size_findings(view: View, rows: list[Estimate]) -> list[Finding]:
+    sizes = view.counts["positives"], view.counts["negatives"]
+    return sample_size_findings(Sheet(rows, view.settings, (), view.confusion, None, *sizes))
+
+
+def _about(finding: Finding, model: str, lead_in: str) -> Finding:
+    """Each model has rows of its own, so a finding biases only that model's figures."""
+    bias = finding.bias and replace(finding.bias, models=frozenset({model}))
+    if bias is not None and bias.headline is not None:
+        bias = replace(bias, headline=lead_in + bias.headline)
+    return replace(finding, message=lead_in + finding.message, bias=bias)
+
+
 def _by_version(model: str) -> tuple[str, str]:
     """So that v10 comes after v9."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), model), model
@@ -330,5 +335,6 @@ def _outcome(view: View, rows: list[Estimate], span: Span) -> list[str]:
         lines.append(own.replace(sentence(where(None)), f"At their base rate of {share}"))
     lines += precision_lines(sheet) if view.settings.prevalences else []
     if auc:
-        lines.append(f"AUC is {figure(auc.value)}{sheet.interval_words(auc)}.")
+        without = f", without the {counts['pending']:,} pending" if counts["pending"] else ""
+        lines.append(f"AUC is {figure(auc.value)}{sheet.interval_words(auc)}{without}.")
     return lines

@@ -51,6 +51,9 @@ def _question(
     volume: str | None = None,
     metrics: Several = None,
     require: Several = None,
+    require_each: Several = None,
+    fail_on: Several = None,
+    mute: Several = None,
     confidence: str | None = None,
 ) -> dict[str, Any]:
     known = {key: value for key, value in locals().items() if key != "request"}

@@ -18,6 +18,8 @@ from baserate.monitor.ledger import Bucket, Ledger
 from baserate.monitor.rules import Rules
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
+from baserate.stats.confusion_intervals import ConfusionIntervals
+from baserate.text import counted
 
 KNOWN = (Kind.NEGATIVE, Kind.POSITIVE, Kind.TAKEN_AS_NEGATIVE)
 _DELAYS = {"median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
@@ -123,7 +125,27 @@ class View:
             rows = self.card.estimate(wanted)
         if self.is_immature:
             rows = [self._while_pending(row, *pair) for row, pair in zip(rows, wanted, strict=True)]
+        elif pending := self.counts["pending"]:
+            left_out = f"leaves out {counted(pending, 'pending row')}"
+            rows = [replace(row, note=row.note or left_out) for row in rows]
+        if self.uses_stored_threshold and self.counts["predictions"]:
+            rows = [
+                self._alarm_rate(request)
+                if (request.name, prevalence) == ("alarm_rate", None)
+                else row
+                for row, (request, prevalence) in zip(rows, wanted, strict=True)
+            ]
         return [replace(row, model=self.model) for row in rows]
+
+    def _alarm_rate(self, request: Request) -> Estimate:
+        """Of every prediction: it needs no label."""
+        predictions = self.ledger.kinds[[*KNOWN, Kind.PENDING, Kind.LEFT_OUT]]
+        quiet, alarms = predictions.sum(axis=0).astype(np.float64)
+        as_negatives = Confusion(tp=0 * alarms, fp=alarms, fn=0 * quiet, tn=quiet)
+        plan = self.settings.plan
+        intervals = ConfusionIntervals(as_negatives, as_negatives, plan) if plan else None
+        threshold = self.rules.sign * self.rules.inner_threshold
+        return ThresholdFigures(as_negatives, intervals, threshold).estimate(request, None)
 
     def _while_pending(self, row: Estimate, request: Request, prevalence: float | None) -> Estimate:
         if request.metric.family is Family.THRESHOLD and self.uses_stored_threshold:
@@ -132,7 +154,7 @@ class View:
         # What compares scores within each class does not need the classes in proportion.
         by_class = prevalence is not None or not request.metric.moves_with_prevalence
         if by_class and request.metric.family is not Family.THRESHOLD and not math.isnan(row.value):
-            return replace(row, note="of the rows that are labelled or past the horizon")
+            return replace(row, note=f"leaves out {counted(self.counts['pending'], 'pending row')}")
         return undefined(request, prevalence, _TOO_YOUNG)
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import math
 
-from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block
+from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
 from baserate.results import Estimate, Results
 from baserate.text import amount
 
@@ -32,9 +32,11 @@ def answers_page(results: Results) -> list[Block]:
 
 
 def cell(row: Estimate | None, with_interval: bool = True) -> str:
+    return "" if row is None else with_caveat(_figure(row, with_interval), row)
+
+
+def _figure(row: Estimate, with_interval: bool) -> str:
     """Rows and money read as amounts, and rates as figures."""
-    if row is None:
-        return ""
     if math.isnan(row.value) or not (
         row.metric in _AMOUNTS or row.metric.removesuffix("_at_best").endswith("s_needed")
     ):

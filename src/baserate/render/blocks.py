@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from baserate.results import Results
+from baserate.metrics.registry import find
+from baserate.results import Estimate, Results
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,16 @@ def findings_block(results: Results) -> list[Block]:
     items = [(f.code, f.message.removesuffix(f.command or "").rstrip()) for f in results.findings]
     commands = {place: f.command for place, f in enumerate(results.findings) if f.command}
     return [Items("Findings", items, commands)] if items else []
+
+
+def with_caveat(text: str, row: Estimate) -> str:
+    """A figure that a finding calls biased says so where it stands."""
+    return f"{text} biased" if row.biased_by else text
+
+
+def without_field_figure(metric: str) -> str:
+    """What stands in a prevalence's column for a metric that has no figure there."""
+    declared = find(metric)
+    if declared.moves_with_prevalence:
+        return "undefined"
+    return "the same" if declared.is_same_in_field else "as sampled"

@@ -4,7 +4,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from baserate.errors import flag
-from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block
+from baserate.render.blocks import (
+    Block,
+    Grid,
+    Lead,
+    Notes,
+    findings_block,
+    with_caveat,
+    without_field_figure,
+)
 from baserate.results import Estimate, Results
 from baserate.text import amount, exact, figure, figure_in_interval, percent, rate
 
@@ -73,8 +81,8 @@ def class_name(results: Results, side: str) -> str:
 
 def _cell(estimate: Estimate) -> str:
     if estimate.metric in _COUNTS and not math.isnan(estimate.value):
-        return amount(estimate.value)
-    return str(estimate)
+        return with_caveat(amount(estimate.value), estimate)
+    return with_caveat(str(estimate), estimate)
 
 
 def _heading(results: Results, prevalence: float | None) -> str:
@@ -90,7 +98,7 @@ def _metrics(results: Results, shown: Sequence[Estimate], columns: Sequence[floa
     for estimate in shown:
         cells.setdefault(estimate.metric, {})[estimate.prevalence] = _cell(estimate)
     rows = [
-        [name, *(own.get(p, "" if p is None or name in _COUNTS else "the same") for p in columns)]
+        [name, *(own.get(p, "" if p is None else without_field_figure(name)) for p in columns)]
         for name, own in cells.items()
     ]
     return Grid(["", *(_heading(results, prevalence) for prevalence in columns)], rows)
@@ -117,7 +125,7 @@ def _ladder(results: Results, estimates: Sequence[Estimate]) -> Grid:
         if name == "real_alarms" and paired:
             return f"{amount(estimate.value)} : {amount(by_key['false_alarms', rung].value)}"
         text = _value(estimate) if paired and name != "precision" else str(estimate)
-        return text + "*" * bool(estimate.note)
+        return with_caveat(text + "*" * bool(estimate.note), estimate)
 
     header = ["real : false" if paired and name == "real_alarms" else name for name in names]
     rungs = results.conventions["ladder"]

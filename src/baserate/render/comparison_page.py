@@ -1,11 +1,11 @@
-"""What a comparison of models shows, and the gates of any report."""
+"""What a comparison of models shows."""
 
 import math
 from collections.abc import Iterator, Sequence
 
-from baserate.render.blocks import Block, Grid, Items, Lead, Notes, findings_block
+from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
 from baserate.render.classifier_page import SHOWN
-from baserate.results import Difference, GateResult, Results
+from baserate.results import Difference, Results
 from baserate.text import exact, figure, p_value, rate, signed, signed_in_interval
 
 
@@ -45,9 +45,12 @@ def comparison_page(results: Results) -> list[Block]:
 
 def _change(row: Difference) -> tuple[str, str]:
     if row.low is None or row.high is None or row.p_adjusted is None:
-        return signed(row.value), ""
+        return with_caveat(signed(row.value), row), ""
     p = p_value(row.p_adjusted).removeprefix("p ").removeprefix("= ")
-    return "{} [{}, {}]".format(*signed_in_interval(row.value, row.low, row.high)), p
+    change = "{} [{}, {}]".format(*signed_in_interval(row.value, row.low, row.high))
+    if row.unseen is not None:
+        change += f" only {row.differing} differ"
+    return with_caveat(change, row), p
 
 
 def _notes(results: Results, undefined: Sequence[Difference]) -> Iterator[str]:
@@ -68,28 +71,3 @@ def _notes(results: Results, undefined: Sequence[Difference]) -> Iterator[str]:
             "Differences are paired; brackets hold "
             f"{rate(conventions['confidence'])} intervals.{adjusted}"
         )
-
-
-def gate_line(gate: GateResult) -> str:
-    whose = "" if gate.model is None else f" for {gate.model}"
-    at = "" if gate.prevalence is None else f" at {rate(gate.prevalence)} prevalence"
-    if gate.value is None or math.isnan(gate.value):
-        return f"{gate.gate}{whose}{at}: undefined, as {gate.note}"
-    # With enough digits to show on which side of the bound it lies.
-    texts = (
-        f"{gate.value:.{digits}g}" for digits in range(max(3, len(f"{abs(gate.value):.0f}")), 18)
-    )
-    shown = next(
-        (t for t in texts if (float(t) - gate.bound) * (gate.value - gate.bound) > 0),
-        exact(gate.value),
-    )
-    return f"{gate.gate}{whose}{at}: it is {shown}{f' {gate.note}' if gate.note else ''}"
-
-
-def gates_block(gates: Sequence[GateResult]) -> Block:
-    failed = sum(not gate.passed for gate in gates)
-    title = f"Gates: {failed} of {len(gates)} FAILED" if failed else "Gates: all passed"
-    ordered = sorted(gates, key=lambda gate: gate.passed)
-    return Items(
-        title, [("passed" if gate.passed else "FAILED", gate_line(gate)) for gate in ordered]
-    )

@@ -6,12 +6,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from baserate.render.answers_page import cell
-from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block
+from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block, without_field_figure
 from baserate.render.classifier_page import figure_notes
 from baserate.results import MATURE, Estimate, Results
 from baserate.text import exact, percent, rate, time_span
 
-_SHOWN = ("precision", "recall", "fpr", "roc_auc", "average_precision", "log_loss", "brier")
+_SHOWN = (
+    "precision",
+    "recall",
+    "fpr",
+    "alarm_rate",
+    "roc_auc",
+    "average_precision",
+    "log_loss",
+    "brier",
+)
 _EVENTS = {
     "predictions": "predictions",
     "labelled": "labelled",
@@ -83,11 +92,17 @@ def _metrics(
         if cut is None
         else f"{model} {'≤' if conventions['lower_is_positive'] else '≥'} {exact(cut)}"
     )
+    pending = 0 if rows[0].slice else results.counts["models"][model]["pending"]
+
+    def shown(row: Estimate | None) -> str:
+        leaves_out = pending and row and row.note and not (_is_open(row) or math.isnan(row.value))
+        return _cell(row) + (f" without {pending:,} pending" if leaves_out else "")
+
     body = [
         [
             name,
-            _cell(by_key.get((name, None))),
-            *(_cell(by_key.get((name, own))) or "the same" for own in fields),
+            shown(by_key.get((name, None))),
+            *(shown(by_key.get((name, own))) or without_field_figure(name) for own in fields),
         ]
         for name in names
         if any(key[0] == name for key in by_key)

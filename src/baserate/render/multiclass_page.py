@@ -1,6 +1,6 @@
 """What a report on more than two classes shows."""
 
-from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block
+from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
 from baserate.render.classifier_page import figure_notes
 from baserate.results import Results
 from baserate.text import amount, rate
@@ -22,7 +22,7 @@ def multiclass_page(results: Results) -> list[Block]:
     if overall:
         cells: dict[str, list[str]] = {}
         for estimate in overall:
-            cells.setdefault(estimate.metric, []).append(str(estimate))
+            cells.setdefault(estimate.metric, []).append(with_caveat(str(estimate), estimate))
         header = ["", "in the sample", *["at the field mix"][: bool(mix)]]
         blocks.append(Grid(header, [[name, *own] for name, own in cells.items()]))
     if each := [e for e in results.metrics if e.class_label is not None and e.prevalence == field]:
@@ -31,7 +31,7 @@ def multiclass_page(results: Results) -> list[Block]:
             for name in classes
         }
         for estimate in each:
-            by_class[estimate.class_label].append(str(estimate))
+            by_class[estimate.class_label].append(with_caveat(str(estimate), estimate))
         header = ["class", "share" if mix else "rows", *dict.fromkeys(e.metric for e in each)]
         title = f"Each class against the rest{', at the field mix' if mix else ''}"
         blocks.append(Grid(header, [[name, *own] for name, own in by_class.items()], title))

@@ -12,7 +12,8 @@ from baserate.render.answers_page import answers_page
 from baserate.render.blocks import Block
 from baserate.render.cascade_page import cascade_page
 from baserate.render.classifier_page import classifier_page
-from baserate.render.comparison_page import comparison_page, gates_block
+from baserate.render.comparison_page import comparison_page
+from baserate.render.gates_block import gate_line, gates_block
 from baserate.render.markdown import to_markdown
 from baserate.render.monitor_page import monitor_page
 from baserate.render.multiclass_page import multiclass_page
@@ -49,6 +50,8 @@ def rendered(results: Results, format: str, whole: bool = False) -> str:
         return records.json_text(records.to_dict(results))
     if format == "csv":
         columns, rows = records.long_table(results)
+        failed = (gate for gate in results.gates if not gate.passed)
+        rows += ({"metric": "failed gate", "note": gate_line(gate)} for gate in failed)
         return records.csv_text(list(columns), rows)
     if format == "trec":
         return trec_text(results)

@@ -36,6 +36,7 @@ _WHERE_THEY_APPLY: dict[str, type] = {
     "stage": str,
     "bound_low": float,
     "bound_high": float,
+    "biased_by": str,
     "tie_low": float,
     "tie_high": float,
     "p_randomisation": float,
@@ -86,7 +87,8 @@ def to_dict(results: Results) -> dict[str, Any]:
 
 
 def _finding(finding: Finding) -> dict[str, str]:
-    return {key: value for key, value in asdict(finding).items() if value is not None}
+    texts = {"code": finding.code, "message": finding.message, "command": finding.command}
+    return {key: text for key, text in texts.items() if text is not None}
 
 
 def row_of(estimate: Estimate) -> dict[str, Any]:

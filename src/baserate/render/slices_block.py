@@ -2,7 +2,7 @@
 
 import math
 
-from baserate.render.blocks import Block, Grid
+from baserate.render.blocks import Block, Grid, with_caveat
 from baserate.results import Estimate, Results
 from baserate.text import rate, slice_name
 
@@ -46,7 +46,7 @@ def slices_block(results: Results, whole: bool) -> Block:
             name,
             f"{sizes[name]['rows']:,}",
             f"{sizes[name]['positives']:,}",
-            *(str(cells[name][c]) for c in columns),
+            *(with_caveat(str(cells[name][c]), cells[name][c]) for c in columns),
         ]
         for name in shown
     ]

@@ -4,7 +4,12 @@ from dataclasses import dataclass
 
 from baserate._types import Value
 
-DEFAULT_VOLUME = 100_000
+
+class UnstatedVolume(int):
+    """The default volume, which can be told from the same number given by a user."""
+
+
+DEFAULT_VOLUME = UnstatedVolume(100_000)
 
 
 @dataclass(frozen=True)

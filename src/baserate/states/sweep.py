@@ -32,6 +32,7 @@ class Corners:
     negatives: Value
     prevalence: float | None = None
     volume: float = DEFAULT_VOLUME
+    screened_row: float = 1.0  # As sampled: the weight that stands for one row screened.
 
     def at(self, prevalence: float | None) -> "Corners":
         return self if prevalence is None else replace(self, prevalence=prevalence)

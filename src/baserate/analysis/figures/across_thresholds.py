@@ -77,8 +77,13 @@ class SweepFigures:
             None,
         )
 
+    def per_volume(self, corners: Corners) -> Corners:
+        screened_row = self._settings.screened_row_of(self.sweep.positives + self.sweep.negatives)
+        return replace(corners, volume=self._settings.volume, screened_row=screened_row)
+
     def _read(self, stretch: Stretch) -> Reading:
-        corners, values = replace(stretch.corners, volume=self._settings.volume), {}
+        corners = self.per_volume(stretch.corners)
+        values = {}
         for request, prevalence in self._wanted:
             terms = request(corners.at(prevalence))
             if request.metric.takes_best:
@@ -115,7 +120,8 @@ class SweepFigures:
             return undefined(request, prevalence, reason)
         value, score = self._value(request, prevalence)
         if math.isnan(value):
-            rows = "the sample has" if prevalence is None else "the volume is"
+            is_of_sample = prevalence is None and not self._settings.has_volume
+            rows = "the sample has" if is_of_sample else "the volume is"
             return undefined(request, prevalence, f"{rows} fewer rows than that")
         context: dict[str, Any] = {}
         if score is not None and value > 0:
@@ -132,7 +138,7 @@ class SweepFigures:
         parts = [reading.values[key] for reading in self._readings if reading.values]
         if not parts:  # No positives, so no corners: the negatives are one block.
             block = corners_of(np.zeros(1), np.array([self.sweep.negatives]))
-            parts = [(request(block).sum(), None)]
+            parts = [(request(self.per_volume(block)).sum(), None)]
         if not metric.takes_best:
             return sum(value for value, _ in parts) / metric.over(self.sweep), None
         value, score = max(parts)
@@ -146,7 +152,7 @@ class SweepFigures:
         return resampled.deviations(partial(self._formula, request, prevalence))
 
     def _terms(self, request: Request, prevalence: float | None, corners: Corners) -> Value:
-        return request(replace(corners, volume=self._settings.volume).at(prevalence))
+        return request(self.per_volume(corners).at(prevalence))
 
     def _formula(self, request: Request, prevalence: float | None, corners: Corners) -> Value:
         combine = np.max if request.metric.takes_best else np.sum

@@ -55,8 +55,9 @@ def odds_factors(sweep: Sweep, settings: Settings) -> dict[float, list[float | N
     by_factor: dict[float, list[float | None]] = {}
     for prevalence in (None, *(settings.prevalences if both_classes else ())):
         factor = 1.0
-        if settings.trained_prevalence and both_classes and prevalence in settings.asked:
-            target = prevalence or sweep.positives / (sweep.positives + sweep.negatives)
+        share = sweep.positives / (sweep.positives + sweep.negatives) if both_classes else None
+        target = prevalence or settings.shifted_to or share
+        if settings.trained_prevalence and target and prevalence in settings.asked:
             factor = odds_factor(settings.trained_prevalence, target)
         by_factor.setdefault(factor, []).append(prevalence)
     return by_factor

@@ -12,6 +12,10 @@ from baserate.results import Estimate
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import ratio_interval
 
+IDEAL_FROM_ROWS = (
+    "The ideal list comes from the listed rows alone, so a relevant item that is not in the table "
+    "costs nothing."
+)
 _VISIBLE = 1e-12
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from baserate.analysis.sheet import Sheet, sentence, where
 from baserate.errors import flag
 from baserate.metrics.registry import Family, find
-from baserate.results import Finding
+from baserate.results import Bias, Finding
 from baserate.stats.beta import Rate
 from baserate.text import amount, counted, figure, percent, rate
 
@@ -133,14 +133,22 @@ def _few_negatives(sheet: Sheet) -> Finding | None:
     if sheet.negatives is None:
         return None
     at_risk = [
-        estimate.prevalence
+        (estimate, estimate.prevalence)
         for estimate in sheet.estimates
         if estimate.prevalence in sheet.settings.prevalences
         and estimate.prevalence is not None
         and not math.isnan(estimate.value)
         and find(estimate.metric).family is Family.SWEEP
+        and sheet.negatives < negatives_needed(estimate.prevalence)
     ]
-    if at_risk and sheet.negatives < negatives_needed(rarest := min(at_risk)):
+    if at_risk:
+        prevalences = frozenset(prevalence for _, prevalence in at_risk)
+        metrics = frozenset(estimate.metric for estimate, _ in at_risk)
+        rarest = min(prevalences)
+        field = sheet.settings.asked[0]
+        headline = None
+        if field in prevalences and sheet.lead in metrics:
+            headline = f"That {sheet.lead} is likely too high, for want of negatives."
         return Finding(
             "too_few_negatives",
             f"The evidence of {counted(sheet.negatives, 'negative')} cannot resolve "
@@ -148,6 +156,7 @@ def _few_negatives(sheet: Sheet) -> Finding | None:
             "average precision and figures like it come out too high. Label at least "
             f"{negatives_needed(rarest):,} independent negatives, or go by precision at a "
             f"{flag('threshold')}, whose interval holds.",
+            bias=Bias(metrics, prevalences, headline=headline),
         )
     if sheet.negatives < FEWEST_ROWS - 1e-6:
         return Finding("too_few_negatives", _too_few(sheet.negatives, "negative"))

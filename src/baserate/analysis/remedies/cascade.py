@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from baserate._types import Number
 from baserate.analysis.calls import recorded
-from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
 from baserate.analysis.per_model import lower_by_model, thresholds_by_model, values_by_model
 from baserate.analysis.remedies import point
 from baserate.analysis.remedies.cascade_results import cascade_results, searched_results
@@ -64,6 +65,9 @@ def cascade(
     lower_is_positive: bool | str | Iterable[str] = False,
     metrics: str | Iterable[str] | None = None,
     require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
     interval: bool | Literal["bootstrap"] = True,
     confidence: float | str = 0.95,
     replicates: int | None = None,
@@ -97,7 +101,9 @@ def cascade(
         prevalence, volume, interval_plan(interval, confidence, replicates, seed)
     )
     named = point.named_metrics(metrics)
-    gates = parse_gates(require, settings.plan is not None, answers=True)
+    checks = Checks.of(
+        require, require_each, fail_on, mute, has_intervals=settings.plan is not None, answers=True
+    )
     review = _review(review_tpr, review_fpr, review_cost)
     if is_column(cost_fp) or is_column(cost_fn):
         raise InputError(f"In a cascade, {option('cost_fp')} and {option('cost_fn')} are numbers.")
@@ -115,7 +121,7 @@ def cascade(
         of_rows |= {"positive": positive, "negative": negative, "metrics": metrics}
         of_rows["lower_is_positive"] = lower_is_positive or None
         options.refuse_unused("is for rows, not for published rates", **of_rows)
-        return Report(with_gates(_published(tpr, fpr, cost, review, settings), gates))
+        return Report(with_gates(_published(tpr, fpr, cost, review, settings), checks))
     if stages is None:
         raise InputError(
             f"Name the score columns in order, with {option('stages')}; or give each stage's "
@@ -145,7 +151,7 @@ def cascade(
         )
     if goal is None or (goal.prices and not (unset or goal.limits or budget)):
         return Report(
-            with_gates(cascade_results(chain, review, named, goal.prices if goal else None), gates)
+            with_gates(cascade_results(chain, review, named, goal.prices if goal else None), checks)
         )
     if not unset:
         raise InputError(
@@ -156,7 +162,7 @@ def cascade(
     if share > 0.9:
         raise InputError(f"{option('holdout')} must leave rows to search: give at most 90%.")
     search = StageSearch(chain, review, goal, budget, models[0].mass)
-    return Report(with_gates(searched_results(search, share, checked_seed(seed), named), gates))
+    return Report(with_gates(searched_results(search, share, checked_seed(seed), named), checks))
 
 
 def _review(tpr: Number, fpr: Number, cost: Number) -> Review | None:

@@ -62,7 +62,7 @@ class Choice:
             [
                 *self._reversed(),
                 *self._findings(),
-                *point.evidence_findings(card, self._counted, confusion),
+                *point.evidence_findings(card, self._counted, confusion, chosen),
             ],
             point.row_notes(card),
             [row for other in self._alternatives for row in self._brief(other)],

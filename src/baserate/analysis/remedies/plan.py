@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from baserate._types import Number
 from baserate.analysis.calls import recorded
-from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
 from baserate.analysis.sheet import where
 from baserate.data import options
 from baserate.errors import InputError, flag, option
@@ -33,6 +34,9 @@ def plan(
     power: float | str = 0.8,
     confidence: float | str = 0.95,
     require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
 ) -> Report:
     """What does a target need, and how many labels does it take to be sure of it?
 
@@ -56,7 +60,7 @@ def plan(
     >>> plan(max_fpr="0.1%")["negatives_needed"].value
     2995
     """
-    gates = parse_gates(require, has_intervals=False, answers=True)
+    checks = Checks.of(require, require_each, fail_on, mute, has_intervals=False, answers=True)
     open_rates = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
     open_rates |= {"width": width, "prevalence": prevalence}
     given = {k: options.share(k, v) for k, v in open_rates.items() if v is not None}
@@ -88,7 +92,7 @@ def plan(
     for keyword, step in steps.items():
         if keyword in given:
             step(made)
-    return Report(with_gates(made.results(), gates))
+    return Report(with_gates(made.results(), checks))
 
 
 @dataclass

@@ -9,6 +9,7 @@ from baserate.analysis.counts import count_notes, counts_of
 from baserate.analysis.figures.estimate import Figures, Wanted, at_each
 from baserate.analysis.findings.base_rate import sample_size_findings
 from baserate.analysis.findings.groups import too_few_clusters
+from baserate.analysis.findings.labels import labels_biased
 from baserate.analysis.headline import ASSUMPTION, volume_line
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
@@ -100,11 +101,15 @@ def outcome_lines(
 
 
 def evidence_findings(
-    card: Scorecard, estimates: Sequence[Estimate], c: Confusion | None
+    card: Scorecard,
+    estimates: Sequence[Estimate],
+    c: Confusion | None,
+    threshold: float | None = None,
 ) -> list[Finding]:
     positives, negatives = card.sampling.effective_rows
     own = [e for e in estimates if e.slice is None and e.stage is None]
-    findings = sample_size_findings(Sheet(own, card.settings, (), c, None, positives, negatives))
+    sheet = Sheet(own, card.settings, (), c, None, positives, negatives)
+    findings = [*labels_biased(card, threshold), *sample_size_findings(sheet)]
     if card.settings.plan is not None:
         findings += too_few_clusters(card.sampling.effective_clusters, "clusters")
     return findings

@@ -10,7 +10,9 @@ import numpy as np
 from baserate._types import Array
 from baserate.analysis.calls import recorded
 from baserate.analysis.counts import count_notes, counts_of
-from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.findings.labels import labels_biased
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
 from baserate.analysis.per_model import lower_by_model
 from baserate.analysis.remedies import point
 from baserate.analysis.scorecard import Scorecard
@@ -60,6 +62,9 @@ def estimate_prevalence(
     missing: str = "error",
     lower_is_positive: bool = False,
     require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
     confidence: float | str = 0.95,
 ) -> Report:
     """How common are positives in the field? The answer is `report["prevalence"]`.
@@ -82,7 +87,7 @@ def estimate_prevalence(
     """
     plan = interval_plan(True, confidence, None, 0)
     assert plan is not None
-    gates = parse_gates(require, has_intervals=True, answers=True)
+    checks = Checks.of(require, require_each, fail_on, mute, has_intervals=True, answers=True)
     counts = {"alarms": alarms, "volume": volume, "tp": tp, "fp": fp, "fn": fn, "tn": tn}
     if any(value is not None for value in counts.values()):
         if any(value is not None for value in (data, label, score, field, threshold)):
@@ -91,7 +96,7 @@ def estimate_prevalence(
         of_rows |= {"positive": positive, "negative": negative, "field_score": field_score}
         of_rows["lower_is_positive"] = lower_is_positive or None
         options.refuse_unused("is for rows, not for counts", **of_rows)
-        return Report(with_gates(_from_counts(counts, plan), gates))
+        return Report(with_gates(_from_counts(counts, plan), checks))
     if field is None:
         raise InputError(
             f"Give the field's unlabelled scores with {option('field')}; or its {option('alarms')} in a "
@@ -108,7 +113,9 @@ def estimate_prevalence(
     results = _from_rows(
         card, scores, None if threshold is None else options.threshold(threshold), plan
     )
-    return Report(with_gates(replace(results, notes=[*notes, *results.notes]), gates))
+    findings = [*labels_biased(card, None), *results.findings]
+    results = replace(results, findings=findings, notes=[*notes, *results.notes])
+    return Report(with_gates(results, checks))
 
 
 def _from_counts(given: dict[str, Any], plan: IntervalPlan) -> Results:

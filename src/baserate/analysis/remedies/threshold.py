@@ -7,7 +7,9 @@ from typing import Any, Literal
 from baserate._types import Number
 from baserate.analysis.calls import recorded
 from baserate.analysis.counts import counts_of
-from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.findings.labels import labels_biased
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
 from baserate.analysis.per_model import lower_by_model
 from baserate.analysis.remedies import point
 from baserate.analysis.remedies.choice import Choice
@@ -61,6 +63,9 @@ def threshold(
     lower_is_positive: bool = False,
     metrics: str | Iterable[str] | None = None,
     require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
     interval: bool | Literal["bootstrap"] = True,
     confidence: float | str = 0.95,
     replicates: int | None = None,
@@ -102,7 +107,15 @@ def threshold(
         prevalence, volume, interval_plan(interval, confidence, replicates, seed)
     )
     named = point.named_metrics(metrics)
-    gates = parse_gates(require, settings.plan is not None, answers=True)
+    checks = Checks.of(
+        require,
+        require_each,
+        fail_on,
+        mute,
+        has_intervals=settings.plan is not None,
+        by=by,
+        answers=True,
+    )
     risks, harm_per_row = checked_risks(net_benefit, risk, harm)
     level = None if guarantee is None else options.probability("guarantee", guarantee)
     targets = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
@@ -153,7 +166,7 @@ def threshold(
         )
     if risks:
         results = with_net_benefit(results, card, risks, harm_per_row)
-    return Report(with_gates(results, gates))
+    return Report(with_gates(results, checks))
 
 
 def _refuse_with_segments(guarantee: float | None, has_cost_column: bool) -> None:
@@ -168,4 +181,7 @@ def _refuse_with_segments(guarantee: float | None, has_cost_column: bool) -> Non
 
 def _no_choice(card: Scorecard) -> Results:
     conventions = point.row_conventions(card, [])
-    return Results("threshold", [], [], counts_of(card), conventions, notes=point.row_notes(card))
+    findings = list(labels_biased(card, None))
+    return Results(
+        "threshold", [], [], counts_of(card), conventions, findings, point.row_notes(card)
+    )

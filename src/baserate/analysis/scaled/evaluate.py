@@ -14,6 +14,7 @@ from baserate.analysis.classifier import classifier_results, ladder_for, wanted_
 from baserate.analysis.comparison import comparison_results
 from baserate.analysis.differences import Contender
 from baserate.analysis.figures.estimate import Wanted, at_each
+from baserate.analysis.gates import Checks
 from baserate.analysis.scaled.card import ScaledContender, ScaledScorecard
 from baserate.analysis.scaled.cards import Models, alarms_of, cards_from, taken_in
 from baserate.analysis.scaled.outlining import Surveyed
@@ -48,11 +49,12 @@ def scaled_results(
     spec: RowSpec,
     settings: Settings,
     named: list[Request],
-    extra: list[Request],
+    checks: Checks,
     threshold: Any,
     lower_is_positive: Any,
     margin: Any,
 ) -> Results:
+    extra = checks.requests
     calibrates = not named or any(
         own.metric.family is Family.CALIBRATION for own in (*named, *extra)
     )
@@ -84,11 +86,10 @@ def scaled_results(
             results = classifier_results(cards[0], named, extra)
         else:
             results = comparison_results(cards, named, extra, least, ScaledContender)
-        return (
-            _with_slices(results, rows, models, cards, named, intake.remarks)
-            if first.by
-            else results
-        )
+        if not first.by:
+            return results
+        of_slices = slice_metrics(cards, named, checks.slice_requests)
+        return _with_slices(results, rows, models, cards, of_slices, intake.remarks)
 
 
 def _with_slices(
@@ -100,7 +101,8 @@ def _with_slices(
     remarks: Remarks,
 ) -> Results:
     """Small slices share a pile, and are measured in memory. A large one goes through every pass."""
-    named, whole, sizes = slice_metrics(cards, named), Whole.of(cards[0]), rows.survey.slices
+    whole = Whole.of(cards[0])
+    sizes = rows.survey.slices
     models = replace(
         models, rows=[card.rows for card in cards]
     )  # They know how weights came about.

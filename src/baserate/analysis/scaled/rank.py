@@ -1,7 +1,7 @@
 """`rank` of a flat table, on the chunked and Spark engines. Each query is whole in one pile."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from baserate.analysis.measured_run import MeasuredRun, Rules
+from baserate.analysis.measured_run import MeasuredRun
 from baserate.data.chunks import Cells
 from baserate.data.keys import required_ids
 from baserate.data.label_rule import LabelCensus, LabelRule
-from baserate.data.list_inputs import ListSpec, flat_columns, flat_rankings, hints_of
+from baserate.data.list_inputs import ListSpec, Rankings, flat_columns, flat_rankings, hints_of
 from baserate.data.numbers import to_numbers
 from baserate.data.options import as_list, choice
 from baserate.data.rows import MISSING
@@ -25,15 +25,16 @@ from baserate.engines.chunk import rows_by_pile
 from baserate.engines.dataset import MOST_PILES, Dataset, Pieces, neither
 from baserate.engines.intake import hashed, steady_ids
 from baserate.errors import InputError, option
-from baserate.metrics.registry import Request
 
 _BYTES_PER_ROW, _BYTES_PER_QUERY = 700, 250
 _FEWEST_QUERIES_ALLOWED = 1_000_000
 _NUMBERED = re.compile("\0row (\\d+)\0")
 
+Measure = Callable[[Rankings], MeasuredRun]
+
 
 def scaled_run(
-    engine: Engine, spec: ListSpec, name: str | None, rules: Rules, named: Sequence[Request]
+    engine: Engine, spec: ListSpec, name: str | None, measure_run: Measure
 ) -> MeasuredRun:
     with engine.opened(spec.data, hints_of(spec)) as source:
         notes: list[str] = []
@@ -63,7 +64,7 @@ def scaled_run(
             )
 
         most = max(engine.budget.rows(_BYTES_PER_QUERY), _FEWEST_QUERIES_ALLOWED)
-        measure = partial(table.measured, name=name, rules=rules, named=named)
+        measure = partial(table.measured, name=name, measure_run=measure_run)
         merge = partial(Checked.merged, merge=partial(_gathered, most=most))
         piles = cells.scatter(divide, neither, "Dividing the rows by query")[1]
         with closing(piles):
@@ -127,8 +128,7 @@ class _Table:
         self,
         pile: tuple[int, list[pl.DataFrame]],
         name: str | None,
-        rules: Rules,
-        named: Sequence[Request],
+        measure_run: Measure,
     ) -> Checked:
         pieces = sorted(pile[1], key=lambda piece: piece["row"][0])
         numbers = np.concatenate([piece["row"].to_numpy() for piece in pieces])
@@ -142,7 +142,7 @@ class _Table:
         columns.setdefault("item", Column("row", numbers + 1, place))
         try:
             rankings = flat_rankings(self.spec, columns, self.origin, name)
-            return Checked(len(numbers), [MeasuredRun.of(rankings, rules, named)])
+            return Checked(len(numbers), [measure_run(rankings)])
         except InputError as error:
             first = _NUMBERED.search(str(error))
             return Checked(

@@ -176,7 +176,8 @@ class BinnedScorecard(Scorecard):
             filled = halves.any(axis=2)
             corners = corners_of(halves[filled][:, 1], halves[filled][:, 0])
             mixed = self._bins.mixed[np.nonzero(filled)[0]]
-            orders.append((replace(corners, volume=self.settings.volume), mixed))
+            assert self.across is not None
+            orders.append((self.across.per_volume(corners), mixed))
         return orders
 
     @np.errstate(divide="ignore", invalid="ignore")

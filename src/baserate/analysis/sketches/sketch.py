@@ -11,7 +11,8 @@ from baserate._types import Array
 from baserate.analysis.calls import recorded
 from baserate.analysis.classifier import classifier_results
 from baserate.analysis.figures.estimate import Unavailable, at_each
-from baserate.analysis.gates import parse_gates, with_gates
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
 from baserate.analysis.settings import Settings, interval_plan
 from baserate.analysis.sketches.binned import BinnedScorecard, bound_findings
 from baserate.data import options
@@ -153,6 +154,9 @@ class Sketch:
         volume: int | str = DEFAULT_VOLUME,
         metrics: str | Iterable[str] | None = None,
         require: str | Iterable[str] | None = None,
+        require_each: str | Iterable[str] | None = None,
+        fail_on: str | Iterable[str] | None = None,
+        mute: str | Iterable[str] | None = None,
         interval: bool | Literal["bootstrap"] = True,
         confidence: float | str = 0.95,
         replicates: int | None = None,
@@ -162,14 +166,14 @@ class Sketch:
         settings = Settings.of(
             prevalence, volume, interval_plan(interval, confidence, replicates, seed)
         )
-        named, gates = (
-            requests(options.as_list(metrics)),
-            parse_gates(require, settings.plan is not None),
+        named = requests(options.as_list(metrics))
+        checks = Checks.of(
+            require, require_each, fail_on, mute, has_intervals=settings.plan is not None
         )
-        extra, summary = [gate.request for gate in gates], self._settled()
+        extra, summary = checks.requests, self._settled()
         refuse_other_families([*named, *extra])
         if not len(summary.histogram.least):
-            return Report(with_gates(_no_rows(settings, named, extra), gates))
+            return Report(with_gates(_no_rows(settings, named, extra), checks))
         cut = (
             next((self._sign * own for own in summary.thresholds), None)
             if threshold is None
@@ -184,7 +188,7 @@ class Sketch:
             *wide,
             *(f for f in results.findings if not (wide and f.code == "coarse_scores")),
         ]
-        return Report(with_gates(replace(results, command="sketch", findings=findings), gates))
+        return Report(with_gates(replace(results, command="sketch", findings=findings), checks))
 
     def to_bytes(self) -> bytes:
         """With a format version and a checksum. Every later version of baserate opens them."""

@@ -1,0 +1,245 @@
+"""Judging a report by its checks. A gate passes only on evidence."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from baserate.analysis import gate_words
+from baserate.analysis.caveats import with_caveats
+from baserate.analysis.findings.base_rate import negatives_needed
+from baserate.analysis.gates import Checks, Gate
+from baserate.errors import InputError, flag
+from baserate.metrics.registry import Family
+from baserate.results import MATURE, Difference, Estimate, Finding, GateResult, Results
+from baserate.text import counted, listed, quoted, slice_name
+
+FEWEST_IN_SLICE = 10
+_TOO_SMALL = "slice_too_small"
+_NEED_SLICES = ("weak_slice", "simpsons_paradox")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The figure that a gate is judged on."""
+
+    row: Estimate
+    window: str | None = None  # Of a monitor: which one, and why if it is not the one asked for.
+    is_open: bool = False  # Its bounds wait on labels, so both of them must hold.
+
+
+# A monitor chooses a window for each gate. It is given the figure of the window asked for.
+Chooser = Callable[[Gate, Estimate, Results], Evidence]
+
+
+def as_given(gate: Gate, row: Estimate, results: Results) -> Evidence:
+    return Evidence(row)
+
+
+def with_gates(results: Results, checks: Checks, choose: Chooser = as_given) -> Results:
+    """A gate must hold at every prevalence given, for every class and every model but the baseline."""
+    results = with_caveats(results, checks.mute)
+    judge = _Judge(results, checks, choose)
+    outcomes = [judge.outcome(gate, row) for gate in checks.require for row in judge.rows(gate)]
+    too_small: dict[str, None] = {}
+    for gate in checks.require_each:
+        outcomes += judge.in_each_slice(gate, too_small)
+    if too_small and _TOO_SMALL in checks.mute:
+        skipped = f"{counted(len(too_small), 'slice')} too small to judge: {listed(too_small, 5)}"
+        results = replace(
+            results, notes=[*results.notes, f"The gates on each slice skip {skipped}."]
+        )
+    elif too_small:
+        results = replace(results, findings=[_slice_too_small(list(too_small)), *results.findings])
+    outcomes += (_finding_outcome(code, results) for code in checks.fail_on)
+    return replace(results, gates=outcomes)
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Applies gates to one report."""
+
+    results: Results
+    checks: Checks
+    choose: Chooser
+
+    def rows(self, gate: Gate, of_slices: bool = False) -> list[Estimate]:
+        results = self.results
+        baseline = results.conventions.get("baseline")
+        if gate.suffix == ".delta" and baseline is None:
+            raise InputError(
+                f"The gate {quoted(gate.text)} is on a difference, so it needs two models."
+            )
+        held = {"": results.metrics, ".delta": results.differences, ".held_out": results.held_out}
+        candidates = [
+            row
+            for row in held[gate.suffix]
+            if (row.query, row.stage) == (None, None)
+            and row.slice != MATURE
+            and (row.slice is not None) == of_slices
+        ]
+        rows = [row for row in candidates if row.metric == gate.request.name]
+        if not rows and (candidates or not of_slices):
+            names = listed(dict.fromkeys(row.metric + gate.suffix for row in candidates), 30)
+            lacker = "its slices lack. They have" if of_slices else "this report lacks. It has"
+            raise InputError(
+                f"The gate {quoted(gate.text)} is on a figure that {lacker} {names or 'none like it'}."
+            )
+        fields = results.conventions.get("prevalences", ())
+        at_fields = [row for row in rows if row.prevalence in fields]
+        asked = at_fields or [row for row in rows if row.prevalence is None]
+        return [row for row in asked if baseline is None or row.model != baseline]
+
+    def in_each_slice(self, gate: Gate, too_small: dict[str, None]) -> Iterator[GateResult]:
+        """It adds the names of the slices that it cannot judge to `too_small`."""
+        sizes = {
+            (slice_name(size["slice"]), size.get("model")): size for size in self.results.slices
+        }
+        judged = 0
+        for row in self.rows(gate, of_slices=True):
+            name = slice_name(row.slice)
+            outcome = self.outcome(gate, row)
+            lack = _lack(gate, row, sizes.get((name, row.model)) or sizes.get((name, None), {}))
+            # An interval that clears the bar is evidence, however few rows it took.
+            if lack is not None and not (
+                outcome.passed and gate.is_on_interval and not lack.biases
+            ):
+                too_small[name] = None
+                if _TOO_SMALL in self.checks.mute:
+                    continue
+                words = gate_words.too_small(gate, row, lack.reason, self._confidence)
+                outcome = replace(outcome, passed=False, cause=_TOO_SMALL, explanation=words)
+            judged += 1
+            yield outcome
+        if not judged:
+            note = "there is no slice that can be judged"
+            words = f"It had to hold in every slice, but {note}."
+            yield GateResult(
+                gate.text,
+                gate.request.name,
+                None,
+                None,
+                None,
+                gate.bound,
+                False,
+                note,
+                cause="undefined",
+                explanation=words,
+            )
+
+    @property
+    def _confidence(self) -> float | None:
+        confidence: float | None = self.results.conventions.get("confidence")
+        return confidence
+
+    def outcome(self, gate: Gate, asked: Estimate) -> GateResult:
+        evidence = self.choose(gate, asked, self.results)
+        row = evidence.row
+        at_mix = bool(self.results.conventions.get("class_mix"))
+        value = getattr(row, gate.field)
+        note = "at the field mix" if at_mix else None
+        if evidence.is_open and not gate.field.startswith("bound"):
+            value = row.value
+        if gate.request.average and row.note:  # Never predicting a class must not lift its average.
+            value, note = None, f"the average {row.note}"
+        elif value is None or math.isnan(value):
+            note = row.note or f"there is no {'bound' if 'bound' in gate.field else 'interval'}"
+        cause = self._cause(gate, evidence, value)
+        return GateResult(
+            gate=gate.text,
+            metric=row.metric,
+            model=row.class_label or row.model,
+            prevalence=None if at_mix else row.prevalence,
+            value=value,
+            bound=gate.bound,
+            passed=cause is None,
+            note=note,
+            slice=asked.slice,
+            window=evidence.window,
+            cause=cause,
+            explanation=cause and gate_words.failure(gate, row, cause, note, self._confidence),
+        )
+
+    def _cause(self, gate: Gate, evidence: Evidence, value: float | None) -> str | None:
+        """Why the gate fails, if it does."""
+        row = evidence.row
+        if value is None or math.isnan(value):
+            return "undefined"
+        if row.biased_by is not None:
+            return row.biased_by
+        if evidence.is_open and not gate.field.startswith("bound"):
+            holding = [gate.holds(bound) for bound in (row.bound_low, row.bound_high)]
+            if not any(holding):
+                return "figure"
+            return None if all(holding) and not gate.is_on_interval else "pending"
+        if not gate.holds(value):
+            if gate.field == "value" or not gate.holds(row.value):
+                return "figure"
+            return "interval" if gate.is_on_interval else "bound"
+        unseen = row.unseen if isinstance(row, Difference) else None
+        if unseen and gate.is_on_interval and "too_few_differences" not in self.checks.mute:
+            further = value - unseen if gate.field == "low" else value + unseen
+            return None if gate.holds(further) else "too_few_differences"
+        return None
+
+
+@dataclass(frozen=True)
+class _Lack:
+    """Why a slice is too small to judge."""
+
+    reason: str
+    biases: bool = False  # Its interval cannot be trusted either.
+
+
+def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
+    metric = gate.request.metric
+    if math.isnan(row.value):
+        return _Lack(str(row.note))
+    if metric.family is Family.SWEEP and row.prevalence is not None:
+        needed = negatives_needed(row.prevalence)
+        if size.get("negatives", needed) < needed:
+            reason = f"it has {counted(size['negatives'], 'negative')} of the {needed:,} that takes"
+            return _Lack(reason, biases=True)
+    if row.bound_low is not None and row.low is None:  # It waits on labels, not on rows.
+        return None
+    for kind in [need for need in metric.needs if need in ("positives", "negatives")] or ["rows"]:
+        if (
+            size.get("predictions" if metric.name == "alarm_rate" else kind, math.inf)
+            < FEWEST_IN_SLICE
+        ):
+            return _Lack(f"it has only {counted(size[kind], kind.removesuffix('s'))}")
+    span = (metric.bounds[1] - metric.bounds[0]) * (2 if gate.suffix == ".delta" else 1)
+    if row.low is not None and row.high is not None and row.high - row.low > span / 2:
+        return _Lack("its interval spans over half of all that the figure can be")
+    return None
+
+
+def _slice_too_small(names: Sequence[str]) -> Finding:
+    return Finding(
+        "slice_too_small",
+        f"{counted(len(names), 'slice is', 'slices are')} too small to judge ({listed(names, 5)}), so "
+        "a gate on each slice fails. Label more rows there, merge small slices, or skip them with "
+        f"{flag('mute', _TOO_SMALL)}.",
+    )
+
+
+def _finding_outcome(code: str, results: Results) -> GateResult:
+    found = [finding for finding in results.findings if finding.code == code]
+    note = None
+    if code in _NEED_SLICES and not results.slices:
+        note = "this report has no slices to look in"
+    return GateResult(
+        gate=f"no {code}",
+        metric=code,
+        model=None,
+        prevalence=None,
+        value=len(found),
+        bound=0,
+        passed=not found,
+        note=note,
+        is_on_finding=True,
+        cause=code if found else None,
+        explanation=f"The report had to be free of that finding. {found[0].message}"
+        if found
+        else None,
+    )

@@ -1,0 +1,25 @@
+"""The scores of the rows that have no label, beside those of the rows that have one."""
+
+import numpy as np
+
+from baserate.data.rows import Scores
+from baserate.states import compiled
+from baserate.states.histogram import Histogram
+from baserate.states.summary import MOST_BINS
+
+
+def label_histogram(unlabelled: Scores | None, labelled: Scores) -> Histogram:
+    """Its two columns are the rows with no label, and those with one."""
+    histogram = Histogram.empty()
+    for has_label, scores in (False, unlabelled), (True, labelled):
+        if scores is not None and (size := len(scores.values)):
+            values = scores.values.astype(np.float64) + 0.0
+            column = np.full(size, has_label)
+            fast = compiled.worth_compiling(size)
+            histogram = histogram.with_rows(column, values, scores.count, MOST_BINS, fast)
+    return histogram
+
+
+def scores_in(histogram: Histogram, has_label: bool) -> Scores | None:
+    rows = histogram.mass[:, int(has_label)]
+    return Scores(histogram.least[rows > 0], rows[rows > 0]) if rows.any() else None
