@@ -3,7 +3,11 @@
 from baserate.analysis.gates import Gate
 from baserate.errors import flag
 from baserate.results import Difference, Estimate
-from baserate.text import exact, figure, figure_in_interval, rate, signed, signed_in_interval
+from baserate.text import (
+    beside,
+    exact,
+    rate,
+)
 
 _COMPARISONS = {">=": "at least", "<=": "at most", ">": "above", "<": "below"}
 _SHORTFALLS = {
@@ -17,45 +21,44 @@ _SHORTFALLS = {
 def failure(
     gate: Gate, row: Estimate, cause: str, note: str | None, confidence: float | None
 ) -> str:
-    required = _required(gate, row, confidence)
     if cause == "undefined":
-        return f"{required} There is no such figure, as {note}."
+        required = _required(gate, confidence)
+        return f"{_subject(gate, row)} had to be {required}, but that is undefined, as {note}."
+    facts = _facts(gate, row, confidence)
     if cause in _SHORTFALLS:
-        return f"{required} {_found(row)} {_SHORTFALLS[cause]}"
-    accept = f"To accept that, add {flag('mute', cause.replace(' ', ''))}."
+        return f"{facts} {_SHORTFALLS[cause]}"
+    doubt = f"But the finding {cause} calls that figure biased, so it is no evidence."
     if cause == "too_few_differences":
-        doubt = "But too few differ to rule out rare, larger changes (see too_few_differences)."
-    else:
-        doubt = f"But the finding {cause} calls that figure biased, so it is no evidence."
-    return f"{required} {_found(row)} {doubt} {accept}"
+        doubt = (
+            "But the finding too_few_differences says that rare, larger changes could undo that."
+        )
+    return f"{facts} {doubt} To accept that, add {flag('mute', cause.replace(' ', ''))}."
 
 
 def too_small(gate: Gate, row: Estimate, reason: str, confidence: float | None) -> str:
-    return f"{_required(gate, row, confidence)} This slice is too small to judge: {reason}."
+    required = f"{_subject(gate, row)} had to be {_required(gate, confidence)}"
+    return f"{required}, but this slice is too small to judge: {reason}."
 
 
-def _required(gate: Gate, row: Estimate, confidence: float | None) -> str:
-    subject = f"The {row.metric}"
+def _subject(gate: Gate, row: Estimate) -> str:
     if isinstance(row, Difference):
-        subject = f"The change in {row.metric} from {row.baseline} to {row.model}"
-    elif gate.suffix == ".held_out":
-        subject += " to expect on new rows"
+        return f"The change in {row.metric} from {row.baseline} to {row.model}"
+    return f"The {row.metric}{' to expect on new rows' if gate.suffix == '.held_out' else ''}"
+
+
+def _required(gate: Gate, confidence: float | None) -> str:
+    bar = f"{_COMPARISONS[gate.comparison]} {exact(gate.bound)}"
     end = "low" if gate.field.endswith("low") else "high"
-    where = ""
     if gate.is_on_interval:
-        where = f" at the {end} end of its {rate(confidence or 0.95)} interval"
-    elif gate.field != "value":
-        where = f" at its {end}er bound"
-    return f"{subject} had to be {_COMPARISONS[gate.comparison]} {exact(gate.bound)}{where}."
+        return f"{bar} at the {end} end of its {rate(confidence or 0.95)} interval"
+    return bar if gate.field == "value" else f"{bar} at its {end}er bound"
 
 
-def _found(row: Estimate) -> str:
-    is_change = isinstance(row, Difference)
-    if row.low is not None and row.high is not None:
-        if is_change:
-            return "It is {} [{}, {}].".format(*signed_in_interval(row.value, row.low, row.high))
-        return f"It is {figure_in_interval(row.value, row.low, row.high)}."
-    shown = signed if is_change else figure
-    if row.bound_low is not None and row.bound_high is not None and row.bound_low < row.bound_high:
-        return f"It could be from {shown(row.bound_low)} to {shown(row.bound_high)}."
-    return f"It is {shown(row.value)}."
+def _facts(gate: Gate, row: Estimate, confidence: float | None) -> str:
+    found = f"is {beside(row.value, gate.bound)}"
+    least, most = row.bound_low, row.bound_high
+    if row.low is None and least is not None and most is not None and least < most:
+        found = f"could be from {beside(least, gate.bound)} to {beside(most, gate.bound)}"
+    limit = None if gate.field == "value" else getattr(row, gate.field)
+    which = "" if limit is None else f", which is {beside(limit, gate.bound)}"
+    return f"{_subject(gate, row)} {found}. It had to be {_required(gate, confidence)}{which}."

@@ -16,7 +16,7 @@ from baserate.data import options
 from baserate.data.content import expand
 from baserate.errors import InputError
 from baserate.pictures.catalogue import known_name
-from baserate.render.gates_block import gate_line
+from baserate.render.gates_block import failure_lines
 from baserate.render.output import FORMATS, format_for, image_format, write_whole
 from baserate.report import Report
 from baserate.text import visible
@@ -117,7 +117,7 @@ def run_report(
                 print(f"Warning: {own.message}", file=sys.stderr)
     finally:  # A plot that the report lacks must not lose the report.
         outputs.deliver(report._text)
-    for gate in (gate for gate in report.gates if not gate.passed):
-        print(f"Gate failed: {visible(gate_line(gate))}.", file=sys.stderr)
+    for line in failure_lines(report.gates):
+        print(f"Gate failed: {visible(line)}", file=sys.stderr)
     if not report.passed:
         sys.exit(GATE_FAILED)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from baserate.analysis.findings.labels import OF_ALARMS_ALONE, label_bias, recall_allowing_for
+from baserate.analysis.findings.labels import OF_ALARMS_ALONE, label_bias, recall_words
 from baserate.data.events import SECOND
 from baserate.errors import flag
 from baserate.monitor.join import Kind
@@ -69,6 +69,9 @@ def _biased(view: View, is_young: bool) -> Finding | None:
     if max(quiet, loud) < BIASED_RATIO * min(quiet, loud):
         return None
     fn, tp = kinds[Kind.POSITIVE]
+    estimate = ""
+    if quiet and loud:
+        estimate = recall_words(tp / loud, tp / loud + fn / quiet, Confusion(tp, 0, fn, 0))
     proviso = (
         "If that is for being alarms, and not because positives are labelled sooner, precision"
         if is_young
@@ -87,7 +90,7 @@ def _biased(view: View, is_young: bool) -> Finding | None:
         "labels_biased",
         f"{percent(loud)} of alarms have a label, against {percent(quiet)} of other rows. {proviso} as "
         "counted holds, but recall, the false-positive rate and AUC are not those of the field"
-        f"{recall_allowing_for(tp, fn, loud, quiet)}. Have a random share of all rows labelled.",
+        f"{estimate}. Have a random share of all rows labelled.",
         bias=label_bias(OF_ALARMS_ALONE | {"alarm_rate"}),
     )
 

@@ -32,7 +32,7 @@ class GatedWindows:
         older = [e for e in results.metrics if (e.metric, e.model, e.prevalence, e.slice) == key]
         if not older or self.mature is None:
             return here
-        why = f"the newest window past the horizon, as {pending:,} labels in the one asked for are pending"
+        why = f"the newest window past the horizon, as the one asked for awaits {pending:,} labels"
         return Evidence(older[0], f"{span_words(self.mature)} ({why})")
 
 

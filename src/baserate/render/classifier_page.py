@@ -157,7 +157,8 @@ def _operating_points(results: Results) -> Grid:
         return Grid(
             header[1:], [row[1:] for row in rows], "Other operating points, under the model"
         )
-    return Grid(header, rows, "Other thresholds")
+    is_biased = any(estimate.biased_by for estimate in results.operating_points)
+    return Grid(header, rows, "Other thresholds, biased" if is_biased else "Other thresholds")
 
 
 def _value(estimate: Estimate) -> str:

@@ -1,11 +1,14 @@
 """The gates of any report."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from baserate.render.blocks import Block, Items
 from baserate.results import GateResult
-from baserate.text import counted, exact, rate, slice_name
+from baserate.text import beside, counted, rate, slice_name
+
+_MOST_SLICES_SHOWN = 20
 
 
 def gate_line(gate: GateResult) -> str:
@@ -14,29 +17,36 @@ def gate_line(gate: GateResult) -> str:
     at = "" if gate.prevalence is None else f" at {rate(gate.prevalence)} prevalence"
     where = f" where {slice_name(gate.slice)}" if gate.slice else ""
     when = f" {gate.window}" if gate.window else ""
-    line = f"{gate.gate}{whose}{at}{where}{when}: {_finding(gate)}"
-    return f"{line}. {gate.explanation.removesuffix('.')}" if gate.explanation else line
+    return f"{gate.gate}{whose}{at}{where}{when}: {gate.explanation or _outcome(gate)}"
 
 
-def _finding(gate: GateResult) -> str:
+def _outcome(gate: GateResult) -> str:
     if gate.is_on_finding:
-        return gate.note or ("it was not found" if gate.passed else "it was found")
+        return gate.note or "it was not found"
     if gate.value is None or math.isnan(gate.value):
-        return "undefined" if gate.explanation else f"undefined, as {gate.note}"
-    # With enough digits to show on which side of the bound it lies.
-    fewest = max(3, len(f"{abs(gate.value):.0f}"))
-    texts = (f"{gate.value:.{digits}g}" for digits in range(fewest, 18))
-    shown = next(
-        (t for t in texts if (float(t) - gate.bound) * (gate.value - gate.bound) > 0),
-        exact(gate.value),
-    )
-    return f"it is {shown}{f' {gate.note}' if gate.note else ''}"
+        return f"undefined, as {gate.note}"
+    return f"it is {beside(gate.value, gate.bound)}{f' {gate.note}' if gate.note else ''}"
+
+
+def failure_lines(gates: Sequence[GateResult]) -> list[str]:
+    """A gate on each slice can fail in thousands, of which JSON and CSV hold the rest."""
+    lines = []
+    slices_failed = Counter[str]()
+    for gate in (gate for gate in gates if not gate.passed):
+        slices_failed[gate.gate] += bool(gate.slice)
+        if not gate.slice or slices_failed[gate.gate] <= _MOST_SLICES_SHOWN:
+            lines.append(gate_line(gate))
+    for text, count in slices_failed.items():
+        if count > _MOST_SLICES_SHOWN:
+            more = count - _MOST_SLICES_SHOWN
+            lines.append(f"{text} {more:,} more times. JSON and CSV list every slice.")
+    return lines
 
 
 def gates_block(gates: Sequence[GateResult]) -> Block:
     failed = [gate for gate in gates if not gate.passed]
     title = f"Gates: {len(failed)} of {len(gates)} FAILED" if failed else "Gates: all passed"
-    items = [("FAILED", gate_line(gate)) for gate in failed]
+    items = [("FAILED", line) for line in failure_lines(gates)]
     items += (("passed", gate_line(gate)) for gate in gates if gate.passed and not gate.slice)
     slices_passed: dict[str, set[str]] = {}
     for gate in gates:

@@ -1,6 +1,6 @@
 """Whether the rows with no label are like the labelled ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -42,12 +42,45 @@ def worst_imbalance(parts: Array, totals: Array, least_rows: float) -> Imbalance
     return Imbalance(place, float(shares[0, place]), float(shares[1, place]))
 
 
-def cuts_to_try(rows: Array) -> Array:
-    """Places among ascending bins × (unlabelled, labelled), dense at both ends of each."""
+@dataclass(frozen=True)
+class LabelGaps:
+    """Bins of score, ascending, with the rows in each that lack a label and that have one."""
+
+    scores: Array
+    rows: Array
+    least_rows: float  # Fewer gaps than this do not matter.
+
+    def sharpest(self, preferred: int | None) -> Imbalance | None:
+        """The bin from which the share with a label changes most surely, if it does anywhere."""
+        if preferred is not None and self.is_even_around(preferred):
+            return self._among(self.rows, np.array([preferred]))
+        if self._among(self.rows, _cuts_to_try(self.rows)) is None:
+            return None if preferred is None else self._among(self.rows, np.array([preferred]))
+        return self._among(self.rows, np.arange(len(self.rows)))
+
+    def is_even(self, bins: slice) -> bool:
+        """Whether these bins have labels, and their gaps fall at random."""
+        rows = self.rows[bins]
+        return bool(rows[:, 1].any()) and not self._is_uneven(rows)
+
+    def is_even_around(self, place: int) -> bool:
+        return not (self._is_uneven(self.rows[:place]) or self._is_uneven(self.rows[place:]))
+
+    def _is_uneven(self, rows: Array) -> bool:
+        return len(rows) > 1 and self._among(rows, _cuts_to_try(rows)) is not None
+
+    def _among(self, rows: Array, cuts: Array) -> Imbalance | None:
+        from_each_up = np.append(rows[::-1].cumsum(axis=0)[::-1], [[0, 0]], axis=0)
+        found = worst_imbalance(from_each_up[cuts], from_each_up[0], self.least_rows)
+        return found and replace(found, place=int(cuts[found.place]))
+
+
+def _cuts_to_try(rows: Array) -> Array:
+    """Few enough that chance gets few tries, and dense at both ends of each column."""
     running = rows.cumsum(axis=0)
     shares = np.concatenate((_SHARES, 1 - _SHARES))
     places = np.concatenate([column.searchsorted(shares * column[-1]) for column in running.T])
-    cuts: Array = np.unique(np.concatenate((places, places + 1)).clip(0, len(rows) - 1))
+    cuts: Array = np.unique(np.concatenate((places, places + 1)))
     return cuts
 
 

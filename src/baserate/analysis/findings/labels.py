@@ -13,7 +13,8 @@ from baserate.data.rows import Scores
 from baserate.engines.unlabelled import label_histogram
 from baserate.errors import flag
 from baserate.results import Bias, Finding
-from baserate.stats.label_gaps import Imbalance, cuts_to_try, weights_make_up, worst_imbalance
+from baserate.states.confusion import Confusion
+from baserate.stats.label_gaps import Imbalance, LabelGaps, weights_make_up, worst_imbalance
 from baserate.text import counted, exact, percent, quoted
 
 OF_ALARMS_ALONE = frozenset({"precision", "tp", "fp"})
@@ -27,72 +28,82 @@ _NEXT_STEP = (
 
 def label_bias(holding: frozenset[str]) -> Bias:
     """All figures are biased but those named, and these only as sampled."""
-    but = " but precision" if "precision" in holding else ""
-    headline = f"The labelled rows are not a fair sample, so the figures{but} are not the field's."
+    which = "the figures are biased"
+    if "precision" in holding:
+        which = "all figures but precision as counted are biased"
+    headline = f"The labelled rows are not a fair sample, so {which}."
     return Bias(holding_as_sampled=holding, headline=headline)
 
 
-def recall_allowing_for(tp: float, fn: float, of_alarms: float, of_others: float) -> str:
-    """What recall is if each side of the threshold is labelled at random, at these shares."""
-    if not (tp and of_alarms and of_others):
+def recall_words(caught: float, positives: float, as_counted: Confusion) -> str:
+    """From the field's positives, as the labelled ones and their chance of a label show them."""
+    if not caught:
         return ""
-    allowed = tp / of_alarms / (tp / of_alarms + fn / of_others)
-    return f": allowing for it, recall is about {percent(allowed)}, not {percent(tp / (tp + fn))}"
+    counted_recall = percent(as_counted.tp / as_counted.positives)
+    return f": allowing for it, recall is about {percent(caught / positives)}, not {counted_recall}"
 
 
 def labels_biased(card: Scorecard, threshold: float | None) -> Iterator[Finding]:
     """Rows were dropped for want of a label, and they score unlike the rest."""
+    gaps = _gaps_of(card)
+    if gaps is None:
+        return
     rows = card.rows
-    least_gaps = max(_FEWEST_GAPS, _OF_THE_POSITIVES * card.class_rows[0])
-    if rows.unlabelled is None or rows.unlabelled.total < least_gaps:
+    inner = None  # The threshold as the sweep holds it, if alarms are a range of its scores.
+    if rows.score is None:
+        inner = 1.0
+    elif threshold is not None and rows.predicted is None:
+        inner = card.scale.inward(threshold)
+    first_alarm = None if inner is None else int(gaps.scores.searchsorted(inner))
+    found = gaps.sharpest(first_alarm)
+    if found is None:
         return
-    values = rows.predicted if rows.score is None else rows.score
-    assert values is not None
-    histogram = label_histogram(rows.unlabelled, rows.labelled or Scores(values, rows.count))
-    scores, bins = histogram.least, histogram.mass
-    if card.scale.lower_is_positive:
-        scores, bins = -scores[::-1], bins[::-1]
-    above = np.append(bins[::-1].cumsum(axis=0)[::-1], [[0, 0]], axis=0)
-
-    def imbalance(cuts: Array, start: int = 0) -> Imbalance | None:
-        """Among the rows from the bin `start` up. Its place is then a bin."""
-        found = worst_imbalance(above[cuts], above[start], least_gaps)
-        return found and replace(found, place=int(cuts[found.place]))
-
-    inner = 1 if rows.score is None else threshold and card.scale.inward(threshold)
-    first_alarm = None if inner is None else int(scores.searchsorted(inner))
-    at_threshold = None if first_alarm is None else imbalance(np.array([first_alarm]))
-    found = at_threshold or imbalance(cuts_to_try(bins))
-    if found is None or _is_weighted_back(card, scores[found.place], above[found.place], above[0]):
+    cut = gaps.scores[found.place]
+    if _is_weighted_back(card, cut, gaps.rows[found.place :].sum(axis=0), gaps.rows.sum(axis=0)):
         return
-    precision_holds = False
-    if (
-        first_alarm is not None
-        and above[first_alarm, 1]
-        and not (rows.score is not None and rows.predicted is not None)
-    ):
-        cuts = first_alarm + cuts_to_try(bins[first_alarm:])
-        precision_holds = imbalance(cuts, first_alarm) is None
-    part, estimate = "alarms", ""
-    if at_threshold is None or (rows.score is not None and rows.predicted is not None):
+    part = "alarms"
+    if found.place != first_alarm:
         sign = "≤" if card.scale.lower_is_positive else "≥"
-        part = f"rows with {card.name} {sign} {exact(card.scale.unrounded(scores[found.place]))}"
-    elif inner is not None and rows.weight is None:
-        counts = card.sweep.confusion(inner)[0]
-        estimate = recall_allowing_for(counts.tp, counts.fn, found.inside, found.outside)
+        part = f"rows with {card.name} {sign} {exact(card.scale.outward(card.sweep, cut))}"
+    precision_holds = first_alarm is not None and gaps.is_even(slice(first_alarm, None))
     effect = "Recall, precision and AUC are not those of the field"
     if precision_holds:
         effect = (
             "Precision as counted holds, but recall, the false-positive rate and AUC are not those "
             "of the field"
         )
+    if inner is not None and rows.weight is None and gaps.is_even_around(found.place):
+        effect += _recall_in_two_strata(card, inner, cut, found)
     yield Finding(
         "labels_biased",
         f"{percent(found.inside)} of {part} have a label, against {percent(found.outside)} of other "
-        f"rows, and {counted(rows.unlabelled.total, 'row')} with none were dropped. "
-        f"{effect}{estimate}. {_NEXT_STEP}",
+        f"rows, and {counted(gaps.rows[:, 0].sum(), 'row')} with none were dropped. {effect}. "
+        f"{_NEXT_STEP}",
         bias=label_bias(OF_ALARMS_ALONE if precision_holds else frozenset()),
     )
+
+
+def _gaps_of(card: Scorecard) -> LabelGaps | None:
+    rows = card.rows
+    least = max(_FEWEST_GAPS, _OF_THE_POSITIVES * card.class_rows[0])
+    if rows.unlabelled is None or rows.unlabelled.total < least:
+        return None
+    values = np.asarray(rows.predicted if rows.score is None else rows.score)
+    histogram = label_histogram(rows.unlabelled, rows.labelled or Scores(values, rows.count))
+    if card.scale.lower_is_positive:
+        return LabelGaps(-histogram.least[::-1], histogram.mass[::-1], least)
+    return LabelGaps(histogram.least, histogram.mass, least)
+
+
+def _recall_in_two_strata(card: Scorecard, threshold: float, cut: float, found: Imbalance) -> str:
+    if not (found.inside and found.outside):
+        return ""
+    counts = card.sweep.confusion(threshold)[0]
+    upper = card.sweep.confusion(cut)[0]
+    caught_above = min(counts.tp, upper.tp)
+    caught = caught_above / found.inside + (counts.tp - caught_above) / found.outside
+    positives = upper.tp / found.inside + upper.fn / found.outside
+    return recall_words(caught, positives, counts)
 
 
 def _is_weighted_back(card: Scorecard, score: float, part: Array, totals: Array) -> bool:
