@@ -1,6 +1,5 @@
 """A mergeable summary of any number of labelled scores, in bounded memory."""
 
-import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
@@ -20,6 +19,7 @@ from baserate.data.row_spec import RowSpec
 from baserate.data.rows import Rows, read_rows
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
+from baserate.forks import fork_safe_lock
 from baserate.metrics.registry import Family, Request, requests, without_parameters
 from baserate.report import Report
 from baserate.results import Results
@@ -63,7 +63,7 @@ class Sketch:
             raise InputError(
                 f"A sketch takes at most {MOST_THRESHOLDS} values of {option('threshold')}."
             )
-        self._summary, self._lock = Summary.empty(list(named)), threading.Lock()
+        self._summary, self._lock = Summary.empty(list(named)), fork_safe_lock()
         # The label, score and weight of each row from `add`, by the type of the score.
         self._waiting: dict[type, list[float]] = {np.float64: [], np.float32: []}
 

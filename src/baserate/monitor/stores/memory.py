@@ -1,11 +1,13 @@
 """A store that lasts as long as the process."""
 
 import heapq
-import threading
+import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from baserate.forks import fork_safe_lock
 from baserate.monitor.stores.interface import (
     ENTRY,
     MOST_DUE,
@@ -20,10 +22,14 @@ from baserate.monitor.stores.interface import (
 
 
 class MemoryStore:
+    """Dictionaries under one lock. A forked child has a copy of them."""
+
     name = "The monitor"
 
     def __init__(self) -> None:
-        self._lock, self._status = threading.Lock(), Status(None, ())
+        self._lock = fork_safe_lock()
+        self._process = os.getpid()
+        self._status = Status(None, ())
         self._settings: str | None = None
         self._records: dict[str, bytes] = {}
         self._anchors: dict[str, int] = {}
@@ -46,6 +52,7 @@ class MemoryStore:
         horizon: int | None,
         decide: Callable[[Held], Change],
     ) -> Receipt:
+        self._warn_if_forked()
         with self._lock:
             newest = later(self._status.newest, newest)
             due = self._pop_due(newest - horizon) if horizon and newest is not None else []
@@ -58,6 +65,18 @@ class MemoryStore:
                     heapq.heappush(self._by_anchor, (self._anchors[own], own))
             self._status = Status(newest, (*self._status.models, *change.new_models))
             return Receipt(len(self._journal), sum(map(len, self._journal)), len(due) == MOST_DUE)
+
+    def _warn_if_forked(self) -> None:
+        if self._process == os.getpid():
+            return
+        warnings.warn(
+            "This monitor is in memory, and was made before a fork. What this process logs will "
+            "never reach the parent or another worker. To share a monitor, give it a SQLite file "
+            "or a redis:// URL.",
+            RuntimeWarning,
+            stacklevel=6,  # The caller of log_predictions or log_labels.
+        )
+        self._process = os.getpid()
 
     def _held(self, ids: list[str]) -> Held:
         records = [self._records.get(own, b"") for own in ids]

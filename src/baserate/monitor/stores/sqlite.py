@@ -1,18 +1,14 @@
 """A store in one SQLite file. Writers take turns; readers never wait."""
 
 import json
-import os
 import sqlite3
-import threading
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from baserate._types import Array
-from baserate.errors import InputError, UnavailableError
+from baserate.errors import InputError
 from baserate.monitor.stores.interface import (
     ENTRY,
     MOST_DUE,
@@ -24,10 +20,9 @@ from baserate.monitor.stores.interface import (
     Status,
     later,
 )
-from baserate.text import visible
+from baserate.monitor.stores.sqlite_file import SqliteFile
 
 _APPLICATION_ID = 0x42524D4E
-_BUSY_SECONDS = 60
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     "CREATE TABLE status (settings TEXT NOT NULL, newest INTEGER, models TEXT NOT NULL, folds "
@@ -53,87 +48,32 @@ def _sortable(times: Array) -> bytes:
 
 
 class SqliteStore:
+    """The store's tables. `SqliteFile` looks after the connection."""
+
     def __init__(self, path: Path) -> None:
-        self.name, self._path = visible(str(path)), path.absolute()
-        self._lock, self._process = threading.Lock(), os.getpid()
-        # By process: a forked child must not use its parent's.
-        self._connections: dict[int, sqlite3.Connection] = {}
-
-    @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
-        if self._process != os.getpid():
-            self._lock, self._process = threading.Lock(), os.getpid()
-        try:
-            with self._lock:
-                if self._process not in self._connections:
-                    db = sqlite3.connect(
-                        self._path,
-                        timeout=_BUSY_SECONDS,
-                        isolation_level=None,
-                        check_same_thread=False,
-                    )
-                    self._connections[self._process] = db
-                    db.execute("PRAGMA synchronous = FULL")
-                    db.execute("PRAGMA secure_delete = FAST")
-                    db.execute("PRAGMA temp_store = MEMORY")
-                    # A batch of random ids touches more pages than the defaults hold.
-                    db.execute("PRAGMA cache_size = -65536")
-                    db.execute("PRAGMA wal_autocheckpoint = 8192")
-                yield self._connections[self._process]
-        except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
-                raise InputError(
-                    f"{self.name} is no monitor store, or is damaged ({error})."
-                ) from None
-            raise UnavailableError(
-                f"Cannot use {self.name}: {error}. A batch is stored whole or not at all, so try "
-                "it again."
-            ) from None
-
-    @contextmanager
-    def _transaction(self, begin: str = "BEGIN") -> Iterator[sqlite3.Connection]:
-        with self._connected() as db:
-            db.execute(begin)
-            try:
-                yield db
-                db.execute("COMMIT")
-            finally:
-                if db.in_transaction:
-                    db.execute("ROLLBACK")
+        self._file = SqliteFile(path)
+        self.name = self._file.name
 
     def settings(self, proposed: str | None = None) -> str | None:
-        if proposed is None and not self._path.exists():
-            return None
-        if proposed is not None:
-            self._use_write_ahead_log()
-        with self._transaction("BEGIN" if proposed is None else "BEGIN IMMEDIATE") as db:
-            if db.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID:
-                return str(db.execute("SELECT settings FROM status").fetchone()[0])
-            if db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise InputError(
-                    f"{self.name} is another program's database. Give the monitor a file of its own."
-                )
-            if proposed is not None:
-                for statement in _SCHEMA:
-                    db.execute(statement)
-                db.execute("INSERT INTO status VALUES (?, NULL, '[]', 0, NULL)", [proposed])
+        if proposed is None:
+            return self._file.read(self._settings) if self._file.path.exists() else None
+        self._file.use_write_ahead_log()
+        with self._file.writing() as db:
+            if (held := self._settings(db)) is not None:
+                return held
+            for statement in _SCHEMA:
+                db.execute(statement)
+            db.execute("INSERT INTO status VALUES (?, NULL, '[]', 0, NULL)", [proposed])
             return proposed
 
-    def _use_write_ahead_log(self) -> None:
-        """SQLite does not wait for this lock, which writers that start together all want."""
-        deadline = time.monotonic() + _BUSY_SECONDS
-        with self._connected() as db:
-            while True:
-                try:
-                    db.execute("PRAGMA journal_mode = WAL")
-                    return
-                except sqlite3.OperationalError as error:
-                    if (
-                        not error.sqlite_errorname.startswith("SQLITE_BUSY")
-                        or time.monotonic() > deadline
-                    ):
-                        raise
-                    time.sleep(0.01)
+    def _settings(self, db: sqlite3.Connection) -> str | None:
+        if db.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID:
+            return str(db.execute("SELECT settings FROM status").fetchone()[0])
+        if db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise InputError(
+                f"{self.name} is another program's database. Give the monitor a file of its own."
+            )
+        return None
 
     @staticmethod
     def _status(db: sqlite3.Connection) -> tuple[Status, int, int | None]:
@@ -149,7 +89,7 @@ class SqliteStore:
         horizon: int | None,
         decide: Callable[[Held], Change],
     ) -> Receipt:
-        with self._transaction("BEGIN IMMEDIATE") as db:
+        with self._file.writing() as db:
             status, due = self._status(db)[0], []
             newest = later(status.newest, newest)
             if horizon and newest is not None:
@@ -205,19 +145,18 @@ class SqliteStore:
             db.execute(_WRITE + ", anchor = excluded.anchor" * (anchors is not None), values)
 
     def snapshot(self, spans: Sequence[Span], journal: bool = True) -> Snapshot:
-        with self._transaction() as db:
+        def read(db: sqlite3.Connection) -> Snapshot:
             status, folds, rolled = self._status(db)
-            moves = (
-                [own for (own,) in db.execute("SELECT moves FROM journal ORDER BY batch")]
-                if journal
-                else []
-            )
+            batches = db.execute("SELECT moves FROM journal ORDER BY batch") if journal else ()
+            moves = [data for (data,) in batches]
             query = "SELECT hour, ledgers FROM buckets WHERE hour >= ? AND hour < ?"
             buckets = {hour: data for span in spans for hour, data in db.execute(query, span)}
             return Snapshot(status, moves, buckets, folds, rolled)
 
+        return self._file.read(read)
+
     def replace(self, read: Snapshot, buckets: Mapping[int, bytes | None], rolled: int) -> None:
-        with self._transaction("BEGIN IMMEDIATE") as db:
+        with self._file.writing() as db:
             if self._status(db)[1] != read.folds:
                 return
             db.executemany("DELETE FROM buckets WHERE hour = ?", [[hour] for hour in buckets])
@@ -235,6 +174,4 @@ class SqliteStore:
         return []
 
     def close(self) -> None:
-        with self._lock:
-            if db := self._connections.pop(os.getpid(), None):
-                db.close()
+        self._file.close()

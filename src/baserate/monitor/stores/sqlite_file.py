@@ -1,0 +1,200 @@
+"""Transactions on a SQLite file: beside threads, across forks, and where it cannot be written."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from baserate.errors import BaserateError, InputError, UnavailableError
+from baserate.forks import fork_safe_lock
+from baserate.text import visible
+
+Found = TypeVar("Found")
+
+_BUSY_SECONDS = 60
+_PRAGMAS = (
+    "PRAGMA synchronous = FULL",
+    "PRAGMA secure_delete = FAST",
+    "PRAGMA temp_store = MEMORY",
+    # A batch of random ids touches more pages than the defaults hold.
+    "PRAGMA cache_size = -65536",
+    "PRAGMA wal_autocheckpoint = 8192",
+)
+
+# Each open connection's file, and the process that opened it.
+_opened: dict[int, tuple[Path, int]] = {}
+
+
+class SqliteFile:
+    """One connection, which opens when it is needed and closes before each fork.
+
+    SQLite keeps a record of the locks that its process holds on each file. A child would inherit
+    the record without the locks, even for a new connection. Another process would then take itself
+    for the file's last user, and delete the log to which the child is writing.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.name = visible(str(path))
+        self.path = Path(os.path.realpath(path))  # The log lies beside a link's target.
+        self._log = Path(f"{self.path}-wal")
+        self._log_index = Path(f"{self.path}-shm")
+        self._connection: sqlite3.Connection | None = None
+        self._lock = fork_safe_lock(before_fork=self._close_if_idle)
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        with self._turn(), _transaction(self._connected(), "BEGIN IMMEDIATE") as db:
+            yield db
+
+    def read(self, query: Callable[[sqlite3.Connection], Found]) -> Found:
+        """What `query` finds in one state of the file. It may be called more than once."""
+        deadline = time.monotonic() + _BUSY_SECONDS
+        with self._turn():
+            while self._connection is None and not self._can_share_log():
+                with suppress(_FileChangedError):
+                    return self._read_without_locks(query)
+                if time.monotonic() > deadline:
+                    raise UnavailableError(f"{self.name} kept changing as it was read. Try again.")
+            with _transaction(self._connected(), "BEGIN") as db:
+                return query(db)
+
+    def use_write_ahead_log(self) -> None:
+        """SQLite does not wait for this lock, which writers that start together all want."""
+        deadline = time.monotonic() + _BUSY_SECONDS
+        with self._turn():
+            db = self._connected()
+            while True:
+                try:
+                    db.execute("PRAGMA journal_mode = WAL")
+                    return
+                except sqlite3.OperationalError as error:
+                    is_busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
+                    if not is_busy or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+
+    def close(self) -> None:
+        if self._was_open_at_fork():  # SQLite forbids even closing it in the child.
+            return
+        with self._lock:
+            self._close_if_idle()
+
+    def __del__(self) -> None:
+        _opened.pop(id(self), None)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """This thread's turn with the file, in which SQLite's errors become ours."""
+        if self._was_open_at_fork():
+            raise BaserateError(
+                f"{self.name} was open when this process was forked, and the fork gave baserate no "
+                "chance to close it, so writes could be lost. Open the Monitor after the fork, and "
+                "close any in the parent before it."
+            )
+        try:
+            with self._lock:
+                yield
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from None
+
+    def _was_open_at_fork(self) -> bool:
+        return any(
+            process != os.getpid() and path == self.path
+            for path, process in _opened.copy().values()
+        )
+
+    def _connected(self) -> sqlite3.Connection:
+        if self._connection is not None:
+            return self._connection
+        if not self._can_share_log():
+            raise self._read_only_error()
+        db = sqlite3.connect(
+            self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            for pragma in _PRAGMAS:
+                db.execute(pragma)
+        except BaseException:
+            db.close()
+            raise
+        self._connection = db
+        _opened[id(self)] = (self.path, os.getpid())
+        return db
+
+    def _close_if_idle(self) -> None:
+        """It is busy only if a signal's handler has interrupted this very thread's transaction."""
+        if self._connection is None or self._connection.in_transaction or self._was_open_at_fork():
+            return
+        self._connection.close()
+        self._connection = None
+        del _opened[id(self)]
+
+    def _can_share_log(self) -> bool:
+        """A connection needs the log and its index, or else the right to make and remove them."""
+        if os.access(self._log, os.F_OK) and os.access(self._log_index, os.F_OK):
+            return True
+        is_protected = os.access(self.path, os.F_OK) and not os.access(self.path, os.W_OK)
+        return os.access(self.path.parent, os.W_OK) and not is_protected
+
+    def _read_without_locks(self, query: Callable[[sqlite3.Connection], Found]) -> Found:
+        """A user with more rights may begin to write meanwhile, so the files are checked after."""
+        before = self._stamps()
+        # `immutable` would ignore a log that a crash or a copy has left.
+        options = "vfs=unix-none" if self._log.exists() else "immutable=1"
+        try:
+            with closing(
+                sqlite3.connect(f"{self.path.as_uri()}?mode=ro&{options}", uri=True)
+            ) as db:
+                db.execute("PRAGMA locking_mode = EXCLUSIVE")  # Keeps the log's index in memory.
+                return query(db)
+        finally:
+            if self._stamps() != before:
+                raise _FileChangedError
+
+    def _stamps(self) -> dict[Path, tuple[int, int]]:
+        stamps = {}
+        for path in self.path, self._log, self._log_index:
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                stamps[path] = (status.st_mtime_ns, status.st_size)
+        return stamps
+
+    def _explained(self, error: sqlite3.DatabaseError) -> BaserateError:
+        code = getattr(error, "sqlite_errorname", "")
+        if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            return InputError(f"{self.name} is no monitor store, or is damaged ({error}).")
+        if code in ("SQLITE_READONLY", "SQLITE_READONLY_DIRECTORY"):
+            return self._read_only_error()
+        for path in self.path, self._log, self._log_index:
+            if os.access(path, os.F_OK) and not os.access(path, os.R_OK):
+                return UnavailableError(
+                    f"Cannot use {self.name}: this user has no permission to read {visible(path.name)}."
+                )
+        return UnavailableError(
+            f"Cannot use {self.name}: {error}. A batch is stored whole or not at all, so try "
+            "it again."
+        )
+
+    def _read_only_error(self) -> UnavailableError:
+        return UnavailableError(
+            f"Cannot write to {self.name}: it is read-only for this user. Nothing was stored. A "
+            "writer needs permission to write to the folder, the file, and any -wal and -shm file."
+        )
+
+
+class _FileChangedError(Exception):
+    """What was read without locks may mix two states of the file."""
+
+
+@contextmanager
+def _transaction(db: sqlite3.Connection, begin: str) -> Iterator[sqlite3.Connection]:
+    try:
+        db.execute(begin)
+        yield db
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
