@@ -12,7 +12,9 @@ import threading
 import time
 import traceback
 import warnings
+from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -191,6 +193,62 @@ def busy_report():
     threading.Thread(target=monitor.report, daemon=True).start()
     is_inside.wait()
     return Child(lambda: predictions_in(monitor)).outcome()
+
+
+def uses_of_polars(folder):
+    """Calls that are given frames, files or text. Making them starts none of Polars' threads."""
+    import polars as pl
+
+    csv = Path(folder, "rows.csv")
+    csv.write_text(
+        "label,score\n" + "".join(f"{y},{s}\n" for y, s in zip(LABEL, SCORE, strict=True))
+    )
+    frame = pl.DataFrame({"label": LABEL, "score": SCORE})
+    numbers = {"label": LABEL, "score": SCORE}
+
+    def monitored(ids, labels, **options):
+        monitor = br.Monitor()
+        times = pl.Series([datetime(2024, 1, 1)] * len(ids))
+        monitor.log_predictions(ids, frame["score"], times)
+        monitor.log_labels(ids, labels, times, **options)
+        return monitor.report()["auc"].value
+
+    return {
+        "text groups": lambda: br.gauc(LABEL, SCORE, list("abc") * 20),
+        "text labels": lambda: br.roc_auc(["ok", "bad"] * 30, SCORE, positive="bad"),
+        "csv": lambda: br.evaluate(csv)["auc"].value,
+        "chunked": lambda: br.evaluate(csv, engine="chunked")["auc"].value,
+        "frame": lambda: br.evaluate(frame)["auc"].value,
+        "lazy frame": lambda: br.evaluate(frame.lazy())["auc"].value,
+        "classes": lambda: br.evaluate(label=np.arange(60) % 3, predicted=LABEL)["accuracy"].value,
+        "rank": lambda: br.rank(query=np.arange(60) % 3, **numbers)["mrr"].value,
+        "rank of dicts": lambda: br.rank({"q": {"a": 1.0}}, qrels={"q": {"a": 1}})["mrr"].value,
+        "monitor of words": lambda: monitored(range(60), ["ok", "bad"] * 30, positive="bad"),
+        "arrays": lambda: br.gauc(LABEL, SCORE, np.arange(60) % 3),
+        "alarms": lambda: br.evaluate(label=LABEL, predicted=SCORE > 0.5)["recall"].value,
+        "arrays in chunks": lambda: br.evaluate(**numbers, engine="chunked")["auc"].value,
+        "series": lambda: br.roc_auc(frame["label"], frame["score"]),
+        "monitor of series": lambda: monitored(pl.Series(map(str, range(60))), frame["label"]),
+        "to_frame": lambda: br.evaluate(**numbers).to_frame()["value"].to_list(),
+        "curve": lambda: br.evaluate(**numbers).curve("roc").height,
+    }
+
+
+def polars_in_children(folder):
+    uses = uses_of_polars(folder)
+
+    def use_all():
+        return {name: outcome_of(use) for name, use in uses.items()}
+
+    uses["series"]()
+    forked_early = Child(use_all).outcome()
+    in_parent = use_all()
+    return {
+        "parent": in_parent,
+        "forked early": forked_early,
+        "forked late": Child(use_all).outcome(),
+        "grandchild": Child(lambda: Child(use_all).outcome()).outcome(),
+    }
 
 
 if __name__ == "__main__":

@@ -65,3 +65,48 @@ def test_a_sketch_that_a_thread_is_updating_is_whole_in_the_child():
 
 def test_a_child_reports_though_a_thread_was_reporting_at_the_fork():
     assert play("busy_report") == 100
+
+
+def test_a_child_that_needs_polars_answers_or_names_spawn(tmp_path):
+    found = play("polars_in_children", tmp_path)
+    assert found["forked early"] == found["parent"] and "refused" not in str(found["parent"])
+    assert found["grandchild"] == found["forked late"]
+    need_no_threads = {
+        "arrays",
+        "arrays in chunks",
+        "alarms",
+        "series",
+        "monitor of series",
+        "to_frame",
+        "curve",
+    }
+    for use, answer in found["parent"].items():
+        if use in need_no_threads:
+            assert found["forked late"][use] == answer
+        else:
+            assert "spawn" in found["forked late"][use]
+
+
+IMPORTS_IN_THE_WORKER = """
+import multiprocessing, polars as pl
+
+def work():
+    import baserate as br
+    return br.gauc([0, 1], [0.1, 0.9], ["a", "a"])
+
+for _ in range(2):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            print(pool.apply_async(work).get(30))
+        except Exception as error:
+            print(repr(error))
+    pl.Series([2, 1]).sort()
+"""
+
+
+def test_a_pool_whose_worker_imports_baserate_does_not_hang():
+    done = subprocess.run(
+        [sys.executable, "-c", IMPORTS_IN_THE_WORKER], capture_output=True, text=True
+    )
+    before_polars_ran, after = done.stdout.splitlines()
+    assert before_polars_ran == "1.0" and "spawn" in after

@@ -206,7 +206,9 @@ class Report:
         import polars as pl
 
         columns, rows = records.long_table(self._results)
-        return pl.DataFrame(rows, schema=columns, strict=False).fill_nan(None)
+        # Polars' fill_nan needs its threads, which a forked child lacks. Only NaN differs from itself.
+        rows = [{key: cell if cell == cell else None for key, cell in row.items()} for row in rows]
+        return pl.DataFrame(rows, schema=columns, strict=False)
 
     def to_dict(self, *, flat: bool = False) -> dict[str, Any]:
         """What `--format json` prints; or, `flat`, names and numbers for an experiment tracker."""

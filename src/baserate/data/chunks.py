@@ -6,8 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
+from baserate._polars import pl
 from baserate.data.content import expand, load
 from baserate.data.files import (
     columnar_frame,
@@ -72,7 +71,8 @@ class ChunkedSource:
         # Spark leaves a file of no bytes for an empty partition.
         self._files = [n for n in names if not Path(n).is_file() or Path(n).stat().st_size] or names
         self._empty = [f"{visible(name)} is empty." for name in sorted({*names} - {*self._files})]
-        if isinstance(data, pl.LazyFrame):
+        self._is_lazy = hasattr(data, "collect_batches") and isinstance(data, pl.LazyFrame)
+        if self._is_lazy:
             self.head = lazy_table(data.head(_HEAD_ROWS), IN_MEMORY, at_index, hints.columns)
         elif paths is None:
             self._data = data if isinstance(data, Table) else frame_table(data, hints.columns)
@@ -88,7 +88,7 @@ class ChunkedSource:
         )
 
     def chunks(self, indices: Sequence[int], rows: int) -> Iterator[tuple[Cells, float | None]]:
-        if isinstance(self._data, pl.LazyFrame):
+        if self._is_lazy:
             yield from self._of_lazy_frame(indices, rows)
             return
         for number, name in enumerate(self._files or [None]):

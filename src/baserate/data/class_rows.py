@@ -8,7 +8,7 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.data.keys import row_ids
-from baserate.data.labels import class_key, distinct_values, shown
+from baserate.data.labels import class_key, distinct_values, shown, zeros_and_ones
 from baserate.data.numbers import MISSING_WORDS, to_numbers
 from baserate.data.options import as_list, choice, share
 from baserate.data.row_spec import RowSpec, keyword_of
@@ -41,6 +41,8 @@ def is_multiclass(spec: RowSpec, columns: Mapping[str, Column]) -> bool:
     if spec.class_scores is not None or spec.classes is not None:
         return True
     if "score 0" in columns or as_list(spec.positive) or as_list(spec.negative):
+        return False
+    if zeros_and_ones(columns["label"]):
         return False
     return len(set(distinct_values(columns["label"])[1]) - MISSING_WORDS) > 2
 

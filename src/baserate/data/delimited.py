@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-import polars as pl
-
+from baserate._polars import pl
 from baserate.data.csv_rows import SPACES, split_rows
 from baserate.data.decoding import check_line_lengths
 from baserate.data.layout import (

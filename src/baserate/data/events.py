@@ -267,7 +267,7 @@ def _as_sequence(values: Any) -> Sequence[Any]:
     if isinstance(values, list):
         return values
     if len(getattr(values, "shape", ())) > 1:
-        return list(array_column("ids", values).series())
+        return _as_sequence(array_column("ids", values).values)
     for method in "to_pylist", "to_list":
         if hasattr(values, method):
             return list(getattr(values, method)())

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
 
+from baserate._polars import pl
 from baserate.data.content import Content, damaged, expand, is_path, load
 from baserate.data.decoding import as_utf8
 from baserate.data.frames import frame_table, lazy_table
@@ -13,9 +14,6 @@ from baserate.data.layout import Hints
 from baserate.data.table import Column, Table, stacked, with_constants
 from baserate.errors import InputError
 from baserate.text import quoted, visible
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def paths_in(data: Any) -> list[Any] | None:
@@ -77,8 +75,6 @@ def text_table(origin: str, text: bytes, hints: Hints, notes: list[str], part: s
 
 @contextmanager
 def reading_columns(content: Content) -> Iterator[None]:
-    import polars as pl
-
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
@@ -86,8 +82,6 @@ def reading_columns(content: Content) -> Iterator[None]:
 
 
 def columnar_frame(content: Content) -> "pl.LazyFrame":
-    import polars as pl
-
     if content.kind == "parquet":
         return pl.scan_parquet(content.source, glob=False)
     if content.kind == "arrow":

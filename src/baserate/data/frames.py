@@ -2,18 +2,17 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from baserate._polars import has_lost_threads, pl
 from baserate.data.table import DEEPEST_NESTING, Column, Table, Values, name_key
 from baserate.errors import InputError
 from baserate.text import quoted
-
-if TYPE_CHECKING:
-    import polars as pl
 
 IN_MEMORY = "The data"
 
@@ -35,9 +34,9 @@ def _library(value: Any) -> str:
 def _values(name: str, values: Any) -> Values:
     library = _library(values)
     if library == "pyarrow" or (library == "polars" and len(values.shape) == 1):
-        import polars as pl
-
-        return pl.Series(values)
+        if not has_lost_threads() or not _holds_numbers(values):
+            return pl.Series(values)
+        values = np.asarray(values)  # Numbers need no Polars, so a forked child can still use them.
     if library == "pandas" and values.ndim == 1 and not isinstance(values.dtype, np.dtype):
         if values.dtype.kind in "biuf" and not values.isna().any():
             return _values(name, values.to_numpy())
@@ -64,6 +63,12 @@ def _values(name: str, values: Any) -> Values:
     return series_of(array.tolist())
 
 
+def _holds_numbers(series: Any) -> bool:
+    """Of a Polars series or an Arrow array, by the name of its type."""
+    kind = series.dtype if hasattr(series, "dtype") else getattr(series, "type", None)
+    return bool(re.fullmatch(r"(?i)u?int(8|16|32|64)|float(32|64)?|double|bool(ean)?", str(kind)))
+
+
 def _plain_numbers(values: Sequence[Any]) -> bool:
     kinds = set(map(type, values))
     if not all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
@@ -76,8 +81,6 @@ def _plain_numbers(values: Sequence[Any]) -> bool:
 
 def series_of(values: Sequence[Any]) -> "pl.Series":
     """Python values of any mix of types. A mix becomes text, which loses nothing."""
-    import polars as pl
-
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str}:
         return pl.Series(values, dtype=pl.String)
@@ -137,8 +140,6 @@ def frame_table(data: Any, whole: Names) -> Table:
         return records_table(data, IN_MEMORY, at_index, whole)
     is_column = len(getattr(data, "shape", (0, 0))) == 1
     if not is_column and (hasattr(data, "lazy") or hasattr(data, "__arrow_c_stream__")):
-        import polars as pl
-
         frame = data if isinstance(data, pl.LazyFrame) else pl.DataFrame(data).lazy()
         return lazy_table(frame, IN_MEMORY, at_index, whole)
     raise InputError(
@@ -207,7 +208,6 @@ def field_at(record: Any, path: tuple[Any, ...]) -> Any:
 
 def lazy_fields(frame: "pl.LazyFrame", whole: Names) -> list[tuple[str, "pl.Expr"]]:
     """A nested field is named by its path."""
-    import polars as pl
 
     def leaves(name: str, expression: pl.Expr, dtype: Any) -> Iterator[tuple[str, pl.Expr]]:
         if not isinstance(dtype, pl.Struct) or name_key(name) in whole:

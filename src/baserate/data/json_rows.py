@@ -9,8 +9,8 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import polars as pl
 
+from baserate._polars import pl
 from baserate.data.decoding import check_line_lengths
 from baserate.data.frames import field_at, mapping_table, record_paths, records_table, series_of
 from baserate.data.layout import Hints

@@ -1,20 +1,14 @@
 """Columns of ids. Ids are text: 007 is not 7, but the integer 7 is the text 7."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.data.table import Column, Values
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def to_ids(column: Column) -> "pl.Series":
     """Integers where the column holds nothing else, otherwise text; null where a cell is empty."""
-    import polars as pl
-
     ids = column.series()
     if ids.dtype.is_nested() or ids.dtype == pl.Object:
         raise column.error(0, "each cell must be one id, not a list or an object.")
@@ -34,8 +28,6 @@ def to_ids(column: Column) -> "pl.Series":
 
 def _needs_tidying(ids: "pl.Series") -> bool:
     """Whether any id is empty, padded or more than ASCII, which is quick to rule out."""
-    import polars as pl
-
     own = pl.col("id")
     untidy = (own < "!") | (own.str.len_chars() != own.str.len_bytes())
     untidy |= pl.any_horizontal(own.str.ends_with(padding) for padding in " \t\x00")

@@ -4,18 +4,16 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.data.numbers import MISSING_WORDS
 from baserate.data.table import Column
 from baserate.errors import InputError, on_command_line, option
 from baserate.text import did_you_mean, listed, quoted
-
-if TYPE_CHECKING:
-    import polars as pl
 
 # Spreadsheets write booleans in their own language.
 _TRUE = ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
@@ -47,7 +45,7 @@ def class_key(value: Any) -> str:
 
 
 def to_classes(column: Column, positive: Sequence[Any], negative: Sequence[Any]) -> Classes:
-    if not positive and not negative and (plain := _zeros_and_ones(column)):
+    if not positive and not negative and (plain := zeros_and_ones(column)):
         return plain
     cells, spellings = distinct_values(column)
     named = {class_key(value) for value in (*positive, *negative)}
@@ -78,6 +76,8 @@ def to_classes(column: Column, positive: Sequence[Any], negative: Sequence[Any])
 def to_alarms(column: Column, truth: Classes, drop_others: bool, notes: list[str]) -> Classes:
     """Predicted labels: spelled as the true ones are, or else as 0/1 or true/false."""
     positives, negatives = ({class_key(n) for n in s} for s in (truth.positive, truth.negative))
+    if positives == {"1"} and zeros_and_ones(column):  # Needs no Polars, which a fork may stop.
+        return to_classes(column, (), ())
     cells, spellings = distinct_values(column)
     keys = set(spellings) - (MISSING_WORDS - positives - negatives)
     one_means_alarm = positives == {"1"} or not (positives | negatives) & {"0", "1", "-1"}
@@ -103,8 +103,6 @@ def to_alarms(column: Column, truth: Classes, drop_others: bool, notes: list[str
 
 def distinct_values(column: Column) -> tuple["pl.Series", dict[str, list[Any]]]:
     """The cells, and each class's spellings in order of appearance."""
-    import polars as pl
-
     cells = column.series()
     if cells.dtype == pl.List(pl.String) and (cells.list.len() == 1).all():
         cells = cells.list.first()
@@ -129,7 +127,8 @@ def shown(value: Any) -> str:
     return value.strip() if isinstance(value, str) else str(value).removesuffix(".0")
 
 
-def _zeros_and_ones(column: Column) -> Classes | None:
+def zeros_and_ones(column: Column) -> Classes | None:
+    """The classes of a column of 0/1 or booleans with no gap, and None for any other."""
     values = column.values
     if not isinstance(values, np.ndarray):
         if values.null_count() or not (values.dtype.is_numeric() or str(values.dtype) == "Boolean"):

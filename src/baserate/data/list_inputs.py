@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import polars as pl
 
+from baserate._polars import pl
 from baserate.data.files import open_table
 from baserate.data.frames import mapping_table
 from baserate.data.keys import required_ids

@@ -6,8 +6,8 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
-import polars as pl
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.data import trec
 from baserate.data.content import expand, load

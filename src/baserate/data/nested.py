@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.data.frames import array_column, series_of
 from baserate.data.numbers import MISSING_WORDS, looks_numeric

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.data.table import Column
 from baserate.text import quoted
-
-if TYPE_CHECKING:
-    import polars as pl
 
 MISSING_WORDS = frozenset(
     {"", "na", "n/a", "nan", "null", "none", "<na>", "\\n", "-", "?", "."}
@@ -61,8 +58,6 @@ def to_numbers(column: Column) -> tuple[Array, Array | None]:
 
 
 def _numeric_series(column: Column, series: "pl.Series") -> "pl.Series":
-    import polars as pl
-
     if series.dtype == pl.Boolean:
         return series.cast(pl.UInt8)
     if series.dtype.is_float() or (series.dtype.is_integer() and series.dtype != pl.Int128):
@@ -92,8 +87,6 @@ def _numeric_series(column: Column, series: "pl.Series") -> "pl.Series":
 
 def _respelled(column: Column, raw: "pl.Series") -> "pl.Series":
     """The cells as Polars reads numbers: no grouping, no currency, and a point for decimals."""
-    import polars as pl
-
     text = raw.str.normalize("NFKC").str.strip_chars(" \t\n\x00\"'").str.to_lowercase()
     text = text.set(text.is_in(MISSING_WORDS).fill_null(False), None)
     text = text.replace({"true": "1", "false": "0"}).str.replace_many(["−", "∞"], ["-", "inf"])

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.data.keys import comparable, required_ids
 from baserate.data.listings import Listing

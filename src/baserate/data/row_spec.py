@@ -260,6 +260,8 @@ def _hints(spec: RowSpec, given: Mapping[str, Any]) -> Hints:
 def _holds_labels(column: Column) -> bool:
     """A column called `prediction` may hold scores or classes."""
     head = Column(column.name, column.values[:1000], column.place)
+    if isinstance(head.values, np.ndarray) and ((head.values > 0) & (head.values < 1)).any():
+        return False  # Probabilities. This needs no Polars, which a fork may stop.
     keys = distinct_values(head)[1]
     fractions = [key for key in keys if looks_numeric(key) and not key.lstrip("-").isdecimal()]
     words = [key for key in keys if key and not looks_numeric(key)]

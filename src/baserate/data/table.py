@@ -4,14 +4,12 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.errors import InputError, option
 from baserate.text import counted, did_you_mean, listed, quoted
-
-if TYPE_CHECKING:
-    import polars as pl
 
 Values: TypeAlias = "Array | pl.Series"  # NumPy holds only numbers and booleans.
 
@@ -64,16 +62,12 @@ class Column:
         )
 
     def series(self) -> "pl.Series":
-        import polars as pl
-
         if isinstance(self.values, pl.Series):
             return self.values
         return pl.Series(self.values, nan_to_null=True)
 
     def take(self, rows: Array) -> "Column":
         """These rows, in this order; −1 gives an empty cell."""
-        import polars as pl
-
         wanted = pl.Series(rows)
         values = self.series().gather(wanted.set(wanted < 0, None))
         return replace(self, values=values, place=lambda row: self.place(int(rows[row])))
@@ -143,8 +137,6 @@ def with_constants(table: Table, constants: Mapping[str, str]) -> Table:
         return table
 
     def read(indices: Sequence[int]) -> list[Column]:
-        import polars as pl
-
         own = [index for index in indices if index < width] or [0]
         columns = dict(zip(own, table.read(own), strict=True))
         like = columns[own[0]]
@@ -185,8 +177,6 @@ def stacked(tables: Sequence[Table], origin: str) -> Table:
 
 
 def end_to_end(pieces: Sequence[Column]) -> Column:
-    import polars as pl
-
     def place(row: int) -> str:
         for piece in pieces[:-1]:
             if row < len(piece):

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-import polars as pl
-
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.data.events import epoch_times
 from baserate.data.numbers import MISSING_WORDS

@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
-import polars as pl
 
+from baserate._polars import pl
 from baserate.data.decoding import check_line_lengths
 from baserate.data.layout import Hints
 from baserate.data.numbers import looks_numeric

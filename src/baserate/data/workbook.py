@@ -5,8 +5,8 @@ from itertools import islice
 from typing import Any
 
 import fastexcel
-import polars as pl
 
+from baserate._polars import pl
 from baserate.data.content import damaged
 from baserate.data.delimited import pick_cells
 from baserate.data.layout import SAMPLE_ROWS, Hints, Layout, Row, body_rows, find_layout, is_blank

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from baserate._polars import pl
 from baserate.data import options
 from baserate.data.content import expand
 from baserate.data.files import paths_in
@@ -131,8 +132,6 @@ def _fits(data: Any, columns: int, limit: int | None) -> bool:
     files = [Path(name) for name in expand(paths or ()) if Path(name).is_file()]
     if paths and sum(file.stat().st_size for file in files) * _SURELY_FITS < room:
         return True
-    import polars as pl
-
     needed = 0
     with suppress(OSError, pl.exceptions.PolarsError):  # Reading it will say what is wrong.
         needed = (

@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-import polars as pl
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.data.chunks import Cells
 from baserate.data.label_rule import LabelCensus, LabelRule
+from baserate.data.labels import zeros_and_ones
 from baserate.data.options import as_list
 from baserate.data.row_spec import RowSpec, keyword_of, model_names, select_columns
 from baserate.data.rows import Rows, no_rows_left, read_models
@@ -142,11 +143,19 @@ def _somewhere(row: int) -> str:
     return "see the figure for all rows"
 
 
-def _as_text(ids: Values) -> pl.Series:
+def _looks_plain(labels: Column) -> bool:
+    """Whether these first labels are 0/1 or true/false."""
+    if zeros_and_ones(labels):  # Needs no Polars, which a fork may stop.
+        return True
+    spellings = set(labels.series().cast(pl.String).unique().head(9).to_list())
+    return spellings <= {"0", "1", "0.0", "1.0", "true", "false"}
+
+
+def _as_text(ids: Values) -> "pl.Series":
     return pl.Series(ids).cast(pl.String)
 
 
-def steady_ids(ids: Values) -> pl.Series:
+def steady_ids(ids: Values) -> "pl.Series":
     """The same text in every chunk, though 7.0 becomes 7 only in a chunk of whole numbers."""
     text = _as_text(ids)
     if isinstance(ids, np.ndarray) or not text.str.ends_with(".0").any():
@@ -224,15 +233,8 @@ class Intake:
                 raise InputError(source.placed(str(error))) from None
 
         # Plain 0 and 1 need no pass of their own. Any other labels must be judged all together.
-        found, head_labels = (
-            None,
-            set(columns["label"].series().cast(pl.String).unique().head(9).to_list()),
-        )
-        if (
-            spec.positive is None
-            and spec.negative is None
-            and head_labels <= {"0", "1", "0.0", "1.0", "true", "false"}
-        ):
+        found = None
+        if spec.positive is None and spec.negative is None and _looks_plain(columns["label"]):
             try:
                 found = checked_fold(
                     cells, source, partial(check, reader), both, "Checking the rows"

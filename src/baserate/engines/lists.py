@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.progress import announce
 from baserate.states.lists import Ideal, Ordering, Placed, RankedLists
@@ -57,8 +58,6 @@ def group_lists(group: Array, label: Array, score: Array, count: Array | None) -
 
 
 def _descending(keys: list[Array]) -> Array:
-    import polars as pl
-
     # Adding 0 makes −0.0 the same as 0.0, and widens what Polars has no type for.
     columns = (key.astype(np.float64) + 0.0 if key.dtype.kind == "f" else key for key in keys)
     frame = pl.DataFrame({str(i): column for i, column in enumerate(columns)})

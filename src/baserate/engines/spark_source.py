@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
+from baserate._polars import pl
 from baserate.data.chunks import Cells
 from baserate.data.content import expand
 from baserate.data.frames import IN_MEMORY, lazy_table

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.engines import chunk as chunking
 from baserate.engines.chunk import Chunk, Tagging
@@ -166,8 +167,6 @@ class Survey:
 
 
 def _few(units: Array) -> Array | None:
-    import polars as pl
-
     distinct = pl.Series(units).unique()
     return distinct.sort().to_numpy() if len(distinct) <= chunking.MOST_TAGS else None
 
