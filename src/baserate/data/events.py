@@ -170,11 +170,7 @@ def check_times(times: Array, most_ahead: int, place: Callable[[int], str] | Non
     if not len(times) or _EARLIEST <= times.min() <= times.max() <= now() + most_ahead:
         return
     row = int(((times < _EARLIEST) | (times > now() + most_ahead)).argmax())
-    problem = (
-        "before 1900"
-        if times[row] < _EARLIEST
-        else "far ahead of the clock, so it would expire everything"
-    )
+    problem = "before 1900" if times[row] < _EARLIEST else "far ahead of the clock"
     raise InputError(
         f"{place(row) + ': the' if place else 'The'} time {moment(int(times[row]))} is {problem}. "
         "Check its "

@@ -56,13 +56,16 @@ def model_key(name: str) -> int:
 
 @dataclass(frozen=True)
 class Batch:
+    """Events as entries of their ids' records."""
+
     ids: list[str]  # Each once.
     owner: Array  # Of each event.
     entries: Array
     models: list[str]
+    newest: int | None  # The time to which it moves the store, if that is later.
 
     @classmethod
-    def of(cls, events: Events) -> "Batch":
+    def of(cls, events: Events, newest: int | None) -> "Batch":
         ids, owner = list(dict.fromkeys(events.ids)), np.arange(len(events))
         if len(ids) < len(events):
             places = {own: place for place, own in enumerate(ids)}
@@ -73,11 +76,7 @@ class Batch:
         entries["score"] = np.where(is_label, 0, events.value)
         entries["first"] = entries["last"] = events.time
         used = np.flatnonzero(np.bincount(events.model + 1)[1:]).tolist()
-        return cls(ids, owner, entries, [events.models[code] for code in used])
-
-    @property
-    def newest(self) -> int | None:
-        return int(self.entries["last"].max()) if self.ids else None
+        return cls(ids, owner, entries, [events.models[code] for code in used], newest)
 
 
 def apply(batch: Batch, held: Held, rules: Rules) -> Change:
@@ -94,21 +93,21 @@ def apply(batch: Batch, held: Held, rules: Rules) -> Change:
         records.add(owner, events)
         return records.change(models, _FOR_EVER)
     before = _NEVER if held.status.newest is None else held.status.newest
+    after = before if batch.newest is None else max(before, batch.newest)
     owner, events = records.without_stale(owner, events, before - rules.horizon)
     # Another writer could forget these ids meanwhile, and they would then be counted anew.
     valid_until = max(
         int(events["last"].min(initial=_FOR_EVER - rules.horizon)) + rules.horizon, before + 1
     )
     while len(events):
+        arrival = np.minimum(events["last"], after)  # An event from the future expires nothing.
         earliest = np.full(records.size, _FOR_EVER)
-        np.minimum.at(earliest, owner, events["last"])
+        np.minimum.at(earliest, owner, arrival)
         records.forget((earliest < _FOR_EVER) & (records.anchors() <= earliest - rules.horizon))
-        in_time = events["last"] < np.minimum(records.anchors(), earliest)[owner] + rules.horizon
+        in_time = arrival < np.minimum(records.anchors(), earliest)[owner] + rules.horizon
         records.add(owner[in_time], events[in_time])
         owner, events = owner[~in_time], events[~in_time]
-    records.forget(
-        records.anchors() <= int(batch.entries["last"].max(initial=before)) - rules.horizon
-    )
+    records.forget(records.anchors() <= after - rules.horizon)
     return records.change(models, valid_until)
 
 

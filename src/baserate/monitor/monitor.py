@@ -23,6 +23,7 @@ from baserate.monitor.reporting import Question, as_gated, monitor_results
 from baserate.monitor.rules import Rules
 from baserate.monitor.stores.interface import Receipt, Store
 from baserate.monitor.stores.memory import MemoryStore
+from baserate.monitor.stream_time import StreamTime
 from baserate.monitor.windows import Period
 from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
@@ -69,7 +70,9 @@ class Monitor:
 
     def _open(self, store: Store, stated: dict[str, Any] | None) -> None:
         """With None, the store must be there already."""
-        self._store, self._is_closed = store, False
+        self._store = store
+        self._is_closed = False
+        self._stream_time = StreamTime()
         try:
             text = store.settings()
             if text is None and stated is not None:
@@ -125,9 +128,9 @@ class Monitor:
                 receipt = self._store_batch(events.Events.of_rows([]))
 
     def _store_batch(self, found: events.Events) -> Receipt:
-        batch, rules = join.Batch.of(found), self._rules
-        decide = partial(join.apply, batch, rules=rules)
-        return self._open_store.update(batch.ids, batch.newest, rules.horizon, decide)
+        batch = join.Batch.of(found, self._stream_time.reached_by(found))
+        decide = partial(join.apply, batch, rules=self._rules)
+        return self._open_store.update(batch.ids, batch.newest, self._rules.horizon, decide)
 
     @recorded
     def report(

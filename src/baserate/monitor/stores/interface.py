@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from baserate._types import Array
+from baserate.data import events
 
 # An id's record is its entries in order of key: one for each label value and each model.
 ENTRY = np.dtype([("key", "<i8"), ("score", "<f8"), ("first", "<i8"), ("last", "<i8")])
@@ -17,8 +18,15 @@ Span = tuple[int, int]  # Keys of buckets, from the first up to the second.
 
 @dataclass(frozen=True)
 class Status:
+    """The store's time, which never runs ahead of the clock, and its models."""
+
     newest: int | None
     models: Sequence[str]
+
+    @classmethod
+    def stored(cls, newest: int | None, models: Sequence[str]) -> "Status":
+        """A writer with a fast clock, or an older release, may have left a time from the future."""
+        return cls(None if newest is None else min(newest, events.now()), models)
 
 
 @dataclass(frozen=True)
@@ -91,4 +99,4 @@ class Store(Protocol):
 
 
 def later(first: int | None, second: int | None) -> int | None:
-    return second if first is None else first if second is None else max(first, second)
+    return max((time for time in (first, second) if time is not None), default=None)

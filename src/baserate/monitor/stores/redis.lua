@@ -9,6 +9,38 @@ local function in_parts(command, key, values, each)
   end
 end
 
+-- Each of these reads fails on a key of another type than the store gives it.
+local function check_type(key)
+  if key == journal or key == models then
+    redis.call('LLEN', key)
+  elseif key == due or key == hours then
+    redis.call('ZRANGEBYSCORE', key, 1, 0)
+  else
+    redis.call('HGET', key, '')
+  end
+end
+
+-- Redis does not undo a script that fails half way, so all writes are checked before the first.
+-- A write is {command, key, values}, and is skipped if it has no values.
+local function check_all(writes)
+  for _, write in ipairs(writes) do
+    local command, key, values = unpack(write)
+    if #values > 0 then
+      check_type(key)
+      local may_run = redis.acl_check_cmd  -- Since Redis 7.0.
+      if may_run and not may_run(command, key, unpack(values, 1, math.min(#values, 2))) then
+        error(redis.error_reply('NOPERM This user may not run ' .. command .. ' on ' .. key))
+      end
+    end
+  end
+end
+
+-- A full Redis judges a script by its first write: it refuses one that adds, and after one that
+-- deletes it allows the rest.
+local function write_all(writes)
+  for _, write in ipairs(writes) do in_parts(unpack(write)) end
+end
+
 -- The records of some ids end to end, their sizes, and a digest that shows whether any has changed.
 local function records_of(names)
   local records, sizes = {}, {}
@@ -22,15 +54,26 @@ local function records_of(names)
   return records, sizes, redis.sha1hex(sizes .. records .. redis.call('LLEN', models))
 end
 
+local function due_cutoff(newest, horizon)
+  return string.format('%.0f', newest - horizon)
+end
+
+-- Whether as many ids are due as a batch writes, or else half of all, so that memory stays bounded.
+local function makes_room(written, newest, horizon)
+  local freed = redis.call('ZCOUNT', due, '-inf', due_cutoff(newest, horizon))
+  return freed >= math.min(written, redis.call('ZCOUNT', due, '-inf', '+inf') / 2)
+end
+
 local steps = {}
 
-function steps.read(listed, newest, horizon, most_due)
-  local names, held, others, found = cjson.decode(listed), redis.call('HGET', status, 'newest'), {}, {}
-  newest = math.max(tonumber(held) or -math.huge, tonumber(newest) or -math.huge)
+function steps.read(listed, newest, clock, horizon, most_due)
+  local names, others, found = cjson.decode(listed), {}, {}
+  local held = redis.call('HGET', status, 'newest')
+  newest = math.max(math.min(tonumber(held) or -math.huge, tonumber(clock)), tonumber(newest) or -math.huge)
   if horizon ~= '' and newest > -math.huge then
     local asked = {}
     for _, name in ipairs(names) do asked[name] = true end
-    found = redis.call('ZRANGEBYSCORE', due, '-inf', string.format('%.0f', newest - horizon), 'LIMIT', 0, most_due)
+    found = redis.call('ZRANGEBYSCORE', due, '-inf', due_cutoff(newest, horizon), 'LIMIT', 0, most_due)
     for _, name in ipairs(found) do
       if not asked[name] then names[#names + 1], others[#others + 1] = name, name end
     end
@@ -39,35 +82,62 @@ function steps.read(listed, newest, horizon, most_due)
   return {held, redis.call('LRANGE', models, 0, -1), cjson.encode(others), #found, records, sizes, digest}
 end
 
--- Gives nothing if another writer came between, and the caller starts again.
-function steps.write(settings, listed, digest, valid_until, newest, places, sizes, records, anchors, moves, ...)
-  local names, held = cjson.decode(listed), redis.call('HMGET', status, 'newest', 'settings')
-  if held[2] and held[2] ~= settings then return redis.error_reply('SETTINGS') end
-  if held[1] and tonumber(held[1]) >= tonumber(valid_until) then return false end
-  if select(3, records_of(names)) ~= digest then return false end
-  redis.call('HSET', status, 'settings', settings)  -- First, so that a full Redis refuses the whole.
-  if newest ~= '' and (not held[1] or tonumber(newest) > tonumber(held[1])) then
-    redis.call('HSET', status, 'newest', newest)
-  end
-  local set, anchored, gone, at = {}, {}, {}, 1
-  anchors = cjson.decode(anchors)
-  for i, place in ipairs(cjson.decode(places)) do
-    local name, size = names[place + 1], string.byte(sizes, i) * ENTRY_BYTES
+-- A change as the values of HSET and ZADD, and the ids that it deletes.
+local function unpacked(names, places, sizes, records, anchors)
+  local set, anchored, gone = {}, {}, {}
+  local at = 1
+  for i, place in ipairs(places) do
+    local name = names[place + 1]
+    local size = string.byte(sizes, i) * ENTRY_BYTES
     if size == 0 then
       gone[#gone + 1] = name
     else
       local n = #set
-      set[n + 1], set[n + 2], at = name, string.sub(records, at, at + size - 1), at + size
+      set[n + 1], set[n + 2] = name, string.sub(records, at, at + size - 1)
       if anchors[i] then anchored[n + 1], anchored[n + 2] = anchors[i], name end
+      at = at + size
     end
   end
-  in_parts('HSET', ids, set)
-  in_parts('ZADD', due, anchored)
-  in_parts('HDEL', ids, gone)
-  in_parts('ZREM', due, gone)
-  in_parts('RPUSH', models, {...})
-  if moves ~= '' then redis.call('RPUSH', journal, moves) end
-  return {redis.call('LLEN', journal), redis.call('HINCRBY', status, 'journal_bytes', #moves)}
+  return set, anchored, gone
+end
+
+-- Gives nothing if another writer came between, and the caller starts again.
+function steps.write(settings, listed, digest, valid_until, newest_read, newest, horizon,
+                     places, sizes, records, anchors, moves, ...)
+  local names = cjson.decode(listed)
+  local held_newest, held_settings, journal_bytes =
+    unpack(redis.call('HMGET', status, 'newest', 'settings', 'journal_bytes'))
+  if held_settings and held_settings ~= settings then return redis.error_reply('SETTINGS') end
+  -- The time that was read is replaced even by an earlier one, since it may be from the future.
+  if held_newest and held_newest ~= newest_read then
+    if tonumber(held_newest) >= tonumber(valid_until) then return false end
+    if newest == '' or tonumber(held_newest) > tonumber(newest) then newest = held_newest end
+  end
+  if select(3, records_of(names)) ~= digest then return false end
+
+  local set, anchored, gone = unpacked(names, cjson.decode(places), sizes, records, cjson.decode(anchors))
+  local appended = moves == '' and {} or {moves}
+  local journal_batches = redis.call('LLEN', journal) + #appended
+  journal_bytes = (tonumber(journal_bytes) or 0) + #moves
+  local writes = {
+    {'HDEL', ids, gone},
+    {'ZREM', due, gone},
+    {'HSET', status, {'settings', settings, 'journal_bytes', journal_bytes}},
+    {'HSET', status, newest == '' and {} or {'newest', newest}},
+    {'HSET', ids, set},
+    {'ZADD', due, anchored},
+    {'RPUSH', models, {...}},
+    {'RPUSH', journal, appended},
+  }
+  check_all(writes)
+  -- This changes nothing, and shows whether Redis is full before a deletion would hide that.
+  local reply = redis.pcall('HSET', status, 'settings', settings)
+  if type(reply) == 'table' then
+    local is_full = string.find(reply.err, 'OOM', 1, true)
+    if not (is_full and #gone > 0 and makes_room(#set / 2, newest, horizon)) then return reply end
+  end
+  write_all(writes)
+  return {journal_batches, journal_bytes}
 end
 
 function steps.snapshot(with_journal, spans)
@@ -81,22 +151,34 @@ function steps.snapshot(with_journal, spans)
   return {redis.call('HMGET', status, 'newest', 'folds', 'rolled'), redis.call('LRANGE', models, 0, -1), moves, found}
 end
 
+-- After these arguments come pairs of an hour and its bucket, which is empty to delete it.
 function steps.replace(folds, batches, bytes, rolled)
-  if (redis.call('HGET', status, 'folds') or '0') ~= folds or redis.call('LLEN', journal) < tonumber(batches) then
+  local held_folds, journal_bytes = unpack(redis.call('HMGET', status, 'folds', 'journal_bytes'))
+  if (held_folds or '0') ~= folds or redis.call('LLEN', journal) < tonumber(batches) then
     return false
   end
-  redis.call('HSET', status, 'folds', folds + 1, 'rolled', rolled)
-  redis.call('HINCRBY', status, 'journal_bytes', -bytes)
-  redis.call('LTRIM', journal, batches, -1)
+  local set, scored, gone = {}, {}, {}
   for i = 6, #ARGV, 2 do
-    if ARGV[i + 1] == '' then
-      redis.call('HDEL', buckets, ARGV[i])
-      redis.call('ZREM', hours, ARGV[i])
+    local hour, bucket = ARGV[i], ARGV[i + 1]
+    if bucket == '' then
+      gone[#gone + 1] = hour
     else
-      redis.call('HSET', buckets, ARGV[i], ARGV[i + 1])
-      redis.call('ZADD', hours, ARGV[i], ARGV[i])
+      local n = #set
+      set[n + 1], set[n + 2] = hour, bucket
+      scored[n + 1], scored[n + 2] = hour, hour
     end
   end
+  journal_bytes = (tonumber(journal_bytes) or 0) - bytes
+  local writes = {
+    {'LTRIM', journal, {batches, -1}},  -- First, so that a full Redis can shed its journal.
+    {'HSET', status, {'folds', folds + 1, 'rolled', rolled, 'journal_bytes', journal_bytes}},
+    {'HDEL', buckets, gone},
+    {'ZREM', hours, gone},
+    {'HSET', buckets, set},
+    {'ZADD', hours, scored},
+  }
+  check_all(writes)
+  write_all(writes)
   return true
 end
 

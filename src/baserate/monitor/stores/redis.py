@@ -4,15 +4,15 @@ import json
 import random
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
 
-from baserate.errors import InputError, UnavailableError, needs_extra, option
+from baserate.data import events
+from baserate.errors import BaserateError, InputError, UnavailableError, needs_extra, option
 from baserate.monitor.stores.interface import (
     ENTRY,
     MOST_DUE,
@@ -22,12 +22,14 @@ from baserate.monitor.stores.interface import (
     Snapshot,
     Span,
     Status,
+    later,
 )
 from baserate.text import quoted, visible
 
 with needs_extra("redis", "A Redis store"):
     import redis
     from redis.backoff import NoBackoff
+    from redis.exceptions import MasterDownError, OutOfMemoryError, ReadOnlyError
     from redis.retry import Retry
 
 _KEYS = ("status", "ids", "due", "journal", "buckets", "hours", "models")
@@ -35,6 +37,8 @@ _BUSY_SECONDS = 60
 
 
 class RedisStore:
+    """Runs the steps of redis.lua. The client opens new connections in a forked child."""
+
     def __init__(self, url: str, namespace: str) -> None:
         if not re.fullmatch(r"[\w.:-]{1,100}", namespace):
             raise InputError(
@@ -71,32 +75,40 @@ class RedisStore:
         )
         self._settings: str | None = None
 
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _reach(self, command: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            yield
+            try:
+                return command(*arguments)
+            except (ReadOnlyError, MasterDownError):
+                # After a failover, open connections lead to a replica, and the address may not.
+                self._client.connection_pool.disconnect(inuse_connections=False)
+                return command(*arguments)
         except (redis.RedisError, OSError) as error:
-            if str(error).startswith("SETTINGS"):
-                raise InputError(
-                    f"{self.name} has been made anew with other settings. Open it again."
-                ) from None
-            cause = str(error).replace(self._password, "***") if self._password else str(error)
-            raise UnavailableError(
-                f"Cannot use {self.name}: {visible(cause).rstrip('.')}. A batch is stored whole or "
-                "not at all, so try it again."
-            ) from None
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> BaserateError:
+        if str(error).startswith("SETTINGS"):
+            return InputError(f"{self.name} has been made anew with other settings. Open it again.")
+        if isinstance(error, OutOfMemoryError):
+            return UnavailableError(
+                f"{self.name} is full, and nothing of this batch was stored. Raise its maxmemory, "
+                "and try it again."
+            )
+        cause = str(error).replace(self._password, "***") if self._password else str(error)
+        return UnavailableError(
+            f"Cannot use {self.name}: {visible(cause).rstrip('.')}. A batch is stored whole or "
+            "not at all, so try it again."
+        )
 
     def _run(self, step: str, *arguments: Any) -> Any:
-        with self._reaching():  # The client loads the script again if Redis has lost it.
-            return self._script(
-                self._keys, [step, *("" if own is None else own for own in arguments)]
-            )
+        """The client loads the script again if Redis has lost it."""
+        values = ["" if value is None else value for value in arguments]
+        return self._reach(self._script, self._keys, [step, *values])
 
     def settings(self, proposed: str | None = None) -> str | None:
-        with self._reaching():
-            if proposed is not None:
-                self._client.hsetnx(self._keys[0], "settings", proposed)
-            held = self._client.hget(self._keys[0], "settings")
+        if proposed is not None:
+            self._reach(self._client.hsetnx, self._keys[0], "settings", proposed)
+        held = self._reach(self._client.hget, self._keys[0], "settings")
         self._settings = None if held is None else str(held.decode(errors="replace"))
         return self._settings
 
@@ -110,20 +122,21 @@ class RedisStore:
         asked, start = json.dumps(ids, ensure_ascii=False), time.monotonic()
         while (waited := time.monotonic() - start) < _BUSY_SECONDS:
             held_newest, models, due, found, records, sizes, digest = self._run(
-                "read", asked, newest, horizon, MOST_DUE
+                "read", asked, newest, events.now(), horizon, MOST_DUE
             )
             every = [*ids, *json.loads(due)]
             counts = np.frombuffer(sizes, np.uint8).astype(np.int64)
-            change = decide(
-                Held(_status(held_newest, models), every, counts, np.frombuffer(records, ENTRY))
-            )
+            status = _status(held_newest, models)
+            change = decide(Held(status, every, counts, np.frombuffer(records, ENTRY)))
             written = self._run(
                 "write",
                 self._settings,
                 asked if len(every) == len(ids) else json.dumps(every, ensure_ascii=False),
                 digest,
                 change.valid_until,
-                newest,
+                held_newest,
+                later(status.newest, newest),
+                horizon,
                 json.dumps(change.places.tolist()),
                 change.sizes.astype(np.uint8).tobytes(),
                 change.entries.tobytes(),
@@ -135,9 +148,8 @@ class RedisStore:
             )
             if written:
                 return Receipt(written[0], written[1], found == MOST_DUE)
-            time.sleep(
-                random.uniform(0, min(waited, 0.5))
-            )  # So that writers of the same ids fall out of step.
+            # So that writers of the same ids fall out of step.
+            time.sleep(random.uniform(0, min(waited, 0.5)))
         raise UnavailableError(
             f"Other writers kept changing these ids in {self.name}. Try a smaller batch."
         )
@@ -174,4 +186,6 @@ class RedisStore:
 
 
 def _status(newest: bytes | None, models: list[bytes]) -> Status:
-    return Status(None if newest is None else int(newest), [name.decode() for name in models])
+    return Status.stored(
+        None if newest is None else int(newest), [name.decode() for name in models]
+    )

@@ -80,7 +80,7 @@ class SqliteStore:
         newest, models, folds, rolled = db.execute(
             "SELECT newest, models, folds, rolled FROM status"
         ).fetchone()
-        return Status(newest, json.loads(models)), folds, rolled
+        return Status.stored(newest, json.loads(models)), folds, rolled
 
     def update(
         self,

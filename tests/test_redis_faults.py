@@ -1,0 +1,172 @@
+"""A Redis that refuses a command, fails over, or is full."""
+
+import select
+import socket
+import socketserver
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pytest
+import redis
+from conftest import program
+from redis_server import RedisServer
+
+import baserate as br
+from baserate.monitor import books
+
+DAY, START = 86_400, 1_704_067_200  # 2024-01-01.
+KEYS = ("ids", "due", "journal", "buckets", "hours", "models")
+
+
+@pytest.fixture
+def admin(own_redis):
+    with redis.Redis.from_url(own_redis.url) as client:
+        yield client
+
+
+def contents(client):
+    return {key: client.dump(key) for key in client.scan_iter()}
+
+
+def counts(monitor, *names):
+    found = monitor.report(metrics="tp").to_dict()["counts"]
+    return [found[name] for name in names]
+
+
+def log(monitor, first_id, size, day, model="default"):
+    ids = np.arange(first_id, first_id + size)
+    monitor.log_predictions(ids, np.full(size, 0.5), START + day * DAY, model=model)
+
+
+@pytest.mark.parametrize("command", ["rpush", "hset", "hdel", "zadd", "zrem", "llen", "hmget"])
+def test_a_batch_with_a_refused_command_stores_nothing(own_redis, admin, command):
+    admin.execute_command("ACL SETUSER writer on >pw ~* +@all")
+    with br.Monitor(own_redis.url.replace(":s3cret", "writer:pw"), horizon="1d") as monitor:
+        log(monitor, 0, 10, day=0)
+        before = contents(admin)
+        admin.execute_command(f"ACL SETUSER writer -{command}")
+        with pytest.raises(br.UnavailableError):  # It adds ids and a model, and expires others.
+            log(monitor, 10, 1000, day=2, model="new")
+        assert contents(admin) == before
+        admin.execute_command("ACL SETUSER writer +@all")
+        log(monitor, 10, 1000, day=2, model="new")
+        assert counts(monitor, "pending", "expired", "duplicates") == [1000, 10, 0]
+
+
+@pytest.mark.parametrize("command", ["ltrim", "zadd", "hdel", "zrem", "hincrby"])
+def test_a_fold_with_a_refused_command_loses_no_count(own_redis, admin, monkeypatch, command):
+    monkeypatch.setattr(books, "MOST_JOURNAL_BATCHES", 0)
+    admin.execute_command("ACL SETUSER writer on >pw ~* +@all")
+    with br.Monitor(own_redis.url.replace(":s3cret", "writer:pw")) as monitor:
+        log(monitor, 0, 10, day=0.5)
+        admin.execute_command(f"ACL SETUSER writer -{command}")
+        log(monitor, 10, 10, day=9)  # Its fold rolls the first batch's hour up into a day.
+        admin.execute_command("ACL SETUSER writer +@all")
+        log(monitor, 20, 10, day=10)
+        report = monitor.report(by="day", metrics="tp").to_dict()
+    assert [step["predictions"] for step in report["slices"]] == [10, 10, 10]
+    assert report["counts"]["predictions"] == 30 and not admin.exists("baserate:{default}:journal")
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_a_key_of_another_type_stops_a_batch_or_a_fold_whole(own_redis, admin, monkeypatch, key):
+    monkeypatch.setattr(books, "MOST_JOURNAL_BATCHES", 0)
+    name = f"baserate:{{default}}:{key}"
+    with br.Monitor(own_redis.url, horizon="1d") as monitor:
+        admin.set(name, "another program's")
+        with suppress(br.UnavailableError):  # A batch does not need the buckets or the hours.
+            log(monitor, 0, 10, day=0)
+        admin.delete(name)
+        log(monitor, 0, 10, day=0)
+        repeats = 10 if key in ("buckets", "hours") else 0
+        assert counts(monitor, "predictions", "duplicates") == [10, repeats]
+
+
+@contextmanager
+def one_address(ports):
+    """A proxy that sends each new connection to the last of `ports`, and keeps the old ones."""
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", ports[-1])) as server, suppress(OSError):
+                other_end = {self.request: server, server: self.request}
+                while True:
+                    ready = select.select(list(other_end), [], [])[0][0]
+                    if not (data := ready.recv(1 << 16)):
+                        return
+                    other_end[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
+        try:
+            yield f"redis://127.0.0.1:{proxy.server_address[1]}/0"
+        finally:
+            proxy.shutdown()
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 30
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_a_monitor_follows_a_failover_behind_one_address(tmp_path_factory):
+    def server():
+        folder = tmp_path_factory.mktemp("redis")
+        return RedisServer(program("redis-server"), folder, "--repl-diskless-sync-delay", "0")
+
+    with (
+        server() as old,
+        server() as new,
+        redis.Redis.from_url(old.url) as old_admin,
+        redis.Redis.from_url(new.url) as new_admin,
+        one_address(ports := [old.port]) as url,
+        br.Monitor(url) as monitor,
+    ):
+        new_admin.replicaof("127.0.0.1", old.port)
+        log(monitor, 0, 10, day=0)
+        wait_until(lambda: old_admin.info().get("slave0", {}).get("state") == "online")
+        old_admin.execute_command("FAILOVER")
+        wait_until(lambda: old_admin.info()["master_failover_state"] == "no-failover")
+        assert new_admin.info()["role"] == "master"
+        with pytest.raises(br.UnavailableError, match="read only"):  # The address has yet to move.
+            log(monitor, 10, 10, day=0)
+        assert counts(monitor, "predictions") == [10]
+        ports.append(new.port)
+        log(monitor, 10, 10, day=0)
+        assert counts(monitor, "predictions", "duplicates") == [20, 0]
+
+
+@pytest.mark.parametrize(("held", "batch"), [(12_000, 1), (12_000, 6000), (4000, 5000)])
+def test_a_full_redis_expires_its_ids_and_goes_on(own_redis, admin, held, batch):
+    with br.Monitor(own_redis.url, horizon="1d") as monitor:
+        empty = admin.info("memory")["used_memory"]
+        log(monitor, 0, held, day=0)
+        admin.script_flush()
+        admin.config_set("maxmemory", empty + 150 * held)
+        with pytest.raises(br.UnavailableError, match="maxmemory"):
+            log(monitor, held, batch, day=0.5)
+        assert counts(monitor, "pending", "expired") == [held, 0]
+        log(monitor, held, batch, day=2)
+        assert counts(monitor, "pending", "expired") == [batch, held]
+        if batch == 1:
+            log(
+                monitor, held + 1, 100, day=2
+            )  # It expires nothing, so it needs the room that was made.
+            assert counts(monitor, "pending") == [101]
+
+
+def test_a_full_redis_refuses_a_batch_that_frees_less_than_it_takes(own_redis, admin):
+    with br.Monitor(own_redis.url, horizon="1d") as monitor:
+        log(monitor, 0, 5, day=0)
+        log(monitor, 5, 100, day=0.9)
+        admin.config_set("maxmemory", 1)
+        before = contents(admin)
+        with pytest.raises(br.UnavailableError, match="is full"):
+            log(monitor, 200, 6, day=1.5)
+        assert contents(admin) == before
+        log(monitor, 200, 5, day=1.5)
+        assert counts(monitor, "pending", "expired") == [105, 5]
