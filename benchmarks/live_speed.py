@@ -20,6 +20,8 @@ from redis_server import RedisServer
 from score_kinds import KINDS, scores_of
 
 BATCH, START, DAY = 1000, 1_700_000_000, 86_400
+MODEL_IDS = 900
+MODEL_DAYS = 3  # The fewest in which the journal fills, so that folding it is timed too.
 CYCLE = 24  # Batches within which the journal fills and empties.
 
 
@@ -192,4 +194,47 @@ def duration(board):
     board.at_most("All-time report", seconds(slow), f"10 days {seconds(quick)}", slow / quick, 1.5)
 
 
-PARTS = {"sketch": sketch, "stores": stores, "duration": duration}
+def days_of_models(models):
+    """For each day: its ids, their times and labels, and each model's scores."""
+    rng = np.random.default_rng(0)
+    for day in range(MODEL_DAYS):
+        rows = np.arange(MODEL_IDS) + day * MODEL_IDS
+        ids = [f"{row:016x}" for row in rows.tolist()]
+        times = START + rows / MODEL_IDS * DAY
+        yield ids, times, rng.random(MODEL_IDS) < 0.5, rng.random((models, MODEL_IDS))
+
+
+def feed_models(models, **where):
+    days = list(days_of_models(models))
+    with br.Monitor(**where, horizon="60d") as monitor:
+        start = time.perf_counter()
+        for ids, times, labels, scores in days:
+            for model in range(models):
+                monitor.log_predictions(ids, scores[model], times, model=f"v{model}")
+            monitor.log_labels(ids, labels, times + 60)
+        taken = time.perf_counter() - start
+        report = monitor.report(metrics="tp", interval=False)
+    expected = sum(((scores >= 0.5) & labels).sum(axis=1) for _, _, labels, scores in days)
+    for model in range(models):
+        check_same(f"tp of v{model}", report.get("tp", model=f"v{model}").value, expected[model])
+    return taken
+
+
+def many_models(board):
+    board.start(f"Monitor: 100 models against 10; {MODEL_IDS} ids a day, in a batch for each model")
+    with tempfile.TemporaryDirectory() as folder, RedisServer("redis-server", folder) as server:
+        places = {
+            "Memory": lambda name: {},
+            "SQLite": lambda name: {"store": f"{folder}/{name}.db"},
+            "Redis": lambda name: {"store": server.url, "namespace": name},
+        }
+        for kind, place in places.items():
+            few, many = (
+                min(feed_models(count, **place(f"{count}-{run}")) for run in range(2))
+                for count in (10, 100)
+            )
+            work = f"{kind}, ingest of 100 models"
+            board.at_most(work, seconds(many), f"10 models {seconds(few)}", many / few, 13)
+
+
+PARTS = {"sketch": sketch, "stores": stores, "duration": duration, "many_models": many_models}

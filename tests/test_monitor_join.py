@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 from pytest import approx
 
 import baserate as br
-from baserate.monitor import books
+from baserate.monitor import books, join
 from baserate.monitor.stores import memory, redis, sqlite
 
 HOUR, DAY = 3600, 86_400
@@ -192,3 +192,49 @@ def test_the_order_of_arrival_does_not_matter(new_store, seed):
                 monitor.log_labels(ids[labelled], labels[labelled], times[labelled])
             reports.append(monitor.report(by="day", metrics=["auc", "precision"]).to_dict())
     assert all(reports[0][key] == reports[1][key] for key in ("metrics", "counts"))
+
+
+@pytest.mark.parametrize("label_with_each_model", [False, True])
+def test_a_further_model_adds_only_its_rows_to_the_journal(new_store, label_with_each_model):
+    ids = np.arange(20)
+    with br.Monitor(**new_store(), horizon="1d") as monitor:
+        for model in range(30):
+            monitor.log_predictions(ids, (ids + model) / 50, model=f"v{model}")
+            if label_with_each_model or model == 29:
+                monitor.log_labels(ids, ids % 2)
+        moves = books.Books(monitor._store.snapshot([]), monitor._rules).moves
+        report = monitor.report(metrics="tp", interval=False)
+    assert len(moves) <= 3 * 30 * len(ids)  # Pending, no longer pending, and labelled.
+    for model in range(30):
+        assert report.get("tp", model=f"v{model}").value == sum(ids[1::2] + model >= 25)
+
+
+def test_a_hundred_models_fold_no_more_often_than_ten(monkeypatch):
+    monkeypatch.setattr(books, "MOST_JOURNAL_BYTES", 5000)
+    folds = []
+    for models in 10, 100:
+        with br.Monitor() as monitor:
+            for day in range(4):
+                for model in range(models):
+                    monitor.log_predictions(np.arange(10) + 10 * day, [0.5] * 10, model=f"v{model}")
+            folds.append(monitor._store.snapshot([]).folds)
+    assert 0 < folds[1] <= folds[0]
+
+
+def test_a_redis_writer_decides_again_when_another_came_between(redis_server, monkeypatch):
+    where = {"store": redis_server.url, "namespace": "between"}
+    with br.Monitor(**where) as first, br.Monitor(**where) as second:
+        first.log_predictions(["other"], [0.1], DAY)
+        apply, decisions = join.apply, []
+
+        def interrupted(batch, held, rules):
+            decisions.append(batch.ids)
+            if batch.ids in (["a"], ["b"]) and decisions.count(batch.ids) == 1:
+                second.log_predictions(["a", "unrelated"], [0.9, 0.9], DAY)
+            return apply(batch, held, rules)
+
+        monkeypatch.setattr(join, "apply", interrupted)
+        first.log_labels(["a"], [1], DAY)
+        first.log_labels(["b"], [1], DAY)
+        assert first.report()["tp"].value == 1
+    assert (decisions.count(["a"]), decisions.count(["b"])) == (2, 1)

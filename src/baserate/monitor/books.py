@@ -22,6 +22,7 @@ TOTAL: Span = (ALL_TIME, ALL_TIME + 1)
 EVERY_HOUR: Span = (ALL_TIME + 1, 2**40)
 MOST_JOURNAL_BYTES = 65_536 * MOVE.itemsize
 MOST_JOURNAL_BATCHES = 512
+_MODELS_TO_A_JOURNAL = 10  # With more models, both limits grow in proportion.
 _HOURS_KEPT = 7 * 24
 
 
@@ -94,8 +95,11 @@ def _grouped(moves: Array, keys: Array) -> Iterator[tuple[int, Array]]:
 
 
 def is_journal_full(receipt: Receipt) -> bool:
+    """A fold rewrites every model's counters, so with many models it must come less often."""
+    room = max(receipt.models / _MODELS_TO_A_JOURNAL, 1)
     return (
-        receipt.journal_bytes > MOST_JOURNAL_BYTES or receipt.journal_batches > MOST_JOURNAL_BATCHES
+        receipt.journal_bytes > MOST_JOURNAL_BYTES * room
+        or receipt.journal_batches > MOST_JOURNAL_BATCHES * room
     )
 
 

@@ -14,11 +14,11 @@ import numpy as np
 from baserate._types import Array
 from baserate.data.events import SECOND, Events
 from baserate.errors import InputError
+from baserate.monitor.bystanders import Bystanders
 from baserate.monitor.rules import HOUR, MOST_MODELS, Rules
-from baserate.monitor.stores.interface import ENTRY, Change, Held
+from baserate.monitor.stores.interface import ENTRY, FOR_EVER, NEVER, POSITIVE_LABEL, Change, Held
 from baserate.text import quoted
 
-POSITIVE_LABEL = 1  # The key 0 is the negative label, and any other is a model's.
 ALL_MODELS = 0
 MOVE = np.dtype(
     [
@@ -30,7 +30,6 @@ MOVE = np.dtype(
         ("sign", "i1"),
     ]
 )
-_NEVER, _FOR_EVER = -(2**62), 2**62
 
 
 class Kind(IntEnum):
@@ -87,48 +86,61 @@ def apply(batch: Batch, held: Held, rules: Rules) -> Change:
         raise InputError(
             f"A store takes at most {MOST_MODELS} models, and {name} would be one more."
         )
-    records = _Records(held, rules)
+    before = NEVER if held.status.newest is None else held.status.newest
+    after = before if batch.newest is None else max(before, batch.newest)
+    cutoff = NEVER if rules.horizon is None else max(after - rules.horizon, NEVER)
+    records = _Records(*_without_bystanders(batch, held, cutoff), rules)
     owner, events = batch.owner, batch.entries
     if rules.horizon is None:
         records.add(owner, events)
-        return records.change(models, _FOR_EVER)
-    before = _NEVER if held.status.newest is None else held.status.newest
-    after = before if batch.newest is None else max(before, batch.newest)
+        return records.change(models, FOR_EVER)
     owner, events = records.without_stale(owner, events, before - rules.horizon)
     # Another writer could forget these ids meanwhile, and they would then be counted anew.
     valid_until = max(
-        int(events["last"].min(initial=_FOR_EVER - rules.horizon)) + rules.horizon, before + 1
+        int(events["last"].min(initial=FOR_EVER - rules.horizon)) + rules.horizon, before + 1
     )
     while len(events):
         arrival = np.minimum(events["last"], after)  # An event from the future expires nothing.
-        earliest = np.full(records.size, _FOR_EVER)
+        earliest = np.full(records.size, FOR_EVER)
         np.minimum.at(earliest, owner, arrival)
-        records.forget((earliest < _FOR_EVER) & (records.anchors() <= earliest - rules.horizon))
+        records.forget((earliest < FOR_EVER) & (records.anchors() <= earliest - rules.horizon))
         in_time = arrival < np.minimum(records.anchors(), earliest)[owner] + rules.horizon
         records.add(owner[in_time], events[in_time])
         owner, events = owner[~in_time], events[~in_time]
-    records.forget(records.anchors() <= after - rules.horizon)
+    records.forget(records.anchors() <= cutoff)
     return records.change(models, valid_until)
 
 
-class _Records:
-    """The entries of some ids, in order of owner and key."""
+def _without_bystanders(batch: Batch, held: Held, cutoff: int) -> tuple[Bystanders, Held]:
+    if not batch.models or set(held.status.models) <= set(batch.models):
+        return Bystanders.none(len(held.ids)), held
+    labelled = batch.owner[batch.entries["key"] <= POSITIVE_LABEL]
+    return Bystanders.set_aside(held, list(map(model_key, batch.models)), labelled, cutoff)
 
-    def __init__(self, held: Held, rules: Rules) -> None:
-        self.size, self._rules = len(held.ids), rules
-        self.owner, self.entries = np.arange(self.size).repeat(held.sizes), held.entries
-        self._changed, self._moves = np.zeros(self.size, bool), list[Array]()
+
+class _Records:
+    """The entries of some ids, by owner, with each one's labels first."""
+
+    def __init__(self, bystanders: Bystanders, held: Held, rules: Rules) -> None:
+        self.size = len(held.ids)
+        self.owner = np.arange(self.size).repeat(held.sizes)
+        self.entries = held.entries
+        self._bystanders = bystanders
+        self._rules = rules
+        self._changed = np.zeros(self.size, bool)
+        self._moves: list[Array] = []
 
     def anchors(self) -> Array:
         """The time from which an id's horizon runs: its last prediction's, or else its last label's."""
-        latest = np.full((2, self.size), _NEVER)
+        latest = np.full((2, self.size), NEVER)
+        latest[1] = self._bystanders.latest
         np.maximum.at(
             latest.ravel(),
             self.owner + self.size * (self.entries["key"] > POSITIVE_LABEL),
             self.entries["last"],
         )
-        anchors = np.where(latest[1] > _NEVER, latest[1], latest[0])
-        return np.where(anchors > _NEVER, anchors, _FOR_EVER)
+        anchors = np.where(latest[1] > NEVER, latest[1], latest[0])
+        return np.where(anchors > NEVER, anchors, FOR_EVER)
 
     def without_stale(self, owner: Array, events: Array, cutoff: int) -> tuple[Array, Array]:
         self.forget(self.anchors() <= cutoff)
@@ -137,7 +149,7 @@ class _Records:
             return owner, events
         late, unmatched = (
             is_old & ~is_label,
-            is_old & is_label & (self.anchors() == _FOR_EVER)[owner],
+            is_old & is_label & (self.anchors() == FOR_EVER)[owner],
         )
         self._count(events[late], Kind.LATE)
         self._count(events[unmatched], Kind.UNMATCHED)
@@ -147,13 +159,14 @@ class _Records:
         owners, both = np.concatenate((self.owner, owner)), _joined(self.entries, events)
         order = np.lexsort((both["key"], owners))  # Stable, so that the first score stays.
         owners, both, is_event = owners[order], both.take(order), order >= len(self.entries)
+        self.entries = both.take(np.flatnonzero(~is_event))  # The same ones, now in order of key.
         leads = np.ones(len(both), bool)
         leads[1:] = (owners[1:] != owners[:-1]) | (both["key"][1:] != both["key"][:-1])
         if not leads.all():
             first, group = np.flatnonzero(leads), np.cumsum(leads) - 1
             merged = both.take(first)
             agrees = both["score"] == merged["score"][group]
-            merged["first"] = np.minimum.reduceat(np.where(agrees, both["first"], _FOR_EVER), first)
+            merged["first"] = np.minimum.reduceat(np.where(agrees, both["first"], FOR_EVER), first)
             merged["last"] = np.maximum.reduceat(both["last"], first)
             self._count(merged[group[~leads & agrees]], Kind.DUPLICATE)
             self._count(merged[group[~agrees]], Kind.CONFLICT)
@@ -165,10 +178,25 @@ class _Records:
         self._count(both[1:][disputed & (is_new[1:] | is_new[:-1])], Kind.CORRECTION)
         touched = np.zeros(self.size, bool)
         touched[owners[is_event]] = True
-        self._moves.append(self._standing(touched, -1))
-        self.owner, self.entries = owners, both
-        self._moves.append(self._standing(touched, 1))
+        self._moves += self._replace(owners, both, touched, is_new)
         self._changed |= touched
+
+    def _replace(self, owner: Array, entries: Array, touched: Array, is_new: Array) -> list[Array]:
+        """Take these entries, and give the moves of whatever now counts as something else."""
+        undone = self._standing(touched, -1)
+        self.owner = owner
+        self.entries = entries
+        done = self._standing(touched, 1)
+        # The predictions that were there before are in both, in the same order.
+        was_there = ~is_new[touched[owner] & (entries["key"] > POSITIVE_LABEL)]
+        old = np.flatnonzero(undone["model"] != ALL_MODELS)
+        new = np.flatnonzero(done["model"] != ALL_MODELS)[was_there]
+        is_same = np.ones(len(old), bool)
+        for field in "kind", "hour", "delay":
+            is_same &= undone[field][old] == done[field][new]
+        if not is_same.any():
+            return [undone, done]
+        return [np.delete(undone, old[is_same]), np.delete(done, new[is_same])]
 
     def forget(self, owners: Array) -> None:
         if not owners.any():
@@ -195,14 +223,15 @@ class _Records:
             return np.zeros(0, MOVE)
         owner, entries = self.owner[rows], self.entries.take(rows)
         is_label = entries["key"] <= POSITIVE_LABEL
-        latest, earliest = np.full((2, self.size), _NEVER), np.full((2, self.size), _FOR_EVER)
+        latest, earliest = np.full((2, self.size), NEVER), np.full((2, self.size), FOR_EVER)
         places = entries["key"][is_label], owner[is_label]
         latest[places], earliest[places] = entries["last"][is_label], entries["first"][is_label]
         # Labels sort first, so an id whose last entry is one has no prediction.
-        counts = np.flatnonzero(~is_label | np.append(owner[1:] != owner[:-1], True))
+        is_last = np.append(owner[1:] != owner[:-1], True) & (self._bystanders.sizes == 0)[owner]
+        counts = np.flatnonzero(~is_label | is_last)
         owner, entries, is_early = owner[counts], entries.take(counts), is_label[counts]
         came = np.minimum(*earliest)[owner]
-        is_labelled = came < _FOR_EVER
+        is_labelled = came < FOR_EVER
         entries["first"] = np.where(is_early, came, entries["first"])
         moves = _moves(entries, Kind.PENDING, sign)
         moves["kind"] = np.where(
@@ -222,7 +251,8 @@ class _Records:
         sizes = np.bincount(self.owner, minlength=self.size)[places]
         anchors = None if self._rules.horizon is None else self.anchors()[places]
         moves = b"".join(own.tobytes() for own in self._moves)
-        return Change(places, sizes, self.entries.take(kept), anchors, moves, models, valid_until)
+        change = Change(places, sizes, self.entries.take(kept), anchors, moves, models, valid_until)
+        return self._bystanders.put_back(change)
 
 
 def _joined(first: Array, second: Array) -> Array:

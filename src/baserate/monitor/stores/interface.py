@@ -9,8 +9,11 @@ import numpy as np
 from baserate._types import Array
 from baserate.data import events
 
-# An id's record is its entries in order of key: one for each label value and each model.
+# An id's record has an entry for each label value, and then one for each model.
 ENTRY = np.dtype([("key", "<i8"), ("score", "<f8"), ("first", "<i8"), ("last", "<i8")])
+POSITIVE_LABEL = 1  # The key 0 is the negative label, and any other is a model's.
+NEVER = -(2**62)
+FOR_EVER = 2**62
 MOST_DUE = 5_000  # Ids forgotten in one step, besides those of its batch.
 
 Span = tuple[int, int]  # Keys of buckets, from the first up to the second.
@@ -38,6 +41,11 @@ class Held:
     sizes: Array  # Entries of each id; 0 if it is not known.
     entries: Array
 
+    @classmethod
+    def of(cls, status: Status, ids: Sequence[str], records: Sequence[bytes]) -> "Held":
+        sizes = np.fromiter(map(len, records), np.int64, len(records)) // ENTRY.itemsize
+        return cls(status, ids, sizes, np.frombuffer(b"".join(records), ENTRY))
+
 
 @dataclass(frozen=True)
 class Change:
@@ -58,6 +66,7 @@ class Change:
 class Receipt:
     journal_batches: int
     journal_bytes: int
+    models: int
     more_are_due: bool
 
 

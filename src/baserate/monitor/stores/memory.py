@@ -5,11 +5,8 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
-
 from baserate.forks import fork_safe_lock
 from baserate.monitor.stores.interface import (
-    ENTRY,
     MOST_DUE,
     Change,
     Held,
@@ -61,10 +58,15 @@ class MemoryStore:
                 change = decide(self._held(ids))
                 self._write([ids[place] for place in change.places.tolist()], change)
             finally:
-                for own in filter(self._anchors.__contains__, due):
-                    heapq.heappush(self._by_anchor, (self._anchors[own], own))
+                for key in filter(self._anchors.__contains__, due):
+                    heapq.heappush(self._by_anchor, (self._anchors[key], key))
             self._status = Status(newest, (*self._status.models, *change.new_models))
-            return Receipt(len(self._journal), sum(map(len, self._journal)), len(due) == MOST_DUE)
+            return Receipt(
+                len(self._journal),
+                sum(map(len, self._journal)),
+                len(self._status.models),
+                len(due) == MOST_DUE,
+            )
 
     def _warn_if_forked(self) -> None:
         if self._process == os.getpid():
@@ -79,29 +81,27 @@ class MemoryStore:
         self._process = os.getpid()
 
     def _held(self, ids: list[str]) -> Held:
-        records = [self._records.get(own, b"") for own in ids]
-        sizes = np.fromiter(map(len, records), np.int64, len(records)) // ENTRY.itemsize
-        return Held(self._status, ids, sizes, np.frombuffer(b"".join(records), ENTRY))
+        return Held.of(self._status, ids, [self._records.get(key, b"") for key in ids])
 
     def _pop_due(self, cutoff: int) -> list[str]:
         due: list[str] = []
         while self._by_anchor and self._by_anchor[0][0] <= cutoff and len(due) < MOST_DUE:
-            anchor, own = heapq.heappop(self._by_anchor)
-            if self._anchors.get(own) == anchor:
-                due.append(own)
+            anchor, key = heapq.heappop(self._by_anchor)
+            if self._anchors.get(key) == anchor:
+                due.append(key)
         return due
 
     def _write(self, ids: list[str], change: Change) -> None:
         anchors = [None] * len(ids) if change.anchors is None else change.anchors.tolist()
-        for own, record, anchor in zip(ids, change.records(), anchors, strict=True):
+        for key, record, anchor in zip(ids, change.records(), anchors, strict=True):
             if not record:
-                self._records.pop(own, None)
-                self._anchors.pop(own, None)
+                self._records.pop(key, None)
+                self._anchors.pop(key, None)
                 continue
-            self._records[own] = record
-            if anchor is not None and self._anchors.get(own) != anchor:
-                self._anchors[own] = anchor
-                heapq.heappush(self._by_anchor, (anchor, own))
+            self._records[key] = record
+            if anchor is not None and self._anchors.get(key) != anchor:
+                self._anchors[key] = anchor
+                heapq.heappush(self._by_anchor, (anchor, key))
         if change.moves:
             self._journal.append(change.moves)
 

@@ -41,7 +41,7 @@ local function write_all(writes)
   for _, write in ipairs(writes) do in_parts(unpack(write)) end
 end
 
--- The records of some ids end to end, their sizes, and a digest that shows whether any has changed.
+-- The records of some ids end to end, and their sizes.
 local function records_of(names)
   local records, sizes = {}, {}
   in_parts('HMGET', ids, names, function(reply)
@@ -50,8 +50,19 @@ local function records_of(names)
       sizes[#sizes + 1] = string.char(record and #record / ENTRY_BYTES or 0)
     end
   end)
-  records, sizes = table.concat(records), table.concat(sizes)
-  return records, sizes, redis.sha1hex(sizes .. records .. redis.call('LLEN', models))
+  return table.concat(records), table.concat(sizes)
+end
+
+-- Shows whether any of these ids has changed. redis.py makes the same of what it has read.
+local function digest_of(names)
+  local records, sizes = records_of(names)
+  return redis.sha1hex(sizes .. records .. redis.call('LLEN', models))
+end
+
+-- Every stored event adds to the journal. While this stays the same, no record can have changed,
+-- but for ids that were due, which every writer forgets alike.
+local function version()
+  return cjson.encode(redis.call('HMGET', status, 'newest', 'folds', 'journal_bytes'))
 end
 
 local function due_cutoff(newest, horizon)
@@ -78,8 +89,8 @@ function steps.read(listed, newest, clock, horizon, most_due)
       if not asked[name] then names[#names + 1], others[#others + 1] = name, name end
     end
   end
-  local records, sizes, digest = records_of(names)
-  return {held, redis.call('LRANGE', models, 0, -1), cjson.encode(others), #found, records, sizes, digest}
+  local records, sizes = records_of(names)
+  return {held, redis.call('LRANGE', models, 0, -1), cjson.encode(others), #found, records, sizes, version()}
 end
 
 -- A change as the values of HSET and ZADD, and the ids that it deletes.
@@ -102,7 +113,7 @@ local function unpacked(names, places, sizes, records, anchors)
 end
 
 -- Gives nothing if another writer came between, and the caller starts again.
-function steps.write(settings, listed, digest, valid_until, newest_read, newest, horizon,
+function steps.write(settings, listed, version_read, digest, valid_until, newest_read, newest, horizon,
                      places, sizes, records, anchors, moves, ...)
   local names = cjson.decode(listed)
   local held_newest, held_settings, journal_bytes =
@@ -113,7 +124,7 @@ function steps.write(settings, listed, digest, valid_until, newest_read, newest,
     if tonumber(held_newest) >= tonumber(valid_until) then return false end
     if newest == '' or tonumber(held_newest) > tonumber(newest) then newest = held_newest end
   end
-  if select(3, records_of(names)) ~= digest then return false end
+  if version() ~= version_read and digest_of(names) ~= digest then return false end
 
   local set, anchored, gone = unpacked(names, cjson.decode(places), sizes, records, cjson.decode(anchors))
   local appended = moves == '' and {} or {moves}

@@ -1,5 +1,6 @@
 """A store in Redis. No writer holds a lock, so one that dies keeps no other waiting."""
 
+import hashlib
 import json
 import random
 import re
@@ -121,7 +122,7 @@ class RedisStore:
     ) -> Receipt:
         asked, start = json.dumps(ids, ensure_ascii=False), time.monotonic()
         while (waited := time.monotonic() - start) < _BUSY_SECONDS:
-            held_newest, models, due, found, records, sizes, digest = self._run(
+            held_newest, models, due, found, records, sizes, version = self._run(
                 "read", asked, newest, events.now(), horizon, MOST_DUE
             )
             every = [*ids, *json.loads(due)]
@@ -132,7 +133,8 @@ class RedisStore:
                 "write",
                 self._settings,
                 asked if len(every) == len(ids) else json.dumps(every, ensure_ascii=False),
-                digest,
+                version,
+                _digest(records, sizes, len(models)),
                 change.valid_until,
                 held_newest,
                 later(status.newest, newest),
@@ -147,7 +149,8 @@ class RedisStore:
                 *change.new_models,
             )
             if written:
-                return Receipt(written[0], written[1], found == MOST_DUE)
+                model_count = len(models) + len(change.new_models)
+                return Receipt(written[0], written[1], model_count, found == MOST_DUE)
             # So that writers of the same ids fall out of step.
             time.sleep(random.uniform(0, min(waited, 0.5)))
         raise UnavailableError(
@@ -183,6 +186,11 @@ class RedisStore:
 
     def close(self) -> None:
         self._client.close()
+
+
+def _digest(records: bytes, sizes: bytes, models: int) -> str:
+    """As `digest_of` in redis.lua, whose SHA-1 is too slow to run for every batch."""
+    return hashlib.sha1(sizes + records + b"%d" % models, usedforsecurity=False).hexdigest()
 
 
 def _status(newest: bytes | None, models: list[bytes]) -> Status:

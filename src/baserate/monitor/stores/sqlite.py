@@ -36,6 +36,9 @@ _SCHEMA = (
 _READ = """
     SELECT group_concat(j.key << 16 | length(record)), group_concat(hex(record), '')
     FROM json_each(?) AS j CROSS JOIN ids ON ids.id = j.value"""
+# Long records are quicker row by row.
+_MOST_MODELS_READ_AT_ONCE = 8
+_READ_ROWS = "SELECT record FROM json_each(?) AS j LEFT JOIN ids ON ids.id = j.value"
 _WRITE = """
     INSERT INTO ids
     SELECT value, substr(:records, key * :size + 1, :size), substr(:anchors, key * 8 + 1, 8)
@@ -95,25 +98,29 @@ class SqliteStore:
             if horizon and newest is not None:
                 query = "SELECT id FROM ids WHERE anchor <= ? LIMIT ?"
                 due = [
-                    own
-                    for (own,) in db.execute(
+                    key
+                    for (key,) in db.execute(
                         query, (_sortable(np.array([newest - horizon])), MOST_DUE)
                     )
                 ]
                 ids = list(dict.fromkeys([*ids, *due]))
             listed = json.dumps(ids, ensure_ascii=False)
-            change = decide(Held(status, ids, *self._read(db, listed, len(ids))))
+            if len(status.models) > _MOST_MODELS_READ_AT_ONCE:
+                held = Held.of(
+                    status, ids, [row or b"" for (row,) in db.execute(_READ_ROWS, [listed])]
+                )
+            else:
+                held = Held(status, ids, *self._read(db, listed, len(ids)))
+            change = decide(held)
             self._write(db, ids, listed, change)
             if change.moves:
                 db.execute("INSERT INTO journal (moves) VALUES (?)", [change.moves])
-            db.execute(
-                "UPDATE status SET newest = ?, models = ?",
-                (newest, json.dumps([*status.models, *change.new_models])),
-            )
+            models = [*status.models, *change.new_models]
+            db.execute("UPDATE status SET newest = ?, models = ?", (newest, json.dumps(models)))
             batches, size = db.execute(
                 "SELECT count(*), total(length(moves)) FROM journal"
             ).fetchone()
-            return Receipt(batches, int(size), len(due) == MOST_DUE)
+            return Receipt(batches, int(size), len(models), len(due) == MOST_DUE)
 
     @staticmethod
     def _read(db: sqlite3.Connection, listed: str, count: int) -> tuple[Array, Array]:
@@ -125,20 +132,22 @@ class SqliteStore:
     @staticmethod
     def _write(db: sqlite3.Connection, ids: Sequence[str], all_listed: str, change: Change) -> None:
         for size in np.flatnonzero(np.bincount(change.sizes)).tolist():
-            own = change.sizes == size
+            has_size = change.sizes == size
             listed = all_listed
-            if np.count_nonzero(own) < len(ids):
+            if np.count_nonzero(has_size) < len(ids):
                 listed = json.dumps(
-                    [ids[place] for place in change.places[own].tolist()], ensure_ascii=False
+                    [ids[place] for place in change.places[has_size].tolist()], ensure_ascii=False
                 )
             if not size:
                 db.execute("DELETE FROM ids WHERE id IN (SELECT value FROM json_each(?))", [listed])
                 continue
-            records = change.entries.take(np.flatnonzero(own.repeat(change.sizes))).tobytes()
-            anchors = None if change.anchors is None else _sortable(change.anchors[own])
+            entries = change.entries
+            if not has_size.all():
+                entries = entries.take(np.flatnonzero(has_size.repeat(change.sizes)))
+            anchors = None if change.anchors is None else _sortable(change.anchors[has_size])
             values = {
                 "ids": listed,
-                "records": records,
+                "records": entries.tobytes(),
                 "size": size * ENTRY.itemsize,
                 "anchors": anchors,
             }
