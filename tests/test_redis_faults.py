@@ -1,5 +1,6 @@
 """A Redis that refuses a command, fails over, or is full."""
 
+import re
 import select
 import socket
 import socketserver
@@ -10,7 +11,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import pytest
 import redis
-from conftest import program
+from conftest import ROOT, program
 from redis_server import RedisServer
 
 import baserate as br
@@ -170,3 +171,17 @@ def test_a_full_redis_refuses_a_batch_that_frees_less_than_it_takes(own_redis, a
         assert contents(admin) == before
         log(monitor, 200, 5, day=1.5)
         assert counts(monitor, "pending", "expired") == [105, 5]
+
+
+def test_the_commands_that_the_manual_names_are_enough(own_redis, admin, monkeypatch):
+    monkeypatch.setattr(books, "MOST_JOURNAL_BATCHES", 0)
+    sentence = (ROOT / "docs/live.md").read_text("utf-8").partition("An ACL must allow")[2]
+    commands = re.findall("`(.+?)`", sentence.partition(".")[0])
+    rights = [f"+{command.replace(' ', '|')}" for command in commands]
+    admin.execute_command("ACL SETUSER", "writer", "on", ">pw", "~baserate:*", *rights)
+    with br.Monitor(own_redis.url.replace(":s3cret", "writer:pw"), horizon="1d") as monitor:
+        log(monitor, 0, 10, day=0.5)
+        admin.config_set("maxmemory", 1)
+        log(monitor, 10, 10, day=9)
+        assert counts(monitor, "pending", "expired") == [10, 10]
+    assert not admin.exists("baserate:{default}:journal")

@@ -1,52 +1,29 @@
 """baserate: what a model will do in the field."""
 
-from baserate._version import __version__
-from baserate.analysis.evaluate import evaluate
-from baserate.analysis.functions import (
-    average_precision,
-    brier,
-    gauc,
-    log_loss,
-    roc_auc,
-    shift_prior,
-)
-from baserate.analysis.project import project
-from baserate.analysis.rank import rank
-from baserate.analysis.remedies.cascade import cascade
-from baserate.analysis.remedies.plan import plan
-from baserate.analysis.remedies.prevalence import estimate_prevalence
-from baserate.analysis.remedies.threshold import threshold
-from baserate.analysis.scorer import scorer
-from baserate.analysis.sketches.sketch import Sketch
-from baserate.errors import BaserateError, InputError, UnavailableError, UndefinedMetricWarning
-from baserate.monitor.monitor import Monitor
-from baserate.report import Report
-from baserate.results import Difference, Estimate, Finding
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "BaserateError",
-    "Difference",
-    "Estimate",
-    "Finding",
-    "InputError",
-    "Monitor",
-    "Report",
-    "Sketch",
-    "UnavailableError",
-    "UndefinedMetricWarning",
-    "__version__",
-    "average_precision",
-    "brier",
-    "cascade",
-    "estimate_prevalence",
-    "evaluate",
-    "gauc",
-    "log_loss",
-    "plan",
-    "project",
-    "rank",
-    "roc_auc",
-    "scorer",
-    "shift_prior",
-    "threshold",
-]
+from baserate._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from baserate._exports import *  # noqa: F403
+else:
+    # The exports load on first use, so that the command can catch Ctrl-C during the slow imports.
+
+    def _load() -> None:
+        exports = import_module("baserate._exports")
+        globals().update({name: getattr(exports, name) for name in ["__all__", *exports.__all__]})
+
+    def __getattr__(name: str) -> object:
+        if name.isalpha() and find_spec(f"baserate.{name}"):
+            return import_module(f"baserate.{name}")
+        if name == "__all__" or not name.startswith("_"):
+            _load()
+        if name not in globals():
+            raise AttributeError(f"module 'baserate' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        _load()
+        return sorted(globals())

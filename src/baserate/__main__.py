@@ -1,4 +1,55 @@
-from baserate.cli.app import main
+"""Where the command starts. Nothing slow is imported before Ctrl-C and failures are taken care of."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+
+CRASHED = 70  # Python's own code would be 1, which here means a failed gate.
+INTERRUPTED = 130
+
+
+class _CtrlC:
+    """Remembers the signal, since compiled code may turn KeyboardInterrupt into another error."""
+
+    was_pressed = False
+    has_work_begun = False
+
+    def __call__(self, *_: object) -> None:
+        if not self.has_work_begun:
+            os._exit(
+                INTERRUPTED
+            )  # There is nothing to tidy, and an import might swallow the error.
+        self.was_pressed = True
+        raise KeyboardInterrupt
+
+
+def main() -> None:
+    ctrl_c = _CtrlC()
+    if (
+        signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    ):  # A background job ignores it.
+        signal.signal(signal.SIGINT, ctrl_c)
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:  # The shell has closed it.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
+    try:
+        from baserate.cli import app
+
+        ctrl_c.has_work_begun = True
+        app.main()
+    except SystemExit:
+        raise
+    except BaseException:  # A panic in Polars is no Exception.
+        if ctrl_c.was_pressed:
+            sys.exit(INTERRUPTED)
+        with suppress(OSError):
+            sys.excepthook(*sys.exc_info())
+            print(
+                "Error: baserate failed unexpectedly. This is not a failed gate.", file=sys.stderr
+            )
+        sys.exit(CRASHED)
+
 
 if __name__ == "__main__":
     main()

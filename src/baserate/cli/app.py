@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 from typer.core import TyperCommand
@@ -49,13 +49,6 @@ class _Command(TyperCommand):
                 raise InputError(f"{parameter.opts[0]} is given more than once. Give one.")
         return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:  # Typer would exit with 1, which means a failed gate.
-            _drop_output()
-            sys.exit(PIPE_CLOSED)
-
 
 for command in demo, evaluate, project, rank, threshold, cascade, plan, prevalence, metrics:
     app.command(cls=_Command)(command)
@@ -92,7 +85,7 @@ def main(arguments: list[str] | None = None) -> None:
     token = on_command_line.set(True)
     typed_arguments.set(sys.argv[1:] if arguments is None else arguments)
     try:
-        app(arguments, prog_name="baserate")
+        _run(arguments)
     except InputError as error:
         _fail(str(error))
     except UnavailableError as error:
@@ -100,17 +93,34 @@ def main(arguments: list[str] | None = None) -> None:
     except MemoryError:
         _fail("The data does not fit in memory. Add --engine chunked.")
     except OSError as error:
-        _drop_output()
+        _drop_output(sys.stdout)
         _fail(f"Cannot write the output: {error.strerror}.")
     finally:
         on_command_line.reset(token)
 
 
-def _drop_output() -> None:
-    """Python flushes stdout again as it exits, which would repeat the complaint."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _run(arguments: list[str] | None) -> None:
+    """Typer exits with 1 for a closed pipe and for an EOFError, but 1 means a failed gate."""
+    try:
+        app(arguments, prog_name="baserate")
+    except SystemExit as stop:
+        cause = stop.__context__
+        if isinstance(cause, BrokenPipeError):
+            _drop_output(sys.stdout)
+            sys.exit(PIPE_CLOSED)
+        if isinstance(cause, typer.Abort):
+            raise cause.__cause__ or cause from None
+        raise
+
+
+def _drop_output(stream: TextIO) -> None:
+    """Python flushes the stream again as it exits, which would repeat the complaint."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _fail(message: str, code: int = BAD_INPUT) -> None:
-    print(f"Error: {message}", file=sys.stderr)
+    try:
+        print(f"Error: {message}", file=sys.stderr)
+    except OSError:
+        _drop_output(sys.stderr)
     sys.exit(code)

@@ -15,6 +15,7 @@ from baserate.cli.running import Outputs, run_report
 from baserate.data import options
 from baserate.data.event_fields import EventFields
 from baserate.data.event_stream import starts_json_lines
+from baserate.data.stdin import open_stdin
 from baserate.errors import InputError, UnavailableError
 from baserate.monitor import ingest as intake
 from baserate.monitor.monitor import Monitor, existing_monitor, rules_at
@@ -92,7 +93,7 @@ def ingest(
         id or (), score, label, time, label_time, model, positive or (), negative or ()
     )
     sources = {kind: files for kind, files in (("score", predictions), ("label", labels)) if files}
-    if not sources and (sys.stdin is None or sys.stdin.isatty()):
+    if not sources and open_stdin().isatty():
         raise InputError("Give --predictions FILE, --labels FILE or both; or pipe JSON Lines in.")
     if predictions and not labels:
         reason = "needs --labels FILE, which may be the same file"
@@ -142,7 +143,7 @@ def ingest(
 def _event_stream(sources: dict[str, list[str]]) -> io.BufferedReader | None:
     if any(files != ["-"] for files in sources.values()):
         return None
-    if not hasattr(sys.stdin.buffer, "peek"):
+    if not hasattr(open_stdin().buffer, "peek"):
         sys.stdin = io.TextIOWrapper(io.BufferedReader(cast(Any, sys.stdin).detach()))
     stream = cast(io.BufferedReader, sys.stdin.buffer)
     return stream if not sources or starts_json_lines(stream) else None

@@ -14,6 +14,7 @@ from baserate.analysis.calls import without_secrets
 from baserate.cli.progress_bar import showing_progress
 from baserate.data import options
 from baserate.data.content import expand
+from baserate.data.stdin import open_stdin
 from baserate.errors import InputError
 from baserate.pictures.catalogue import known_name
 from baserate.render.comparison_page import gate_line
@@ -27,7 +28,7 @@ typed_arguments: ContextVar[Sequence[str]] = ContextVar("typed_arguments", defau
 
 
 def files_or_stdin(files: list[str] | None, example: str) -> list[str]:
-    if not files and (sys.stdin is None or sys.stdin.isatty()):
+    if not files and open_stdin().isatty():
         raise InputError(f"Name a file, as in `{example}`, or try `baserate demo`.")
     return files or ["-"]
 

@@ -7,7 +7,6 @@ import gzip
 import io
 import lzma
 import os
-import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -16,6 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, Literal
 
+from baserate.data.stdin import open_stdin
 from baserate.data.table import LONGEST_LINE
 from baserate.errors import InputError
 from baserate.progress import announce
@@ -108,7 +108,7 @@ def load(name: str) -> Content:
     announce(f"Reading {origin}")
     try:
         if name == "-":
-            return _recognise(origin, _stdin(sys.stdin), sheet)
+            return _recognise(origin, _stdin(open_stdin()), sheet)
         with Path(name).open("rb") as file:
             kind = _kind(file.peek(8))
             if kind in ("parquet", "arrow") and Path(name).is_file():

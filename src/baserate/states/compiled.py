@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -41,15 +43,27 @@ class Kernel:
         self.plain = plain
 
     @cached_property
-    def compiled(self) -> Callable[..., Any]:
+    def _function(self) -> Callable[..., Any]:
+        return self._jitted(cache=True)
+
+    def compiled(self, *arguments: Any) -> Any:
+        try:
+            return self._function(*arguments)
+        except (OSError, EOFError, UnpicklingError):
+            # The cache is on a full disk, or damaged. That shows before the loop begins.
+            self._function = self._jitted(cache=False)
+            return self._function(*arguments)
+
+    def _jitted(self, cache: bool) -> Callable[..., Any]:
         import numba
 
-        options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-        try:
-            function = numba.njit(cache=True, **options)(self.plain)
-        except RuntimeError:  # No folder to cache in, as on a read-only install.
-            function = numba.njit(**options)(self.plain)
-        return cast(Callable[..., Any], function)
+        jit = partial(numba.njit, self.plain, nogil=True, error_model="numpy")
+        if cache:
+            with suppress(
+                RuntimeError, OSError
+            ):  # No folder to cache in, as on a read-only install.
+                return cast(Callable[..., Any], jit(cache=True))
+        return cast(Callable[..., Any], jit())
 
     def pick(self, compiled: bool) -> Callable[..., Any]:
         function: Callable[..., Any] = self.compiled if compiled else self.plain
