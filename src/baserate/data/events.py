@@ -170,11 +170,7 @@ def check_times(times: Array, most_ahead: int, place: Callable[[int], str] | Non
     if not len(times) or _EARLIEST <= times.min() <= times.max() <= now() + most_ahead:
         return
     row = int(((times < _EARLIEST) | (times > now() + most_ahead)).argmax())
-    problem = (
-        "before 1900"
-        if times[row] < _EARLIEST
-        else "far ahead of the clock, so it would expire everything"
-    )
+    problem = "before 1900" if times[row] < _EARLIEST else "far ahead of the clock"
     raise InputError(
         f"{place(row) + ': the' if place else 'The'} time {moment(int(times[row]))} is {problem}. "
         "Check its "
@@ -267,7 +263,7 @@ def _as_sequence(values: Any) -> Sequence[Any]:
     if isinstance(values, list):
         return values
     if len(getattr(values, "shape", ())) > 1:
-        return list(array_column("ids", values).series())
+        return _as_sequence(array_column("ids", values).values)
     for method in "to_pylist", "to_list":
         if hasattr(values, method):
             return list(getattr(values, method)())

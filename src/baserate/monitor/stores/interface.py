@@ -7,9 +7,13 @@ from typing import Protocol
 import numpy as np
 
 from baserate._types import Array
+from baserate.data import events
 
-# An id's record is its entries in order of key: one for each label value and each model.
+# An id's record has an entry for each label value, and then one for each model.
 ENTRY = np.dtype([("key", "<i8"), ("score", "<f8"), ("first", "<i8"), ("last", "<i8")])
+POSITIVE_LABEL = 1  # The key 0 is the negative label, and any other is a model's.
+NEVER = -(2**62)
+FOR_EVER = 2**62
 MOST_DUE = 5_000  # Ids forgotten in one step, besides those of its batch.
 
 Span = tuple[int, int]  # Keys of buckets, from the first up to the second.
@@ -17,8 +21,15 @@ Span = tuple[int, int]  # Keys of buckets, from the first up to the second.
 
 @dataclass(frozen=True)
 class Status:
+    """The store's time, which never runs ahead of the clock, and its models."""
+
     newest: int | None
     models: Sequence[str]
+
+    @classmethod
+    def stored(cls, newest: int | None, models: Sequence[str]) -> "Status":
+        """A writer with a fast clock, or an older release, may have left a time from the future."""
+        return cls(None if newest is None else min(newest, events.now()), models)
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,11 @@ class Held:
     ids: Sequence[str]
     sizes: Array  # Entries of each id; 0 if it is not known.
     entries: Array
+
+    @classmethod
+    def of(cls, status: Status, ids: Sequence[str], records: Sequence[bytes]) -> "Held":
+        sizes = np.fromiter(map(len, records), np.int64, len(records)) // ENTRY.itemsize
+        return cls(status, ids, sizes, np.frombuffer(b"".join(records), ENTRY))
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,7 @@ class Change:
 class Receipt:
     journal_batches: int
     journal_bytes: int
+    models: int
     more_are_due: bool
 
 
@@ -91,4 +108,4 @@ class Store(Protocol):
 
 
 def later(first: int | None, second: int | None) -> int | None:
-    return second if first is None else first if second is None else max(first, second)
+    return max((time for time in (first, second) if time is not None), default=None)

@@ -1,13 +1,12 @@
 """A store that lasts as long as the process."""
 
 import heapq
-import threading
+import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
-
+from baserate.forks import fork_safe_lock
 from baserate.monitor.stores.interface import (
-    ENTRY,
     MOST_DUE,
     Change,
     Held,
@@ -20,10 +19,14 @@ from baserate.monitor.stores.interface import (
 
 
 class MemoryStore:
+    """Dictionaries under one lock. A forked child has a copy of them."""
+
     name = "The monitor"
 
     def __init__(self) -> None:
-        self._lock, self._status = threading.Lock(), Status(None, ())
+        self._lock = fork_safe_lock()
+        self._process = os.getpid()
+        self._status = Status(None, ())
         self._settings: str | None = None
         self._records: dict[str, bytes] = {}
         self._anchors: dict[str, int] = {}
@@ -46,6 +49,7 @@ class MemoryStore:
         horizon: int | None,
         decide: Callable[[Held], Change],
     ) -> Receipt:
+        self._warn_if_forked()
         with self._lock:
             newest = later(self._status.newest, newest)
             due = self._pop_due(newest - horizon) if horizon and newest is not None else []
@@ -54,35 +58,50 @@ class MemoryStore:
                 change = decide(self._held(ids))
                 self._write([ids[place] for place in change.places.tolist()], change)
             finally:
-                for own in filter(self._anchors.__contains__, due):
-                    heapq.heappush(self._by_anchor, (self._anchors[own], own))
+                for key in filter(self._anchors.__contains__, due):
+                    heapq.heappush(self._by_anchor, (self._anchors[key], key))
             self._status = Status(newest, (*self._status.models, *change.new_models))
-            return Receipt(len(self._journal), sum(map(len, self._journal)), len(due) == MOST_DUE)
+            return Receipt(
+                len(self._journal),
+                sum(map(len, self._journal)),
+                len(self._status.models),
+                len(due) == MOST_DUE,
+            )
+
+    def _warn_if_forked(self) -> None:
+        if self._process == os.getpid():
+            return
+        warnings.warn(
+            "This monitor is in memory, and was made before a fork. What this process logs will "
+            "never reach the parent or another worker. To share a monitor, give it a SQLite file "
+            "or a redis:// URL.",
+            RuntimeWarning,
+            stacklevel=6,  # The caller of log_predictions or log_labels.
+        )
+        self._process = os.getpid()
 
     def _held(self, ids: list[str]) -> Held:
-        records = [self._records.get(own, b"") for own in ids]
-        sizes = np.fromiter(map(len, records), np.int64, len(records)) // ENTRY.itemsize
-        return Held(self._status, ids, sizes, np.frombuffer(b"".join(records), ENTRY))
+        return Held.of(self._status, ids, [self._records.get(key, b"") for key in ids])
 
     def _pop_due(self, cutoff: int) -> list[str]:
         due: list[str] = []
         while self._by_anchor and self._by_anchor[0][0] <= cutoff and len(due) < MOST_DUE:
-            anchor, own = heapq.heappop(self._by_anchor)
-            if self._anchors.get(own) == anchor:
-                due.append(own)
+            anchor, key = heapq.heappop(self._by_anchor)
+            if self._anchors.get(key) == anchor:
+                due.append(key)
         return due
 
     def _write(self, ids: list[str], change: Change) -> None:
         anchors = [None] * len(ids) if change.anchors is None else change.anchors.tolist()
-        for own, record, anchor in zip(ids, change.records(), anchors, strict=True):
+        for key, record, anchor in zip(ids, change.records(), anchors, strict=True):
             if not record:
-                self._records.pop(own, None)
-                self._anchors.pop(own, None)
+                self._records.pop(key, None)
+                self._anchors.pop(key, None)
                 continue
-            self._records[own] = record
-            if anchor is not None and self._anchors.get(own) != anchor:
-                self._anchors[own] = anchor
-                heapq.heappush(self._by_anchor, (anchor, own))
+            self._records[key] = record
+            if anchor is not None and self._anchors.get(key) != anchor:
+                self._anchors[key] = anchor
+                heapq.heappush(self._by_anchor, (anchor, key))
         if change.moves:
             self._journal.append(change.moves)
 
