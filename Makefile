@@ -20,6 +20,8 @@ bench: .venv/has-bench
 
 coverage: .venv/has-core
 	$(BIN)/python benchmarks/interval_coverage.py
+	$(BIN)/python benchmarks/release_width.py
+	$(BIN)/python benchmarks/paired_tests.py
 	$(BIN)/python benchmarks/error_rates.py
 	$(BIN)/python benchmarks/guarantees.py
 

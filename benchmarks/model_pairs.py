@@ -100,16 +100,19 @@ class Classifiers:
         options = {"threshold": self.threshold, "prevalence": self.prevalence, "metrics": metrics}
         return br.evaluate(**columns, **options)
 
-    def _differences(self, label, scores, weight):
+    def _differences(self, label, scores, weight, metrics):
+        names = [name for name in metrics if name in METRICS]
         figures = []
         for column in scores.values():
             order = np.argsort(-column)
             ordered = weight[..., order]
             pos = ordered * label[order]
             figures.append(
-                metrics_of(column[order], pos, ordered - pos, self.threshold, self.prevalence)
+                metrics_of(
+                    column[order], pos, ordered - pos, self.threshold, self.prevalence, names
+                )
             )
-        return {name: figures[1][name] - figures[0][name] for name in METRICS}
+        return {name: figures[1][name] - figures[0][name] for name in names}
 
     def _gauc_gains(self, label, scores):
         """Each user's gain in AUC, and whether it has both classes."""
@@ -126,17 +129,19 @@ class Classifiers:
         if not self.gain:
             return dict.fromkeys(self.metrics, 0.0)
         label, scores = self._rows(TRUTH_ROWS, np.random.default_rng(0))
-        truth = self._differences(label, scores, np.ones(TRUTH_ROWS))
+        truth = self._differences(label, scores, np.ones(TRUTH_ROWS), self.metrics)
         if self.kind == "clusters":
             gains, is_mixed = self._gauc_gains(label, scores)
             truth["gauc"] = gains[is_mixed].mean()
         return truth
 
-    def bootstrap(self, columns, rng):
+    def bootstrap(self, columns, metrics, rng):
         label, scores = columns["label"], columns["score"]
         units = columns.get("group", np.arange(len(label)))
         times = multiplicities(units.max() + 1, rng)
-        found = self._differences(label, scores, times[:, units] * columns.get("weight", 1))
+        found = self._differences(
+            label, scores, times[:, units] * columns.get("weight", 1), metrics
+        )
         if self.kind == "clusters":
             gains, is_mixed = self._gauc_gains(label, scores)
             found["gauc"] = times @ gains / (times @ is_mixed)
@@ -205,9 +210,10 @@ class Runs:
         gains = self._gains(self._scores(500_000, np.random.default_rng(0)))
         return {name: values.mean() for name, values in gains.items()}
 
-    def bootstrap(self, scores, rng):
+    def bootstrap(self, scores, metrics, rng):
         times = multiplicities(self.queries, rng)
-        return {name: times @ gains / self.queries for name, gains in self._gains(scores).items()}
+        gains = self._gains(scores)
+        return {name: times @ gains[name] / self.queries for name in metrics}
 
     def equal(self):
         return replace(self, gain=0, ruined=0)

@@ -1,7 +1,7 @@
 """Do paired tests cover, keep their level, and find what a plain paired bootstrap finds?
 
 Each pair of models is drawn with a real difference, and again with none. The bootstrap sets the
-targets for power and width only where it holds its own level.
+targets for power and width only where it meets those for coverage and false findings itself.
 """
 
 import argparse
@@ -27,7 +27,7 @@ def outcomes(pair, metrics, truth, with_peer, rng):
     results = pair.report(sample, metrics)._results
     is_warned = bool(_WARNINGS & {finding.code for finding in results.findings})
     with np.errstate(invalid="ignore", divide="ignore"):
-        replicates = pair.bootstrap(sample, rng) if with_peer else {}
+        replicates = pair.bootstrap(sample, metrics, rng) if with_peer else {}
     asked = {row.metric: row for row in results.differences}  # The field's comes last, and wins.
     for name, row in asked.items():
         if row.low is None:
@@ -44,15 +44,16 @@ def outcomes(pair, metrics, truth, with_peer, rng):
             "found": found,
             "width": row.high - row.low,
             "peer_found": bool(low > 0 or high < 0) if with_peer else None,
+            "peer_missed": not low - 1e-9 <= truth[name] <= high + 1e-9 if with_peer else None,
             "peer_width": high - low if with_peer else None,
         }
 
 
-def run_half(pair, trials, stages):
+def run_half(pair, trials, stages, only):
     """The figures of one pair, with more trials for those that come near a target."""
     rng = np.random.default_rng(zlib.crc32(str(pair).encode()))
     truth = pair.truth()
-    metrics = list(pair.metrics)
+    metrics = [name for name in pair.metrics if not only or name in only]
     rows = []
     for stage, multiple in enumerate(stages):
         for _ in range(trials * multiple):
@@ -62,7 +63,7 @@ def run_half(pair, trials, stages):
             pl.DataFrame(rows, infer_schema_length=None)
             .group_by("metric", maintain_order=True)
             .agg(
-                pl.col("missed", "warned", "silent", "found", "peer_found").mean(),
+                pl.col("missed", "warned", "silent", "found", "peer_found", "peer_missed").mean(),
                 trials=pl.len(),
                 power=pl.col("found").filter(with_peer).sum() / pl.col("peer_found").sum(),
                 width=pl.col("width").filter(with_peer).median() / pl.col("peer_width").median(),
@@ -78,7 +79,7 @@ def run_half(pair, trials, stages):
 
 def judged(real, equal):
     none = equal.select("metric", false="found", peer_false="peer_found", silent_if_equal="silent")
-    is_fair = pl.col("peer_false") <= MOST_FALSE
+    is_fair = (pl.col("peer_false") <= MOST_FALSE) & (pl.col("peer_missed") <= MOST_MISSED)
     return real.join(none, on="metric").with_columns(
         silent=pl.max_horizontal("silent", "silent_if_equal"),
         power=pl.when(is_fair & (pl.col("peer_found") >= _POWER_TO_COMPARE)).then("power"),
@@ -107,6 +108,7 @@ def main():
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--pair", action="append", type=int, help="its place in the list, from 0")
     parser.add_argument("--tuning", action="store_true", help="the pairs to tune tests on")
+    parser.add_argument("--metric", action="append")
     parser.add_argument("--csv", help="write every cell here")
     args = parser.parse_args()
     pairs = model_pairs.TUNING if args.tuning else model_pairs.REPORTED
@@ -114,7 +116,9 @@ def main():
     halves = [half for pair in pairs for half in (pair, pair.equal())]
     stages = _STAGES[:1] if args.tuning else _STAGES
     with worker_pool() as pool:
-        done = pool.map(partial(run_half, trials=args.trials, stages=stages), halves, 1)
+        done = pool.map(
+            partial(run_half, trials=args.trials, stages=stages, only=args.metric), halves, 1
+        )
     cells = pl.concat(map(judged, done[::2], done[1::2]))
     if args.csv:
         cells.write_csv(args.csv)

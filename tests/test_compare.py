@@ -162,7 +162,8 @@ def test_holm_adjusts_over_the_models():
         (models(20_000, apart=0.2), {}, "equivalent", "within a margin of 0.01"),
         (models(lift=0.5), {"margin": 0.2}, "equivalent", "within a margin of 0.2"),
         (models(200), {}, "undecided", "rows, not 200"),
-        (models(20, apart=0), {}, "undecided", "Too little data"),
+        (models(20, apart=1e-9), {}, "undecided", "Too little data"),
+        (models(20, apart=0), {}, "equivalent", "identical"),
         (models(lift=0.5), {"interval": False}, "undecided", "no interval"),
         (models() | {"label": np.ones(2000)}, {}, "undecided", "there are no negatives"),
     ],
@@ -288,7 +289,10 @@ def test_a_failed_gate_is_exit_1_with_its_figure_and_bound(cli, write, tmp_path)
         tmp_path / "r.json",
     )
     assert failed.code == 1 and "**FAILED**" in failed.out
-    assert failed.err == "Gate failed: auc>=0.7501 for score: it is 0.75.\n"
+    assert failed.err == (
+        "Gate failed: auc>=0.7501 for score: The roc_auc is 0.75. It had to be at least 0.7501. "
+        "The figure itself falls short.\n"
+    )
     (gate,) = json.loads((tmp_path / "r.json").read_text())["gates"]
     assert (gate["value"], gate["bound"], gate["passed"]) == (0.75, 0.7501, False)
     # The ladder's precision would fail this, and never feeds a gate.
@@ -341,11 +345,8 @@ def test_a_gate_that_cannot_fail_is_refused_and_a_bound_can_be_gated():
     assert [own.passed for own in br.cascade(**rates, require=gates).gates] == [True, False, True]
 
 
-def test_models_that_rank_alike_need_the_rows_that_the_verdict_names():
-    def verdict(rows):
-        own = simulated(rows // 100, rows - rows // 100)
-        scores = {"a": own["score"], "b": own["score"] ** 2}
-        return br.evaluate(label=own["label"], score=scores, metrics="auc").verdicts[0]
-
-    needed = int(verdict(6000).sentence.split("about ")[1].split()[0].replace(",", ""))
-    assert (verdict(needed // 2).code, verdict(needed).code) == ("undecided", "equivalent")
+def test_models_that_rank_alike_are_equivalent_but_not_identical():
+    rows = simulated(60, 5940)
+    scores = {"a": rows["score"], "b": rows["score"] ** 2}
+    (verdict,) = br.evaluate(label=rows["label"], score=scores, metrics="auc").verdicts
+    assert verdict.code == "equivalent" and "identical" not in verdict.sentence

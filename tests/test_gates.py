@@ -31,9 +31,15 @@ def monitor_report(**options):
 # Each question that has gates, with a call that gives this finding.
 QUESTIONS = {
     "evaluate": (lambda **o: br.evaluate(**simulated(9, 90), **o), "too_few_positives"),
-    "classes": (lambda **o: br.evaluate(label=list("abc"), predicted=list("abb"), **o), "too_few_positives"),
+    "classes": (
+        lambda **o: br.evaluate(label=list("abc"), predicted=list("abb"), **o),
+        "too_few_positives",
+    ),
     "rank": (lambda **o: br.rank(**RUN, **o), "too_few_groups"),
-    "project": (lambda **o: br.project(tpr=0.9, fpr=0.1, prevalence=0.01, **o), "precision_collapses"),
+    "project": (
+        lambda **o: br.project(tpr=0.9, fpr=0.1, prevalence=0.01, **o),
+        "precision_collapses",
+    ),
     "threshold": (lambda **o: br.threshold(**simulated(9, 90), beta=1, **o), "too_few_positives"),
     "cascade": (
         lambda **o: br.cascade(tpr=[0.9, 0.8], fpr=[0.1, 0.1], prevalence=0.01, **o),
@@ -49,7 +55,7 @@ QUESTIONS = {
     ),
     "sketch": (sketch_report, "too_few_positives"),
     "monitor": (monitor_report, "too_few_positives"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("question", QUESTIONS)

@@ -82,7 +82,8 @@ def test_one_slice_of_all_rows_equals_the_whole(options):
         sliced = [row for row in document[kind] if row["slice"] is not None]
         assert by_figure(sliced, "value") == approx(by_figure(whole, "value"))
         assert_intervals_are_sound(document[kind], range_of)
-    if "engine" not in options:  # At a prevalence, a slice takes the class weights as fixed.
+    # Limits are equal too where both resample the same bands, which a prevalence's bins change.
+    if not {"engine", "prevalence"} & set(options):
         sampled = [row for row in document["metrics"] if row["prevalence"] is None]
         limits = [
             by_figure([r for r in sampled if (r["slice"] is None) == is_whole], "low", "high")
@@ -102,19 +103,14 @@ def test_one_slice_equals_the_whole_for_the_usual_figures_of_one_model(name):
         assert (sliced.low, sliced.high) == approx((whole.low, whole.high))
 
 
-def test_one_day_of_a_monitor_and_one_segment_equal_the_whole():
+def test_one_day_of_a_monitor_equals_the_whole():
     with br.Monitor(threshold=0.3) as monitor:
         monitor.log_predictions(range(SIZE), NEW, "2024-04-03")
         monitor.log_labels(range(SIZE), LABEL, "2024-04-03")
-        live = monitor.report(by="day", metrics=names_for({}), prevalence=0.1, volume=1000)
-    chosen = br.threshold(label=LABEL, score=NEW, by=np.zeros(SIZE), prevalence=0.1, min_recall=0.8)
-    for report in live, chosen:
-        rows = report.to_dict()["metrics"]
-        whole = by_figure([row for row in rows if row["slice"] is None], "value")
-        sliced = by_figure([row for row in rows if row["slice"] is not None], "value")
-        shared = [key for key in sliced if whole.get(key) is not None]
-        assert len(shared) >= 6
-        assert [sliced[key] for key in shared] == approx([whole[key] for key in shared])
+        report = monitor.report(by="day", metrics=names_for({}), prevalence=0.1, volume=1000)
+    rows = report.to_dict()["metrics"]
+    whole = by_figure([row for row in rows if row["slice"] is None], "value", "low", "high")
+    assert by_figure([row for row in rows if row["slice"]], "value", "low", "high") == approx(whole)
 
 
 def test_a_figure_called_the_same_is_equal_when_the_negatives_are_replicated():

@@ -104,7 +104,10 @@ def test_named_thresholds_and_losses_stay_exact(backend, few_bins, weighted):
     true = br.evaluate(**rows, threshold=0.777, prevalence=0.01)
     for name in "tp", "fp", "precision", "log_loss", "brier", "observed_over_expected":
         assert report[name].value == approx(true[name].value) and report[name].bound_low is None
-    assert report["precision"].low == approx(true["precision"].low)
+    if weighted:  # It cannot tell that the weights follow the label, so it allows for more.
+        assert 0.95 * true["precision"].low < report["precision"].low < true["precision"].low
+    else:
+        assert report["precision"].low == approx(true["precision"].low)
     assert math.isnan(report["ece"].value) and "wide_bound" in codes(report)
     assert report.to_dict()["counts"] == approx(true.to_dict()["counts"])
 

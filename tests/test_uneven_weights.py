@@ -124,7 +124,7 @@ def test_auc_is_covered_where_the_heavy_units_are_the_hard_ones(clustered):
     ]
     assert np.mean([not auc.low <= truth <= auc.high for auc in found]) <= 0.07
     spread = np.ptp(np.quantile([auc.value for auc in found], [0.025, 0.975]))
-    assert np.median([auc.high - auc.low for auc in found]) < 1.8 * spread
+    assert np.median([auc.high - auc.low for auc in found]) < 1.6 * spread
 
 
 def test_precision_is_covered_under_pareto_weights():

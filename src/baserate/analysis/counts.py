@@ -7,7 +7,6 @@ from baserate.analysis.scorecard import Scorecard
 from baserate.metrics.registry import Family
 from baserate.text import amount, counted, dropped_notes, percent
 
-_MOSTLY = 0.5
 _NOTABLE_SHARE = 0.05
 
 
@@ -76,7 +75,7 @@ def _unseen_note(card: Scorecard) -> list[str]:
     """Why intervals are far wider than the positives that were found would suggest."""
     sampling = card.sampling
     found = card.sweep.positives
-    if sampling.heavy_stratum < _MOSTLY or not sampling.unseen.fn > _NOTABLE_SHARE * found > 0:
+    if not sampling.heavy_stratum or not sampling.unseen.fn > _NOTABLE_SHARE * found > 0:
         return []
     return [
         f"Some low-scoring rows weigh {amount(sampling.unseen.fn)} each, and all the positives found "

@@ -106,7 +106,7 @@ def _unseen_weights(card: Scorecard, cuts: Sequence[float], columns: Array) -> C
         np.array(astuple(confusions(*pair))[:4]).T for pair in ((tp, fp), (tp_squares, fp_squares))
     ]
     unseen = [
-        weights.unseen(card.scale.inward(cut), Confusion(*mass), Confusion(*squares))
+        weights.unseen_at_threshold(card.scale.inward(cut), Confusion(*mass), Confusion(*squares))
         for cut, mass, squares in zip(cuts, *cells, strict=True)
     ]
     return {

@@ -267,17 +267,20 @@ class _Pair:
         else:
             before = self.baseline.resampled.deviations(request, prevalence)
             after = self.other.resampled.deviations(request, prevalence)
-            optimistic = request.metric.optimistic
-            test = paired.resampled_test(value, (before, after), self._units, plan.tail, optimistic)
+            deviations = before, after
+            test = paired.resampled_test(value, deviations, self._units, plan.tail, request.metric)
             one_row = max(abs(before.wrong_rows), abs(after.wrong_rows))
         if test is None:
             return None
-        # The variance says little of unseen rows if few rows carry it, or only far lighter ones.
-        doubt = max(paired.scarcity(test.carriers), *(s.heavy_stratum for s in samplings))
-        if not doubt:
+        # The variance says little of unseen rows if only far lighter rows carry it, or only a few
+        # slight ones.
+        doubt = max(sampling.heavy_stratum for sampling in samplings)
+        scarcity = paired.scarcity(test.carriers)
+        if not (doubt or scarcity) or not one_row > 0:
             return test
-        one_unit = one_row * doubt * likeness.disagreement()
-        return paired.allowing_for_unseen(test, value, one_unit, plan.tail)
+        one_row *= likeness.disagreement()
+        doubt = max(doubt, scarcity * (1 - 2 * (test.se or 0) / one_row))
+        return paired.allowing_for_unseen(test, value, one_row * doubt, plan.tail)
 
     def _auc_test(self, value: float, plan: IntervalPlan) -> Test | None:
         before, after = self.baseline.card.sampling, self.other.card.sampling

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import re
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import matplotlib.style
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
+from baserate.forks import fork_safe_lock
 from baserate.render.charts import Chart, Spans
 from baserate.render.drawing import COLOURS, draw
 
@@ -28,7 +28,7 @@ _FOR_DARK_MODE = {"#000000": "currentColor"} | {
 }
 _WIDE_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
 _NO_GLYPH = "Glyph |Matplotlib currently"
-_lock = threading.Lock()  # Matplotlib's settings are global.
+_lock = fork_safe_lock()  # Matplotlib's settings are global.
 
 
 def size_of(charts: Sequence[Chart]) -> tuple[float, float]:

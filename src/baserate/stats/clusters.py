@@ -153,7 +153,11 @@ class ClusterSampling(Sampling):
         self, threshold: float, confusion: Confusion, squares: Confusion, plan: IntervalPlan
     ) -> ConfusionIntervals:
         tp, fn, fp, tn = self.cells(threshold)
-        by_weight = self.weights.unseen(threshold, confusion, squares) if self.weights else None
+        by_weight = (
+            self.weights.unseen_at_threshold(threshold, confusion, squares)
+            if self.weights
+            else None
+        )
         by_cluster = Confusion(tp, fp, fn, tn)
         unseen = _no_lighter(self.one_row, by_weight)
         if self.unseen_pull:

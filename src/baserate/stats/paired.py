@@ -13,18 +13,24 @@ import numpy as np
 from scipy import special
 
 from baserate._types import Array
+from baserate.metrics.registry import Metric
 from baserate.states.compiled import chunks, in_threads
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally
+from baserate.stats.beta import rising_root
 from baserate.stats.means import effective_count, ratio_moves
-from baserate.stats.resampling import OPTIMISM_MULTIPLE, Deviations
+from baserate.stats.resampling import Deviations, outer_limits
 
 RANDOMISATIONS = 10_000
 FEWEST_DIFFERING = 15
 IDENTICAL = "identical"
+_BOOTSTRAP = "paired bootstrap"
 _ENUMERATED_UP_TO = 13
 _EXACT_FROM = 50  # Rows that differ. With fewer, McNemar's exact test wastes much of its level.
 _HARMLESS_KURTOSIS = 6  # The normal's is 3.
+# His rule has a half. That costs power, since a sample that shows a large pull is not the kind that
+# misleads. The study of paired tests checks this.
+_OF_SATTERTHWAITE = 0.25
 _ENOUGH_CARRIERS = 3
 _NOTHING = 1e-12
 
@@ -84,7 +90,7 @@ def t_test(
         return Test(difference - reach, difference + reach, p_value, method, 0.0, carriers=0)
     excess = 1 / max(spread.carriers, 1) - _HARMLESS_KURTOSIS / units
     if excess > 0:
-        freedom = 1 / (1 / freedom + excess / 2)
+        freedom = 1 / (1 / freedom + excess * _OF_SATTERTHWAITE)
     freedom = max(freedom, 1)
     reach = -float(special.stdtrit(freedom, tail)) * se
     p_value = 2 * float(special.stdtr(freedom, -abs(difference) / se))
@@ -162,20 +168,35 @@ def _powers_of_pulls(
 
 
 def mcnemar(gained: float, lost: float, rows: float, tail: float) -> Test:
-    """McNemar's test on the rows where the models differ, with Bonett and Price's interval."""
+    """McNemar's test on the rows where the models differ, with Tango's score interval."""
     differing = int(gained + lost)
     fewer = min(gained, lost)
     p_value = 2 * float(special.bdtr(fewer, differing, 0.5))
     if differing < _EXACT_FROM:  # The mid-p value counts the outcome that was seen by half.
         p_value -= math.comb(differing, int(fewer)) / 2**differing
-    up = (gained + 1) / (rows + 2)
-    down = (lost + 1) / (rows + 2)
-    se = math.sqrt((up + down - (up - down) ** 2) / (rows + 2))
-    reach = -float(special.ndtri(tail)) * se
-    low, high = up - down - reach, up - down + reach
+    low = -_tango_upper_limit(lost, gained, rows, tail)
+    high = _tango_upper_limit(gained, lost, rows, tail)
     if p_value >= 2 * tail:  # On a few rows the interval is bolder than the test.
         low, high = min(low, 0.0), max(high, 0.0)
+    se = math.sqrt(differing - (gained - lost) ** 2 / rows) / rows
     return Test(low, high, min(p_value, 1.0), "McNemar", se)
+
+
+def _tango_upper_limit(gained: float, lost: float, rows: float, tail: float) -> float:
+    z = -float(special.ndtri(tail))
+    seen = (gained - lost) / rows
+
+    def excess(log_reach: float) -> float:
+        difference = min(seen + math.exp(log_reach), 1.0)
+        # The likeliest share of rows lost, were this the difference, solves a quadratic.
+        slope = (2 * rows - gained + lost) * difference - gained - lost
+        constant = lost * difference * (1 - difference)
+        share_lost = (math.sqrt(max(slope**2 + 8 * rows * constant, 0)) - slope) / (4 * rows)
+        variance = max(2 * share_lost + difference * (1 - difference), 1e-300) / rows
+        return log_reach - math.log(z * math.sqrt(variance))
+
+    guess = math.log(z * math.sqrt(gained + lost + 1) / rows)
+    return 1.0 if gained == rows else seen + math.exp(rising_root(excess, guess, 0.2))
 
 
 def resampled_test(
@@ -183,7 +204,7 @@ def resampled_test(
     deviations: tuple[Deviations, Deviations],
     units: float,
     tail: float,
-    optimistic: bool,
+    metric: Metric,
 ) -> Test | None:
     """The bootstrap, with the same draws for both models."""
     baseline, other = deviations
@@ -191,19 +212,25 @@ def resampled_test(
     if not np.isfinite(moves).all():
         return None
     spread = Spread.of_pulls(float(moves.var()), other.pulls - baseline.pulls)
-    test_at = partial(t_test, spread=spread, units=units, freedom=math.inf, tail=tail)
-    test = test_at(difference, method="paired bootstrap")
-    if test is None or not optimistic:
+    test_at = partial(t_test, units=units, freedom=max(units - 1, 1), tail=tail, method=_BOOTSTRAP)
+    test = test_at(difference, spread)
+    if test is None or not test.se:
         return test
-    # Noise raises a best or a fit, and may raise one model's more than the other's.
-    corrected = test_at(difference - OPTIMISM_MULTIPLE * float(moves.mean()), method=test.method)
-    assert corrected is not None
-    changes_sign = (corrected.low + corrected.high) * difference < 0
+    if metric.has_skewed_difference:  # Each side takes its spread from its own percentile.
+        reaches = np.array(outer_limits(moves[None], tail)) * [-1, 1] / -special.ndtri(tail)
+        sides = (replace(spread, variance=max(reach, test.se / 2) ** 2) for reach in reaches)
+        below, above = (test_at(difference, side) or test for side in sides)
+        nearer_zero = below if difference > 0 else above
+        test = replace(test, low=below.low, high=above.high, p_value=nearer_zero.p_value)
+    if not metric.paired_bias:
+        return test
+    shifted = difference - metric.paired_bias * float(moves.mean())
+    corrected = test_at(shifted, spread) or test
     return replace(
         test,
-        low=min(test.low, corrected.low),
-        high=max(test.high, corrected.high),
-        p_value=1.0 if changes_sign else max(test.p_value, corrected.p_value),
+        low=min(test.low, corrected.low) if shifted < difference else test.low,
+        high=max(test.high, corrected.high) if shifted > difference else test.high,
+        p_value=max(test.p_value, corrected.p_value) if shifted * difference > 0 else 1.0,
     )
 
 

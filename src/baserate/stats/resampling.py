@@ -25,7 +25,7 @@ BOOTSTRAP = "Bayesian bootstrap"
 
 # A replicate of a best over thresholds is inflated twice, by the sample's noise and its own, and
 # resampling sees only part of either. The coverage study checks this multiple.
-OPTIMISM_MULTIPLE = 3
+_OPTIMISM_MULTIPLE = 3
 
 _BLOCK = 64
 _ROTATION_STREAM = 1
@@ -194,7 +194,7 @@ class Resampled(Generic[State]):
         low, high = outer_limits(variants, self.draws.plan.tail)
         if optimistic:
             bias = np.nanmean(formula(self._first_batch.plain)) + shift - value
-            low -= OPTIMISM_MULTIPLE * max(bias, 0)
+            low -= _OPTIMISM_MULTIPLE * max(bias, 0)
         return Interval(float(low + shift), float(high + shift), self.draws.method)
 
 

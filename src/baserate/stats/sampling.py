@@ -82,7 +82,8 @@ class Sampling:
         typical = typical_weights(*self.sweep.confusion(self.middle_score))
         positive = (typical.tn * weights.positive_scale - weights.mean(True)) / self.unseen.fn
         negative = (typical.tp / weights.positive_scale - weights.mean(False)) / self.unseen.fp
-        return float(max(positive, negative, 0.0))
+        # Under a half, the unseen row is just the heaviest of weights that vary from row to row.
+        return float(max(2 * positive - 1, 2 * negative - 1, 0.0))
 
     def draws(self, bands: Bands, plan: IntervalPlan) -> BandDraws:
         return BandDraws(bands, plan, self.unseen)
@@ -90,7 +91,11 @@ class Sampling:
     def at_threshold(
         self, threshold: float, confusion: Confusion, squares: Confusion, plan: IntervalPlan
     ) -> ConfusionIntervals:
-        unseen = self.weights.unseen(threshold, confusion, squares) if self.weights else None
+        unseen = (
+            self.weights.unseen_at_threshold(threshold, confusion, squares)
+            if self.weights
+            else None
+        )
         return ConfusionIntervals(confusion, squares, plan, unseen=unseen)
 
     def auc_interval(self, auc: float, placement_sums: Array, plan: IntervalPlan) -> Interval:

@@ -34,8 +34,16 @@ class RowWeights:
     weighting: Weighting
     positive_scale: float = 1.0  # How far the positives were scaled up after they were drawn.
 
+    def unseen_at_threshold(
+        self, cut: float, confusion: Confusion, squares: Confusion
+    ) -> Confusion:
+        """For the four counts, which one giant row can decide by its class alone."""
+        cells = self.unseen(cut, confusion, squares)
+        up, down = self._tail_factors[True], self._tail_factors[False]
+        return Confusion(cells.tp * up, cells.fp * down, cells.fn * up, cells.tn * down)
+
     def unseen(self, cut: float, confusion: Confusion, squares: Confusion) -> Confusion:
-        """The weight of one more row in each cell at a threshold."""
+        """The weight of one more row of each class, on each side of a score."""
         typical = typical_weights(confusion, squares)
 
         def weight(positive: bool, above: bool, in_cell: float, neighbours: float) -> float:
@@ -48,7 +56,7 @@ class RowWeights:
                 heaviest_neighbour = self.levels.heaviest(not positive, cut, above) * scale
                 # Neither its class nor this side of the threshold rules out so heavy a row.
                 here = max(here, neighbours * scale, min(anywhere, heaviest_neighbour))
-            return (here or anywhere or neighbours) * self._tail_factors[positive]
+            return here or anywhere or neighbours
 
         return Confusion(
             tp=weight(True, True, typical.tp, typical.fp),
