@@ -169,6 +169,7 @@ TUNING = {
         Audit("normal", 0.9, 0.01, (0.01, 0.1), (200, 200, 200)),
         Audit("skewed", 0.9, 0.005, (0.01, 0.05, 0.3), (300, 100, 100, 100)),
         Audit("normal", 0.9, 0.01, (0.02,), (400, 400), blur=0.5),
+        Audit("skewed", 0.9, 0.005, (0.01,), (600, 600), blur=0.3),
     ],
     "heavy and hard": [HeavyAndHard(2500, 1.5, "normal"), HeavyAndHard(500, 1.0, "Gumbel")],
     "large and hard": [HeavyAndHard(300, 1.5, "normal", True), HeavyAndHard(150, 1.0, "t", True)],
@@ -182,7 +183,7 @@ REPORTED = {
         Audit("skewed left", 0.85, 0.01, (0.02, 0.2), (150, 300, 600)),
         Audit("normal", 0.8, 0.03, (0.01, 0.1, 0.5), (100, 100, 100, 100)),
         Audit("skewed", 0.95, 0.002, (0.004, 0.02, 0.2), (500, 300, 300, 50)),
-        Audit("skewed", 0.9, 0.005, (0.01,), (600, 600), blur=0.3),
+        Audit("normal", 0.93, 0.008, (0.015,), (500, 700), blur=0.2),
         Audit("skewed left", 0.95, 0.02, (0.03, 0.2), (200, 200, 200), blur=1.0),
     ],
     "heavy and hard": [

@@ -65,6 +65,15 @@ def test_the_audit_says_as_little_by_every_other_route():
     assert br.evaluate(**audit(real_alarms=500), threshold=0.9)["recall"].low < 0.4
 
 
+@pytest.mark.parametrize("role", ["score", "predicted"])
+def test_heavy_rows_could_alarm_where_another_model_chose_the_strata(role):
+    rows = audit()
+    score = rows.pop("score") - 0.3 * (np.arange(1000) % 2)  # Half of the light rows stay quiet.
+    model = {"score": score, "threshold": 0.9} if role == "score" else {"predicted": score >= 0.9}
+    # None of 500 heavy negatives alarmed.
+    assert br.evaluate(**rows, **model)["fpr"].high > 0.95 * stats.beta.ppf(0.975, 1, 500)
+
+
 def test_an_audits_precision_rests_on_its_alarms_alone():
     precision = br.evaluate(**audit(), threshold=0.9)["precision"]
     assert limits(precision) == approx(tuple(stats.binomtest(92, 500).proportion_ci()))

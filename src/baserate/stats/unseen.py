@@ -44,7 +44,7 @@ class RowWeights:
 
     def unseen(self, cut: float, confusion: Confusion, squares: Confusion) -> Confusion:
         """The weight of one more row of each class, on each side of a score."""
-        typical = typical_weights(confusion, squares)
+        typical = self._typical(confusion, squares)
 
         def weight(positive: bool, above: bool, in_cell: float, neighbours: float) -> float:
             here = max(self.levels.heaviest(positive, cut, above), in_cell)
@@ -64,6 +64,30 @@ class RowWeights:
             fn=weight(True, False, typical.fn, typical.tn),
             tn=weight(False, False, typical.tn, typical.fn),
         )
+
+    def _typical(self, confusion: Confusion, squares: Confusion) -> Confusion:
+        """What a typical row in each cell weighs, or could."""
+        typical = typical_weights(confusion, squares)
+        if not self._strata_overlap:
+            return typical
+        # Heavy rows could reach either side of the threshold, though none was seen to.
+        positive, negative = max(typical.tp, typical.fn), max(typical.fp, typical.tn)
+        return Confusion(tp=positive, fp=negative, fn=positive, tn=negative)
+
+    @cached_property
+    def _strata_overlap(self) -> bool:
+        """Whether light and heavy rows share scores, as when an older model chose the rows."""
+        levels = self.levels
+        weight = levels.weight / np.where(levels.is_positive, self.positive_scale, 1)
+        mass = weight * levels.rows
+        is_heavy = weight >= mass @ weight / mass.sum() / 2
+        if self.weighting is not Weighting.BLIND or is_heavy.all():
+            return False
+        light = levels.lowest[~is_heavy].min(), levels.highest[~is_heavy].max()
+        heavy = levels.lowest[is_heavy].min(), levels.highest[is_heavy].max()
+        # Hard predictions have only two scores, so there one range can only lie within the other.
+        is_within = light[0] <= heavy[0] and heavy[1] <= light[1]
+        return bool(is_within or (light[0] < heavy[1] and heavy[0] < light[1]))
 
     @cached_property
     def _tail_factors(self) -> dict[bool, float]:
