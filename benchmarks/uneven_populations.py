@@ -172,8 +172,16 @@ TUNING = {
         Audit("skewed", 0.9, 0.005, (0.01,), (600, 600), blur=0.3),
     ],
     "heavy and hard": [HeavyAndHard(2500, 1.5, "normal"), HeavyAndHard(500, 1.0, "Gumbel")],
-    "large and hard": [HeavyAndHard(300, 1.5, "normal", True), HeavyAndHard(150, 1.0, "t", True)],
-    "Pareto": [ParetoWeights(10_000, 1.5, "normal"), ParetoWeights(1000, 2.0, "skewed")],
+    "large and hard": [
+        HeavyAndHard(300, 1.5, "normal", True),
+        HeavyAndHard(150, 1.0, "t", True),
+        HeavyAndHard(300, 1.5, "Gumbel", True),
+    ],
+    "Pareto": [
+        ParetoWeights(10_000, 1.5, "normal"),
+        ParetoWeights(1000, 2.0, "skewed"),
+        ParetoWeights(10_000, 1.5, "skewed"),
+    ],
 }
 REPORTED = {
     "audit": [
@@ -192,12 +200,12 @@ REPORTED = {
         HeavyAndHard(1000, 1.25, "normal", share=0.3),
     ],
     "large and hard": [
-        HeavyAndHard(300, 1.5, "Gumbel", True),
+        HeavyAndHard(400, 1.5, "Gumbel", True, share=0.15),
         HeavyAndHard(600, 1.25, "normal", True, share=0.1),
         HeavyAndHard(100, 0.75, "t", True, share=0.3),
     ],
     "Pareto": [
-        ParetoWeights(10_000, 1.5, "skewed"),
+        ParetoWeights(8000, 1.5, "skewed", auc=0.8),
         ParetoWeights(3000, 1.7, "skewed left"),
         ParetoWeights(2000, 2.5, "normal", auc=0.95),
     ],

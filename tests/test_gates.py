@@ -1,8 +1,10 @@
 """A gate passes only on evidence, and says why it failed."""
 
 import json
+from functools import partial
 
 import numpy as np
+import polars as pl
 import pytest
 from conftest import ROOT
 from pytest import approx
@@ -206,3 +208,35 @@ def test_the_flags_and_a_saved_report_keep_the_outcomes(cli, write, tmp_path):
     loaded = br.Report.load(saved)
     assert not loaded.passed and loaded.to_dict() == json.loads(saved.read_text())
     assert loaded.gates[1].value == approx(0.6) and loaded.gates[2].is_on_finding
+
+
+@pytest.mark.parametrize("route", ["memory", "chunked", "join", "threshold"])
+def test_a_slice_that_loses_every_row_fails_a_gate_on_each(route):
+    rows = pl.DataFrame(ROWS).with_row_index("id").with_columns(shop=pl.col("id") % 3)
+    has_label = pl.col("shop") < 2
+    options = {"data": rows.with_columns(pl.when(has_label).then("label")), "missing": "drop"}
+    question = br.evaluate
+    if route == "join":
+        labels = rows.filter(has_label).select("id", "label")
+        options = {"data": rows.drop("label"), "join": labels, "unmatched": "drop"}
+    elif route == "threshold":
+        question = partial(br.threshold, min_recall=0.8)
+    else:
+        options["engine"] = route
+    options |= {"by": "shop", "require_each": "recall>0.1"}
+    report = question(**options)
+    failed = [(gate.slice, gate.cause) for gate in report.gates if not gate.passed]
+    assert failed == [({"shop": 2}, "slice_too_small")]
+    assert "Every row was dropped in 1 slice: 'shop = 2'" in " ".join(str(report).split())
+    assert question(**options, mute="slice_too_small").passed
+
+
+def test_a_finding_that_was_not_looked_for_passes_no_gate():
+    by = np.arange(1200) % 2
+    with pytest.raises(br.InputError, match="Add log_loss to"):
+        br.evaluate(**ROWS, metrics="roc_auc", fail_on="miscalibrated")
+    with pytest.raises(br.InputError, match="needs intervals"):
+        br.evaluate(**ROWS, by=by, interval=False, fail_on="weak_slice")
+    with pytest.raises(br.InputError, match="only evaluate looks for it"):
+        br.threshold(**ROWS, by=by, min_recall=0.8, fail_on="weak_slice")
+    assert br.evaluate(**ROWS, metrics=["recall", "ks"], fail_on="no_false_alarms").passed

@@ -138,7 +138,7 @@ def test_the_range_is_what_judging_could_give():
 
 def test_a_run_that_wins_despite_its_unjudged_documents_is_better():
     (verdict,) = toy_runs(["a", "b", "u", "v"]).verdicts
-    assert verdict.code == "better" and "changes nothing" in verdict.sentence
+    assert verdict.code == "better" and "still better" in verdict.sentence
 
 
 def test_judgments_of_relevant_documents_alone_do_not_count_against_the_better_run():
@@ -150,3 +150,34 @@ def test_ranked_metrics_of_groups_say_where_the_ideal_list_comes_from():
     rows = simulated(20, 20) | {"group": np.arange(40) % 5}
     assert "ideal list" in str(br.evaluate(**rows, metrics="recall@3"))
     assert "ideal list" not in str(br.evaluate(**rows))
+
+
+def test_weights_of_one_over_the_chance_raise_nothing_though_they_are_noisy():
+    chance = np.clip(POOL["score"].to_numpy() * 0.02, 2e-4, 1)
+    raised = 0
+    for seed in range(20):
+        rows = asked("memory", np.random.default_rng(seed).random(len(POOL)) < chance)
+        report = br.evaluate(**rows, weight=1 / chance, metrics="recall", interval=False)
+        raised += "labels_biased" in codes(report)
+    assert raised <= 2
+
+
+@pytest.mark.parametrize("relevant_only", [False, True])
+@pytest.mark.parametrize("metric", ["ndcg@10", "recall@100"])
+def test_judgments_from_the_top_of_one_run_decide_nothing_at_any_depth(metric, relevant_only):
+    """Both runs order the same documents at random, so neither is better."""
+    rng = np.random.default_rng(0)
+    runs = {
+        name: {
+            f"q{q}": {f"d{d}": rng.random() for d in rng.permutation(400)[:200]} for q in range(40)
+        }
+        for name in ("old", "new")
+    }
+    qrels = {}
+    for query, scores in runs["old"].items():
+        top = sorted(scores, key=scores.get)[-10:]
+        grades = {item: int(rng.random() < 0.5) for item in top}
+        qrels[query] = {item: grade for item, grade in grades.items() if grade or not relevant_only}
+    report = br.rank(runs, qrels=qrels, metrics=metric, require=f"{metric}.delta.high<0")
+    assert report.verdicts[0].code == "undecided"
+    assert report.gates[0].cause == "unequal_judging"

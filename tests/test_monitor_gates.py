@@ -117,3 +117,17 @@ def test_an_undefined_figure_at_a_prevalence_is_not_called_the_same():
         monitor.log_labels(["a", "b"], [1, 1])
         lines = str(monitor.report(prevalence=0.01)).splitlines()
     assert next(line for line in lines if line.startswith("precision")).endswith("undefined")
+
+
+def test_an_alarm_rate_at_another_threshold_is_not_judged_on_an_older_window(gone_wrong):
+    (gate,) = gone_wrong.report(last="24h", threshold=0.6, require="alarm_rate<0.02").gates
+    assert (gate.passed, gate.window) == (False, "on 2024-01-18")
+
+
+def test_precision_does_not_hold_where_only_some_alarms_have_labels():
+    scores = np.linspace(0, 1, PER_DAY)
+    labels = np.where(scores > 0.85, 1.0, np.nan)
+    labels[:3] = 0
+    with br.Monitor() as monitor:
+        log_day(monitor, 0, scores, labels)
+        assert monitor.report(require="precision>0.5").gates[0].cause == "labels_biased"

@@ -82,6 +82,9 @@ def test_no_false_alarm_does_not_beat_two_beyond_doubt():
     predicted = {"old": np.arange(2100) < 102, "new": label}
     row = br.evaluate(label=label, predicted=predicted, prevalence=0.001)["precision.delta"]
     assert row.value == approx(0.5, abs=0.01) and row.low < 0 and row.p_value > 0.05
+    predicted["old"] = np.arange(2100) < 112
+    row = br.evaluate(label=label, predicted=predicted, prevalence=0.001)["precision.delta"]
+    assert 0 < row.low < 0.2 and row.p_value < 0.05
 
 
 def test_few_rows_that_differ_get_the_mid_p_value():
@@ -171,3 +174,20 @@ def test_a_lift_is_split_into_the_changes_within_and_between_groups():
     assert f"Within groups it moves by {within:+.3f}" in line and line.endswith(f"{between:+.3f}.")
     whole = sk.roc_auc_score(label, scores["new"]) - sk.roc_auc_score(label, scores["old"])
     assert f"moves by {whole:+.3f}." in line
+
+
+def test_moving_whole_groups_leaves_gauc_equivalent():
+    rng = np.random.default_rng(0)
+    user = np.arange(100).repeat(20)
+    label = rng.random(2000) < 0.3
+    old = rng.normal(size=2000) + label
+    scores = {"old": old, "new": old + rng.normal(size=100)[user]}
+    report = br.evaluate(label=label, score=scores, group=user, require="gauc.delta.low>=-0.005")
+    assert report.passed and report.verdicts[0].code == "equivalent"
+    assert "too_few_differences" not in codes(report)
+
+
+def test_muting_too_few_differences_releases_the_verdict():
+    before, after = np.full(40, 5), np.where(np.arange(40) < 13, 4, 5)
+    assert compared(before, after).verdicts[0].code == "undecided"
+    assert compared(before, after, mute="too_few_differences").verdicts[0].code == "better"

@@ -169,3 +169,16 @@ def test_memory_does_not_follow_the_confidence():
     assert peaks[1] < 3 * peaks[0]
     usual, sure = (report["ap"].high - report["ap"].low for report in reports)
     assert sure / usual == approx(special.ndtri(0.9995) / special.ndtri(0.975), rel=0.08)
+
+
+def test_an_audit_whose_alarms_are_all_real_is_not_taken_for_thinned_negatives():
+    rows = audit(real_alarms=500)
+    rows["score"][-1] = 0.901  # One heavy row scores among the positives.
+    report = br.evaluate(**rows, threshold=0.9)
+    found = 500 * 7.6
+    assert report["recall"].low == approx(found / (found + 1992.4 * -np.log(0.025)), abs=0.01)
+    assert "in place of --weight" in " ".join(report.to_dict()["notes"])
+
+
+def test_one_weighted_row_has_a_report():
+    assert br.evaluate(label=[0], score=[0.7], weight=[2.0])["fpr"].value == 1

@@ -55,7 +55,7 @@ def _heeding_bias(verdict: Verdict, results: Results) -> Verdict:
         lowest = row.low + row.bound_low - row.value
         highest = row.high + row.bound_high - row.value
         if verdict.code in ("better", "worse") and (lowest > 0 or highest < 0):
-            still = f"Judging the unjudged documents could put it {reach}, which changes nothing."
+            still = f"Judging the unjudged documents could put it {reach}: still {verdict.code}."
             return replace(verdict, sentence=f"{verdict.sentence} {still}")
         doubt = f"but judging the unjudged documents could put it anywhere {reach}"
     before, after = (

@@ -8,8 +8,9 @@ from baserate.analysis.differences import Contender, holm_adjusted
 from baserate.analysis.findings.base_rate import FEWEST_ROWS
 from baserate.analysis.findings.differences import too_few_differences
 from baserate.analysis.findings.labels import labels_biased_for_any
+from baserate.analysis.gates import Checks
 from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.verdict import verdict_on
+from baserate.analysis.verdict import as_heeded, verdict_on
 from baserate.metrics.registry import Request, request
 from baserate.progress import announce
 from baserate.results import Difference, Finding, Results, Verdict
@@ -22,10 +23,11 @@ _UNCHECKED = "Ranking within users or queries was not checked; --group would."
 def comparison_results(
     cards: Sequence[Scorecard],
     named: list[Request],
-    extra: list[Request],
+    checks: Checks,
     margin: float | None,
     contender: type[Contender] = Contender,
 ) -> Results:
+    extra = checks.requests
     each = [classifier_results(card, named, extra, brief=True) for card in cards]
     wanted = wanted_of(cards[0], named, extra)
     baseline, *others = (
@@ -33,7 +35,8 @@ def comparison_results(
     )
     announce("Pairing the models")
     differences = holm_adjusted([row for other in others for row in other.against(baseline)])
-    verdicts = [_verdict(baseline, other, named, differences, margin) for other in others]
+    heeded = [as_heeded(row, checks.mute) for row in differences]
+    verdicts = [_verdict(baseline, other, named, heeded, margin) for other in others]
     first, rows = each[0], cards[0].rows
     summary = [verdict.sentence for verdict in verdicts]
     findings = [*labels_biased_for_any(cards), *_shrunk(cards[0], first)]

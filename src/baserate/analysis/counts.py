@@ -4,6 +4,8 @@ from typing import Any
 
 from baserate.analysis.figures.lists import IDEAL_FROM_ROWS
 from baserate.analysis.scorecard import Scorecard
+from baserate.data.rows import Weighting
+from baserate.errors import flag
 from baserate.metrics.registry import Family
 from baserate.text import amount, counted, dropped_notes, percent
 
@@ -46,7 +48,7 @@ def count_notes(card: Scorecard, counts: dict[str, Any], families: set[Family]) 
             f"Weighted, the {counts['rows']:,} rows hold the evidence of "
             f"{amount(counts['effective_rows'])}."
         )
-    notes += _unseen_note(card)
+        notes += _unseen_note(card)
     if counts.get("groups_left_out") and Family.GROUPS in families:
         notes.append(
             f"{counts['groups_left_out']:,} of {counted(counts['groups'], 'group')} "
@@ -72,13 +74,19 @@ def count_notes(card: Scorecard, counts: dict[str, Any], families: set[Family]) 
 
 
 def _unseen_note(card: Scorecard) -> list[str]:
-    """Why intervals are far wider than the positives that were found would suggest."""
+    """How the weights were read, where that decides the intervals."""
     sampling = card.sampling
     found = card.sweep.positives
+    if sampling.weights and sampling.weights.weighting is not Weighting.BLIND:
+        return [
+            "The weights follow the label, so intervals take one class as thinned after all rows "
+            "were labelled."
+        ]
     if not sampling.heavy_stratum or not sampling.unseen.fn > _NOTABLE_SHARE * found > 0:
         return []
     return [
         f"Some low-scoring rows weigh {amount(sampling.unseen.fn)} each, and all the positives found "
         f"weigh {amount(found)}. Intervals allow for a positive missed among those rows: to narrow "
-        "them, label more of those."
+        "them, label more of those. If they are negatives that were thinned after labelling, give "
+        f"{flag('prevalence')} in place of {flag('weight')}."
     ]

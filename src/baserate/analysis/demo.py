@@ -7,6 +7,7 @@ from scipy import special
 
 from baserate.analysis.classifier import classifier_results
 from baserate.analysis.comparison import comparison_results
+from baserate.analysis.gates import Checks
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
 from baserate.data.row_spec import RowSpec, select_columns
@@ -61,7 +62,7 @@ def gauc_demo() -> Report:
     models = read_models(spec, *select_columns(spec))
     cards = [Scorecard(rows, Settings(plan=IntervalPlan())) for rows in models]
     results = comparison_results(
-        cards, requests(["gauc", "roc_auc", "auc_within", "auc_between"]), [], None
+        cards, requests(["gauc", "roc_auc", "auc_within", "auc_between"]), Checks(), None
     )
     lead = f"Simulated data: two click models, on {_USERS:,} users."
     return Report(replace(results, summary=[lead, *results.summary]))

@@ -22,6 +22,7 @@ from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import effective_count
 from baserate.stats.paired import Spread, Test
 
+_NOTHING = 1e-12
 # The rows that each such rate is out of, and whether it counts the right answers among them.
 _MCNEMAR = {
     "recall": (True, True),
@@ -92,7 +93,30 @@ def ratio_test(
         return test
     bottom = other.bottom if cluster is None else np.bincount(cluster, other.bottom)
     one_unit = scarcity * likeness.disagreement() / effective_count(bottom)
-    return paired.allowing_for_unseen(test, other.value - baseline.value, one_unit, plan.tail)
+    widened = paired.allowing_for_unseen(test, other.value - baseline.value, one_unit, plan.tail)
+    # What the interval now allows for is not allowed for again.
+    unseen = (test.unseen or 0) - (widened.high - test.high)
+    return replace(widened, unseen=unseen if unseen > _NOTHING else None)
+
+
+def group_test(
+    figures: tuple[GroupFigures, GroupFigures],
+    request: Request,
+    likeness: Likeness,
+    plan: IntervalPlan,
+) -> Test | None:
+    """Scores that move whole groups can differ on every row, and change no group's own order."""
+    baseline, other = (own.ratio(request) for own in figures)
+    before, after = (own.pairs.auc[own.pairs.mixed] for own in figures)
+    # Groups that both models order perfectly would agree even if the orders did not.
+    telling = int(np.count_nonzero((before > 0) & (before < 1)))
+    cluster = figures[1].cluster
+    if other.groups_per_pair > 1 or telling < paired.FEWEST_DIFFERING:
+        return ratio_test(baseline, other, cluster, likeness, plan)
+    moved = np.count_nonzero(np.abs(after - before) > _NOTHING) / telling
+    within = replace(likeness, disagreement=lambda: paired.at_least_by_chance(moved, telling))
+    test = ratio_test(baseline, other, cluster, within, plan)
+    return test if moved or test is None else replace(test, differing=None, unseen=None)
 
 
 def list_difference(
@@ -110,8 +134,8 @@ def list_difference(
         ones = np.ones(len(gains))
         test = ratio_test(Ratio(before, ones), Ratio(after, ones), cluster, likeness, plan)
         p_randomisation = paired.randomisation_p(gains, cluster, plan.seed)
-    wins = int((gains > 1e-12).sum())
-    losses = int((gains < -1e-12).sum())
+    wins = int((gains > _NOTHING).sum())
+    losses = int((gains < -_NOTHING).sum())
     return replace(
         difference(*estimates, test),
         p_randomisation=p_randomisation,
@@ -206,7 +230,7 @@ class _Pair:
         likeness = self._of_decisions if family is Family.THRESHOLD else self._of_scores
         test: Test | None
         if isinstance(old, GroupFigures) and isinstance(new, GroupFigures):
-            test = ratio_test(old.ratio(request), new.ratio(request), new.cluster, likeness, plan)
+            test = group_test((old, new), request, likeness, plan)
         elif likeness.is_identical:
             test = paired.NO_DIFFERENCE
         else:
@@ -258,28 +282,43 @@ class _Pair:
         has_formula = not plan.always_resample and prevalence is None
         if has_formula and has_plain_rows and request.name in _MCNEMAR:
             return self._mcnemar(*_MCNEMAR[request.name], likeness, plan)
-        samplings = self.baseline.card.sampling, card.sampling
         if has_formula and request.name == "roc_auc":
             test = self._auc_test(value, plan)
-            one_row = max(sampling.unseen_shares.wrong for sampling in samplings)
-        elif self.other.resampled.settings.plan is None:  # A single row.
+            return test and self._allowing_for_misranked_rows(test, value, likeness, plan)
+        if self.other.resampled.settings.plan is None:  # A single row.
             return None
-        else:
-            before = self.baseline.resampled.deviations(request, prevalence)
-            after = self.other.resampled.deviations(request, prevalence)
-            deviations = before, after
-            test = paired.resampled_test(value, deviations, self._units, plan.tail, request.metric)
-            one_row = max(abs(before.wrong_rows), abs(after.wrong_rows))
+        deviations = (
+            self.baseline.resampled.deviations(request, prevalence),
+            self.other.resampled.deviations(request, prevalence),
+        )
+        test = paired.resampled_test(value, deviations, self._units, plan.tail, request.metric)
         if test is None:
             return None
-        # The variance says little of unseen rows if only far lighter rows carry it, or only a few
-        # slight ones.
-        doubt = max(sampling.heavy_stratum for sampling in samplings)
-        scarcity = paired.scarcity(test.carriers)
-        if not (doubt or scarcity) or not one_row > 0:
+        # One row can decide a figure of the four counts, however many differ in the other cells.
+        doubt = 1.0
+        if request.metric.family is not Family.THRESHOLD:
+            doubt = max(self._heavy_stratum, paired.scarcity(test.carriers))
+        if not doubt:
             return test
-        one_row *= likeness.disagreement()
-        doubt = max(doubt, scarcity * (1 - 2 * (test.se or 0) / one_row))
+        disagreement = likeness.disagreement()
+        return paired.allowing_for_wrong_rows(
+            test, value, deviations, disagreement, doubt, plan.tail
+        )
+
+    @property
+    def _heavy_stratum(self) -> float:
+        return max(model.card.sampling.heavy_stratum for model in (self.baseline, self.other))
+
+    def _allowing_for_misranked_rows(
+        self, test: Test, value: float, likeness: Likeness, plan: IntervalPlan
+    ) -> Test:
+        """A variance says little of unseen rows if it rests on far lighter ones, or a few slight."""
+        scarcity = paired.scarcity(test.carriers)
+        if not (scarcity or self._heavy_stratum):
+            return test
+        shares = (model.card.sampling.unseen_shares for model in (self.baseline, self.other))
+        one_row = max(share.wrong for share in shares) * likeness.disagreement()
+        doubt = max(self._heavy_stratum, scarcity * (1 - 2 * (test.se or 0) / one_row))
         return paired.allowing_for_unseen(test, value, one_row * doubt, plan.tail)
 
     def _auc_test(self, value: float, plan: IntervalPlan) -> Test | None:

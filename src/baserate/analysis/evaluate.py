@@ -217,7 +217,7 @@ def _binary_results(
     if len(cards) == 1:
         results = classifier_results(cards[0], named, checks.requests)
     else:
-        results = comparison_results(cards, named, checks.requests, least)
+        results = comparison_results(cards, named, checks, least)
     if slices is None:
         return results
     return with_slices(results, cards, slice_metrics(cards, named, checks.slice_requests), slices)

@@ -46,10 +46,10 @@ class Gate:
 class Checks:
     """The options `require`, `require_each`, `fail_on` and `mute`, parsed."""
 
-    require: Sequence[Gate]
-    require_each: Sequence[Gate]
-    fail_on: Sequence[str]
-    mute: Sequence[str]
+    require: Sequence[Gate] = ()
+    require_each: Sequence[Gate] = ()
+    fail_on: Sequence[str] = ()
+    mute: Sequence[str] = ()
 
     @classmethod
     def of(

@@ -8,6 +8,7 @@ from typing import Any
 from baserate.analysis import gate_words
 from baserate.analysis.caveats import with_caveats
 from baserate.analysis.findings.base_rate import negatives_needed
+from baserate.analysis.findings.codes import OF_SLICES, refuse_if_not_looked_for
 from baserate.analysis.gates import Checks, Gate
 from baserate.errors import InputError, flag
 from baserate.metrics.registry import Family
@@ -16,7 +17,6 @@ from baserate.text import counted, listed, quoted, slice_name
 
 FEWEST_IN_SLICE = 10
 _TOO_SMALL = "slice_too_small"
-_NEED_SLICES = ("weak_slice", "simpsons_paradox")
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class _Judge:
             and (row.slice is not None) == of_slices
         ]
         rows = [row for row in candidates if row.metric == gate.request.name]
-        if not rows and (candidates or not of_slices):
+        if not rows and (candidates or not of_slices or (results.slices and gate.suffix)):
             names = listed(dict.fromkeys(row.metric + gate.suffix for row in candidates), 30)
             lacker = "its slices lack. They have" if of_slices else "this report lacks. It has"
             raise InputError(
@@ -100,6 +100,8 @@ class _Judge:
             name = slice_name(row.slice)
             outcome = self.outcome(gate, row)
             lack = _lack(gate, row, sizes.get((name, row.model)) or sizes.get((name, None), {}))
+            if lack is not None and lack.biases and "too_few_negatives" in self.checks.mute:
+                lack = None
             # An interval that clears the bar is evidence, however few rows it took.
             if lack is not None and not (
                 outcome.passed and gate.is_on_interval and not lack.biases
@@ -111,20 +113,16 @@ class _Judge:
                 outcome = replace(outcome, passed=False, cause=_TOO_SMALL, explanation=words)
             judged += 1
             yield outcome
+        for key in self.results.counts.get("emptied_slices", ()):
+            too_small[slice_name(key)] = None
+            if _TOO_SMALL not in self.checks.mute:
+                words = "It had to hold in every slice, but every row of this one was dropped."
+                yield replace(_unjudged(gate, _TOO_SMALL, words), slice=key)
         if not judged:
             note = "there is no slice that can be judged"
-            words = f"It had to hold in every slice, but {note}."
-            yield GateResult(
-                gate.text,
-                gate.request.name,
-                None,
-                None,
-                None,
-                gate.bound,
-                False,
-                note,
-                cause="undefined",
-                explanation=words,
+            yield replace(
+                _unjudged(gate, "undefined", f"It had to hold in every slice, but {note}."),
+                note=note,
             )
 
     @property
@@ -183,6 +181,21 @@ class _Judge:
         return None
 
 
+def _unjudged(gate: Gate, cause: str, words: str) -> GateResult:
+    return GateResult(
+        gate=gate.text,
+        metric=gate.request.name,
+        model=None,
+        prevalence=None,
+        value=None,
+        bound=gate.bound,
+        passed=False,
+        note=None,
+        cause=cause,
+        explanation=words,
+    )
+
+
 @dataclass(frozen=True)
 class _Lack:
     """Why a slice is too small to judge."""
@@ -198,7 +211,7 @@ def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
     if metric.family is Family.SWEEP and row.prevalence is not None:
         needed = negatives_needed(row.prevalence)
         if size.get("negatives", needed) < needed:
-            reason = f"it has {counted(size['negatives'], 'negative')} of the {needed:,} that takes"
+            reason = f"it has {size['negatives']:,} of the {needed:,} negatives that it takes"
             return _Lack(reason, biases=True)
     if row.bound_low is not None and row.low is None:  # It waits on labels, not on rows.
         return None
@@ -225,8 +238,10 @@ def _slice_too_small(names: Sequence[str]) -> Finding:
 
 def _finding_outcome(code: str, results: Results) -> GateResult:
     found = [finding for finding in results.findings if finding.code == code]
+    if not found:
+        refuse_if_not_looked_for(code, results)
     note = None
-    if code in _NEED_SLICES and not results.slices:
+    if code in OF_SLICES and not results.slices:
         note = "this report has no slices to look in"
     return GateResult(
         gate=f"no {code}",

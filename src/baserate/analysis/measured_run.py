@@ -73,7 +73,7 @@ class MeasuredRun:
     sizes: Mapping[str, Array]  # retrieved, relevant and relevant_retrieved.
     values: Mapping[str, Array]  # By metric: as tied items were ordered, at worst and at best.
     depth: float | None  # How far down to look for unjudged documents, if any can be.
-    judged: Array  # The share of those that is judged.
+    judged: Array  # The share that is judged: down to that depth, and at the very top.
     cluster: "pl.Series | None"
     counts: Mapping[str, int]  # rows, unjudged_queries, dropped_judgments and irrelevant.
     dropped: Mapping[str, int]
@@ -112,7 +112,7 @@ class MeasuredRun:
             {"retrieved": ideal.retrieved, "relevant": ideal.relevant, "relevant_retrieved": found},
             {request.name: list_values(lists, request) for request in named},
             depth,
-            judged(lists.chosen, depth or 1),
+            np.array([judged(lists.chosen, k) for k in _depths(depth)]),
             rankings.cluster,
             {
                 "rows": len(run.score),
@@ -169,5 +169,25 @@ class MeasuredRun:
 
     @property
     def unjudged_share(self) -> float:
+        return self.unjudged_shares[self.depth or 1]
+
+    @property
+    def unjudged_shares(self) -> dict[float, float]:
+        """By depth."""
         answered = (self.sizes["retrieved"] > 0) & (self.sizes["relevant"] > 0)
-        return 1 - float(self.judged[answered].mean()) if answered.any() and self.depth else 0.0
+        is_known = answered.any() and self.depth
+        return {
+            depth: 1 - float(own[answered].mean()) if is_known else 0.0
+            for depth, own in zip(_depths(self.depth), self.judged, strict=True)
+        }
+
+    @property
+    def relevant_in_top(self) -> dict[int, float]:
+        """By cut-off, over all queries."""
+        precisions = self.cut_off_sums[AT_CUT_OFFS.index(precision)]
+        return {k: k * float(own) for k, own in zip(CUT_OFFS, precisions, strict=True)}
+
+
+def _depths(depth: float | None) -> tuple[float, float]:
+    """A deep cut-off hides judgments that were pooled from the very top of one run."""
+    return depth or 1, min(depth or 1, _USUAL_DEPTH)

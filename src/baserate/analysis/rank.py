@@ -151,7 +151,7 @@ def rank(
     ]
     results = each[0]
     if len(each) > 1:
-        results = compare_runs(each, figures, named, least, plan, runs)
+        results = compare_runs(each, figures, named, least, plan, runs, checks.mute)
     return Report(with_gates(results, checks))
 
 

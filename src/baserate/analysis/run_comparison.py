@@ -1,6 +1,6 @@
 """Several runs on the same queries."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +10,15 @@ from baserate.analysis.comparison import merged_findings
 from baserate.analysis.differences import Likeness, holm_adjusted, list_difference
 from baserate.analysis.figures.lists import ListFigures
 from baserate.analysis.findings.differences import too_few_differences
+from baserate.analysis.findings.judging import IGNORE_UNJUDGED, unequal_judging
 from baserate.analysis.measured_run import MeasuredRun
-from baserate.analysis.verdict import verdict_on
+from baserate.analysis.verdict import as_heeded, verdict_on
 from baserate.metrics.registry import Request
-from baserate.results import Bias, Difference, Finding, Results
+from baserate.results import Difference, Finding, Results
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import FEWEST_CLUSTERS
 from baserate.stats.paired import at_least_by_chance
-from baserate.text import counted, percent
-
-_UNEQUAL = 0.1
-_IGNORE_UNJUDGED = ("bpref", "judged")
+from baserate.text import counted
 
 
 def compare_runs(
@@ -30,15 +28,19 @@ def compare_runs(
     margin: float | None,
     plan: IntervalPlan | None,
     runs: Sequence[MeasuredRun],
+    muted: Sequence[str],
 ) -> Results:
     first, names = each[0], [str(own.metrics[0].model) for own in each]
     differences: list[Difference] = []
+    findings: list[Finding] = []
     for results, lists, run in zip(each[1:], figures[1:], runs[1:], strict=True):
         likeness = _likeness(runs[0], run, lists.counted)
         for place, request in enumerate(named):
             pair = first.metrics[place], results.metrics[place]
             differences.append(list_difference((figures[0], lists), request, pair, likeness, plan))
-        if _are_judged_unequally(runs[0], run) and named[0].metric.name not in _IGNORE_UNJUDGED:
+        unequal = unequal_judging(runs[0], run, named)
+        findings += filter(None, [unequal])
+        if unequal and named[0].metric.name not in IGNORE_UNJUDGED:
             lead = len(differences) - len(named)
             differences[lead] = _if_judged(differences[lead], runs[0], run, lists.counted)
     differences = holm_adjusted(differences)
@@ -48,13 +50,13 @@ def compare_runs(
             (first.metrics[0], own.metrics[0]),
             (queries, "queries", queries >= FEWEST_CLUSTERS),
         )
-        verdicts.append(verdict_on(row, named[0].metric, estimates, margin, plan, evidence))
+        heeded = as_heeded(row, muted)
+        verdicts.append(verdict_on(heeded, named[0].metric, estimates, margin, plan, evidence))
         outcomes = (
             f"Of {counted(queries, 'query', 'queries')} it wins {row.wins:,}, ties "
             f"{row.ties:,} and loses {row.losses:,}."
         )
         summary += [verdicts[-1].sentence, outcomes]
-    findings = [f for run in runs[1:] for f in _unequal_judging(runs[0], run, named)]
     findings += too_few_differences(
         differences, named, "queries" if figures[0].cluster is None else "clusters"
     )
@@ -85,12 +87,6 @@ def _likeness(baseline: MeasuredRun, other: MeasuredRun, counted: Array) -> Like
     return Likeness(is_identical, lambda: at_least_by_chance(float(moved.mean()), len(moved)))
 
 
-def _are_judged_unequally(baseline: MeasuredRun, other: MeasuredRun) -> bool:
-    # Where only relevant documents are listed, the better run has fewer unjudged ones by that alone.
-    has_irrelevant = bool(baseline.counts["irrelevant"])
-    return has_irrelevant and abs(other.unjudged_share - baseline.unjudged_share) >= _UNEQUAL
-
-
 def _if_judged(
     row: Difference, baseline: MeasuredRun, other: MeasuredRun, counted: Array
 ) -> Difference:
@@ -101,26 +97,10 @@ def _if_judged(
         now, rival_now = (each.values[row.metric][0] for each in (run, rival))
         raised = np.clip(run.if_judged[1], now, 1)
         lowered = np.minimum(rival.if_judged[0], rival_now)
-        return float(np.where(run.judged < 1, raised - lowered, now - rival_now)[counted].mean())
+        return float(np.where(run.judged[0] < 1, raised - lowered, now - rival_now)[counted].mean())
 
     if not counted.any():
         return row
     return replace(
         row, bound_low=-best_lead(baseline, other), bound_high=best_lead(other, baseline)
-    )
-
-
-def _unequal_judging(
-    baseline: MeasuredRun, other: MeasuredRun, named: Sequence[Request]
-) -> Iterator[Finding]:
-    if not _are_judged_unequally(baseline, other):
-        return
-    favoured, hindered = sorted((baseline, other), key=lambda run: run.unjudged_share)
-    biased = frozenset(r.name for r in named if r.metric.name not in _IGNORE_UNJUDGED)
-    yield Finding(
-        "unequal_judging",
-        f"{percent(hindered.unjudged_share)} of {hindered.name}'s top {baseline.depth:,.0f} have no "
-        f"judgment, against {percent(favoured.unjudged_share)} of {favoured.name}'s. They count as "
-        f"not relevant, which favours {favoured.name}. Judge them, or compare on bpref too.",
-        bias=Bias(biased, models=frozenset({other.name}), only_differences=True),
     )

@@ -23,6 +23,7 @@ from baserate.errors import flag
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
 from baserate.states.groups import GroupPairs
+from baserate.states.sweep import Sweep
 from baserate.states.weights import WeightLevels
 from baserate.stats.clusters import ClusterConfusionIntervals, ClusterSampling
 from baserate.stats.resampling import Deviations
@@ -99,22 +100,24 @@ class Scorecard:
 
     def _sample(self, values: Array, lower_is_positive: bool = False) -> Sampling:
         grouping = self.grouping
-        weights = self._row_weights(values, lower_is_positive)
+        tags = self._tags if grouping is None else grouping.tags
+        sweep = build_sweep(self.rows, values, lower_is_positive, tags)
+        weights = self._row_weights(sweep, values, lower_is_positive)
         if grouping is None:
-            sweep = build_sweep(self.rows, values, lower_is_positive, self._tags)
             return Sampling(sweep, weights=weights)
-        sweep = build_sweep(self.rows, values, lower_is_positive, grouping.tags)
         members = grouping.membership(sweep, grouping.clusters)
-        return ClusterSampling(sweep, members, weights=weights)
+        return ClusterSampling(sweep, members, weights=weights, is_dealt=self.rows.is_dealt)
 
-    def _row_weights(self, values: Array, lower_is_positive: bool) -> RowWeights | None:
+    def _row_weights(
+        self, sweep: Sweep, values: Array, lower_is_positive: bool
+    ) -> RowWeights | None:
         rows = self.rows
         if rows.weight is None or self.settings.plan is None:
             return None
         levels = self._weight_levels(values)
         if lower_is_positive:
             levels = levels.mirrored()
-        weighting = rows.weighting or weighting_of(levels, rows.positive_scale)
+        weighting = rows.weighting or weighting_of(levels, sweep, rows.positive_scale)
         # A slice was drawn as all rows were, though it may be too small to show how.
         self.rows = replace(rows, weighting=weighting)
         return RowWeights(levels, weighting, rows.positive_scale)

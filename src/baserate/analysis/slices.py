@@ -16,6 +16,7 @@ from baserate.analysis.findings.slices import simpsons_paradox, weak_slices
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
 from baserate.data.rows import Rows
+from baserate.data.slice_keys import spelling
 from baserate.engines.grouping import Codes
 from baserate.errors import InputError, option
 from baserate.metrics.registry import NEEDS, Family, Request, requests
@@ -27,6 +28,7 @@ from baserate.states.compiled import in_threads
 from baserate.states.confusion import Confusion, class_weights
 from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.stats.delong import UnseenShares, auc_interval, class_variance
+from baserate.text import counted, listed, slice_name
 
 MOST_SLICES = 20_000
 
@@ -131,7 +133,21 @@ def with_slices(
         found = [
             (key, of_slice(partial(_contenders, cards, own), named, whole)) for key, own in members
         ]
-    return with_slice_rows(results, found, slices.counts(), named, whole.settings)
+    results = with_slice_rows(results, found, slices.counts(), named, whole.settings)
+    return with_emptied_slices(results, slices.rows)
+
+
+def with_emptied_slices(results: Results, rows: Rows) -> Results:
+    """A slice whose rows were all dropped has no figures, and must not go unmentioned."""
+    left = {spelling(size["slice"]) for size in results.slices}
+    with_gaps = {spelling(key): key for key in rows.slices_with_gaps}
+    emptied = [key for spelled, key in sorted(with_gaps.items()) if spelled not in left]
+    if not emptied:
+        return results
+    names = listed(map(slice_name, emptied), 5)
+    note = f"Every row was dropped in {counted(len(emptied), 'slice')}: {names}."
+    counts = {**results.counts, "emptied_slices": emptied}
+    return replace(results, counts=counts, notes=[*results.notes, note])
 
 
 def slice_metrics(

@@ -1,6 +1,8 @@
 """Is the new model better? One sentence for each, on one metric."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from baserate.analysis.sheet import where
@@ -30,6 +32,11 @@ def checked_margin(margin: Any, models: int) -> float | None:
 
 def _usual_margin(size: float) -> float:
     return float(f"{min(0.05 * size, 0.01 * max(size, 1)):.1g}") if 0 < size < math.inf else 0.01
+
+
+def as_heeded(row: Difference, muted: Sequence[str]) -> Difference:
+    """Without its allowance for rare, larger changes, if the user has accepted that risk."""
+    return replace(row, unseen=None) if "too_few_differences" in muted else row
 
 
 def verdict_on(

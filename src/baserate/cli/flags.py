@@ -86,7 +86,7 @@ Require = Annotated[
     Texts, described("Exit 1 unless this holds, as in 'precision.low>=0.4'. Repeats.", "GATE")
 ]
 RequireEach = Annotated[
-    Texts, described("Exit 1 unless this holds in every slice of --by. Repeats.", "GATE")
+    Texts, described("Exit 1 unless this holds in every slice. Needs slices. Repeats.", "GATE")
 ]
 FailOn = Annotated[Texts, described("Exit 1 if the report has this finding. Repeats.", "CODE")]
 Mute = Annotated[Texts, described("Hide this finding, and let it fail no gate. Repeats.", "CODE")]

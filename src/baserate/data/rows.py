@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.data.keys import row_ids, slice_ids
+from baserate.data.keys import row_ids
 from baserate.data.labels import Classes, to_alarms, to_classes
 from baserate.data.numbers import masses_of, to_numbers
 from baserate.data.options import as_list, choice
 from baserate.data.row_spec import RowSpec, keyword_of, model_names, select_columns
 from baserate.data.selection import Source
+from baserate.data.slice_keys import SliceKey, slice_ids_of, slices_with_gaps
 from baserate.data.table import Column, Values
 from baserate.errors import InputError, option
 from baserate.text import counted, exact
@@ -69,6 +70,8 @@ class Rows:
     labelled: Scores | None = None  # Of these rows, where they are too many to hold.
     weighting: Weighting | None = None  # None: the rows themselves must show it.
     positive_scale: float = 1.0  # How far `reweighted` has raised positives over negatives.
+    is_dealt: bool = False  # Its clusters are only buckets of independent rows.
+    slices_with_gaps: Sequence[SliceKey] = ()  # Those that lost rows to a missing cell or label.
 
     @property
     def mass(self) -> Array:
@@ -98,9 +101,8 @@ class Rows:
         columns |= {
             name: [ids[rows] for ids in getattr(self, name)] for name in ("group", "cluster")
         }
-        return replace(
-            self, **columns, by={}, unlabelled=None, place=lambda row: self.place(int(rows[row]))
-        )
+        columns |= {"by": {}, "unlabelled": None, "slices_with_gaps": ()}
+        return replace(self, **columns, place=lambda row: self.place(int(rows[row])))
 
 
 def read_rows(spec: RowSpec) -> Rows:
@@ -148,10 +150,7 @@ def read_models(
             values[role], gaps[role] = alarms.is_positive, alarms.missing
             neither.append(alarms.neither)
         elif keyword_of(role) == "by":
-            period = spec.periods().get(role)
-            keys[role] = slice_ids(
-                replace(column, values=period.labels(column, source.notes)) if period else column
-            )
+            keys[role] = slice_ids_of(spec, role, column, source.notes)
         elif role != "label":
             keys[role], gaps[role] = row_ids(column)
 
@@ -174,19 +173,21 @@ def read_models(
     unlabelled = {
         role: unlabelled_rows([role], values, gaps, source, parse) for role in model_roles
     }
+    by_keyword: dict[str, list[Column]] = {}
+    for role, column in columns.items():
+        by_keyword.setdefault(keyword_of(role), []).append(column)
+    by_names = model_names(spec, "by", by_keyword["by"]) if "by" in by_keyword else []
+    by_roles = dict(zip((role for role in keys if keyword_of(role) == "by"), by_names, strict=True))
+    with_gaps = slices_with_gaps(spec, by_roles, keys, gaps.values(), source.without_label)
     kept = leaving.kept(may_be_empty)
     if kept is not None:
         values = {role: array[kept] for role, array in values.items()}
         keys = {role: ids[kept] for role, ids in keys.items()}
-    by_keyword: dict[str, list[Column]] = {}
-    for role, column in columns.items():
-        by_keyword.setdefault(keyword_of(role), []).append(column)
     names = {keyword: ", ".join(c.name for c in own) for keyword, own in by_keyword.items()}
     lead = next(keyword for keyword in ("score", "stages", "predicted") if keyword in by_keyword)
     models = model_names(spec, lead, by_keyword[lead])
     if len(by_keyword.get("predicted", models)) != len(models):
         raise InputError(f"Give one {option('predicted')} for each {option('score')}, or none.")
-    by_names = model_names(spec, "by", by_keyword["by"]) if "by" in by_keyword else []
     empty = ((name, gaps.get(f"{lead} {number}")) for number, name in enumerate(models))
     lacking = {name: int(rows.sum()) for name, rows in empty if rows is not None and rows.any()}
 
@@ -211,13 +212,8 @@ def read_models(
             cost=values.get("cost"),
             unscored=values.get(f"unscored stages {number}"),
             arguments=spec.arguments(f"score {number}"),
-            by=dict(
-                zip(
-                    by_names,
-                    (ids for role, ids in keys.items() if keyword_of(role) == "by"),
-                    strict=True,
-                )
-            ),
+            by={name: keys[role] for role, name in by_roles.items()},
+            slices_with_gaps=with_gaps,
         )
 
     return [of_model(number, name) for number, name in enumerate(models)]

@@ -16,6 +16,7 @@ _SPLIT_STREAM = 7919
 def in_buckets(rows: Rows, seed: int) -> Rows:
     """The rows with a bucket as their cluster. The deal depends on the seed and the counts alone."""
     generator = np.random.default_rng(seed)
+    rows = replace(rows, is_dealt=True)
     if rows.count is None:
         return replace(rows, cluster=[generator.permutation(len(rows.label)) % BUCKETS])
     # The copies of a row are independent, so they part ways.

@@ -16,6 +16,7 @@ from baserate.data.options import as_list
 from baserate.data.row_spec import RowSpec, keyword_of, model_names, select_columns
 from baserate.data.rows import Rows, Scores, no_rows_left, read_models
 from baserate.data.selection import Source as Selection
+from baserate.data.slice_keys import SliceKey, spelling
 from baserate.data.table import Column, Values
 from baserate.engines.checking import checked_fold, chosen_columns, chunk_rows
 from baserate.engines.choice import Engine, Source
@@ -46,6 +47,7 @@ class Remarks:
         int, tuple[int, str]
     ]  # For each model, the first one's number and place.
     labels_by_score: Sequence[Histogram]  # For each model, if rows with no label are dropped.
+    slices_with_gaps: Sequence[SliceKey]
 
     def merged(self, other: "Remarks") -> "Remarks":
         notes = {note: place for place, note in sorted([*self.notes, *other.notes], reverse=True)}
@@ -54,6 +56,7 @@ class Remarks:
             model: min(own, errors.get(model, own)) for model, own in other.certain_errors.items()
         }
         slices = {**self.slices, **other.slices}
+        with_gaps = {spelling(key): key for own in (self, other) for key in own.slices_with_gaps}
         return Remarks(
             self.models or other.models,
             added(dict(self.dropped), dict(other.dropped)),
@@ -66,6 +69,7 @@ class Remarks:
                 Histogram.pooled(pair, MOST_BINS)
                 for pair in zip(self.labels_by_score, other.labels_by_score, strict=True)
             ],
+            list(with_gaps.values())[: MOST_SLICES_KEPT + 1],
         )
 
 
@@ -131,6 +135,7 @@ class RowReader:
                 if self.finds_errors and (own := _first_certain_error(rows, cells.start))
             },
             [_labels_by_score(rows) for rows in models if self.spec.missing.lower() == "drop"],
+            first.slices_with_gaps,
         )
         return chunk, remarks
 
@@ -264,6 +269,7 @@ class Intake:
         shared: dict[str, Any] = {
             "dropped": remarks.dropped,
             "lacking": remarks.lacking,
+            "slices_with_gaps": remarks.slices_with_gaps,
             "notes": [*(note for _, note in remarks.notes), *notes],
         }
         models = [

@@ -72,6 +72,15 @@ def _biased(view: View, is_young: bool) -> Finding | None:
     estimate = ""
     if quiet and loud:
         estimate = recall_words(tp / loud, tp / loud + fn / quiet, Confusion(tp, 0, fn, 0))
+    if view.uses_stored_threshold and loud * BIASED_RATIO < 1:
+        # The store keeps no scores of unlabelled rows, so it cannot show which alarms were chosen.
+        return Finding(
+            "labels_biased",
+            f"{percent(loud)} of alarms have a label, against {percent(quiet)} of other rows. Recall, "
+            f"the false-positive rate and AUC are not those of the field{estimate}. Nor is precision, "
+            "unless those alarms were picked at random. Have a random share of all rows labelled.",
+            bias=label_bias(frozenset({"alarm_rate"})),
+        )
     proviso = (
         "If that is for being alarms, and not because positives are labelled sooner, precision"
         if is_young

@@ -1,13 +1,13 @@
 """Which window a monitor's gate is judged on."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from baserate.analysis.gates import Gate
 from baserate.analysis.gating import Evidence
 from baserate.monitor.stores.interface import Span
 from baserate.monitor.windows import span_words
 from baserate.results import MATURE, Estimate, Results
+from baserate.text import counted
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,14 @@ class GatedWindows:
         has_bounds = row.bound_low is not None and row.low is None
         is_open = pending > 0 and has_bounds
         here = Evidence(row, None if row.slice else span_words(self.asked), is_open)
-        needs_no_label = (
-            row.metric == "alarm_rate" and row.prevalence is None and not math.isnan(row.value)
-        )
+        needs_no_label = row.metric == "alarm_rate" and row.prevalence is None
         if not pending or needs_no_label or row.slice or (is_open and _is_settled(gate, row)):
             return here
         key = row.metric, row.model, row.prevalence, MATURE
         older = [e for e in results.metrics if (e.metric, e.model, e.prevalence, e.slice) == key]
         if not older or self.mature is None:
-            return here
+            left_out = "" if is_open else f" (leaving out {counted(pending, 'pending row')})"
+            return replace(here, window=f"{here.window}{left_out}")
         why = f"the newest window past the horizon, as the one asked for awaits {pending:,} labels"
         return Evidence(older[0], f"{span_words(self.mature)} ({why})")
 

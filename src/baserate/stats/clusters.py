@@ -4,7 +4,7 @@ Everything here is unchanged if each row is repeated within its cluster.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
@@ -28,12 +28,13 @@ MOST_BUCKETS = 512
 _CELLS = ("tp", "fp", "fn", "tn")
 _STRAY_ROWS = 10
 _ABOUT_EVEN = 0.75  # Effective clusters, as a share of all.
-_MOST_UNSEEN_PULL = 2.5  # From the coverage study.
+_MOST_UNSEEN_PULL = 4  # From the coverage study.
 
 
 @dataclass(frozen=True)
 class ClusterSampling(Sampling):
     members: Membership
+    is_dealt: bool = field(default=False, kw_only=True)  # Independent rows, dealt into buckets.
 
     @cached_property
     def sizes(self) -> Array:
@@ -79,11 +80,14 @@ class ClusterSampling(Sampling):
         sums, squares = self.rank_sums()
         spreads = squares.sum(axis=1)
         weights = []
-        for own, spread, sizes in zip(sums, spreads, self.sizes, strict=True):
+        tallies = self.sweep.pos, self.sweep.neg
+        for own, spread, sizes, tally in zip(sums, spreads, self.sizes, tallies, strict=True):
             holders = np.count_nonzero(sizes)
             whole_cluster = sizes @ sizes / sizes.sum() if holders else 0.0
             if holders > 1 and spread > 0 and own @ own > spread * whole_cluster * 1e-12:
                 weights.append(min(own @ own / spread * holders / (holders - 1), whole_cluster))
+            elif self.is_dealt and holders:
+                weights.append(tally.total_squares / tally.total)
             else:  # With nothing to show how alike a cluster's rows are, assume the worst.
                 weights.append(whole_cluster)
         return float(weights[0]), float(weights[1])
@@ -390,4 +394,4 @@ class ClusterConfusionIntervals(ConfusionIntervals):
     def deviations(self, request: Request, prevalence: float | None) -> Deviations:
         observed = request(self.confusion.at(prevalence))
         plain, worst, again = (request(state.at(prevalence)) for state in self._variants)
-        return Deviations(plain - observed, again - observed, float(np.mean(worst - plain)))
+        return Deviations(plain - observed, again - observed, worst - plain)

@@ -10,6 +10,7 @@ from baserate._types import Array
 BIASED_RATIO = 1.25
 # A deviance that chance gives about once in 100,000 tries; some dozens of parts are tried.
 _SURE_DEVIANCE = 20
+_BY_CHANCE = 3.5  # Standard errors.
 _SHARES = np.concatenate((np.geomspace(1e-4, 0.1, 7), np.linspace(0.2, 0.5, 4)))
 
 
@@ -84,9 +85,19 @@ def _cuts_to_try(rows: Array) -> Array:
     return cuts
 
 
-def weights_make_up(weighted_share: float, share_of_all: float, share_of_labelled: float) -> bool:
-    """Whether weights bring a part's share of the labelled rows back to its share of all rows."""
+def weights_make_up(
+    weight: Array, squares: Array, share_of_all: float, share_of_labelled: float
+) -> bool:
+    """Whether weights bring a part's share of the labelled rows back to its share of all rows.
+
+    `weight` and `squares` are summed over the part, and over the rest.
+    """
+    weighted_share = weight[0] / weight.sum()
+    noise = np.sqrt((squares / weight**2).sum()) if weight.all() else 0.0
     weighted, wanted, unweighted = special.logit(
         np.clip([weighted_share, share_of_all, share_of_labelled], 1e-12, 1 - 1e-12)
     )
-    return bool(abs(weighted - wanted) < max(np.log(BIASED_RATIO), abs(unweighted - wanted) / 10))
+    unweighted_gap = abs(unweighted - wanted)
+    # Weights that leave most of the gap have not made up for it, however noisy they are.
+    by_chance = min(_BY_CHANCE * noise, 0.8 * unweighted_gap)
+    return bool(abs(weighted - wanted) < max(np.log(BIASED_RATIO), unweighted_gap / 10, by_chance))

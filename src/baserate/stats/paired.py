@@ -115,6 +115,38 @@ def allowing_for_unseen(test: Test, difference: float, one_unit: float, tail: fl
     )
 
 
+def allowing_for_wrong_rows(
+    test: Test,
+    difference: float,
+    deviations: tuple[Deviations, Deviations],
+    disagreement: float,
+    doubt: float,
+    tail: float,
+) -> Test:
+    """The same for a bootstrap: each model in turn gets a share of the wrong extra rows.
+
+    The share is 0 until those rows would move the figure further than its own noise does. Without
+    them, a model with no false alarm would beat one with two beyond all doubt.
+    """
+    baseline, other = deviations
+    effects = np.nan_to_num([other.wrong_rows, -baseline.wrong_rows], posinf=0, neginf=0)
+    effects *= disagreement
+    over_noise = np.abs(effects.mean(axis=1, keepdims=True)) / max(test.se or 0, _NOTHING)
+    shares = doubt * np.clip(over_noise - 1, 0, 1)
+    if not shares.any():
+        return test
+    variants = (other.plain - baseline.plain + shares * effects)[shares[:, 0] > 0]
+    down, up = outer_limits(variants, tail)
+    towards_zero = -down if difference > 0 else up
+    z = -float(special.ndtri(tail)) * abs(difference) / max(towards_zero, _NOTHING)
+    return replace(
+        test,
+        low=min(test.low, difference + down),
+        high=max(test.high, difference + up),
+        p_value=max(test.p_value, 2 * float(special.ndtr(-z))),
+    )
+
+
 def rank_disagreement(before: Array, after: Array, rows: int) -> float:
     """From 0 to 1, by the correlation of two models' ranks within each class, summed by unit."""
     scale = math.sqrt(float(np.square(before).sum())) * math.sqrt(float(np.square(after).sum()))

@@ -36,7 +36,7 @@ class Deviations(NamedTuple):
 
     plain: Array  # In each replicate.
     pulls: Array  # With one more copy of each bucket of units.
-    wrong_rows: float  # With the extra rows wrong.
+    wrong_rows: Array  # Further, in each replicate, with the extra rows wrong.
 
 
 @lru_cache(maxsize=32)
@@ -178,12 +178,9 @@ class Resampled(Generic[State]):
 
     def deviations(self, formula: Callable[[State], Value]) -> Deviations:
         observed = formula(self.observed)
-        first = self._first_batch
-        return Deviations(
-            plain=self.replicates(lambda batch: formula(batch.plain)) - observed,
-            pulls=formula(self._with_each_bucket_again) - observed,
-            wrong_rows=float(np.mean(formula(first.worst) - formula(first.plain))),
-        )
+        plain, worst = self.replicates(lambda batch: [formula(batch.plain), formula(batch.worst)])
+        pulls = formula(self._with_each_bucket_again) - observed
+        return Deviations(plain - observed, pulls, worst - plain)
 
     def interval(
         self, formula: Callable[[State], Value], value: float, optimistic: bool = False

@@ -1,5 +1,6 @@
 """How the rows were drawn, which decides how far every figure could move. Here: one by one."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -80,8 +81,9 @@ class Sampling:
         if weights is None or weights.weighting is not Weighting.BLIND:
             return 0.0
         typical = typical_weights(*self.sweep.confusion(self.middle_score))
-        positive = (typical.tn * weights.positive_scale - weights.mean(True)) / self.unseen.fn
-        negative = (typical.tp / weights.positive_scale - weights.mean(False)) / self.unseen.fp
+        missed, false_alarm = self.unseen.fn or math.inf, self.unseen.fp or math.inf
+        positive = (typical.tn * weights.positive_scale - weights.mean(True)) / missed
+        negative = (typical.tp / weights.positive_scale - weights.mean(False)) / false_alarm
         # Under a half, the unseen row is just the heaviest of weights that vary from row to row.
         return float(max(2 * positive - 1, 2 * negative - 1, 0.0))
 

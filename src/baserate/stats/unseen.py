@@ -16,14 +16,17 @@ import numpy as np
 
 from baserate.data.rows import Weighting
 from baserate.states.confusion import Confusion
+from baserate.states.sweep import Sweep
 from baserate.states.weights import WeightLevels
 
 _SAME_WEIGHT = 1.01
 # Where weights also vary from row to row, a few thinned rows are light by chance.
 _LIGHT_BY_CHANCE = 0.02
+_MOST_STRATA = 20
+_CLEAR_OVERLAP = 0.1  # Of the kept class, the share that scores among the thinned one.
 # From about this tail index on, weights have no variance.
 _LIGHT_TAIL = 0.45
-_PER_TAIL_INDEX = 3  # From the coverage study.
+_PER_TAIL_INDEX = 7  # From the coverage study.
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,10 @@ class RowWeights:
         self, cut: float, confusion: Confusion, squares: Confusion
     ) -> Confusion:
         """For the four counts, which one giant row can decide by its class alone."""
-        cells = self.unseen(cut, confusion, squares)
+        return self.with_tail(self.unseen(cut, confusion, squares))
+
+    def with_tail(self, cells: Confusion) -> Confusion:
+        """Heavier again, where the weights follow a power law."""
         up, down = self._tail_factors[True], self._tail_factors[False]
         return Confusion(cells.tp * up, cells.fp * down, cells.fn * up, cells.tn * down)
 
@@ -112,11 +118,26 @@ def typical_weights(confusion: Confusion, squares: Confusion) -> Confusion:
     )
 
 
-def weighting_of(levels: WeightLevels, positive_scale: float = 1.0) -> Weighting:
-    """Blind, unless the rows show a thinned class, which no blind design would."""
+def weighting_of(levels: WeightLevels, sweep: Sweep, positive_scale: float = 1.0) -> Weighting:
+    """Blind, unless the rows clearly show a thinned class.
+
+    An audit looks the same only if the model that chose its strata made no mistake on these rows,
+    where the model that is judged makes many.
+    """
+    if not (sweep.positives and sweep.negatives):
+        return Weighting.BLIND
     weight = levels.weight / np.where(levels.is_positive, positive_scale, 1)
     as_drawn = replace(levels, weight=weight)
-    thinning = _thinning(as_drawn, positive=False) or _thinning(as_drawn.mirrored(), positive=True)
+    pos, neg = sweep.pos, sweep.neg
+    among_negatives = (
+        1 - pos.mass_from(pos.scores.searchsorted(neg.scores[-1], "right")) / pos.total
+    )
+    among_positives = neg.mass_from(neg.scores.searchsorted(pos.scores[0])) / neg.total
+    thinning = None
+    if among_negatives >= _CLEAR_OVERLAP:
+        thinning = _thinning(as_drawn, positive=False)
+    if thinning is None and among_positives >= _CLEAR_OVERLAP:
+        thinning = _thinning(as_drawn.mirrored(), positive=True)
     return thinning or Weighting.BLIND
 
 
@@ -134,7 +155,8 @@ def _thinning(levels: WeightLevels, positive: bool) -> Weighting | None:
         return None
     highest_heavy = levels.highest[thinned & ~light].max()
     lowest_kept = levels.lowest[kept & light].min()
-    if levels.rows[thinned & light].sum() <= _LIGHT_BY_CHANCE * levels.rows[kept & light].sum():
+    by_chance = _LIGHT_BY_CHANCE if np.count_nonzero(thinned) > _MOST_STRATA else 0
+    if levels.rows[thinned & light].sum() <= by_chance * levels.rows[kept & light].sum():
         return Weighting.BY_LABEL if lowest_kept <= highest_heavy else None
     # Thinned only up to some score, past which every row was kept.
     is_cut = lowest_kept < highest_heavy < levels.lowest[thinned & light].min()

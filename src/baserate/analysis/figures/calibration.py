@@ -120,7 +120,7 @@ class CalibrationFigures:
         if math.isinf(value):
             notes.append(self._name_certain_errors())
         elif view.resampled is not None:
-            interval = view.resampled.interval(request, value)
+            interval = self._resampled_for(request, view.resampled).interval(request, value)
             if request.name == "ece":
                 interval = interval._replace(low=value - ece_noise(view.resampled))
             elif request.metric.optimistic:
@@ -129,3 +129,12 @@ class CalibrationFigures:
                 optimism += view.state.prevalence / max(self._sampling.effective_rows[0], 1)
                 interval = interval._replace(low=interval.low - optimism)
         return defined(request, prevalence, value, interval, note="; ".join(notes) or None)
+
+    def _resampled_for(
+        self, request: Request, resampled: Resampled[Calibration]
+    ) -> Resampled[Calibration]:
+        weights, draws = self._sampling.weights, resampled.draws
+        if weights is None or request.name != "observed_over_expected":
+            return resampled
+        # As at a threshold, one giant row can decide this figure by its class alone.
+        return replace(resampled, draws=replace(draws, unseen=weights.with_tail(draws.unseen)))

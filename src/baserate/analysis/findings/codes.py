@@ -4,6 +4,8 @@ from typing import Any
 
 from baserate.data.options import as_list
 from baserate.errors import InputError, option
+from baserate.metrics.registry import find
+from baserate.results import Results
 from baserate.text import did_you_mean, listed, quoted
 
 CODES = (
@@ -43,6 +45,49 @@ CODES = (
     "weak_slice",
     "wide_bound",
 )
+OF_SLICES = ("weak_slice", "simpsons_paradox")
+# The figures that a classifier's finding is read from.
+_READ_FROM = {
+    "accuracy_paradox": ("accuracy",),
+    "auc_is_between_groups": ("roc_auc", "gauc"),
+    "coarse_scores": ("roc_auc",),
+    "few_groups_dominate": ("gauc", "gauc_macro"),
+    "lift_is_between_groups": ("roc_auc", "gauc"),
+    "precision_collapses": ("precision",),
+    "roc_flatters": ("roc_auc", "average_precision"),
+    "scores_reversed": ("roc_auc",),
+}
+# For these, any metric of the same family will do.
+_READ_FROM_ONE_LIKE = {
+    "many_groups_left_out": "gauc",
+    "miscalibrated": "log_loss",
+    "no_false_alarms": "precision",
+}
+
+
+def refuse_if_not_looked_for(code: str, results: Results) -> None:
+    """A finding's absence is evidence only if the report would have given it."""
+    gate = option("fail_on", code)
+    if code in OF_SLICES and results.slices:
+        if results.command != "evaluate":
+            raise InputError(
+                f"{gate} could never fail here, as only evaluate looks for it. "
+                f"Use {option('require_each')}."
+            )
+        if code == "weak_slice" and results.conventions.get("confidence") is None:
+            raise InputError(f"{gate} needs intervals, which are turned off.")
+    is_narrowed = results.command != "rank" and results.conventions.get("metrics")
+    if is_narrowed and (lacking := _metrics_lacking(code, results)):
+        more = " and ".join(lacking)
+        raise InputError(f"{gate} could never fail here. Add {more} to {option('metrics')}.")
+
+
+def _metrics_lacking(code: str, results: Results) -> list[str]:
+    computed = {row.metric for row in results.metrics}
+    if example := _READ_FROM_ONE_LIKE.get(code):
+        families = {find(name).family for name in computed}
+        return [] if find(example).family in families else [example]
+    return [name for name in _READ_FROM.get(code, ()) if name not in computed]
 
 
 def checked_codes(keyword: str, given: Any) -> tuple[str, ...]:

@@ -43,7 +43,9 @@ def recall_words(caught: float, positives: float, as_counted: Confusion) -> str:
     return f": allowing for it, recall is about {percent(caught / positives)}, not {counted_recall}"
 
 
-def labels_biased(card: Scorecard, threshold: float | None) -> Iterator[Finding]:
+def labels_biased(
+    card: Scorecard, threshold: float | None, may_spare_precision: bool = True
+) -> Iterator[Finding]:
     """Rows were dropped for want of a label, and they score unlike the rest."""
     gaps = _gaps_of(card)
     if gaps is None:
@@ -65,7 +67,9 @@ def labels_biased(card: Scorecard, threshold: float | None) -> Iterator[Finding]
     if found.place != first_alarm:
         sign = "≤" if card.scale.lower_is_positive else "≥"
         part = f"rows with {card.name} {sign} {exact(card.scale.outward(card.sweep, cut))}"
-    precision_holds = first_alarm is not None and gaps.is_even(slice(first_alarm, None))
+    precision_holds = (
+        may_spare_precision and first_alarm is not None and gaps.is_even(slice(first_alarm, None))
+    )
     effect = "Recall, precision and AUC are not those of the field"
     if precision_holds:
         effect = (
@@ -109,22 +113,22 @@ def _recall_in_two_strata(card: Scorecard, threshold: float, cut: float, found: 
 def _is_weighted_back(card: Scorecard, score: float, part: Array, totals: Array) -> bool:
     if card.rows.weight is None:
         return False
-    weighted = card.sweep.confusion(score)[0]
-    share = weighted.alarms / weighted.total
-    return weights_make_up(share, part.sum() / totals.sum(), part[1] / totals[1])
+    weight, squares = (
+        np.array([cells.alarms, cells.fn + cells.tn]) for cells in card.sweep.confusion(score)
+    )
+    return weights_make_up(weight, squares, part.sum() / totals.sum(), part[1] / totals[1])
 
 
 def labels_biased_for_any(cards: Sequence[Scorecard]) -> Iterator[Finding]:
     """Models share their rows, so gaps that one model's scores reveal bias them all."""
-    by_model = {card.name: list(labels_biased(card, card.threshold)) for card in cards}
-    showing = [(name, findings[0]) for name, findings in by_model.items() if findings]
+    showing = [(card, found) for card in cards for found in labels_biased(card, card.threshold)]
     if not showing:
         return
-    name, first = showing[0]
-    holds = all(found.bias and found.bias.holding_as_sampled for _, found in showing)
-    holds = holds and len(showing) == len(cards)
-    bias = label_bias(OF_ALARMS_ALONE if holds else frozenset())
-    yield replace(first, message=f"For {name}: {first.message}", bias=bias)
+    card, first = showing[0]
+    sparing = [found for _, found in showing if found.bias and found.bias.holding_as_sampled]
+    if len(sparing) < len(cards):
+        first = next(labels_biased(card, card.threshold, may_spare_precision=False))
+    yield replace(first, message=f"For {card.name}: {first.message}")
 
 
 def class_labels_biased(rows: ClassRows) -> Iterator[Finding]:
@@ -138,11 +142,12 @@ def class_labels_biased(rows: ClassRows) -> Iterator[Finding]:
     found = worst_imbalance(parts, totals, _FEWEST_GAPS)
     if found is None:
         return
-    mass = np.bincount(rows.predicted, masses_of(rows.weight, rows.count, length), size)
-    part = parts[found.place]
-    shares = mass[found.place] / mass.sum(), part.sum() / totals.sum(), part[1] / totals[1]
-    if rows.weight is not None and weights_make_up(*shares):
-        return
+    if rows.weight is not None:
+        mass, is_rest = masses_of(rows.weight, rows.count, length), rows.predicted != found.place
+        weight, squares = (np.bincount(is_rest, own, 2) for own in (mass, mass * rows.weight))
+        part = parts[found.place]
+        if weights_make_up(weight, squares, part.sum() / totals.sum(), part[1] / totals[1]):
+            return
     yield Finding(
         "labels_biased",
         f"{percent(found.inside)} of rows predicted as {quoted(rows.classes[found.place])} have a "

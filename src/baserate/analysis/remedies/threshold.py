@@ -19,6 +19,7 @@ from baserate.analysis.remedies.net_benefit import checked_risks, with_net_benef
 from baserate.analysis.remedies.segments import Segments
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings, checked_seed, interval_plan
+from baserate.analysis.slices import with_emptied_slices
 from baserate.data import options
 from baserate.data.row_spec import RowSpec, select_columns
 from baserate.data.rows import read_models
@@ -158,6 +159,7 @@ def threshold(
         results = Narrowing(sample, card, segments, goal.at(settings), checked_seed(seed)).results(
             named
         )
+        results = with_emptied_slices(results, rows)
     else:
         results = (
             _no_choice(card)

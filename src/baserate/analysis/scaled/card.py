@@ -118,11 +118,12 @@ class ScaledScorecard(Scorecard):
 
     def _sample(self, values: Array, lower_is_positive: bool = False) -> Sampling:
         outline = self.measured.outline
-        weights = self._row_weights(values, lower_is_positive)
+        weights = self._row_weights(outline.sweep, values, lower_is_positive)
         if outline.sums is None or not (self.grouping or self._in_buckets):
             return Sampling(outline.sweep, weights=weights)
         members = Membership(np.zeros(0), np.zeros(0), outline.sums.sizes.shape[1])
-        return OutlineSampling(outline.sweep, members, outline, weights=weights)
+        is_dealt = self.grouping is None
+        return OutlineSampling(outline.sweep, members, outline, weights=weights, is_dealt=is_dealt)
 
     def _weight_levels(self, values: Array) -> WeightLevels:
         return self.measured.survey.weight_levels[self.measured.model]

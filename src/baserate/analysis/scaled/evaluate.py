@@ -26,6 +26,7 @@ from baserate.analysis.slices import (
     check_slice_count,
     of_slice,
     slice_metrics,
+    with_emptied_slices,
     with_slice_rows,
 )
 from baserate.analysis.verdict import checked_margin
@@ -85,11 +86,12 @@ def scaled_results(
         if len(cards) == 1:
             results = classifier_results(cards[0], named, extra)
         else:
-            results = comparison_results(cards, named, extra, least, ScaledContender)
+            results = comparison_results(cards, named, checks, least, ScaledContender)
         if not first.by:
             return results
         of_slices = slice_metrics(cards, named, checks.slice_requests)
-        return _with_slices(results, rows, models, cards, of_slices, intake.remarks)
+        results = _with_slices(results, rows, models, cards, of_slices, intake.remarks)
+        return with_emptied_slices(results, first)
 
 
 def _with_slices(
