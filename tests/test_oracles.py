@@ -71,7 +71,8 @@ def across_thresholds(y, s, w):
     by = {"sample_weight": w}
     points = [(w[y & (s >= t)].sum(), w[~y & (s >= t)].sum()) for t in set(s)]
     points = [(tp / w[y].sum(), fp / w[~y].sum(), tp / (tp + fp)) for tp, fp in points]
-    taken = [np.clip((3 - w[s > t].sum()) / w[s == t].sum(), 0, 1) for t in s]
+    top = 3 / VOLUME * w.sum()
+    taken = [np.clip((top - w[s > t].sum()) / w[s == t].sum(), 0, 1) for t in s]
     return {
         "roc_auc": sk.roc_auc_score(y, s, **by),
         "roc_auc@fpr=0.3": sk.roc_auc_score(y, s, max_fpr=0.3, **by),
@@ -80,7 +81,7 @@ def across_thresholds(y, s, w):
         "precision@recall=0.6": max(p for recall, _, p in points if recall >= 0.6 - 1e-13),
         "recall@precision=0.5": max([r for r, _, p in points if p >= 0.5 - 1e-13], default=0),
         "recall@fpr=0.2": max([r for r, fpr, _ in points if fpr <= 0.2 + 1e-13], default=0),
-        "precision@top=3": (w * taken)[y].sum() / 3 if w.sum() >= 3 else math.nan,
+        "precision@top=3": (w * taken)[y].sum() / top,
     }
 
 

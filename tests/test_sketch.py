@@ -104,8 +104,8 @@ def test_named_thresholds_and_losses_stay_exact(backend, few_bins, weighted):
     true = br.evaluate(**rows, threshold=0.777, prevalence=0.01)
     for name in "tp", "fp", "precision", "log_loss", "brier", "observed_over_expected":
         assert report[name].value == approx(true[name].value) and report[name].bound_low is None
-    if weighted:  # It cannot tell that the weights follow the label, so it allows for more.
-        assert 0.95 * true["precision"].low < report["precision"].low < true["precision"].low
+    if weighted:  # It keeps only sums of weights, so its unseen row is a typical one.
+        assert report["precision"].low == approx(true["precision"].low, rel=0.05)
     else:
         assert report["precision"].low == approx(true["precision"].low)
     assert math.isnan(report["ece"].value) and "wide_bound" in codes(report)

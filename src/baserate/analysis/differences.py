@@ -107,16 +107,21 @@ def group_test(
 ) -> Test | None:
     """Scores that move whole groups can differ on every row, and change no group's own order."""
     baseline, other = (own.ratio(request) for own in figures)
-    before, after = (own.pairs.auc[own.pairs.mixed] for own in figures)
-    # Groups that both models order perfectly would agree even if the orders did not.
-    telling = int(np.count_nonzero((before > 0) & (before < 1)))
     cluster = figures[1].cluster
+    before, after = (_of_each_unit(ratio, cluster) for ratio in (baseline, other))
+    # Groups that both models order perfectly would agree even if the orders did not.
+    telling = int(np.count_nonzero((before > _NOTHING) & (before < 1 - _NOTHING)))
     if other.groups_per_pair > 1 or telling < paired.FEWEST_DIFFERING:
         return ratio_test(baseline, other, cluster, likeness, plan)
     moved = np.count_nonzero(np.abs(after - before) > _NOTHING) / telling
     within = replace(likeness, disagreement=lambda: paired.at_least_by_chance(moved, telling))
     test = ratio_test(baseline, other, cluster, within, plan)
     return test if moved or test is None else replace(test, differing=None, unseen=None)
+
+
+def _of_each_unit(ratio: Ratio, cluster: Array | None) -> Array:
+    top, bottom = (own if cluster is None else np.bincount(cluster, own) for own in ratio[:2])
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
 
 
 def list_difference(
