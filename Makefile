@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/has-core
 	$(BIN)/baserate demo
 
+# Each worker has a core, so threads of its own would only contend.
 test: .venv/has-test
-	$(BIN)/pytest -n 2 --dist loadgroup
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
