@@ -226,17 +226,23 @@ TUNING = [
     Classifiers(200, 1000, 1.5, 0.25, 0.8, "Gumbel", "weights"),
     Classifiers(250, 750, 1.5, 0.3, 0.8, "normal", "clusters"),
     Classifiers(10, 990, 2.5, 0.4, 0.8, "normal", "audit"),
-    Runs(50, 0.4),
-    Runs(43, 0.3, changed=0.4, jitter=0.2, ruined=0.04),
-    Runs(200, 0.8, changed=0.1),
-]
-REPORTED = [
     Classifiers(120, 1500, 2.0, 0.16, 0.95, "Gumbel"),
     Classifiers(300, 700, 1.2, 0.3, 0.3, "t"),
     Classifiers(200, 1200, 2.5, 0.25, 0.85, "normal", prevalence=0.02),
     Classifiers(250, 900, 1.8, 0.3, 0.7, "t", "weights"),
     Classifiers(300, 900, 1.2, 0.3, 0.9, "Gumbel", "clusters"),
     Classifiers(16, 784, 2.2, 0.4, 0.9, "Gumbel", "audit"),
+    Runs(50, 0.4),
+    Runs(43, 0.3, changed=0.4, jitter=0.2, ruined=0.04),
+    Runs(200, 0.8, changed=0.1),
+]
+REPORTED = [
+    Classifiers(150, 1350, 1.8, 0.2, 0.92, "t"),
+    Classifiers(350, 650, 1.4, 0.3, 0.4, "Gumbel"),
+    Classifiers(240, 1000, 2.2, 0.3, 0.8, "Gumbel", prevalence=0.03),
+    Classifiers(280, 820, 1.6, 0.35, 0.75, "normal", "weights"),
+    Classifiers(320, 880, 1.4, 0.35, 0.85, "t", "clusters"),
+    Classifiers(24, 876, 2.0, 0.45, 0.85, "normal", "audit"),
     Runs(30, 0.6),
     Runs(300, 0.15, jitter=0.5),
     Runs(150, 0.7, changed=0.3),

@@ -21,17 +21,18 @@ _STAGES = (1, 3, 8)
 _WARNINGS = {"too_few_groups", "too_few_positives", "too_few_negatives"}
 
 
-def outcomes(pair, metrics, truth, with_peer, rng):
+def outcomes(pair, metrics, truth, for_peer, rng):
     """One trial's row for each metric."""
     sample = pair.draw(rng)
     results = pair.report(sample, metrics)._results
     is_warned = bool(_WARNINGS & {finding.code for finding in results.findings})
     with np.errstate(invalid="ignore", divide="ignore"):
-        replicates = pair.bootstrap(sample, metrics, rng) if with_peer else {}
+        replicates = pair.bootstrap(sample, for_peer, rng) if for_peer else {}
     asked = {row.metric: row for row in results.differences}  # The field's comes last, and wins.
     for name, row in asked.items():
         if row.low is None:
             continue
+        with_peer = name in for_peer
         low, high = np.nanquantile(replicates[name], [0.025, 0.975]) if with_peer else (None, None)
         missed = not row.low - 1e-9 <= truth[name] <= row.high + 1e-9
         warned = is_warned or row.unseen is not None
@@ -49,37 +50,66 @@ def outcomes(pair, metrics, truth, with_peer, rng):
         }
 
 
-def run_half(pair, trials, stages, only):
-    """The figures of one pair, with more trials for those that come near a target."""
-    rng = np.random.default_rng(zlib.crc32(str(pair).encode()))
-    truth = pair.truth()
-    metrics = [name for name in pair.metrics if not only or name in only]
-    rows = []
-    for stage, multiple in enumerate(stages):
-        for _ in range(trials * multiple):
-            rows += outcomes(pair, metrics, truth, stage == 0, rng)
+class Half:
+    """The trials of one pair of models: with its real difference, or with none."""
+
+    def __init__(self, pair):
+        self.pair = pair
+        self.truth = pair.truth()
+        self.rng = np.random.default_rng(zlib.crc32(str(pair).encode()))
+        self.rows = []
+
+    def run(self, trials, metrics, for_peer):
+        for _ in range(trials if metrics else 0):
+            self.rows += outcomes(self.pair, metrics, self.truth, for_peer, self.rng)
+
+    def figures(self):
         with_peer = pl.col("peer_found").is_not_null()
-        figures = (
-            pl.DataFrame(rows, infer_schema_length=None)
+        return (
+            pl.DataFrame(self.rows, infer_schema_length=None)
             .group_by("metric", maintain_order=True)
             .agg(
                 pl.col("missed", "warned", "silent", "found", "peer_found", "peer_missed").mean(),
                 trials=pl.len(),
+                peer_trials=with_peer.sum(),
                 power=pl.col("found").filter(with_peer).sum() / pl.col("peer_found").sum(),
                 width=pl.col("width").filter(with_peer).median() / pl.col("peer_width").median(),
             )
         )
-        rate, target = ("silent", MOST_MISSED) if any(truth.values()) else ("found", MOST_FALSE)
-        noise = (target * (1 - target) / pl.col("trials")).sqrt()
-        metrics = figures.filter(pl.col(rate) > target - noise / 2)["metric"].to_list()
-        if not metrics:
-            break
-    return figures.with_columns(pair=pl.lit(str(pair)))
 
 
-def judged(real, equal):
+def run_pair(pair, trials, stages, only):
+    """The cells of one pair, with more trials for those that come near a target."""
+    real, equal = Half(pair), Half(pair.equal())
+    for_peer = [name for name in pair.metrics if not only or name in only]
+    near_missing = near_false = []
+    for multiple in stages:
+        real.run(trials * multiple, sorted({*for_peer, *near_missing}), for_peer)
+        equal.run(trials * multiple, sorted({*for_peer, *near_false}), for_peer)
+        of_real, of_equal = real.figures(), equal.figures()
+        near_missing = near(of_real, "silent", MOST_MISSED)
+        near_false = near(of_equal, "found", MOST_FALSE)
+        lagging = judged(of_real, of_equal, leeway=1).filter(
+            (pl.col("power") < LEAST_POWER + 0.02) | (pl.col("width") > MOST_WIDTH - 0.02)
+        )
+        for_peer = lagging["metric"].to_list()
+    return judged(of_real, of_equal).with_columns(pair=pl.lit(str(pair)))
+
+
+def noise(share, trials):
+    return (share * (1 - share) / pl.col(trials)).sqrt()
+
+
+def near(figures, rate, target):
+    return figures.filter(pl.col(rate) > target - noise(target, "trials") / 2)["metric"].to_list()
+
+
+def judged(real, equal, leeway=0):
+    """With `leeway`, the peer counts as holding its level within so many standard errors."""
     none = equal.select("metric", false="found", peer_false="peer_found", silent_if_equal="silent")
-    is_fair = (pl.col("peer_false") <= MOST_FALSE) & (pl.col("peer_missed") <= MOST_MISSED)
+    holds_level = pl.col("peer_false") <= MOST_FALSE + leeway * noise(MOST_FALSE, "peer_trials")
+    covers = pl.col("peer_missed") <= MOST_MISSED + leeway * noise(MOST_MISSED, "peer_trials")
+    is_fair = holds_level & covers
     return real.join(none, on="metric").with_columns(
         silent=pl.max_horizontal("silent", "silent_if_equal"),
         power=pl.when(is_fair & (pl.col("peer_found") >= _POWER_TO_COMPARE)).then("power"),
@@ -113,13 +143,10 @@ def main():
     args = parser.parse_args()
     pairs = model_pairs.TUNING if args.tuning else model_pairs.REPORTED
     pairs = [pairs[place] for place in args.pair] if args.pair else pairs
-    halves = [half for pair in pairs for half in (pair, pair.equal())]
     stages = _STAGES[:1] if args.tuning else _STAGES
+    run = partial(run_pair, trials=args.trials, stages=stages, only=args.metric)
     with worker_pool() as pool:
-        done = pool.map(
-            partial(run_half, trials=args.trials, stages=stages, only=args.metric), halves, 1
-        )
-    cells = pl.concat(map(judged, done[::2], done[1::2]))
+        cells = pl.concat(pool.map(run, pairs, 1))
     if args.csv:
         cells.write_csv(args.csv)
     print(summary(cells, "pair"), summary(cells, "metric"), sep="\n\n")

@@ -5,9 +5,11 @@ import pytest
 from pytest import approx
 from scipy import special, stats
 from sklearn import metrics as sk
+from sklearn.isotonic import IsotonicRegression
 from support import codes, message, simulated
 
 import baserate as br
+from baserate.states.calibration import Refitted
 
 
 def correlated(rng, gain=0.15, correlation=0.95):
@@ -191,3 +193,32 @@ def test_muting_too_few_differences_releases_the_verdict():
     before, after = np.full(40, 5), np.where(np.arange(40) < 13, 4, 5)
     assert compared(before, after).verdicts[0].code == "undecided"
     assert compared(before, after, mute="too_few_differences").verdicts[0].code == "better"
+
+
+def test_a_gain_in_recall_at_a_precision_is_found_about_as_often_as_by_a_plain_bootstrap():
+    rng, ours, theirs = np.random.default_rng(0), [], []
+    for _ in range(80):
+        rows = correlated(rng, gain=0.3)
+        name = "recall@precision=0.5"
+        ours.append(br.evaluate(**rows, metrics=name)[f"{name}.delta"].low > 0)
+        weight, values = rng.poisson(1, (300, 2100)), []
+        for score in rows["score"].values():
+            order = np.argsort(-score)
+            caught = (weight[:, order] * rows["label"][order]).cumsum(axis=1)
+            is_precise = 2 * caught >= weight[:, order].cumsum(axis=1)
+            values.append(caught.max(axis=1, where=is_precise, initial=0) / caught[:, -1])
+        theirs.append(np.quantile(values[1] - values[0], 0.025) > 0)
+    assert np.mean(ours) >= 0.85 * np.mean(theirs) > 0.4
+
+
+def test_replicates_of_a_difference_in_discrimination_have_isotonic_fits_of_their_own():
+    rng = np.random.default_rng(0)
+    pos, neg = rng.gamma(0.5, size=(2, 40, 30))
+    unused = np.zeros((3, 30)), np.zeros((3, 30)), np.array([0, 30]), np.array([0, 30])
+    expected = []
+    for own_pos, own_neg in zip(pos, neg, strict=True):
+        band, label = np.tile(np.arange(30), 2), np.repeat([1, 0], 30)
+        weight = np.concatenate((own_pos, own_neg))
+        fit = IsotonicRegression().fit_transform(band, label, sample_weight=weight)
+        expected.append(sk.brier_score_loss(label, fit, sample_weight=weight))
+    assert Refitted(pos, neg, *unused).recalibrated_brier == approx(expected)

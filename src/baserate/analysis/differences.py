@@ -21,6 +21,7 @@ from baserate.stats.clusters import ClusterSampling
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import effective_count
 from baserate.stats.paired import Spread, Test
+from baserate.stats.paired_bootstrap import PairedBootstrap
 
 _NOTHING = 1e-12
 # The rows that each such rate is out of, and whether it counts the right answers among them.
@@ -292,23 +293,16 @@ class _Pair:
             return test and self._allowing_for_misranked_rows(test, value, likeness, plan)
         if self.other.resampled.settings.plan is None:  # A single row.
             return None
-        deviations = (
+        return PairedBootstrap(
+            request.metric,
+            value,
             self.baseline.resampled.deviations(request, prevalence),
             self.other.resampled.deviations(request, prevalence),
-        )
-        test = paired.resampled_test(value, deviations, self._units, plan.tail, request.metric)
-        if test is None:
-            return None
-        # One row can decide a figure of the four counts, however many differ in the other cells.
-        doubt = 1.0
-        if request.metric.family is not Family.THRESHOLD:
-            doubt = max(self._heavy_stratum, paired.scarcity(test.carriers))
-        if not doubt:
-            return test
-        disagreement = likeness.disagreement()
-        return paired.allowing_for_wrong_rows(
-            test, value, deviations, disagreement, doubt, plan.tail
-        )
+            units=self._units,
+            heavy_stratum=self._heavy_stratum,
+            disagreement=likeness.disagreement,
+            tail=plan.tail,
+        ).test()
 
     @property
     def _heavy_stratum(self) -> float:

@@ -190,12 +190,8 @@ class Scorecard:
     def deviations(self, request: Request, prevalence: float | None) -> Deviations:
         """For a prepared metric that is defined, and not within groups."""
         figures = self.figures(request.metric.family)
-        if isinstance(figures, SweepFigures):
+        if isinstance(figures, SweepFigures | CalibrationFigures):
             return figures.deviations(request, prevalence)
-        if isinstance(figures, CalibrationFigures):
-            resampled = figures.views[prevalence].resampled
-            assert resampled is not None
-            return resampled.deviations(request)
         assert isinstance(figures, ThresholdFigures)
         assert isinstance(figures.intervals, ClusterConfusionIntervals)
         return figures.intervals.deviations(request, prevalence)

@@ -57,7 +57,7 @@ def average_precision(c: Corners) -> Value:
     return terms
 
 
-@of_roc(takes_best=True, optimistic=True, paired_bias=3)
+@of_roc(takes_best=True, optimistic=True)
 def ks(c: Corners) -> Value:
     """The widest gap between the two classes' score distributions.
 
@@ -68,13 +68,7 @@ def ks(c: Corners) -> Value:
     return np.maximum(gap, c.pos / c.positives - c.neg / c.negatives - gap)
 
 
-@metric(
-    "precision@recall",
-    parameter=_share(0.9),
-    takes_best=True,
-    optimistic=True,
-    has_skewed_difference=True,
-)
+@metric("precision@recall", parameter=_share(0.9), takes_best=True, optimistic=True)
 def precision_at_recall(c: Corners, least: float) -> Value:
     """The best precision of any threshold with at least this recall."""
     return np.where(c.tp >= least * c.positives * (1 - _SLACK), c.precision, 0)
@@ -93,7 +87,6 @@ def recall_at_precision(c: Corners, least: float) -> Value:
     "recall@fpr",
     parameter=Parameter(0.001, "a rate from 0 to 1", lambda x: 0 <= x <= 1),
     takes_best=True,
-    has_skewed_difference=True,
 )
 def recall_at_fpr(c: Corners, most: float) -> Value:
     """The best recall of any threshold with at most this false-positive rate.

@@ -31,7 +31,7 @@ def brier(c: Calibration) -> Value:
     return c.mean(SQUARED_ERROR)
 
 
-@metric(optimistic=True, has_skewed_difference=True, paired_bias=6)
+@metric(optimistic=True, paired_bias=1.25)
 def ece(c: Calibration) -> Value:
     """The mean gap between promised and observed rates.
 
@@ -60,7 +60,7 @@ def observed_over_expected(c: Calibration) -> Value:
     return c.prevalence / c.mean(SCORE)
 
 
-@metric(optimistic=True, has_skewed_difference=True, aliases=("mcb",))
+@metric(optimistic=True, aliases=("mcb",))
 def miscalibration(c: Calibration) -> Value:
     """The part of the Brier score that recalibrating would remove.
 

@@ -66,8 +66,6 @@ class Metric:
     over: Callable[[Any], Value] = lambda corners: 1.0
     # A best or a fit, which noise only ever raises.
     optimistic: bool = False
-    # It jumps or folds, so the replicates of a difference are far from normal.
-    has_skewed_difference: bool = False
     # Noise may raise one model's more than another's: by so many times what the replicates show.
     paired_bias: float = 0
     # Its condition comes and goes along the curve, so luck can meet it somewhere.

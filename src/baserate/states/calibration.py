@@ -78,6 +78,27 @@ class Calibration:
         return (pos * neg / np.maximum(pos + neg, 1e-300)).sum(axis=-1) / self.total
 
 
+class Refitted(Calibration):
+    """With an isotonic fit of its own for each replicate, in place of the sample's blocks."""
+
+    @classmethod
+    def of(cls, state: Calibration) -> "Refitted":
+        return cls(state.pos, state.neg, state.pos_means, state.neg_means, state.blocks, state.bins)
+
+    @cached_property
+    def recalibrated_brier(self) -> Value:
+        from scipy.optimize import isotonic_regression  # Slow to import, and seldom needed.
+
+        mass = np.atleast_2d(np.maximum(self.pos + self.neg, 1e-300))
+        # Each replicate's rates are lifted above the last one's, so that one call fits them all.
+        lifts = 2.0 * np.arange(len(mass))[:, None]
+        lifted = isotonic_regression((self.pos / mass + lifts).ravel(), weights=mass.ravel()).x
+        fits = lifted.reshape(mass.shape) - lifts
+        squared_errors = (self.pos * (1 - fits) ** 2 + self.neg * fits**2).sum(axis=-1)
+        brier: Value = squared_errors.reshape(np.shape(self.total)) / self.total
+        return brier
+
+
 def shift_odds(probabilities: Array, factor: float) -> Array:
     raised = probabilities * factor
     shifted: Array = raised / (raised + (1 - probabilities))

@@ -13,18 +13,15 @@ import numpy as np
 from scipy import special
 
 from baserate._types import Array
-from baserate.metrics.registry import Metric
 from baserate.states.compiled import chunks, in_threads
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally
 from baserate.stats.beta import rising_root
 from baserate.stats.means import effective_count, ratio_moves
-from baserate.stats.resampling import Deviations, outer_limits
 
 RANDOMISATIONS = 10_000
 FEWEST_DIFFERING = 15
 IDENTICAL = "identical"
-_BOOTSTRAP = "paired bootstrap"
 _ENUMERATED_UP_TO = 13
 _EXACT_FROM = 50  # Rows that differ. With fewer, McNemar's exact test wastes much of its level.
 _HARMLESS_KURTOSIS = 6  # The normal's is 3.
@@ -115,38 +112,6 @@ def allowing_for_unseen(test: Test, difference: float, one_unit: float, tail: fl
     )
 
 
-def allowing_for_wrong_rows(
-    test: Test,
-    difference: float,
-    deviations: tuple[Deviations, Deviations],
-    disagreement: float,
-    doubt: float,
-    tail: float,
-) -> Test:
-    """The same for a bootstrap: each model in turn gets a share of the wrong extra rows.
-
-    The share is 0 until those rows would move the figure further than its own noise does. Without
-    them, a model with no false alarm would beat one with two beyond all doubt.
-    """
-    baseline, other = deviations
-    effects = np.nan_to_num([other.wrong_rows, -baseline.wrong_rows], posinf=0, neginf=0)
-    effects *= disagreement
-    over_noise = np.abs(effects.mean(axis=1, keepdims=True)) / max(test.se or 0, _NOTHING)
-    shares = doubt * np.clip(over_noise - 1, 0, 1)
-    if not shares.any():
-        return test
-    variants = (other.plain - baseline.plain + shares * effects)[shares[:, 0] > 0]
-    down, up = outer_limits(variants, tail)
-    towards_zero = -down if difference > 0 else up
-    z = -float(special.ndtri(tail)) * abs(difference) / max(towards_zero, _NOTHING)
-    return replace(
-        test,
-        low=min(test.low, difference + down),
-        high=max(test.high, difference + up),
-        p_value=max(test.p_value, 2 * float(special.ndtr(-z))),
-    )
-
-
 def rank_disagreement(before: Array, after: Array, rows: int) -> float:
     """From 0 to 1, by the correlation of two models' ranks within each class, summed by unit."""
     scale = math.sqrt(float(np.square(before).sum())) * math.sqrt(float(np.square(after).sum()))
@@ -229,41 +194,6 @@ def _tango_upper_limit(gained: float, lost: float, rows: float, tail: float) -> 
 
     guess = math.log(z * math.sqrt(gained + lost + 1) / rows)
     return 1.0 if gained == rows else seen + math.exp(rising_root(excess, guess, 0.2))
-
-
-def resampled_test(
-    difference: float,
-    deviations: tuple[Deviations, Deviations],
-    units: float,
-    tail: float,
-    metric: Metric,
-) -> Test | None:
-    """The bootstrap, with the same draws for both models."""
-    baseline, other = deviations
-    moves = other.plain - baseline.plain
-    if not np.isfinite(moves).all():
-        return None
-    spread = Spread.of_pulls(float(moves.var()), other.pulls - baseline.pulls)
-    test_at = partial(t_test, units=units, freedom=max(units - 1, 1), tail=tail, method=_BOOTSTRAP)
-    test = test_at(difference, spread)
-    if test is None or not test.se:
-        return test
-    if metric.has_skewed_difference:  # Each side takes its spread from its own percentile.
-        reaches = np.array(outer_limits(moves[None], tail)) * [-1, 1] / -special.ndtri(tail)
-        sides = (replace(spread, variance=max(reach, test.se / 2) ** 2) for reach in reaches)
-        below, above = (test_at(difference, side) or test for side in sides)
-        nearer_zero = below if difference > 0 else above
-        test = replace(test, low=below.low, high=above.high, p_value=nearer_zero.p_value)
-    if not metric.paired_bias:
-        return test
-    shifted = difference - metric.paired_bias * float(moves.mean())
-    corrected = test_at(shifted, spread) or test
-    return replace(
-        test,
-        low=min(test.low, corrected.low) if shifted < difference else test.low,
-        high=max(test.high, corrected.high) if shifted > difference else test.high,
-        p_value=max(test.p_value, corrected.p_value) if shifted * difference > 0 else 1.0,
-    )
 
 
 def ratio_test(

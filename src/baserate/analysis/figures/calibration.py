@@ -15,6 +15,7 @@ from baserate.results import Estimate
 from baserate.states.bands import Bands, spread_cuts
 from baserate.states.calibration import (
     Calibration,
+    Refitted,
     Reliability,
     equal_weight_cuts,
     odds_factor,
@@ -22,7 +23,7 @@ from baserate.states.calibration import (
 )
 from baserate.states.sweep import Sweep
 from baserate.stats.calibration_noise import ece_floor, ece_noise, miscalibration_floor
-from baserate.stats.resampling import Resampled
+from baserate.stats.resampling import Deviations, Resampled
 from baserate.stats.sampling import Sampling
 from baserate.text import figure, rate
 
@@ -129,6 +130,12 @@ class CalibrationFigures:
                 optimism += view.state.prevalence / max(self._sampling.effective_rows[0], 1)
                 interval = interval._replace(low=interval.low - optimism)
         return defined(request, prevalence, value, interval, note="; ".join(notes) or None)
+
+    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
+        """Two models' blocks end at different rows. Held fixed, they would part models that agree."""
+        resampled = self.views[prevalence].resampled
+        assert resampled is not None
+        return resampled.deviations(lambda state: request(Refitted.of(state)))
 
     def _resampled_for(
         self, request: Request, resampled: Resampled[Calibration]
