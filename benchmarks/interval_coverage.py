@@ -30,7 +30,7 @@ SIZES = {20: 1_000, 60: 3_000, 200: 2_000, 1_000: 20_000, 5_000: 10_000}
 AUCS = (0.7, 0.9, 0.99)
 TOP_CHANCES, QUERIES = (0.1, 0.6, 0.95), (20, 60, 200)
 PREVALENCES = (0.01, 1e-4)
-AT_A_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1", "mcc")
+AT_A_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1", "mcc", "youden")
 NEEDS_NEGATIVES = ("average_precision", "precision@", "recall@precision")
 
 

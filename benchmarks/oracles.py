@@ -51,6 +51,12 @@ class Figures:
         chance = limit**2 / 2
         return (1 + (area - chance) / (limit - chance)) / 2
 
+    def eer(self):
+        def of_one(fprs, recalls):
+            return np.interp(1, np.append(0, fprs + recalls), np.append(0, fprs))
+
+        return np.vectorize(of_one, signature="(n),(n)->()")(self.fprs, self.recalls)
+
     def brier(self):
         return self.real @ (1 - self.scores) ** 2 + self.false @ self.scores**2
 
@@ -82,6 +88,9 @@ METRICS = {
     "accuracy": lambda f: f.tp + f.tn,
     "f1": lambda f: 2 * f.tp / (2 * f.tp + f.fp + f.fn),
     "mcc": Figures.mcc,
+    "youden": lambda f: f.tp / (f.tp + f.fn) - f.fp / (f.fp + f.tn),
+    "eer": Figures.eer,
+    "fpr@recall=0.9": lambda f: f.fprs.min(axis=-1, where=f.recalls >= 0.9 - 1e-12, initial=1),
     "roc_auc": lambda f: (f.pos * (1 - f.fprs + f.neg / 2)).sum(axis=-1),
     "roc_auc@fpr=0.1": lambda f: f.partial_auc(0.1),
     "average_precision": lambda f: (f.pos * f.precisions).sum(axis=-1),

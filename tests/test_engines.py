@@ -15,6 +15,7 @@ from baserate.engines import chunk
 from baserate.metrics.registry import REGISTRY, Family
 
 ACROSS = [metric.example for metric in REGISTRY if metric.family is Family.SWEEP]
+OF_LISTS = [m.example.replace("@k", "@5") for m in REGISTRY if m.family is Family.LISTS]
 FORMULAS = ("DeLong", "Obuchowski", "Clopper", "melded", "McNemar", "paired t", "jackknife")
 TINY = "100KB"
 
@@ -58,6 +59,8 @@ def rows_of(size=3000, seed=0):
             "huge": (score * 50).astype(np.int64) + np.where(score > 0.5, 2**53, 0),
             "single": score.round(2).astype(np.float32),
             "word": np.where(label, "fraud", "ok"),
+            # One query alone shows how high the scale goes.
+            "grade": label * np.where(user == 7, 4, 1 + user % 2),
             "guess": score > 0.4,
             "w": rng.lognormal(size=size) * (rng.random(size) > 0.02),
             "n": rng.integers(1, 5, size=size),
@@ -230,6 +233,7 @@ def test_the_order_of_a_list_is_not_lost_between_shards(engine):
     [
         {"query": "user", "cluster": "team", "per_query": True, "score": ["tied", "new"]},
         {"query": "whale", "ties": "input", "label": "word", "positive": "fraud"},
+        {"query": "user", "label": "grade", "score": ["tied", "new"], "metrics": OF_LISTS},
     ],
 )
 def test_rank_gives_the_answer_in_memory(engine, options):

@@ -180,7 +180,7 @@ def test_repeating_each_users_rows_narrows_no_interval(count, prevalence, thresh
         for m in REGISTRY
         if m.family not in (Family.LISTS, Family.CLASSES, Family.ANSWERS) and not m.is_count
     ]
-    names = [m.example for m in kinds if m.name not in ("precision@top", "lr_plus")]
+    names = [m.example for m in kinds if m.name not in ("precision@top", "recall@top", "lr_plus")]
     options = {"prevalence": prevalence, "threshold": threshold}
     before, after = widths(names, **rows, **options), widths(names, **repeated, **options)
     assert {

@@ -51,6 +51,8 @@ def at_threshold(y, s, w):
         "recall": recall,
         "specificity": sk.recall_score(~y, ~alarm, **by),
         "fpr": fpr,
+        "fnr": fn / (fn + tp),
+        "youden": sk.balanced_accuracy_score(y, alarm, adjusted=True, **by),
         "npv": sk.precision_score(~y, ~alarm, zero_division=np.nan, **by),
         "accuracy": sk.accuracy_score(y, alarm, **by),
         "balanced_accuracy": sk.balanced_accuracy_score(y, alarm, **by),
@@ -73,7 +75,12 @@ def across_thresholds(y, s, w):
     points = [(tp / w[y].sum(), fp / w[~y].sum(), tp / (tp + fp)) for tp, fp in points]
     top = 3 / VOLUME * w.sum()
     taken = [np.clip((top - w[s > t].sum()) / w[s == t].sum(), 0, 1) for t in s]
+    curve_fpr, curve_recall, _ = sk.roc_curve(y, s, **by)
     return {
+        "gini": 2 * sk.roc_auc_score(y, s, **by) - 1,
+        "eer": np.interp(1, curve_fpr + curve_recall, curve_fpr),
+        "fpr@recall=0.6": min(fpr for recall, fpr, _ in points if recall >= 0.6 - 1e-13),
+        "recall@top=3": (w * taken)[y].sum() / w[y].sum(),
         "roc_auc": sk.roc_auc_score(y, s, **by),
         "roc_auc@fpr=0.3": sk.roc_auc_score(y, s, max_fpr=0.3, **by),
         "average_precision": sk.average_precision_score(y, s, **by),

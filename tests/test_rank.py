@@ -17,25 +17,28 @@ from baserate.metrics.registry import REGISTRY, Family
 
 LISTS = [metric for metric in REGISTRY if metric.family is Family.LISTS]
 NAMES = [
-    m.name + cut for m in LISTS for cut in (("", "@1", "@3", "@9") if m.takes_cut_off else ("",))
+    m.example.removesuffix("@k") + cut
+    for m in LISTS
+    for cut in (("", "@1", "@3", "@9") if m.takes_cut_off else ("",))
 ]
 
 
-def by_definition(name, order, grades, least):
+def by_definition(name, order, grades, least, top_grade):
     name, _, k = name.partition("@")
-    k = int(k) if k else None
+    persistence = float(k[2:]) if k.startswith("p=") else 0.8
+    k = int(k) if k.isdecimal() else None
     relevant = {doc for doc, grade in grades.items() if grade >= least}
     irrelevant = {doc for doc, grade in grades.items() if 0 <= grade < least}
     top, size = order[:k], len(relevant)
     ranks = [rank for rank, doc in enumerate(top, 1) if doc in relevant]
 
-    def ndcg(gain):
-        def dcg(docs):
-            return sum(
-                gain(max(grades.get(d, 0), 0)) / math.log2(i + 2) for i, d in enumerate(docs)
-            )
+    def dcg(docs, gain):
+        return sum(gain(max(grades.get(d, 0), 0)) / math.log2(i + 2) for i, d in enumerate(docs))
 
-        return dcg(top) / dcg(sorted(grades, key=grades.get, reverse=True)[:k])
+    def ndcg(gain):
+        return dcg(top, gain) / dcg(sorted(grades, key=grades.get, reverse=True)[:k], gain)
+
+    stops = [(2 ** max(grades.get(doc, 0), 0) - 1) / 2**top_grade for doc in top]
 
     def bpref(rank):
         return 1 - min(len(irrelevant & set(order[:rank])), size) / (
@@ -52,6 +55,11 @@ def by_definition(name, order, grades, least):
         "map_capped": precisions / min(size, k or size),
         "ndcg": ndcg(lambda grade: grade),
         "ndcg_exp": ndcg(lambda grade: 2**grade - 1),
+        "dcg": dcg(top, lambda grade: grade),
+        "err": sum(
+            stop * math.prod(1 - s for s in stops[:i]) / (i + 1) for i, stop in enumerate(stops)
+        ),
+        "rbp": (1 - persistence) * sum(persistence ** (rank - 1) for rank in ranks),
         "judged": sum(grades.get(doc, -1) >= 0 for doc in top) / len(top),
         "r_precision": len(relevant & set(order[:size])) / size,
         "bpref": sum(map(bpref, ranks)) / size,
@@ -87,6 +95,7 @@ def test_ties_equal_brute_force_over_all_orders(collection):
     reports = {
         ties: br.rank(run, ties=ties, **options) for ties in ("average", "best", "worst", "input")
     }
+    top = max(max(grades.values()) for grades in qrels.values())
     for query, scores in run.items():
         orders = sorted(
             {
@@ -96,8 +105,8 @@ def test_ties_equal_brute_force_over_all_orders(collection):
         )
         given_order = sorted(scores, key=lambda d: -scores[d])
         for name in NAMES:
-            values = [by_definition(name, order, qrels[query], least) for order in orders]
-            own = by_definition(name, given_order, qrels[query], least)
+            values = [by_definition(name, order, qrels[query], least, top) for order in orders]
+            own = by_definition(name, given_order, qrels[query], least, top)
             found = [report.get(name, query=query).value for report in reports.values()]
             assert found == approx([np.mean(values), max(values), min(values), own]), name
     for name in NAMES:

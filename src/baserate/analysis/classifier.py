@@ -17,7 +17,7 @@ from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings, ladder_below
 from baserate.analysis.sheet import Sheet
 from baserate.errors import flag
-from baserate.metrics.registry import Family, Request, requests, without_parameters
+from baserate.metrics.registry import Family, Request, requests, shown_unasked
 from baserate.progress import announce
 from baserate.results import Estimate, Finding, Results
 from baserate.text import rate
@@ -114,9 +114,7 @@ def wanted_for(
     named: list[Request], extra: Sequence[Request], settings: Settings, has_groups: bool
 ) -> list[Wanted]:
     families = Family.THRESHOLD, Family.SWEEP, Family.CALIBRATION, *[Family.GROUPS] * has_groups
-    return at_each(
-        [*(named or without_parameters(*families)), *extra], (None, *settings.prevalences)
-    )
+    return at_each([*(named or shown_unasked(*families)), *extra], (None, *settings.prevalences))
 
 
 def ladder_for(settings: Settings, share: float, is_brief: bool) -> tuple[float, ...]:

@@ -10,9 +10,10 @@ import numpy as np
 from baserate._types import Array
 from baserate.analysis.figures.estimate import Wanted
 from baserate.analysis.figures.groups import GroupFigures
-from baserate.analysis.figures.lists import ListFigures
+from baserate.analysis.figures.lists import ListFigures, ceiling_of
 from baserate.analysis.scorecard import Scorecard
 from baserate.engines.buckets import in_buckets
+from baserate.metrics.behaviour import PairedTest, RateOf
 from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Family, Request, find
 from baserate.results import Difference, Estimate
@@ -24,13 +25,6 @@ from baserate.stats.paired import Spread, Test
 from baserate.stats.paired_bootstrap import PairedBootstrap
 
 _NOTHING = 1e-12
-# The rows that each such rate is out of, and whether it counts the right answers among them.
-_MCNEMAR = {
-    "recall": (True, True),
-    "specificity": (False, True),
-    "fpr": (False, False),
-    "accuracy": (None, True),
-}
 
 
 def difference(before: Estimate, after: Estimate, test: Test | None) -> Difference:
@@ -138,7 +132,10 @@ def list_difference(
     test = p_randomisation = None
     if plan is not None and len(gains):
         ones = np.ones(len(gains))
-        test = ratio_test(Ratio(before, ones), Ratio(after, ones), cluster, likeness, plan)
+        ceiling = ceiling_of(request, np.concatenate((before, after)))
+        shares = Ratio(before / ceiling, ones), Ratio(after / ceiling, ones)
+        test = ratio_test(*shares, cluster, likeness, plan)
+        test = test and test.times(ceiling)
         p_randomisation = paired.randomisation_p(gains, cluster, plan.seed)
     wins = int((gains > _NOTHING).sum())
     losses = int((gains < -_NOTHING).sum())
@@ -225,7 +222,7 @@ class _Pair:
         before, after = (model.estimates[request, prevalence] for model in models)
         plan = self.other.card.settings.plan
         value = after.value - before.value
-        if not math.isfinite(value) or request.metric.is_count:
+        if not math.isfinite(value) or request.metric.paired is None:
             return difference(before, after, None)
         family = request.metric.family
         old, new = (model.card.figures(family) for model in models)
@@ -286,11 +283,18 @@ class _Pair:
         card = self.other.card
         has_plain_rows = card.rows.weight is None and card.grouping is None
         has_formula = not plan.always_resample and prevalence is None
-        if has_formula and has_plain_rows and request.name in _MCNEMAR:
-            return self._mcnemar(*_MCNEMAR[request.name], likeness, plan)
-        if has_formula and request.name == "roc_auc":
-            test = self._auc_test(value, plan)
-            return test and self._allowing_for_misranked_rows(test, value, likeness, plan)
+        metric = request.metric
+        if has_formula and has_plain_rows and metric.paired is PairedTest.MCNEMAR:
+            assert isinstance(metric.interval, RateOf)
+            return self._mcnemar(metric.interval, likeness, plan)
+        if has_formula and metric.paired is PairedTest.DELONG:
+            in_auc = value / metric.span
+            test = self._auc_test(in_auc, plan)
+            if test is None:
+                return None
+            return self._allowing_for_misranked_rows(test, in_auc, likeness, plan).times(
+                metric.span
+            )
         if self.other.resampled.settings.plan is None:  # A single row.
             return None
         return PairedBootstrap(
@@ -331,11 +335,11 @@ class _Pair:
         spread = self.other.delong_spread(self.baseline, value)
         return paired.t_test(value, spread, units, math.inf, plan.tail, "paired DeLong")
 
-    def _mcnemar(
-        self, of_class: bool | None, rises: bool, likeness: Likeness, plan: IntervalPlan
-    ) -> Test:
-        gained, lost, rows = self.other.disagreements(self.baseline, of_class)
+    def _mcnemar(self, rate: RateOf, likeness: Likeness, plan: IntervalPlan) -> Test:
+        gained, lost, rows = self.other.disagreements(self.baseline, rate.of_class)
+        if not rate.counts_right_answers:
+            gained, lost = lost, gained
         if gained or lost:
-            return paired.mcnemar(*((gained, lost) if rises else (lost, gained)), rows, plan.tail)
+            return paired.mcnemar(gained, lost, rows, plan.tail)
         agreed = Test(0.0, 0.0, 1.0, "McNemar", 0.0)
         return paired.allowing_for_unseen(agreed, 0.0, likeness.disagreement() / rows, plan.tail)

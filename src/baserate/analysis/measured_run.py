@@ -96,8 +96,8 @@ class MeasuredRun:
             lists.chosen.per_query(lists.chosen.hits).astype(np.int64),
         )
         # Columns of lists judge only the relevant.
-        depth = None if rankings.form == "lists" else named[0].argument or _USUAL_DEPTH
-        top_grade = float(judgments.grade.max(initial=0))
+        depth = None if rankings.form == "lists" else named[0].cut_off or _USUAL_DEPTH
+        top_grade = judgments.top_grade
         if_judged = None
         if is_compared and depth is not None:
             deepest = int(min(depth, _DEEPEST_TO_JUDGE))

@@ -26,7 +26,7 @@ from baserate.analysis.settings import Settings, interval_plan, ladder_below
 from baserate.analysis.sheet import Sheet
 from baserate.data import options
 from baserate.errors import InputError, flag, option
-from baserate.metrics.registry import Family, Request, requests, without_parameters
+from baserate.metrics.registry import Family, Request, requests, shown_unasked
 from baserate.report import Report
 from baserate.results import Estimate, Results
 from baserate.states.confusion import DEFAULT_VOLUME, Confusion
@@ -217,9 +217,11 @@ def _estimates(
     ladder: tuple[float, ...],
 ) -> list[Estimate]:
     of_auc = [] if published.auc is None else requests(["roc_auc", "average_precision"])
-    offered = without_parameters(Family.THRESHOLD) + of_auc
-    if refused := [request.name for request in named if request not in offered]:
-        raise InputError(f"{refused[0]} needs the scores themselves: use evaluate.")
+    offered = shown_unasked(Family.THRESHOLD) + of_auc
+    for request in named:
+        is_of_counts = request.metric.family is Family.THRESHOLD and not request.average
+        if not is_of_counts and request not in of_auc:
+            raise InputError(f"{request.name} needs the scores themselves: use evaluate.")
     plan = settings.plan
     figures = ThresholdFigures(
         confusion, ConfusionIntervals(confusion, confusion, plan) if plan else None

@@ -10,7 +10,7 @@ from baserate.analysis.comparison import merged_findings
 from baserate.analysis.differences import Likeness, holm_adjusted, list_difference
 from baserate.analysis.figures.lists import ListFigures
 from baserate.analysis.findings.differences import too_few_differences
-from baserate.analysis.findings.judging import IGNORE_UNJUDGED, unequal_judging
+from baserate.analysis.findings.judging import unequal_judging
 from baserate.analysis.measured_run import MeasuredRun
 from baserate.analysis.verdict import as_heeded, verdict_on
 from baserate.metrics.registry import Request
@@ -40,9 +40,9 @@ def compare_runs(
             differences.append(list_difference((figures[0], lists), request, pair, likeness, plan))
         unequal = unequal_judging(runs[0], run, named)
         findings += filter(None, [unequal])
-        if unequal and named[0].metric.name not in IGNORE_UNJUDGED:
+        if unequal and not named[0].metric.ignores_unjudged:
             lead = len(differences) - len(named)
-            differences[lead] = _if_judged(differences[lead], runs[0], run, lists.counted)
+            differences[lead] = _if_judged(differences[lead], named[0], runs[0], run, lists.counted)
     differences = holm_adjusted(differences)
     queries, verdicts, summary = first.counts["queries"], [], []
     for own, row in zip(each[1:], differences[:: len(named)], strict=True):
@@ -88,14 +88,14 @@ def _likeness(baseline: MeasuredRun, other: MeasuredRun, counted: Array) -> Like
 
 
 def _if_judged(
-    row: Difference, baseline: MeasuredRun, other: MeasuredRun, counted: Array
+    row: Difference, request: Request, baseline: MeasuredRun, other: MeasuredRun, counted: Array
 ) -> Difference:
     """With the range that judging the documents at the top of both runs could give."""
 
     def best_lead(run: MeasuredRun, rival: MeasuredRun) -> float:
         assert run.if_judged is not None and rival.if_judged is not None
         now, rival_now = (each.values[row.metric][0] for each in (run, rival))
-        raised = np.clip(run.if_judged[1], now, 1)
+        raised = np.clip(run.if_judged[1], now, request.metric.bounds[1])
         lowered = np.minimum(rival.if_judged[0], rival_now)
         return float(np.where(run.judged[0] < 1, raised - lowered, now - rival_now)[counted].mean())
 

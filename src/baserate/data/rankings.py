@@ -29,6 +29,11 @@ class Judgments:
     item: pl.Series
     grade: Array  # Below 0 is unjudged.
     dropped: int = 0
+    top_grade_elsewhere: float = 0.0  # If these are only some of the queries.
+
+    @property
+    def top_grade(self) -> float:
+        return float(self.grade.max(initial=self.top_grade_elsewhere))
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def run_lists(run: "Run", judgments: "Judgments", ties: str, min_grade: float) -
         )
     queries = len(judgments.queries)
     retrieved = np.bincount(run.query, minlength=queries)[:queries]
-    ideal = Ideal.of(retrieved, judgments.query, judgments.grade, min_grade)
+    ideal = Ideal.of(retrieved, judgments.query, judgments.grade, min_grade, judgments.top_grade)
     return Lists.of(ordering.placed, chosen, ideal)
 
 
@@ -54,7 +54,9 @@ def group_lists(group: Array, label: Array, score: Array, count: Array | None) -
         group, label, score = (np.repeat(c, count.astype(np.int64)) for c in (group, label, score))
     grade = label.astype(np.float64)
     placed = Ordering.of(group, score, np.arange(len(group)), grade, _descending).placed
-    return Lists.of(placed, placed, Ideal.of(np.bincount(group), group, grade, 1))
+    return Lists.of(
+        placed, placed, Ideal.of(np.bincount(group), group, grade, min_grade=1, top_of_scale=1)
+    )
 
 
 def _descending(keys: list[Array]) -> Array:

@@ -6,13 +6,30 @@ from math import inf
 import numpy as np
 
 from baserate._types import Value
+from baserate.metrics.behaviour import (
+    IntervalMethod,
+    LikelihoodRatio,
+    PairedTest,
+    RateOf,
+    Shown,
+    State,
+)
 from baserate.metrics.registry import BOTH_CLASSES, Family, declare
 from baserate.states.confusion import Confusion
 
-metric = partial(declare, Family.THRESHOLD)
+metric = partial(
+    declare,
+    Family.THRESHOLD,
+    interval=IntervalMethod.BOOTSTRAP,
+    paired=PairedTest.BOOTSTRAP,
+    exact_on=State.ANY,
+)
+# A rate out of one class, or any figure of such rates, does not move with the prevalence.
 fixed = partial(metric, moves_with_prevalence=False)
-count = partial(fixed, bounds=(0, inf), is_count=True)
-per_volume = partial(metric, bounds=(0, inf))
+usual = partial(metric, shown=Shown.UNASKED)
+usual_fixed = partial(fixed, shown=Shown.UNASKED)
+count = partial(usual_fixed, bounds=(0, inf), is_count=True, interval=None, paired=None)
+per_volume = partial(usual, bounds=(0, inf))
 
 
 @count(aliases=("true_positives",))
@@ -39,7 +56,7 @@ def fn(c: Confusion) -> Value:
     return c.fn
 
 
-@metric(needs=("alarms",), aliases=("ppv",))
+@usual(needs=("alarms",), aliases=("ppv",), interval=RateOf("tp", "fp"), table_row=30)
 def precision(c: Confusion) -> Value:
     """The share of alarms that are real.
 
@@ -48,7 +65,13 @@ def precision(c: Confusion) -> Value:
     return c.tp / c.alarms
 
 
-@fixed(needs=("positives",), aliases=("sensitivity", "tpr"))
+@usual_fixed(
+    needs=("positives",),
+    aliases=("sensitivity", "tpr"),
+    interval=RateOf("tp", "fn"),
+    paired=PairedTest.MCNEMAR,
+    table_row=50,
+)
 def recall(c: Confusion) -> Value:
     """The share of positives that are caught.
 
@@ -57,7 +80,9 @@ def recall(c: Confusion) -> Value:
     return c.tp / c.positives
 
 
-@fixed(needs=("negatives",), aliases=("tnr",))
+@usual_fixed(
+    needs=("negatives",), aliases=("tnr",), interval=RateOf("tn", "fp"), paired=PairedTest.MCNEMAR
+)
 def specificity(c: Confusion) -> Value:
     """The share of negatives that are left alone.
 
@@ -66,7 +91,14 @@ def specificity(c: Confusion) -> Value:
     return c.tn / c.negatives
 
 
-@fixed(better="lower", needs=("negatives",), aliases=("false_positive_rate",))
+@usual_fixed(
+    better="lower",
+    needs=("negatives",),
+    aliases=("false_positive_rate",),
+    interval=RateOf("fp", "tn"),
+    paired=PairedTest.MCNEMAR,
+    table_row=60,
+)
 def fpr(c: Confusion) -> Value:
     """The share of negatives that alarm.
 
@@ -75,7 +107,22 @@ def fpr(c: Confusion) -> Value:
     return c.fp / c.negatives
 
 
-@metric(needs=("passes",))
+@fixed(
+    better="lower",
+    needs=("positives",),
+    aliases=("false_negative_rate", "miss_rate"),
+    interval=RateOf("fn", "tp"),
+    paired=PairedTest.MCNEMAR,
+)
+def fnr(c: Confusion) -> Value:
+    """The share of positives that are missed.
+
+    fn / (tp + fn), which is 1 − recall.
+    """
+    return c.fn / c.positives
+
+
+@usual(needs=("passes",), interval=RateOf("tn", "fn"), table_row=80)
 def npv(c: Confusion) -> Value:
     """The share of rows without an alarm that are truly negative.
 
@@ -84,7 +131,7 @@ def npv(c: Confusion) -> Value:
     return c.tn / c.passes
 
 
-@metric(aliases=("acc",))
+@usual(aliases=("acc",), interval=RateOf("tp tn", "fp fn"), paired=PairedTest.MCNEMAR, table_row=90)
 def accuracy(c: Confusion) -> Value:
     """The share of rows that are classed correctly.
 
@@ -93,7 +140,7 @@ def accuracy(c: Confusion) -> Value:
     return (c.tp + c.tn) / c.total
 
 
-@fixed(needs=BOTH_CLASSES)
+@usual_fixed(needs=BOTH_CLASSES)
 def balanced_accuracy(c: Confusion) -> Value:
     """Accuracy if the classes were equally common.
 
@@ -102,11 +149,20 @@ def balanced_accuracy(c: Confusion) -> Value:
     return (recall(c) + specificity(c)) / 2
 
 
+@fixed(needs=BOTH_CLASSES, bounds=(-1, 1), aliases=("informedness", "youden_j"))
+def youden(c: Confusion) -> Value:
+    """How far recall exceeds the false-positive rate; 0 is chance.
+
+    Youden's J: recall − fpr, at the threshold. For the widest such gap at any threshold, see ks.
+    """
+    return recall(c) - fpr(c)
+
+
 def f_beta(c: Confusion, beta: float) -> Value:
     return (1 + beta**2) * c.tp / (beta**2 * c.positives + c.alarms)
 
 
-@metric(aliases=("f1_score",))
+@usual(aliases=("f1_score",), table_row=100)
 def f1(c: Confusion) -> Value:
     """The harmonic mean of precision and recall.
 
@@ -115,7 +171,7 @@ def f1(c: Confusion) -> Value:
     return f_beta(c, 1)
 
 
-@metric()
+@usual()
 def f2(c: Confusion) -> Value:
     """Like f1, with recall counting twice as much as precision.
 
@@ -124,7 +180,7 @@ def f2(c: Confusion) -> Value:
     return f_beta(c, 2)
 
 
-@metric("f0.5")
+@usual("f0.5")
 def f_half(c: Confusion) -> Value:
     """Like f1, with precision counting twice as much as recall.
 
@@ -133,7 +189,7 @@ def f_half(c: Confusion) -> Value:
     return f_beta(c, 0.5)
 
 
-@metric(bounds=(-1, 1), needs=(*BOTH_CLASSES, "alarms", "passes"), aliases=("matthews_corrcoef",))
+@usual(bounds=(-1, 1), needs=(*BOTH_CLASSES, "alarms", "passes"), aliases=("matthews_corrcoef",))
 def mcc(c: Confusion) -> Value:
     """The correlation between alarms and labels; 0 is chance.
 
@@ -143,7 +199,7 @@ def mcc(c: Confusion) -> Value:
     return (c.tp * c.tn - c.fp * c.fn) / spread
 
 
-@metric(bounds=(-1, 1), aliases=("cohen_kappa",))
+@usual(bounds=(-1, 1), aliases=("cohen_kappa",))
 def kappa(c: Confusion) -> Value:
     """Cohen's agreement between alarms and labels; 0 is chance.
 
@@ -152,7 +208,9 @@ def kappa(c: Confusion) -> Value:
     return 2 * (c.tp * c.tn - c.fp * c.fn) / (c.alarms * c.negatives + c.passes * c.positives)
 
 
-@metric(bounds=(0, inf), needs=("positives", "alarms"))
+@usual(
+    bounds=(0, inf), needs=("positives", "alarms"), interval=RateOf("tp", "fp", per_prevalence=True)
+)
 def lift(c: Confusion) -> Value:
     """How many times likelier an alarm is to be real than a random row.
 
@@ -161,7 +219,7 @@ def lift(c: Confusion) -> Value:
     return precision(c) * c.total / c.positives
 
 
-@metric(better=None)
+@usual(better=None, interval=RateOf("tp fp", "fn tn"))
 def alarm_rate(c: Confusion) -> Value:
     """The share of rows that alarm.
 
@@ -170,7 +228,9 @@ def alarm_rate(c: Confusion) -> Value:
     return c.alarms / c.total
 
 
-@fixed(bounds=(0, inf), needs=(*BOTH_CLASSES, "alarms"))
+@usual_fixed(
+    bounds=(0, inf), needs=(*BOTH_CLASSES, "alarms"), interval=LikelihoodRatio(of_alarms=True)
+)
 def lr_plus(c: Confusion) -> Value:
     """The factor by which an alarm multiplies the odds of a positive.
 
@@ -179,7 +239,12 @@ def lr_plus(c: Confusion) -> Value:
     return recall(c) / fpr(c)
 
 
-@fixed(better="lower", bounds=(0, inf), needs=(*BOTH_CLASSES, "passes"))
+@usual_fixed(
+    better="lower",
+    bounds=(0, inf),
+    needs=(*BOTH_CLASSES, "passes"),
+    interval=LikelihoodRatio(of_alarms=False),
+)
 def lr_minus(c: Confusion) -> Value:
     """The factor by which no alarm multiplies the odds of a positive.
 
@@ -188,7 +253,7 @@ def lr_minus(c: Confusion) -> Value:
     return c.fn / c.positives / specificity(c)
 
 
-@per_volume()
+@per_volume(interval=RateOf("tp", "fp fn tn", per_volume=True))
 def real_alarms(c: Confusion) -> Value:
     """Positives caught, per volume screened.
 
@@ -197,7 +262,7 @@ def real_alarms(c: Confusion) -> Value:
     return c.volume * c.tp / c.total
 
 
-@per_volume(better="lower")
+@per_volume(better="lower", interval=RateOf("fp", "tp fn tn", per_volume=True))
 def false_alarms(c: Confusion) -> Value:
     """Negatives that alarm, per volume screened.
 
@@ -206,7 +271,7 @@ def false_alarms(c: Confusion) -> Value:
     return c.volume * c.fp / c.total
 
 
-@per_volume(better="lower")
+@per_volume(better="lower", interval=RateOf("fn", "tp fp tn", per_volume=True))
 def misses(c: Confusion) -> Value:
     """Positives not caught, per volume screened.
 

@@ -6,13 +6,23 @@ from math import inf
 import numpy as np
 
 from baserate._types import Value
+from baserate.metrics.behaviour import IntervalMethod, PairedTest, Shown, State
 from baserate.metrics.registry import BOTH_CLASSES, Family, declare
 from baserate.states.calibration import LOG_LOSS, SCORE, SQUARED_ERROR, Calibration
 
-metric = partial(declare, Family.CALIBRATION, better="lower")
+metric = partial(
+    declare,
+    Family.CALIBRATION,
+    better="lower",
+    interval=IntervalMethod.BOOTSTRAP,
+    paired=PairedTest.BOOTSTRAP,
+    shown=Shown.UNASKED,
+)
+of_means = partial(metric, exact_on=State.ANY)  # It needs only each class's mean losses.
+of_fit = partial(metric, exact_on=State.SCORES, optimistic=True)
 
 
-@metric(bounds=(0, inf), aliases=("logloss", "cross_entropy"))
+@of_means(bounds=(0, inf), aliases=("logloss", "cross_entropy"), table_row=110)
 def log_loss(c: Calibration) -> Value:
     """The mean surprise at the true label, in nats.
 
@@ -22,7 +32,7 @@ def log_loss(c: Calibration) -> Value:
     return c.mean(LOG_LOSS)
 
 
-@metric(aliases=("brier_score",))
+@of_means(aliases=("brier_score",), table_row=120)
 def brier(c: Calibration) -> Value:
     """The mean squared error of the probabilities.
 
@@ -31,7 +41,7 @@ def brier(c: Calibration) -> Value:
     return c.mean(SQUARED_ERROR)
 
 
-@metric(optimistic=True, paired_bias=1.25)
+@of_fit(paired_bias=1.25, interval=IntervalMethod.BINNED_GAPS, table_row=130)
 def ece(c: Calibration) -> Value:
     """The mean gap between promised and observed rates.
 
@@ -41,7 +51,7 @@ def ece(c: Calibration) -> Value:
     return np.abs(c.bin_gaps).sum(axis=-1)
 
 
-@metric(bounds=(0, inf), needs=BOTH_CLASSES, aliases=("ne",))
+@of_means(bounds=(0, inf), needs=BOTH_CLASSES, aliases=("ne",))
 def normalized_entropy(c: Calibration) -> Value:
     """Log loss relative to always predicting the prevalence.
 
@@ -51,7 +61,7 @@ def normalized_entropy(c: Calibration) -> Value:
     return log_loss(c) / -(rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
 
 
-@metric(better="nearer 1", bounds=(0, inf))
+@of_means(better="nearer 1", bounds=(0, inf), interval=IntervalMethod.RATIO_OF_MEANS)
 def observed_over_expected(c: Calibration) -> Value:
     """Positives found for each one that the scores promise.
 
@@ -60,7 +70,7 @@ def observed_over_expected(c: Calibration) -> Value:
     return c.prevalence / c.mean(SCORE)
 
 
-@metric(optimistic=True, aliases=("mcb",))
+@of_fit(aliases=("mcb",), interval=IntervalMethod.ISOTONIC_FIT, table_row=140)
 def miscalibration(c: Calibration) -> Value:
     """The part of the Brier score that recalibrating would remove.
 
@@ -70,7 +80,7 @@ def miscalibration(c: Calibration) -> Value:
     return np.maximum(brier(c) - c.recalibrated_brier, 0)
 
 
-@metric(better="higher", bounds=(0, 0.25), optimistic=True, aliases=("dsc",))
+@of_fit(better="higher", bounds=(0, 0.25), aliases=("dsc",), interval=IntervalMethod.ISOTONIC_FIT)
 def discrimination(c: Calibration) -> Value:
     """How far recalibrated scores beat a constant, in Brier score.
 
@@ -79,7 +89,7 @@ def discrimination(c: Calibration) -> Value:
     return np.maximum(uncertainty(c) - c.recalibrated_brier, 0)
 
 
-@metric(better=None, bounds=(0, 0.25), aliases=("unc",))
+@of_means(better=None, bounds=(0, 0.25), aliases=("unc",))
 def uncertainty(c: Calibration) -> Value:
     """The Brier score of always predicting the prevalence.
 

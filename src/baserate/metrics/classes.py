@@ -6,10 +6,17 @@ from functools import partial
 import numpy as np
 
 from baserate._types import Array, Value
+from baserate.metrics.behaviour import IntervalMethod, State
 from baserate.metrics.registry import Family, Parameter, declare
 from baserate.states.classes import ClassCounts, ClassScores
 
-metric = partial(declare, Family.CLASSES)
+metric = partial(
+    declare,
+    Family.CLASSES,
+    interval=IntervalMethod.OVER_CLASSES,
+    paired=None,
+    exact_on=State.SCORES,
+)
 
 
 @metric(

@@ -7,10 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from baserate._types import Array
+from baserate.metrics.behaviour import IntervalMethod, PairedTest, Shown, State
 from baserate.metrics.registry import BOTH_CLASSES, Family, declare
 from baserate.states.groups import GroupPairs
 
-metric = partial(declare, Family.GROUPS, moves_with_prevalence=False)
+metric = partial(
+    declare,
+    Family.GROUPS,
+    moves_with_prevalence=False,
+    interval=IntervalMethod.MEAN_OF_UNITS,
+    paired=PairedTest.T,
+    exact_on=State.SCORES,
+    shown=Shown.UNASKED,
+)
 within = partial(metric, needs=(*BOTH_CLASSES, "mixed_groups"))
 
 
@@ -32,7 +41,7 @@ def _mean_auc(g: GroupPairs, weight: Array) -> Ratio:
     return Ratio(weight * g.auc, weight)
 
 
-@within(aliases=("group_auc",))
+@within(aliases=("group_auc",), table_row=10)
 def gauc(g: GroupPairs) -> Ratio:
     """AUC within each group, averaged with each group weighing its rows.
 
@@ -41,7 +50,7 @@ def gauc(g: GroupPairs) -> Ratio:
     return _mean_auc(g, g.pos + g.neg)
 
 
-@within(aliases=("uauc",))
+@within(aliases=("uauc",), table_row=20)
 def gauc_macro(g: GroupPairs) -> Ratio:
     """AUC within each group, averaged with each group weighing the same."""
     return _mean_auc(g, np.ones(len(g.pos)))

@@ -2,15 +2,24 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import inf
 
 import numpy as np
 from scipy.special import gammaln
 
 from baserate._types import Array
-from baserate.metrics.registry import Family, declare
+from baserate.metrics.behaviour import IntervalMethod, PairedTest, State
+from baserate.metrics.registry import Family, Parameter, declare
 from baserate.states.lists import RankedLists
 
-whole_list = partial(declare, Family.LISTS, moves_with_prevalence=False)
+whole_list = partial(
+    declare,
+    Family.LISTS,
+    moves_with_prevalence=False,
+    interval=IntervalMethod.MEAN_OF_UNITS,
+    paired=PairedTest.T,
+    exact_on=State.SCORES,
+)
 metric = partial(whole_list, takes_cut_off=True)
 
 CutOff = float | None
@@ -97,11 +106,24 @@ def map_capped(lists: RankedLists, k: CutOff = None) -> Array:
     return _share(_precision_sum(lists, k), np.minimum(lists.ideal.relevant, k or np.inf))
 
 
+def _discounted(lists: RankedLists, k: CutOff, gains: Array) -> Array:
+    """Σ gain / log₂(1 + rank), from each judged item's gain."""
+    discount = lists.discounts[lists.above + lists.slots(k)] - lists.discounts[lists.above]
+    return lists.per_query(np.bincount(lists.item_block, gains) / lists.size * discount)
+
+
+@metric(bounds=(0, inf))
+def dcg(lists: RankedLists, k: CutOff = None) -> Array:
+    """Grades discounted by rank.
+
+    Σ grade / log₂(1 + rank): ndcg before it is divided, so queries with more to find count more.
+    """
+    return _discounted(lists, k, lists.item_grade)
+
+
 def _ndcg(lists: RankedLists, k: CutOff, gain: Callable[[Array, Array], Array]) -> Array:
     ideal = lists.ideal
-    own = gain(lists.item_grade, lists.query[lists.item_block])
-    discount = lists.discounts[lists.above + lists.slots(k)] - lists.discounts[lists.above]
-    earned = lists.per_query(np.bincount(lists.item_block, own) / lists.size * discount)
+    earned = _discounted(lists, k, gain(lists.item_grade, lists.query[lists.item_block]))
     best = gain(ideal.grade, ideal.query) / np.log2(ideal.above + 2) * (ideal.above < (k or np.inf))
     return _share(earned, np.bincount(ideal.query, best, len(earned)))
 
@@ -125,7 +147,90 @@ def ndcg_exp(lists: RankedLists, k: CutOff = None) -> Array:
     return _ndcg(lists, k, lambda grade, query: np.exp2(grade - top[query]) - np.exp2(-top[query]))
 
 
+@metric(aliases=("expected_reciprocal_rank",))
+def err(lists: RankedLists, k: CutOff = None) -> Array:
+    """The mean of 1 / the rank at which a reader is satisfied and stops, or 0 if never.
+
+    Expected reciprocal rank. An item satisfies with chance (2^grade − 1) / 2^top, where top is the
+    highest grade in all the judgments. TREC's gdeval takes top to be 4.
+    """
+    top = lists.ideal.top_of_scale
+    unsatisfied = 1 - (np.exp2(lists.item_grade - top) - np.exp2(-top))
+    # Its floor keeps the logarithm finite where a huge grade satisfies for certain.
+    log_passed = np.bincount(lists.item_block, np.log(np.maximum(unsatisfied, 1e-20)))
+    reached = np.exp(lists.sum_above(log_passed))
+    block, place, stops = _stops_within_blocks(lists, lists.slots(k), unsatisfied)
+    terms = np.bincount(block, stops / (lists.above[block] + place), len(reached))
+    return lists.per_query(reached * terms)
+
+
+def _stops_within_blocks(
+    lists: RankedLists, slots: Array, unsatisfied: Array
+) -> tuple[Array, Array, Array]:
+    """Blocks, places from 1, and the chance that a reader who enters the shuffled block stops there.
+
+    A block starts with the items that satisfy nobody. Each other item then joins it at a random
+    place, which is among the first i of n with chance i / n.
+    """
+    satisfies = unsatisfied < 1
+    item_block = lists.item_block[satisfies]
+    unsatisfied = unsatisfied[satisfies]
+    joiners = np.bincount(item_block, minlength=len(slots))
+    first_joiner = np.cumsum(joiners) - joiners
+    # Fewer than e⁻⁴⁰ of readers get further than this.
+    mean_chance = np.bincount(item_block, 1 - unsatisfied, len(slots)) / lists.size
+    places = np.minimum(slots, 40 / np.maximum(mean_chance, 1e-300) + 1).astype(np.int64)
+    places[joiners == 0] = 0
+    # With the fullest blocks first, those that an item still joins are always a prefix.
+    order = np.argsort(-joiners, kind="stable")
+    block = order.repeat(places[order])
+    place = (
+        np.arange(len(block)) - (np.cumsum(places[order]) - places[order]).repeat(places[order]) + 1
+    )
+    turns = np.arange(joiners.max(initial=0))
+    still_joined = np.searchsorted(-joiners[block], -turns)
+    passes = np.ones(len(block))  # The chance of reading past each place.
+    for turn, end in zip(turns.tolist(), still_joined.tolist(), strict=True):
+        joined = block[:end]
+        size = lists.size[joined] - joiners[joined] + turn + 1
+        is_among = np.minimum(place[:end] / size, 1)
+        with_it = (
+            _one_place_earlier(passes[:end], place[:end]) * unsatisfied[first_joiner[joined] + turn]
+        )
+        passes[:end] = is_among * with_it + (1 - is_among) * passes[:end]
+    return block, place, _one_place_earlier(passes, place) - passes
+
+
+def _one_place_earlier(passes: Array, place: Array) -> Array:
+    return np.where(place == 1, 1.0, np.roll(passes, 1))
+
+
+_USUAL_PERSISTENCE = 0.8
+
+
+def _rank_biased(lists: RankedLists, k: CutOff, persistence: float) -> Array:
+    attention = persistence**lists.above * (1 - persistence ** lists.slots(k))
+    return lists.per_query(attention * lists.hits / lists.size)
+
+
 @metric()
+def rbp(lists: RankedLists, k: CutOff = None) -> Array:
+    """The share of relevant items among those seen by a reader who goes on 80% of the time.
+
+    Rank-biased precision: (1 − p) Σ p^(rank − 1) over the relevant items, with p = 0.8.
+    """
+    return _rank_biased(lists, k, _USUAL_PERSISTENCE)
+
+
+@whole_list(
+    "rbp@p", parameter=Parameter(0.95, "a persistence between 0 and 1", lambda p: 0 < p < 1)
+)
+def rbp_at_persistence(lists: RankedLists, persistence: float) -> Array:
+    """Like rbp, for a reader who goes on with this chance, and so sees 1 / (1 − p) items."""
+    return _rank_biased(lists, None, persistence)
+
+
+@metric(ignores_unjudged=True)
 def judged(lists: RankedLists, k: CutOff = None) -> Array:
     """The share of the list that has a judgment.
 
@@ -141,7 +246,7 @@ def r_precision(lists: RankedLists) -> Array:
     return _share(_found(lists, lists.hits, relevant[lists.query]), relevant)
 
 
-@whole_list(trec_name="bpref")
+@whole_list(trec_name="bpref", ignores_unjudged=True)
 def bpref(lists: RankedLists) -> Array:
     """How seldom judged non-relevant items outrank relevant ones; unjudged items are ignored.
 

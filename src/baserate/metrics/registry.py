@@ -4,13 +4,22 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, Literal, TypeVar
 
 from baserate._types import Value
 from baserate.data.options import parse_number
 from baserate.errors import InputError
+from baserate.metrics.behaviour import (
+    IntervalMethod,
+    LikelihoodRatio,
+    PairedTest,
+    RateOf,
+    Reduction,
+    Shown,
+    State,
+)
 from baserate.text import did_you_mean, exact, quoted
 
 Formula = TypeVar("Formula", bound=Callable[..., Value])
@@ -27,6 +36,31 @@ class Family(Enum):
     CLASSES = "Several classes"
     ANSWERS = "From threshold, cascade, plan and prevalence"
 
+
+_INTERVALS: dict[Family, tuple[object, ...]] = {
+    Family.THRESHOLD: (IntervalMethod.BOOTSTRAP, RateOf, LikelihoodRatio),
+    Family.SWEEP: (IntervalMethod.BOOTSTRAP, IntervalMethod.DELONG),
+    Family.CALIBRATION: (
+        IntervalMethod.BOOTSTRAP,
+        IntervalMethod.BINNED_GAPS,
+        IntervalMethod.ISOTONIC_FIT,
+        IntervalMethod.RATIO_OF_MEANS,
+    ),
+    Family.GROUPS: (IntervalMethod.MEAN_OF_UNITS,),
+    Family.LISTS: (IntervalMethod.MEAN_OF_UNITS,),
+    Family.CLASSES: (IntervalMethod.OVER_CLASSES,),
+    Family.ANSWERS: (IntervalMethod.BOOTSTRAP,),
+}
+_PAIRED_TESTS: dict[Family, tuple[PairedTest, ...]] = {
+    Family.THRESHOLD: (PairedTest.BOOTSTRAP, PairedTest.MCNEMAR),
+    Family.SWEEP: (PairedTest.BOOTSTRAP, PairedTest.DELONG),
+    Family.CALIBRATION: (PairedTest.BOOTSTRAP,),
+    Family.GROUPS: (PairedTest.T,),
+    Family.LISTS: (PairedTest.T,),
+    Family.CLASSES: (),
+    Family.ANSWERS: (),
+}
+_FAMILIES_OF_SUMS = (Family.THRESHOLD, Family.CALIBRATION)
 
 # What a metric may need, as an attribute of its state, and the reason given when it is absent.
 NEEDS = {
@@ -49,30 +83,89 @@ class Parameter:
     allows: Callable[[float], bool]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Metric:
+    """A formula, and all that the rest of the program may assume about it."""
+
     name: str
     family: Family
     formula: Callable[..., Value]
+    interval: IntervalMethod | RateOf | LikelihoodRatio | None
+    paired: PairedTest | None
+    exact_on: State
+    # Where it is not exact, the best and the worst order within each bin give hard bounds.
+    bounded_on: State = State.NONE
+    shown: Shown = Shown.ON_REQUEST
+    table_row: int | None = None  # Its place in a report's main table, if it is there unasked.
     better: Literal["higher", "lower", "nearer 1"] | None = "higher"
     bounds: tuple[float, float] = (0, 1)
     needs: tuple[str, ...] = ()
     moves_with_prevalence: bool = True
     aliases: tuple[str, ...] = ()
     parameter: Parameter | None = None
-    # A sweep formula gives a term for each corner: the metric is their sum, or their best.
-    takes_best: bool = False
-    # What the sum is divided by, once, so that whole counts give a correctly rounded result.
-    over: Callable[[Any], Value] = lambda corners: 1.0
-    # A best or a fit, which noise only ever raises.
+    is_count: bool = False
+    # A best or a fit, which noise only ever flatters.
     optimistic: bool = False
     # Noise may raise one model's more than another's: by so many times what the replicates show.
     paired_bias: float = 0
+
+    # Across thresholds, where a formula gives a term for each corner of the curve.
+    reduction: Reduction | None = None
+    # What a sum is divided by, once, so that whole counts give a correctly rounded result.
+    over: Callable[[Any], Value] = lambda corners: 1.0
+    reports_threshold: bool = False  # That of the term which it picks.
     # Its condition comes and goes along the curve, so luck can meet it somewhere.
     wavers: bool = False
-    is_count: bool = False
+    # The least that each corner's term could be if its positives were not tied with each other.
+    least_if_untied: Callable[[Any], Value] | None = None
+
+    # For ranked lists.
     takes_cut_off: bool = False  # As in ndcg@10.
     trec_name: str | None = None  # trec_eval's name, before any cut-off.
+    ignores_unjudged: bool = False
+
+    def __post_init__(self) -> None:
+        if fault := self._fault():
+            raise TypeError(f"The metric {self.name} {fault}.")
+
+    def _fault(self) -> str | None:
+        """A declaration that an engine could only guess at is refused, on import."""
+        if (self.family is Family.SWEEP) != (self.reduction is not None):
+            return "needs a reduction if it is across thresholds, and takes none otherwise"
+        if self.interval not in (None, *_INTERVALS[self.family]) and (
+            type(self.interval) not in _INTERVALS[self.family]
+        ):
+            return "declares an interval that its family does not have"
+        if self.paired not in (None, *_PAIRED_TESTS[self.family]):
+            return "declares a paired test that its family does not have"
+        is_simple_rate = isinstance(self.interval, RateOf) and self.interval.suits_mcnemar
+        if self.paired is PairedTest.MCNEMAR and not is_simple_rate:
+            return "is no share of right or wrong answers, so McNemar's test does not fit it"
+        if self.reports_threshold and not self.picks_a_threshold:
+            return "has no threshold to report, as it picks none"
+        if self.wavers and self.reduction is not Reduction.MAX:
+            return "can waver only if it is a maximum"
+        if State.SUMMARY in self.exact_on and self.family not in _FAMILIES_OF_SUMS:
+            return "cannot be exact on a summary, which keeps only counts and mean losses"
+        if self.bounded_on and self.family is not Family.SWEEP:
+            return "can be bounded only if it is across thresholds"
+        if self.table_row is not None and self.shown is not Shown.UNASKED:
+            return "cannot be in the table unless it is shown unasked"
+        return None
+
+    def with_formula(self, formula: Callable[..., Value]) -> "Metric":
+        """The same figure from another formula of the counts, to which only the bootstrap applies."""
+        return replace(
+            self, formula=formula, needs=(), interval=IntervalMethod.BOOTSTRAP, paired=None
+        )
+
+    @property
+    def picks_a_threshold(self) -> bool:
+        return self.reduction is not None and self.reduction.picks_one
+
+    @property
+    def span(self) -> float:
+        return self.bounds[1] - self.bounds[0]
 
     @property
     def is_same_in_field(self) -> bool:
@@ -118,7 +211,18 @@ class Request:
         )
 
     @property
+    def reduction(self) -> Reduction:
+        assert self.metric.reduction is not None, "Only a metric across thresholds has one."
+        return self.metric.reduction
+
+    @property
+    def cut_off(self) -> float | None:
+        return self.argument if self.metric.takes_cut_off else None
+
+    @property
     def trec_name(self) -> str:
+        if self.metric.parameter:
+            return self.name
         stem = self.metric.trec_name or self.metric.name
         if self.argument is not None:
             return f"{stem}_{exact(self.argument)}"
@@ -140,7 +244,7 @@ def declare(family: Family, name: str | None = None, **traits: Any) -> Callable[
     """Register a formula. Its docstring is the meaning, then the formula and any caveat."""
 
     def register(formula: Formula) -> Formula:
-        metric = Metric(name or formula.__name__, family, formula, **traits)
+        metric = Metric(name=name or formula.__name__, family=family, formula=formula, **traits)
         REGISTRY.append(metric)
         names = _OF_LISTS if family is Family.LISTS else _OF_ROWS
         names.update(dict.fromkeys((metric.name, *metric.aliases), metric))
@@ -154,6 +258,7 @@ def _parse(name: str, lists_first: bool) -> tuple[Metric, str | None]:
     stem, equals, typed = "".join(str(name).split()).partition("=")
     stem = re.sub(r"(?<!@)-", "_", stem.lower())
     if not equals and (cut := _CUT_OFF.fullmatch(stem)) and cut[1] in _OF_LISTS:
+        _refuse_if_two_readings(name, _OF_LISTS[cut[1]])
         return _OF_LISTS[cut[1]], cut[2]
     if "@" in stem:
         stem = "@".join(_OF_ROWS[p].name if p in _OF_ROWS else p for p in stem.split("@"))
@@ -167,6 +272,16 @@ def _parse(name: str, lists_first: bool) -> tuple[Metric, str | None]:
         f"There is no metric {quoted(name)}.{did_you_mean(str(name), known)} "
         "`baserate metrics` lists them all."
     )
+
+
+def _refuse_if_two_readings(typed: str, metric: Metric) -> None:
+    """Other tools write rbp.95 for a persistence of 0.95, and P.10 for a cut-off."""
+    siblings = (m for m in _OF_LISTS.values() if m.name.startswith(f"{metric.name}@"))
+    if "@" not in str(typed) and (sibling := next(siblings, None)):
+        raise InputError(
+            f"{quoted(typed)} has two readings. Write {metric.name}@10 for a cut-off, or "
+            f"{sibling.example} for {sibling.parameter and sibling.parameter.rule}."
+        )
 
 
 def find(name: str) -> Metric:
@@ -220,8 +335,14 @@ def refuse_answers(wanted: Iterable[Request]) -> None:
         )
 
 
-def without_parameters(*families: Family) -> list[Request]:
-    return [Request(m) for m in REGISTRY if m.family in families and not m.parameter]
+def shown_unasked(*families: Family) -> list[Request]:
+    return [Request(m) for m in REGISTRY if m.family in families and m.shown is Shown.UNASKED]
+
+
+def table_rows() -> list[str]:
+    """The metrics of a report's main table when none are named, in order."""
+    places = {m.name: m.table_row for m in REGISTRY if m.table_row is not None}
+    return sorted(places, key=places.__getitem__)
 
 
 def missing_need(needs: Iterable[str], state: Any) -> str | None:

@@ -16,7 +16,7 @@ from baserate.analysis.sketches.binned import bound_findings
 from baserate.analysis.sketches.sketch import OF_ROWS
 from baserate.data.events import DEFAULT_MODEL, SECOND
 from baserate.errors import InputError, flag
-from baserate.metrics.registry import Request, requests, without_parameters
+from baserate.metrics.registry import Request, requests, shown_unasked
 from baserate.monitor import findings
 from baserate.monitor.books import EVERY_HOUR, TOTAL, Books, first_kept_hour
 from baserate.monitor.gated_windows import GatedWindows
@@ -131,7 +131,7 @@ class _Reading:
 
     def results(self, warnings: list[str]) -> Results:
         views, question = self._views(), self.question
-        wanted = question.wanted(without_parameters(*OF_ROWS))
+        wanted = question.wanted(shown_unasked(*OF_ROWS))
         summary, metrics, found, slices = (
             [],
             list[Estimate](),

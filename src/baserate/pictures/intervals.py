@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from baserate.metrics.registry import request
+from baserate.metrics.registry import request, table_rows
 from baserate.pictures.subject import Subject
 from baserate.render.charts import Axis, Chart, Mark, Span, Spans
-from baserate.render.classifier_page import SHOWN
 from baserate.results import Estimate
 from baserate.text import figure, slice_name
 
@@ -86,9 +85,9 @@ def classes(subject: Subject) -> Chart | None:
 
 
 def _names(subject: Subject) -> Sequence[str]:
-    return (
-        [subject.metric] if subject.metric else subject.results.conventions.get("metrics") or SHOWN
-    )
+    if subject.metric:
+        return [subject.metric]
+    return subject.results.conventions.get("metrics") or table_rows()
 
 
 def differences(subject: Subject) -> Chart | None:

@@ -127,8 +127,8 @@ def _meanings(results: Results, names: Iterable[str]) -> dict[str, str]:
         with suppress(InputError):
             own = request(name, results.command == "rank")
             sentences = [own.metric.meaning]
-            if own.argument and own.metric.takes_cut_off:
-                sentences.append(f"Only the top {exact(own.argument)} count.")
+            if own.cut_off:
+                sentences.append(f"Only the top {exact(own.cut_off)} count.")
             if own.average:
                 sentences.append(f"The {own.average} average over the classes.")
             if own.metric.better:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from baserate.errors import flag
+from baserate.metrics.registry import table_rows
 from baserate.render.blocks import (
     Block,
     Grid,
@@ -17,11 +18,6 @@ from baserate.results import Estimate, Results
 from baserate.text import amount, exact, figure, figure_in_interval, percent, rate
 
 _AT_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1")
-SHOWN = (
-    *("gauc", "gauc_macro"),
-    *("precision", "average_precision", "recall", "fpr", "roc_auc", "npv", "accuracy", "f1"),
-    *("log_loss", "brier", "ece", "miscalibration"),
-)
 _COUNTS = ("tp", "fp", "fn", "tn")
 
 
@@ -29,7 +25,9 @@ def classifier_page(results: Results) -> list[Block]:
     blocks: list[Block] = [Lead(results.summary)]
     by_key = {(e.metric, e.prevalence): e for e in results.metrics}
     conventions = results.conventions
-    names = conventions["metrics"] or [n for n in SHOWN if any(key[0] == n for key in by_key)]
+    names = conventions["metrics"] or [
+        n for n in table_rows() if any(key[0] == n for key in by_key)
+    ]
     notes = []
     if not conventions["metrics"] and (tp := by_key.get(("tp", None))):
         alarms = tp.value + by_key["fp", None].value

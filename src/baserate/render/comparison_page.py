@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from baserate.metrics.registry import table_rows
 from baserate.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
-from baserate.render.classifier_page import SHOWN
 from baserate.results import Difference, Results
 from baserate.text import exact, figure, p_value, rate, signed, signed_in_interval
 
 
 def comparison_page(results: Results) -> list[Block]:
     conventions = results.conventions
-    names = conventions["metrics"] or SHOWN
+    names = conventions["metrics"] or table_rows()
     field = conventions.get("prevalences") or [None]
     values = {
         (e.model, e.metric, e.prevalence): e.value for e in results.metrics if e.query is None

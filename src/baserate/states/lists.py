@@ -91,9 +91,12 @@ class Ideal:
     above: Array
     grade: Array
     min_grade: float
+    top_of_scale: float  # The highest grade of any query, among these or not.
 
     @classmethod
-    def of(cls, retrieved: Array, query: Array, grade: Array, min_grade: float) -> "Ideal":
+    def of(
+        cls, retrieved: Array, query: Array, grade: Array, min_grade: float, top_of_scale: float
+    ) -> "Ideal":
         def count(rows: Array) -> Array:
             return np.bincount(query[rows], minlength=len(retrieved))
 
@@ -102,7 +105,14 @@ class Ideal:
         order = np.lexsort((-grade, query))
         query, grade = query[order], grade[order]
         return cls(
-            retrieved, relevant, irrelevant, query, _place_in_run(_opens(query)), grade, min_grade
+            retrieved,
+            relevant,
+            irrelevant,
+            query,
+            _place_in_run(_opens(query)),
+            grade,
+            min_grade,
+            top_of_scale,
         )
 
     @cached_property

@@ -35,4 +35,6 @@ def with_others_relevant(lists: RankedLists, depth: int, grade: float) -> Ranked
     ideal = lists.ideal
     query = np.concatenate((ideal.query, np.arange(len(ideal.retrieved)).repeat(depth)))
     grades = np.concatenate((ideal.grade, np.full(len(ideal.retrieved) * depth, grade)))
-    return replace(lists, ideal=Ideal.of(ideal.retrieved, query, grades, ideal.min_grade))
+    return replace(
+        lists, ideal=Ideal.of(ideal.retrieved, query, grades, ideal.min_grade, ideal.top_of_scale)
+    )

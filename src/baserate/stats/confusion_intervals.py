@@ -7,26 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from baserate._types import Array
+from baserate.metrics.behaviour import LikelihoodRatio, RateOf
 from baserate.metrics.registry import Request
 from baserate.states.confusion import Confusion
 from baserate.stats.beta import Rate, ratio_limits
 from baserate.stats.interval import Interval, IntervalPlan
 from baserate.stats.resampling import BOOTSTRAP, draw_weights, outer_limits
 
-# Each metric that is a rate in the sample: the cells that are its hits, and its misses.
-_RATES = {
-    "recall": ("tp", "fn"),
-    "specificity": ("tn", "fp"),
-    "fpr": ("fp", "tn"),
-    "precision": ("tp", "fp"),
-    "npv": ("tn", "fn"),
-    "accuracy": ("tp tn", "fp fn"),
-    "alarm_rate": ("tp fp", "fn tn"),
-    "real_alarms": ("tp", "fp fn tn"),
-    "false_alarms": ("fp", "tp fn tn"),
-    "misses": ("fn", "tp fp tn"),
-}
-_PER_VOLUME = {"real_alarms": ("tp", "fn"), "false_alarms": ("fp", "tn"), "misses": ("fn", "tp")}
+_MELDED = "melded beta"
+# Each cell, and the other one of its class.
+_BESIDE = {"tp": "fn", "fn": "tp", "fp": "tn", "tn": "fp"}
 
 
 @dataclass(frozen=True)
@@ -41,28 +31,44 @@ class ConfusionIntervals:
     method = BOOTSTRAP
 
     def of(self, request: Request, prevalence: float | None) -> Interval:
-        name = request.metric.name
-        closed = None if self.plan.always_resample else self._closed_form(name, prevalence)
+        declared = request.metric.interval
+        closed = None
+        if not self.plan.always_resample:
+            if isinstance(declared, LikelihoodRatio):
+                closed = Interval(*self._likelihood_ratio(declared.of_alarms), _MELDED)
+            elif isinstance(declared, RateOf) and prevalence is None:
+                closed = self._as_sampled(declared)
+            elif isinstance(declared, RateOf) and prevalence is not None:
+                closed = self._at_prevalence(declared, prevalence)
         return closed or self._resampled(request, prevalence)
 
-    def _closed_form(self, name: str, prevalence: float | None) -> Interval | None:
-        volume = self.confusion.volume if name in _PER_VOLUME else 1
-        if prevalence is None:
-            if name in ("lr_plus", "lr_minus"):
-                low, high = self._lr_plus if name == "lr_plus" else self._lr_minus
-                return Interval(low, high, "melded beta")
-            return self._of_rate(*_RATES[name], volume) if name in _RATES else None
-        if name in _PER_VOLUME:
-            share = 1 - prevalence if name == "false_alarms" else prevalence
-            return self._of_rate(*_PER_VOLUME[name], volume * share)
-        if name in ("precision", "lift"):
-            low, high = (chance_after(prevalence, ratio) for ratio in self._lr_plus)
-            scale = 1 if name == "precision" else prevalence
-            return Interval(low / scale, high / scale, "melded beta")
-        if name == "npv":
-            high, low = (1 - chance_after(prevalence, ratio) for ratio in self._lr_minus)
-            return Interval(low, high, "melded beta")
-        return None
+    def _as_sampled(self, rate: RateOf) -> Interval | None:
+        if rate.per_prevalence:  # The sample's prevalence is uncertain too.
+            return None
+        scale = self.confusion.volume if rate.per_volume else 1
+        return self._of_rate(rate.hits, rate.misses, scale)
+
+    def _at_prevalence(self, rate: RateOf, prevalence: float) -> Interval | None:
+        """It is exact where it rests on one class's rate, or on the ratio of the two classes'."""
+        if rate.hits not in _BESIDE:
+            return None
+        counts_positives = rate.hits in ("tp", "fn")
+        scale = self.confusion.volume if rate.per_volume else 1.0
+        if rate.per_prevalence:
+            scale /= prevalence
+        if len(rate.cells) == 4:
+            share = prevalence if counts_positives else 1 - prevalence
+            return self._of_rate(rate.hits, _BESIDE[rate.hits], scale * share)
+        if rate.cells not in ({"tp", "fp"}, {"tn", "fn"}):
+            return None
+        ratios = self._likelihood_ratio(of_alarms="tp" in rate.cells)
+        low, high = (chance_after(prevalence, ratio) for ratio in ratios)
+        if not counts_positives:
+            low, high = 1 - high, 1 - low
+        return Interval(low * scale, high * scale, _MELDED)
+
+    def _likelihood_ratio(self, of_alarms: bool) -> tuple[float, float]:
+        return self._lr_plus if of_alarms else self._lr_minus
 
     def rate(self, hits: str, misses: str) -> Rate:
         def total(state: Confusion, cells: str) -> float:

@@ -13,6 +13,11 @@ class Interval(NamedTuple):
     method: str
     se: float | None = None
 
+    def stretched(self, start: float, span: float) -> "Interval":
+        """The interval of start + span × the figure."""
+        se = self.se and span * self.se
+        return Interval(start + span * self.low, start + span * self.high, self.method, se)
+
 
 @dataclass(frozen=True)
 class IntervalPlan:

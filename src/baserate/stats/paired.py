@@ -45,6 +45,16 @@ class Test:
     differing: int | None = None  # How many units differ, if that is too few to go by.
     unseen: float | None = None  # How far larger differences that they lack could move a limit.
 
+    def times(self, scale: float) -> "Test":
+        """The test of a figure that is so many times this one."""
+        return replace(
+            self,
+            low=self.low * scale,
+            high=self.high * scale,
+            se=self.se and self.se * scale,
+            unseen=self.unseen and self.unseen * scale,
+        )
+
 
 NO_DIFFERENCE = Test(0.0, 0.0, 1.0, IDENTICAL, 0.0)
 

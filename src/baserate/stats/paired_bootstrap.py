@@ -131,7 +131,7 @@ class PairedBootstrap:
         if not doubt:
             return test
         # A best over thresholds may rest on one heavy row, so there the share starts at once.
-        start = max(1 - 2 * self.heavy_stratum, 0) if self.metric.takes_best else 1
+        start = max(1 - 2 * self.heavy_stratum, 0) if self.metric.picks_a_threshold else 1
         effects = self._wrong_rows * self.disagreement()
         over_noise = np.abs(effects.mean(axis=1, keepdims=True)) / max(test.se or 0, _NOTHING)
         shares = doubt * np.clip(over_noise - start, 0, 1)

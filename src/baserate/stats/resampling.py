@@ -183,15 +183,20 @@ class Resampled(Generic[State]):
         return Deviations(plain - observed, pulls, worst - plain)
 
     def interval(
-        self, formula: Callable[[State], Value], value: float, optimistic: bool = False
+        self, formula: Callable[[State], Value], value: float, flattered: int = 0
     ) -> Interval:
+        """`flattered` is 1 for a figure that noise raises, and −1 for one that it lowers."""
         # Pooling into bands moves a figure a little, and its replicates alike.
         shift = value - float(formula(self.observed))
         variants = self.replicates(lambda batch: [formula(batch.worst), formula(batch.best)])
         low, high = outer_limits(variants, self.draws.plan.tail)
-        if optimistic:
+        if flattered:
             bias = np.nanmean(formula(self._first_batch.plain)) + shift - value
-            low -= _OPTIMISM_MULTIPLE * max(bias, 0)
+            allowance = _OPTIMISM_MULTIPLE * max(flattered * bias, 0)
+            if flattered > 0:
+                low -= allowance
+            else:
+                high += allowance
         return Interval(float(low + shift), float(high + shift), self.draws.method)
 
 

@@ -12,6 +12,7 @@ from baserate._types import Array, Value
 from baserate.analysis.figures.estimate import Wanted, defined, undefined, why_undefined
 from baserate.analysis.scale import Scale
 from baserate.analysis.settings import Settings
+from baserate.metrics.behaviour import IntervalMethod, Reduction
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.bands import corner_bands, corners_of, cuts_around, spread_cuts
@@ -25,7 +26,7 @@ from baserate.stats.sampling import Sampling
 
 @dataclass(frozen=True)
 class Reading:
-    """What one stretch adds. For a metric that takes the best, also the score that gives it."""
+    """What one stretch adds. For a metric that picks a threshold, also the score that gives it."""
 
     values: Mapping[tuple[str, float | None], tuple[float, Any]]
     tied_pairs: float
@@ -51,7 +52,7 @@ class SweepFigures:
         self._needs_hull = hull
         plan = settings.plan
         self._needs_delong = bool(plan and not plan.always_resample) and any(
-            request.name == "roc_auc" for request, _ in self._wanted
+            request.metric.interval is IntervalMethod.DELONG for request, _ in self._wanted
         )
 
     @cached_property
@@ -63,12 +64,7 @@ class SweepFigures:
         readings, values = self._readings, {}
         for request, prevalence in self._wanted if readings else ():
             parts = [reading.values[request.name, prevalence] for reading in readings]
-            whole = (
-                max(parts)
-                if request.metric.takes_best
-                else (sum(value for value, _ in parts), None)
-            )
-            values[request.name, prevalence] = whole
+            values[request.name, prevalence] = request.reduction.of_parts(parts)
         placements = [own.placements for own in readings if own.placements is not None]
         return Reading(
             values,
@@ -86,8 +82,8 @@ class SweepFigures:
         values = {}
         for request, prevalence in self._wanted:
             terms = request(corners.at(prevalence))
-            if request.metric.takes_best:
-                best = terms.argmax()
+            if request.reduction.picks_one:
+                best = request.reduction.place_in(np.asarray(terms))
                 values[request.name, prevalence] = (
                     terms[best],
                     self.sweep.pos.scores[stretch.pos_start[best]],
@@ -124,12 +120,14 @@ class SweepFigures:
             rows = "the sample has" if is_of_sample else "the volume is"
             return undefined(request, prevalence, f"{rows} fewer rows than that")
         context: dict[str, Any] = {}
-        if score is not None and value > 0:
-            context["threshold"] = self._scale.outward(self.sweep, score)
-        elif score is not None:
+        if score is not None and _is_unmet(request, value):
             context["note"] = "no threshold meets this"
+        elif score is not None:
+            context["threshold"] = self._scale.outward(self.sweep, score)
         plan = self._settings.plan
-        interval = self._interval(request, prevalence, value, score, plan) if plan else None
+        interval = None
+        if plan and request.metric.interval:
+            interval = self._interval(request, prevalence, value, score, plan)
         return defined(request, prevalence, value, interval, **context)
 
     def _value(self, request: Request, prevalence: float | None) -> tuple[float, Any]:
@@ -139,13 +137,11 @@ class SweepFigures:
         if not parts:  # No positives, so no corners: the negatives are one block.
             block = corners_of(np.zeros(1), np.array([self.sweep.negatives]))
             parts = [(request(self.per_volume(block)).sum(), None)]
-        if not metric.takes_best:
-            return sum(value for value, _ in parts) / metric.over(self.sweep), None
-        value, score = max(parts)
-        return (
-            value,
-            None if not metric.parameter else score if value > 0 else self.sweep.score_range[1],
-        )
+        value, score = request.reduction.of_parts(parts)
+        value /= metric.over(self.sweep)
+        if not metric.reports_threshold:
+            return value, None
+        return value, self.sweep.score_range[1] if _is_unmet(request, value) else score
 
     def deviations(self, request: Request, prevalence: float | None) -> Deviations:
         resampled = self._around(self._value(request, prevalence)[1])
@@ -155,8 +151,7 @@ class SweepFigures:
         return request(self.per_volume(corners).at(prevalence))
 
     def _formula(self, request: Request, prevalence: float | None, corners: Corners) -> Value:
-        combine = np.max if request.metric.takes_best else np.sum
-        whole = combine(self._terms(request, prevalence, corners), axis=-1, keepdims=True)
+        whole = request.reduction.over(self._terms(request, prevalence, corners))
         return (whole / request.metric.over(corners))[..., 0]
 
     def _around(self, focus: Any) -> Resampled[Corners]:
@@ -172,13 +167,10 @@ class SweepFigures:
         focus: Any,
         plan: IntervalPlan,
     ) -> Interval:
-        if request.name == "roc_auc" and self._needs_delong:
-            sums = np.sum(
-                [r.placements for r in self._readings if r.placements is not None], axis=0
-            )
-            return self._sampling.auc_interval(value, sums, plan)
+        if request.metric.interval is IntervalMethod.DELONG and self._needs_delong:
+            return self._delong_interval(request, value, plan)
         resampled, formula = self._around(focus), partial(self._formula, request, prevalence)
-        interval = resampled.interval(formula, value, request.metric.optimistic)
+        interval = resampled.interval(formula, value, _flattered_towards(request))
         if request.metric.wavers:  # Only a threshold that nearly every replicate accepts will do.
             rank = int(plan.tail / 2 * (plan.replicates - 1))
 
@@ -189,6 +181,14 @@ class SweepFigures:
             sure = np.sort(resampled.replicates(lowest_terms))[:, rank].max()
             return interval._replace(low=min(interval.low, float(sure)))
         return interval
+
+    def _delong_interval(self, request: Request, value: float, plan: IntervalPlan) -> Interval:
+        """That of AUC, stretched from 0 and 1 to the metric's bounds."""
+        least = request.metric.bounds[0]
+        span = request.metric.span
+        sums = np.sum([r.placements for r in self._readings if r.placements is not None], axis=0)
+        of_auc = self._sampling.auc_interval((value - least) / span, sums, plan)
+        return of_auc.stretched(least, span)
 
     @cached_property
     def _resampled(self) -> Resampled[Corners]:
@@ -204,3 +204,15 @@ class SweepFigures:
             corners_of,
             above_the_top=True,
         )
+
+
+def _is_unmet(request: Request, value: float) -> bool:
+    """A maximum under a condition is 0 when no threshold meets that condition."""
+    return request.reduction is Reduction.MAX and value <= 0
+
+
+def _flattered_towards(request: Request) -> int:
+    """Noise moves the figure up (1), down (−1) or neither way."""
+    if not request.metric.optimistic:
+        return 0
+    return -1 if request.reduction is Reduction.MIN else 1

@@ -37,6 +37,6 @@ class ThresholdFigures:
                 request, prevalence, "labels and alarms are all of one class", self.threshold
             )
         interval = None
-        if self.intervals is not None and not request.metric.is_count:
+        if self.intervals is not None and request.metric.interval is not None:
             interval = self.intervals.of(request, prevalence)
         return defined(request, prevalence, value, interval, threshold=self.threshold)

@@ -10,6 +10,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.analysis.figures.estimate import defined, undefined, why_undefined
 from baserate.analysis.settings import Settings
+from baserate.metrics.behaviour import IntervalMethod
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.bands import Bands, spread_cuts
@@ -120,11 +121,11 @@ class CalibrationFigures:
             notes.append(f"noise alone would give about {figure(view.floors[request.name])}")
         if math.isinf(value):
             notes.append(self._name_certain_errors())
-        elif view.resampled is not None:
+        elif view.resampled is not None and request.metric.interval:
             interval = self._resampled_for(request, view.resampled).interval(request, value)
-            if request.name == "ece":
+            if request.metric.interval is IntervalMethod.BINNED_GAPS:
                 interval = interval._replace(low=value - ece_noise(view.resampled))
-            elif request.metric.optimistic:
+            elif request.metric.interval is IntervalMethod.ISOTONIC_FIT:
                 optimism = _FLOORS_OF_OPTIMISM * view.floors["miscalibration"]
                 # With few mistakes to go by, the fit can also gain a whole row by luck.
                 optimism += view.state.prevalence / max(self._sampling.effective_rows[0], 1)
@@ -141,7 +142,7 @@ class CalibrationFigures:
         self, request: Request, resampled: Resampled[Calibration]
     ) -> Resampled[Calibration]:
         weights, draws = self._sampling.weights, resampled.draws
-        if weights is None or request.name != "observed_over_expected":
+        if weights is None or request.metric.interval is not IntervalMethod.RATIO_OF_MEANS:
             return resampled
         # As at a threshold, one giant row can decide this figure by its class alone.
         return replace(resampled, draws=replace(draws, unseen=weights.with_tail(draws.unseen)))

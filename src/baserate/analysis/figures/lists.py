@@ -1,5 +1,6 @@
 """Means over queries, or over groups read as lists."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,9 +23,15 @@ _VISIBLE = 1e-12
 def list_values(lists: Lists, request: Request) -> Array:
     """For each query: as tied items were ordered, at their worst and at their best."""
     orders = [request(own) for own in (lists.chosen, *(lists.extremes or ()))]
-    values: Array = np.array(orders * (3 // len(orders))).clip(0, 1)
-    values[values > 1 - 1e-14] = 1
-    return values
+    values: Array = np.array(orders * (3 // len(orders)))
+    least, most = request.metric.bounds
+    return np.where(values > most - 1e-14, most, np.maximum(values, least))
+
+
+def ceiling_of(request: Request, values: Array) -> float:
+    """The most that a query can score; for a figure with no such bound, the most that one did."""
+    most = request.metric.bounds[1]
+    return most if math.isfinite(most) else max(float(values.max()), 1.0)
 
 
 class ListFigures:
@@ -47,7 +54,10 @@ class ListFigures:
             return undefined(request, None, "no list has a relevant item")
         (values, *extremes), interval, context = self._values(request)[:, self.counted], None, {}
         if self._plan is not None:
-            interval = ratio_interval(values, np.ones(len(values)), self.cluster, self._plan.tail)
+            ceiling = ceiling_of(request, values)
+            ones = np.ones(len(values))
+            of_shares = ratio_interval(values / ceiling, ones, self.cluster, self._plan.tail)
+            interval = of_shares and of_shares.stretched(0, ceiling)
         worst, best = (float(own.mean()) for own in extremes)
         if best - worst > _VISIBLE:
             context = {"tie_low": worst, "tie_high": best}

@@ -7,7 +7,6 @@ from baserate.metrics.registry import Request
 from baserate.results import Bias, Finding
 from baserate.text import percent
 
-IGNORE_UNJUDGED = ("bpref", "judged")
 _UNEQUAL = 0.1
 _POOL_DEPTHS = (2, 5, 10, 20, 50, 100, 1000)
 _AT_THE_EDGE = (
@@ -26,7 +25,7 @@ def unequal_judging(
         sign = _pooled_from(baseline, other) or _pooled_from(other, baseline)
     if sign is None:
         return None
-    biased = frozenset(r.name for r in named if r.metric.name not in IGNORE_UNJUDGED)
+    biased = frozenset(r.name for r in named if not r.metric.ignores_unjudged)
     bias = Bias(biased, models=frozenset({other.name}), only_differences=True)
     return Finding("unequal_judging", sign, bias=bias)
 

@@ -42,9 +42,7 @@ class Reviewed:
         exactly = ThresholdFigures(self.confusion, None).estimate(request, prevalence)
         if math.isnan(exactly.value):
             return exactly
-        metric = replace(
-            request.metric, name=REVIEW, needs=(), formula=lambda c: request(self.review.after(c))
-        )
+        metric = request.metric.with_formula(lambda c: request(self.review.after(c)))
         return replace(self.before.estimate(Request(metric), prevalence), metric=request.name)
 
 

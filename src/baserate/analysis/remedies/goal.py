@@ -148,7 +148,7 @@ class Goal:
     def f_beta_rows(self, figures: Figures) -> list[Estimate]:
         if (beta := self.beta) is None:
             return []
-        wanted = Request(replace(find("f_beta"), formula=lambda c: f_beta(c, beta)))
+        wanted = Request(find("f_beta").with_formula(lambda c: f_beta(c, beta)))
         return [figures.estimate(wanted, field) for field in (None, *self.settings.prevalences)]
 
     def conventions(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from baserate.analysis.sheet import Sheet, sentence, where
 from baserate.data import options
 from baserate.data.rows import Rows
 from baserate.errors import InputError, flag, option
-from baserate.metrics.registry import Family, Request, request, requests, without_parameters
+from baserate.metrics.registry import Family, Request, request, requests, shown_unasked
 from baserate.results import Estimate, Finding
 from baserate.states.confusion import Confusion
 from baserate.text import exact, listed, percent
@@ -35,7 +35,7 @@ def named_metrics(metrics: Any) -> list[Request]:
 
 
 def wanted_at(settings: Settings, names: Sequence[str] | None = None) -> list[Wanted]:
-    chosen = requests(names) if names else without_parameters(Family.THRESHOLD)
+    chosen = requests(names) if names else shown_unasked(Family.THRESHOLD)
     return at_each(chosen, (None, *settings.prevalences))
 
 

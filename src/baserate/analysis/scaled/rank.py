@@ -51,8 +51,8 @@ def scaled_run(
             rule = census.rule(as_list(spec.positive), ())
         names = {role: column.name for role, column in columns.items()}
         table = _Table(replace(spec, data=None, positive=None), names, source.head.origin, rule)
-        rows = checked_fold(
-            cells, source, lambda own: len(table.checked(own)), int.__add__, "Checking the rows"
+        rows, top_grade = checked_fold(
+            cells, source, table.size_and_top_grade, _both, "Checking the rows"
         )
         count = min(2 * rows // engine.budget.rows(_BYTES_PER_ROW) + 2, MOST_PILES)
 
@@ -64,7 +64,7 @@ def scaled_run(
             )
 
         most = max(engine.budget.rows(_BYTES_PER_QUERY), _FEWEST_QUERIES_ALLOWED)
-        measure = partial(table.measured, name=name, measure_run=measure_run)
+        measure = partial(table.measured, name=name, top_grade=top_grade, measure_run=measure_run)
         merge = partial(Checked.merged, merge=partial(_gathered, most=most))
         piles = cells.scatter(divide, neither, "Dividing the rows by query")[1]
         with closing(piles):
@@ -81,6 +81,10 @@ def scaled_run(
         raise InputError(f"{table.origin} has no rows left. Check the columns named.")
     run = MeasuredRun.end_to_end(found.result)
     return replace(run, notes=list(dict.fromkeys([*notes, *run.notes])))
+
+
+def _both(first: tuple[int, float], second: tuple[int, float]) -> tuple[int, float]:
+    return first[0] + second[0], max(first[1], second[1])
 
 
 def _gathered(first: Any, second: Any, most: int) -> list[MeasuredRun] | bool:
@@ -124,10 +128,15 @@ class _Table:
             )
         return pl.DataFrame(found)
 
+    def size_and_top_grade(self, cells: Cells) -> tuple[int, float]:
+        grades = self.checked(cells)["label"]
+        return len(grades), float(grades.drop_nulls().to_numpy().max(initial=0))
+
     def measured(
         self,
         pile: tuple[int, list[pl.DataFrame]],
         name: str | None,
+        top_grade: float,
         measure_run: Measure,
     ) -> Checked:
         pieces = sorted(pile[1], key=lambda piece: piece["row"][0])
@@ -142,7 +151,8 @@ class _Table:
         columns.setdefault("item", Column("row", numbers + 1, place))
         try:
             rankings = flat_rankings(self.spec, columns, self.origin, name)
-            return Checked(len(numbers), [measure_run(rankings)])
+            judgments = replace(rankings.judgments, top_grade_elsewhere=top_grade)
+            return Checked(len(numbers), [measure_run(replace(rankings, judgments=judgments))])
         except InputError as error:
             first = _NUMBERED.search(str(error))
             return Checked(

@@ -16,6 +16,7 @@ from baserate.analysis.settings import Settings
 from baserate.data.frames import at_index
 from baserate.data.labels import Classes
 from baserate.data.rows import Rows, Weighting
+from baserate.metrics.behaviour import State
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate, Finding
 from baserate.states.bands import corners_of
@@ -25,7 +26,6 @@ from baserate.states.summary import CERTAIN_ERRORS, MASS, NOT_PROBABILITIES, ROW
 from baserate.states.sweep import Corners
 from baserate.text import counted, figure
 
-_NEED_EVERY_SCORE = ("ece", "miscalibration", "discrimination")
 _WIDE_AUC, _WIDE_OTHER = 1e-3, 1e-2
 
 
@@ -126,15 +126,18 @@ class BinnedScorecard(Scorecard):
     def _for_true_scores(
         self, row: Estimate, request: Request, prevalence: float | None
     ) -> Estimate:
-        family, is_exact = request.metric.family, not self._bins.mixed.any()
-        if math.isnan(row.value) or family is Family.THRESHOLD:
+        metric = request.metric
+        if math.isnan(row.value):
             return row
-        if family is Family.SWEEP:
-            return _bounded(row, [] if is_exact else self._extreme_values(request, prevalence))
-        if is_exact:
+        if State.SUMMARY in metric.bounded_on:
+            extremes = [] if self.holds_every_score else self._extreme_values(request, prevalence)
+            return _bounded(row, extremes)
+        if self.holds_every_score:
             return row
-        if request.name in _NEED_EVERY_SCORE:
+        if State.SUMMARY not in metric.exact_on:
             return undefined(request, prevalence, "the scores are no longer all kept apart")
+        if metric.family is Family.THRESHOLD:
+            return row
         with np.errstate(divide="ignore", invalid="ignore"):
             value = float(request(self._losses.at(prevalence)))
         if math.isinf(value) or math.isinf(row.value):
@@ -186,12 +189,10 @@ class BinnedScorecard(Scorecard):
         for corners, mixed in self._extreme_orders:
             c = corners.at(prevalence)
             terms = request(c)
-            if values and request.name == "average_precision":
-                # Untied, a bin's positives are worth less again: at the least, this integral.
-                false = c.fp * c.negative_weight
-                least = c.pos - false * np.log1p(c.pos / (c.tp - c.pos + false))
-                terms = np.where(mixed & (false > 0), np.minimum(least, terms), terms)
-            whole = terms.max() if request.metric.takes_best else terms.sum()
+            is_worst_order = bool(values)
+            if is_worst_order and request.metric.least_if_untied:
+                terms = np.where(mixed, np.minimum(request.metric.least_if_untied(c), terms), terms)
+            whole = request.reduction.over(terms)[0]
             values.append(
                 float(np.clip(whole / np.sum(request.metric.over(c)), *request.metric.bounds))
             )

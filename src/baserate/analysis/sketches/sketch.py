@@ -21,7 +21,7 @@ from baserate.data.rows import Rows, read_rows
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
 from baserate.forks import fork_safe_lock
-from baserate.metrics.registry import Family, Request, requests, without_parameters
+from baserate.metrics.registry import Family, Request, requests, shown_unasked
 from baserate.report import Report
 from baserate.results import Results
 from baserate.states import compiled, summary_bytes
@@ -226,9 +226,7 @@ def refuse_other_families(wanted: Iterable[Request]) -> None:
 
 
 def _no_rows(settings: Settings, named: list[Request], extra: list[Request]) -> Results:
-    wanted = at_each(
-        [*(named or without_parameters(*OF_ROWS)), *extra], (None, *settings.prevalences)
-    )
+    wanted = at_each([*(named or shown_unasked(*OF_ROWS)), *extra], (None, *settings.prevalences))
     return Results(
         "sketch",
         ["The sketch holds no rows."],
