@@ -27,7 +27,7 @@ coverage: .venv/has-core
 	$(BIN)/python benchmarks/guarantees.py
 
 docs: .venv/has-core
-	$(BIN)/python docs/make_metrics_page.py
+	$(BIN)/python docs/make_reference.py
 	$(BIN)/baserate demo --plot prevalence=docs/prevalence.png >/dev/null
 
 $(BIN)/pip:

@@ -17,9 +17,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-def test_the_metric_reference_is_current():
-    maker = runpy.run_path(str(ROOT / "docs/make_metrics_page.py"))
-    assert maker["PAGE"].read_text(encoding="utf-8") == maker["page"](), "run `make docs`"
+def test_the_reference_pages_are_current():
+    for path, text in runpy.run_path(str(ROOT / "docs/make_reference.py"))["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run `make docs`"
 
 
 def having(language):

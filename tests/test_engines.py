@@ -171,6 +171,16 @@ def test_rare_positives_are_held_and_nothing_is_spilled(options, monkeypatch, ba
     )
 
 
+@pytest.mark.parametrize("kind", [bool, np.int8, np.uint8, np.int32, np.float16])
+@pytest.mark.parametrize("role", ["predicted", "score"])
+def test_rare_positives_are_counted_whatever_the_type_of_a_decision(role, kind):
+    label, guess = ROWS["label"].to_numpy(), ROWS["guess"].to_numpy()
+    options = {role: guess.astype(kind)} | ({"threshold": 1} if role == "score" else {})
+    report = br.evaluate(label=label, engine="chunked", **options)
+    assert report["precision"].value == approx(label[guess].mean())
+    assert report["recall"].value == approx(guess[label == 1].mean())
+
+
 def test_the_compiled_path_on_arrays_equals_scikit_learn(backend):
     label, score, weight = (ROWS[name].to_numpy() for name in ("label", "tied", "w"))
     report = br.evaluate(

@@ -383,3 +383,18 @@ def test_never_alarming_expects_no_alarms_and_the_cost_of_every_miss():
     report = br.threshold(label=label, score=score, cost_fp=1000, cost_fn=1)
     assert str(report).startswith("Never alarm") and report["fpr.held_out"].value == 0
     assert report["cost.held_out"].value == pytest.approx(100_000 / 8)
+
+
+def test_weighted_segments_keep_their_precision_as_sampled():
+    rows, rng = simulated(300, 600), np.random.default_rng(1)
+    weight, segment = rng.uniform(0.5, 2, 900), rng.choice(["a", "b"], 900)
+    report = br.threshold(**rows, weight=weight, by=segment, min_precision=0.6)
+    cuts = {
+        row.slice[next(iter(row.slice))]: row.value
+        for row in report._results.metrics
+        if row.metric == "threshold" and row.slice
+    }
+    alarm = rows["score"] >= np.array([cuts[name] for name in segment])
+    expected = np.average(rows["label"][alarm], weights=weight[alarm])
+    assert report["precision"].value == approx(expected)
+    assert "No one threshold" not in str(report)

@@ -1,12 +1,16 @@
-"""The call that made a report, for the foot of its page."""
+"""What every question does around its own work: check its options, and record the call."""
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec
 
+from baserate.analysis.modes import Call, Mode, notes_on_idle_options
+from baserate.options.table import declared, keywords_of
 from baserate.report import Report
+from baserate.text import listed
 
 Arguments = ParamSpec("Arguments")
 
@@ -18,21 +22,59 @@ _NEVER_ROWS = (
 _SECRET = re.compile(r"(?i)(?<=password=)[^&]*|(?<=token=)[^;&]*|^(?:(?!password=|token=).)*@")
 
 
-def recorded(function: Callable[Arguments, Report]) -> Callable[Arguments, Report]:
-    @wraps(function)
-    def recording(*values: Arguments.args, **named: Arguments.kwargs) -> Report:
-        report = function(*values, **named)
-        owner, _, name = function.__qualname__.rpartition(".")
-        given = [_described(own) for own in values[bool(owner) :]]
-        given += [
-            f"{key}={_described(own, key not in _NEVER_ROWS)}"
-            for key, own in named.items()
-            if own is not None
-        ]
-        report._made_by = f"{owner.lower() or 'baserate'}.{name}({', '.join(given)})"
-        return report
+def question(
+    command: str, *modes: Mode
+) -> Callable[[Callable[Arguments, Report]], Callable[Arguments, Report]]:
+    """Outside its `modes`, a question takes all its options. Each must be in the option table."""
 
-    return recording
+    def decorate(function: Callable[Arguments, Report]) -> Callable[Arguments, Report]:
+        defaults = keywords_of(function)
+        options = {name: declared(name, command) for name in defaults}
+        for mode in modes:
+            if unknown := set(mode.takes) - set(defaults):
+                raise TypeError(
+                    f"A mode of {command} takes {listed(sorted(unknown))}, which it lacks."
+                )
+
+        @wraps(function)
+        def ask(*values: Arguments.args, **named: Arguments.kwargs) -> Report:
+            given = {
+                name: value
+                for name, value in named.items()
+                if name in defaults and not _is_default(value, defaults[name])
+            }
+            for name, value in given.items():
+                if parser := options[name].parser:
+                    parser(name, value)
+            results = function(*values, **named)._results
+            idle = notes_on_idle_options(Call(given, results), modes)
+            report = Report(replace(results, notes=[*idle, *results.notes]))
+            report._made_by = _call_as_text(function, values, named)
+            return report
+
+        return ask
+
+    return decorate
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return not value
+    return value is None or (isinstance(value, str | int | float) and value == default)
+
+
+def _call_as_text(
+    function: Callable[..., Any], values: Sequence[Any], named: Mapping[str, Any]
+) -> str:
+    """For the foot of the page."""
+    owner, _, name = function.__qualname__.rpartition(".")
+    parts = [_described(value) for value in values[bool(owner) :]]
+    parts += [
+        f"{key}={_described(value, key not in _NEVER_ROWS)}"
+        for key, value in named.items()
+        if value is not None
+    ]
+    return f"{owner.lower() or 'baserate'}.{name}({', '.join(parts)})"
 
 
 def without_secrets(argument: str) -> str:

@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from baserate.analysis.calls import recorded
+from baserate.analysis.calls import question
 from baserate.analysis.classifier import classifier_results
 from baserate.analysis.comparison import comparison_results
 from baserate.analysis.gates import Checks
 from baserate.analysis.gating import with_gates
+from baserate.analysis.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
 from baserate.analysis.multiclass import multiclass_results
 from baserate.analysis.per_model import lower_by_model, thresholds_by_model
 from baserate.analysis.scorecard import Scorecard
@@ -28,8 +29,26 @@ from baserate.report import Report
 from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
 
+_SEVERAL_CLASSES = Mode(
+    "with several classes",
+    lambda call: "classes" in call.results.conventions,
+    takes=(
+        *COLUMNS,
+        "predicted",
+        "class_scores",
+        "classes",
+        "group",
+        "prevalence",
+        "clip",
+        "metrics",
+        *GATES,
+        *INTERVALS,
+        *ENGINES,
+    ),
+)
 
-@recorded
+
+@question("evaluate", _SEVERAL_CLASSES)
 def evaluate(
     data: Any = None,
     *,
@@ -134,7 +153,25 @@ def evaluate(
         raise InputError(
             f"{needs_groups[0]} is measured within groups: name them with {option('group')}."
         )
-    spec = RowSpec.among(locals())
+    spec = RowSpec(
+        data,
+        label=label,
+        score=score,
+        predicted=predicted,
+        positive=positive,
+        negative=negative,
+        weight=weight,
+        count=count,
+        cluster=cluster,
+        join=join,
+        on=on,
+        unmatched=unmatched,
+        missing=missing,
+        group=group,
+        by=by,
+        class_scores=class_scores,
+        classes=classes,
+    )
     unable = _only_in_memory(spec, [*named, *extra], plan is not None)
     if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
         from baserate.analysis.scaled.evaluate import scaled_results

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from baserate._types import Number
-from baserate.analysis.calls import recorded
+from baserate.analysis.calls import question
 from baserate.analysis.classifier import LADDER_METRICS
 from baserate.analysis.figures.at_threshold import ThresholdFigures
 from baserate.analysis.figures.estimate import at_each
@@ -22,6 +22,7 @@ from baserate.analysis.headline import (
     sample_line,
     volume_line,
 )
+from baserate.analysis.modes import GATES, Mode
 from baserate.analysis.settings import Settings, interval_plan, ladder_below
 from baserate.analysis.sheet import Sheet
 from baserate.data import options
@@ -51,7 +52,24 @@ class _Published:
     modelled: bool = False  # Whether a rate comes from the AUC rather than from the user.
 
 
-@recorded
+_RATES_ALONE = Mode(
+    "without the numbers of rows",
+    lambda call: not call.results.counts["rows"],
+    takes=(
+        "tpr",
+        "fpr",
+        "sensitivity",
+        "specificity",
+        "auc",
+        "prevalence",
+        "volume",
+        "metrics",
+        *GATES,
+    ),
+)
+
+
+@question("project", _RATES_ALONE)
 def project(
     *,
     tpr: Number = None,

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.calls import recorded
+from baserate.analysis.calls import question
 from baserate.analysis.figures.lists import ListFigures
 from baserate.analysis.gates import Checks
 from baserate.analysis.gating import with_gates
 from baserate.analysis.measured_run import MeasuredRun, Rules
+from baserate.analysis.modes import ENGINES, GATES, Mode
 from baserate.analysis.run_comparison import compare_runs
 from baserate.analysis.run_results import run_results
 from baserate.analysis.settings import interval_plan
@@ -25,7 +26,29 @@ from baserate.report import Report
 DEFAULT_METRICS = ("ndcg@10", "ndcg_exp@10", "map", "mrr", "hit@10", "recall@100", "judged@10")
 
 
-@recorded
+_FLAT_TABLE = Mode(
+    "on a flat table, which answers every query that it judges",
+    lambda call: call.results.conventions["input"] == "flat" and "missing" not in call.given,
+    takes=(
+        *(
+            "query",
+            "item",
+            "label",
+            "score",
+            "positive",
+            "lower_is_positive",
+            "cluster",
+            "duplicates",
+        ),
+        *("metrics", "min_grade", "ties", "empty", "trec_eval", "per_query", "margin"),
+        *GATES,
+        *("interval", "confidence", "seed"),
+        *ENGINES,
+    ),
+)
+
+
+@question("rank", _FLAT_TABLE)
 def rank(
     data: Any = None,
     *,

@@ -118,8 +118,9 @@ class Scorecard:
         if lower_is_positive:
             levels = levels.mirrored()
         weighting = rows.weighting or weighting_of(levels, sweep, rows.positive_scale)
-        # A slice was drawn as all rows were, though it may be too small to show how.
-        self.rows = replace(rows, weighting=weighting)
+        if rows.weighting is None:
+            # A slice was drawn as all rows were, though it may be too small to show how.
+            self.rows = replace(rows, weighting=weighting)
         return RowWeights(levels, weighting, rows.positive_scale)
 
     def _weight_levels(self, values: Array) -> WeightLevels:

@@ -2,26 +2,15 @@
 
 import io
 import os
-import re
 import sys
-from collections import Counter
-from typing import Annotated, Any, TextIO
+from typing import Annotated, TextIO
 
 import typer
-from typer.core import TyperCommand
 
 from baserate._version import __version__
-from baserate.cli import flags, monitor
-from baserate.cli.cascade import cascade
-from baserate.cli.demo import demo
-from baserate.cli.evaluate import evaluate
-from baserate.cli.metrics import metrics
-from baserate.cli.plan import plan
-from baserate.cli.prevalence import prevalence
-from baserate.cli.project import project
-from baserate.cli.rank import rank
+from baserate.cli import monitor, questions  # noqa: F401  They add to COMMANDS.
+from baserate.cli.building import COMMANDS
 from baserate.cli.running import typed_arguments
-from baserate.cli.threshold import threshold
 from baserate.errors import InputError, UnavailableError, on_command_line
 
 BAD_INPUT, UNAVAILABLE, PIPE_CLOSED = 2, 3, 141
@@ -35,29 +24,12 @@ app = typer.Typer(
 )
 
 
-class _Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """A flag that takes one value would otherwise keep the last, in silence."""
-        if any(flags.LOWER_FOR in parameter.opts for parameter in self.params):
-            args = [
-                re.sub("^--lower-is-positive(?==)", flags.LOWER_FOR, argument) for argument in args
-            ]
-        typed = Counter(argument.partition("=")[0] for argument in args)
-        for parameter in self.params:
-            takes_one = not (parameter.multiple or getattr(parameter, "is_flag", True))
-            if takes_one and sum(typed[name] for name in parameter.opts) > 1:
-                raise InputError(f"{parameter.opts[0]} is given more than once. Give one.")
-        return super().parse_args(ctx, args)
-
-
-for command in demo, evaluate, project, rank, threshold, cascade, plan, prevalence, metrics:
-    app.command(cls=_Command)(command)
 _monitor = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Does it still hold, live?"
 )
 app.add_typer(_monitor, name="monitor")
-for step in monitor.ingest, monitor.show, monitor.serve:
-    _monitor.command(cls=_Command)(step)
+for command in COMMANDS:
+    command.add_to(_monitor if command.name.startswith("monitor ") else app)
 
 
 def _show_version(asked: bool) -> None:

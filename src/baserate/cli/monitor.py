@@ -1,3 +1,5 @@
+"""The commands of the monitor."""
+
 import io
 import sys
 import time
@@ -5,81 +7,35 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, cast
+from typing import Any, cast
 
-import typer
-
-from baserate.cli import flags
-from baserate.cli.flags import Text, Texts, described
-from baserate.cli.running import Outputs, run_report
+from baserate.cli.building import OUTPUT_OPTIONS, Argument, command, take_outputs
+from baserate.cli.running import run_report
 from baserate.data import options
 from baserate.data.event_fields import EventFields
 from baserate.data.event_stream import starts_json_lines
+from baserate.data.rows import MISSING
 from baserate.data.stdin import open_stdin
 from baserate.errors import InputError, UnavailableError
 from baserate.monitor import ingest as intake
 from baserate.monitor.monitor import Monitor, existing_monitor, rules_at
+from baserate.options.table import keywords_of
 from baserate.report import Report
 
-Store = Annotated[
-    str,
-    typer.Argument(metavar="STORE", help="A SQLite file, or a redis:// URL.", show_default=False),
-]
-Namespace = Annotated[Text, described("Keeps several monitors in one Redis apart.", "NAME")]
-Threshold = Annotated[Text, described("For a new store: alarm at this score and above.", "SCORE")]
-Horizon = Annotated[
-    Text, described("For a new store: forget an id after this, such as 60d.", "SPAN")
-]
-Unlabelled = Annotated[
-    Text,
-    described(
-        "For a new store: an id forgotten with no label is to drop (default), or negative.", "HOW"
-    ),
-]
+_STORE = Argument("store", "STORE", "A SQLite file, or a redis:// URL.", is_required=True)
+_OF_A_NEW_STORE = ("threshold", "horizon", "unlabelled", "lower_is_positive")
+_OF_EVENTS = (
+    *("predictions", "labels", "id", "score", "label", "time", "label_time", "model"),
+    *("positive", "negative", "missing"),
+)
 
 
 def _tell(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def ingest(
-    store: Store,
-    predictions: Annotated[
-        Texts, described("A file of scores, or - for stdin. Repeats.", "FILE")
-    ] = None,
-    labels: Annotated[
-        Texts, described("A file of labels, or - for stdin. Repeats.", "FILE")
-    ] = None,
-    id: Annotated[
-        Texts, described("What a prediction and its label share. Repeats.", "COLUMN")
-    ] = None,
-    score: flags.Score = None,
-    label: flags.Label = None,
-    time: Annotated[
-        Text,
-        described(
-            "Times; in a file, add :dmy, :mdy or :Europe/Berlin if needed. Default: the clock.",
-            "COLUMN",
-        ),
-    ] = None,
-    label_time: Annotated[
-        Text, described("The labels' times, if not named as --time.", "COLUMN")
-    ] = None,
-    model: Annotated[
-        Text, described("A column of models' names, or else the model's name.", "NAME")
-    ] = None,
-    positive: flags.Positive = None,
-    negative: flags.Negative = None,
-    missing: flags.Missing = "error",
-    threshold: Threshold = None,
-    horizon: Horizon = None,
-    unlabelled: Unlabelled = None,
-    lower_is_positive: flags.Lower = False,
-    namespace: Namespace = None,
-    format: flags.Format = None,
-    output: flags.Output = None,
-    plot: flags.Plot = None,
-) -> None:
+@command("monitor ingest", (*_OF_EVENTS, *keywords_of(Monitor), *OUTPUT_OPTIONS), _STORE)
+def _ingest(given: dict[str, Any]) -> None:
     """Store predictions and labels. Running it again is harmless.
 
     \b
@@ -88,24 +44,12 @@ def ingest(
 
     With no file, stdin is JSON Lines: an id with a score, a label or both on each line.
     """
-    fields = EventFields(
-        id or (), score, label, time, label_time, model, positive or (), negative or ()
-    )
-    sources = {kind: files for kind, files in (("score", predictions), ("label", labels)) if files}
-    if not sources and open_stdin().isatty():
-        raise InputError("Give --predictions FILE, --labels FILE or both; or pipe JSON Lines in.")
-    if predictions and not labels:
-        reason = "needs --labels FILE, which may be the same file"
-        options.refuse_unused(reason, label=label, label_time=label_time, positive=positive)
-    if labels and not predictions:
-        reason = "needs --predictions FILE, which may be the same file"
-        options.refuse_unused(reason, score=score, model=model)
-    settings = {
-        "threshold": threshold,
-        "horizon": horizon,
-        "unlabelled": unlabelled,
-        "lower_is_positive": lower_is_positive or None,
-    }
+    store = given["store"]
+    namespace = given.get("namespace")
+    missing = options.choice("missing", given.get("missing", "error"), MISSING)
+    settings = {name: given.get(name) for name in _OF_A_NEW_STORE}
+    fields = _event_fields(given)
+    sources = _event_sources(given)
     taken = intake.Intake()
 
     def work() -> Report:
@@ -113,13 +57,17 @@ def ingest(
         stream = _event_stream(sources)
         if stream is None:  # Read first, so that a bad file leaves no store behind.
             found, taken.notes = intake.read_files(sources, fields, missing, rules, newest)
-        with Monitor(store, namespace=namespace, **settings) as monitor:  # type: ignore[arg-type]
+        with Monitor(store, namespace=namespace, **settings) as monitor:
             if stream is None:
                 intake.ingest_events(monitor, found, taken)
             else:
                 intake.ingest_stream(
                     monitor, stream, [*sources] or ["score", "label"], fields, taken, _tell
                 )
+                if missing == "drop":
+                    taken.notes.append(
+                        "--missing has no effect on a stream: a bad line is skipped and named."
+                    )
             results = monitor.report()._results
         return Report(
             replace(
@@ -131,12 +79,36 @@ def ingest(
 
     run_report(
         work,
-        Outputs(format, output, plot),
-        [store, *(predictions or ()), *(labels or ())],
+        take_outputs(given),
+        [store, *(file for files in sources.values() for file in files)],
         quiet=not sources or ["-"] in sources.values(),
     )
     if taken.bad_lines:
         raise InputError(f"{taken.words} Any others are stored; mend those and send them again.")
+
+
+def _event_fields(given: dict[str, Any]) -> EventFields:
+    columns = (given.get(name) for name in ("score", "label", "time", "label_time", "model"))
+    score, label, time, label_time, model = columns
+    positive, negative = given.get("positive", ()), given.get("negative", ())
+    return EventFields(
+        given.get("id", ()), score, label, time, label_time, model, positive, negative
+    )
+
+
+def _event_sources(given: dict[str, Any]) -> dict[str, list[str]]:
+    """The files that hold each kind of value."""
+    named = {"score": given.get("predictions"), "label": given.get("labels")}
+    sources = {kind: files for kind, files in named.items() if files}
+    if not sources and open_stdin().isatty():
+        raise InputError("Give --predictions FILE, --labels FILE or both; or pipe JSON Lines in.")
+    if list(sources) == ["score"]:
+        unused = {name: given.get(name) for name in ("label", "label_time", "positive")}
+        options.refuse_unused("needs --labels FILE, which may be the same file", **unused)
+    if list(sources) == ["label"]:
+        unused = {name: given.get(name) for name in ("score", "model")}
+        options.refuse_unused("needs --predictions FILE, which may be the same file", **unused)
+    return sources
 
 
 def _event_stream(sources: dict[str, list[str]]) -> io.BufferedReader | None:
@@ -148,56 +120,25 @@ def _event_stream(sources: dict[str, list[str]]) -> io.BufferedReader | None:
     return stream if not sources or starts_json_lines(stream) else None
 
 
-def show(
-    store: Store,
-    last: Annotated[
-        Text, described("So long back from the newest event, such as 24h or 7d.", "SPAN")
-    ] = None,
-    since: Annotated[
-        Text, described("From this time on, such as 2024-04-03. In UTC.", "TIME")
-    ] = None,
-    until: Annotated[Text, described("Up to this time, without it.", "TIME")] = None,
-    by: Annotated[Text, described("Add a series, by hour or day.", "UNIT")] = None,
-    model: Annotated[Text, described("Only this model.", "NAME")] = None,
-    prevalence: flags.FieldRate = None,
-    threshold: Annotated[Text, described("Another threshold than the store's.", "SCORE")] = None,
-    volume: flags.Volume = None,
-    watch: Annotated[
-        bool, typer.Option("--watch", help="Show it again and again, until Ctrl-C.")
-    ] = False,
-    every: Annotated[
-        str, described("Seconds between reports, with --watch. Default: 2.", "N")
-    ] = "2",
-    namespace: Namespace = None,
-    metric: flags.Metrics = None,
-    require: flags.Require = None,
-    require_each: flags.RequireEach = None,
-    fail_on: flags.FailOn = None,
-    mute: flags.Mute = None,
-    interval: flags.Interval = None,
-    no_interval: flags.NoInterval = False,
-    confidence: flags.Confidence = "0.95",
-    replicates: flags.Replicates = None,
-    seed: flags.Seed = 0,
-    format: flags.Format = None,
-    output: flags.Output = None,
-    plot: flags.Plot = None,
-) -> None:
+@command(
+    "monitor show",
+    (*keywords_of(Monitor.report), "watch", "every", "namespace", *OUTPUT_OPTIONS),
+    _STORE,
+)
+def _show(given: dict[str, Any]) -> None:
     """Does it still hold, live?
 
     \b
     baserate monitor show fraud.db --last 7d --by day --require 'precision.low>=0.3'
     """
-    given = {
-        k: v
-        for k, v in flags.keywords(locals()).items()
-        if k not in ("store", "watch", "every", "namespace")
-    }
-    pause = min(options.amount("every", every), 86_400)
-    with existing_monitor(store, namespace) as monitor:
-        show_once = partial(
-            run_report, partial(monitor.report, **given), Outputs(format, output, plot), [store]
-        )
+    store = given.pop("store")
+    outputs = take_outputs(given)
+    watch = given.pop("watch", False)
+    if "every" in given and not watch:
+        _tell("--every has no effect without --watch.")
+    pause = min(options.amount("every", given.pop("every", 2)), 86_400)
+    with existing_monitor(store, given.pop("namespace", None)) as monitor:
+        show_once = partial(run_report, partial(monitor.report, **given), outputs, [store])
         if watch:
             _watch(show_once, pause)
         else:
@@ -217,27 +158,8 @@ def _watch(show_once: Callable[[], None], pause: float) -> None:
             time.sleep(pause)
 
 
-def serve(
-    store: Store,
-    host: Annotated[
-        str, described("Default: 127.0.0.1. Beyond loopback it needs a token.", "ADDRESS")
-    ] = "127.0.0.1",
-    port: Annotated[int, described("Default: 8000. 0 takes a free one.", "N")] = 8000,
-    token: Annotated[
-        Text,
-        typer.Option(
-            envvar="BASERATE_TOKEN",
-            metavar="TEXT",
-            help="The bearer token. Prefer the variable, which `ps` does not show.",
-            show_default=False,
-        ),
-    ] = None,
-    threshold: Threshold = None,
-    horizon: Horizon = None,
-    unlabelled: Unlabelled = None,
-    lower_is_positive: flags.Lower = False,
-    namespace: Namespace = None,
-) -> None:
+@command("monitor serve", ("host", "port", "token", *keywords_of(Monitor)), _STORE)
+def _serve(given: dict[str, Any]) -> None:
     """Take events and give reports over HTTP. / is a live page; /openapi.json has the rest.
 
     \b
@@ -245,15 +167,8 @@ def serve(
     """
     from baserate.monitor import serving
 
-    with (
-        serving.listen(host, port, token or None) as listener,
-        Monitor(
-            store,
-            threshold=threshold,
-            horizon=horizon,
-            unlabelled=unlabelled,
-            lower_is_positive=lower_is_positive or None,
-            namespace=namespace,
-        ) as monitor,
-    ):
-        serving.serve(monitor, listener, token or None, _tell)
+    host = given.pop("host", "127.0.0.1")
+    port = given.pop("port", 8000)
+    token = given.pop("token", None) or None
+    with serving.listen(host, port, token) as listener, Monitor(**given) as monitor:
+        serving.serve(monitor, listener, token, _tell)

@@ -20,7 +20,7 @@ from baserate.data.nested import GRADE_NAMES, ITEM_NAMES, is_nested, nested_colu
 from baserate.data.numbers import to_numbers
 from baserate.data.selection import Source
 from baserate.data.table import Column, Table, end_to_end, name_key
-from baserate.errors import InputError
+from baserate.errors import InputError, option
 from baserate.text import quoted
 
 USUAL_QUERIES = (
@@ -68,7 +68,8 @@ def read_listing(data: Any, is_run: bool, named: Mapping[str, Any]) -> Listing:
         origin = "The run" if is_run else "The qrels"
         data = as_mapping(data)
         if is_nested(data) and hints.matched(map(str, data)) < 2:
-            return Listing(origin, *_three(nested_columns(origin, data, is_run)))
+            nested = _three(nested_columns(origin, data, is_run))
+            return Listing(origin, *nested, notes=_no_names_in(origin, named))
         return _from_table(replace(frame_table(data, hints.columns), origin=origin), is_run, named)
     parts = [_from_file(name, is_run, named, hints) for name in expand(paths)]
     if len(parts) == 1:
@@ -108,14 +109,25 @@ def _from_file(name: str, is_run: bool, named: Mapping[str, Any], hints: Hints) 
         document = None if is_json_lines(text) else parse_document(origin, text, unique_keys=True)
         if isinstance(document, dict) and _is_nested_document(document, hints):
             columns = _three(nested_columns(origin, document, is_run))
-            return Listing(origin, *columns, run_name(origin), notes=notes)
+            return Listing(
+                origin, *columns, run_name(origin), notes=notes + _no_names_in(origin, named)
+            )
     elif not any(str(reference).isdecimal() for reference in named.values()):
         shape = trec.RUN if is_run else trec.QRELS
         if file := trec.TrecFile.sniff(origin, text, shape, hints, notes):
             tag = file.first_fields[5] if len(file.first_fields) > 5 else None
             columns = _three(file.columns() if is_run else _graded(file.columns()))
-            return Listing(origin, *columns, run_name(origin), tag, notes)
+            return Listing(
+                origin, *columns, run_name(origin), tag, notes + _no_names_in(origin, named)
+            )
     return _from_table(text_table(origin, text, hints, notes, content.sheet), is_run, named)
+
+
+def _no_names_in(origin: str, named: Mapping[str, Any]) -> list[str]:
+    if not named:
+        return []
+    idle = ", ".join(map(option, named))
+    return [f"{origin} has no named columns, so {idle} had no effect on it."]
 
 
 def _is_nested_document(document: dict[str, Any], hints: Hints) -> bool:

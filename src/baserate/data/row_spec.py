@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,13 +66,6 @@ class RowSpec:
     stages: Any = None
     cost_fp: Any = None
     cost_fn: Any = None
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> "RowSpec":
-        """Those of a public function's arguments that say where the rows are."""
-        return cls(
-            **{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments}
-        )
 
     def class_columns(self) -> list[tuple[str, Any]]:
         """Each class with its column of scores."""

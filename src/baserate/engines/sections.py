@@ -116,15 +116,9 @@ def around_the_positives(chunks: Dataset, sorter: Sorter, thresholds: Sequence[f
     assert survey.positives is not None
     pos = sorter.sweep(Chunk.joined(survey.positives), 0).pos
     survey.positives.clear()
-    least = min(
-        sorter.scores(
-            Chunk(
-                np.zeros(2, bool),
-                [np.array([survey.ranges[0].least, survey.ranges[0].most], survey.ranges[0].dtype)],
-            ),
-            0,
-        )
-    )
+    scores = survey.ranges[0]
+    ends = Chunk(np.zeros(2, bool), [np.array([scores.least, scores.most], scores.dtype)])
+    least = sorter.scores(ends, 0).min().item()
     gaps = Gaps.between(pos.scores, [least, *thresholds], "weight" in survey.sample.others)
     assert isinstance(chunks, LocalDataset)
     chunks.visit(lambda chunk: gaps.add(sorter.sweep(chunk, 0)), "Counting the negatives")

@@ -196,7 +196,7 @@ def _in_the_top(c: Corners, rows: float) -> tuple[Value, Value]:
 _ROWS = Parameter(100, "a whole number of rows", lambda k: k >= 1 and k == int(k))
 
 
-@metric("precision@top", parameter=_ROWS, reduction=Reduction.SUM, needs=())
+@metric("precision@top", parameter=_ROWS, uses_volume=True, reduction=Reduction.SUM, needs=())
 def precision_at_top(c: Corners, rows: float) -> Value:
     """The share of positives among the highest-scoring rows.
 
@@ -207,7 +207,13 @@ def precision_at_top(c: Corners, rows: float) -> Value:
     return caught / top
 
 
-@metric("recall@top", parameter=_ROWS, reduction=Reduction.SUM, over=lambda c: c.positives)
+@metric(
+    "recall@top",
+    parameter=_ROWS,
+    uses_volume=True,
+    reduction=Reduction.SUM,
+    over=lambda c: c.positives,
+)
 def recall_at_top(c: Corners, rows: float) -> Value:
     """The share of all positives that are among the highest-scoring rows.
 

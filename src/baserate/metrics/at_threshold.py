@@ -29,7 +29,7 @@ fixed = partial(metric, moves_with_prevalence=False)
 usual = partial(metric, shown=Shown.UNASKED)
 usual_fixed = partial(fixed, shown=Shown.UNASKED)
 count = partial(usual_fixed, bounds=(0, inf), is_count=True, interval=None, paired=None)
-per_volume = partial(usual, bounds=(0, inf))
+per_volume = partial(usual, bounds=(0, inf), uses_volume=True)
 
 
 @count(aliases=("true_positives",))

@@ -41,7 +41,7 @@ def brier(c: Calibration) -> Value:
     return c.mean(SQUARED_ERROR)
 
 
-@of_fit(paired_bias=1.25, interval=IntervalMethod.BINNED_GAPS, table_row=130)
+@of_fit(paired_bias=3, interval=IntervalMethod.BINNED_GAPS, table_row=130)
 def ece(c: Calibration) -> Value:
     """The mean gap between promised and observed rates.
 

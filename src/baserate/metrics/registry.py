@@ -104,6 +104,7 @@ class Metric:
     aliases: tuple[str, ...] = ()
     parameter: Parameter | None = None
     is_count: bool = False
+    uses_volume: bool = False
     # A best or a fit, which noise only ever flatters.
     optimistic: bool = False
     # Noise may raise one model's more than another's: by so many times what the replicates show.

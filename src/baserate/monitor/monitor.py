@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from baserate.analysis.calls import recorded
+from baserate.analysis.calls import question
 from baserate.analysis.gates import Checks
 from baserate.analysis.gating import with_gates
 from baserate.analysis.settings import Settings, interval_plan
@@ -132,7 +132,7 @@ class Monitor:
         decide = partial(join.apply, batch, rules=self._rules)
         return self._open_store.update(batch.ids, batch.newest, self._rules.horizon, decide)
 
-    @recorded
+    @question("monitor show")
     def report(
         self,
         *,
@@ -177,8 +177,8 @@ class Monitor:
         refuse_other_families([*named, *extra])
         cut = None if threshold is None else options.threshold(threshold)
         name = None if model is None else events.one_model(model)
-        question = Question(Period.of(last, since, until, by), name, cut, settings, named, extra)
-        results, windows = monitor_results(self._open_store, self._rules, question)
+        asked = Question(Period.of(last, since, until, by), name, cut, settings, named, extra)
+        results, windows = monitor_results(self._open_store, self._rules, asked)
         return Report(with_gates(results, checks, windows.evidence))
 
     @property

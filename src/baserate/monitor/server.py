@@ -4,6 +4,7 @@ import base64
 import hmac
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from inspect import Parameter, Signature
 from typing import Annotated, Any
 
 from baserate._version import __version__
@@ -12,6 +13,8 @@ from baserate.errors import InputError, UnavailableError, needs_extra
 from baserate.monitor.live_page import live_page
 from baserate.monitor.monitor import Monitor
 from baserate.monitor.rules import MOST_MODELS
+from baserate.options.option import Option
+from baserate.options.table import declared, keywords_of
 from baserate.text import listed
 
 with needs_extra("server", "The server"):
@@ -36,34 +39,31 @@ _LIMITS = (
     f"An id has at most {events.LONGEST_ID} characters, and a store {MOST_MODELS} models (else 400). "
     "A refused batch changes nothing. After a 503, send it again."
 )
-Several = Annotated[list[str] | None, Query()]
+_DECLARED = (declared(name, "monitor show") for name in keywords_of(Monitor.report))
+_OPTIONS = {option.name: option for option in _DECLARED if option.over_http}
 
 
-def _question(
-    request: Request,
-    last: str | None = None,
-    since: str | None = None,
-    until: str | None = None,
-    by: str | None = None,
-    model: str | None = None,
-    prevalence: Several = None,
-    threshold: str | None = None,
-    volume: str | None = None,
-    metrics: Several = None,
-    require: Several = None,
-    require_each: Several = None,
-    fail_on: Several = None,
-    mute: Several = None,
-    confidence: str | None = None,
-) -> dict[str, Any]:
-    known = {key: value for key, value in locals().items() if key != "request"}
-    if unknown := set(request.query_params) - set(known):
+def _question(request: Request, **given: Any) -> dict[str, Any]:
+    if unknown := set(request.query_params) - set(_OPTIONS):
         raise InputError(
-            f"There is no option {listed(sorted(unknown))}. There are {listed(known)}."
+            f"There is no option {listed(sorted(unknown))}. There are {listed(_OPTIONS)}."
         )
-    return {key: value for key, value in known.items() if value is not None}
+    return {name: value for name, value in given.items() if value is not None}
 
 
+def _query_parameter(option: Option) -> Parameter:
+    kind: Any = list[str] if option.repeats else str
+    annotation = Annotated[kind | None, Query(description=option.description)]
+    return Parameter(option.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+# FastAPI reads a route's parameters from the signature.
+_question.__signature__ = Signature(  # type: ignore[attr-defined]
+    [
+        Parameter("request", Parameter.KEYWORD_ONLY, annotation=Request),
+        *map(_query_parameter, _OPTIONS.values()),
+    ]
+)
 Asked = Annotated[dict[str, Any], Depends(_question)]
 
 

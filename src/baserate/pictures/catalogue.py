@@ -62,14 +62,15 @@ def known_name(name: str) -> str:
 def chart_named(
     results: Results, name: str | None, model: str | None = None, metric: str | None = None
 ) -> Chart:
-    """With no name, the one that leads."""
+    """With no name, the one that leads; or the first that can show `metric`, if that is given."""
     if model is not None and model not in (models := Subject(results).models):
         raise NotInReportError(f"This report has no model {quoted(model)}, only {listed(models)}.")
     subject = Subject(results, model, metric and request(metric, results.command == "rank").name)
     if metric is not None and name is not None and known_name(name) not in _OF_ANY_METRIC:
         raise NotInReportError(f"`metric` is for the plots {listed(_OF_ANY_METRIC)}.")
-    for own in PICTURES if name is None else [name := known_name(name)]:
-        if chart := PICTURES[own](subject):
+    candidates = [plot for plot in PICTURES if metric is None or plot in _OF_ANY_METRIC]
+    for candidate in candidates if name is None else [name := known_name(name)]:
+        if chart := PICTURES[candidate](subject):
             return chart
     held = charts_of(results)
     if not held:

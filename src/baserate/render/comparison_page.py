@@ -39,8 +39,25 @@ def comparison_page(results: Results) -> list[Block]:
             rows.append([row.metric + at, *pair, *_change(row)])
         if rows:
             blocks.append(Grid(["", conventions["baseline"], model, "difference", "p"], rows))
+    blocks += _each_query(results)
     blocks += findings_block(results)
     return [*blocks, Notes([*_notes(results, undefined), *results.notes])]
+
+
+def _each_query(results: Results) -> Iterator[Grid]:
+    """A table for each metric: every run's figure, and how far each is from the baseline's."""
+    values: dict[str, dict[str, list[float]]] = {}
+    for row in results.metrics:
+        if row.query is not None:
+            values.setdefault(row.metric, {}).setdefault(row.query, []).append(row.value)
+    baseline, *others = results.conventions["models"]
+    header = ["query", baseline, *others, *(f"{run} − {baseline}" for run in others)]
+    for metric, by_query in values.items():
+        rows = [
+            [query, *map(figure, (first, *rest)), *(signed(value - first) for value in rest)]
+            for query, (first, *rest) in by_query.items()
+        ]
+        yield Grid(header, rows, f"Each query, by {metric}")
 
 
 def _change(row: Difference) -> tuple[str, str]:

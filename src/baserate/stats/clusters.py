@@ -394,4 +394,4 @@ class ClusterConfusionIntervals(ConfusionIntervals):
     def deviations(self, request: Request, prevalence: float | None) -> Deviations:
         observed = request(self.confusion.at(prevalence))
         plain, worst, again = (request(state.at(prevalence)) for state in self._variants)
-        return Deviations(plain - observed, again - observed, worst - plain)
+        return Deviations(float(observed), plain - observed, again - observed, worst - plain)

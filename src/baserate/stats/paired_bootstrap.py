@@ -23,6 +23,7 @@ _NOTHING = 1e-12
 _OF_A_ROW_IN_AN_ORDER = 1.0
 _OF_A_ROW_IN_A_COUNT = 0.4
 _MOST_OF_THE_NOISE = 0.4  # In standard errors.
+_RISE_OF_PURE_NOISE = math.sqrt(2) - 1  # A replicate has the sample's noise and as much again.
 _NEGLIGIBLE = 0.04  # In standard errors too: it would widen an interval by under 0.1%.
 
 
@@ -100,6 +101,8 @@ class PairedBootstrap:
 
     def _noise_of_unseen_rows(self) -> float:
         """Where single rows matter, a sample's variance is lowest just when it lacks them."""
+        if self.metric.reports_threshold and not self.metric.wavers:
+            return 0.0  # Its threshold jumps about in the replicates, which overstate its noise.
         if self._follows_an_order:
             share = _OF_A_ROW_IN_AN_ORDER
         elif self.metric.family is Family.THRESHOLD:
@@ -116,7 +119,10 @@ class PairedBootstrap:
         """How far noise may have raised this model's figure, and not its rival's."""
         if not self.metric.paired_bias:
             return 0.0
-        return self.metric.paired_bias * max(float(model.plain.mean()), 0) * self.disagreement()
+        shown = max(float(model.plain.mean()), 0)
+        # Replicates show all of a small bias, but little of one that makes up the whole figure.
+        from_noise = min(shown / max(model.observed, _NOTHING) / _RISE_OF_PURE_NOISE, 1)
+        return self.metric.paired_bias * shown * from_noise * self.disagreement()
 
     def _allowing_for_wrong_rows(self, test: Test) -> Test:
         """Each model in turn gets a share of the wrong extra rows.

@@ -34,6 +34,7 @@ _ROTATION_STREAM = 1
 class Deviations(NamedTuple):
     """How far a figure moves from its value."""
 
+    observed: float
     plain: Array  # In each replicate.
     pulls: Array  # With one more copy of each bucket of units.
     wrong_rows: Array  # Further, in each replicate, with the extra rows wrong.
@@ -180,7 +181,7 @@ class Resampled(Generic[State]):
         observed = formula(self.observed)
         plain, worst = self.replicates(lambda batch: [formula(batch.plain), formula(batch.worst)])
         pulls = formula(self._with_each_bucket_again) - observed
-        return Deviations(plain - observed, pulls, worst - plain)
+        return Deviations(float(observed), plain - observed, pulls, worst - plain)
 
     def interval(
         self, formula: Callable[[State], Value], value: float, flattered: int = 0

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from baserate._types import Number
-from baserate.analysis.calls import recorded
+from baserate.analysis.calls import question
 from baserate.analysis.gates import Checks
 from baserate.analysis.gating import with_gates
+from baserate.analysis.modes import COLUMNS, GATES, INTERVALS, Mode
 from baserate.analysis.per_model import lower_by_model, thresholds_by_model, values_by_model
 from baserate.analysis.remedies import point
 from baserate.analysis.remedies.cascade_results import cascade_results, searched_results
@@ -29,7 +30,36 @@ PerStage = Number | Iterable[float | str] | Mapping[str, float]
 MOST_STAGES = 8
 
 
-@recorded
+_OF_ANY_CASCADE = (
+    "cost",
+    "review_tpr",
+    "review_fpr",
+    "review_cost",
+    "prevalence",
+    "volume",
+    *GATES,
+)
+_PUBLISHED_RATES = Mode(
+    "on published rates", lambda call: "tpr" in call.given, takes=("tpr", "fpr", *_OF_ANY_CASCADE)
+)
+_NO_SEARCH = Mode(
+    "where every threshold is given",
+    lambda call: "tpr" not in call.given and "holdout" not in call.results.conventions,
+    takes=(
+        *COLUMNS,
+        "stages",
+        "threshold",
+        "lower_is_positive",
+        "cost_fp",
+        "cost_fn",
+        "metrics",
+        *_OF_ANY_CASCADE,
+        *INTERVALS,
+    ),
+)
+
+
+@question("cascade", _PUBLISHED_RATES, _NO_SEARCH)
 def cascade(
     data: Any = None,
     *,
@@ -127,7 +157,20 @@ def cascade(
             f"Name the score columns in order, with {option('stages')}; or give each stage's "
             f"{option('tpr')} and {option('fpr')}."
         )
-    spec = RowSpec.among(locals() | {"cost_fp": None, "cost_fn": None})  # These are no columns.
+    spec = RowSpec(
+        data,
+        label=label,
+        stages=stages,
+        positive=positive,
+        negative=negative,
+        weight=weight,
+        count=count,
+        cluster=cluster,
+        join=join,
+        on=on,
+        unmatched=unmatched,
+        missing=missing,
+    )
     models = read_models(spec, *select_columns(spec))
     names = [rows.names["score"] for rows in models]
     _check_length(len(names), review)

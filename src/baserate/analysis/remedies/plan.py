@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from baserate._types import Number
-from baserate.analysis.calls import recorded
+from baserate.analysis.calls import question
 from baserate.analysis.gates import Checks
 from baserate.analysis.gating import with_gates
+from baserate.analysis.modes import GATES, Mode
 from baserate.analysis.sheet import where
 from baserate.data import options
 from baserate.errors import InputError, flag, option
@@ -20,7 +21,22 @@ from baserate.text import counted, percent, rate
 _USUAL_LEVELS = {"guarantee": 0.95, "power": 0.8, "confidence": 0.95}
 
 
-@recorded
+def _certificate_of(limits: set[str], *rates: str) -> Mode:
+    """Each rate is out of one class, so its study needs no prevalence."""
+    targets = {"min_precision", "min_recall", "max_fpr", "width"}
+    return Mode(
+        "on this certificate",
+        lambda call: targets & set(call.given) == limits,
+        takes=(*limits, *rates, "guarantee", "power", *GATES),
+    )
+
+
+@question(
+    "plan",
+    _certificate_of({"min_recall"}, "tpr"),
+    _certificate_of({"max_fpr"}, "fpr"),
+    _certificate_of({"min_recall", "max_fpr"}, "tpr", "fpr"),
+)
 def plan(
     *,
     min_precision: Number = None,

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.calls import recorded
+from baserate.analysis.calls import question
 from baserate.analysis.counts import count_notes, counts_of
 from baserate.analysis.findings.labels import labels_biased
 from baserate.analysis.gates import Checks
 from baserate.analysis.gating import with_gates
+from baserate.analysis.modes import GATES, Mode
 from baserate.analysis.per_model import lower_by_model
 from baserate.analysis.remedies import point
 from baserate.analysis.scorecard import Scorecard
@@ -36,7 +37,14 @@ _VAGUE_WIDTH = 0.5
 _ASSUMPTION = "This assumes that each class's scores are distributed in the field as in the sample."
 
 
-@recorded
+_COUNTS = Mode(
+    "on counts",
+    lambda call: "alarms" in call.given,
+    takes=("alarms", "volume", "tp", "fp", "fn", "tn", "confidence", *GATES),
+)
+
+
+@question("prevalence", _COUNTS)
 def estimate_prevalence(
     data: Any = None,
     *,
@@ -103,7 +111,20 @@ def estimate_prevalence(
             f"{option('volume')}, with {option('tp')}, {option('fp')}, {option('fn')} and "
             f"{option('tn')}."
         )
-    spec = RowSpec.among(locals())
+    spec = RowSpec(
+        data,
+        label=label,
+        score=score,
+        positive=positive,
+        negative=negative,
+        weight=weight,
+        count=count,
+        cluster=cluster,
+        join=join,
+        on=on,
+        unmatched=unmatched,
+        missing=missing,
+    )
     rows = point.one_model(read_models(spec, *select_columns(spec)), "prevalence")
     card = Scorecard(
         rows, Settings(plan=plan), None, lower_by_model(lower_is_positive, [rows.names["score"]])[0]

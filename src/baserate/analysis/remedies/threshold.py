@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from baserate._types import Number
-from baserate.analysis.calls import recorded
+from baserate.analysis.calls import question
 from baserate.analysis.counts import counts_of
 from baserate.analysis.findings.labels import labels_biased
 from baserate.analysis.gates import Checks
 from baserate.analysis.gating import with_gates
+from baserate.analysis.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
 from baserate.analysis.per_model import lower_by_model
 from baserate.analysis.remedies import point
 from baserate.analysis.remedies.choice import Choice
@@ -29,8 +30,25 @@ from baserate.report import Report
 from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
 
+_NO_TARGET = Mode(
+    "on net benefit alone",
+    lambda call: all(row.metric != "threshold" for row in call.results.metrics),
+    takes=(
+        *COLUMNS,
+        "score",
+        "lower_is_positive",
+        "prevalence",
+        "net_benefit",
+        "risk",
+        "harm",
+        *GATES,
+        *INTERVALS,
+        *ENGINES,
+    ),
+)
 
-@recorded
+
+@question("threshold", _NO_TARGET)
 def threshold(
     data: Any = None,
     *,
@@ -133,7 +151,23 @@ def threshold(
     if goal is None:
         options.refuse_unused("is for a chosen threshold, so give a target too", metrics=metrics)
     cost_columns = {key: targets[key] for key in ("cost_fp", "cost_fn") if is_column(targets[key])}
-    spec = RowSpec.among(locals() | {"cost_fp": None, "cost_fn": None} | cost_columns)
+    spec = RowSpec(
+        data,
+        label=label,
+        score=score,
+        positive=positive,
+        negative=negative,
+        weight=weight,
+        count=count,
+        cluster=cluster,
+        join=join,
+        on=on,
+        unmatched=unmatched,
+        missing=missing,
+        by=by,
+        cost_fp=cost_columns.get("cost_fp"),
+        cost_fn=cost_columns.get("cost_fn"),
+    )
     if by is None and (segment_prevalence is not None or segment_share is not None):
         raise InputError(f"Name the column of segments, with {option('by')}.")
     reasons = {option("join"): join, option("by"): by, "a column of costs": cost_columns or None}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.calls import recorded
+from baserate.analysis.calls import question
 from baserate.analysis.classifier import classifier_results
 from baserate.analysis.figures.estimate import Unavailable, at_each
 from baserate.analysis.gates import Checks
@@ -82,7 +82,15 @@ class Sketch:
         """Add rows: arrays, or columns of `data`, which may be on Spark. A bad batch changes nothing."""
         if data is None and all(hasattr(own, "__len__") and not len(own) for own in (label, score)):
             return
-        spec = RowSpec.among(locals())
+        spec = RowSpec(
+            data,
+            label=label,
+            score=score,
+            positive=positive,
+            negative=negative,
+            weight=weight,
+            count=count,
+        )
         if data is None or (engine := Engine.chosen(data, "auto", None, None, 4, None)) is None:
             self._take(read_rows(spec))
             return
@@ -145,7 +153,7 @@ class Sketch:
             parts.append(replace(part, alarms=part.alarms[order]))
         return self._of(own.merged(*parts), self._sign < 0)
 
-    @recorded
+    @question("evaluate")
     def report(
         self,
         *,

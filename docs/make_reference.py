@@ -1,0 +1,62 @@
+"""Write metrics.md and options.md from their declarations. A test checks that `make docs` was run."""
+
+from pathlib import Path
+
+import baserate.cli.app  # noqa: F401  It declares the commands.
+from baserate.analysis.glossary import glossary
+from baserate.cli.building import COMMANDS
+from baserate.options.table import SECTIONS
+from baserate.render.blocks import Grid
+from baserate.render.markdown import to_markdown
+
+OF_METRICS = """\
+# Metrics
+
+<!-- Made from the registry by `make docs`. -->
+
+A name is spelled the same in Python, on the command line and in output, in any letter case.
+`baserate metrics NAME` shows one entry. The number after `=` is an example: give your own.
+A name shown with `@k` takes a cut-off, or none for the whole list.
+A metric at a prevalence needs both classes. An undefined metric is `nan` (`null` in JSON) with a
+note that says why. [Methods](methods.md) has the intervals.
+"""
+OF_OPTIONS = """\
+# Options
+
+<!-- Made from the option table by `make docs`. -->
+
+A flag is its Python keyword with dashes. An option that you give changes the result, is refused, or
+gets a note that says why it had no effect.
+
+`--config FILE` reads options from TOML, by keyword. A flag replaces the file's value for that option,
+even a list. `data` names the input, and paths are from the folder where you run the command. An
+unknown key is an error.
+
+```toml
+data = "scores.csv"
+score = ["old", "new"]
+threshold = {old = 0.5, new = 0.62}
+prevalence = "0.1%"
+require = ["roc_auc.delta.low>0", "recall.low>=0.8"]
+```
+"""
+
+
+def option_row(option):
+    takers = [c.name for c in COMMANDS if c.options.get(option.name) is option]
+    commands = "all" if len(takers) == len(COMMANDS) else ", ".join(takers)
+    return [f"{', '.join(option.flags)} {option.value}".strip(), option.description, commands]
+
+
+def pages():
+    header = ["Flag", "Meaning", "Commands"]
+    tables = [Grid(header, [*map(option_row, rows)], title) for title, rows in SECTIONS.items()]
+    return {
+        Path(__file__).with_name("metrics.md"): f"{OF_METRICS}\n{glossary(None, 'markdown')}\n",
+        Path(__file__).with_name("options.md"): f"{OF_OPTIONS}\n{to_markdown(tables)}\n",
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

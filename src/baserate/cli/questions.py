@@ -1,0 +1,166 @@
+"""A command for each question. Its flags are the question's keywords."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from baserate.analysis.demo import base_rate_demo, gauc_demo
+from baserate.analysis.evaluate import evaluate
+from baserate.analysis.glossary import glossary
+from baserate.analysis.project import project
+from baserate.analysis.rank import rank
+from baserate.analysis.remedies.cascade import cascade
+from baserate.analysis.remedies.plan import plan
+from baserate.analysis.remedies.prevalence import estimate_prevalence
+from baserate.analysis.remedies.threshold import threshold
+from baserate.cli.building import OUTPUT_OPTIONS, Argument, command, take_outputs
+from baserate.cli.running import files_or_stdin, run_report
+from baserate.errors import InputError
+from baserate.monitor.demo import stream_demo
+from baserate.options.table import keywords_of
+from baserate.render.output import RANK_FORMATS
+from baserate.report import Report
+from baserate.text import listed, quoted
+
+DEMOS = {"precision": base_rate_demo, "gauc": gauc_demo, "stream": stream_demo}
+
+_FILES = Argument(
+    "data",
+    "FILE",
+    "CSV, TSV, Parquet, Arrow, JSON, JSON Lines or xlsx, compressed or not; a glob; or - for stdin.",
+    repeats=True,
+)
+_RUNS = replace(
+    _FILES,
+    help="A run (TREC, MS MARCO, JSON or a table), a flat table, or a table with columns of lists; "
+    "- for stdin. Several runs are compared with the first; NAME=FILE names one.",
+)
+_DEMO = Argument(
+    "name",
+    "NAME",
+    "precision (default): AUC 0.978, yet 12% precision. gauc: a lift in AUC that no user feels. "
+    "stream: live precision falls with the base rate.",
+)
+
+
+def _flags_of(question: Callable[..., Report]) -> list[str]:
+    return [*keywords_of(question), *OUTPUT_OPTIONS]
+
+
+def _ask(question: Callable[..., Report], given: dict[str, Any]) -> None:
+    outputs = take_outputs(given)
+    inputs = [file for name in ("data", "join", "field") for file in given.get(name, ())]
+    run_report(lambda: question(**given), outputs, inputs)
+
+
+@command("demo", OUTPUT_OPTIONS, _DEMO)
+def _demo(given: dict[str, Any]) -> None:
+    """Show me, on simulated data."""
+    name = given.get("name", "precision")
+    if name not in DEMOS:
+        raise InputError(f"There is no demo {quoted(name)}. There are {listed(DEMOS)}.")
+    run_report(DEMOS[name], take_outputs(given))
+
+
+@command("evaluate", _flags_of(evaluate), _FILES)
+def _evaluate(given: dict[str, Any]) -> None:
+    """How good is this classifier, here and at my base rate?
+
+    \b
+    baserate evaluate scores.csv --label fraud --score p --prevalence 0.1%
+    """
+    given["data"] = files_or_stdin(given.get("data"), "baserate evaluate scores.csv")
+    if len(given.get("classes", ())) == 1:
+        given["classes"] = given["classes"][0].split(",")
+    _ask(evaluate, given)
+
+
+@command("project", _flags_of(project))
+def _project(given: dict[str, Any]) -> None:
+    """What do these published rates mean at my base rate?
+
+    \b
+    baserate project --sensitivity 92% --specificity 93% --prevalence 1%
+    baserate project --tp 90 --fp 5 --fn 10 --tn 995 --prevalence 1/1000
+    baserate project --auc 0.978 --prevalence 1%
+    """
+    _ask(project, given)
+
+
+@command("rank", _flags_of(rank), _RUNS)
+def _rank(given: dict[str, Any]) -> None:
+    """How good are these ranked lists?
+
+    \b
+    baserate rank bm25.run --qrels qrels.txt -m ndcg@10 -m recall@100
+    baserate rank rows.csv --query q --item doc --label grade --score s
+    baserate rank rag.jsonl --query q --retrieved ids --relevant gold
+    """
+    outputs = take_outputs(given, RANK_FORMATS)
+    runs = given["data"] = files_or_stdin(
+        given.get("data"), "baserate rank bm25.run --qrels qrels.txt"
+    )
+    named_runs = [name.partition("=")[2] for name in runs]
+    inputs = [*runs, *named_runs, given.get("qrels", ""), given.get("cluster", "")]
+    run_report(lambda: rank(**given), outputs, inputs)
+
+
+@command("threshold", _flags_of(threshold), _FILES)
+def _threshold(given: dict[str, Any]) -> None:
+    """Where should the threshold be, and whom should I screen?
+
+    \b
+    baserate threshold scores.csv --prevalence 1% --min-precision 30% --guarantee 0.95
+    baserate threshold scores.csv --prevalence 1% --cost-fp 5 --cost-fn amount
+    """
+    example = "baserate threshold scores.csv --min-precision 30%"
+    given["data"] = files_or_stdin(given.get("data"), example)
+    _ask(threshold, given)
+
+
+@command("cascade", _flags_of(cascade), _FILES)
+def _cascade(given: dict[str, Any]) -> None:
+    """What do several checks in a row give, and where should their thresholds be?
+
+    \b
+    baserate cascade scores.csv --stage cheap --stage dear --prevalence 1% --min-precision 50%
+    baserate cascade --tpr 95% --fpr 5% --tpr 90% --fpr 1% --prevalence 0.1%
+    """
+    if "tpr" not in given and "fpr" not in given:
+        example = "baserate cascade scores.csv --stage cheap --stage dear --threshold 0.5"
+        given["data"] = files_or_stdin(given.get("data"), example)
+    _ask(cascade, given)
+
+
+@command("plan", _flags_of(plan))
+def _plan(given: dict[str, Any]) -> None:
+    """What does a target need, and how many labels does it take?
+
+    \b
+    baserate plan --min-precision 50% --prevalence 0.1% --tpr 90%
+    baserate plan --max-fpr 0.1% --fpr 0.05%
+    baserate plan --width 10% --prevalence 1% --tpr 90% --fpr 2%
+    """
+    _ask(plan, given)
+
+
+@command("prevalence", _flags_of(estimate_prevalence), _FILES)
+def _prevalence(given: dict[str, Any]) -> None:
+    """How common are positives in the field, where nothing is labelled?
+
+    \b
+    baserate prevalence labelled.csv --field last_week.parquet
+    baserate prevalence --alarms 1200 --volume 100k --tp 180 --fn 20 --fp 10 --tn 990
+    """
+    if "field" in given:
+        example = "baserate prevalence labelled.csv --field unlabelled.csv"
+        given["data"] = files_or_stdin(given.get("data"), example)
+    _ask(estimate_prevalence, given)
+
+
+@command("metrics", ("format", "output"), Argument("name", "NAME", "One metric, by name or alias."))
+def _metrics(given: dict[str, Any]) -> None:
+    """What does this metric mean?"""
+    outputs = take_outputs(given)
+    outputs.check()
+    outputs.deliver(lambda format, _: glossary(given.get("name"), format))

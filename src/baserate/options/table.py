@@ -1,0 +1,331 @@
+"""Every option. A command takes those that its question's signature names."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from baserate.data import options as parsers
+from baserate.data.rows import MISSING
+from baserate.data.selection import UNMATCHED
+from baserate.options.option import Kind, Option, switch
+
+several = partial(Option, repeats=True)
+named = partial(several, by_name=True)
+
+_RATE_FORMS = "0.001, 0.1%, 1/1000 or 1:999"
+_METRIC_FLAGS = ("--metric", "--metrics", "-m")
+_EVALUATE = ("evaluate",)
+_RANK = ("rank",)
+_THRESHOLD = ("threshold",)
+_CASCADE = ("cascade",)
+_PLAN = ("plan",)
+_PREVALENCE = ("prevalence",)
+_SHOW = ("monitor show",)
+
+_COLUMNS = (
+    Option("label", "COLUMN", "True classes: a name, or a number from 1."),
+    Option("label", "COLUMN", "Grades; a negative one means unjudged.", commands=_RANK),
+    Option("score", "COLUMN", "The model's scores."),
+    named(
+        "score",
+        "COLUMN",
+        "A model's scores; the first is the baseline.",
+        commands=("evaluate", "rank"),
+    ),
+    named("predicted", "COLUMN", "Hard predictions."),
+    several("positive", "VALUE", "The positive label; not needed for 0/1 or true/false."),
+    several("positive", "VALUE", "The relevant label, if labels are words.", commands=_RANK),
+    several("negative", "VALUE", "The negative label; rows with any other are dropped."),
+    switch("lower_is_positive", "Low scores mean positive."),
+    switch("lower_is_positive", "Low scores rank first, as distances do.", commands=_RANK),
+    switch(
+        "lower_is_positive",
+        "Low scores mean positive; =COLUMN for one model.",
+        repeats=True,
+        commands=("evaluate", "cascade"),
+    ),
+    Option("weight", "COLUMN", "Sampling or importance weights."),
+    Option("count", "COLUMN", "How many identical rows each stands for."),
+    several("group", "COLUMN", "Rank within these, such as users."),
+    several("cluster", "COLUMN", "Rows that are not independent."),
+    several(
+        "cluster", "COLUMN", "Rows that are not independent. Default: --group.", commands=_EVALUATE
+    ),
+    Option(
+        "cluster",
+        "COLUMN",
+        "Queries that are not independent; with --qrels, a file of query and cluster.",
+        commands=_RANK,
+    ),
+    several("by", "COLUMN", "Slice by this; TIME:hour, :day, :week or :month."),
+    several(
+        "by",
+        "COLUMN",
+        "Give each of these segments its own threshold, or leave it out.",
+        commands=_THRESHOLD,
+    ),
+    Option("by", "UNIT", "Add a series, by hour or day.", commands=_SHOW),
+    named(
+        "class_scores",
+        "COLUMN",
+        "For several classes: CLASS=COLUMN, or a column named as its class.",
+        spellings=("--class-score", "--class-scores"),
+    ),
+    several("classes", "A,B,C", "All the classes, in order, with commas between."),
+    several("join", "FILE", "Another file, with labels or scores."),
+    several("on", "COLUMN", "The key that matches the files' rows."),
+    Option(
+        "unmatched",
+        "HOW",
+        "A row with no partner: error (default), drop or negative.",
+        parser=partial(parsers.choice, allowed=UNMATCHED),
+    ),
+    Option(
+        "missing",
+        "HOW",
+        "An empty or NaN cell: error (default) or drop.",
+        parser=partial(parsers.choice, allowed=MISSING),
+    ),
+)
+
+_FIELD = (
+    several("prevalence", "RATE", f"Share of positives in the field: {_RATE_FORMS}."),
+    named(
+        "prevalence",
+        "RATE",
+        f"Share of positives in the field: {_RATE_FORMS}; for several classes, CLASS=RATE.",
+        commands=_EVALUATE,
+    ),
+    Option("prevalence", "RATE", "Share of positives in the field.", commands=_PLAN),
+    Option(
+        "trained_prevalence", "RATE", "Shift the scores from this rate before judging calibration."
+    ),
+    Option("volume", "N", "Rows screened, for counts of alarms. Default: 100,000."),
+    Option("volume", "N", "With no file: rows screened in the field.", commands=_PREVALENCE),
+    several("field", "FILE", "Unlabelled scores from the field."),
+    Option("field_score", "COLUMN", "Their column, if not named as --score is."),
+    Option("alarms", "N", "With no file: rows that alarmed in the field."),
+)
+
+_FIGURES = (
+    named(
+        "threshold",
+        "SCORE",
+        "Alarm at this score and above; MODEL=SCORE for one model. Default: 0.5 for probabilities.",
+    ),
+    named(
+        "threshold",
+        "SCORE",
+        "One for each stage, in order, or STAGE=SCORE. With a target, the rest are found.",
+        commands=_CASCADE,
+    ),
+    Option(
+        "threshold",
+        "SCORE",
+        "Use only the alarms at this score (Rogan-Gladen).",
+        commands=_PREVALENCE,
+    ),
+    Option("threshold", "SCORE", "Another threshold than the store's.", commands=_SHOW),
+    Option(
+        "threshold",
+        "SCORE",
+        "For a new store: alarm at this score and above.",
+        commands=("monitor ingest", "monitor serve"),
+    ),
+    several(
+        "metrics", "NAME", "Compute only this; see `baserate metrics`.", spellings=_METRIC_FLAGS
+    ),
+    several(
+        "metrics",
+        "NAME",
+        "Show this metric at the threshold.",
+        spellings=_METRIC_FLAGS,
+        commands=("threshold", "cascade"),
+    ),
+    Option("clip", "EPS", "Keep scores this far from 0 and 1 in log loss."),
+    Option("margin", "SIZE", "The smallest difference between models that matters."),
+)
+
+_PUBLISHED = (
+    Option("tpr", "RATE", "True-positive rate (recall): 0.92 or 92%."),
+    several("tpr", "RATE", "With no file: a stage's published recall.", commands=_CASCADE),
+    Option("tpr", "RATE", "The recall that you expect.", commands=_PLAN),
+    Option("fpr", "RATE", "False-positive rate."),
+    several("fpr", "RATE", "With no file: its false-positive rate.", commands=_CASCADE),
+    Option("fpr", "RATE", "The false-positive rate that you expect.", commands=_PLAN),
+    Option("sensitivity", "RATE", "The same as --tpr."),
+    Option("specificity", "RATE", "1 - the false-positive rate."),
+    Option("positives", "N", "Positives in the study, for intervals."),
+    Option("negatives", "N", "Negatives in the study, for intervals."),
+    Option("tp", "N", "True positives."),
+    Option("fp", "N", "False positives."),
+    Option("fn", "N", "False negatives."),
+    Option("tn", "N", "True negatives."),
+    Option("auc", "AREA", "ROC AUC; gives an estimate, for normal scores."),
+)
+
+_GOALS = (
+    Option("min_precision", "RATE", "The least share of alarms that must be real."),
+    Option("min_recall", "RATE", "The least share of positives to catch."),
+    Option("max_fpr", "RATE", "The highest false-positive rate."),
+    Option("max_alarms", "N", "The most alarms per --volume screened."),
+    Option("cost_fp", "COST", "What a false alarm costs: a number or a column."),
+    Option("cost_fp", "COST", "What a false alarm costs.", commands=_CASCADE),
+    Option("cost_fn", "COST", "What a miss costs: a number or a column."),
+    Option("cost_fn", "COST", "What a miss costs.", commands=_CASCADE),
+    Option("beta", "BETA", "Choose the best F-beta; 1 is F1."),
+    Option("guarantee", "RATE", "Meet the target on new data with this probability, such as 0.95."),
+    Option("guarantee", "RATE", "How sure a certificate must be. Default: 0.95.", commands=_PLAN),
+    Option("power", "RATE", "The chance of getting it. Default: 0.8."),
+    Option("width", "RATE", "The width of interval wanted, such as 10%."),
+    switch("net_benefit", "Add net benefit, against alarming on all and on none."),
+    several("risk", "RATE", "Give net benefit at this risk. Default: 1% to 99%."),
+    Option("harm", "RATE", "For net benefit: what scoring a row costs, in real alarms."),
+    named("segment_prevalence", "NAME=RATE", "A segment's prevalence in the field."),
+    named("segment_share", "NAME=RATE", "A segment's share of the field."),
+)
+
+_STAGES = (
+    named("stages", "COLUMN", "A stage's scores, in order.", spellings=("--stages", "--stage")),
+    named("cost", "COST", "A stage's cost for a row: in order, or STAGE=COST."),
+    Option("review_tpr", "RATE", "People review last, and keep this share of real alarms."),
+    Option("review_fpr", "RATE", "The share of false alarms that they keep."),
+    Option("review_cost", "COST", "What reviewing a row costs."),
+    Option("max_cost", "COST", "The most that the stages may cost, per --volume."),
+    Option(
+        "holdout",
+        "RATE",
+        "Share of rows kept out of the search. Default: 30%.",
+        parser=partial(parsers.share, closed=True),
+    ),
+)
+
+_LISTS = (
+    Option("qrels", "FILE", "Judgments for a run: TREC, BEIR, JSON or a table."),
+    Option("query", "COLUMN", "Query or user ids."),
+    Option("item", "COLUMN", "Document or item ids."),
+    named("retrieved", "COLUMN", "Each query's list of ids, best first."),
+    Option("relevant", "COLUMN", "Each query's relevant ids."),
+    Option("min_grade", "GRADE", "The least relevant grade. Default: 1."),
+    Option("ties", "HOW", "average (default), best, worst, trec or input."),
+    Option("absent", "HOW", "A judged query not in the run: zero (default) or skip."),
+    Option("empty", "HOW", "A query with nothing relevant: skip (default) or zero."),
+    Option("duplicates", "HOW", "A repeated item: error (default) or first."),
+    switch("trec_eval", "Use the conventions of trec_eval -c."),
+    switch("per_query", "Give each query's figures too."),
+)
+
+_MONITOR = (
+    several("predictions", "FILE", "A file of scores, or - for stdin."),
+    several("labels", "FILE", "A file of labels, or - for stdin."),
+    several("id", "COLUMN", "What a prediction and its label share."),
+    Option(
+        "time",
+        "COLUMN",
+        "Times; in a file, add :dmy, :mdy or :Europe/Berlin if needed. Default: the clock.",
+    ),
+    Option("label_time", "COLUMN", "The labels' times, if not named as --time."),
+    Option("model", "NAME", "A column of models' names, or else the model's name."),
+    Option("model", "NAME", "Only this model.", commands=_SHOW),
+    Option("horizon", "SPAN", "For a new store: forget an id after this, such as 60d."),
+    Option(
+        "unlabelled",
+        "HOW",
+        "For a new store: an id forgotten with no label is to drop (default), or negative.",
+    ),
+    Option("namespace", "NAME", "Keeps several monitors in one Redis apart."),
+    Option("last", "SPAN", "So long back from the newest event, such as 24h or 7d."),
+    Option("since", "TIME", "From this time on, such as 2024-04-03. In UTC."),
+    Option("until", "TIME", "Up to this time, without it."),
+    switch("watch", "Show it again and again, until Ctrl-C."),
+    Option("every", "N", "Seconds between reports, with --watch. Default: 2."),
+    Option("host", "ADDRESS", "Default: 127.0.0.1. Beyond loopback it needs a token."),
+    Option("port", "N", "Default: 8000. 0 takes a free one.", kind=Kind.INTEGER),
+    Option(
+        "token",
+        "TEXT",
+        "The bearer token. Prefer the variable, which `ps` does not show.",
+        variable="BASERATE_TOKEN",
+    ),
+)
+
+_GATES = (
+    several("require", "GATE", "Exit 1 unless this holds, as in 'precision.low>=0.4'."),
+    several("require_each", "GATE", "Exit 1 unless this holds in every slice. Needs slices."),
+    several("fail_on", "CODE", "Exit 1 if the report has this finding."),
+    several("mute", "CODE", "Hide this finding, and let it fail no gate."),
+)
+
+# A request must not choose how much work the server does.
+_INTERVALS = (
+    Option(
+        "interval",
+        "bootstrap",
+        "`bootstrap` resamples even where a formula exists.",
+        over_http=False,
+    ),
+    switch("interval", "Skip the intervals.", spellings=("--no-interval",), commands=_RANK),
+    Option("confidence", "RATE", "Level of the intervals. Default: 0.95."),
+    Option(
+        "replicates",
+        "N",
+        "Resamples for an interval. Default: 1,000.",
+        kind=Kind.INTEGER,
+        over_http=False,
+    ),
+    Option("seed", "N", "Fixes the resampling. Default: 0.", kind=Kind.INTEGER, over_http=False),
+)
+
+_ENGINES = (
+    Option("engine", "NAME", "auto (default), memory, chunked or spark."),
+    Option("memory", "SIZE", "The most memory to use, such as 1GB."),
+    Option("master", "URL", "Where Spark is: local[*], spark://HOST:PORT or sc://HOST."),
+)
+
+_OUTPUT = (
+    Option("format", "NAME", "table (default), json, csv, markdown or html."),
+    Option("format", "NAME", "table (default), json, csv, markdown, html or trec.", commands=_RANK),
+    Option(
+        "output",
+        "FILE",
+        "Also write to an .html, .json, .csv, .md or .txt file.",
+        spellings=("--output", "-o"),
+    ),
+    several("plot", "FILE", "Draw the plots in a .png, .svg or .pdf file; NAME=FILE draws one."),
+    Option("config", "FILE", "A TOML file of these options, by keyword. Flags override it."),
+)
+
+SECTIONS = {
+    "Columns": _COLUMNS,
+    "The field": _FIELD,
+    "Figures": _FIGURES,
+    "Published rates and counts": _PUBLISHED,
+    "Targets": _GOALS,
+    "Cascades": _STAGES,
+    "Ranked lists": _LISTS,
+    "The monitor": _MONITOR,
+    "Gates": _GATES,
+    "Intervals": _INTERVALS,
+    "Engines": _ENGINES,
+    "Output and settings": _OUTPUT,
+}
+_BY_NAME_AND_COMMAND = {
+    (option.name, command): option
+    for section in SECTIONS.values()
+    for option in section
+    for command in option.commands or (None,)
+}
+
+
+def declared(name: str, command: str) -> Option:
+    option = _BY_NAME_AND_COMMAND.get((name, command)) or _BY_NAME_AND_COMMAND.get((name, None))
+    if option is None:
+        raise TypeError(f"{command} takes {name}, which options/table.py does not declare.")
+    return option
+
+
+def keywords_of(question: Callable[..., Any]) -> dict[str, Any]:
+    """Its options, each with its default."""
+    parameters = inspect.signature(question).parameters.values()
+    return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
