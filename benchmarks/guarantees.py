@@ -8,12 +8,12 @@ import numpy as np
 from scipy import special
 
 import baserate as br
-from baserate.analysis.remedies.goal import Goal, Limit
-from baserate.analysis.remedies.search import best_thresholds
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
-from baserate.data.row_spec import RowSpec
-from baserate.data.rows import read_rows
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import read_rows
+from baserate.decide.goal import Goal, Limit
+from baserate.decide.search import best_thresholds
 from baserate.stats.guarantee import Guarantee
 
 TRIALS, REPORT_TRIALS, BATCH = 10_000, 2_000, 250

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import baserate.cli.app  # noqa: F401  It declares the commands.
-from baserate.analysis.glossary import glossary
 from baserate.cli.building import COMMANDS
 from baserate.options.table import SECTIONS
-from baserate.render.blocks import Grid
-from baserate.render.markdown import to_markdown
+from baserate.questions.glossary import glossary
+from baserate.report.render.blocks import Grid
+from baserate.report.render.markdown import to_markdown
 
 OF_METRICS = """\
 # Metrics

@@ -12,7 +12,7 @@ import zstandard
 from test_files import SAVED, workbook
 
 import baserate as br
-from baserate.data.table import LONGEST_LINE, MOST_COLUMNS
+from baserate.io.table import LONGEST_LINE, MOST_COLUMNS
 
 GOOD = "label,score,w\n1,0.9,1\n0,0.2,1\n0,0.4,1\n"
 BAD_FILES = {

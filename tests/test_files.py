@@ -16,9 +16,9 @@ import xlsxwriter
 import zstandard
 
 import baserate as br
-from baserate.data import json_rows
-from baserate.data.row_spec import RowSpec
-from baserate.data.rows import read_rows
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import read_rows
+from baserate.io import json_rows
 
 LABEL = [1, 0, 1, 0, 0, 1, 0]
 SCORE = [0.91, 0.007, 0.5, 0.625, 0.25, 0.75, 0.125]

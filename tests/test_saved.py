@@ -2,14 +2,18 @@
 
 import json
 import math
+import pickle
 import re
 
+import numpy as np
 import pytest
 from conftest import ROOT
 from gallery import MAKERS, report_of, rows
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
 
 import baserate as br
-from baserate.pictures.explorer import explorer_of
+from baserate.report.pictures.explorer import explorer_of
 
 
 @pytest.mark.parametrize("kind", MAKERS)
@@ -105,3 +109,20 @@ def test_flat_keys_keep_signs_bounds_and_the_prevalences_shown():
     assert {"age_lt30/roc_auc", "age_gt30/roc_auc", "prevalence_0.01/precision"} <= set(flat)
     flat = br.cascade(tpr=[0.9, 0.8], fpr=[0.1, 0.05], prevalence=0.01).to_dict(flat=True)
     assert flat["precision.bound_low"] == pytest.approx(0.007 / (0.007 + 0.99 * 0.05))
+
+
+def unpickled(name):
+    """It was made by the first release, and names that release's modules."""
+    return pickle.loads((ROOT / "tests/fixtures" / name).read_bytes())
+
+
+def test_a_pickled_sketch_of_the_first_release_opens():
+    assert unpickled("sketch-1.pickle").report()["roc_auc"].value == 0.75
+
+
+def test_a_pickled_scorer_of_the_first_release_still_scores():
+    label, features = rows()["label"], rows()["new"][:, None]
+    model = LogisticRegression().fit(features, label)
+    at_one_percent = np.where(label, 0.01 / label.mean(), 0.99 / (1 - label.mean()))
+    expected = average_precision_score(label, features[:, 0], sample_weight=at_one_percent)
+    assert unpickled("scorer-1.pickle")(model, features, label) == pytest.approx(expected)

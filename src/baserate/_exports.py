@@ -1,8 +1,13 @@
 """What `baserate` exports. The package loads this on the first use of any name."""
 
 from baserate._version import __version__
-from baserate.analysis.evaluate import evaluate
-from baserate.analysis.functions import (
+from baserate.analysis.scorer import scorer
+from baserate.analysis.sketches.sketch import Sketch
+from baserate.errors import BaserateError, InputError, UnavailableError, UndefinedMetricWarning
+from baserate.monitor.monitor import Monitor
+from baserate.questions.cascade import cascade
+from baserate.questions.evaluate import evaluate
+from baserate.questions.functions import (
     average_precision,
     brier,
     gauc,
@@ -10,16 +15,11 @@ from baserate.analysis.functions import (
     roc_auc,
     shift_prior,
 )
-from baserate.analysis.project import project
-from baserate.analysis.rank import rank
-from baserate.analysis.remedies.cascade import cascade
-from baserate.analysis.remedies.plan import plan
-from baserate.analysis.remedies.prevalence import estimate_prevalence
-from baserate.analysis.remedies.threshold import threshold
-from baserate.analysis.scorer import scorer
-from baserate.analysis.sketches.sketch import Sketch
-from baserate.errors import BaserateError, InputError, UnavailableError, UndefinedMetricWarning
-from baserate.monitor.monitor import Monitor
+from baserate.questions.plan import plan
+from baserate.questions.prevalence import estimate_prevalence
+from baserate.questions.project import project
+from baserate.questions.rank import rank
+from baserate.questions.threshold import threshold
 from baserate.report import Report
 from baserate.results import Difference, Estimate, Finding
 

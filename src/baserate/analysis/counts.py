@@ -4,7 +4,7 @@ from typing import Any
 
 from baserate.analysis.figures.lists import IDEAL_FROM_ROWS
 from baserate.analysis.scorecard import Scorecard
-from baserate.data.rows import Weighting
+from baserate.columns.rows import Weighting
 from baserate.errors import flag
 from baserate.metrics.registry import Family
 from baserate.text import amount, counted, dropped_notes, percent

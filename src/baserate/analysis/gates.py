@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from baserate.analysis.findings.codes import checked_codes
-from baserate.data.options import as_list, parse_number
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Request, refuse_answers, request
+from baserate.options.parsers import as_list, parse_number
 from baserate.text import quoted
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}

@@ -8,12 +8,12 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.analysis.figures.lists import list_values
-from baserate.data import options
 from baserate.engines.dataset import added
 from baserate.engines.lists import run_lists
 from baserate.errors import InputError, option
 from baserate.metrics.lists import judged, ndcg, precision, recall
 from baserate.metrics.registry import Request
+from baserate.options import parsers
 from baserate.states.lists import TIES
 from baserate.states.unjudged import with_others_relevant, with_own_relevant
 from baserate.text import quoted
@@ -21,7 +21,7 @@ from baserate.text import quoted
 if TYPE_CHECKING:
     import polars as pl
 
-    from baserate.data.list_inputs import Rankings
+    from baserate.columns.list_inputs import Rankings
 
 _USUAL_DEPTH = 10
 _DEEPEST_TO_JUDGE = 1000
@@ -48,15 +48,15 @@ class Rules:
 
     @classmethod
     def of(cls, ties: Any, absent: Any, empty: Any, min_grade: Any, trec_eval: bool) -> "Rules":
-        least = options.parse_number(min_grade)
+        least = parsers.parse_number(min_grade)
         if least is None or not 0 < least < np.inf:
             raise InputError(
                 f"{option('min_grade')} must be a number above 0, not {quoted(min_grade)}."
             )
         return cls(
-            options.choice("ties", ties or ("trec" if trec_eval else "average"), TIES),
-            options.choice("absent", absent or "zero", ("zero", "skip")),
-            options.choice("empty", empty or ("zero" if trec_eval else "skip"), ("skip", "zero")),
+            parsers.choice("ties", ties or ("trec" if trec_eval else "average"), TIES),
+            parsers.choice("absent", absent or "zero", ("zero", "skip")),
+            parsers.choice("empty", empty or ("zero" if trec_eval else "skip"), ("skip", "zero")),
             least,
             trec_eval,
         )

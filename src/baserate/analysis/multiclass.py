@@ -12,8 +12,8 @@ from baserate.analysis.findings.labels import class_labels_biased
 from baserate.analysis.headline import ASSUMPTION
 from baserate.analysis.settings import Settings
 from baserate.analysis.sheet import Sheet, sentence
-from baserate.data.class_rows import ClassRows, class_mix
-from baserate.data.numbers import masses_of
+from baserate.columns.class_rows import ClassRows, class_mix
+from baserate.columns.numbers import masses_of
 from baserate.metrics.registry import Request, requests
 from baserate.results import Estimate, Finding, Results
 from baserate.text import dropped_notes, figure, listed, percent, quoted

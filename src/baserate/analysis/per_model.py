@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from baserate.data import options
-from baserate.data.table import name_key
 from baserate.errors import InputError, option
+from baserate.io.table import name_key
+from baserate.options import parsers
 from baserate.text import counted, listed, quoted
 
 
 def thresholds_by_model(threshold: Any, models: Sequence[str]) -> list[float | None]:
-    return values_by_model("threshold", threshold, models, options.threshold)
+    return values_by_model("threshold", threshold, models, parsers.threshold)
 
 
 def values_by_model(
@@ -22,7 +22,7 @@ def values_by_model(
     items = (
         [f"{k}={v}" for k, v in given.items()]
         if isinstance(given, Mapping)
-        else options.as_list(given)
+        else parsers.as_list(given)
     )
     named = [item.rpartition("=") for item in items if isinstance(item, str) and "=" in item]
     bare = [
@@ -45,7 +45,7 @@ def lower_by_model(lower_is_positive: Any, models: Sequence[str]) -> list[bool]:
     if isinstance(lower_is_positive, bool | np.bool_):
         return [bool(lower_is_positive)] * len(models)
     named = {
-        _position("lower_is_positive", name, models) for name in options.as_list(lower_is_positive)
+        _position("lower_is_positive", name, models) for name in parsers.as_list(lower_is_positive)
     }
     return [index in named for index in range(len(models))]
 

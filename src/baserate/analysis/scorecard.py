@@ -15,7 +15,7 @@ from baserate.analysis.figures.groups import GroupFigures
 from baserate.analysis.figures.lists import ListFigures, list_values
 from baserate.analysis.scale import Scale
 from baserate.analysis.settings import Settings
-from baserate.data.rows import Rows
+from baserate.columns.rows import Rows
 from baserate.engines.grouping import Grouping
 from baserate.engines.lists import group_lists
 from baserate.engines.memory import build_sweep, negated

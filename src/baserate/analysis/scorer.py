@@ -11,12 +11,12 @@ from baserate._types import Array
 from baserate.analysis.figures.estimate import at_each
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
-from baserate.data import options
-from baserate.data.labels import class_key
-from baserate.data.row_spec import RowSpec
-from baserate.data.rows import read_rows
+from baserate.columns.labels import class_key
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import read_rows
 from baserate.errors import InputError, UndefinedMetricWarning, needs_extra
 from baserate.metrics.registry import NEEDS, Family, Request, refuse_answers, request
+from baserate.options import parsers
 from baserate.results import Estimate
 
 _IN_GROUPS = (Family.GROUPS, Family.LISTS)
@@ -63,7 +63,7 @@ def scorer(
         raise InputError(
             "A scorer takes one prevalence. For several, give `scoring` a dict of scorers."
         )
-    cut = None if threshold is None else options.threshold(threshold)
+    cut = None if threshold is None else parsers.threshold(threshold)
     return Scorer(_Measure(wanted.name, settings, cut), positive)
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from baserate.data import options
 from baserate.errors import InputError, option
+from baserate.options import parsers
 from baserate.states.confusion import DEFAULT_VOLUME, UnstatedVolume
 from baserate.stats.interval import DEFAULT_REPLICATES, IntervalPlan
 from baserate.text import quoted
@@ -36,16 +36,16 @@ class Settings:
         clip: Any = None,
     ) -> "Settings":
         if trained_prevalence is not None:
-            trained_prevalence = options.share("trained_prevalence", trained_prevalence)
-        margin = None if clip is None else options.parse_number(clip)
+            trained_prevalence = parsers.share("trained_prevalence", trained_prevalence)
+        margin = None if clip is None else parsers.parse_number(clip)
         if clip is not None and (margin is None or not 0 < margin < 0.5):
             raise InputError(
                 f"{option('clip')} must be above 0 and below 0.5, such as 1e-15, not {quoted(clip)}."
             )
-        rows = options.whole_number("volume", volume, 1)
+        rows = parsers.whole_number("volume", volume, 1)
         has_volume = not isinstance(volume, UnstatedVolume)
         return cls(
-            options.prevalences(prevalence), rows, plan, trained_prevalence, margin, has_volume
+            parsers.prevalences(prevalence), rows, plan, trained_prevalence, margin, has_volume
         )
 
     def screened_row_of(self, total: float) -> float:
@@ -74,9 +74,9 @@ def plan_conventions(plan: IntervalPlan | None) -> dict[str, Any]:
 def interval_plan(
     interval: Any, confidence: Any, replicates: Any, seed: Any
 ) -> IntervalPlan | None:
-    level = options.probability("confidence", confidence)
+    level = parsers.probability("confidence", confidence)
     if isinstance(interval, str):
-        options.choice("interval", interval, ("bootstrap",))
+        parsers.choice("interval", interval, ("bootstrap",))
     elif not interval:
         return None
     if replicates is None:  # Enough that 25 fall beyond each limit.
@@ -84,13 +84,13 @@ def interval_plan(
     return IntervalPlan(
         level,
         isinstance(interval, str),
-        options.whole_number("replicates", replicates, _FEWEST_REPLICATES, _MOST_REPLICATES),
+        parsers.whole_number("replicates", replicates, _FEWEST_REPLICATES, _MOST_REPLICATES),
         checked_seed(seed),
     )
 
 
 def checked_seed(seed: Any) -> int:
-    return options.whole_number("seed", 0 if seed is None else seed)
+    return parsers.whole_number("seed", 0 if seed is None else seed)
 
 
 def ladder_below(prevalence: float | None) -> tuple[float, ...]:
@@ -100,7 +100,7 @@ def ladder_below(prevalence: float | None) -> tuple[float, ...]:
 
 def refuse_score_options(settings: Settings, threshold: Any, lower_is_positive: Any) -> None:
     """For hard predictions."""
-    options.refuse_unused(
+    parsers.refuse_unused(
         f"applies to scores: name them with {option('score')}",
         threshold=threshold,
         lower_is_positive=lower_is_positive or None,

@@ -15,8 +15,8 @@ from baserate.analysis.figures.estimate import Wanted, at_each, defined, undefin
 from baserate.analysis.findings.slices import simpsons_paradox, weak_slices
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
-from baserate.data.rows import Rows
-from baserate.data.slice_keys import spelling
+from baserate.columns.rows import Rows
+from baserate.columns.slice_keys import spelling
 from baserate.engines.grouping import Codes
 from baserate.errors import InputError, option
 from baserate.metrics.registry import NEEDS, Family, Request, requests

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from baserate.analysis.sheet import where
-from baserate.data.options import parse_number
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Metric
+from baserate.options.parsers import parse_number
 from baserate.results import Difference, Estimate, Verdict
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.paired import IDENTICAL

@@ -15,7 +15,7 @@ from baserate.errors import InputError
 from baserate.options.config import read_config
 from baserate.options.option import Kind, Option
 from baserate.options.table import declared
-from baserate.render.output import FORMATS
+from baserate.report.render.output import FORMATS
 
 OUTPUT_OPTIONS = ("format", "output", "plot")
 _LOWER_FOR = "--lower-for"  # What --lower-is-positive=COLUMN becomes: Typer has no optional values.

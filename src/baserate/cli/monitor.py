@@ -11,14 +11,14 @@ from typing import Any, cast
 
 from baserate.cli.building import OUTPUT_OPTIONS, Argument, command, take_outputs
 from baserate.cli.running import run_report
-from baserate.data import options
-from baserate.data.event_fields import EventFields
-from baserate.data.event_stream import starts_json_lines
-from baserate.data.rows import MISSING
-from baserate.data.stdin import open_stdin
+from baserate.columns.event_fields import EventFields
 from baserate.errors import InputError, UnavailableError
+from baserate.io.event_stream import starts_json_lines
+from baserate.io.stdin import open_stdin
 from baserate.monitor import ingest as intake
 from baserate.monitor.monitor import Monitor, existing_monitor, rules_at
+from baserate.options import parsers
+from baserate.options.parsers import MISSING
 from baserate.options.table import keywords_of
 from baserate.report import Report
 
@@ -46,7 +46,7 @@ def _ingest(given: dict[str, Any]) -> None:
     """
     store = given["store"]
     namespace = given.get("namespace")
-    missing = options.choice("missing", given.get("missing", "error"), MISSING)
+    missing = parsers.choice("missing", given.get("missing", "error"), MISSING)
     settings = {name: given.get(name) for name in _OF_A_NEW_STORE}
     fields = _event_fields(given)
     sources = _event_sources(given)
@@ -104,10 +104,10 @@ def _event_sources(given: dict[str, Any]) -> dict[str, list[str]]:
         raise InputError("Give --predictions FILE, --labels FILE or both; or pipe JSON Lines in.")
     if list(sources) == ["score"]:
         unused = {name: given.get(name) for name in ("label", "label_time", "positive")}
-        options.refuse_unused("needs --labels FILE, which may be the same file", **unused)
+        parsers.refuse_unused("needs --labels FILE, which may be the same file", **unused)
     if list(sources) == ["label"]:
         unused = {name: given.get(name) for name in ("score", "model")}
-        options.refuse_unused("needs --predictions FILE, which may be the same file", **unused)
+        parsers.refuse_unused("needs --predictions FILE, which may be the same file", **unused)
     return sources
 
 
@@ -136,7 +136,7 @@ def _show(given: dict[str, Any]) -> None:
     watch = given.pop("watch", False)
     if "every" in given and not watch:
         _tell("--every has no effect without --watch.")
-    pause = min(options.amount("every", given.pop("every", 2)), 86_400)
+    pause = min(parsers.amount("every", given.pop("every", 2)), 86_400)
     with existing_monitor(store, given.pop("namespace", None)) as monitor:
         show_once = partial(run_report, partial(monitor.report, **given), outputs, [store])
         if watch:

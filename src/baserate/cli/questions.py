@@ -4,22 +4,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from baserate.analysis.demo import base_rate_demo, gauc_demo
-from baserate.analysis.evaluate import evaluate
-from baserate.analysis.glossary import glossary
-from baserate.analysis.project import project
-from baserate.analysis.rank import rank
-from baserate.analysis.remedies.cascade import cascade
-from baserate.analysis.remedies.plan import plan
-from baserate.analysis.remedies.prevalence import estimate_prevalence
-from baserate.analysis.remedies.threshold import threshold
 from baserate.cli.building import OUTPUT_OPTIONS, Argument, command, take_outputs
 from baserate.cli.running import files_or_stdin, run_report
 from baserate.errors import InputError
 from baserate.monitor.demo import stream_demo
 from baserate.options.table import keywords_of
-from baserate.render.output import RANK_FORMATS
+from baserate.questions.cascade import cascade
+from baserate.questions.demo import base_rate_demo, gauc_demo
+from baserate.questions.evaluate import evaluate
+from baserate.questions.glossary import glossary
+from baserate.questions.plan import plan
+from baserate.questions.prevalence import estimate_prevalence
+from baserate.questions.project import project
+from baserate.questions.rank import rank
+from baserate.questions.threshold import threshold
 from baserate.report import Report
+from baserate.report.render.output import RANK_FORMATS
 from baserate.text import listed, quoted
 
 DEMOS = {"precision": base_rate_demo, "gauc": gauc_demo, "stream": stream_demo}

@@ -12,14 +12,14 @@ from pathlib import Path
 
 from baserate.analysis.calls import without_secrets
 from baserate.cli.progress_bar import showing_progress
-from baserate.data import options
-from baserate.data.content import expand
-from baserate.data.stdin import open_stdin
 from baserate.errors import InputError
-from baserate.pictures.catalogue import known_name
-from baserate.render.gates_block import failure_lines
-from baserate.render.output import FORMATS, format_for, image_format, write_whole
+from baserate.io.content import expand
+from baserate.io.stdin import open_stdin
+from baserate.options import parsers
 from baserate.report import Report
+from baserate.report.pictures.catalogue import known_name
+from baserate.report.render.gates_block import failure_lines
+from baserate.report.render.output import FORMATS, format_for, image_format, write_whole
 from baserate.text import visible
 
 GATE_FAILED = 1
@@ -43,7 +43,7 @@ class Outputs:
     @cached_property
     def _stated(self) -> str | None:
         typed = "markdown" if self.format == "md" else self.format
-        return typed and options.choice("format", typed, self.formats)
+        return typed and parsers.choice("format", typed, self.formats)
 
     @cached_property
     def _target(self) -> Path | None:

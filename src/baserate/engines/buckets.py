@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from baserate._types import Array
-from baserate.data.rows import Rows
+from baserate.columns.rows import Rows
 from baserate.engines.grouping import Codes
 
 BUCKETS = 512

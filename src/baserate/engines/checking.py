@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from baserate.data.chunks import Cells
-from baserate.data.rows import no_rows_in
-from baserate.data.table import Column, MissingCellError
+from baserate.columns.rows import no_rows_in
 from baserate.engines.choice import Engine, Source
 from baserate.engines.dataset import Dataset, Merge, added
 from baserate.errors import InputError, option
+from baserate.io.chunks import Cells
+from baserate.io.table import Column, MissingCellError
 
 Result = TypeVar("Result")
 

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from baserate._polars import pl
-from baserate.data import options
-from baserate.data.content import expand
-from baserate.data.files import paths_in
-from baserate.data.layout import Hints
-from baserate.data.table import Table
 from baserate.engines.chunked import LocalDataset
 from baserate.engines.dataset import Budget, Dataset
 from baserate.errors import InputError, option
+from baserate.io.content import expand
+from baserate.io.files import paths_in
+from baserate.io.layout import Hints
+from baserate.io.table import Table
+from baserate.options import parsers
 from baserate.text import quoted
 
 if TYPE_CHECKING:
-    from baserate.data.chunks import ChunkedSource
+    from baserate.io.chunks import ChunkedSource
 
 ENGINES = ("auto", "memory", "chunked", "spark")
 _USUAL_BUDGET = 10**9
@@ -66,7 +66,7 @@ class Engine:
         cls, data: Any, engine: Any, memory: Any, master: Any, columns: int, unable: str | None
     ) -> "Engine | None":
         """None is in memory. `unable` names what only that engine can do, if it was asked for."""
-        name, is_spark_frame = options.choice("engine", engine, ENGINES), _is_spark_frame(data)
+        name, is_spark_frame = parsers.choice("engine", engine, ENGINES), _is_spark_frame(data)
         limit = None if memory is None else _size(memory)
         if name == "auto" and (is_spark_frame or master is not None):
             name = "spark"
@@ -95,7 +95,7 @@ class Engine:
     @contextmanager
     def opened(self, data: Any, hints: Hints) -> Iterator[Source]:
         if self.name == "chunked":
-            from baserate.data.chunks import ChunkedSource
+            from baserate.io.chunks import ChunkedSource
 
             yield _LocalSource(ChunkedSource(data, hints))
             return

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from baserate._types import Array
-from baserate.data.numbers import mass_of
-from baserate.data.rows import Rows
+from baserate.columns.numbers import mass_of
+from baserate.columns.rows import Rows
 from baserate.states.codes import GOLDEN_RATIO
 
 MOST_TAGS = 65_536

@@ -9,21 +9,21 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.data.chunks import Cells
-from baserate.data.label_rule import LabelCensus, LabelRule
-from baserate.data.labels import zeros_and_ones
-from baserate.data.options import as_list
-from baserate.data.row_spec import RowSpec, keyword_of, model_names, select_columns
-from baserate.data.rows import Rows, Scores, no_rows_left, read_models
-from baserate.data.selection import Source as Selection
-from baserate.data.slice_keys import SliceKey, spelling
-from baserate.data.table import Column, Values
+from baserate.columns.label_rule import LabelCensus, LabelRule
+from baserate.columns.labels import zeros_and_ones
+from baserate.columns.row_spec import RowSpec, keyword_of, model_names, select_columns
+from baserate.columns.rows import Rows, Scores, no_rows_left, read_models
+from baserate.columns.selection import Source as Selection
+from baserate.columns.slice_keys import SliceKey, spelling
 from baserate.engines.checking import checked_fold, chosen_columns, chunk_rows
 from baserate.engines.choice import Engine, Source
 from baserate.engines.chunk import Chunk
 from baserate.engines.dataset import Dataset, Merge, added
 from baserate.engines.unlabelled import label_histogram, scores_in
 from baserate.errors import InputError
+from baserate.io.chunks import Cells
+from baserate.io.table import Column, Values
+from baserate.options.parsers import as_list
 from baserate.states.histogram import Histogram
 from baserate.states.summary import MOST_BINS
 

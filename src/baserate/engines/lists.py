@@ -11,7 +11,7 @@ from baserate.progress import announce
 from baserate.states.lists import Ideal, Ordering, Placed, RankedLists
 
 if TYPE_CHECKING:
-    from baserate.data.rankings import Judgments, Run
+    from baserate.columns.rankings import Judgments, Run
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from baserate._types import Array
-from baserate.data.rows import Rows
+from baserate.columns.rows import Rows
 from baserate.progress import announce
 from baserate.states.sweep import Sweep
 

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from baserate._polars import pl
-from baserate.data.chunks import Cells
-from baserate.data.content import expand
-from baserate.data.frames import IN_MEMORY, lazy_table
-from baserate.data.layout import Hints
-from baserate.data.line_files import LineFile, line_file
-from baserate.data.table import Table
 from baserate.engines.dataset import Dataset
 from baserate.engines.spark import SparkDataset, running_spark
 from baserate.errors import InputError, needs_extra, option
+from baserate.io.chunks import Cells
+from baserate.io.content import expand
+from baserate.io.frames import IN_MEMORY, lazy_table
+from baserate.io.layout import Hints
+from baserate.io.line_files import LineFile, line_file
+from baserate.io.table import Table
 from baserate.text import visible
 
 with needs_extra("spark", "The Spark engine"):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from baserate.data.rows import Scores
+from baserate.columns.rows import Scores
 from baserate.states import compiled
 from baserate.states.histogram import Histogram
 from baserate.states.summary import MOST_BINS

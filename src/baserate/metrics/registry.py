@@ -9,7 +9,6 @@ from enum import Enum
 from typing import Any, Literal, TypeVar
 
 from baserate._types import Value
-from baserate.data.options import parse_number
 from baserate.errors import InputError
 from baserate.metrics.behaviour import (
     IntervalMethod,
@@ -20,6 +19,7 @@ from baserate.metrics.behaviour import (
     Shown,
     State,
 )
+from baserate.options.parsers import parse_number
 from baserate.text import did_you_mean, exact, quoted
 
 Formula = TypeVar("Formula", bound=Callable[..., Value])

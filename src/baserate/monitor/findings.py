@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from baserate.analysis.findings.labels import OF_ALARMS_ALONE, label_bias, recall_words
-from baserate.data.events import SECOND
+from baserate.columns.events import SECOND
 from baserate.errors import flag
 from baserate.monitor.join import Kind
 from baserate.monitor.view import View

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from baserate.data import events
-from baserate.data.event_fields import Event, EventFields, parse_json
-from baserate.data.event_stream import line_batches
+from baserate.columns import events
+from baserate.columns.event_fields import Event, EventFields, parse_json
 from baserate.errors import InputError, option
+from baserate.io.event_stream import line_batches
 from baserate.monitor.monitor import Monitor
 from baserate.monitor.rules import MOST_MODELS, Rules
 from baserate.progress import announce
@@ -47,7 +47,7 @@ def read_files(
     sources: dict[str, Any], fields: EventFields, missing: str, rules: Rules, newest: int | None
 ) -> tuple[events.Events, list[str]]:
     """All events in order of time, so that none expires early. `sources` are by "score" and "label"."""
-    from baserate.data.event_files import read_events  # It loads Polars.
+    from baserate.columns.event_files import read_events  # It loads Polars.
 
     read = [
         read_events(data, kind, fields, missing, rules.most_ahead) for kind, data in sources.items()

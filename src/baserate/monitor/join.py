@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from baserate._types import Array
-from baserate.data.events import SECOND, Events
+from baserate.columns.events import SECOND, Events
 from baserate.errors import InputError
 from baserate.monitor.bystanders import Bystanders
 from baserate.monitor.rules import HOUR, MOST_MODELS, Rules

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from baserate.monitor.monitor import Monitor
-from baserate.pictures.page import web_page
-from baserate.render.html import to_html
+from baserate.report.pictures.page import web_page
+from baserate.report.render.html import to_html
 
 _WINDOWS = {"All time": None, "30 days": "30d", "7 days": "7d", "24 hours": "24h"}
 _OF_THE_WINDOW = ("last", "since", "until", "by")

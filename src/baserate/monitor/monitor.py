@@ -14,9 +14,9 @@ from baserate.analysis.gates import Checks
 from baserate.analysis.gating import with_gates
 from baserate.analysis.settings import Settings, interval_plan
 from baserate.analysis.sketches.sketch import refuse_other_families
-from baserate.data import events, options
-from baserate.data.frames import at_index
+from baserate.columns import events
 from baserate.errors import InputError, UnavailableError, option
+from baserate.io.frames import at_index
 from baserate.metrics.registry import requests
 from baserate.monitor import books, join
 from baserate.monitor.reporting import Question, monitor_results
@@ -25,6 +25,7 @@ from baserate.monitor.stores.interface import Receipt, Store
 from baserate.monitor.stores.memory import MemoryStore
 from baserate.monitor.stream_time import StreamTime
 from baserate.monitor.windows import Period
+from baserate.options import parsers
 from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
 from baserate.text import quoted
@@ -169,13 +170,13 @@ class Monitor:
         settings = Settings.of(
             prevalence, volume, interval_plan(interval, confidence, replicates, seed)
         )
-        named = requests(options.as_list(metrics))
+        named = requests(parsers.as_list(metrics))
         checks = Checks.of(
             require, require_each, fail_on, mute, has_intervals=settings.plan is not None, by=by
         )
         extra = checks.requests
         refuse_other_families([*named, *extra])
-        cut = None if threshold is None else options.threshold(threshold)
+        cut = None if threshold is None else parsers.threshold(threshold)
         name = None if model is None else events.one_model(model)
         asked = Question(Period.of(last, since, until, by), name, cut, settings, named, extra)
         results, windows = monitor_results(self._open_store, self._rules, asked)

@@ -5,10 +5,10 @@ from typing import Any
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-from baserate.data import events
-from baserate.data.event_fields import Event, EventFields, parse_json
-from baserate.data.frames import at_index
+from baserate.columns import events
+from baserate.columns.event_fields import Event, EventFields, parse_json
 from baserate.errors import InputError
+from baserate.io.frames import at_index
 from baserate.monitor.monitor import Monitor
 from baserate.text import listed, quoted
 

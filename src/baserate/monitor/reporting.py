@@ -14,7 +14,7 @@ from baserate.analysis.settings import Settings
 from baserate.analysis.sheet import Sheet, sentence, where
 from baserate.analysis.sketches.binned import bound_findings
 from baserate.analysis.sketches.sketch import OF_ROWS
-from baserate.data.events import DEFAULT_MODEL, SECOND
+from baserate.columns.events import DEFAULT_MODEL, SECOND
 from baserate.errors import InputError, flag
 from baserate.metrics.registry import Request, requests, shown_unasked
 from baserate.monitor import findings

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from baserate.analysis.scorecard import DEFAULT_THRESHOLD
-from baserate.data import options
-from baserate.data.events import SECOND, duration
+from baserate.columns.events import SECOND, duration
 from baserate.errors import InputError, option
+from baserate.options import parsers
 from baserate.text import exact, time_span
 
 FORMAT = 1
@@ -29,13 +29,13 @@ class Rules:
     ) -> dict[str, Any]:
         """Only those that were given, checked."""
         given = {
-            "threshold": None if threshold is None else float(options.threshold(threshold)),
+            "threshold": None if threshold is None else float(parsers.threshold(threshold)),
             "horizon": None if horizon is None else duration("horizon", horizon),
             "unlabelled": unlabelled
-            and options.choice("unlabelled", unlabelled, ("drop", "negative")),
+            and parsers.choice("unlabelled", unlabelled, ("drop", "negative")),
             "lower_is_positive": None if lower_is_positive is None else bool(lower_is_positive),
         }
-        if threshold is not None and math.isinf(options.threshold(threshold)):
+        if threshold is not None and math.isinf(parsers.threshold(threshold)):
             raise InputError(f"{option('threshold')} must be finite.")
         return {key: value for key, value in given.items() if value is not None}
 

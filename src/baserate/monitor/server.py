@@ -8,7 +8,7 @@ from inspect import Parameter, Signature
 from typing import Annotated, Any
 
 from baserate._version import __version__
-from baserate.data import events
+from baserate.columns import events
 from baserate.errors import InputError, UnavailableError, needs_extra
 from baserate.monitor.live_page import live_page
 from baserate.monitor.monitor import Monitor

@@ -1,6 +1,6 @@
 """How far a batch moves a monitor's time, from which windows and expiry are counted."""
 
-from baserate.data import events
+from baserate.columns import events
 
 
 class StreamTime:

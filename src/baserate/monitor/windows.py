@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from baserate.data import events, options
+from baserate.columns import events
 from baserate.errors import InputError, option
 from baserate.monitor.books import EVERY_HOUR, TOTAL, first_kept_hour
 from baserate.monitor.rules import HOUR
 from baserate.monitor.stores.interface import Span
+from baserate.options import parsers
 from baserate.text import moment
 
 
@@ -32,7 +33,7 @@ class Period:
         start, end = (None if own is None else events.one_time(own) for own in (since, until))
         if start is not None and end is not None and start >= end:
             raise InputError(f"{option('since')} must be before {option('until')}.")
-        unit = by and options.choice("by", str(by).removeprefix("time:"), ("hour", "day"))
+        unit = by and parsers.choice("by", str(by).removeprefix("time:"), ("hour", "day"))
         return cls(span and span // HOUR, start, end, unit)
 
 

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from baserate.data import options as parsers
-from baserate.data.rows import MISSING
-from baserate.data.selection import UNMATCHED
+from baserate.options import parsers
 from baserate.options.option import Kind, Option, switch
+from baserate.options.parsers import MISSING, UNMATCHED
 
 several = partial(Option, repeats=True)
 named = partial(several, by_name=True)

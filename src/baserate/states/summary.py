@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from baserate._types import Array
-from baserate.data.numbers import mass_of
+from baserate.columns.numbers import mass_of
 from baserate.states.calibration import LOG_LOSS, losses_of
 from baserate.states.histogram import Histogram
 

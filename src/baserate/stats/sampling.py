@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from baserate._types import Array
-from baserate.data.rows import Weighting
+from baserate.columns.rows import Weighting
 from baserate.states.bands import Bands
 from baserate.states.confusion import Confusion
 from baserate.states.sweep import Sweep

@@ -14,7 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
-from baserate.data.rows import Weighting
+from baserate.columns.rows import Weighting
 from baserate.states.confusion import Confusion
 from baserate.states.sweep import Sweep
 from baserate.states.weights import WeightLevels

@@ -12,10 +12,10 @@ from baserate._types import Array
 from baserate.analysis.figures.estimate import at_each, defined
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
-from baserate.data.class_rows import ClassRows
-from baserate.data.labels import Classes
-from baserate.data.numbers import masses_of
-from baserate.data.rows import Rows, Weighting
+from baserate.columns.class_rows import ClassRows
+from baserate.columns.labels import Classes
+from baserate.columns.numbers import masses_of
+from baserate.columns.rows import Rows, Weighting
 from baserate.engines.buckets import in_buckets
 from baserate.engines.grouping import Codes
 from baserate.errors import flag

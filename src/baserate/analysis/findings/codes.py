@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from baserate.data.options import as_list
 from baserate.errors import InputError, option
 from baserate.metrics.registry import find
+from baserate.options.parsers import as_list
 from baserate.results import Results
 from baserate.text import did_you_mean, listed, quoted
 

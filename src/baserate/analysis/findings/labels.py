@@ -7,9 +7,9 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.analysis.scorecard import Scorecard
-from baserate.data.class_rows import ClassRows
-from baserate.data.numbers import masses_of
-from baserate.data.rows import Scores
+from baserate.columns.class_rows import ClassRows
+from baserate.columns.numbers import masses_of
+from baserate.columns.rows import Scores
 from baserate.engines.unlabelled import label_histogram
 from baserate.errors import flag
 from baserate.results import Bias, Finding

@@ -17,7 +17,7 @@ from baserate.analysis.scaled.groups import GroupSums
 from baserate.analysis.scaled.outline import Outline
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
-from baserate.data.rows import Rows
+from baserate.columns.rows import Rows
 from baserate.engines.grouping import Codes, Grouping
 from baserate.engines.survey import Survey
 from baserate.metrics.groups import Ratio

@@ -16,8 +16,8 @@ from baserate.analysis.scaled.outline import Brief, Outline
 from baserate.analysis.scaled.outlining import Surveyed
 from baserate.analysis.scorecard import DEFAULT_THRESHOLD
 from baserate.analysis.settings import Settings
-from baserate.data.row_spec import RowSpec
-from baserate.data.rows import Rows
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import Rows
 from baserate.engines import chunk as chunking
 from baserate.engines.choice import Engine
 from baserate.engines.chunk import Chunk

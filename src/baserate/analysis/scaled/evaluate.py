@@ -30,15 +30,15 @@ from baserate.analysis.slices import (
     with_slice_rows,
 )
 from baserate.analysis.verdict import checked_margin
-from baserate.data.frames import at_index
-from baserate.data.keys import row_ids
-from baserate.data.row_spec import RowSpec
-from baserate.data.rows import Rows, Weighting
-from baserate.data.table import Column
+from baserate.columns.keys import row_ids
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import Rows, Weighting
 from baserate.engines.choice import Engine
 from baserate.engines.chunk import Chunk, rows_by_pile
 from baserate.engines.dataset import Dataset, Pieces, neither
 from baserate.engines.intake import Remarks
+from baserate.io.frames import at_index
+from baserate.io.table import Column
 from baserate.metrics.registry import Family, Request, requests
 from baserate.results import Results
 

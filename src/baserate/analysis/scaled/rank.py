@@ -11,20 +11,19 @@ import numpy as np
 import polars as pl
 
 from baserate.analysis.measured_run import MeasuredRun
-from baserate.data.chunks import Cells
-from baserate.data.keys import required_ids
-from baserate.data.label_rule import LabelCensus, LabelRule
-from baserate.data.list_inputs import ListSpec, Rankings, flat_columns, flat_rankings, hints_of
-from baserate.data.numbers import to_numbers
-from baserate.data.options import as_list, choice
-from baserate.data.rows import MISSING
-from baserate.data.table import Column, end_to_end
+from baserate.columns.keys import required_ids
+from baserate.columns.label_rule import LabelCensus, LabelRule
+from baserate.columns.list_inputs import ListSpec, Rankings, flat_columns, flat_rankings, hints_of
+from baserate.columns.numbers import to_numbers
 from baserate.engines.checking import Checked, checked_fold, chosen_columns, chunk_rows
 from baserate.engines.choice import Engine, Source
 from baserate.engines.chunk import rows_by_pile
 from baserate.engines.dataset import MOST_PILES, Dataset, Pieces, neither
 from baserate.engines.intake import hashed, steady_ids
 from baserate.errors import InputError, option
+from baserate.io.chunks import Cells
+from baserate.io.table import Column, end_to_end
+from baserate.options.parsers import MISSING, as_list, choice
 
 _BYTES_PER_ROW, _BYTES_PER_QUERY = 700, 250
 _FEWEST_QUERIES_ALLOWED = 1_000_000

@@ -1,7 +1,7 @@
 """A sketch's summary of a Spark DataFrame, or of files that do not fit in memory."""
 
-from baserate.data.events import float_scores
-from baserate.data.row_spec import RowSpec
+from baserate.columns.events import float_scores
+from baserate.columns.row_spec import RowSpec
 from baserate.engines.choice import Engine
 from baserate.engines.chunk import Chunk
 from baserate.engines.intake import Intake

@@ -13,9 +13,9 @@ from baserate.analysis.figures.at_threshold import ThresholdFigures
 from baserate.analysis.figures.estimate import Wanted, moved, undefined
 from baserate.analysis.scorecard import Scorecard
 from baserate.analysis.settings import Settings
-from baserate.data.frames import at_index
-from baserate.data.labels import Classes
-from baserate.data.rows import Rows, Weighting
+from baserate.columns.labels import Classes
+from baserate.columns.rows import Rows, Weighting
+from baserate.io.frames import at_index
 from baserate.metrics.behaviour import State
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate, Finding

@@ -14,14 +14,14 @@ from baserate.analysis.gates import Checks
 from baserate.analysis.gating import with_gates
 from baserate.analysis.settings import Settings, interval_plan
 from baserate.analysis.sketches.binned import BinnedScorecard, bound_findings
-from baserate.data import options
-from baserate.data.events import float_scores, one_label, one_score
-from baserate.data.row_spec import RowSpec
-from baserate.data.rows import Rows, read_rows
+from baserate.columns.events import float_scores, one_label, one_score
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import Rows, read_rows
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
 from baserate.forks import fork_safe_lock
 from baserate.metrics.registry import Family, Request, requests, shown_unasked
+from baserate.options import parsers
 from baserate.report import Report
 from baserate.results import Results
 from baserate.states import compiled, summary_bytes
@@ -58,7 +58,7 @@ class Sketch:
     ) -> None:
         self._sign = -1.0 if lower_is_positive else 1.0
         named = dict.fromkeys(
-            self._sign * options.threshold(own) for own in options.as_list(threshold)
+            self._sign * parsers.threshold(own) for own in parsers.as_list(threshold)
         )
         if len(named) > MOST_THRESHOLDS:
             raise InputError(
@@ -117,7 +117,7 @@ class Sketch:
         waiting = self._waiting[np.float32 if isinstance(score, np.float32) else np.float64]
         if type(score) is not float or score != score:
             score = one_score(score)
-        if weight != 1 and not (weight := options.amount("weight", weight, zero=True)):
+        if weight != 1 and not (weight := parsers.amount("weight", weight, zero=True)):
             return
         with self._lock:
             waiting += label, score, weight
@@ -174,7 +174,7 @@ class Sketch:
         settings = Settings.of(
             prevalence, volume, interval_plan(interval, confidence, replicates, seed)
         )
-        named = requests(options.as_list(metrics))
+        named = requests(parsers.as_list(metrics))
         checks = Checks.of(
             require, require_each, fail_on, mute, has_intervals=settings.plan is not None
         )
@@ -185,7 +185,7 @@ class Sketch:
         cut = (
             next((self._sign * own for own in summary.thresholds), None)
             if threshold is None
-            else options.threshold(threshold)
+            else parsers.threshold(threshold)
         )
         results = classifier_results(
             BinnedScorecard(summary, "score", settings, cut, self._sign < 0), named, extra

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from baserate.data import events
+from baserate.columns import events
 from baserate.errors import BaserateError, InputError, UnavailableError, needs_extra, option
 from baserate.monitor.stores.interface import (
     ENTRY,

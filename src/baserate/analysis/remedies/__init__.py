@@ -1,1 +1,0 @@
-"""What to do about low precision: threshold, cascade, plan and prevalence."""

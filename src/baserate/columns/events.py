@@ -1,0 +1,289 @@
+"""Predictions and labels as they arrive, checked. A value means the same in any batch."""
+
+import math
+import numbers
+import re
+import time
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, TypeVar
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.labels import class_key, to_classes
+from baserate.columns.numbers import to_numbers
+from baserate.errors import InputError, option
+from baserate.io.cells import MISSING_WORDS
+from baserate.io.frames import array_column, at_index
+from baserate.io.table import Column
+from baserate.options.parsers import as_list
+from baserate.text import listed, moment, quoted
+
+Parsed = TypeVar("Parsed")
+
+LONGEST_ID = 256
+LONGEST_MODEL = 100
+DEFAULT_MODEL = "default"
+SECOND = 1_000_000  # Times are microseconds since 1970, in UTC.
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EARLIEST = -2_208_988_800 * SECOND  # 1900.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_SAVED_AS_FLOAT = re.compile(r"-?\d+\.0")
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DURATION = re.compile(r"(\d{1,12}(?:\.\d+)?) *(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?")
+
+
+@dataclass(frozen=True)
+class Events:
+    """`model` is an index into `models`, or −1 for a label, whose `value` is then 0 or 1."""
+
+    ids: list[str]
+    model: Array
+    value: Array
+    time: Array
+    models: Sequence[str] = ()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Array) -> "Events":
+        ids = [self.ids[row] for row in rows.tolist()]
+        return Events(ids, self.model[rows], self.value[rows], self.time[rows], self.models)
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[tuple[str, str | None, float, int]]) -> "Events":
+        """From (id, model or None, value, time)."""
+        ids, names, values, times = zip(*rows, strict=True) if rows else [()] * 4
+        codes = {name: code for code, name in enumerate(dict.fromkeys(filter(None, names)))}
+        model = np.array([codes.get(name, -1) for name in names], np.int64)
+        return cls(
+            list(ids), model, np.array(values, np.float64), np.array(times, np.int64), list(codes)
+        )
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def one_id(value: Any, noun: str = "id", longest: int = LONGEST_ID) -> str:
+    """Ids are text: 007 is not 7, but the number 7 is the text 7."""
+    if isinstance(value, bytes):  # Raw bytes, as of a UUID, go by their hex digits.
+        value = value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+    if isinstance(value, list | tuple | dict | set | bool) or getattr(value, "ndim", 0) > 0:
+        raise InputError(f"the {noun} must be text or a number, not {quoted(value)}.")
+    if isinstance(value, float | np.floating) and abs(float(value)) > 2**53:
+        raise InputError(f"the {noun} {value} is a float too large to be exact. Give it as text.")
+    is_missing = value is None or type(value).__name__ == "NAType" or value != value
+    text = "" if is_missing else unicodedata.normalize("NFC", str(value)).strip()
+    if not text:
+        raise InputError(f"the {noun} is empty.")
+    if len(text) > longest:
+        raise InputError(f"the {noun} has {len(text):,} characters; the limit is {longest}.")
+    if _UNSTORABLE.search(text):
+        raise InputError(f"the {noun} {quoted(text)} holds a NUL or half a character.")
+    return text[:-2] if _SAVED_AS_FLOAT.fullmatch(text) else text
+
+
+def one_model(value: Any) -> str:
+    return (
+        one_id(value, "model's name", LONGEST_MODEL)
+        if not isinstance(value, str) or not _SAVED_AS_FLOAT.fullmatch(value)
+        else value
+    )
+
+
+def one_score(value: Any) -> float:
+    if isinstance(value, numbers.Integral) and abs(int(value)) > 2**53:
+        raise InputError(
+            "An integer score must be within ±2^53, or it would merge with its neighbours."
+        )
+    try:
+        score = float(value)
+    except (TypeError, ValueError):
+        score = math.nan
+    if math.isnan(score):
+        raise InputError(f"The score {quoted(value)} is not a number.")
+    return score + 0.0
+
+
+def one_label(value: Any, positive: Sequence[Any] = (), negative: Sequence[Any] = ()) -> bool:
+    if type(value) is int and -1 <= value <= 1 and not positive and not negative:
+        return value == 1
+    key, named = (
+        class_key(value),
+        [{class_key(own) for own in side} for side in (negative, positive)],
+    )
+    if not any(named):
+        named = [{"0", "-1"}, {"1"}]
+    if key in named[0] or key in named[1]:
+        return key in named[1]
+    if all(named) or key in MISSING_WORDS or isinstance(value, list | dict):
+        known = listed([*positive, *negative]) or "0/1, true/false or -1/1"
+        raise InputError(
+            f"The label {quoted(value)} is not {'one of ' * bool(positive or negative)}{known}."
+        )
+    return not named[1]
+
+
+def one_time(value: Any) -> int:
+    """A datetime, a date, ISO 8601 text, or a number since 1970 whose size shows its unit."""
+    given = value
+    try:
+        if isinstance(value, np.datetime64):
+            value = value.astype("datetime64[us]").item()
+        if isinstance(value, str):
+            text = value.strip().removesuffix(" UTC")
+            if re.fullmatch(r"(19|20)\d{10}(\d\d)?", text):
+                text = f"{text[:8]}T{text[8:]}"
+            is_number = re.fullmatch(r"-?\d+(\.\d*)?", text) and not re.fullmatch(
+                r"(19|20)\d\d(\d{4})?", text
+            )
+            value = float(text) if is_number else datetime.fromisoformat(text)
+        if value != value:  # NaT passes for a datetime.
+            raise ValueError
+        if isinstance(value, datetime):
+            return ((value if value.tzinfo else value.replace(tzinfo=UTC)) - _EPOCH) // timedelta(
+                microseconds=1
+            )
+        if isinstance(value, date):
+            return (value - _EPOCH.date()).days * 86_400 * SECOND
+        if isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
+            return int(epoch_times(np.array([value], np.float64))[0])
+    except (ValueError, OverflowError, TypeError):
+        pass
+    raise InputError(
+        f"The time {quoted(given)} is neither ISO 8601, as in 2024-04-03T14:30:00Z, nor seconds "
+        "since 1970."
+    )
+
+
+def epoch_times(values: Array) -> Array:
+    size = np.abs(values)
+    unit = np.where(size < 1e11, 1e6, np.where(size < 1e14, 1e3, np.where(size < 1e17, 1, 1e-3)))
+    return np.asarray((values * unit).clip(-2e17, 2e17).round().astype(np.int64))
+
+
+def check_times(times: Array, most_ahead: int, place: Callable[[int], str] | None = None) -> None:
+    if not len(times) or _EARLIEST <= times.min() <= times.max() <= now() + most_ahead:
+        return
+    row = int(((times < _EARLIEST) | (times > now() + most_ahead)).argmax())
+    problem = "before 1900" if times[row] < _EARLIEST else "far ahead of the clock"
+    raise InputError(
+        f"{place(row) + ': the' if place else 'The'} time {moment(int(times[row]))} is {problem}. "
+        "Check its "
+        "unit and its time zone: a time with none is in UTC."
+    )
+
+
+def duration(keyword: str, value: Any) -> int:
+    if isinstance(value, np.timedelta64):
+        value = value.astype("timedelta64[us]").item()
+    span = value // timedelta(microseconds=1) if isinstance(value, timedelta) else 0
+    if parts := _DURATION.fullmatch(str(value).strip()):
+        span = round(float(parts[1]) * _UNITS[parts[2][0]] * SECOND)
+    if not SECOND <= span <= 36_500 * 86_400 * SECOND:
+        raise InputError(
+            f"{option(keyword)} is a span of time, such as 90m, 24h, 60d or 2w, not {quoted(value)}."
+        )
+    return span
+
+
+def each(
+    values: Sequence[Any], parse: Callable[[Any], Parsed], place: Callable[[int], str]
+) -> list[Parsed]:
+    parsed: list[Parsed] = []
+    try:
+        parsed.extend(map(parse, values))
+    except InputError as error:
+        raise InputError(f"{place(len(parsed))}: {str(error)[0].lower()}{str(error)[1:]}") from None
+    return parsed
+
+
+def id_list(values: Sequence[Any], place: Callable[[int], str]) -> list[str]:
+    kinds = set(map(type, values))
+    ids = list(map(str, values)) if kinds == {int} else list(values)
+    if kinds in ({int}, {str}) and all(ids) and max(map(len, ids)) <= LONGEST_ID:
+        joined = ",".join([*ids, ""])
+        if joined.isascii() and joined.isprintable() and " " not in joined and ".0," not in joined:
+            return ids
+    return each(values, one_id, place)
+
+
+def float_scores(scores: Array, place: Callable[[int], str]) -> Array:
+    if scores.dtype.kind == "f":
+        return scores
+    if (large := (scores > 2**53) | (scores < -(2**53))).any():
+        each([scores[row := int(large.argmax())]], one_score, lambda _: place(row))
+    return scores.astype(np.float64)
+
+
+def score_values(column: Column) -> tuple[Array, Array | None]:
+    scores, missing = to_numbers(column)
+    scores = float_scores(scores, column.place)
+    if scores.dtype.itemsize < 8:  # By their text, so that Parquet and CSV give the same event.
+        scores = scores.astype(str)
+    return scores.astype(np.float64) + 0.0, missing
+
+
+def array_events(
+    ids: Any, values: Any, times: Any, model: str | None, positive: Any = None, negative: Any = None
+) -> Events:
+    """Predictions of `model`, or labels if that is None. One value stands for a batch of one."""
+    keyword = "labels" if model is None else "scores"
+    names = id_list(_as_sequence(ids), at_index)
+    column = array_column(keyword, [values] if np.isscalar(values) else values)
+    if len(column) != len(names):
+        raise InputError(f"There are {len(names):,} ids but {len(column):,} {keyword}.")
+    if not names:
+        return Events.of_rows([])
+    if model is None:
+        classes = to_classes(column, as_list(positive), as_list(negative))
+        numbers, missing = classes.is_positive.astype(np.float64), classes.missing
+        if classes.neither is not None:
+            raise column.error(
+                int(classes.neither.argmax()),
+                "the label is neither the positive nor the negative one.",
+            )
+    else:
+        numbers, missing = score_values(column)
+    if missing is not None and missing.any():
+        raise column.error(
+            int(missing.argmax()), "the value is missing. Leave the row out until it has one."
+        )
+    code = np.full(len(names), -1 if model is None else 0)
+    return Events(
+        names, code, numbers, _array_times(times, len(names)), [] if model is None else [model]
+    )
+
+
+def _as_sequence(values: Any) -> Sequence[Any]:
+    if isinstance(values, list):
+        return values
+    if len(getattr(values, "shape", ())) > 1:
+        return _as_sequence(array_column("ids", values).values)
+    for method in "to_pylist", "to_list":
+        if hasattr(values, method):
+            return list(getattr(values, method)())
+    return [values] if isinstance(values, bytes) else as_list(values)
+
+
+def _array_times(times: Any, size: int) -> Array:
+    if times is None or np.isscalar(times) or isinstance(times, date):
+        return np.full(size, now() if times is None else one_time(times))
+    array = times.to_numpy() if hasattr(times, "to_numpy") else times
+    if isinstance(array, list) and set(map(type, array)) <= {int, float}:
+        array = np.array(array, np.float64)
+    kind = array.dtype.kind if isinstance(array, np.ndarray) and array.ndim == 1 else None
+    if kind == "M" and not np.isnat(array).any():
+        parsed = array.astype("datetime64[us]").astype(np.int64)
+    elif kind in ("i", "u", "f") and np.isfinite(array).all():
+        parsed = epoch_times(array.astype(np.float64))
+    else:
+        parsed = np.array(each(list(array), one_time, at_index), np.int64)
+    if len(parsed) != size:
+        raise InputError(f"There are {size:,} ids but {len(parsed):,} times.")
+    return np.asarray(parsed)

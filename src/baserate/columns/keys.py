@@ -1,0 +1,68 @@
+"""Columns of ids. Ids are text: 007 is not 7, but the integer 7 is the text 7."""
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate._types import Array
+from baserate.io.table import Column, Values
+
+
+def to_ids(column: Column) -> "pl.Series":
+    """Integers where the column holds nothing else, otherwise text; null where a cell is empty."""
+    ids = column.series()
+    if ids.dtype.is_nested() or ids.dtype == pl.Object:
+        raise column.error(0, "each cell must be one id, not a list or an object.")
+    if ids.dtype.is_float():  # pandas turns integers into floats when one is missing.
+        ids = ids.fill_nan(None)
+        if ((ids == ids.floor()) & (ids.abs() <= 2**53)).all():
+            return ids.cast(pl.Int64)
+    if ids.dtype.is_integer() and ids.dtype not in (pl.UInt64, pl.Int128):
+        return ids.cast(pl.Int64)
+    ids = ids.cast(pl.String)
+    if all(own.str.contains(r"^-?\d+\.0$").all() for own in (ids.head(100), ids)):
+        ids = ids.str.strip_suffix(".0")  # The same, saved as text.
+    if _needs_tidying(ids):
+        ids = ids.str.normalize("NFC").str.strip_chars().str.strip_chars("\x00").replace("", None)
+    return ids
+
+
+def _needs_tidying(ids: "pl.Series") -> bool:
+    """Whether any id is empty, padded or more than ASCII, which is quick to rule out."""
+    own = pl.col("id")
+    untidy = (own < "!") | (own.str.len_chars() != own.str.len_bytes())
+    untidy |= pl.any_horizontal(own.str.ends_with(padding) for padding in " \t\x00")
+    return bool(ids.to_frame("id").lazy().select(untidy.any()).collect(engine="streaming").item())
+
+
+def required_ids(column: Column) -> "pl.Series":
+    ids = to_ids(column)
+    if ids.null_count():
+        raise column.error(ids.is_null().arg_true()[0], "the id is empty. Fill or remove the row.")
+    return ids
+
+
+def row_ids(column: Column) -> tuple[Values, Array | None]:
+    """Ids to group by, and which are missing. The text 7 becomes 7, so formats give like results."""
+    if isinstance(column.values, np.ndarray) and column.values.dtype.kind in "biu":
+        return column.values, None
+    ids = to_ids(column)
+    if not ids.dtype.is_integer() and _all_integers(ids.head(100)) and _all_integers(ids):
+        ids = ids.cast(int)
+    return ids, ids.is_null().to_numpy() if ids.null_count() else None
+
+
+def slice_ids(column: Column) -> Values:
+    """An empty cell is a slice of its own, so here it is the empty text."""
+    ids, missing = row_ids(column)
+    return ids if missing is None or isinstance(ids, np.ndarray) else ids.cast(str).fill_null("")
+
+
+def _all_integers(ids: "pl.Series") -> bool:
+    return bool(ids.cast(int, strict=False).cast(str).eq_missing(ids).all())
+
+
+def comparable(ids: list["pl.Series"]) -> list["pl.Series"]:
+    """The same ids in one type."""
+    if len({series.dtype for series in ids}) == 1:
+        return ids
+    return [series.cast(str) for series in ids]

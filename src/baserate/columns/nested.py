@@ -1,0 +1,221 @@
+"""Lists of documents as people store them: nested dicts, and cells that each hold a list."""
+
+import ast
+import json
+import numbers
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate._types import Array
+from baserate.errors import InputError
+from baserate.io.cells import MISSING_WORDS, looks_numeric
+from baserate.io.frames import array_column, series_of
+from baserate.io.table import Column, name_key
+from baserate.text import listed, quoted
+
+# docno first: beside it, PyTerrier's docid is only a place in its index.
+ITEM_NAMES = (
+    "docno",
+    "doc_id",
+    "docid",
+    "document_id",
+    "corpus_id",
+    "item_id",
+    "passage_id",
+    "pid",
+)
+GRADE_NAMES = ("grade", "relevance", "rel", "label", "judgment", "judgement")
+_ID_FIELDS = (*ITEM_NAMES, "id", "_id", "chunk_id", "doc", "document", "item", "source")
+_GRADE_FIELDS = (*GRADE_NAMES, "relevant", "is_relevant", "rating", "relevance_score", "score")
+_COLLECTIONS = (Mapping, list, tuple, set, frozenset, np.ndarray)
+_SEPARATORS = ";|,\n "
+_QUOTED_ITEM = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_NUMPY_SCALAR = re.compile(r"\bnp\.\w+\(('[^']*'|[^()]*)\)")
+_LONGEST_LITERAL = 1 << 20
+
+
+def is_nested(data: Any) -> bool:
+    """Whether this is {query: {document: number}}, {query: [documents]} or {query: document}."""
+    if not isinstance(data, Mapping):
+        return False
+    return all(
+        v is None or isinstance(v, (*_COLLECTIONS, str, numbers.Integral)) for v in data.values()
+    )
+
+
+def nested_columns(origin: str, data: Mapping[Any, Any], ordered: bool) -> list[Column]:
+    """The query, the document and a number: its score if `ordered`, or else its grade."""
+    queries = list(data)
+
+    def error(row: int, problem: str) -> InputError:
+        return InputError(f"{origin}, query {quoted(queries[row])}: {problem}")
+
+    lengths, items, values = _flatten(data.values(), ordered, error)
+    owner = np.repeat(np.arange(len(queries)), lengths)
+
+    def place(row: int) -> str:
+        return f"{origin}, query {quoted(queries[owner[row]])}, document {quoted(items[row])}"
+
+    name = "score" if ordered else "grade"
+    return [
+        Column("query", series_of(queries).gather(owner), place),
+        Column("document", series_of(items), place),
+        Column(name, array_column(name, values).values, place),
+    ]
+
+
+def exploded(column: Column, retrieved: Column | None) -> tuple[Array, Column, Column]:
+    """For each document in a column of lists: its row, its id, and its score or grade.
+
+    A column of relevant ids comes with the `retrieved` ones, which show what an id can hold.
+    """
+    cells, ordered = column.series(), retrieved is None
+    if isinstance(cells.dtype, pl.Array):
+        cells = cells.arr.to_list()
+    if isinstance(cells.dtype, pl.List) and not _holds_objects(cells):
+        lengths = cells.list.len().fill_null(0).to_numpy().astype(np.int64)
+        items = cells.filter(lengths > 0).explode()
+        values: Any = -np.arange(len(items), dtype=np.float64) if ordered else np.ones(len(items))
+    else:
+        if cells.dtype.is_float():
+            cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        known = set() if retrieved is None else set(retrieved.series().cast(pl.String).drop_nulls())
+        separator = _separator(cells, known)
+        parsed = (
+            _parse_cell(c, separator, known, column, row) for row, c in enumerate(cells.to_list())
+        )
+        lengths, ids, values = _flatten(parsed, ordered, column.error)
+        items = series_of(ids)
+    owner = np.repeat(np.arange(len(cells)), lengths)
+
+    def place(row: int) -> str:
+        return column.place(int(owner[row]))
+
+    # Not by the column's name: one called `rank` would be read as holding ranks.
+    return (
+        owner,
+        Column(column.name, items, place),
+        Column("score", array_column(column.name, values).values, place),
+    )
+
+
+def _holds_objects(cells: pl.Series) -> bool:
+    assert isinstance(cells.dtype, pl.List)
+    if cells.dtype.inner == pl.String:
+        return bool(cells.list.first().str.contains(r"^[{\[]").any())
+    return cells.dtype.inner.is_nested()
+
+
+def _separator(cells: pl.Series, known: set[str]) -> str | None:
+    """One for the whole column, and never a character that ids are seen to hold."""
+    if cells.dtype != pl.String:
+        return None
+    plain, ids = cells.filter(~cells.str.contains(r"^\s*[\[{(]")).str.strip_chars(), "".join(known)
+    return next(
+        (s for s in _SEPARATORS if s not in ids and plain.str.contains(s, literal=True).any()), None
+    )
+
+
+def _parse_cell(cell: Any, separator: str | None, known: set[str], column: Column, row: int) -> Any:
+    if isinstance(cell, list):
+        return [_json_or_text(item) for item in cell]
+    if isinstance(cell, dict):  # A struct has every row's keys.
+        return {key: value for key, value in cell.items() if value is not None}
+    if not isinstance(cell, str) or cell.strip() in known:
+        return cell
+    text = cell.strip()
+    if text.lower() in MISSING_WORDS or text == "set()":
+        return []
+    if text[0] not in "[{(":
+        return [item for item in text.split(separator) if item.strip()] if separator else [text]
+    return _parse_literal(
+        _NUMPY_SCALAR.sub(r"\1", text), lambda problem: column.error(row, problem)
+    )
+
+
+def _json_or_text(item: Any) -> Any:
+    try:
+        return json.loads(item) if isinstance(item, str) and item[:1] in ("[", "{") else item
+    except (ValueError, RecursionError):
+        return item
+
+
+def _parse_literal(text: str, error: Callable[[str], InputError]) -> Any:
+    between = _QUOTED_ITEM.sub("", text)
+    if text[-1] not in "]})":
+        raise error(f"the list {quoted(text)} is cut off. Save it whole, as JSON.")
+    if re.search(r"[\s,]\.\.\.[\s,]", between):
+        raise error(f"the list {quoted(text)} was shortened. Save it whole, as JSON.")
+    if not between.strip("[] \n"):  # NumPy prints ['a' 'b'], which Python would read as 'ab'.
+        return [single or double for single, double in _QUOTED_ITEM.findall(text)]
+    try:
+        return json.loads(text, parse_float=str)  # The id 3.10 is not 3.1.
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return ast.literal_eval(text if len(text) < _LONGEST_LITERAL else "")
+    except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+        if text[0] == "{" and ":" in text:
+            raise error(
+                f"{quoted(text)} is neither a list nor an object. Save it as JSON."
+            ) from None
+    return [
+        item.strip("'\" ") for item in re.split("," if "," in text else r"\s+", text[1:-1].strip())
+    ]
+
+
+def _flatten(
+    lists: Iterable[Any], ordered: bool, error: Callable[[int, str], InputError]
+) -> tuple[Array, list[Any], list[Any]]:
+    lengths: list[int] = []
+    items: list[Any] = []
+    values: list[Any] = []
+    for row, own in enumerate(lists):
+        if not isinstance(own, _COLLECTIONS):
+            own = [] if own is None else [own]
+        if isinstance(own, Mapping):
+            items += own
+            values += own.values()
+        elif ordered and isinstance(own, set | frozenset):
+            raise error(row, "a set has no order. Give a list, or a score for each document.")
+        elif len(own) and isinstance(next(iter(own)), Mapping | list | tuple):
+            pairs = [_entry(entry, rank, ordered) for rank, entry in enumerate(own)]
+            if None in pairs:
+                pair = " an [id, score] pair," if ordered else ""
+                fields = listed(_ID_FIELDS, 20)
+                raise error(
+                    row,
+                    f"each document must be an id,{pair} or an object with one of the fields {fields}.",
+                )
+            items += [pair[0] for pair in pairs if pair]
+            values += [pair[1] for pair in pairs if pair]
+        else:
+            items += list(own)
+            values += range(0, -len(own), -1) if ordered else [1] * len(own)
+        lengths.append(len(own))
+    return np.array(lengths, np.int64), items, values
+
+
+def _entry(entry: Any, place: int, ordered: bool) -> tuple[Any, Any] | None:
+    """A list's order is its ranking, whatever scores come with it: a reranker keeps the old ones."""
+    if not isinstance(entry, Mapping):
+        is_pair = isinstance(entry, Sequence) and not isinstance(entry, str) and len(entry) == 2
+        is_score = is_pair and looks_numeric(str(entry[1])) and not str(entry[1]).isdecimal()
+        return (
+            (entry[0], -place)
+            if ordered and (is_score or (is_pair and type(entry[0]) is not type(entry[1])))
+            else None
+        )
+    metadata = entry.get("metadata")
+    merged = {**(metadata if isinstance(metadata, Mapping) else {}), **entry}
+    fields = {name_key(str(key)): value for key, value in merged.items() if value is not None}
+    item = next((fields[name] for name in _ID_FIELDS if name in fields), None)
+    if item is None:
+        return None
+    if ordered:
+        return item, -fields["rank"] if isinstance(fields.get("rank"), int) else -place
+    return item, next((fields[name] for name in _GRADE_FIELDS if name in fields), 1)

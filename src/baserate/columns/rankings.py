@@ -1,0 +1,205 @@
+"""Ranked lists with their judgments, checked and matched: the one way in for `rank`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate._types import Array
+from baserate.columns.keys import comparable, required_ids
+from baserate.columns.listings import Listing
+from baserate.columns.numbers import to_numbers
+from baserate.errors import InputError, option
+from baserate.io.table import Column
+from baserate.text import counted, exact, listed, quoted
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_ROWS_IN_CACHE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Judgments:
+    """A query is its index in `queries`, which are in text order."""
+
+    origin: str
+    queries: pl.Series
+    query: Array
+    item: pl.Series
+    grade: Array  # Below 0 is unjudged.
+    dropped: int = 0
+    top_grade_elsewhere: float = 0.0  # If these are only some of the queries.
+
+    @property
+    def top_grade(self) -> float:
+        return float(self.grade.max(initial=self.top_grade_elsewhere))
+
+
+@dataclass(frozen=True)
+class Run:
+    """Queries with no judgments are numbered after the judged ones."""
+
+    name: str
+    tag: str | None
+    query: Array
+    item: pl.Series
+    score: Array
+    judged_rows: Array
+    grades: Array
+    unjudged_queries: int
+    dropped: Mapping[str, int]
+    fingerprint: int  # The same for the same rows in any order. Those of parts add up.
+
+
+def checked_judgments(
+    listing: Listing, drop_missing: bool, all_queries: Column | None
+) -> Judgments:
+    """`all_queries` also names queries that have no relevant document."""
+    listing, grade, dropped = _with_numbers(listing, drop_missing)
+    grade = grade.astype(np.float64)
+    if len(grade) and not np.isfinite(grade).all():
+        raise listing.number.error(int(np.isfinite(grade).argmin()), "a grade must be finite.")
+    query, item = required_ids(listing.query).cast(pl.String), required_ids(listing.item)
+    queries = query if all_queries is None else required_ids(all_queries).cast(pl.String)
+    queries = queries.unique().sort()
+    if not len(queries):
+        raise InputError(f"{listing.origin} has no rows. Check that the export finished.")
+    codes = _numbered(query, queries)[0]
+    if _may_repeat(_pair_keys(codes, item)):
+        frame = pl.DataFrame({"q": codes, "i": item, "g": grade})
+        fresh = frame.select(pl.struct("q", "i").is_first_distinct()).to_series()
+        differs = frame.select(pl.col("g") != pl.col("g").first().over("q", "i")).to_series()
+        if differs.any():
+            row = differs.arg_true()[0]
+            raise listing.item.error(
+                row,
+                f"the query {quoted(query[row])} has a second grade, {exact(float(grade[row]))}, for "
+                f"the document {quoted(item[row])}. Keep one.",
+            )
+        codes, item, grade = codes[fresh.to_numpy()], item.filter(fresh), grade[fresh.to_numpy()]
+    return Judgments(listing.origin, queries, codes, item, grade, dropped)
+
+
+def matched_run(
+    listing: Listing,
+    judgments: Judgments,
+    *,
+    drop_missing: bool,
+    keep_first: bool,
+    lower_is_better: bool,
+) -> Run:
+    listing, score, missing = _with_numbers(listing, drop_missing)
+    if not len(score):
+        raise InputError(f"{listing.origin} has no rows. Check that the export finished.")
+    if lower_is_better:
+        score = -score if score.dtype.kind == "f" else ~score
+    names = required_ids(listing.query).cast(pl.String)
+    query, unjudged = _numbered(names, judgments.queries)
+    if query.min() >= len(judgments.queries):
+        raise _nothing_shared("query", listing.origin, names, judgments.origin, judgments.queries)
+    item, judged_item = comparable([required_ids(listing.item), judgments.item])
+    keys, dropped = _pair_keys(query, item), {"with a missing cell": missing}
+    if _may_repeat(keys):
+        kept = _first_of_each(listing, query, item, score, keep_first)
+        dropped["that repeat a document"] = len(score) - len(kept)
+        query, item, score, keys = query[kept], item.gather(kept), score[kept], keys[kept]
+
+    # The hash finds the few rows that may be judged; the join on them is exact.
+    wanted = pl.Series(_pair_keys(judgments.query, judged_item)).implode()
+    rows = pl.Series(keys).is_in(wanted).arg_true().to_numpy().astype(np.int64)
+    found = pl.DataFrame({"q": query[rows], "i": item.gather(rows), "row": rows}).join(
+        pl.DataFrame({"q": judgments.query, "i": judged_item, "grade": judgments.grade}), ["q", "i"]
+    )
+    if found.is_empty() and len(judged_item) and not item.is_in(judged_item.implode()).any():
+        raise _nothing_shared("document", listing.origin, item, judgments.origin, judged_item)
+    found = found.filter(pl.col("grade") >= 0).sort("row")
+    return Run(
+        listing.name,
+        listing.tag,
+        query,
+        item,
+        score,
+        found["row"].to_numpy(),
+        found["grade"].to_numpy(),
+        unjudged,
+        {reason: count for reason, count in dropped.items() if count},
+        _fingerprint(keys, score),
+    )
+
+
+def _fingerprint(keys: Array, score: Array) -> int:
+    total = 0
+    for start in range(0, len(keys), _ROWS_IN_CACHE):
+        part = slice(start, start + _ROWS_IN_CACHE)
+        bits = score[part].astype(np.float64).view(np.uint64)
+        bits ^= bits >> np.uint64(32)  # A whole number has only zeros in its low bits.
+        bits ^= keys[part]
+        bits *= _MIX
+        bits ^= bits >> np.uint64(32)
+        total += int(bits.sum())
+    return total % 2**64
+
+
+def _with_numbers(listing: Listing, drop_missing: bool) -> tuple[Listing, Array, int]:
+    numbers, missing = to_numbers(listing.number)
+    if missing is None or not missing.any():
+        return listing, numbers, 0
+    if not drop_missing:
+        raise listing.number.missing_error(missing)
+    kept = np.flatnonzero(~missing)
+    columns: dict[str, Any] = {
+        k: getattr(listing, k).take(kept) for k in ("query", "item", "number")
+    }
+    return replace(listing, **columns), numbers[kept], int(missing.sum())
+
+
+def _numbered(names: pl.Series, known: pl.Series) -> tuple[Array, int]:
+    """Each row's index in `known`, or after it for other names; and how many others there are."""
+    runs = names.rle().struct.unnest()  # A query's rows are usually together.
+    others = runs["value"].filter(~runs["value"].is_in(known.implode())).unique(maintain_order=True)
+    every = pl.concat([known, others])
+    codes = runs["value"].replace_strict(every, np.arange(len(every)), return_dtype=pl.Int32)
+    return np.repeat(codes.to_numpy().astype(np.int32), runs["len"].to_numpy()), len(others)
+
+
+def _pair_keys(query: Array, item: pl.Series) -> Array:
+    keys: Array = query.astype(np.uint64)
+    keys *= _MIX
+    keys += item.hash().to_numpy()
+    return keys
+
+
+def _may_repeat(keys: Array) -> bool:
+    ordered = pl.Series(keys).sort().to_numpy()
+    return bool((ordered[1:] == ordered[:-1]).any())
+
+
+def _first_of_each(
+    listing: Listing, query: Array, item: pl.Series, score: Array, keep_first: bool
+) -> Array:
+    frame = pl.DataFrame({"q": query, "i": item, "s": score}).with_row_index("row")
+    is_first = pl.struct("q", "i").is_first_distinct()
+    repeats = frame.filter(~is_first)["row"]
+    if len(repeats) and not keep_first:
+        row = repeats[0]
+        raise listing.item.error(
+            row,
+            f"the query {quoted(listing.query.values[row])} lists the document {quoted(item[row])} "
+            f"again ({counted(len(repeats), 'repeat')} in all). Remove it, or add "
+            f"{option('duplicates', 'first')} to keep each document's best rank.",
+        )
+    best = frame.sort("s", descending=True, maintain_order=True).filter(is_first)
+    return best["row"].sort().to_numpy()
+
+
+def _nothing_shared(
+    what: str, origin: str, own: pl.Series, other_origin: str, other: pl.Series
+) -> InputError:
+    ours, theirs = (
+        listed(ids.head(10_000).unique(maintain_order=True)[:3]) for ids in (own, other)
+    )
+    return InputError(
+        f"The run and the judgments share no {what}. {origin} has {ours}. {other_origin} has "
+        f"{theirs}. Ids are compared as text: check for a prefix, leading zeros or the wrong file."
+    )

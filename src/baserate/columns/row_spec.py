@@ -1,0 +1,261 @@
+"""Where a classifier's rows are: the options given, and the columns that they come to."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from baserate.columns.labels import distinct_values
+from baserate.columns.selection import Pick, Source, joined_sources
+from baserate.errors import InputError, flag, option
+from baserate.io.cells import looks_numeric
+from baserate.io.files import paths_in
+from baserate.io.frames import IN_MEMORY, array_column
+from baserate.io.layout import Hints
+from baserate.io.table import Column, Table, name_key
+from baserate.options.parsers import as_list
+from baserate.text import listed
+
+if TYPE_CHECKING:
+    from baserate.columns.times import Period
+
+USUAL_LABELS = (
+    ("label", "labels", "y_true", "true_label", "ground_truth", "truth", "actual"),
+    ("y", "target", "class", "outcome", "gold", "is_fraud", "isfraud", "fraud", "clicked", "click"),
+)
+USUAL_SCORES = (
+    ("score", "scores", "y_score", "y_prob", "y_proba", "y_pred_proba", "predicted_probability"),
+    ("probability", "prob", "proba", "pred_prob", "pred_proba", "anomaly_score", "risk_score"),
+    ("p", "risk", "logit"),
+)
+_USUAL_PREDICTIONS = (
+    ("y_pred", "pred", "prediction", "predictions", "predicted", "predicted_label"),
+)
+_USUAL_WEIGHTS = {"weight": "weight", "sample_weight": "weight", "count": "count"}
+_SINGLE_ROLES = ("label", "weight", "count", "cost_fp", "cost_fn")
+_MODEL_ROLES = {"score 0", "stages 0", "predicted 0", "class_scores 0"}
+_MOST_NAMES = 50  # With a table, a longer list is the values themselves.
+
+
+@dataclass(frozen=True)
+class RowSpec:
+    """The options that say where the rows are, as the caller gave them."""
+
+    data: Any = None
+    _: KW_ONLY
+    label: Any = None
+    score: Any = None
+    predicted: Any = None
+    positive: Any = None
+    negative: Any = None
+    weight: Any = None
+    count: Any = None
+    join: Any = None
+    on: Any = None
+    unmatched: str = "error"
+    missing: str = "error"
+    group: Any = None
+    cluster: Any = None
+    by: Any = None
+    class_scores: Any = None
+    classes: Any = None
+    stages: Any = None
+    cost_fp: Any = None
+    cost_fn: Any = None
+
+    def class_columns(self) -> list[tuple[str, Any]]:
+        """Each class with its column of scores."""
+        given, classes = self.class_scores, [str(name) for name in as_list(self.classes)]
+        if given is None or isinstance(given, Mapping):
+            return [(str(name), column) for name, column in (given or {}).items()]
+        if isinstance(given, str) or all(
+            isinstance(own, str)
+            for own in as_list(given[:1] if isinstance(given, list | tuple) else [0])
+        ):
+            pairs = [
+                own.partition("=")[::2] if "=" in own else (own, own) for own in as_list(given)
+            ]
+        else:
+            if not classes and hasattr(given, "columns"):
+                classes = [str(name) for name in given.columns]
+            table = np.asarray(given)
+            pairs = [("", column) for column in table.T] if table.ndim == 2 else []
+            if not classes or not pairs:
+                raise InputError(
+                    f"As an array, {option('class_scores')} is rows × classes, "
+                    f"with {option('classes')} in column order."
+                )
+        if classes and len(classes) != len(pairs):
+            raise InputError(
+                f"{option('classes')} lists {len(classes)}, but there "
+                f"are {len(pairs)} columns of scores."
+            )
+        return [(classes[i] if classes else name, column) for i, (name, column) in enumerate(pairs)]
+
+    def periods(self) -> dict[str, "Period"]:
+        """The roles of `by` that are times with a unit."""
+        named = {
+            f"by {i}": own
+            for i, own in enumerate(self._several(self.by))
+            if isinstance(own, str) and ":" in own
+        }
+        if not named:
+            return {}
+        from baserate.columns.times import Period  # It loads Polars.
+
+        return {role: period for role, own in named.items() if (period := Period.parse(own))}
+
+    def columns(self) -> dict[str, Any]:
+        """Each column by its role. Roles that may repeat are numbered, as in `score 1`."""
+        roles = {k: v for k in _SINGLE_ROLES if (v := getattr(self, k)) is not None}
+        for keyword in "score", "stages", "predicted", "group", "cluster", "by":
+            for number, column in enumerate(self._several(getattr(self, keyword))):
+                roles[f"{keyword} {number}"] = column
+        roles |= {role: period.column for role, period in self.periods().items()}
+        return roles | {f"class_scores {i}": own for i, (_, own) in enumerate(self.class_columns())}
+
+    def arguments(self, score: str) -> list[str] | None:
+        """What reads these rows, with this score, on the command line. None if they are in memory."""
+        sources = [paths_in(own) for own in (self.data, *joined_sources(self.join))]
+        columns = self.columns()
+        named = all(isinstance(column, str | int) for column in columns.values())
+        if not named or not all(sources):
+            return None
+        files, *joined = ([os.fspath(path) for path in paths or ()] for paths in sources)
+        values = {
+            "label": as_list(self.label),
+            "positive": as_list(self.positive),
+            "negative": as_list(self.negative),
+            "score": [columns.get(score)],
+            "weight": as_list(self.weight),
+            "count": as_list(self.count),
+            "cluster": self._several(self.cluster) or self._several(self.group),
+            "join": [path for paths in joined for path in paths],
+            "on": as_list(self.on),
+            "unmatched": [self.unmatched] * (self.unmatched != "error"),
+            "missing": [self.missing] * (self.missing != "error"),
+        }
+        flags = [flag(key, str(v)) for key, own in values.items() for v in own if v is not None]
+        return [*(shlex.quote(re.sub("^-(?=.)", "./-", name)) for name in files), *flags]
+
+    def hints(self) -> Hints:
+        return _hints(self, self.columns())
+
+    def as_table(self) -> "RowSpec":
+        """Arrays as the columns of a table."""
+        if self.data is not None:
+            return self
+        columns = {
+            role: array_column(keyword_of(role), own) for role, own in self.columns().items()
+        }
+        if len({len(column) for column in columns.values()}) > 1 or not columns:
+            select_columns(self)  # It says what is wrong.
+        names: dict[str, Any] = {}
+        for place, role in enumerate(columns, 1):
+            names.setdefault(keyword_of(role), []).append(place)
+        for keyword, own in names.items():
+            given = getattr(self, keyword)
+            names[keyword] = (
+                dict(zip(given, own, strict=True))
+                if isinstance(given, Mapping)
+                else own
+                if len(own) > 1
+                else own[0]
+            )
+        ordered = list(columns.values())
+        table = Table(
+            IN_MEMORY,
+            [f"column {n + 1}" for n in range(len(ordered))],
+            lambda at: [ordered[n] for n in at],
+        )
+        return replace(self, data=table, **names)
+
+    def _several(self, value: Any) -> list[Any]:
+        """A list may be one column's values, or several columns as names or as arrays."""
+        if isinstance(value, Mapping):
+            return list(value.values())
+        if not isinstance(value, list | tuple) or not value:
+            return [] if value is None else [value]
+        if all(
+            getattr(v, "shape", ()) or (isinstance(v, list) and len(v) > len(value)) for v in value
+        ):
+            return list(value)
+        names = self.data is not None and all(isinstance(v, str | int) for v in value)
+        return list(value) if names and len(value) <= _MOST_NAMES else [value]
+
+
+def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
+    given = spec.columns()
+    source = Source.open(spec.data, _hints(spec, given), spec.join, spec.on, spec.unmatched)
+    found = {}
+    if "label" not in given:
+        found["label"] = source.find_usual("label", USUAL_LABELS)
+        if found["label"] is None:
+            raise source.not_found("label")
+    undecided = False
+    if not _MODEL_ROLES & set(given):
+        found["score 0"] = source.find_usual("score", USUAL_SCORES)
+        if undecided := found["score 0"] is None:
+            found["score 0"] = source.find_usual("score", _USUAL_PREDICTIONS)
+        if found["score 0"] is None:
+            raise source.not_found("score", f" (or hard labels with {option('predicted')})")
+    picks = {role: Pick(keyword_of(role), name) for role, name in (given | found).items()}
+    columns = source.read(picks)
+    if undecided and _holds_labels(columns["score 0"]):
+        columns["predicted 0"], found["predicted 0"] = columns.pop("score 0"), found.pop("score 0")
+    source.note_found({keyword_of(role): name for role, name in found.items()})
+    if "weight" not in given and "count" not in given:
+        names = (name for table in source.tables for name in table.names)
+        if unused := [name for name in names if name_key(name) in _USUAL_WEIGHTS]:
+            keyword = _USUAL_WEIGHTS[name_key(unused[0])]
+            source.notes.append(
+                f"Each row counts once: {listed(unused)} was not given as {keyword}."
+            )
+    return source, columns
+
+
+def keyword_of(role: str) -> str:
+    return role.partition(" ")[0]
+
+
+def model_names(spec: RowSpec, keyword: str, columns: Sequence[Column]) -> list[str]:
+    """The keys of a dict; else the columns' names; else what was typed, as for `old.score`."""
+    given = getattr(spec, keyword)
+    if isinstance(given, Mapping):
+        return [str(name) for name in given]
+    names = [column.name for column in columns]
+    if len(set(names)) < len(names):
+        names = [
+            own if isinstance(own, str) else f"{keyword} {i}" for i, own in enumerate(given, 1)
+        ]
+    if len(set(names)) < len(names):
+        raise InputError(f"{option(keyword)} names a column twice: {listed(names)}.")
+    return names
+
+
+def _hints(spec: RowSpec, given: Mapping[str, Any]) -> Hints:
+    if spec.data is None:
+        return Hints()
+    references = (*given.values(), *as_list(spec.on))
+    names = [str(name) for name in references if isinstance(name, str | int)]
+    usual: tuple[tuple[str, ...], ...] = () if "label" in given else USUAL_LABELS
+    if not _MODEL_ROLES & set(given):
+        usual += USUAL_SCORES + _USUAL_PREDICTIONS
+    keys = {name_key(name) for name in names if not name.isdecimal()}.union(*usual)
+    labels = map(str, (*as_list(spec.positive), *as_list(spec.negative)))
+    return Hints(frozenset(keys), tuple(names), tuple(labels))
+
+
+def _holds_labels(column: Column) -> bool:
+    """A column called `prediction` may hold scores or classes."""
+    head = Column(column.name, column.values[:1000], column.place)
+    if isinstance(head.values, np.ndarray) and ((head.values > 0) & (head.values < 1)).any():
+        return False  # Probabilities. This needs no Polars, which a fork may stop.
+    keys = distinct_values(head)[1]
+    fractions = [key for key in keys if looks_numeric(key) and not key.lstrip("-").isdecimal()]
+    words = [key for key in keys if key and not looks_numeric(key)]
+    return not fractions and (bool(words) or column.series().drop_nulls().n_unique() <= 2)

@@ -1,0 +1,186 @@
+"""From what the user named, or left to be found, to columns of equal length."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any
+
+from baserate._types import Array
+from baserate.errors import InputError, option
+from baserate.io.files import open_table, paths_in
+from baserate.io.frames import array_column
+from baserate.io.layout import Hints
+from baserate.io.table import Column, Table, name_key
+from baserate.options.parsers import UNMATCHED, as_list, choice
+from baserate.text import listed, quoted
+
+
+def joined_sources(join: Any) -> list[Any]:
+    return [] if join is None else list(join) if isinstance(join, list | tuple) else [join]
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A column wanted for an option: a name, a number from 1, or the values themselves."""
+
+    keyword: str
+    reference: Any
+
+    @property
+    def is_name(self) -> bool:
+        return isinstance(self.reference, str | numbers.Integral)
+
+
+@dataclass
+class Source:
+    """The user's data with the tables joined to it."""
+
+    tables: list[Table]
+    on: Sequence[Any] = ()
+    unmatched: str = "error"
+    notes: list[str] = field(default_factory=list)
+    dropped: int = 0
+    unlabelled: Array | None = None  # Rows that no label was joined to.
+    # By role: the cells of the rows that were dropped since no label was joined to them.
+    without_label: dict[str, Column] = field(default_factory=dict)
+
+    @classmethod
+    def open(cls, data: Any, hints: Hints, join: Any, on: Any, unmatched: str) -> "Source":
+        unmatched = choice("unmatched", unmatched, UNMATCHED)
+        joined = joined_sources(join)
+        if data is None and joined:
+            raise InputError(f"{option('join')} needs a table to join to, not arrays.")
+        if not joined and (as_list(on) or unmatched != "error"):
+            raise InputError(f"{option('on')} and {option('unmatched')} need {option('join')}.")
+        sources = [] if data is None else [data, *joined]
+        tables = [open_table(source, hints) for source in sources]
+        for number, source in enumerate(sources):
+            if number and paths_in(source) is None:
+                tables[number] = replace(tables[number], origin=f"join{number}")
+        return cls(tables, as_list(on), unmatched)
+
+    def find_usual(self, keyword: str, tiers: Sequence[Sequence[str]]) -> str | None:
+        """The one column with a usual name, from the first tier of names that has any."""
+        for tier in tiers:
+            found = [n for table in self.tables for n in table.names if name_key(n) in tier]
+            if len(set(found)) > 1:
+                raise InputError(
+                    f"{self.tables[0].origin} has several columns that could be the {keyword}: "
+                    f"{listed(found)}. Choose one, as in {option(keyword, found[0])}."
+                )
+            if found:
+                return found[0]
+        return None
+
+    def note_found(self, found: Mapping[str, str | None]) -> None:
+        nouns = {"predicted": "prediction", "retrieved": "list", "relevant": "relevant ids"}
+        chosen = [f"{quoted(name)} as the {nouns.get(role, role)}" for role, name in found.items()]
+        if chosen:
+            self.notes.append(f"Found by name: {', '.join(chosen)}.")
+
+    def not_found(self, keyword: str, alternative: str = "") -> InputError:
+        if not self.tables:
+            return InputError(
+                f"Give the {keyword} of each row, with {option(keyword)}{alternative}."
+            )
+        whole = self._all_columns()
+        may_list = keyword == "label" and (self.unmatched == "negative" or len(whole.names) == 1)
+        return InputError(
+            f"{whole.origin.removesuffix(',')}: say which column to use for "
+            f"{option(keyword, 'NAME')}{alternative}. {whole.column_list()}"
+            + " A list of only the positives needs a column of 1s."
+            * may_list
+        )
+
+    def read(self, picks: Mapping[str, Pick]) -> dict[str, Column]:
+        named = {role: self._locate(pick) for role, pick in picks.items() if pick.is_name}
+        for role, place in named.items():
+            name = self.tables[place[0]].names[place[1]]
+            if picks[role].keyword in ("score", "stages", "predicted") and place == named.get(
+                "label"
+            ):
+                raise InputError(
+                    f"{option('label')} and {option(picks[role].keyword)} both name {quoted(name)}."
+                )
+            if (
+                name_key(name) not in name_key(str(picks[role].reference))
+                and name != f"column {place[1] + 1}"
+            ):
+                self.notes.append(f"Column {picks[role].reference} is headed {quoted(name)}.")
+        columns = self._read_tables(named) if named else {}
+        for role, pick in picks.items():
+            if not pick.is_name:
+                columns[role] = array_column(pick.keyword, pick.reference)
+        if len({len(column) for column in columns.values()}) > 1:
+            sizes = ", ".join(f"{quoted(c.name)} has {len(c):,}" for c in columns.values())
+            raise InputError(f"The columns differ in their number of rows: {sizes}.")
+        self.notes[:0] = [note for table in self.tables for note in table.notes]
+        return {role: columns[role] for role in picks}
+
+    def _all_columns(self) -> Table:
+        first, *rest = self.tables
+        if not rest:
+            return first
+        origin = f"{first.origin}, joined to {', '.join(table.origin for table in rest)},"
+        return replace(first, origin=origin, names=[n for t in self.tables for n in t.names])
+
+    def _locate(self, pick: Pick) -> tuple[int, int]:
+        """Which table and which column. A name that two files have is told apart as `file.name`."""
+        if not self.tables:
+            raise InputError(
+                f"{option(pick.keyword, pick.reference)} names a column, but no data was given."
+            )
+        stems = [PurePath(table.origin).name.partition(".")[0] for table in self.tables]
+        holders = [i for i, table in enumerate(self.tables) if table.matches(pick.reference)]
+        is_key = name_key(str(pick.reference)) in {name_key(str(key)) for key in self.on}
+        if len(holders) > 1 and not is_key:
+            ways = " or ".join(
+                option(pick.keyword, f"{stems[i]}.{pick.reference}") for i in holders
+            )
+            raise InputError(f"Several files have a column {quoted(pick.reference)}. Write {ways}.")
+        if holders:
+            return holders[0], self.tables[holders[0]].find(pick.keyword, pick.reference)
+        stem, _, name = str(pick.reference).partition(".")
+        if len(self.tables) > 1 and stems.count(stem) == 1:
+            return stems.index(stem), self.tables[stems.index(stem)].find(pick.keyword, name)
+        index = self._all_columns().find(pick.keyword, pick.reference)
+        for number, table in enumerate(self.tables):
+            if index < len(table.names):
+                return number, index
+            index -= len(table.names)
+        raise AssertionError("find() gave a column that no table has")
+
+    def _read_tables(self, named: Mapping[str, tuple[int, int]]) -> dict[str, Column]:
+        if len(self.tables) == 1:
+            return dict(
+                zip(named, self.tables[0].read([i for _, i in named.values()]), strict=True)
+            )
+        from baserate.columns.joining import key_names, match_rows
+
+        on, keys = key_names(self.tables, self.on, self.notes), []
+        columns: dict[str, Column] = {}
+        for number, table in enumerate(self.tables):
+            own = {role: index for role, (holder, index) in named.items() if holder == number}
+            read = table.read([*own.values(), *(table.find("on", key) for key in on)])
+            columns |= dict(zip(own, read, strict=False))
+            keys.append(read[len(own) :])
+        labels_in = named["label"][0] if "label" in named else -1
+        matching = match_rows(self.tables, keys, self.unmatched, labels_in)
+        self.dropped = matching.dropped
+        if labels_in >= 0 and (no_label := matching.left_out[labels_in] < 0).any():
+            self.without_label = {
+                role: column.take(matching.left_out[named[role][0]][no_label])
+                for role, column in columns.items()
+                if named[role][0] != labels_in
+            }
+        if self.unmatched == "negative" and labels_in >= 0:
+            if shared := [r for r, (t, _) in named.items() if t == labels_in and r != "label"]:
+                raise InputError(
+                    f"With {option('unmatched', 'negative')}, some rows have nothing in the labels' "
+                    f"file, so {quoted(columns[shared[0]].name)} must come from another."
+                )
+            self.unlabelled = matching.rows[labels_in] < 0
+        return {
+            role: column.take(matching.rows[named[role][0]]) for role, column in columns.items()
+        }

@@ -1,0 +1,78 @@
+"""Several runs, told apart from the one run that a path, frame or dict can also be."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from baserate.columns.list_inputs import ListSpec
+from baserate.columns.listings import run_name
+from baserate.errors import InputError
+from baserate.io.content import expand, is_path
+from baserate.text import listed
+
+_MOST_NAMES = 50
+
+
+def separate_runs(spec: ListSpec) -> list[tuple[str | None, ListSpec]]:
+    """Each run with the name that it was given, if any. The first is the baseline."""
+    for keyword in "score", "retrieved":
+        value = getattr(spec, keyword)
+        are_names = isinstance(value, list | tuple) and len(value) <= _MOST_NAMES
+        if spec.data is not None and are_names and value and all(isinstance(v, str) for v in value):
+            value = dict(_unique([(name, name) for name in value]))
+        if isinstance(value, Mapping):
+            return [(str(name), replace(spec, **{keyword: own})) for name, own in value.items()]
+    if spec.qrels is None:
+        return [(None, spec)]
+    runs = _named_runs(spec.data)
+    return (
+        [(name, replace(spec, data=data)) for name, data in _unique(runs)]
+        if runs
+        else [(None, spec)]
+    )
+
+
+def _named_runs(data: Any) -> list[tuple[str, Any]]:
+    if isinstance(data, Mapping):
+        return (
+            [(str(k), v) for k, v in data.items()]
+            if data and all(map(_is_run, data.values()))
+            else []
+        )
+    items = list(data) if isinstance(data, list | tuple) else [data] if is_path(data) else []
+    if not all(map(_is_run, items)) and not all(map(is_path, items)):
+        return []
+    runs: list[tuple[str, Any]] = []
+    for number, item in enumerate(items, 1):
+        if not is_path(item):
+            runs.append((f"run {number}", item))
+            continue
+        name, equals, path = str(item).partition("=")
+        if equals and "/" not in name and not Path(item).exists():
+            runs.append((name, path))
+        else:  # A folder is one run in parts, and a glob is several runs.
+            paths = [str(item)] if Path(item).is_dir() else expand([item])
+            runs += [("stdin" if path == "-" else run_name(path), path) for path in paths]
+    names = [name for name, _ in runs]
+    return [(str(own) if names.count(name) > 1 else name, own) for name, own in runs]
+
+
+def _is_run(value: Any) -> bool:
+    """As against one query's documents."""
+    if isinstance(value, Mapping):
+        return bool(value) and all(
+            isinstance(own, Mapping | list | tuple) for own in value.values()
+        )
+    if is_path(value):
+        return not isinstance(value, str) or "/" in value or Path(value[:255]).exists()
+    return hasattr(value, "columns") or hasattr(value, "collect_schema")
+
+
+def _unique(runs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    names = [name for name, _ in runs]
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"Two runs have the same name: {listed(names)}. Name each, as in old=a.run."
+        )
+    return runs

@@ -1,1 +1,0 @@
-"""Files, frames and arrays in; checked arrays out. The only place that validates rows."""

@@ -1,0 +1,1 @@
+"""Goals, and the searches for the thresholds that meet them."""

@@ -1,0 +1,76 @@
+"""What a threshold's mistakes cost, when each row may have its own price."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Array, Value
+from baserate.analysis.scorecard import Scorecard
+from baserate.decide.goal import cost_of
+from baserate.errors import InputError
+from baserate.results import Estimate
+from baserate.states.confusion import Confusion
+from baserate.stats.confusion_intervals import ConfusionIntervals
+from baserate.stats.resampling import outer_limits
+
+
+@dataclass(frozen=True)
+class Costs:
+    card: Scorecard
+    prices: tuple[float, float]
+
+    @cached_property
+    def priced(self) -> Scorecard:
+        """The same rows, each weighted by its cost."""
+        rows = self.card.rows
+        if rows.cost is None:
+            return self.card
+        if not rows.cost.any():
+            raise InputError("Every cost is 0, so no threshold costs less than another.")
+        return self.card.on(rows.reweighted(rows.cost).take(np.flatnonzero(rows.cost)))
+
+    def alarmed(self, scores: Array) -> tuple[Value, Value]:
+        """The priced weight of each class at and above these scores."""
+        sweep = self.priced.sweep
+        tp, fp = (own.mass_from(own.scores.searchsorted(scores)) for own in (sweep.pos, sweep.neg))
+        return tp, fp
+
+    def estimates(self, threshold: float) -> list[Estimate]:
+        """The cost, beside that of alarming on all and on none."""
+        sweep, settings = self.priced.sweep, self.card.settings
+        c, figures = (
+            self.card.at_threshold(threshold).confusion,
+            self.priced.at_threshold(threshold),
+        )
+        states = {
+            "cost": figures.confusion,
+            "cost_all": Confusion(0, sweep.negatives, 0, 0),
+            "cost_none": Confusion(0, 0, sweep.positives, 0),
+        }
+        estimates = []
+        for prevalence in None, *settings.prevalences:
+            for name, priced in states.items():
+                value = float(cost_of(c, priced, self.prices, prevalence, settings.volume))
+                estimate = Estimate(name, value, prevalence=prevalence, model=self.card.name)
+                if name == "cost" and figures.intervals is not None:
+                    estimate = with_cost_interval(estimate, c, figures.intervals, self.prices)
+                estimates.append(replace(estimate, threshold=threshold if name == "cost" else None))
+        return estimates
+
+
+def with_cost_interval(
+    estimate: Estimate, c: Confusion, priced: ConfusionIntervals, prices: tuple[float, float]
+) -> Estimate:
+    (pos, extra_pos), (neg, extra_neg) = priced.draw(0, "tp", "fn"), priced.draw(1, "fp", "tn")
+    extra_fp = extra_neg * priced.extra_rows.fp
+    extra_fn = extra_pos * priced.extra_rows.fn
+    variants = [
+        Confusion(0, neg[:, 0] + wrong * extra_fp, pos[:, 1] + wrong * extra_fn, 0)
+        for wrong in (0, 1)
+    ]
+    volume = int(priced.confusion.volume)
+    costs = np.array([cost_of(c, own, prices, estimate.prevalence, volume) for own in variants])
+    low, high = outer_limits(costs, priced.plan.tail)
+    value = estimate.value
+    return replace(estimate, low=min(low, value), high=max(high, value), method=priced.method)

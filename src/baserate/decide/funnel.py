@@ -1,0 +1,218 @@
+"""Rows through a cascade, counted jointly."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.analysis.figures.at_threshold import ThresholdFigures
+from baserate.analysis.figures.estimate import Wanted, moved
+from baserate.analysis.scorecard import Scorecard
+from baserate.analysis.settings import Settings
+from baserate.analysis.sheet import Sheet
+from baserate.decide import point
+from baserate.decide.goal import alarming
+from baserate.decide.stages import Review, Stage
+from baserate.errors import InputError
+from baserate.metrics.registry import Request, request
+from baserate.results import Estimate, Finding
+from baserate.states.confusion import Confusion
+from baserate.text import amount, counted, percent, quoted
+
+REVIEW = "review"
+_MATERIAL = 1.25
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """Figures after review. Its rates are stated, so all the doubt is in what reaches it."""
+
+    before: ThresholdFigures
+    review: Review
+
+    @property
+    def confusion(self) -> Confusion:
+        return self.review.after(self.before.confusion)
+
+    def estimate(self, request: Request, prevalence: float | None) -> Estimate:
+        if request.metric.is_count:
+            return self.before.estimate(request, prevalence)
+        exactly = ThresholdFigures(self.confusion, None).estimate(request, prevalence)
+        if math.isnan(exactly.value):
+            return exactly
+        metric = request.metric.with_formula(lambda c: request(self.review.after(c)))
+        return replace(self.before.estimate(Request(metric), prevalence), metric=request.name)
+
+
+@dataclass(frozen=True)
+class Funnel:
+    """`passed` has the figures of what gets through each stage and all before it."""
+
+    names: Sequence[str]
+    costs: Sequence[float]
+    passed: Sequence[ThresholdFigures | Reviewed]
+    settings: Settings
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        costs: Sequence[float],
+        passed: Sequence[ThresholdFigures],
+        review: Review | None,
+        settings: Settings,
+    ) -> "Funnel":
+        if review is None:
+            return cls(names, costs, passed, settings)
+        if REVIEW in names:
+            raise InputError(f"A stage is called {quoted(REVIEW)}, as human review is. Rename it.")
+        return cls(
+            [*names, REVIEW],
+            [*costs, review.cost],
+            [*passed, Reviewed(passed[-1], review)],
+            settings,
+        )
+
+    def overall(
+        self, wanted: Sequence[Wanted], prices: tuple[float, float] | None = None
+    ) -> list[Estimate]:
+        """`prices` add the cost of false alarms and of misses to the stages' own."""
+        rows = point.estimates_of(self.passed[-1], wanted)
+        for prevalence in self._fields(wanted):
+            costs = [row for row in self._entering(prevalence) if row.metric == "cost"]
+            for name, price in zip(("false_alarms", "misses"), prices or (), strict=False):
+                costs.append(_scaled(self.passed[-1].estimate(request(name), prevalence), price))
+            total = Estimate("cost", sum(row.value for row in costs), prevalence=prevalence)
+            if any(row.low is not None for row in costs):
+                low = sum(row.value if row.low is None else row.low for row in costs)
+                high = sum(row.value if row.high is None else row.high for row in costs)
+                total = replace(total, low=low, high=high, method="sum of the parts' limits")
+            rows.append(total)
+        return rows
+
+    def by_stage(self, wanted: Sequence[Wanted]) -> list[Estimate]:
+        brief = [pair for pair in wanted if pair[0].name in (*point.BRIEF, "tp", "fp")]
+        rows = [row for prevalence in self._fields(wanted) for row in self._entering(prevalence)]
+        for name, figures in zip(self.names, self.passed, strict=True):
+            rows += point.estimates_of(figures, brief, stage=name)
+        return rows
+
+    @staticmethod
+    def _fields(wanted: Sequence[Wanted]) -> list[float | None]:
+        return [prevalence for own, prevalence in wanted if own.name == "precision"]
+
+    def _entering(self, prevalence: float | None) -> list[Estimate]:
+        """The volume and prevalence that reach each stage, and what it costs."""
+        whole, rows = self.passed[0].confusion.at(prevalence), []
+        for name, cost, before in zip(self.names, self.costs, (None, *self.passed), strict=False):
+            share, rate = Estimate("", 1.0), Estimate("", float(whole.positives / whole.total))
+            if before is not None:
+                share, rate = (
+                    before.estimate(request(n), prevalence) for n in ("alarm_rate", "precision")
+                )
+            volume = self.settings.volume
+            own = {
+                "volume": _scaled(share, volume),
+                "prevalence": rate,
+                "cost": _scaled(share, volume * cost),
+            }
+            rows += [
+                replace(e, metric=k, stage=name, prevalence=prevalence) for k, e in own.items()
+            ]
+        return rows
+
+
+def _scaled(row: Estimate, factor: float) -> Estimate:
+    if not factor:
+        return Estimate(row.metric, 0.0)
+    return moved(row, lambda own: own * factor)
+
+
+def passing(stages: Sequence[Stage]) -> list[Array]:
+    """The rows that get through each stage and all before it."""
+    alive, found = np.ones(len(stages[0].scores), bool), []
+    for stage in stages:
+        rows = stage.card.rows
+        if rows.unscored is not None and (stuck := alive & rows.unscored).any():
+            raise InputError(
+                f"{rows.place(int(stuck.argmax()))}, column {quoted(stage.card.name)}: the row "
+                "reaches this "
+                f"stage but has no score for it ({counted(int(stuck.sum()), 'such row')}). Score it, or "
+                "use the earlier thresholds that chose the rows to score."
+            )
+        alive = alive & stage.passes
+        found.append(alive)
+    return found
+
+
+def counted_funnel(
+    stages: Sequence[Stage], review: Review | None, card: Scorecard, rows: Array | None = None
+) -> Funnel:
+    """On `card`, which holds these `rows` of the stages' own, or all."""
+    passed = [card.deciding(alive if rows is None else alive[rows]) for alive in passing(stages)]
+    names, costs = [stage.card.name for stage in stages], [stage.cost for stage in stages]
+    return Funnel.of(names, costs, passed, review, card.settings)
+
+
+def independent_rows(
+    stages: Sequence[Stage], review: Review | None, settings: Settings
+) -> list[Estimate]:
+    names = point.wanted_at(settings, ("precision", "recall", "fpr"))
+    if any(stage.card.rows.unscored is not None for stage in stages):
+        note = "a later stage was scored only on some rows, so its own rates are not known"
+        return [
+            Estimate(f"independent_{own.name}", math.nan, note=note, prevalence=p)
+            for own, p in names
+        ]
+    alone = [stage.card.at_threshold(stage.threshold or 0).confusion for stage in stages]
+    recall, fpr = np.prod([(c.tp / c.positives, c.fp / c.negatives) for c in alone], axis=0)
+    c = alarming(
+        recall * alone[0].positives,
+        fpr * alone[0].negatives,
+        alone[0].positives,
+        alone[0].negatives,
+    )
+    rows = point.estimates_of(ThresholdFigures(review.after(c) if review else c, None), names)
+    return [replace(row, metric=f"independent_{row.metric}") for row in rows]
+
+
+def independence_lines(sheet: Sheet) -> list[str]:
+    field = sheet.settings.asked[0]
+    joint, assumed = sheet.get("precision", field), sheet.get("independent_precision", field)
+    if not (joint and assumed):
+        return []
+    return [
+        f"On all the rows precision is {percent(joint.value)}; were the stages independent, it would be "
+        f"{percent(assumed.value)}."
+    ]
+
+
+def dependence_findings(sheet: Sheet) -> list[Finding]:
+    joint, assumed = sheet.get("fpr"), sheet.get("independent_fpr")
+    if not (joint and assumed and assumed.value):
+        return []
+    if joint.value < _MATERIAL * assumed.value or (
+        joint.low is not None and joint.low <= assumed.value
+    ):
+        return []
+    return [
+        Finding(
+            "stages_not_independent",
+            f"The stages make the same mistakes: {percent(joint.value)} of negatives pass them all, "
+            f"{joint.value / assumed.value:,.1f} times the {percent(assumed.value)} that "
+            "multiplying their "
+            "rates gives. Go by the joint count, and prefer a later stage that looks at other evidence.",
+        )
+    ]
+
+
+def cost_lines(sheet: Sheet, with_mistakes: bool = False) -> list[str]:
+    cost = sheet.get("cost", sheet.settings.asked[0])
+    if not (cost and cost.value):
+        return []
+    return [
+        f"The stages{' and their mistakes' * with_mistakes} cost {amount(cost.value)} per "
+        f"{sheet.settings.volume:,} screened."
+    ]

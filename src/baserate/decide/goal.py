@@ -1,0 +1,220 @@
+"""What an operating point must meet, and which of those that do is best."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array, Value
+from baserate.analysis.figures.estimate import Figures
+from baserate.analysis.settings import Settings
+from baserate.errors import InputError, option
+from baserate.metrics.at_threshold import f_beta, precision
+from baserate.metrics.registry import Request, find, request
+from baserate.options import parsers
+from baserate.results import Estimate
+from baserate.states.confusion import Confusion, class_weights
+from baserate.text import counted, exact, percent, quoted, rate
+
+_SLACK = 1e-12  # Rounding must not decide whether 9 of 10 reaches 0.9.
+
+
+@dataclass(frozen=True)
+class Limit:
+    metric: str  # precision, recall, fpr or alarm_rate.
+    bound: float
+    settings: Settings
+
+    @property
+    def is_floor(self) -> bool:
+        return self.metric in ("precision", "recall")
+
+    def value(self, c: Confusion) -> Value:
+        """At whichever prevalence given is hardest."""
+        wanted = request(self.metric)
+        prevalences = self.settings.asked if wanted.metric.moves_with_prevalence else (None,)
+        values = [wanted(c.at(prevalence)) for prevalence in prevalences]
+        hardest = np.min if self.is_floor else np.max
+        return values[0] if len(values) == 1 else hardest(values, axis=0)
+
+    def hardest(self, c: Confusion) -> float | None:
+        wanted = request(self.metric)
+        fields = self.settings.asked if wanted.metric.moves_with_prevalence else (None,)
+        return min(fields, key=lambda own: wanted(c.at(own)) * (1 if self.is_floor else -1))
+
+    def is_met(self, c: Confusion) -> Value:
+        if self.is_floor:
+            return self.value(c) >= self.bound * (1 - _SLACK)
+        return self.value(c) <= self.bound * (1 + _SLACK)
+
+    def words(self, value: float | None = None) -> str:
+        """The limit, or else a value of its figure."""
+        edge = "" if value is not None else "at least " if self.is_floor else "at most "
+        share, volume = self.bound if value is None else value, self.settings.volume
+        if self.metric == "alarm_rate":
+            return f"{edge}{counted(round(share * volume, 9), 'alarm')} per {volume:,}"
+        shown = rate(share) if value is None else percent(share)
+        noun = "false-positive rate" if self.metric == "fpr" else self.metric
+        return f"{edge}{shown} {noun}"
+
+
+@dataclass(frozen=True)
+class Goal:
+    settings: Settings
+    limits: tuple[Limit, ...] = ()
+    beta: float | None = None
+    prices: tuple[float, float] | None = None  # Of a false alarm, and of a miss.
+    approaching: Limit | None = None  # For a limit out of reach: come as close as possible.
+
+    @classmethod
+    def of(cls, settings: Settings, given: dict[str, Any]) -> "Goal | None":
+        """None if `given`, the options by keyword, asks for nothing."""
+        limits = [
+            Limit(name, _rate(keyword, given[keyword]), settings)
+            for keyword, name in (
+                ("min_precision", "precision"),
+                ("min_recall", "recall"),
+                ("max_fpr", "fpr"),
+            )
+            if given[keyword] is not None
+        ]
+        if given["max_alarms"] is not None:
+            alarms = parsers.amount("max_alarms", given["max_alarms"])
+            limits.append(Limit("alarm_rate", min(alarms / settings.volume, 1), settings))
+        beta = None if given["beta"] is None else parsers.amount("beta", given["beta"])
+        prices = _prices(given["cost_fp"], given["cost_fn"])
+        if beta and prices:
+            raise InputError(
+                f"Give {option('beta')} or the costs, not both: each says what is best."
+            )
+        return cls(settings, tuple(limits), beta, prices) if limits or beta or prices else None
+
+    @property
+    def words(self) -> str:
+        best = "the best precision" if self._only_floors_recall else "the most recall"
+        best = f"the best F{exact(self.beta)}" if self.beta else best
+        best = "the least cost" if self.prices else best
+        return f"{best} with {self.limit_words}" if self.limits else best
+
+    @property
+    def limit_words(self) -> str:
+        return " and ".join(limit.words() for limit in self.limits)
+
+    @property
+    def targets(self) -> dict[str, float]:
+        return {limit.metric: limit.bound for limit in self.limits}
+
+    @property
+    def _only_floors_recall(self) -> bool:
+        return list(self.targets) == ["recall"]
+
+    def cost(self, c: Confusion, priced: Confusion | None = None) -> Value:
+        """Per volume, at the first prevalence. `priced` is `c` with rows weighted by their costs."""
+        assert self.prices is not None
+        return cost_of(c, priced or c, self.prices, self.settings.asked[0], self.settings.volume)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def merit(self, c: Confusion, cost: Value | None = None) -> Array:
+        """Higher is better, and −inf misses a limit. Only costs can make silence the best."""
+        field = self.settings.asked[0]
+        if self.approaching:
+            merit = self.approaching.value(c) * (1 if self.approaching.is_floor else -1)
+        elif self.prices:
+            merit = -(self.cost(c) if cost is None else cost)
+        elif self.beta:
+            merit = f_beta(c.at(field), self.beta)
+        else:
+            merit = precision(c.at(field)) if self._only_floors_recall else c.tp
+        fits = c.tp > (-1 if self.prices else 0)
+        for limit in self.limits:
+            fits &= limit.is_met(c)
+        return np.where(fits, merit, -np.inf)
+
+    def tightened_to(self, c: Confusion) -> "Goal":
+        """The goal whose limits this point only just meets."""
+        return replace(self, limits=tuple(replace(own, bound=own.value(c)) for own in self.limits))
+
+    def at(self, settings: Settings) -> "Goal":
+        limits = tuple(replace(limit, settings=settings) for limit in self.limits)
+        return replace(self, settings=settings, limits=limits)
+
+    def nearest_goals(self) -> list["Goal"]:
+        """To try in turn when this one is out of reach: each limit given up, and then all."""
+        kept = [(own, tuple(o for o in self.limits if o is not own)) for own in self.limits]
+        attempts = kept + [(own, ()) for own in self.limits[:1] if len(kept) > 1]
+        return [Goal(self.settings, rest, approaching=own) for own, rest in attempts]
+
+    def f_beta_rows(self, figures: Figures) -> list[Estimate]:
+        if (beta := self.beta) is None:
+            return []
+        wanted = Request(find("f_beta").with_formula(lambda c: f_beta(c, beta)))
+        return [figures.estimate(wanted, field) for field in (None, *self.settings.prevalences)]
+
+    def conventions(self) -> dict[str, Any]:
+        targets, volume = self.targets, self.settings.volume
+        return {
+            "goal": self.words,
+            "min_precision": targets.get("precision"),
+            "min_recall": targets.get("recall"),
+            "max_fpr": targets.get("fpr"),
+            "max_alarms": targets.get("alarm_rate") and targets["alarm_rate"] * volume,
+            "beta": self.beta,
+        }
+
+
+def cost_of(
+    c: Confusion,
+    priced: Confusion,
+    prices: tuple[float, float],
+    prevalence: float | None,
+    volume: int,
+) -> Value:
+    share = c.positives / c.total if prevalence is None else prevalence
+    up, down = class_weights(c.positives, c.negatives, share)
+    return volume * (prices[0] * down * priced.fp + prices[1] * up * priced.fn)
+
+
+def best_of(merit: Array, c: Confusion, spent: Array | None = None) -> Array:
+    """The index along the last axis. Of equals: fewest false alarms, most real ones, least spent."""
+    top = merit.max(axis=-1, keepdims=True)
+    tied = merit >= top - _SLACK * np.abs(top)
+    for less in c.fp, -c.tp, spent:
+        if less is not None and np.count_nonzero(tied) > top.size:
+            among = np.where(tied, less, np.inf)
+            tied = among == among.min(axis=-1, keepdims=True)
+    return np.asarray(tied.argmax(axis=-1))
+
+
+def alarming(tp: Value, fp: Value, positives: Value, negatives: Value) -> Confusion:
+    return Confusion(tp, fp, positives - tp, negatives - fp)
+
+
+def is_column(cost: Any) -> bool:
+    """A cost is a number, or else a column."""
+    return cost is not None and (np.ndim(cost) > 0 or parsers.parse_number(cost) is None)
+
+
+def _rate(keyword: str, value: Any) -> float:
+    share = parsers.share(keyword, value, closed=True)
+    if share == 0 and keyword != "max_fpr":
+        raise InputError(f"{option(keyword)} must be above 0, such as 30%.")
+    return share
+
+
+def _prices(cost_fp: Any, cost_fn: Any) -> tuple[float, float] | None:
+    if cost_fp is None and cost_fn is None:
+        return None
+    prices = []
+    for keyword, cost in ("cost_fp", cost_fp), ("cost_fn", cost_fn):
+        if cost is None:
+            raise InputError(
+                f"The least cost weighs one mistake against the other: add {option(keyword)}."
+            )
+        price = 1.0 if is_column(cost) else parsers.parse_number(cost)
+        if price is None or not 0 <= price < math.inf:
+            raise InputError(
+                f"{option(keyword)} is a column, or a number from 0, not {quoted(cost)}."
+            )
+        prices.append(price)
+    return prices[0], prices[1]

@@ -1,0 +1,272 @@
+"""Whom to screen, and at what threshold each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.analysis.counts import counts_of
+from baserate.analysis.figures.estimate import Unavailable
+from baserate.analysis.scorecard import Scorecard
+from baserate.analysis.sheet import Sheet
+from baserate.decide import optimism, point, reach
+from baserate.decide.costs import with_cost_interval
+from baserate.decide.goal import Goal, alarming, best_of
+from baserate.decide.search import best_thresholds, shown
+from baserate.decide.segments import Segments
+from baserate.engines.buckets import split_rows
+from baserate.engines.memory import negated
+from baserate.metrics.registry import Request
+from baserate.progress import announce
+from baserate.results import Estimate, Results
+from baserate.states.confusion import Confusion
+from baserate.states.frontier import Frontier
+from baserate.text import amount, counted, listed
+
+_OUT_OF_REACH = "no thresholds meet the target"
+_FOLDS = 10
+_MOST_ROUNDS = 20
+Options = Sequence[Array]  # For each segment: tp and fp at each corner, and last with no alarm.
+
+
+def best_choices(goal: Goal, options: Options, sizes: Array) -> tuple[Array | None, bool]:
+    """A corner for each segment, and whether every combination was covered."""
+    frontier = Frontier.of([(tp, fp) for tp, fp in options], "alarm_rate" in goal.targets)
+    c = alarming(frontier.tp, frontier.fp, *sizes)
+    merit = goal.merit(c)
+    if not merit.max() > -np.inf:
+        return None, frontier.is_whole
+    choices = frontier.choices[best_of(merit, c)].copy()
+    for _ in range(0 if frontier.is_whole else _MOST_ROUNDS):
+        before = choices.copy()
+        for segment, own in enumerate(options):
+            rest = _totals(options, choices) - own[:, choices[segment]]
+            c = alarming(own[0] + rest[0], own[1] + rest[1], *sizes)
+            if (merit := goal.merit(c)).max() > -np.inf:
+                choices[segment] = best_of(merit, c)
+        if np.array_equal(before, choices):
+            break
+    return choices, frontier.is_whole
+
+
+def _totals(options: Options, choices: Array) -> Array:
+    return np.asarray(
+        np.sum([own[:, at] for own, at in zip(options, choices, strict=True)], axis=0)
+    )
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    sample: Scorecard  # The rows as they were given.
+    card: Scorecard  # The rows as the field has them.
+    segments: Segments
+    goal: Goal
+    seed: int
+
+    @cached_property
+    def _corners(self) -> list[tuple[Array, Array]]:
+        """For each segment: its positives' distinct scores, and how many of them each row reaches."""
+        rows, found = self.card.rows, []
+        assert rows.score is not None
+        scores = negated(rows.score) if self.card.scale.lower_is_positive else rows.score
+        for members in self.segments.members:
+            corners = np.unique(scores[members][rows.label[members]])
+            found.append((corners, corners.searchsorted(scores[members], "right")))
+        return found
+
+    def _options(self, mass: Array) -> tuple[Options, Array]:
+        options, sizes, label = [], np.zeros(2), self.card.rows.label
+        for members, (corners, steps) in zip(self.segments.members, self._corners, strict=True):
+            cells = np.bincount(2 * steps + ~label[members], mass[members], 2 * len(corners) + 4)
+            passing = np.cumsum(cells.reshape(-1, 2)[::-1], axis=0)[::-1]
+            options.append(passing[1:].T)
+            sizes += passing[0]
+        return options, sizes
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _optimism(self) -> Array:
+        mass, sums = self.card.rows.mass, np.zeros((2, 2, 2))
+        for part in split_rows(self.card.rows, [1 / _FOLDS] * _FOLDS, self.seed):
+            sides = self._options(mass * (1 - part)), self._options(mass * part)
+            choices = best_choices(self.goal, *sides[0])[0] if sides[0][1].all() else None
+            if choices is not None:
+                sums += [(_totals(options, choices), sizes) for options, sizes in sides]
+        train, test = sums[:, 0] / sums[:, 1]
+        return np.asarray(np.nan_to_num(train - test))
+
+    def results(self, named: list[Request]) -> Results:
+        announce("Searching each segment's thresholds")
+        card, settings, rows = self.card, self.card.settings, self.card.rows
+        choices, is_whole = best_choices(self.goal, *self._options(rows.mass))
+        single = best_thresholds(card, self.goal, None)[0]
+        if choices is None:
+            return self._out_of_reach(named)
+        assert rows.score is not None
+        cards = [card.on(rows.take(members)) for members in self.segments.members]
+        thresholds = [
+            shown(own, corners[at] if at < len(corners) else None)
+            for own, (corners, _), at in zip(cards, self._corners, choices, strict=True)
+        ]
+        alarms = self._alarms(choices)
+        figures, as_sampled = card.deciding(alarms), self.sample.deciding(alarms)
+        wanted, c = point.wanted_at(settings), figures.confusion
+        if rows is not self.sample.rows:  # The sample's own mix of segments is not the field's.
+            wanted = [
+                pair for pair in wanted if pair[1] or not pair[0].metric.moves_with_prevalence
+            ]
+        overall = point.with_sample_counts(
+            point.estimates_of(figures, wanted), as_sampled.confusion
+        )
+        overall += self.goal.f_beta_rows(figures)
+        luck = self._optimism()
+        corrected = optimism.corrected_figures(card, c, luck, None)
+        expected = point.estimates_of(
+            corrected, point.without_counts(wanted)
+        ) + self.goal.f_beta_rows(corrected)
+        if self.goal.prices:
+            cost = Estimate("cost", float(self.goal.cost(c)), prevalence=settings.asked[0])
+            if figures.intervals is not None:
+                cost = with_cost_interval(cost, c, figures.intervals, self.goal.prices)
+            overall.append(cost)
+            expected.append(optimism.corrected_cost(cost, c, self.goal, luck))
+        held_out = optimism.held_out_rows(expected, overall)
+        each = [
+            row
+            for own in zip(self.segments.keys, cards, thresholds, strict=True)
+            for row in self._segment_rows(c, *own)
+        ]
+        given_up = sum(
+            e.value for e in each if e.metric == "misses" and math.isinf(e.threshold or 0)
+        )
+        overall += [
+            point.threshold_row("threshold", None, card.name, "each segment has its own"),
+            point.threshold_row(
+                "single_threshold", single, card.name, "no one threshold meets the target"
+            ),
+            Estimate("given_up", given_up, prevalence=settings.asked[0]),
+        ]
+        for_all = (
+            []
+            if single is None
+            else point.estimates_of(
+                card.at_threshold(single), [p for p in wanted if p[0].name in point.BRIEF]
+            )
+        )
+        thinned = "There were too many combinations to try all, so a slightly better one may exist."
+        metrics, points, held_out = (
+            [replace(e, model=card.name) for e in own]
+            for own in (overall + each, for_all, held_out)
+        )
+        return Results(
+            "threshold",
+            self._summary(thresholds, held_out, overall, for_all),
+            metrics,
+            counts_of(self.sample),
+            self._conventions(named),
+            point.evidence_findings(self.sample, overall, as_sampled.confusion),
+            [*self.segments.notes, *[thinned] * (not is_whole), *point.row_notes(self.sample)],
+            points,
+            held_out=held_out,
+            slices=self.segments.counts,
+        )
+
+    def _alarms(self, choices: Array) -> Array:
+        alarms = np.zeros(len(self.card.rows.label), bool)
+        for members, (_, steps), at in zip(
+            self.segments.members, self._corners, choices, strict=True
+        ):
+            alarms[members] = steps > at
+        return alarms
+
+    def _out_of_reach(self, named: list[Request]) -> Results:
+        card, goal, options = self.card, self.goal, self._options(self.card.rows.mass)
+        attempts = ((own, best_choices(own, *options)[0]) for own in goal.nearest_goals())
+        nearest, choices = next((own, found) for own, found in attempts if found is not None)
+        figures, wanted = card.deciding(self._alarms(choices)), point.wanted_at(card.settings)
+        rows = point.estimates_of(Unavailable(_OUT_OF_REACH), wanted, model=card.name)
+        return Results(
+            "threshold",
+            [
+                f"No choice of segments and thresholds gives {goal.limit_words} "
+                f"{reach.field_words(goal)}.",
+                reach.reach_line(nearest, figures.confusion, "with a threshold for each segment"),
+            ],
+            [point.threshold_row("threshold", None, card.name, _OUT_OF_REACH), *rows],
+            counts_of(self.sample),
+            self._conventions(named),
+            [
+                reach.out_of_reach(
+                    goal, figures, self.sample, "Add a stage (cascade), or ease the target."
+                )
+            ],
+            [*self.segments.notes, *point.row_notes(self.sample)],
+            point.estimates_of(
+                figures, point.wanted_at(card.settings, point.BRIEF), model=card.name
+            ),
+            held_out=rows,
+        )
+
+    def _conventions(self, named: list[Request]) -> dict[str, object]:
+        conventions = point.row_conventions(self.card, named) | self.goal.conventions()
+        return conventions | {"threshold": None, "guarantee": None}
+
+    def _segment_rows(
+        self, whole: Confusion, key: dict[str, object], card: Scorecard, threshold: float
+    ) -> list[Estimate]:
+        """The class weights come from all rows, so the segment keeps its own prevalence."""
+        field, sweep = self.card.settings.asked[0], card.sweep
+        rate = whole.positives / whole.total if field is None else field
+        pos, neg = (
+            rate * sweep.positives / whole.positives,
+            (1 - rate) * sweep.negatives / whole.negatives,
+        )
+        volume, own = (pos + neg) * whole.volume, pos / (pos + neg)
+        figures = card.at_threshold(threshold).per(volume)
+        rows = [
+            point.threshold_row("threshold", threshold, card.name, ""),
+            Estimate("volume", float(volume), prevalence=field),
+            Estimate("prevalence", float(own), prevalence=field),
+        ]
+        for request, _ in point.wanted_at(replace(card.settings, prevalences=()), point.BRIEF):
+            moves = request.metric.moves_with_prevalence
+            row = figures.estimate(request, own if moves and field and 0 < own < 1 else None)
+            rows.append(replace(row, prevalence=field if moves else None))
+        return [replace(row, slice=key) for row in rows]
+
+    def _summary(
+        self,
+        thresholds: list[float],
+        held_out: list[Estimate],
+        overall: list[Estimate],
+        for_all: list[Estimate],
+    ) -> list[str]:
+        settings, names = self.card.settings, self.segments.names
+        field = settings.asked[0]
+        skipped = [name for name, own in zip(names, thresholds, strict=True) if math.isinf(own)]
+        lead = f"Give each of the {len(names)} segments its own threshold"
+        if skipped:
+            lead = (
+                f"Screen {len(names) - len(skipped)} of the {len(names)} segments, and leave out "
+                f"{listed(skipped, 4)}"
+            )
+        lines = [f"{lead}, for {self.goal.words}.", *point.outcome_lines(held_out, settings)]
+        ours, single = Sheet(overall, settings), Sheet(for_all, settings)
+        if skipped:
+            lost = counted(float(ours.get("given_up", field) or 0), "positive")
+            lines.append(f"That gives up {lost} per {settings.volume:,} in the segments left out.")
+        real, false = (single.get(name, field) for name in ("real_alarms", "false_alarms"))
+        if real is None or false is None:
+            return [*lines, "No one threshold for all meets the target."]
+        own_real, own_false = (
+            amount(float(ours.get(n, field) or 0)) for n in ("real_alarms", "false_alarms")
+        )
+        return [
+            *lines,
+            "On these rows, one threshold for all "
+            f"({point.rule_words(self.card, real.threshold or 0)}) gives "
+            f"{amount(real.value)} real and {amount(false.value)} false alarms, against {own_real} "
+            f"and {own_false}.",
+        ]

@@ -1,0 +1,105 @@
+"""A chosen point's figures, less the luck that led to choosing it.
+
+The choice is made again on parts of the rows. How much better it looks there than on the rest is
+its optimism, which is taken off the counts.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.analysis.figures.at_threshold import ThresholdFigures
+from baserate.analysis.figures.estimate import moved
+from baserate.analysis.scorecard import Scorecard
+from baserate.decide.costs import Costs
+from baserate.decide.goal import Goal, alarming, best_of, cost_of
+from baserate.results import Estimate
+from baserate.states.bands import corner_bands, corners_of, cuts_around, cuts_below, spread_cuts
+from baserate.states.confusion import Confusion
+from baserate.stats.confusion_intervals import ConfusionIntervals
+
+_FOLDS, _DEALS = 10, 30
+CORNERS_NEARBY = 120  # On either side of the threshold, each in a band of its own.
+NOTE = "cross-validated, to take off the optimism of choosing on these rows"
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def threshold_optimism(
+    card: Scorecard, goal: Goal, costs: Costs | None, threshold: float, seed: int
+) -> Array:
+    """By how much recall and FPR are overstated, and then the same two with rows priced."""
+    sweep, inner = card.sweep, card.scale.inward(threshold)
+    at = sweep.pos.count_below(inner)
+    nearby = sweep.pos.scores[max(at - CORNERS_NEARBY, 0) : at + CORNERS_NEARBY]
+    cuts = spread_cuts(sweep), cuts_around(sweep, inner, card.sampling.effective_rows)
+    bands = corner_bands(sweep, np.concatenate((*cuts, cuts_below(sweep, nearby)), axis=1))
+    wholes, tests = [bands.pos, bands.neg], card.sampling.folds(bands, _FOLDS, _DEALS, seed)
+    priced = [-np.diff(own, append=0) for own in costs.alarmed(bands.lowest)] if costs else wholes
+    tests += [np.nan_to_num(t * cost / w) for t, cost, w in zip(tests, priced, wholes, strict=True)]
+    # One more band, above every score, is the choice never to alarm.
+    trains = [
+        np.pad(w - t, ((0, 0), (0, 1))).clip(0) for w, t in zip(wholes + priced, tests, strict=True)
+    ]
+    train, train_priced, test, test_priced = (
+        _at_every_band(*pair)
+        for own in (trains, [np.pad(t, ((0, 0), (0, 1))) for t in tests])
+        for pair in (own[:2], own[2:])
+    )
+    merit = np.nan_to_num(
+        goal.merit(train, costs and goal.cost(train, train_priced)), nan=-np.inf, neginf=-np.inf
+    )
+    folds = np.flatnonzero(merit.max(axis=1) > -np.inf)
+    chosen = folds, best_of(merit, train)[folds]
+
+    def rates(c: Confusion, priced: Confusion) -> Array:
+        sizes = np.array([c.positives[chosen].sum(), c.negatives[chosen].sum()] * 2)
+        sums = [own[chosen].sum() for own in (c.tp, c.fp, -priced.fn, priced.fp)]
+        return np.asarray(sums / sizes)
+
+    gap = rates(train, train_priced) - rates(test, test_priced)
+    return np.where(np.isfinite(gap), gap, 0)
+
+
+def _at_every_band(pos: Array, neg: Array) -> Confusion:
+    corners = corners_of(pos, neg)
+    return alarming(corners.tp, corners.fp, corners.positives, corners.negatives)
+
+
+def corrected(c: Confusion, optimism: Sequence[float] | Array) -> Confusion:
+    tp = np.clip(c.tp - optimism[0] * c.positives, 0, c.positives)
+    fp = np.clip(c.fp - optimism[1] * c.negatives, 0, c.negatives)
+    return replace(alarming(tp, fp, c.positives, c.negatives), volume=c.volume)
+
+
+def corrected_figures(
+    card: Scorecard, c: Confusion, optimism: Array, threshold: float | None
+) -> ThresholdFigures:
+    c, plan = corrected(c, optimism), card.settings.plan
+    up, down = (c.positives, c.negatives) / np.array(card.sampling.effective_rows)
+    squares = Confusion(c.tp * up, c.fp * down, c.fn * up, c.tn * down)
+    return ThresholdFigures(c, ConfusionIntervals(c, squares, plan) if plan else None, threshold)
+
+
+def held_out_rows(expected: Sequence[Estimate], counted: Sequence[Estimate]) -> list[Estimate]:
+    """The correction is itself an estimate, so each interval also spans the one as counted."""
+    by_key, rows = {(e.metric, e.prevalence): e for e in counted}, []
+    for row in expected:
+        own = by_key[row.metric, row.prevalence]
+        if (
+            row.low is not None
+            and row.high is not None
+            and own.low is not None
+            and own.high is not None
+        ):
+            row = replace(row, low=min(row.low, own.low), high=max(row.high, own.high))
+        rows.append(replace(row, note=row.note or NOTE))
+    return rows
+
+
+def corrected_cost(cost: Estimate, c: Confusion, goal: Goal, optimism: Array) -> Estimate:
+    assert goal.prices is not None
+    hidden = Confusion(0, -optimism[1] * c.negatives, optimism[0] * c.positives, 0)
+    more = float(cost_of(c, hidden, goal.prices, cost.prevalence, goal.settings.volume))
+    return moved(cost, lambda own: max(own + more, 0))

@@ -1,0 +1,81 @@
+"""`threshold`, on the chunked and Spark engines. Each section keeps its own best points apart."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.analysis.scaled.cards import briefs_for, cards_from, taken_in
+from baserate.analysis.scorecard import Scorecard
+from baserate.analysis.settings import Settings
+from baserate.columns.row_spec import RowSpec
+from baserate.decide.choice import DEFAULT_GUARANTEE, why_no_guarantee
+from baserate.decide.goal import Goal
+from baserate.decide.optimism import CORNERS_NEARBY
+from baserate.decide.search import best_scores
+from baserate.engines.choice import Engine
+from baserate.metrics.registry import request
+from baserate.states.sweep import Sweep
+from baserate.stats.guarantee import Guarantee
+
+
+def scaled_card(
+    engine: Engine,
+    spec: RowSpec,
+    settings: Settings,
+    lower_is_positive: Any,
+    goal: Goal | None,
+    level: float | None,
+    risks: Sequence[float],
+) -> Scorecard:
+    with taken_in(engine, spec, None, lower_is_positive, settings, may_hold=False) as (
+        rows,
+        models,
+        _,
+    ):
+        first, wanted = models.rows[0], [(request("roc_auc"), None)]
+        may_guarantee = goal is not None and not why_no_guarantee(goal, first)
+        sure = (level or DEFAULT_GUARANTEE) if may_guarantee else None
+        (brief,) = briefs_for(rows, models, settings, wanted)
+        brief = replace(brief, other_thresholds=[brief.scale.inward(risk) for risk in risks])
+        with rows.outliner([brief]) as read:
+            tested = None
+            if sure and goal and "precision" in goal.targets and rows.survey.rows.all():
+                # Which ranks pass depends on those above, so they are all found first.
+                ranks = partial(_tested_ranks, goal=goal, level=sure)
+                tested = read([replace(brief, marks=ranks)])[0].sweep
+            outlines = read(
+                [replace(brief, marks=partial(_best_points, goal=goal, level=sure, tested=tested))]
+            )
+        return cards_from(rows, models, settings, wanted, outlines)[0]
+
+
+def _nothing(section: Sweep) -> Array:
+    return section.pos.scores[:0]
+
+
+def _tested_ranks(section: Sweep, goal: Goal, level: float) -> Array:
+    guarantee = Guarantee(section, goal.targets, goal.settings.prevalences, level)
+    return guarantee.tested_scores() if len(section.neg) else _nothing(section)
+
+
+def _best_points(
+    section: Sweep, goal: Goal | None, level: float | None, tested: Sweep | None
+) -> Array:
+    if goal is None or not (section.positives and section.negatives):
+        return _nothing(section)
+    allowed, scores = None, [_nothing(section)]
+    if level is not None:
+        allowed = Guarantee(section, goal.targets, goal.settings.prevalences, level).allowed(tested)
+        scores += [_tested_ranks(section, goal, level)] if tested else []
+    best = best_scores(section, goal, None, allowed)
+    nearest = [best_scores(section, own, None)[0] for own in goal.nearest_goals()]
+    scores += [np.array(own) for own in (*best, *nearest) if own]
+    # For the cross-validation; fewer in a section that holds little of the class.
+    reach = int(CORNERS_NEARBY * min(8 * section.pos.sums()[0] / section.positives, 1))
+    for at in (section.pos.count_below(own[0]) for own in best if own):
+        scores.append(section.pos.scores[max(at - reach, 0) : at + reach])
+    return np.concatenate(scores)

@@ -1,0 +1,75 @@
+"""The best threshold on one sweep."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.analysis.scorecard import Scorecard
+from baserate.decide.costs import Costs
+from baserate.decide.goal import Goal, alarming, best_of
+from baserate.states.confusion import Confusion
+from baserate.states.sweep import Stretch, Sweep
+from baserate.stats.guarantee import Allowed
+
+# The lowest score that alarms, if any does; None if nothing meets the goal.
+Found = list[Any] | None
+
+
+def best_thresholds(
+    card: Scorecard, goal: Goal, costs: Costs | None, allowed: Allowed | None = None
+) -> list[float | None]:
+    """The plain threshold, and then the best of those `allowed`. None where there is none."""
+    found = best_scores(
+        card.sweep, goal, costs if costs and costs.priced is not card else None, allowed
+    )
+    return [None if own is None else shown(card, next(iter(own), None)) for own in found]
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def best_scores(
+    sweep: Sweep, goal: Goal, costs: Costs | None, allowed: Allowed | None = None
+) -> list[Found]:
+    def merits(c: Confusion, scores: Array) -> list[Array]:
+        cost = None
+        if costs is not None:
+            whole = costs.priced.sweep
+            tp, fp = costs.alarmed(scores) if len(scores) else (c.tp, c.fp)
+            cost = goal.cost(c, alarming(tp, fp, whole.positives, whole.negatives))
+        merit = goal.merit(c, cost)
+        return [merit, *([np.where(allowed(c.tp, c.fp), merit, -np.inf)] if allowed else [])]
+
+    def winners(tp: Array, fp: Array, scores: Array) -> list[tuple[Any, ...]]:
+        c, found = alarming(tp, fp, sweep.positives, sweep.negatives), list[tuple[Any, ...]]()
+        for merit in merits(c, scores):
+            best = int(best_of(merit, c)) if merit.max() > -np.inf else 0
+            found.append((merit[best], tp[best], fp[best], list(scores[best : best + 1])))
+        return found
+
+    def read(stretch: Stretch) -> list[tuple[Any, ...]]:
+        scores = sweep.pos.scores.take(stretch.pos_start[:-1])
+        return winners(stretch.corners.tp, stretch.corners.fp, scores)
+
+    silence = winners(np.zeros(1), np.zeros(1), np.zeros(0))
+    chosen: list[Found] = []
+    for finalists in zip(*sweep.scan(read), silence, strict=True):
+        merit, tp, fp = np.array([own[:3] for own in finalists]).T
+        best = int(best_of(merit, Confusion(tp, fp, 0, 0)))
+        chosen.append(None if merit[best] == -np.inf else finalists[best][3])
+    return chosen
+
+
+def nearest_threshold(card: Scorecard, goal: Goal) -> tuple[float, Goal]:
+    """For a goal out of reach: the threshold that comes closest, and the goal that it answers."""
+    for nearest in goal.nearest_goals():
+        if (found := best_thresholds(card, nearest, None)[0]) is not None:
+            return found, nearest
+    raise AssertionError("with no limit kept, every corner fits")
+
+
+def shown(card: Scorecard, score: Any) -> float:
+    """A score of the sweep as the user's threshold. None never alarms."""
+    if score is None:
+        return -math.inf if card.scale.lower_is_positive else math.inf
+    return card.scale.outward(card.sweep, score)

@@ -1,0 +1,121 @@
+"""The field as segments, each with its own prevalence and share, and the sample weighted to match."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.analysis.slices import Slices
+from baserate.columns.labels import class_key
+from baserate.columns.rows import Rows
+from baserate.errors import InputError, flag, option
+from baserate.options import parsers
+from baserate.text import listed, quoted, rate
+
+MOST_SEGMENTS = 50
+
+
+@dataclass(frozen=True)
+class Segments:
+    keys: list[dict[str, Any]]
+    members: list[Array]
+    rows: Rows  # Weighted so that each segment's classes have their share of the field.
+    prevalences: tuple[float, ...]  # Of the whole field.
+    counts: list[dict[str, Any]]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, rows: Rows, fields: tuple[float, ...], prevalence: Any, share: Any) -> "Segments":
+        slices = Slices.of(rows)
+        if not 2 <= slices.codes.count <= MOST_SEGMENTS:
+            raise InputError(
+                f"{option('by')} gives {slices.codes.count:,} segments; narrowing takes from 2 to "
+                f"{MOST_SEGMENTS}."
+            )
+        if prevalence is not None and fields:
+            raise InputError(
+                f"Give {option('prevalence')} or {option('segment_prevalence')}, not both: the "
+                "segments' rates fix the field's."
+            )
+        if prevalence is None and share is not None:
+            raise InputError(f"{option('segment_share')} needs {option('segment_prevalence')} too.")
+        segments = cls(slices.keys, slices.members(), rows, fields, slices.counts(), [])
+        if prevalence is None:
+            note = (
+                "Each segment has the share of the positives, and of the negatives, that it has in the "
+                f"sample. If the field differs, give {flag('segment_prevalence')}."
+            )
+            return replace(segments, notes=[note])
+        return segments._as_in_the_field(slices.codes.of_row, prevalence, share)
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            ",".join("(empty)" if value is None else str(value) for value in key.values())
+            for key in self.keys
+        ]
+
+    def _as_in_the_field(self, codes: Array, prevalence: Any, share: Any) -> "Segments":
+        rows, notes, cell = self.rows, [], 2 * codes + self.rows.label
+        sampled = np.bincount(cell, rows.mass, 2 * len(self.keys)).reshape(-1, 2)
+        rates = self._for_each("segment_prevalence", prevalence)
+        if (never := (rates == 0) & (sampled[:, 1] > 0)).any():
+            raise InputError(
+                f"The segment {quoted(self.names[never.argmax()])} has positives, so its "
+                "prevalence is above 0."
+            )
+        if (unseen := (sampled == 0) & (np.column_stack((1 - rates, rates)) > 0)).any():
+            segment, side = np.argwhere(unseen)[0]
+            raise InputError(
+                f"The segment {quoted(self.names[segment])} has no "
+                f"{('negatives', 'positives')[side]} in "
+                "the sample, so nothing shows how they would score. Label some, or merge it with "
+                "another."
+            )
+        shares = sampled.sum(axis=1) / sampled.sum()
+        if share is None:
+            notes.append(
+                "Each segment has the share of the field that it has of the sample. If not, give "
+                f"{flag('segment_share')}."
+            )
+        else:
+            shares = self._for_each("segment_share", share)
+            if abs(shares.sum() - 1) > 0.011:
+                raise InputError(
+                    f"{option('segment_share')} must add up to 100%, not "
+                    f"{rate(shares.sum()) if shares.sum() < 1 else format(shares.sum(), '.0%')}."
+                )
+        field = np.column_stack((1 - rates, rates)) * shares[:, None] / shares.sum()
+        factor = (field / sampled.clip(1e-300) * sampled.sum()).ravel()[cell]
+        whole = float(f"{field[:, 1].sum():.14g}")
+        return replace(self, rows=rows.reweighted(factor), prevalences=(whole,), notes=notes)
+
+    def _for_each(self, keyword: str, given: Any) -> Array:
+        pairs = (
+            given.items()
+            if isinstance(given, Mapping)
+            else (str(own).rpartition("=")[::2] for own in parsers.as_list(given))
+        )
+        names, values = self.names, {}
+        for typed, value in pairs:
+            name = "(empty)" if typed is None else ",".join(map(str, parsers.as_list(typed)))
+            found = [i for i, own in enumerate(names) if own == name]
+            found = found or [i for i, own in enumerate(names) if class_key(own) == class_key(name)]
+            if len(found) != 1 or found[0] in values:
+                problem = "twice" if len(found) == 1 else f"but the segments are {listed(names)}"
+                raise InputError(
+                    f"{option(keyword)} names {quoted(name or value)}, {problem}. Give each once, as in "
+                    f"{option(keyword, f'{names[0]}=2%')}."
+                )
+            values[found[0]] = (
+                0.0
+                if keyword == "segment_prevalence" and parsers.parse_number(value) == 0
+                else parsers.share(keyword, value)
+            )
+        if lacking := [name for i, name in enumerate(names) if i not in values]:
+            raise InputError(
+                f"{option(keyword)} has no rate for {listed(lacking)}. Give one for each segment."
+            )
+        return np.array([values[i] for i in range(len(names))])

@@ -1,0 +1,182 @@
+"""Text with a row to a line, read a block at a time with its true line numbers."""
+
+import bz2
+import gzip
+import lzma
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from baserate.errors import InputError
+from baserate.io.content import damaged, zstd_reader
+from baserate.io.decoding import as_utf8, wide_encoding
+from baserate.io.delimited import body_table, shape_of
+from baserate.io.json_rows import is_json, is_json_lines, lines_table
+from baserate.io.layout import Hints, Layout
+from baserate.io.table import LONGEST_LINE, Column, Table
+from baserate.text import visible
+
+HEAD_BYTES = 1 << 20
+_MOST_LINES_IN_QUOTES = 1000
+_MARKS = {"comma": r"^[-+]?\d+,\d+$", "thousands": r"^[-+]?[1-9]\d{0,2}\.\d{3}$"}
+
+Part = tuple[Table, float | None]  # With the share of its source that is then done.
+
+
+@dataclass(frozen=True)
+class LineFile:
+    """Text with a row to a line. `separator` is None for JSON Lines."""
+
+    name: str
+    separator: str | None = None
+    layout: Layout | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def head_lines(self) -> int:
+        return self.layout.first_data - 1 if self.layout else 0
+
+    def parts(self, hints: Hints, block_bytes: int) -> Iterator[Part]:
+        origin, lines_before, size = visible(self.name), 0, max(Path(self.name).stat().st_size, 1)
+        marks: dict[int, set[str]] = {}
+        with _opened(self.name) as (text, raw):
+            for block in self._blocks(text, block_bytes):
+                notes = [] if lines_before else list(self.notes)
+                with _lines_after(origin, lines_before):
+                    own = (
+                        as_utf8(origin, block, hints.typed + hints.labels, notes)
+                        if block.strip()
+                        else b""
+                    )
+                    if own:
+                        table = self._table(origin, own, hints, notes, is_first=not lines_before)
+                if own and self.layout and self.layout.decimal_mark is None:
+                    table = _watching_marks(table, marks)
+                if own:
+                    yield _renumbered(table, lines_before), raw.tell() / size
+                lines_before += block.count(b"\n")
+
+    def _table(
+        self, origin: str, text: bytes, hints: Hints, notes: list[str], is_first: bool
+    ) -> Table:
+        if self.layout is None or self.separator is None:
+            return replace(lines_table(origin, text, hints), notes=notes)
+        return body_table(
+            origin,
+            text,
+            self.separator,
+            self.layout if is_first else replace(self.layout, first_data=1),
+            notes,
+        )
+
+    def _blocks(self, text: IO[bytes], size: int) -> Iterator[bytes]:
+        """Each ends with a line, and never inside quotes."""
+        head = b"".join(text.readline() for _ in range(self.head_lines))
+        while block := head + text.read(size):
+            lines, quotes, head = [block], block.count(b'"'), b""
+            while line := text.readline(LONGEST_LINE):
+                if len(line) == LONGEST_LINE:
+                    raise InputError(
+                        f"{visible(self.name)} has a line longer than {LONGEST_LINE >> 20} MiB. "
+                        "Save one row to a line."
+                    )
+                lines.append(line)
+                quotes += line.count(b'"')
+                if (
+                    self.layout is None or not quotes % 2 or len(lines) > _MOST_LINES_IN_QUOTES
+                ):  # Or it was an inch mark.
+                    break
+            yield b"".join(lines)
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """The text, and the file that it comes out of."""
+    try:
+        with Path(name).open("rb") as raw:
+            start = raw.peek(10)
+            openers: dict[bytes, Any] = {
+                b"\x1f\x8b": gzip.open,
+                b"\x28\xb5\x2f\xfd": zstd_reader,
+                b"BZh91AY&SY": bz2.open,
+                b"\xfd7zXZ": lzma.open,
+            }
+            opener = next((own for magic, own in openers.items() if start.startswith(magic)), None)
+            yield (opener(raw) if opener else raw), raw
+    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+        raise damaged(visible(name), "compressed file or workbook", error) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {visible(name)}: {error.strerror or error}.") from None
+
+
+def line_file(name: str, hints: Hints) -> LineFile | None:
+    """None if it is anything else."""
+    if name == "-" or not Path(name).is_file():
+        return None
+    with _opened(name) as (text, _):
+        head = text.read(HEAD_BYTES) + text.readline(LONGEST_LINE)
+    is_plain = not head.startswith(
+        (b"PAR1", b"ARROW1", b"PK", b"\xff\xff", b"\xd0\xcf", b"sep=", b'"sep=', b"```")
+    )
+    if not is_plain or b"\n" not in head or b"\0" in head or wide_encoding(head):
+        return None
+    origin, notes = visible(name), list[str]()
+    head = as_utf8(origin, head, hints.typed + hints.labels, [])
+    if is_json(head):
+        return LineFile(name) if is_json_lines(head) else None
+    return LineFile(name, *shape_of(origin, head, hints, notes), notes)
+
+
+@contextmanager
+def _lines_after(origin: str, lines: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(_moved(str(error), origin, lines)) from None
+
+
+def _moved(text: str, origin: str, lines: int) -> str:
+    """A block is read as a file of its own, whose lines count from 1."""
+    pattern = rf"(?<={re.escape(origin)})(, line |: skipped line )(\d+)"
+    return re.sub(pattern, lambda found: f"{found[1]}{int(found[2]) + lines}", text, count=1)
+
+
+def _renumbered(table: Table, lines: int) -> Table:
+    def place(column: Column, row: int) -> str:
+        return _moved(column.place(row), table.origin, lines)
+
+    def read(indices: Sequence[int]) -> list[Column]:
+        with _lines_after(table.origin, lines):
+            columns = table.read(indices)
+        table.notes[:] = [_moved(note, table.origin, lines) for note in table.notes]
+        return [replace(own, place=partial(place, own)) for own in columns]
+
+    return replace(table, read=read)
+
+
+def _watching_marks(table: Table, seen: dict[int, set[str]]) -> Table:
+    """Where a file's head does not show its decimal mark, blocks could each take 1.200 their own way."""
+
+    def read(indices: Sequence[int]) -> list[Column]:
+        columns = table.read(indices)
+        for index, column in zip(indices, columns, strict=True):
+            cells, own = column.series(), seen.setdefault(index, set())
+            found = {kind: cells.str.contains(pattern) for kind, pattern in _MARKS.items()}
+            new = {kind for kind, rows in found.items() if rows.any()}
+            if new and own | new == set(_MARKS) and new != own and own:
+                row = found[min(new - own or new)].arg_true()[0]
+                raise column.error(
+                    row,
+                    "numbers such as 1.200 and decimal commas are far apart in this file, so its "
+                    "parts would be "
+                    "read differently. Save the numbers with a decimal point and no separators.",
+                )
+            own |= new
+        return columns
+
+    return replace(table, read=read)

@@ -1,0 +1,175 @@
+"""TREC runs and qrels: fields parted by any whitespace, with no header and no quoting."""
+
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate.errors import InputError
+from baserate.io.cells import looks_numeric
+from baserate.io.decoding import check_line_lengths
+from baserate.io.layout import Hints
+from baserate.io.table import Column
+from baserate.text import counted, quoted
+
+_LINES_SEARCHED = 30
+_NO_BREAK_SPACE = "\u00a0".encode()
+_OTHER_SEPARATOR = re.compile(r'^"|[,;|]( |$)|^[^ ]*([,;])[^ ]*\2')
+
+
+@dataclass(frozen=True)
+class Shape:
+    fields: Sequence[str]
+    wanted: Sequence[str]
+    fits: Callable[[Sequence[str]], bool]
+    may_run_on: bool
+
+
+RUN = Shape(
+    ("query", "Q0", "document", "rank", "score"),
+    ("query", "document", "score"),
+    lambda f: len(f) >= 5 and (f[1].upper() == "Q0" or all(map(looks_numeric, f[3:5]))),
+    may_run_on=True,
+)
+QRELS = Shape(
+    ("query", "iteration", "document", "grade"),
+    ("query", "document", "grade"),
+    lambda f: len(f) == 4 and looks_numeric(f[3]) and (f[1].upper() == "Q0" or looks_numeric(f[1])),
+    may_run_on=False,
+)
+
+
+@dataclass(frozen=True)
+class TrecFile:
+    origin: str
+    text: bytes
+    shape: Shape
+    first_line: int
+    first_fields: Sequence[str]
+
+    @classmethod
+    def sniff(
+        cls, origin: str, text: bytes, shape: Shape, hints: Hints, notes: list[str]
+    ) -> "TrecFile | None":
+        """None if this is some other table, such as one with a header or with commas."""
+        check_line_lengths(origin, text)
+        head = list(islice(_lines(text), _LINES_SEARCHED))
+        start = next((i for i, (_, fields) in enumerate(head) if shape.fits(fields)), None)
+        if start is None or any(hints.matched(fields) >= 2 for _, fields in head[: start + 1]):
+            return None
+        number, fields = head[start]
+        body = [fields for _, fields in head[start:]]
+        if sum(map(shape.fits, body)) * 2 < len(body) or _OTHER_SEPARATOR.search(
+            " ".join(fields[:2])
+        ):
+            return None
+        # A line above that shares a field with the first row is a broken row, not a title.
+        titles = [
+            own for _, own in head[:start] if own[:1] != fields[:1] and own[1:2] != fields[1:2]
+        ]
+        if len(titles) < start:
+            number = head[0][0]
+        elif start:
+            notes.append(f"{origin}: skipped {counted(start, 'line')} above the table.")
+        return cls(origin, text, shape, number, fields)
+
+    def place(self, row: int) -> str:
+        return f"{self.origin}, line {self._row(row)[0]}"
+
+    def _row(self, row: int) -> tuple[int, list[str]]:
+        rows = (line for line in _lines(self.text) if line[0] >= self.first_line)
+        return next(islice(rows, row, None))
+
+    def columns(self) -> list[Column]:
+        last = self.shape.fields[-1]
+        try:
+            frame = self._read(pl.Float64)
+            numbers = frame[last]
+            readable = not (numbers.null_count() or (numbers.abs() >= 2**53).any())
+        except pl.exceptions.ComputeError:
+            readable = False
+        if not readable:  # As text, which the shared number reader respells or refuses.
+            frame = self._read(pl.String)
+        ragged = frame[last].is_null()
+        if not self.shape.may_run_on:
+            ragged |= frame["more"].is_not_null()
+        if ragged.any():
+            number, fields = self._row(ragged.arg_true()[0])
+            raise InputError(
+                f"{self.origin}, line {number}: {counted(len(fields), 'field')}, where the lines are "
+                f"`{' '.join(self.shape.fields)}`. The file may be cut off: mend or remove the line."
+            )
+        # A space inside an id would move the rank into the score's place.
+        if "unranked" in frame and 0 < frame["unranked"].sum() <= frame.height / 2:
+            number, fields = self._row(frame["unranked"].arg_true()[0])
+            raise InputError(
+                f"{self.origin}, line {number}: the rank is {quoted(fields[3])}, not a number. An id "
+                "with a space in it needs a table with a header, such as `query,doc,score`."
+            )
+        return [Column(name, frame[name], self.place) for name in self.shape.wanted]
+
+    def _read(self, last_type: type[pl.DataType]) -> pl.DataFrame:
+        text, separator = self._regular
+        shape, more = self.shape, [] if self.shape.may_run_on else ["more"]
+        schema = dict.fromkeys([*shape.fields, *more], pl.String) | {shape.fields[-1]: last_type}
+        frame = pl.scan_csv(
+            text,
+            has_header=False,
+            separator=separator,
+            quote_char=None,
+            comment_prefix="#",
+            skip_lines=self.first_line - 1,
+            schema=schema,
+            truncate_ragged_lines=True,
+            extra_columns="ignore",
+            missing_columns="insert",
+        )
+        rank = pl.col("rank").str.strip_chars() if separator == "\t" else pl.col("rank")
+        unranked = rank.cast(pl.Float32, strict=False).is_null().alias("unranked")
+        checks = [unranked] if "rank" in shape.fields else []
+        frame = frame.select(*shape.wanted, *more, *checks).filter(pl.col("query").is_not_null())
+        return frame.collect(engine="streaming")
+
+    @cached_property
+    def _regular(self) -> tuple[bytes, str]:
+        """The text with one character between fields, line for line."""
+        text = self.text
+        if not text.isascii():
+            text = text.replace(_NO_BREAK_SPACE, b" ")
+        # Where tabs alone part every line's fields, a space may be part of an id.
+        tabs = text[: text.find(b"\n")].count(b"\t")
+        by_tabs = tabs + 1 >= len(self.shape.fields) and text.count(b"\t") == tabs * (
+            text.count(b"\n") + (not text.endswith(b"\n"))
+        )
+        gap = b"\t" if b" " not in text or (by_tabs and b"\t \t" not in text) else b" "
+        if gap == b" " and b"\t" in text:
+            text = text.replace(b"\t", gap)
+        while _has_empty_fields(text, gap):
+            text = text.replace(gap * 2, gap).replace(b"\n" + gap, b"\n").removeprefix(gap)
+        return text, gap.decode()
+
+
+def _has_empty_fields(text: bytes, gap: bytes) -> bool:
+    """With NumPy, since `in` is slow for a pair of characters that are each common."""
+    if text.startswith(gap):
+        return True
+    data, step = np.frombuffer(text, np.uint8), 1 << 18
+    for start in range(0, len(data), step):
+        piece = data[start : start + step + 1]
+        is_gap = piece == gap[0]
+        if (is_gap[1:] & (is_gap[:-1] | (piece[:-1] == ord("\n")))).any():
+            return True
+    return False
+
+
+def _lines(text: bytes) -> Iterator[tuple[int, list[str]]]:
+    """Each line that holds data, with its number. `#` starts a comment only at the start."""
+    for number, line in enumerate(io.BytesIO(text), 1):
+        fields = line.replace(_NO_BREAK_SPACE, b" ").split()
+        if fields and not fields[0].startswith(b"#"):
+            yield number, [field.decode() for field in fields]

@@ -1,0 +1,313 @@
+"""What do these published rates mean at my base rate?"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from baserate._types import Number
+from baserate.analysis.calls import question
+from baserate.analysis.classifier import LADDER_METRICS
+from baserate.analysis.figures.at_threshold import ThresholdFigures
+from baserate.analysis.figures.estimate import at_each
+from baserate.analysis.findings.base_rate import base_rate_findings
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
+from baserate.analysis.headline import (
+    first_figure,
+    ladder_line,
+    precision_lines,
+    sample_line,
+    volume_line,
+)
+from baserate.analysis.modes import GATES, Mode
+from baserate.analysis.settings import Settings, interval_plan, ladder_below
+from baserate.analysis.sheet import Sheet
+from baserate.errors import InputError, flag, option
+from baserate.metrics.registry import Family, Request, requests, shown_unasked
+from baserate.options import parsers
+from baserate.report import Report
+from baserate.results import Estimate, Results
+from baserate.states.confusion import DEFAULT_VOLUME, Confusion
+from baserate.stats import binormal
+from baserate.stats.confusion_intervals import ConfusionIntervals
+from baserate.text import figure, percent, rate
+
+_ASSUMPTION = (
+    "Figures at a prevalence assume that recall and the false-positive rate hold in the field."
+)
+_MODEL = "binormal model"
+_ROUNDING = 0.01  # Of published figures.
+_ASSUMED_RECALL = 0.8
+_OTHER_RECALLS = (0.95, 0.9, 0.5, 0.25)
+
+
+@dataclass(frozen=True)
+class _Published:
+    confusion: Confusion  # In rows if they are known, and otherwise each class weighs 1.
+    rows_known: bool
+    auc: float | None = None
+    modelled: bool = False  # Whether a rate comes from the AUC rather than from the user.
+
+
+_RATES_ALONE = Mode(
+    "without the numbers of rows",
+    lambda call: not call.results.counts["rows"],
+    takes=(
+        "tpr",
+        "fpr",
+        "sensitivity",
+        "specificity",
+        "auc",
+        "prevalence",
+        "volume",
+        "metrics",
+        *GATES,
+    ),
+)
+
+
+@question("project", _RATES_ALONE)
+def project(
+    *,
+    tpr: Number = None,
+    fpr: Number = None,
+    sensitivity: Number = None,
+    specificity: Number = None,
+    positives: int | str | None = None,
+    negatives: int | str | None = None,
+    tp: int | str | None = None,
+    fp: int | str | None = None,
+    fn: int | str | None = None,
+    tn: int | str | None = None,
+    auc: Number = None,
+    prevalence: Number | Iterable[float | str] = None,
+    volume: int | str = DEFAULT_VOLUME,
+    metrics: str | Iterable[str] | None = None,
+    require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
+    interval: bool | Literal["bootstrap"] = True,
+    confidence: float | str = 0.95,
+    replicates: int | None = None,
+    seed: int | None = 0,
+) -> Report:
+    """What do published rates or counts mean at the base rate of the field?
+
+    Give one of:
+
+    - `tpr` (or `sensitivity`) and `fpr` (or `specificity`). With the numbers of `positives` and
+      `negatives` that they were measured on, there are intervals too.
+    - The counts `tp`, `fp`, `fn` and `tn`.
+    - `auc`, alone or with one rate. AUC does not fix precision, so this is an estimate that assumes
+      normal scores of equal spread, at 80% recall unless a rate is given.
+
+    The other arguments are those of `evaluate`.
+
+    >>> round(project(tpr=0.92, fpr=0.07, prevalence="1%")["precision"].value, 3)
+    0.117
+    """
+    rates = (
+        _rate("tpr", tpr, "sensitivity", sensitivity),
+        _rate("fpr", fpr, "specificity", specificity),
+    )
+    counts, sizes = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}, (positives, negatives)
+    area = None if auc is None else parsers.share("auc", auc)
+    if any(value is not None for value in counts.values()):
+        if any(value is not None for value in (*rates, *sizes)):
+            raise InputError("Give the four counts or the rates, not both.")
+        published = _from_counts(counts, area)
+    else:
+        published = _from_rates(*rates, sizes, area)
+    _check_auc(published)
+    plan = interval_plan(interval, confidence, replicates, seed)
+    settings = Settings.of(prevalence, volume, plan if published.rows_known else None)
+    named = requests(parsers.as_list(metrics))
+    checks = Checks.of(
+        require, require_each, fail_on, mute, has_intervals=settings.plan is not None
+    )
+    named = list(dict.fromkeys([*named, *checks.requests])) if named else []
+    return Report(with_gates(_results(published, settings, named), checks))
+
+
+def _rate(keyword: str, value: Number, other_keyword: str, other: Number) -> float | None:
+    if value is not None and other is not None:
+        raise InputError(f"Give {option(keyword)} or {option(other_keyword)}, not both.")
+    if other is None:
+        return None if value is None else parsers.share(keyword, value, closed=True)
+    share = parsers.share(other_keyword, other, closed=True)
+    return round(1 - share, 15) if other_keyword == "specificity" else share
+
+
+def _check_auc(published: _Published) -> None:
+    c, auc = published.confusion, published.auc
+    if auc is None or not (c.positives and c.negatives):
+        return
+    recall, fpr = c.tp / c.positives, c.fp / c.negatives
+    least, most = recall * (1 - fpr), 1 - fpr * (1 - recall)
+    if not least - _ROUNDING <= auc <= most + _ROUNDING:
+        raise InputError(
+            f"These rates need an AUC from {figure(least)} to {figure(most)}, not {figure(auc)}. "
+            "Check that they are of the same model."
+        )
+
+
+def _from_counts(counts: dict[str, Any], auc: float | None) -> _Published:
+    if lacking := [option(name) for name, value in counts.items() if value is None]:
+        raise InputError(f"All four counts are needed: add {', '.join(lacking)}.")
+    cells = np.array([parsers.whole_number(*count) for count in counts.items()], np.float64)
+    if not cells.any():
+        raise InputError("All four counts are 0.")
+    return _Published(Confusion(*cells), rows_known=True, auc=auc)
+
+
+def _from_rates(
+    tpr: float | None, fpr: float | None, sizes: tuple[Any, Any], auc: float | None
+) -> _Published:
+    modelled = tpr is None or fpr is None
+    if tpr is None or fpr is None:
+        if auc is None:
+            raise InputError(
+                f"Give {option('tpr')} and {option('fpr')} (or {option('sensitivity')} and "
+                f"{option('specificity')}); or {option('tp')}, {option('fp')}, {option('fn')} and "
+                f"{option('tn')}; or {option('auc')}."
+            )
+        if tpr is None:
+            tpr = _ASSUMED_RECALL if fpr is None else binormal.recall_at(auc, fpr)
+        fpr = binormal.fpr_at(auc, tpr) if fpr is None else fpr
+    if sizes == (None, None):
+        return _Published(_unit_confusion(tpr, fpr), False, auc, modelled)
+    both = f"{option('positives')} and {option('negatives')}"
+    if modelled:
+        raise InputError(f"{both} give intervals for measured rates, so both rates are needed too.")
+    if None in sizes:
+        raise InputError(f"Intervals need both {both}.")
+    m, n = (
+        parsers.whole_number("positives", sizes[0], 1),
+        parsers.whole_number("negatives", sizes[1], 1),
+    )
+    tp, fp = np.round([tpr * m, fpr * n], 9)
+    return _Published(Confusion(tp, fp, m - tp, n - fp), True, auc)
+
+
+def _unit_confusion(tpr: float, fpr: float) -> Confusion:
+    return Confusion(*np.array([tpr, fpr, 1 - tpr, 1 - fpr]))
+
+
+def _results(published: _Published, settings: Settings, named: list[Request]) -> Results:
+    c, known = replace(published.confusion, volume=settings.volume), published.rows_known
+    share = float(c.positives / c.total) if known else None
+    ladder = (
+        () if settings.prevalences or (named and known) or share in (0, 1) else ladder_below(share)
+    )
+    estimates = _estimates(published, c, settings, named, ladder)
+    sizes = (float(c.positives), float(c.negatives)) if known else (None, None)
+    sheet = Sheet(estimates, settings, ladder, c if known else None, share, *sizes)
+    rows = [None if size is None else round(size) for size in sizes]
+    notes = [_ASSUMPTION]
+    if not known and not published.modelled:
+        notes.append(f"For intervals, add the study's {flag('positives')} and {flag('negatives')}.")
+    return Results(
+        "project",
+        _summary(published, sheet, named),
+        estimates,
+        {"rows": round(c.total) if known else None, "positives": rows[0], "negatives": rows[1]}
+        | {"dropped": 0},
+        {
+            "assumed_model": "binormal" if published.modelled else None,
+            "metrics": [request.name for request in named] or None,
+            **settings.conventions(ladder),
+        },
+        list(base_rate_findings(sheet)),
+        notes,
+        _modelled_points(published, settings.prevalences or ladder[1:]) if not named else [],
+    )
+
+
+def _estimates(
+    published: _Published,
+    confusion: Confusion,
+    settings: Settings,
+    named: list[Request],
+    ladder: tuple[float, ...],
+) -> list[Estimate]:
+    of_auc = [] if published.auc is None else requests(["roc_auc", "average_precision"])
+    offered = shown_unasked(Family.THRESHOLD) + of_auc
+    for request in named:
+        is_of_counts = request.metric.family is Family.THRESHOLD and not request.average
+        if not is_of_counts and request not in of_auc:
+            raise InputError(f"{request.name} needs the scores themselves: use evaluate.")
+    plan = settings.plan
+    figures = ThresholdFigures(
+        confusion, ConfusionIntervals(confusion, confusion, plan) if plan else None
+    )
+    wanted = at_each(named or offered, (None, *settings.prevalences))
+    wanted += at_each(named or requests(LADDER_METRICS) + of_auc, ladder)
+    estimates = []
+    for request, prevalence in dict.fromkeys(wanted):
+        metric = request.metric
+        of_the_sample = prevalence is None and (metric.moves_with_prevalence or metric.is_count)
+        if of_the_sample and (not published.rows_known or request in of_auc):
+            if request in named and metric.is_count:
+                estimates.append(Estimate(metric.name, math.nan, note="the counts are not known"))
+        elif request not in of_auc:
+            estimate = figures.estimate(request, prevalence)
+            estimates.append(replace(estimate, method=_MODEL) if published.modelled else estimate)
+        elif published.auc is not None and prevalence is not None:
+            value = binormal.average_precision(published.auc, prevalence)
+            note = "an estimate from the AUC, for normal scores of equal spread"
+            estimates.append(
+                Estimate(metric.name, value, None, None, None, _MODEL, note, prevalence=prevalence)
+            )
+        elif published.auc is not None:
+            estimates.append(Estimate(metric.name, published.auc))
+    if not estimates:
+        raise InputError(f"{named[0].name} needs {option('prevalence')}.")
+    return estimates
+
+
+def _summary(published: _Published, sheet: Sheet, named: list[Request]) -> list[str]:
+    c, field = published.confusion, sheet.settings.asked[0]
+    lines = precision_lines(sheet) + ladder_line(sheet)
+    if named and any(estimate.metric == named[0].name for estimate in sheet.estimates):
+        lines = [first_figure(sheet, named[0].name)] if field or not sheet.ladder else lines
+    if published.rows_known:
+        lines.append(sample_line(sheet, "precision" if field else None))
+    else:
+        lines.append(f"That is with recall {rate(c.tp)} and a false-positive rate of {rate(c.fp)}.")
+    if not sheet.get("precision", field) and not c.alarms:
+        lines = ["Nothing alarms, so every positive is missed and precision is undefined."]
+    lines += volume_line(sheet, field) if field else []
+    if published.modelled and published.auc is not None:
+        lines.append(
+            "This is an estimate: AUC alone does not fix precision. It assumes that both classes' "
+            f"scores are normal with equal spread.{_auc_limits(published.auc, float(c.tp), field)}"
+        )
+    return lines
+
+
+def _auc_limits(auc: float, recall: float, prevalence: float | None) -> str:
+    """An ROC curve never falls, so its area confines where it can be at this recall."""
+    if prevalence is None or not 0 < recall < 1:
+        return ""
+    most_fpr, least_fpr = min((1 - auc) / (1 - recall), 1), max(1 - auc / recall, 0)
+    real = prevalence * recall
+    low, high = (percent(real / (real + (1 - prevalence) * fpr)) for fpr in (most_fpr, least_fpr))
+    return f" Other models with AUC {figure(auc)} give from {low} to {high} at this recall."
+
+
+def _modelled_points(published: _Published, prevalences: tuple[float, ...]) -> list[Estimate]:
+    """With no scores to cut, a threshold is in standard deviations above the negatives' mean."""
+    if not published.modelled or published.auc is None:
+        return []
+    points, wanted = [], at_each(requests(("recall", "fpr", "precision")), prevalences[:1])
+    for recall in _OTHER_RECALLS:
+        fpr = binormal.fpr_at(published.auc, recall)
+        figures = ThresholdFigures(
+            _unit_confusion(recall, fpr), None, round(binormal.cut_at(fpr), 3)
+        )
+        points += [replace(figures.estimate(*pair), method=_MODEL) for pair in wanted]
+    return points

@@ -1,0 +1,223 @@
+"""Where should the threshold be?"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from baserate._types import Number
+from baserate.analysis.calls import question
+from baserate.analysis.counts import counts_of
+from baserate.analysis.findings.labels import labels_biased
+from baserate.analysis.gates import Checks
+from baserate.analysis.gating import with_gates
+from baserate.analysis.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
+from baserate.analysis.per_model import lower_by_model
+from baserate.analysis.scorecard import Scorecard
+from baserate.analysis.settings import Settings, checked_seed, interval_plan
+from baserate.analysis.slices import with_emptied_slices
+from baserate.columns.row_spec import RowSpec, select_columns
+from baserate.columns.rows import read_models
+from baserate.decide import point
+from baserate.decide.choice import Choice
+from baserate.decide.goal import Goal, is_column
+from baserate.decide.narrowing import Narrowing
+from baserate.decide.net_benefit import checked_risks, with_net_benefit
+from baserate.decide.segments import Segments
+from baserate.engines.choice import Engine
+from baserate.errors import InputError, option
+from baserate.options import parsers
+from baserate.report import Report
+from baserate.results import Results
+from baserate.states.confusion import DEFAULT_VOLUME
+
+_NO_TARGET = Mode(
+    "on net benefit alone",
+    lambda call: all(row.metric != "threshold" for row in call.results.metrics),
+    takes=(
+        *COLUMNS,
+        "score",
+        "lower_is_positive",
+        "prevalence",
+        "net_benefit",
+        "risk",
+        "harm",
+        *GATES,
+        *INTERVALS,
+        *ENGINES,
+    ),
+)
+
+
+@question("threshold", _NO_TARGET)
+def threshold(
+    data: Any = None,
+    *,
+    label: Any = None,
+    score: Any = None,
+    positive: Any = None,
+    negative: Any = None,
+    prevalence: Number | Iterable[float | str] = None,
+    min_precision: Number = None,
+    min_recall: Number = None,
+    max_fpr: Number = None,
+    max_alarms: Number = None,
+    volume: int | str = DEFAULT_VOLUME,
+    cost_fp: Any = None,
+    cost_fn: Any = None,
+    beta: Number = None,
+    guarantee: Number = None,
+    net_benefit: bool = False,
+    risk: Number | Iterable[float | str] = None,
+    harm: Number = None,
+    by: Any = None,
+    segment_prevalence: Mapping[Any, float | str] | Iterable[str] | None = None,
+    segment_share: Mapping[Any, float | str] | Iterable[str] | None = None,
+    weight: Any = None,
+    count: Any = None,
+    cluster: Any = None,
+    join: Any = None,
+    on: str | int | Sequence[str | int] | None = None,
+    unmatched: str = "error",
+    missing: str = "error",
+    lower_is_positive: bool = False,
+    metrics: str | Iterable[str] | None = None,
+    require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
+    interval: bool | Literal["bootstrap"] = True,
+    confidence: float | str = 0.95,
+    replicates: int | None = None,
+    seed: int | None = 0,
+    engine: str = "auto",
+    memory: str | int | None = None,
+    master: str | None = None,
+) -> Report:
+    """Where should the threshold be, at the base rate of the field?
+
+    Limits combine. Among the thresholds that meet them, the one with the most recall is chosen; or
+    with the best precision, if recall is the only limit; or by the costs or `beta`, if given.
+    `report["threshold"]` is undefined if none does. `report["precision"]` is as counted on these
+    rows, and `report["precision.held_out"]` is what to expect on new ones.
+
+    Args:
+        min_precision: The least share of alarms that must be real, at every prevalence given.
+        min_recall: The least share of positives to catch.
+        max_fpr: The highest false-positive rate.
+        max_alarms: The most alarms per `volume` screened.
+        cost_fp: What a false alarm costs: a number, or a column.
+        cost_fn: What a miss costs: a number, or a column.
+        beta: Choose the best F-beta; 1 is F1.
+        guarantee: Meet the limits on new data with this probability, such as 0.95.
+        net_benefit: Add the decision curve, against alarming on all and on none.
+        risk: The risks at which to give net benefit. The default is 1% to 99%.
+        harm: What scoring a row costs, in real alarms.
+        by: Give each of these segments its own threshold, or leave it unscreened.
+        segment_prevalence: Each segment's prevalence in the field, as {segment: rate}.
+        segment_share: Each segment's share of the field. The default is its share of the sample.
+
+    The other arguments are those of `evaluate`.
+
+    >>> report = threshold(label=[1, 1, 0, 0], score=[0.9, 0.4, 0.6, 0.1], min_precision=0.9)
+    >>> report["threshold"].value, report["recall"].value
+    (0.9, 0.5)
+    """
+    settings = Settings.of(
+        prevalence, volume, interval_plan(interval, confidence, replicates, seed)
+    )
+    named = point.named_metrics(metrics)
+    checks = Checks.of(
+        require,
+        require_each,
+        fail_on,
+        mute,
+        has_intervals=settings.plan is not None,
+        by=by,
+        answers=True,
+    )
+    risks, harm_per_row = checked_risks(net_benefit, risk, harm)
+    level = None if guarantee is None else parsers.probability("guarantee", guarantee)
+    targets = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
+    targets |= {"max_alarms": max_alarms, "beta": beta, "cost_fp": cost_fp, "cost_fn": cost_fn}
+    goal = Goal.of(settings, targets)
+    if goal is None and risks and by is not None:
+        raise InputError(f"Net benefit is of all rows together: leave out {option('by')}.")
+    if goal is None and (not risks or level):
+        raise InputError(
+            f"Say what the threshold is for: {option('min_precision', '30%')}, {option('min_recall')}, "
+            f"{option('max_fpr')} or {option('max_alarms')}; {option('cost_fp')} with "
+            f"{option('cost_fn')}; {option('beta', 1)} for F1; or {option('net_benefit', True)}."
+        )
+    if goal is None:
+        parsers.refuse_unused("is for a chosen threshold, so give a target too", metrics=metrics)
+    cost_columns = {key: targets[key] for key in ("cost_fp", "cost_fn") if is_column(targets[key])}
+    spec = RowSpec(
+        data,
+        label=label,
+        score=score,
+        positive=positive,
+        negative=negative,
+        weight=weight,
+        count=count,
+        cluster=cluster,
+        join=join,
+        on=on,
+        unmatched=unmatched,
+        missing=missing,
+        by=by,
+        cost_fp=cost_columns.get("cost_fp"),
+        cost_fn=cost_columns.get("cost_fn"),
+    )
+    if by is None and (segment_prevalence is not None or segment_share is not None):
+        raise InputError(f"Name the column of segments, with {option('by')}.")
+    reasons = {option("join"): join, option("by"): by, "a column of costs": cost_columns or None}
+    unable = next((what for what, given in reasons.items() if given is not None), None)
+    unable = unable or ("several scores" if "score 1" in spec.columns() else None)
+    if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
+        from baserate.decide.scaled import scaled_card
+
+        card = scaled_card(scaled, spec, settings, lower_is_positive, goal, level, risks)
+        point.one_model([card.rows], "threshold")
+    else:
+        rows = point.one_model(read_models(spec, *select_columns(spec)), "threshold")
+        card = Scorecard(
+            rows, settings, None, lower_by_model(lower_is_positive, [rows.names["score"]])[0]
+        )
+    point.require_both_classes(card)
+    if card.rows.by and goal is not None:
+        _refuse_with_segments(level, bool(cost_columns))
+        segments = Segments.of(card.rows, settings.prevalences, segment_prevalence, segment_share)
+        settings = replace(settings, prevalences=segments.prevalences)
+        sample = card if segments.rows is card.rows else card.on(card.rows, settings)
+        card = sample if segments.rows is card.rows else sample.on(segments.rows)
+        results = Narrowing(sample, card, segments, goal.at(settings), checked_seed(seed)).results(
+            named
+        )
+        results = with_emptied_slices(results, rows)
+    else:
+        results = (
+            _no_choice(card)
+            if goal is None
+            else Choice(card, goal, level, checked_seed(seed)).results(named)
+        )
+    if risks:
+        results = with_net_benefit(results, card, risks, harm_per_row)
+    return Report(with_gates(results, checks))
+
+
+def _refuse_with_segments(guarantee: float | None, has_cost_column: bool) -> None:
+    if guarantee is not None:
+        raise InputError(
+            f"There is no guarantee with {option('by')}: the search over segments has no order fixed in "
+            f"advance to test in. Check it with {option('require', 'precision.held_out.low>=0.3')}."
+        )
+    if has_cost_column:
+        raise InputError(f"With {option('by')}, each cost is one number, not a column.")
+
+
+def _no_choice(card: Scorecard) -> Results:
+    conventions = point.row_conventions(card, [])
+    findings = list(labels_biased(card, None))
+    return Results(
+        "threshold", [], [], counts_of(card), conventions, findings, point.row_notes(card)
+    )

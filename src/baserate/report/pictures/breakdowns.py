@@ -1,0 +1,132 @@
+"""Pictures that take a result apart: by group, depth of list, stage or band of scores."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from baserate.report.pictures.classifier import SHARE
+from baserate.report.pictures.subject import Subject
+from baserate.report.render.charts import Axis, Bars, Chart, Lines, Mark, Series
+from baserate.text import figure
+
+
+def groups(subject: Subject) -> Chart | None:
+    series, marks = [], []
+    for number, model in enumerate(subject.models):
+        if (bins := subject.curve("groups", model)) is not None:
+            label = model if len(subject.models) > 1 else None
+            series.append(Series(label, np.append(bins["from"], 1), bins["groups"], number, "area"))
+    if not series:
+        return None
+    overall = subject.asked(subject.overall(subject.model))
+    for shape, (name, words) in enumerate(
+        (("gauc", "Within groups"), ("roc_auc", "Over all rows"))
+    ):
+        if name in overall:
+            whose = f", {subject.model}" * (len(series) > 1)
+            marks.append(
+                Mark(
+                    f"{words}{whose}: {figure(overall[name].value)}",
+                    overall[name].value,
+                    None,
+                    shape,
+                )
+            )
+    return Chart(
+        "AUC of each group",
+        "How well each group's own rows are ranked: 0.5 is guessing and 1 is perfect. Small groups "
+        "scatter widely by chance.",
+        Lines(Axis("AUC within the group", limits=SHARE), Axis("Groups", "count"), series, marks),
+    )
+
+
+def cut_offs(subject: Subject) -> Chart | None:
+    curves = {
+        model: own
+        for model in subject.models
+        if (own := subject.curve("cut_offs", model)) is not None
+    }
+    if not curves:
+        return None
+    held = [name for name in next(iter(curves.values())) if name != "k"]
+    names = (
+        [subject.metric.partition("@")[0]]
+        if subject.metric
+        else held[: 1 if len(curves) > 1 else None]
+    )
+    lines = [(model, name) for model in curves for name in names if name in held]
+    series = [
+        Series(
+            model if len(curves) > 1 else f"{name}@k",
+            curves[model]["k"],
+            curves[model][name],
+            n,
+            "dotted line",
+        )
+        for n, (model, name) in enumerate(lines)
+    ]
+    if not series:
+        return None
+    return Chart(
+        "Down the list",
+        "How the figures change as more of each list is counted.",
+        Lines(
+            Axis(
+                "Items from the top (k, log scale)",
+                "count",
+                True,
+                ticks=max((s.x.tolist() for s in series), key=len),
+            ),
+            Axis(
+                f"Mean {names[0]}@k" if len(names) == 1 else "Mean over the queries", limits=SHARE
+            ),
+            series,
+        ),
+    )
+
+
+def funnel(subject: Subject) -> Chart | None:
+    by_stage: dict[str, dict[str, float]] = defaultdict(dict)
+    for row in subject.asked_rows(row for row in subject.results.metrics if row.stage):
+        by_stage[str(row.stage)][row.metric] = row.value
+    stages = list(by_stage.values())
+    if not stages or not all(math.isfinite(own.get("real_alarms", math.nan)) for own in stages):
+        return None
+    volume, share = stages[0]["volume"], stages[0]["prevalence"]
+    series = [
+        ("Positives", [volume * share, *(own["real_alarms"] for own in stages)]),
+        ("Negatives", [volume * (1 - share), *(own["false_alarms"] for own in stages)]),
+    ]
+    least = min(value for _, values in series for value in values if value > 0)
+    return Chart(
+        "The funnel",
+        f"How many of {volume:,.0f} rows are left after each stage, {subject.place}. A good stage sheds "
+        "negatives and keeps positives.",
+        Bars(
+            Axis("Rows left (log scale)", "count", True, (least / 5, volume * 8)),
+            ["screened", *(f"after {name}" for name in by_stage)],
+            series,
+        ),
+    )
+
+
+def mixture(subject: Subject) -> Chart | None:
+    if (bins := subject.curve("mixture", subject.model)) is None:
+        return None
+    edges, fitted = np.arange(len(bins["field"]) + 1) + 0.5, bins["positives"] + bins["negatives"]
+    least = min(own[own > 0].min() for own in (bins["field"], fitted))
+    return Chart(
+        "The field against the best mixture",
+        "The estimate is the share of positives that best explains the field's scores. Where the line "
+        "leaves the top of the hatched area, the field is unlike the sample.",
+        Lines(
+            Axis("Band of scores, from least to most suspect", "count", ticks=range(1, len(edges))),
+            Axis("Share of the field (log scale)", "percent", True, (least / 20, 1.2)),
+            [
+                Series("Best mixture", edges, fitted, 1, "area"),
+                Series("Its positives", edges, bins["positives"], 0, "area"),
+                Series("The field", edges, bins["field"], None, "steps"),
+            ],
+        ),
+    )

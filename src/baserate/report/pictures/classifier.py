@@ -1,0 +1,283 @@
+"""Pictures of a classifier's scores and thresholds."""
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.metrics.at_threshold import fpr, precision, recall
+from baserate.metrics.curves import confusions
+from baserate.report.pictures.subject import Point, Subject
+from baserate.report.render.charts import Axis, Chart, Lines, Mark, Matrix, Series
+from baserate.report.render.classifier_page import class_name
+from baserate.states.confusion import Confusion
+from baserate.stats.confusion_intervals import chance_after
+from baserate.text import amount, exact, figure, percent, rate
+
+SHARE = (-0.02, 1.02)
+_CAUGHT = Axis("Positives caught (recall)", "percent", limits=SHARE)
+_REAL = Axis("Alarms that are real (precision)", "percent", limits=SHARE)
+_MOST_CLASSES, _MOST_WITH_TEXT = 40, 10
+
+
+def against_prevalence(subject: Subject) -> Chart | None:
+    points = {model: own for model in subject.models if (own := subject.shown_point(model))}
+    if not points:
+        return None
+    model, point = list(points.items())[-1]
+    sample, fields = subject.sample_share(model), subject.fields
+    marked = [*fields, *filter(None, [sample])]
+    rates = np.geomspace(min(3e-4, *marked, 1) / 3, (max(0.5, *marked, 0) + 1) / 2, 80)
+    series = [
+        Series(
+            _point_name(subject, name, own),
+            rates,
+            own.precision(rates),
+            number,
+            band=_band(own, rates),
+        )
+        for number, (name, own) in enumerate(points.items())
+    ]
+    whose = f" for {model}" * (len(points) > 1)
+    marks = [
+        Mark(f"{words} ({rate(at)}): {percent(value)} real{whose}", at, value, shape)
+        for words, shape, own in (
+            ("Field", 0, fields[:3]),
+            ("Sample", 1, [sample] if sample else []),
+        )
+        for at in own
+        for value in [float(point.precision(at))]
+    ]
+    band = f" The band is the {subject.level}." * any(own.band for own in series)
+    return Chart(
+        "Precision against prevalence",
+        "The rarer positives are, the fewer alarms are real, though the model is the "
+        f"same.{band} {subject.caveat(model)}".rstrip(),
+        Lines(
+            Axis("Rows that are positive (prevalence, log scale)", "percent", True),
+            _REAL,
+            series,
+            marks,
+        ),
+    )
+
+
+def _point_name(subject: Subject, model: str | None, point: Point) -> str | None:
+    if point.threshold is None:
+        return model if len(subject.models) > 1 else None
+    return f"{model} {subject.rule(model, point.threshold)}"
+
+
+def _band(point: Point, rates: Array) -> tuple[Array, Array] | None:
+    if point.ratio_limits is None:
+        return None
+    low, high = (np.array([chance_after(own, end) for own in rates]) for end in point.ratio_limits)
+    return low, high
+
+
+def _swept(subject: Subject) -> dict[str | None, Confusion]:
+    stops = {model: subject.curve("thresholds", model) for model in subject.models}
+    return {
+        model: confusions(own["tp"], own["fp"]) for model, own in stops.items() if own is not None
+    }
+
+
+def _own_points(subject: Subject) -> list[Point]:
+    points = (subject.own_point(model) for model in _swept(subject))
+    return [own for own in points if own and own.threshold is not None and own.recall + own.fpr]
+
+
+def _threshold_label(points: list[Point], number: int) -> str | None:
+    """One entry in the legend serves all."""
+    if len(points) > 1:
+        return None if number else "At the threshold"
+    return f"Threshold {exact(points[0].threshold or 0)}"
+
+
+def roc(subject: Subject, is_log: bool = False) -> Chart | None:
+    if not (swept := _swept(subject)):
+        return None
+    series, least = [], 1.0
+    for number, (model, c) in enumerate(swept.items()):
+        x, y = np.append(0, fpr(c)), np.append(0, recall(c))
+        least, kept = min(least, x[x > 0].min()), (x > 0) | (not is_log)
+        auc = subject.asked(subject.overall(model)).get("roc_auc")
+        label = f"{model}, AUC {figure(auc.value)}" if auc else model
+        series.append(Series(label, x[kept], y[kept], number))
+    chance = np.geomspace(least, 1, 50) if is_log else np.array([0, 1])
+    points = [own for own in _own_points(subject) if own.fpr or not is_log]
+    words = f"Negatives that alarm (false-positive rate{', log scale' * is_log})"
+    return Chart(
+        "ROC curve",
+        "Each threshold trades positives caught against false alarms; nearer the top left is better. "
+        "Where positives are rare, only the far left matters.",
+        Lines(
+            Axis(words, "percent", is_log, (least / 2, 1.3) if is_log else SHARE),
+            _CAUGHT,
+            [*series, Series("Guessing", chance, chance, None, dash=2)],
+            [
+                Mark(_threshold_label(points, n), own.fpr, own.recall)
+                for n, own in enumerate(points)
+            ],
+        ),
+    )
+
+
+@np.errstate(invalid="ignore")
+def precision_recall(subject: Subject) -> Chart | None:
+    if not (swept := _swept(subject)):
+        return None
+    ladder = [rung for rung in subject.results.conventions.get("ladder", ()) if rung <= 0.01]
+    fields = subject.fields[: 3 if len(swept) == 1 else 1] or ladder[:1]
+    series, marks, points = list[Series](), list[Mark](), _own_points(subject)
+    for number, (model, c) in enumerate(swept.items()):
+        for dash, at in enumerate((*fields, None)):
+            place = "in the sample" if at is None else f"at {rate(at)} prevalence"
+            label, colour = (
+                (f"{model} {place}", number) if len(swept) > 1 else (place.capitalize(), dash)
+            )
+            series.append(Series(label, recall(c), precision(c.at(at)), colour, dash=dash))
+    for number, own in enumerate(points):
+        at = next(iter(fields), subject.sample_share(subject.model))
+        marks.append(Mark(_threshold_label(points, number), own.recall, float(own.precision(at))))
+    return Chart(
+        "Precision and recall",
+        "Catching more of the positives makes fewer of the alarms real; nearer the top right is better.",
+        Lines(_CAUGHT, _REAL, series, marks),
+    )
+
+
+def _score_axis(subject: Subject, low: float, high: float, is_log: bool) -> Axis:
+    return Axis(f"{subject.model}{' (log scale)' * is_log}", is_log=is_log, limits=(low, high))
+
+
+def _is_log(edges: Array) -> bool:
+    widths = np.diff(edges)
+    return bool(edges[0] > 0 and widths[-1] > 2 * widths[0])
+
+
+def _threshold_marks(subject: Subject, low: float, high: float) -> list[Mark]:
+    cut = subject.threshold(subject.model)
+    return [Mark(f"Threshold {exact(cut)}", cut)] if cut is not None and low <= cut <= high else []
+
+
+def scores(subject: Subject) -> Chart | None:
+    if (bins := subject.curve("scores", subject.model)) is None:
+        return None
+    edges, results = np.append(bins["from"], bins["to"][-1]), subject.results
+    series = [
+        Series(class_name(results, side), edges, bins[f"{side}s"], number, "area")
+        for number, side in enumerate(("positive", "negative"))
+    ]
+    return Chart(
+        subject.whose("Scores by class"),
+        "How each class's rows spread over the scores. Where the two overlap, no threshold can "
+        "part them.",
+        Lines(
+            _score_axis(subject, edges[0], edges[-1], _is_log(edges)),
+            Axis("Share of its class", "percent"),
+            series,
+            _threshold_marks(subject, edges[0], edges[-1]),
+        ),
+    )
+
+
+@np.errstate(invalid="ignore")
+def trade_off(subject: Subject) -> Chart | None:
+    stops, bins = (subject.curve(name, subject.model) for name in ("thresholds", "scores"))
+    if stops is None or bins is None:
+        return None
+    x, c = stops["threshold"].astype(float), confusions(stops["tp"], stops["fp"])
+    edges, kept = np.append(bins["from"], bins["to"][-1]), np.abs(x) < 1e300
+    return Chart(
+        subject.whose("What the threshold trades"),
+        "A stricter threshold makes more of the alarms real, and catches fewer of the positives.",
+        Lines(
+            _score_axis(subject, edges[0], edges[-1], _is_log(edges)),
+            Axis("Share", "percent", limits=SHARE),
+            [
+                Series(
+                    f"Alarms that are real, {subject.place}",
+                    x[kept],
+                    precision(c.at(subject.field))[kept],
+                ),
+                Series("Positives caught", x[kept], recall(c)[kept], 1),
+            ],
+            _threshold_marks(subject, edges[0], edges[-1]),
+        ),
+    )
+
+
+def calibration(subject: Subject) -> Chart | None:
+    series = [
+        Series(model, bins["mean_score"], bins["observed"], number, "dotted line")
+        for number, model in enumerate(subject.models)
+        if (bins := subject.curve("calibration", model, subject.field)) is not None
+    ]
+    if not series:
+        return None
+    top = max(float(np.nanmax([own.x, own.y])) for own in series) or 1.0
+    ends, limits = np.array([0, top]), (-0.03 * top, 1.04 * top)
+    return Chart(
+        f"Calibration {subject.place}",
+        "Can a score be read as a chance? Rows are pooled by score. Under the diagonal, the scores "
+        "promise more positives than there are; above it, fewer.",
+        Lines(
+            Axis("Chance that the scores promise", "percent", limits=limits),
+            Axis("Rows that are positive", "percent", limits=limits),
+            [*series, Series("Perfect", ends, ends, None, dash=2)],
+        ),
+    )
+
+
+@np.errstate(invalid="ignore")
+def confusion(subject: Subject) -> Chart | None:
+    results, axes = subject.results, ("What the model said", "The truth")
+    caption = "Each row is one true class, and the shading is the share of that class."
+    if (classes := results.conventions.get("classes")) and len(classes) <= _MOST_CLASSES:
+        cells = np.array(results.counts["confusion"], float)
+        texts = [[*map(amount, row)] for row in cells.tolist() if len(classes) <= _MOST_WITH_TEXT]
+        shades = cells / cells.sum(axis=1, keepdims=True)
+        return Chart(
+            "Right and wrong, in the sample",
+            caption,
+            Matrix(*axes, classes, classes, shades, texts),
+        )
+    if (c := subject.counts(subject.model)) is None or results.command == "cascade" or not c.alarms:
+        return None
+    cells = np.array([[c.tp, c.fn], [c.fp, c.tn]])
+    shades = cells / cells.sum(axis=1, keepdims=True)
+    words = ("caught", "missed"), ("false alarms", "left alone")
+    texts = [
+        [
+            f"{amount(cells[i, j])}\n{words[i][j]}"
+            + f"\n{percent(shades[i, j])}" * bool(cells[i].any())
+            for j in (0, 1)
+        ]
+        for i in (0, 1)
+    ]
+    names = [class_name(results, side) for side in ("positive", "negative")]
+    return Chart(
+        subject.whose("Right and wrong, in the sample"),
+        caption,
+        Matrix(*axes, ["alarm", "no alarm"], names, shades, texts),
+    )
+
+
+def net_benefit(subject: Subject) -> Chart | None:
+    if (curve := subject.curve("net_benefit", subject.model, subject.field)) is None:
+        return None
+    x, top = curve["threshold"], max(curve["net_benefit"].max(), curve["all"].max(), 1e-9)
+    bottom = min(-0.25 * top, np.median(curve["net_benefit"]) * 1.5)
+    return Chart(
+        f"Net benefit {subject.place}",
+        "Real alarms per row, less the false ones at what they cost. The model helps where its "
+        "line is the highest.",
+        Lines(
+            Axis("Risk at which an alarm is worth it", "percent"),
+            Axis("Net benefit", limits=(bottom, top + 0.06 * (top - bottom))),
+            [
+                Series(subject.model, x, curve["net_benefit"]),
+                Series("Alarm on all", x, curve["all"], 1),
+                Series("Alarm on none", x, curve["none"], None, dash=2),
+            ],
+        ),
+    )

@@ -1,0 +1,93 @@
+"""What the page's sliders move through, and what they show before they are moved."""
+
+from typing import Any
+
+from baserate.report.pictures.subject import Point, Subject
+from baserate.report.render.html import Explorer
+from baserate.report.render.records import strict
+from baserate.results import Results
+from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.stats.confusion_intervals import chance_after
+from baserate.text import amount, percent, rate
+
+_STEPS = ("1", "1.2", "1.5", "2", "2.5", "3", "4", "5", "6", "8")
+_RATES = [float(f"{step}e{power}") for power in range(-5, 0) for step in _STEPS]
+_USUAL_RATE = 0.01
+
+
+def explorer_of(results: Results) -> Explorer | None:
+    subject, conventions = Subject(results), results.conventions
+    shown = {model: own for model in subject.models if (own := subject.shown_point(model))}
+    if not shown:
+        return None
+    model, point = list(shown.items())[-1]
+    sample = subject.sample_share(model)
+    rungs = [rung for rung in conventions.get("ladder", ()) if rung <= _USUAL_RATE]
+    start = subject.field or next(iter(rungs), sample) or _USUAL_RATE
+    notes = ({sample: "as in the sample"} if sample else {}) | dict.fromkeys(
+        subject.fields, "as given"
+    )
+    rates = sorted({*_RATES, *notes, start})
+    volume = conventions.get("volume", DEFAULT_VOLUME)
+    models = [_model(subject, name, own) for name, own in shown.items()]
+    data = {
+        "volume": volume,
+        "level": subject.level,
+        "rates": [[own, rate(own) + (f", {notes[own]}" if own in notes else "")] for own in rates],
+        "rate": rates.index(start),
+        "sample": None if sample is None or sample in subject.fields else rates.index(sample),
+        "models": models,
+    }
+    limits = point.ratio_limits and [chance_after(start, end) for end in point.ratio_limits]
+    if data["sample"] == data["rate"]:
+        limits = models[-1]["sample_limits"] or limits
+    c, real = point.at(start), float(point.precision(start))
+    texts = {
+        "precision": percent(real),
+        "interval": f"{subject.level} {percent(limits[0])} to {percent(limits[1])}"
+        if limits
+        else "",
+        "recall": percent(point.recall),
+        "alarms": amount(float(c.alarms) * volume),
+        "real": amount(float(c.tp) * volume),
+        "false": amount(float(c.fp) * volume),
+        "missed": amount(float(c.fn) * volume),
+    }
+    texts["caveat"] = subject.caveat(model)
+    if results.held_out and not texts["caveat"]:
+        texts["caveat"] = (
+            "These are as counted in the sample. The answer at the top also allows for the luck of "
+            "choosing on that sample."
+        )
+    return Explorer(strict(data), texts, int(real * 100 + 0.5))
+
+
+def _model(subject: Subject, model: str | None, shown: Point) -> dict[str, Any]:
+    stops, points = subject.curve("thresholds", model), [shown]
+    cuts = [] if stops is None else stops["threshold"].tolist()
+    if shown.threshold in cuts:  # Hard predictions have no threshold to move.
+        points = [
+            shown if cut == shown.threshold else subject.stop(model, at)
+            for at, cut in enumerate(cuts)
+        ]
+        points = [own for own in points if own.recall + own.fpr]
+        points = points if subject.is_lower_positive(model) else points[::-1]
+    # As sampled, precision is a plain rate, whose interval is not the one at a stated prevalence.
+    sampled = [
+        row for row in subject.overall(model) if (row.metric, row.prevalence) == ("precision", None)
+    ]
+    is_own = sampled and sampled[0].low is not None and shown == subject.own_point(model)
+    return {
+        "name": model,
+        "start": points.index(shown),
+        "sample_limits": [sampled[0].low, sampled[0].high] if is_own else None,
+        "stops": [
+            [
+                None if own.threshold is None else subject.rule(model, own.threshold),
+                own.recall,
+                own.fpr,
+                own.ratio_limits,
+            ]
+            for own in points
+        ],
+    }

@@ -1,0 +1,141 @@
+"""Figures side by side with their intervals: of slices, classes and models."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from baserate.metrics.registry import request, table_rows
+from baserate.report.pictures.subject import Subject
+from baserate.report.render.charts import Axis, Chart, Mark, Span, Spans
+from baserate.results import Estimate
+from baserate.text import figure, slice_name
+
+_MOST_ROWS = 16
+
+
+def _spans(rows: Iterable[tuple[str, str | None, Estimate]]) -> list[Span]:
+    """Of rows that share a name and a series the last wins, as the field's does over the sample's."""
+    latest = {(name, series): row for name, series, row in rows}
+    return [
+        Span(name, row.value, row.low, row.high, series)
+        for (name, series), row in latest.items()
+        if math.isfinite(row.value)
+    ]
+
+
+def _extremes(spans: Sequence[Span]) -> tuple[list[Span], str]:
+    """In order of value; and of many, both ends."""
+    values = {span.row: span.value for span in spans}
+    order = sorted(values, key=values.__getitem__)
+    kept = {
+        name: place
+        for place, name in enumerate(order[: _MOST_ROWS // 2] + order[-_MOST_ROWS // 2 :])
+    }
+    note = f" These are the lowest and highest of {len(order):,}." * (len(order) > _MOST_ROWS)
+    return sorted(
+        (span for span in spans if span.row in kept), key=lambda span: kept[span.row]
+    ), note
+
+
+def _bars_are(subject: Subject, spans: Sequence[Span]) -> str:
+    return f" Each line is a {subject.level}." * any(span.low is not None for span in spans)
+
+
+def slices(subject: Subject) -> Chart | None:
+    results, several = subject.results, len(subject.models) > 1
+    if not results.slices or results.command == "monitor":
+        return None
+    metric = subject.metric or results.conventions.get("slice_metrics", ["precision"])[0]
+    rows = [row for row in results.metrics if row.slice and row.metric == metric]
+    rows = rows if results.command == "threshold" else subject.asked_rows(rows)
+    spans, note = _extremes(
+        _spans((slice_name(row.slice), row.model if several else None, row) for row in rows)
+    )
+    if not spans:
+        return None
+    whole = subject.asked(subject.overall(subject.model)).get(metric)
+    whose = f"All rows{f', {subject.model}' * several}"
+    return Chart(
+        f"{metric} by slice",
+        f"The same figure for each part of the rows.{_bars_are(subject, spans)}{note}",
+        Spans(
+            Axis(metric if results.command == "threshold" else subject.measure(rows)),
+            spans,
+            Mark(f"{whose}: {figure(whole.value)}", whole.value)
+            if whole and math.isfinite(whole.value)
+            else None,
+        ),
+    )
+
+
+def classes(subject: Subject) -> Chart | None:
+    rows = subject.asked_rows(row for row in subject.results.metrics if row.class_label is not None)
+    held = list(dict.fromkeys(row.metric for row in rows))
+    names = [subject.metric] if subject.metric else held[:2]
+    spans, note = _extremes(
+        _spans((str(row.class_label), row.metric, row) for row in rows if row.metric in names)
+    )
+    caption = (
+        f"Each class against all the others, {subject.place}.{_bars_are(subject, spans)}{note}"
+    )
+    return (
+        Chart(f"Each class {subject.place}", caption, Spans(Axis(" and ".join(names)), spans))
+        if spans
+        else None
+    )
+
+
+def _names(subject: Subject) -> Sequence[str]:
+    if subject.metric:
+        return [subject.metric]
+    return subject.results.conventions.get("metrics") or table_rows()
+
+
+def differences(subject: Subject) -> Chart | None:
+    results, names = subject.results, _names(subject)
+    rows = subject.asked_rows(row for row in results.differences if row.slice is None)
+    names = [name for name in names if subject.is_share(name)] or names[:1]
+    several, lists_first = len({row.model for row in rows}) > 1, results.command == "rank"
+
+    def named(name: str) -> str:
+        return name + " (lower is better)" * (request(name, lists_first).metric.better == "lower")
+
+    spans = _spans(
+        (named(name), row.model if several else None, row)
+        for name in names
+        for row in rows
+        if row.metric == name
+    )
+    if not spans:
+        return None
+    baseline = results.conventions["baseline"]
+    doubt = " Where it crosses 0, the difference could be chance." * bool(_bars_are(subject, spans))
+    return Chart(
+        f"Differences from {baseline}, {subject.place}",
+        f"How far each figure moves, {subject.place}.{_bars_are(subject, spans)}{doubt}",
+        Spans(
+            Axis(f"{'Each model' if several else rows[0].model} minus {baseline}"),
+            spans,
+            Mark("No difference", 0),
+        ),
+    )
+
+
+def estimates(subject: Subject) -> Chart | None:
+    found = {model: subject.asked(subject.overall(model)) for model in subject.models}
+    held = list(dict.fromkeys(name for own in found.values() for name in own))
+    names = [name for name in _names(subject) if name in held] or ([] if subject.metric else held)
+    names = [name for name in names if subject.is_share(name)] or names[:1]
+    spans = _spans(
+        (name, model if len(found) > 1 else None, own[name])
+        for name in names[:_MOST_ROWS]
+        for model, own in found.items()
+        if name in own
+    )
+    if not any(span.low is not None for span in spans):
+        return None
+    caption = f"How sure each figure is.{_bars_are(subject, spans)}"
+    return Chart(
+        f"The figures {subject.place}{', as counted' * bool(subject.results.held_out)}",
+        caption,
+        Spans(Axis("Value"), spans),
+    )

@@ -1,0 +1,137 @@
+"""A report as a web page: its parts, gathered for the template."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+from baserate.errors import InputError
+from baserate.metrics.registry import request
+from baserate.report.pictures.catalogue import overview
+from baserate.report.pictures.explorer import explorer_of
+from baserate.report.render.blocks import Block, Grid
+from baserate.report.render.html import Page
+from baserate.report.render.output import page_of
+from baserate.results import Results
+from baserate.text import exact, rate
+
+_QUESTIONS = {
+    "evaluate": "How good is this model?",
+    "project": "What do these rates mean in the field?",
+    "rank": "How good are these ranked lists?",
+    "threshold": "Where should the threshold be?",
+    "cascade": "What do these checks give in a row?",
+    "plan": "What does this target need?",
+    "prevalence": "How common are positives in the field?",
+    "sketch": "How good is this model?",
+    "monitor": "Does the model still hold, live?",
+}
+_FOR_PROGRAMS = ("trec_names", "ladder", "slice_metrics", "threshold_is_default")
+_OF_THE_BASELINE = ("score", "run_tag")
+_RATES = (
+    "prevalences",
+    "confidence",
+    "trained_prevalence",
+    "guarantee",
+    "min_precision",
+    "min_recall",
+    "max_fpr",
+    "holdout",
+    "tpr",
+    "fpr",
+)
+_TERMS = {
+    "alarm": "A case that the model flags. It is real if the case is a positive, one worth catching.",
+    "prevalence": "How common positives are where the model is used.",
+    "base rate": "How common positives are.",
+    "interval": "The range that the true figure very likely lies in, given how much data there is.",
+}
+_P_VALUE = "How often luck alone would show so large a difference. Under 0.05 counts as evidence."
+_IN_PROSE = {"AUC": "roc_auc", "GAUC": "gauc", "false-positive rate": "fpr"}
+_IN_PROSE |= {"average precision": "average_precision", "log loss": "log_loss"}
+
+
+def web_page(results: Results, made_by: str | None) -> Page:
+    blocks = page_of(results, whole=True)
+    hidden = _FOR_PROGRAMS + _OF_THE_BASELINE * bool(results.verdicts)
+    conventions = {
+        key.replace("_", " "): _words(value, key in _RATES)
+        for key, value in (*results.conventions.items(), ("rows", results.counts.get("rows")))
+        if key not in hidden and value is not None and value is not False and value != []
+    }
+    return Page(
+        "Is the new model better?"
+        if results.verdicts
+        else _QUESTIONS.get(results.command, "Report"),
+        blocks,
+        overview(results),
+        explorer_of(results),
+        _meanings(results, _headings(results, blocks)),
+        conventions,
+        made_by,
+        _headlines(results),
+        _terms(results),
+    )
+
+
+def _headlines(results: Results) -> list[int]:
+    """Past the lines that only say what the data is. A monitor has one for each model."""
+    lead_in = "^Simulated data: " + r"|predictions? .*% labelled" * (results.command == "monitor")
+    leads_in = [True, *(bool(re.search(lead_in, line)) for line in results.summary)]
+    return [at for at, pair in enumerate(pairwise(leads_in)) if pair == (True, False)] or [0]
+
+
+def _terms(results: Results) -> dict[str, str]:
+    text = " ".join(results.summary)
+
+    def has(term: str) -> bool:
+        return bool(re.search(rf"(?<![\w@])(?<!average ){re.escape(term)}s?(?![\w@])", text))
+
+    held = dict.fromkeys(row.metric for row in results.metrics)
+    names = {
+        term: name for term, name in ({own: own for own in held} | _IN_PROSE).items() if has(term)
+    }
+    meanings = _meanings(results, names.values())
+    return (
+        {term: meanings[name] for term, name in names.items() if name in meanings}
+        | {term: meaning for term, meaning in _TERMS.items() if has(term)}
+        | ({"p": _P_VALUE} if has("p =") or has("p <") else {})
+    )
+
+
+def _words(value: Any, is_rate: bool = False) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(
+            key if isinstance(own, Mapping) else f"{key} {_words(own)}"
+            for key, own in value.items()
+        )
+    if isinstance(value, list | tuple):
+        return ", ".join(_words(own, is_rate) for own in value)
+    if isinstance(value, float):
+        return rate(value) if is_rate else exact(value)
+    return "yes" if value is True else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _headings(results: Results, blocks: Sequence[Block]) -> list[str]:
+    """The metrics that head a row or a column."""
+    held = {row.metric for row in results.metrics}
+    grids = (block for block in blocks if isinstance(block, Grid))
+    cells = (cell for grid in grids for cell in (*grid.header, *(row[0] for row in grid.rows)))
+    return [name for cell in cells if (name := cell.partition(" ")[0]) in held]
+
+
+def _meanings(results: Results, names: Iterable[str]) -> dict[str, str]:
+    meanings = {}
+    for name in names:
+        with suppress(InputError):
+            own = request(name, results.command == "rank")
+            sentences = [own.metric.meaning]
+            if own.cut_off:
+                sentences.append(f"Only the top {exact(own.cut_off)} count.")
+            if own.average:
+                sentences.append(f"The {own.average} average over the classes.")
+            if own.metric.better:
+                sentences.append(f"{own.metric.better.capitalize()} is better.")
+            meanings[name] = " ".join(sentences)
+    return meanings

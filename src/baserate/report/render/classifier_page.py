@@ -1,0 +1,202 @@
+"""What a classifier's report shows a person, and in what order."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from baserate.errors import flag
+from baserate.metrics.registry import table_rows
+from baserate.report.render.blocks import (
+    Block,
+    Grid,
+    Lead,
+    Notes,
+    findings_block,
+    with_caveat,
+    without_field_figure,
+)
+from baserate.results import Estimate, Results
+from baserate.text import amount, exact, figure, figure_in_interval, percent, rate
+
+_AT_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1")
+_COUNTS = ("tp", "fp", "fn", "tn")
+
+
+def classifier_page(results: Results) -> list[Block]:
+    blocks: list[Block] = [Lead(results.summary)]
+    by_key = {(e.metric, e.prevalence): e for e in results.metrics}
+    conventions = results.conventions
+    names = conventions["metrics"] or [
+        n for n in table_rows() if any(key[0] == n for key in by_key)
+    ]
+    notes = []
+    if not conventions["metrics"] and (tp := by_key.get(("tp", None))):
+        alarms = tp.value + by_key["fp", None].value
+        if alarms == 0 and conventions.get("threshold_is_default"):
+            names = [name for name in names if name not in _AT_THRESHOLD]
+            notes.append(
+                f"No score reaches 0.5. For figures at a threshold, add {flag('threshold')}."
+            )
+        elif not math.isnan(alarms):
+            blocks.append(confusion_grid(results, [by_key[name, None].value for name in _COUNTS]))
+    columns = [None, *conventions["prevalences"]]
+    shown = [by_key[n, p] for n in names for p in columns if (n, p) in by_key]
+    in_grid = [e for e in shown if conventions["metrics"] or not math.isnan(e.value)]
+    if in_grid:
+        blocks.append(_metrics(results, in_grid, columns))
+    if not conventions["metrics"] and results.counts.get("pairs_within_share") is not None:
+        blocks.append(_auc_sources(results.counts["pairs_within_share"], by_key))
+    on_ladder = [e for e in results.metrics if e.prevalence in conventions["ladder"]]
+    if on_ladder:
+        blocks.append(_ladder(results, on_ladder))
+    if results.operating_points:
+        blocks.append(_operating_points(results))
+    blocks += findings_block(results)
+    notes += [*figure_notes(shown), *_ladder_notes(on_ladder), *_convention_notes(results)]
+    return [*blocks, Notes([*notes, *results.notes])]
+
+
+def _rule(results: Results) -> str:
+    conventions = results.conventions
+    if conventions.get("threshold") is None:
+        return str(conventions.get("predicted") or "")
+    sign = "≤" if conventions["lower_is_positive"] else "≥"
+    return f"{conventions['score']} {sign} {exact(conventions['threshold'])}"
+
+
+def confusion_grid(results: Results, counts: Sequence[float]) -> Grid:
+    tp, fp, fn, tn = map(amount, counts)
+    positive, negative = (class_name(results, side) for side in ("positive", "negative"))
+    rows = [[positive, tp, fn], [negative, fp, tn]]
+    return Grid([_rule(results), "alarm", "no alarm"], rows, align_right=True)
+
+
+def class_name(results: Results, side: str) -> str:
+    name, column = results.conventions.get(side), results.conventions.get("label")
+    if name is None:
+        return side
+    return f"{column} = {name}" if name.lower() in ("0", "1", "-1", "true", "false") else str(name)
+
+
+def _cell(estimate: Estimate) -> str:
+    if estimate.metric in _COUNTS and not math.isnan(estimate.value):
+        return with_caveat(amount(estimate.value), estimate)
+    return with_caveat(str(estimate), estimate)
+
+
+def _heading(results: Results, prevalence: float | None) -> str:
+    if prevalence is not None:
+        return f"at {rate(prevalence)} prevalence"
+    if results.conventions.get("assumed_model"):
+        return "under the model"
+    return "in the sample" if results.counts["rows"] else "as given"
+
+
+def _metrics(results: Results, shown: Sequence[Estimate], columns: Sequence[float | None]) -> Grid:
+    cells: dict[str, dict[float | None, str]] = {}
+    for estimate in shown:
+        cells.setdefault(estimate.metric, {})[estimate.prevalence] = _cell(estimate)
+    rows = [
+        [name, *(own.get(p, "" if p is None else without_field_figure(name)) for p in columns)]
+        for name, own in cells.items()
+    ]
+    return Grid(["", *(_heading(results, prevalence) for prevalence in columns)], rows)
+
+
+def _auc_sources(within: float, by_key: Mapping[tuple[str, float | None], Estimate]) -> Grid:
+    rows = [
+        ["pairs within a group", percent(within), str(by_key["auc_within", None])],
+        ["pairs between groups", percent(1 - within), str(by_key["auc_between", None])],
+        ["group means alone", "", str(by_key["auc_group_mean", None])],
+    ]
+    return Grid(["", "share of pairs", "AUC"], rows, "Where the AUC comes from")
+
+
+def _ladder(results: Results, estimates: Sequence[Estimate]) -> Grid:
+    by_key = {(e.metric, e.prevalence): e for e in estimates}
+    present = list(dict.fromkeys(e.metric for e in estimates))
+    names = results.conventions["metrics"] or ("precision", "real_alarms", "average_precision")
+    names = [name for name in names if name in present]
+    paired = "real_alarms" in names and not results.conventions["metrics"]
+
+    def cell(name: str, rung: float) -> str:
+        estimate = by_key[name, rung]
+        if name == "real_alarms" and paired:
+            return f"{amount(estimate.value)} : {amount(by_key['false_alarms', rung].value)}"
+        text = _value(estimate) if paired and name != "precision" else str(estimate)
+        return with_caveat(text + "*" * bool(estimate.note), estimate)
+
+    header = ["real : false" if paired and name == "real_alarms" else name for name in names]
+    rungs = results.conventions["ladder"]
+    rows = [[rate(rung), *(cell(name, rung) for name in names)] for rung in rungs]
+    per_volume = f" (alarms per {results.conventions['volume']:,} screened)" if paired else ""
+    return Grid(["prevalence", *header], rows, f"If positives are rarer in the field{per_volume}")
+
+
+def _ladder_notes(estimates: Sequence[Estimate]) -> Iterator[str]:
+    if note := next((e.note for e in estimates if e.note), None):
+        yield f"* {note[0].upper()}{note[1:]}."
+
+
+def _operating_points(results: Results) -> Grid:
+    points: dict[float | None, dict[str, Estimate]] = {}
+    for estimate in results.operating_points:  # The field's precision comes last, and wins.
+        points.setdefault(estimate.threshold, {})[estimate.metric] = estimate
+    field = results.operating_points[-1].prevalence
+    rows = [
+        [
+            exact(threshold or 0),
+            *(_value(own[name]) for name in ("recall", "fpr")),
+            str(own["precision"]),
+        ]
+        for threshold, own in points.items()
+    ]
+    header = ["threshold", "recall", "fpr", "precision" + (f" at {rate(field)}" if field else "")]
+    if results.conventions.get("assumed_model"):
+        return Grid(
+            header[1:], [row[1:] for row in rows], "Other operating points, under the model"
+        )
+    is_biased = any(estimate.biased_by for estimate in results.operating_points)
+    return Grid(header, rows, "Other thresholds, biased" if is_biased else "Other thresholds")
+
+
+def _value(estimate: Estimate) -> str:
+    return str(Estimate(estimate.metric, estimate.value))
+
+
+def figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
+    """Each note once. Where a metric's columns differ, the one asked about speaks."""
+    asked: dict[str, Estimate] = {}
+    for estimate in sorted(shown, key=lambda e: e.prevalence is None):
+        asked.setdefault(estimate.metric, estimate)
+    names: dict[tuple[bool, str], list[str]] = {}
+    for name in dict.fromkeys(e.metric for e in shown):
+        estimate = asked[name]
+        note = estimate.note
+        if note is None and "@" in name and estimate.threshold is not None:
+            note = f"at the threshold {exact(estimate.threshold)}"
+        if estimate.tie_low is not None and estimate.tie_high is not None:
+            note = (
+                f"ties could put it from {figure(estimate.tie_low)} to {figure(estimate.tie_high)}"
+            )
+        low, high = estimate.bound_low, estimate.bound_high
+        if low is not None and high is not None and low < high:
+            bounds = (
+                figure_in_interval(estimate.value, low, high)
+                .partition("[")[2][:-1]
+                .replace(", ", " to ")
+            )
+            note = f"{note + '; ' if note else ''}bins leave it open from {bounds}"
+        if note:
+            names.setdefault((math.isnan(estimate.value), note), []).append(name)
+    for (is_undefined, note), metrics in names.items():
+        yield f"{', '.join(metrics)}: {'undefined, as ' * is_undefined}{note}."
+
+
+def _convention_notes(results: Results) -> Iterator[str]:
+    conventions = results.conventions
+    if conventions.get("threshold_is_default") and any(e.threshold == 0.5 for e in results.metrics):
+        yield f"The threshold is 0.5 by default; set yours with {flag('threshold')}."
+    if conventions["ladder"]:
+        yield f"Give your field's rate with {flag('prevalence')}."
+    if conventions["confidence"] is not None:
+        yield f"Brackets hold {rate(conventions['confidence'])} intervals."

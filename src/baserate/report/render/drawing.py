@@ -1,0 +1,218 @@
+"""A chart on Matplotlib axes. Series differ in dash or shape too, so that colour is never needed."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+
+from baserate.report.render.charts import Axis, Bars, Chart, Lines, Mark, Matrix, Series, Spans
+from baserate.text import amount, percent, visible
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's.
+_GREY = "#888888"
+_DASHES: Sequence[Any] = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)))
+_SHAPES = "osD^vP"
+_TIMES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%S"]  # For ticks of years, months and so on.
+_ROUND_TIMES = ["", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M"]
+_HATCHES = (None, "////")
+_LONGEST_LABEL, _LONGEST_TICK, _SHORT_LABEL = 48, 26, 25
+_AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # A $ in a name is no formula.
+
+Legend = list[tuple[Any, str | None]]
+
+
+def draw(chart: Chart, ax: Axes, with_title: bool = True) -> None:
+    drawing = chart.drawing
+    if isinstance(drawing, Matrix):
+        _matrix(drawing, ax)
+    else:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.set_axisbelow(True)
+        ax.grid(axis="both" if isinstance(drawing, Lines) else "x", color=_GREY, alpha=0.2)
+        if isinstance(drawing, Lines):
+            _legend(ax, _lines(drawing, ax))
+        else:
+            _legend(ax, _spans(drawing, ax) if isinstance(drawing, Spans) else _bars(drawing, ax))
+    if with_title:
+        title = textwrap.fill(visible(chart.title), 46, max_lines=2, placeholder="…")
+        ax.set_title(title, loc="left", fontsize=11, fontweight="bold", **_AS_TYPED)
+
+
+def _short(text: str, most: int = _LONGEST_LABEL) -> str:
+    """From the middle: names often differ only at their ends."""
+    text = visible(text)
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def _colour(number: int | None) -> str:
+    return _GREY if number is None else COLOURS[number % len(COLOURS)]
+
+
+def _legend(ax: Axes, entries: Legend) -> None:
+    """Under the axes, where it can hide no data."""
+    named = [(handle, _short(label)) for handle, label in entries if label is not None]
+    if not named:
+        return
+    # Matplotlib leaves out a label that begins with an underscore.
+    labels = [" " * label.startswith("_") + label for _, label in named]
+    legend = ax.legend(
+        [handle for handle, _ in named],
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=4.2,
+        frameon=False,
+        fontsize=9,
+        ncols=2 if max(map(len, labels)) <= _SHORT_LABEL else 1,
+    )
+    for text in legend.get_texts():
+        text.set(**_AS_TYPED)
+
+
+def _scale(ax: Axes, side: str, axis: Axis) -> None:
+    own = ax.xaxis if side == "x" else ax.yaxis
+    own.set_label_text(_short(axis.label, 56), **_AS_TYPED)
+    if axis.is_log:
+        ax.set(**{f"{side}scale": "log"})
+        own.set_minor_locator(ticker.NullLocator())
+    if axis.limits != (None, None):
+        ax.set(**{f"{side}lim": axis.limits})
+    if axis.unit == "time":
+        locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+        words = {"formats": _TIMES, "zero_formats": _ROUND_TIMES, "show_offset": False}
+        own.set_major_locator(locator)
+        own.set_major_formatter(dates.ConciseDateFormatter(locator, **words))  # type: ignore[no-untyped-call]
+        return
+    if axis.ticks:
+        own.set_major_locator(ticker.FixedLocator(list(axis.ticks)))
+    elif axis.is_log:
+        own.set_major_locator(ticker.LogLocator(numticks=7))
+    else:
+        own.set_major_locator(
+            ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=axis.unit == "count")
+        )
+    if axis.unit == "percent":
+        own.set_major_formatter(lambda value, _: percent(value, 4))
+    elif axis.is_log or axis.unit == "count":
+        own.set_major_formatter(lambda value, _: f"{value:,.10g}")
+
+
+def _lines(drawing: Lines, ax: Axes) -> Legend:
+    entries = [(_series(own, ax), own.label) for own in drawing.series]
+    entries += [(_mark(own, ax), own.label) for own in drawing.marks]
+    _scale(ax, "x", drawing.x)
+    _scale(ax, "y", drawing.y)
+    return entries
+
+
+def _series(series: Series, ax: Axes) -> Any:
+    colour, number = _colour(series.colour), series.colour or 0
+    if series.look == "area":
+        hatch = _HATCHES[number % len(_HATCHES)]
+        face = "none" if hatch else (colour, 0.55)  # In SVG, a pale face would pale its hatch.
+        return ax.stairs(series.y, series.x, fill=True, fc=face, ec=colour, lw=1.2, hatch=hatch)
+    if series.look == "steps":
+        return ax.stairs(series.y, series.x, color=ax.xaxis.label.get_color(), lw=1.8)
+    if series.band is not None:
+        ax.fill_between(series.x, *series.band, color=colour, alpha=0.18, lw=0)
+    is_dotted = series.look == "dotted line" or len(series.x) == 1
+    return ax.plot(
+        series.x,
+        series.y,
+        color=colour,
+        ls=_DASHES[(number if series.dash is None else series.dash) % len(_DASHES)],
+        lw=1.1 if series.colour is None else 1.9,
+        marker=_SHAPES[number % len(_SHAPES)] if is_dotted else None,
+        ms=4,
+    )[0]
+
+
+def _mark(mark: Mark, ax: Axes) -> Any:
+    ink = ax.xaxis.label.get_color()
+    if mark.y is None:
+        return ax.axvline(mark.x, color=ink, lw=1, ls=_DASHES[(2 + mark.shape) % len(_DASHES)])
+    face = "none" if mark.shape % 2 else ink
+    shape = _SHAPES[mark.shape % len(_SHAPES)]
+    return ax.plot(mark.x, mark.y, shape, mec=ink, mfc=face, mew=1.5, ms=7, zorder=5)[0]
+
+
+def _tick_labels(names: Sequence[str], width: int) -> list[str]:
+    """On up to two lines. Any that still come out alike are numbered."""
+    short = [_short(name, 2 * width - 4) for name in names]
+    short = [own + f" ({n})" * (short.count(own) > 1) for n, own in enumerate(short, 1)]
+    return [own if len(own) <= width else _in_two(own, width) for own in short]
+
+
+def _in_two(text: str, width: int) -> str:
+    places = range(len(text) - width, width + 1)
+    cut = max(
+        places, key=lambda at: (text[at - 1] in " _", -abs(2 * at - len(text))), default=width
+    )
+    return f"{text[:cut].rstrip()}\n{text[cut:]}"
+
+
+def _rows(ax: Axes, names: Sequence[str], width: int = _LONGEST_TICK) -> None:
+    labels = _tick_labels(names, width)
+    size = 8 if any("\n" in own for own in labels) else None
+    ax.set_yticks(range(len(names)), labels, size=size, linespacing=0.95, **_AS_TYPED)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+
+
+def _spans(drawing: Spans, ax: Axes) -> Legend:
+    rows = list(dict.fromkeys(span.row for span in drawing.spans))
+    names, entries = list(dict.fromkeys(span.series for span in drawing.spans)), Legend()
+    for number, name in enumerate(names):
+        own = [span for span in drawing.spans if span.series == name]
+        offset = (number - (len(names) - 1) / 2) * 0.5 / len(names)
+        places = [rows.index(span.row) + offset for span in own]
+        ends = np.array([(span.low, span.high) for span in own], float)
+        ax.hlines(places, *ends.T, color=_colour(number), lw=1.9)
+        shape = _SHAPES[number % len(_SHAPES)]
+        (dots,) = ax.plot([span.value for span in own], places, shape, color=_colour(number), ms=5)
+        entries.append((dots, name))
+    if drawing.reference is not None:
+        entries.append((_mark(drawing.reference, ax), drawing.reference.label))
+    _rows(ax, rows)
+    _scale(ax, "x", drawing.x)
+    return entries
+
+
+def _bars(drawing: Bars, ax: Axes) -> Legend:
+    entries, height = Legend(), 0.8 / len(drawing.series)
+    for number, (name, values) in enumerate(drawing.series):
+        places = np.arange(len(values)) - 0.4 + (number + 0.5) * height
+        hatch, colour = _HATCHES[number % len(_HATCHES)], _colour(number)
+        face = "none" if hatch else colour
+        entries.append(
+            (ax.barh(places, values, 0.9 * height, fc=face, ec=colour, hatch=hatch), name)
+        )
+        for place, value in zip(places, values, strict=True):
+            end = max(value, drawing.x.limits[0] or 0)
+            ax.annotate(
+                amount(value), (end, place), (3, 0), textcoords="offset points", va="center", size=9
+            )
+    _rows(ax, drawing.rows)
+    _scale(ax, "x", drawing.x)
+    return entries
+
+
+def _matrix(drawing: Matrix, ax: Axes) -> None:
+    shades = np.nan_to_num(drawing.shades)
+    # Never so dark that the text on it would need another colour.
+    rows, columns = np.nonzero(shades)
+    faces = [(COLOURS[0], 0.04 + 0.46 * shade) for shade in shades[rows, columns].tolist()]
+    ax.bar(columns, 0.96, 0.96, rows - 0.48, color=faces, lw=0)
+    for row, texts in enumerate(drawing.texts):
+        for column, text in enumerate(texts):
+            ax.text(column, row, text, ha="center", va="center", size=10 if len(texts) <= 5 else 7)
+    names = _tick_labels(drawing.columns, 18)
+    is_crowded = sum(map(len, names)) + 2 * len(names) > 44
+    ax.set_xticks(range(len(names)), names, rotation=90 * is_crowded, **_AS_TYPED)
+    _rows(ax, drawing.rows, 18)
+    ax.set(xlim=(-0.5, len(names) - 0.5), xlabel=drawing.x, ylabel=drawing.y)
+    ax.tick_params(length=0, labelsize=10 if len(names) <= 12 else 6)
+    ax.spines[:].set_visible(False)

@@ -1,0 +1,93 @@
+"""One HTML file that needs nothing else, or the same as a piece of a notebook."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from baserate._version import __version__
+from baserate.report.render.blocks import Block, Grid, Items, Lead, Notes
+from baserate.report.render.charts import Chart
+from baserate.text import visible
+
+if TYPE_CHECKING:
+    import jinja2
+
+
+@dataclass(frozen=True)
+class Explorer:
+    data: Mapping[str, Any]  # For explorer.js.
+    texts: Mapping[str, str]  # What it shows at the start, for a reader with no JavaScript.
+    real_in_100: int
+
+
+@dataclass(frozen=True)
+class Page:
+    question: str
+    blocks: Sequence[Block]
+    charts: Sequence[Chart] = ()
+    explorer: Explorer | None = None
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    conventions: Mapping[str, str] = field(default_factory=dict)
+    made_by: str | None = None
+    headlines: Sequence[int] = (0,)  # Which of the opening sentences.
+    terms: Mapping[str, str] = field(default_factory=dict)  # Those sentences' words, explained.
+    # Only on a live page: name, link, and whether it is this one.
+    windows: Sequence[tuple[str, str, bool]] = ()
+
+
+@cache
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("web", name).read_text(encoding="utf-8")
+
+
+@cache
+def _template() -> "jinja2.Template":
+    import jinja2
+
+    environment = jinja2.Environment(
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: visible(value) if type(value) is str else value,
+    )
+    return environment.from_string(_asset("page.html"))
+
+
+def to_html(page: Page, as_fragment: bool = False) -> str:
+    from markupsafe import Markup
+
+    from baserate.report.render.images import inline_svg
+
+    script = _asset("explorer.js") * bool(page.explorer or page.windows) + _asset("live.js") * bool(
+        page.windows
+    )
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    # Should any text escape its escaping, it still can neither run nor call out.
+    policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    policy += f"script-src 'sha256-{digest}'"
+    lead, *rest = page.blocks if isinstance(page.blocks[0], Lead) else (Lead([]), *page.blocks)
+    return _template().render(
+        page=page,
+        as_fragment=as_fragment,
+        answer=lead.lines if isinstance(lead, Lead) else [],
+        lists=[block for block in rest if isinstance(block, Items)],
+        grids=[block for block in rest if isinstance(block, Grid)],
+        notes=[line for block in rest if isinstance(block, Lead | Notes) for line in block.lines],
+        pictures=[(chart, Markup(inline_svg(chart))) for chart in page.charts],
+        style=Markup(_asset("page.css")),
+        script=Markup(script),
+        policy=policy + "; connect-src 'self'" * bool(page.windows),
+        heading=_heading,
+        version=__version__,
+    )
+
+
+def _heading(code: str) -> str:
+    words = code.replace("_", " ").capitalize().replace("Simpsons", "Simpson's")
+    return re.sub("^(Roc|Auc) ", lambda found: found[0].upper(), words)

@@ -1,0 +1,170 @@
+"""What a monitor's report shows a person, and in what order."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from baserate.report.render.answers_page import cell
+from baserate.report.render.blocks import (
+    Block,
+    Grid,
+    Lead,
+    Notes,
+    findings_block,
+    without_field_figure,
+)
+from baserate.report.render.classifier_page import figure_notes
+from baserate.results import MATURE, Estimate, Results
+from baserate.text import exact, percent, rate, time_span
+
+_SHOWN = (
+    "precision",
+    "recall",
+    "fpr",
+    "alarm_rate",
+    "roc_auc",
+    "average_precision",
+    "log_loss",
+    "brier",
+)
+_EVENTS = {
+    "predictions": "predictions",
+    "labelled": "labelled",
+    "pending": "pending",
+    "expired": "expired with no label",
+    "duplicates": "duplicates",
+    "corrections": "corrected labels",
+    "conflicts": "conflicting scores",
+    "late_predictions": "predictions older than the horizon",
+    "early_labels": "labels waiting for a prediction",
+    "unmatched_labels": "labels that found no prediction",
+}
+_ALWAYS = ("predictions", "labelled", "pending", "expired", "duplicates", "corrections")
+_MOST_STEPS = 31
+
+
+def monitor_page(results: Results, whole: bool) -> list[Block]:
+    conventions, blocks = results.conventions, list[Block]([Lead(results.summary)])
+    names, shown = conventions["metrics"] or _SHOWN, list[Estimate]()
+    for model in conventions["models"]:
+        own = [row for row in results.metrics if row.model == model]
+        for key, heading in (MATURE, "past the horizon"), (None, "in the window"):
+            rows = [row for row in own if row.slice == key and row.metric in names]
+            rows = [row for row in rows if conventions["metrics"] or not math.isnan(row.value)]
+            if rows:
+                blocks.append(_metrics(results, model, heading, names, rows))
+                shown += rows
+        steps = [
+            step for step in results.slices if step["model"] == model and "time" in step["slice"]
+        ]
+        if steps:
+            blocks.append(
+                _series(results, steps if whole else steps[-_MOST_STEPS:], len(steps), own)
+            )
+    confidence = conventions["confidence"]
+    notes = [
+        *figure_notes([row for row in shown if not _is_open(row)]),
+        *[f"Brackets hold {rate(confidence or 0)} intervals."] * bool(confidence and shown),
+    ]
+    return [
+        *blocks,
+        _events(results.counts["models"]),
+        *findings_block(results),
+        Notes([*notes, *results.notes]),
+    ]
+
+
+def _is_open(row: Estimate) -> bool:
+    """Its bounds wait on labels, rather than on bins."""
+    return row.note is not None and row.bound_low is not None and row.low is None
+
+
+def _cell(row: Estimate | None, with_interval: bool = True) -> str:
+    if row is not None and _is_open(row):
+        low, high = (
+            cell(Estimate(row.metric, end or 0)) for end in (row.bound_low, row.bound_high)
+        )
+        return f"{low} to {high}"
+    return cell(row, with_interval)
+
+
+def _metrics(
+    results: Results, model: str, heading: str, names: Sequence[str], rows: Sequence[Estimate]
+) -> Grid:
+    conventions, by_key = results.conventions, {(row.metric, row.prevalence): row for row in rows}
+    fields, cut = conventions["prevalences"], conventions["threshold"]
+    rule = (
+        model
+        if cut is None
+        else f"{model} {'≤' if conventions['lower_is_positive'] else '≥'} {exact(cut)}"
+    )
+    pending = 0 if rows[0].slice else results.counts["models"][model]["pending"]
+
+    def shown(row: Estimate | None) -> str:
+        leaves_out = pending and row and row.note and not (_is_open(row) or math.isnan(row.value))
+        return _cell(row) + (f" without {pending:,} pending" if leaves_out else "")
+
+    body = [
+        [
+            name,
+            shown(by_key.get((name, None))),
+            *(shown(by_key.get((name, own))) or without_field_figure(name) for own in fields),
+        ]
+        for name in names
+        if any(key[0] == name for key in by_key)
+    ]
+    return Grid([rule, heading, *(f"at {rate(own)} prevalence" for own in fields)], body)
+
+
+def _series(
+    results: Results, steps: Sequence[Mapping[str, Any]], total: int, rows: Sequence[Estimate]
+) -> Grid:
+    field = next(iter(results.conventions["prevalences"]), None)
+    names = results.conventions["metrics"] or ("precision", "recall", "roc_auc")
+    by_time: dict[Any, dict[str, Estimate]] = defaultdict(dict)
+    for row in rows:
+        if row.slice and row.prevalence in (
+            None,
+            field,
+        ):  # The field's figure comes last, and wins.
+            by_time[row.slice.get("time")][row.metric] = row
+    body = [
+        [
+            step["slice"]["time"],
+            f"{step['predictions']:,}",
+            percent(step["labelled_share"]),
+            percent(step["positives"] / step["rows"])
+            if step["rows"]
+            and not (step["pending"] and results.conventions["unlabelled"] == "negative")
+            else "",
+            *(
+                _cell(by_time[step["slice"]["time"]][name], False).replace("undefined", "")
+                for name in names
+            ),
+        ]
+        for step in steps
+    ]
+    title = f"By {results.conventions['by']}" + f", at {rate(field or 0)} prevalence" * bool(field)
+    if results.conventions["by"] == "hour" and ":" not in steps[0]["slice"]["time"]:
+        title += "; hours are kept for a week, and whole days before that"
+    title += f" (the last {len(steps)} of {total:,}; a file has all)" * (len(steps) < total)
+    return Grid(["", "scored", "labelled", "base rate", *names], body, title, align_right=True)
+
+
+def _events(by_model: Mapping[str, Mapping[str, Any]]) -> Grid:
+    counts = by_model.values()
+    rows = [
+        [words, *(f"{own[key]:,}" for own in counts)]
+        for key, words in _EVENTS.items()
+        if key in _ALWAYS or any(own[key] for own in counts)
+    ]
+    for key, words in (
+        ("median", "label delay: median"),
+        ("p90", "  nine in ten within"),
+        ("max", "  longest"),
+    ):
+        delays = [own["label_delay_seconds"][key] for own in counts]
+        if any(delay is not None for delay in delays):
+            rows.append([words, *("" if delay is None else time_span(delay) for delay in delays)])
+    return Grid(["", *by_model], rows, align_right=True)

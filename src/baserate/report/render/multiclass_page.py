@@ -1,0 +1,41 @@
+"""What a report on more than two classes shows."""
+
+from baserate.report.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
+from baserate.report.render.classifier_page import figure_notes
+from baserate.results import Results
+from baserate.text import amount, rate
+
+_LARGEST_MATRIX = 20
+
+
+def multiclass_page(results: Results) -> list[Block]:
+    conventions, classes = results.conventions, results.conventions["classes"]
+    blocks: list[Block] = [Lead(results.summary)]
+    if len(classes) <= _LARGEST_MATRIX:
+        rows = [
+            [name, *map(amount, row)]
+            for name, row in zip(classes, results.counts["confusion"], strict=True)
+        ]
+        blocks.append(Grid(["true \\ predicted", *classes], rows, align_right=True))
+    mix, field = conventions["class_mix"], next(iter(conventions["prevalences"]), None)
+    overall = [e for e in results.metrics if e.class_label is None]
+    if overall:
+        cells: dict[str, list[str]] = {}
+        for estimate in overall:
+            cells.setdefault(estimate.metric, []).append(with_caveat(str(estimate), estimate))
+        header = ["", "in the sample", *["at the field mix"][: bool(mix)]]
+        blocks.append(Grid(header, [[name, *own] for name, own in cells.items()]))
+    if each := [e for e in results.metrics if e.class_label is not None and e.prevalence == field]:
+        by_class = {
+            name: [rate(mix[name]) if mix else amount(results.counts["classes"][name])]
+            for name in classes
+        }
+        for estimate in each:
+            by_class[estimate.class_label].append(with_caveat(str(estimate), estimate))
+        header = ["class", "share" if mix else "rows", *dict.fromkeys(e.metric for e in each)]
+        title = f"Each class against the rest{', at the field mix' if mix else ''}"
+        blocks.append(Grid(header, [[name, *own] for name, own in by_class.items()], title))
+    notes = [*figure_notes(overall)]
+    if conventions["confidence"] is not None:
+        notes.append(f"Brackets hold {rate(conventions['confidence'])} intervals.")
+    return [*blocks, *findings_block(results), Notes([*notes, *results.notes])]

@@ -1,0 +1,129 @@
+"""Choosing a format, and writing a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from baserate.errors import InputError
+from baserate.report.render import records
+from baserate.report.render.answers_page import answers_page
+from baserate.report.render.blocks import Block
+from baserate.report.render.cascade_page import cascade_page
+from baserate.report.render.classifier_page import classifier_page
+from baserate.report.render.comparison_page import comparison_page
+from baserate.report.render.gates_block import gate_line, gates_block
+from baserate.report.render.markdown import to_markdown
+from baserate.report.render.monitor_page import monitor_page
+from baserate.report.render.multiclass_page import multiclass_page
+from baserate.report.render.rank_page import rank_page, trec_text
+from baserate.report.render.slices_block import slices_block
+from baserate.report.render.terminal import to_terminal
+from baserate.report.render.threshold_page import threshold_page
+from baserate.results import Results
+from baserate.text import visible
+
+FORMATS = ("table", "json", "csv", "markdown", "html")
+IMAGE_FORMATS = ("png", "svg", "pdf")
+RANK_FORMATS = (*FORMATS, "trec")
+_PAGES = {
+    "threshold": threshold_page,
+    "cascade": cascade_page,
+    "plan": answers_page,
+    "prevalence": answers_page,
+}
+_BY_EXTENSION = {
+    ".txt": "table",
+    ".json": "json",
+    ".csv": "csv",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".html": "html",
+    ".htm": "html",
+}
+
+
+def rendered(results: Results, format: str, whole: bool = False) -> str:
+    """Any format but HTML, which needs pictures too. `whole` lists every slice, as a file should."""
+    if format == "json":
+        return records.json_text(records.to_dict(results))
+    if format == "csv":
+        columns, rows = records.long_table(results)
+        failed = (gate for gate in results.gates if not gate.passed)
+        rows += ({"metric": "failed gate", "note": gate_line(gate)} for gate in failed)
+        return records.csv_text(list(columns), rows)
+    if format == "trec":
+        return trec_text(results)
+    blocks = page_of(results, whole)
+    return (to_markdown if format == "markdown" else to_terminal)(blocks)
+
+
+def page_of(results: Results, whole: bool) -> list[Block]:
+    if results.command in _PAGES:
+        blocks = _PAGES[results.command](results)
+    else:
+        blocks = (monitor_page if results.command == "monitor" else _measured)(results, whole)
+    if results.gates:
+        blocks.insert(1, gates_block(results.gates))
+    return blocks
+
+
+def _measured(results: Results, whole: bool) -> list[Block]:
+    overall = replace(
+        results,
+        metrics=[row for row in results.metrics if row.slice is None],
+        differences=[row for row in results.differences if row.slice is None],
+    )
+    page = rank_page if results.command == "rank" else classifier_page
+    page = multiclass_page if "classes" in results.conventions else page
+    blocks = (comparison_page if results.verdicts else page)(overall)
+    if results.slices:
+        blocks.insert(len(blocks) - 1 - bool(results.findings), slices_block(results, whole))
+    return blocks
+
+
+def format_for(path: Path, stated: str | None = None) -> str:
+    """The extension decides. A stated format serves where it is .txt or says nothing."""
+    format = _BY_EXTENSION.get(path.suffix.lower())
+    if stated and format in (None, "table"):
+        return stated
+    if format is None:
+        raise InputError(
+            f"Cannot tell a format from the name {visible(str(path))}. "
+            f"End it with one of {', '.join(_BY_EXTENSION)}, or state the format."
+        )
+    return format
+
+
+def image_format(path: Path) -> str | None:
+    return own if (own := path.suffix.lower()[1:]) in IMAGE_FORMATS else None
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    data = (
+        content
+        if isinstance(content, bytes)
+        else (content + "\n").encode(errors="backslashreplace")
+    )
+    try:
+        if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+            path.write_bytes(data)
+        else:
+            _replace(path.resolve(), data)
+    except OSError as error:
+        raise InputError(f"Cannot write {visible(str(path))}: {error.strerror}.") from None
+
+
+def _replace(target: Path, data: bytes) -> None:
+    draft = target.with_name(f".baserate-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,90 @@
+"""What a report on ranked lists shows, and trec_eval's layout of it."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from baserate.errors import InputError
+from baserate.report.render.blocks import Block, Grid, Lead, Notes, findings_block
+from baserate.results import Estimate, Results
+from baserate.text import exact, rate, visible
+
+_TIE_RULES = {
+    "average": "Ties are averaged over all their orders",
+    "best": "Ties are put in their best order",
+    "worst": "Ties are put in their worst order",
+    "trec": "Ties go by document id, descending, as in trec_eval",
+    "input": "Ties keep their given order",
+}
+_TREC_COUNTS = {
+    "num_q": "queries",
+    "num_ret": "retrieved",
+    "num_rel": "relevant",
+    "num_rel_ret": "relevant_retrieved",
+}
+
+
+def _four(value: float | None) -> str:
+    return "undefined" if value is None or math.isnan(value) else f"{value:.4f}"
+
+
+def rank_page(results: Results) -> list[Block]:
+    conventions = results.conventions
+    means = [e for e in results.metrics if e.query is None]
+    blocks: list[Block] = [Lead(results.summary), _means(means, conventions["confidence"])]
+    if per_query := [e for e in results.metrics if e.query is not None]:
+        blocks.append(_by_query(per_query, "Each query"))
+    if results.worst_queries:
+        shown = [e for e in results.worst_queries if e.metric in conventions["metrics"][:5]]
+        blocks.append(_by_query(shown, f"Worst queries by {means[0].metric}"))
+    blocks += findings_block(results)
+    rules = (
+        f"{_TIE_RULES[conventions['ties']]}. Relevant means a grade of at least "
+        f"{exact(conventions['min_grade'])}, and each query weighs the same."
+    )
+    return [*blocks, Notes([rules, *results.notes])]
+
+
+def _means(means: Sequence[Estimate], confidence: float | None) -> Grid:
+    columns = {"": [e.metric for e in means], "mean": [_four(e.value) for e in means]}
+    if confidence and any(e.low is not None for e in means):
+        columns[f"{rate(confidence)} interval"] = [
+            f"[{_four(e.low)}, {_four(e.high)}]" for e in means
+        ]
+    ranges = [(_four(e.tie_low), _four(e.tie_high)) for e in means]
+    if any(low != high for low, high in ranges):
+        columns["ties, worst to best"] = [f"{a} to {b}" if a != b else "" for a, b in ranges]
+    return Grid(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _by_query(estimates: Sequence[Estimate], title: str) -> Grid:
+    rows: dict[str, list[str]] = {}
+    for estimate in estimates:
+        rows.setdefault(str(estimate.query), []).append(_four(estimate.value))
+    header = ["query", *dict.fromkeys(e.metric for e in estimates)]
+    return Grid(header, [[query, *values] for query, values in rows.items()], title)
+
+
+def trec_text(results: Results) -> str:
+    """Measure, query and value, as trec_eval prints them: each query first, then `all`."""
+    if results.verdicts:
+        raise InputError("trec_eval's layout holds one run. For several, use json or csv.")
+    return "\n".join(
+        f"{name:<22}\t{visible(query)}\t{value}" for name, query, value in _trec_rows(results)
+    )
+
+
+def _trec_rows(results: Results) -> Iterator[tuple[str, str, str]]:
+    names = results.conventions["trec_names"]
+    by_query: dict[str | None, list[Estimate]] = {}
+    for row in results.metrics:
+        by_query.setdefault(row.query, []).append(row)
+    for query, counts in results.query_counts.items():
+        yield from (
+            (name, query, str(counts[key])) for name, key in _TREC_COUNTS.items() if key in counts
+        )
+        yield from ((names[row.metric], query, f"{row.value:.4f}") for row in by_query[query])
+    yield "runid", "all", visible(results.conventions["run_tag"] or str(results.metrics[0].model))
+    for name, key in _TREC_COUNTS.items():
+        yield name, "all", str(results.counts[key])
+    for row in by_query[None]:
+        yield names[row.metric], "all", f"{row.value:.4f}"

@@ -1,0 +1,77 @@
+"""Blocks as plain text in 80 columns."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+
+from baserate.report.render.blocks import Block, Grid, Items, Lead
+from baserate.text import visible
+
+WIDTH = 80
+_GAP = "   "
+_LONGEST_CELL = 60
+
+
+def to_terminal(blocks: Sequence[Block]) -> str:
+    texts = ("\n".join(_lines(block)) for block in blocks)
+    return "\n\n".join(filter(None, texts))
+
+
+def _lines(block: Block) -> Iterator[str]:
+    if isinstance(block, Grid):
+        yield from _grid(block)
+    elif isinstance(block, Items):
+        yield block.title
+        for place, (name, text) in enumerate(block.items):
+            yield from _wrapped(f"{name}: {text}", "- ", "  ")
+            if place in block.commands:
+                yield f"    {visible(block.commands[place])}"
+    else:
+        for line in block.lines:
+            yield from _wrapped(line, "", "" if isinstance(block, Lead) else "  ")
+
+
+def _wrapped(text: str, first: str, later: str) -> list[str]:
+    return textwrap.wrap(
+        visible(text),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _grid(grid: Grid) -> Iterator[str]:
+    rows = [[_shortened(visible(cell)) for cell in row] for row in (grid.header, *grid.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    if grid.title:
+        yield from _wrapped(grid.title, "", "")
+    for number, columns in enumerate(_panels(widths)):
+        if number:
+            yield ""
+        for row in rows if any(grid.header) else rows[1:]:
+            cells = (_padded(row[i], widths[i], grid.align_right and i > 0) for i in columns)
+            yield _GAP.join(cells).rstrip()
+
+
+def _panels(widths: Sequence[int]) -> list[list[int]]:
+    """A wide table becomes several, each of which repeats the first column."""
+    panels = [[0]]
+    for column in range(1, len(widths)):
+        used = sum(widths[i] + len(_GAP) for i in panels[-1])
+        if len(panels[-1]) > 1 and used + widths[column] > WIDTH:
+            panels.append([0])
+        panels[-1].append(column)
+    return panels
+
+
+def _shortened(cell: str) -> str:
+    # From the middle: a cell may end in a threshold, which must stay exact.
+    return cell if len(cell) <= _LONGEST_CELL else f"{cell[:25]}…{cell[-34:]}"
+
+
+def _padded(cell: str, width: int, right: bool) -> str:
+    padding = " " * (width - cell_len(cell))
+    return padding + cell if right else cell + padding

@@ -1,0 +1,104 @@
+"""A saved JSON report, read back."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from baserate.errors import InputError
+from baserate.metrics.curves import roc_and_pr
+from baserate.report.render import output, records
+from baserate.results import Curves, Difference, Estimate, Finding, GateResult, Results, Verdict
+from baserate.text import visible
+
+_INFINITE = {"Infinity": math.inf, "-Infinity": -math.inf}
+_TEXTS = ("metric", "method", "note", "model", "baseline", "query", "class_label", "stage", "gate")
+
+
+def read_results(path: Path) -> Results:
+    name = visible(str(path))
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        raise InputError(
+            f"{name} is not JSON, or is cut short. Only a .json report loads again."
+        ) from None
+    schema = document.get("schema") if isinstance(document, dict) else None
+    if not isinstance(schema, int) or document.get("command") in (None, "metrics"):
+        raise InputError(f"{name} is JSON, but no report of baserate's.")
+    if schema > records.SCHEMA:
+        raise InputError(f"{name} is from a later baserate (schema {schema}). Upgrade to open it.")
+    try:
+        results = _results(document)
+        output.rendered(results, "table")  # So that damage shows now, and not at some later use.
+    except (LookupError, TypeError, ValueError, AttributeError, StopIteration) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else "a part has the wrong shape"
+        raise InputError(f"The report in {name} is damaged: {visible(cause)}.") from None
+    return results
+
+
+def _results(document: Mapping[str, Any]) -> Results:
+    conventions = _with_thresholds(document["conventions"])
+    if isinstance(models := conventions.get("models"), dict):
+        conventions["models"] = {name: _with_thresholds(own) for name, own in models.items()}
+    return Results(
+        document["command"],
+        document["summary"],
+        _rows(Estimate, document["metrics"]),
+        document["counts"],
+        conventions,
+        [Finding(own["code"], own["message"], own.get("command")) for own in document["findings"]],
+        document["notes"],
+        _rows(Estimate, document["operating_points"]),
+        _rows(Estimate, document.get("held_out", ())),
+        _rows(Estimate, document.get("worst_queries", ())),
+        document.get("query_counts", {}),
+        _rows(Difference, document["differences"]),
+        document["slices"],
+        _rows(Verdict, document["verdicts"]),
+        _rows(GateResult, document["gates"]),
+        _curves(document["curves"], conventions.get("prevalences", ())),
+    )
+
+
+def _number(value: Any) -> Any:
+    return _INFINITE.get(value, value) if isinstance(value, str) else value
+
+
+def _with_thresholds(conventions: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _number(own) if key == "threshold" else own for key, own in conventions.items()}
+
+
+def _rows(kind: type, rows: Iterable[Mapping[str, Any]]) -> list[Any]:
+    """Keys that a later version has added are passed over."""
+    names, made = {own.name for own in fields(kind)}, []
+    for row in rows:
+        given = {
+            key: own if key in _TEXTS else _number(own) for key, own in row.items() if key in names
+        }
+        if issubclass(kind, Estimate) and given["value"] is None:
+            given["value"] = math.nan
+        made.append(kind(**given))
+    return made
+
+
+def _curves(
+    entries: Iterable[Mapping[str, Any]], prevalences: Iterable[float]
+) -> dict[str, Curves]:
+    curves: dict[str, Any] = {}
+    for entry in entries:
+        columns = {
+            key: np.array([math.nan if value is None else _number(value) for value in own])
+            for key, own in entry["columns"].items()
+        }
+        own = curves.setdefault(entry["model"], {})
+        if entry["name"] == "thresholds":
+            own |= roc_and_pr(columns["threshold"], columns["tp"], columns["fp"], prevalences)
+        own.setdefault(entry["name"], {})[entry["prevalence"]] = columns
+    return curves
