@@ -6,8 +6,6 @@ import baserate.cli.app  # noqa: F401  It declares the commands.
 from baserate.cli.building import COMMANDS
 from baserate.options.table import SECTIONS
 from baserate.questions.glossary import glossary
-from baserate.report.render.blocks import Grid
-from baserate.report.render.markdown import to_markdown
 
 OF_METRICS = """\
 # Metrics
@@ -43,17 +41,21 @@ require = ["roc_auc.delta.low>0", "recall.low>=0.8"]
 
 
 def option_row(option):
-    takers = [c.name for c in COMMANDS if c.options.get(option.name) is option]
+    takers = sorted(c.name for c in COMMANDS if c.options.get(option.name) is option)
     commands = "all" if len(takers) == len(COMMANDS) else ", ".join(takers)
-    return [f"{', '.join(option.flags)} {option.value}".strip(), option.description, commands]
+    flags = ", ".join(f"`{flag}`" for flag in option.flags)
+    return f"| {flags} {option.value} | {option.description} | {commands} |\n"
 
 
 def pages():
-    header = ["Flag", "Meaning", "Commands"]
-    tables = [Grid(header, [*map(option_row, rows)], title) for title, rows in SECTIONS.items()]
+    header = "| Flag | Meaning | Commands |\n|---|---|---|\n"
+    tables = "".join(
+        f"\n## {title}\n\n{header}{''.join(map(option_row, rows))}"
+        for title, rows in SECTIONS.items()
+    )
     return {
         Path(__file__).with_name("metrics.md"): f"{OF_METRICS}\n{glossary(None, 'markdown')}\n",
-        Path(__file__).with_name("options.md"): f"{OF_OPTIONS}\n{to_markdown(tables)}\n",
+        Path(__file__).with_name("options.md"): OF_OPTIONS + tables,
     }
 
 

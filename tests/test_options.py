@@ -179,3 +179,26 @@ def test_missing_on_a_stream_gets_a_note(cli, folder):
         *["monitor", "ingest", "a.db", "--missing", "drop"], stdin=b'{"id": 1, "score": 0.5}\n'
     )
     assert "--missing has no effect on a stream" in run.out
+
+
+def test_one_score_column_for_several_run_files_keeps_them_apart(cli, folder):
+    (folder / "old.csv").write_text("query,doc,s\nq,a,2\nq,b,1\n")
+    (folder / "new.csv").write_text("query,doc,s\nq,c,2\n")
+    (folder / "qrels.txt").write_text("q 0 b 1\nq 0 c 1\n")
+    run = cli(
+        *[
+            "rank",
+            "old.csv",
+            "new.csv",
+            "--qrels",
+            "qrels.txt",
+            "--score",
+            "s",
+            "-m",
+            "mrr",
+            "--format",
+            "json",
+        ]
+    )
+    found = {row["model"]: row["value"] for row in json.loads(run.out)["metrics"]}
+    assert found == {"old": 0.5, "new": 1}

@@ -21,6 +21,10 @@ def separate_runs(spec: ListSpec) -> list[tuple[str | None, ListSpec]]:
         are_names = isinstance(value, list | tuple) and len(value) <= _MOST_NAMES
         if spec.data is not None and are_names and value and all(isinstance(v, str) for v in value):
             value = dict(_unique([(name, name) for name in value]))
+            if len(value) == 1 and spec.qrels is not None and len(_named_runs(spec.data)) > 1:
+                # It is the column to read in each run, not the name of one run in several files.
+                spec = replace(spec, **{keyword: next(iter(value))})
+                continue
         if isinstance(value, Mapping):
             return [(str(name), replace(spec, **{keyword: own})) for name, own in value.items()]
     if spec.qrels is None:

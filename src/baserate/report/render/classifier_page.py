@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from baserate.errors import flag
-from baserate.metrics.registry import table_rows
+from baserate.metrics.registry import find, table_rows
 from baserate.report.render.blocks import (
     Block,
     Grid,
@@ -172,7 +172,7 @@ def figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
     for name in dict.fromkeys(e.metric for e in shown):
         estimate = asked[name]
         note = estimate.note
-        if note is None and "@" in name and estimate.threshold is not None:
+        if note is None and estimate.threshold is not None and find(name).reports_threshold:
             note = f"at the threshold {exact(estimate.threshold)}"
         if estimate.tie_low is not None and estimate.tie_high is not None:
             note = (
