@@ -222,3 +222,22 @@ def test_replicates_of_a_difference_in_discrimination_have_isotonic_fits_of_thei
         fit = IsotonicRegression().fit_transform(band, label, sample_weight=weight)
         expected.append(sk.brier_score_loss(label, fit, sample_weight=weight))
     assert Refitted(pos, neg, *unused).recalibrated_brier == approx(expected)
+
+
+def test_an_audit_by_one_model_does_not_make_an_equal_one_look_worse_at_a_low_fpr():
+    rng, name, false_verdicts = np.random.default_rng(0), "recall@fpr=0.01", 0
+    for _ in range(100):
+        label = rng.random(40_000) < 0.01
+        shared, *private = rng.standard_normal((3, 40_000))
+        old, new = (2.5 * label + 0.9 * shared + 0.45 * part for part in private)
+        order = np.argsort(-old)
+        kept = np.concatenate(
+            (rng.choice(order[:800], 300, False), rng.choice(order[800:], 400, False))
+        )
+        weight = np.repeat([800 / 300, 39_200 / 400], [300, 400])
+        scores = {"old": old[kept], "new": new[kept]}
+        row = br.evaluate(label=label[kept], score=scores, weight=weight, metrics=name)[
+            f"{name}.delta"
+        ]
+        false_verdicts += row.low > 0 or row.high < 0
+    assert false_verdicts <= 6

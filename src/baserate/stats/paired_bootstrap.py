@@ -61,6 +61,8 @@ class PairedBootstrap:
     def _wrong_rows(self) -> Array:
         """How each replicate moves if the other model alone has them, and if the baseline has."""
         effects = np.array([self.other.wrong_rows, -self.baseline.wrong_rows])
+        if self.baseline.right_rows is not None and self.other.right_rows is not None:
+            effects += np.array([-self.baseline.right_rows, self.other.right_rows])
         return np.where(np.isfinite(effects), effects, 0.0)
 
     @property
@@ -136,8 +138,8 @@ class PairedBootstrap:
             doubt = max(self.heavy_stratum, scarcity(test.carriers))
         if not doubt:
             return test
-        # A best over thresholds may rest on one heavy row, so there the share starts at once.
-        start = max(1 - 2 * self.heavy_stratum, 0) if self.metric.picks_a_threshold else 1
+        # A figure at one chosen threshold may rest on one heavy row, so there the share starts at once.
+        start = max(1 - 2 * self.heavy_stratum, 0) if self.metric.reports_threshold else 1
         effects = self._wrong_rows * self.disagreement()
         over_noise = np.abs(effects.mean(axis=1, keepdims=True)) / max(test.se or 0, _NOTHING)
         shares = doubt * np.clip(over_noise - start, 0, 1)

@@ -38,6 +38,7 @@ class Deviations(NamedTuple):
     plain: Array  # In each replicate.
     pulls: Array  # With one more copy of each bucket of units.
     wrong_rows: Array  # Further, in each replicate, with the extra rows wrong.
+    right_rows: Array | None = None  # The same with them right, where a test asks for that.
 
 
 @lru_cache(maxsize=32)
@@ -177,11 +178,16 @@ class Resampled(Generic[State]):
         later = (Batch(self, plan) for plan in self.draws.plan.batches()[1:])
         return np.concatenate([read(self._first_batch), *map(read, later)], axis=-1)
 
-    def deviations(self, formula: Callable[[State], Value]) -> Deviations:
+    def deviations(
+        self, formula: Callable[[State], Value], with_right_rows: bool = False
+    ) -> Deviations:
         observed = formula(self.observed)
         plain, worst = self.replicates(lambda batch: [formula(batch.plain), formula(batch.worst)])
         pulls = formula(self._with_each_bucket_again) - observed
-        return Deviations(float(observed), plain - observed, pulls, worst - plain)
+        right_rows = None
+        if with_right_rows:
+            right_rows = self.replicates(lambda batch: formula(batch.best)) - plain
+        return Deviations(float(observed), plain - observed, pulls, worst - plain, right_rows)
 
     def interval(
         self, formula: Callable[[State], Value], value: float, flattered: int = 0

@@ -145,7 +145,9 @@ class SweepFigures:
 
     def deviations(self, request: Request, prevalence: float | None) -> Deviations:
         resampled = self._around(self._value(request, prevalence)[1])
-        return resampled.deviations(partial(self._formula, request, prevalence))
+        # At one threshold, a heavy positive that one model misses may be one that the other catches.
+        with_right_rows = request.metric.reports_threshold and self._sampling.heavy_stratum > 0
+        return resampled.deviations(partial(self._formula, request, prevalence), with_right_rows)
 
     def _terms(self, request: Request, prevalence: float | None, corners: Corners) -> Value:
         return request(self.per_volume(corners).at(prevalence))
