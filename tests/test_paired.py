@@ -227,14 +227,14 @@ def test_replicates_of_a_difference_in_discrimination_have_isotonic_fits_of_thei
 def test_an_audit_by_one_model_does_not_make_an_equal_one_look_worse_at_a_low_fpr():
     rng, name, false_verdicts = np.random.default_rng(0), "recall@fpr=0.01", 0
     for _ in range(100):
-        label = rng.random(40_000) < 0.01
-        shared, *private = rng.standard_normal((3, 40_000))
+        label = rng.random(100_000) < 0.01
+        shared, *private = rng.standard_normal((3, 100_000))
         old, new = (2.5 * label + 0.9 * shared + 0.45 * part for part in private)
         order = np.argsort(-old)
         kept = np.concatenate(
-            (rng.choice(order[:800], 300, False), rng.choice(order[800:], 400, False))
+            (rng.choice(order[:2000], 300, False), rng.choice(order[2000:], 700, False))
         )
-        weight = np.repeat([800 / 300, 39_200 / 400], [300, 400])
+        weight = np.repeat([2000 / 300, 98_000 / 700], [300, 700])
         scores = {"old": old[kept], "new": new[kept]}
         row = br.evaluate(label=label[kept], score=scores, weight=weight, metrics=name)[
             f"{name}.delta"
