@@ -190,13 +190,20 @@ class Resampled(Generic[State]):
         return Deviations(float(observed), plain - observed, pulls, worst - plain, right_rows)
 
     def interval(
-        self, formula: Callable[[State], Value], value: float, flattered: int = 0
+        self,
+        formula: Callable[[State], Value],
+        value: float,
+        flattered: int = 0,
+        may_jump: bool = False,
     ) -> Interval:
         """`flattered` is 1 for a figure that noise raises, and −1 for one that it lowers."""
         # Pooling into bands moves a figure a little, and its replicates alike.
         shift = value - float(formula(self.observed))
         variants = self.replicates(lambda batch: [formula(batch.worst), formula(batch.best)])
         low, high = outer_limits(variants, self.draws.plan.tail)
+        if may_jump and _has_a_jump(variants, high - low):
+            # A limit can now be wrong in two ways: in its tied block, and within that block.
+            low, high = outer_limits(variants, self.draws.plan.tail / 2)
         if flattered:
             bias = np.nanmean(formula(self._first_batch.plain)) + shift - value
             allowance = _OPTIMISM_MULTIPLE * max(flattered * bias, 0)
@@ -205,6 +212,11 @@ class Resampled(Generic[State]):
             else:
                 high += allowance
         return Interval(float(low + shift), float(high + shift), self.draws.method)
+
+
+def _has_a_jump(variants: Array, width: float) -> bool:
+    """Whether the replicates fall in clumps, as when they choose between two tied blocks."""
+    return bool((np.diff(np.sort(variants, axis=1), axis=1) > width / 4).any())
 
 
 def outer_limits(variants: Array, tail: float) -> tuple[float, float]:

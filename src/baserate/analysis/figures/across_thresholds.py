@@ -23,6 +23,8 @@ from baserate.stats.interval import Interval, IntervalPlan
 from baserate.stats.resampling import Batch, Deviations, Resampled
 from baserate.stats.sampling import Sampling
 
+_HEAVILY_TIED = 0.01  # Of the pairs of a positive and a negative.
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -172,7 +174,8 @@ class SweepFigures:
         if request.metric.interval is IntervalMethod.DELONG and self._needs_delong:
             return self._delong_interval(request, value, plan)
         resampled, formula = self._around(focus), partial(self._formula, request, prevalence)
-        interval = resampled.interval(formula, value, _flattered_towards(request))
+        may_jump = request.metric.reports_threshold and self.tied_share > _HEAVILY_TIED
+        interval = resampled.interval(formula, value, _flattered_towards(request), may_jump)
         if request.metric.wavers:  # Only a threshold that nearly every replicate accepts will do.
             rank = int(plan.tail / 2 * (plan.replicates - 1))
 
