@@ -26,6 +26,7 @@ SHAPES = ("normal", "skewed", "ties", "thinned", "sampled")
 AUCS = (0.7, 0.9, 0.99)
 SIZES = {20: 1_000, 200: 2_000, 1_000: 20_000}  # Expected positives, and rows.
 CELLS = list(itertools.product(SHAPES, AUCS, SIZES))
+RELEASED = [name for name in METRICS if name not in ("youden", "eer", "fpr@recall=0.9")]
 ROOT = Path(__file__).parent.parent
 
 
@@ -36,7 +37,7 @@ def widths():
     rng = np.random.default_rng(0)
     for shape, auc, positives in CELLS:
         population = Population(shape, auc, positives / SIZES[positives])
-        options = {"threshold": population.threshold, "prevalence": 0.01, "metrics": list(METRICS)}
+        options = {"threshold": population.threshold, "prevalence": 0.01, "metrics": RELEASED}
         samples = (population.draw(SIZES[positives], rng) for _ in range(TRIALS))
         reports = (br.evaluate(**columns, **options)._results.metrics for columns in samples)
         yield [[np.nan if e.low is None else e.high - e.low for e in rows] for rows in reports]

@@ -174,7 +174,11 @@ class SweepFigures:
         if request.metric.interval is IntervalMethod.DELONG and self._needs_delong:
             return self._delong_interval(request, value, plan)
         resampled, formula = self._around(focus), partial(self._formula, request, prevalence)
-        may_jump = request.metric.reports_threshold and self.tied_share > _HEAVILY_TIED
+        metric = request.metric
+        has_allowance = metric.optimistic or metric.wavers  # Which covers a jump as well.
+        may_jump = (
+            metric.reports_threshold and not has_allowance and self.tied_share > _HEAVILY_TIED
+        )
         interval = resampled.interval(formula, value, _flattered_towards(request), may_jump)
         if request.metric.wavers:  # Only a threshold that nearly every replicate accepts will do.
             rank = int(plan.tail / 2 * (plan.replicates - 1))
