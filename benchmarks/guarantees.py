@@ -8,13 +8,13 @@ import numpy as np
 from scipy import special
 
 import baserate as br
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import read_rows
 from baserate.decide.goal import Goal, Limit
 from baserate.decide.search import best_thresholds
 from baserate.stats.guarantee import Guarantee
+from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.settings import Settings
 
 TRIALS, REPORT_TRIALS, BATCH = 10_000, 2_000, 250
 LEAST_HELD, LEAST_COVERED = 0.94, 0.93
@@ -111,7 +111,9 @@ def guarantee_trial(name, rng):
     rows = positives + negatives
     label = np.arange(rows) < (positives if prevalence else rng.binomial(rows, positives / rows))
     settings = Settings((prevalence,) if prevalence else ())
-    card = Scorecard(read_rows(RowSpec(label=label, score=scores.draw(rng, label))), settings)
+    card = MemoryMeasurement.of(
+        read_rows(RowSpec(label=label, score=scores.draw(rng, label))), settings
+    )
     goal = Goal(settings, tuple(Limit(*target, settings) for target in targets.items()))
     allowed = Guarantee(card.sweep, targets, settings.prevalences, 0.95).allowed()
     outcomes = np.zeros((2, 3))

@@ -33,6 +33,7 @@ def table():
         "id": np.arange(SIZE),
         "animal": animals[animal],
         "guess": animals[chances.argmax(axis=1)],
+        "other_guess": np.where(rng.random(SIZE) < 0.8, animals[animal], "owl"),
         **dict(zip(animals.tolist(), chances.T, strict=True)),
     }
 
@@ -80,6 +81,10 @@ _SCORES = {**_ROWS, "score": "score"}
 _STAGES = {**_ROWS, "stages": ["score", "new"]}
 _FLAT = {"data": table(), "query": "user", "item": "id", "label": "grade", "score": "score"}
 _RUN = {"data": dict(list(_by_user("score").items())[1:]), "qrels": _by_user("grade")}
+_QUERIES = {
+    "query": [str(user) for user in range(SIZE // 6)],
+    **{name: table()[name][::6] for name in ("country", "w", "team")},
+}
 
 MODES = {
     "evaluate scores": (br.evaluate, _SCORES),
@@ -93,11 +98,25 @@ MODES = {
         br.evaluate,
         {**_ROWS, "label": "animal", "class_scores": ["cat", "dog", "owl"]},
     ),
+    "evaluate two models of classes": (
+        br.evaluate,
+        {**_ROWS, "label": "animal", "predicted": ["guess", "other_guess"]},
+    ),
+    "evaluate labels": (
+        br.evaluate,
+        {
+            "data": table(),
+            "label": ["label", "alarm"],
+            "class_scores": ["score", "new"],
+            "multilabel": True,
+        },
+    ),
     "project counts": (br.project, COUNTS),
     "project rates": (br.project, {"tpr": 0.9, "fpr": 0.05}),
     "project an AUC": (br.project, {"auc": 0.9}),
     "rank a table": (br.rank, _FLAT),
     "rank two models": (br.rank, {**_FLAT, "score": ["score", "new"]}),
+    "rank slices": (br.rank, {**_RUN, "queries": _QUERIES, "by": "country"}),
     "rank a run": (br.rank, _RUN),
     "rank lists": (br.rank, {"data": _lists()}),
     "threshold for a limit": (br.threshold, {**_SCORES, "min_precision": 0.6}),
@@ -178,6 +197,9 @@ VALUES = {
     "item": "country",
     "retrieved": "relevant",
     "relevant": "retrieved",
+    "queries": {**_QUERIES, "country": ["DE"] * 50 + ["FR"] * 100},
+    "average": "slices",
+    "multilabel": True,
     "min_grade": 2,
     "ties": "worst",
     "absent": "skip",

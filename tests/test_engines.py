@@ -10,9 +10,9 @@ from scipy import special
 from sklearn import metrics as sk
 
 import baserate as br
-from baserate.analysis.scaled import outline
 from baserate.engines import chunk
 from baserate.metrics.registry import REGISTRY, Family
+from baserate.tasks.binary.scaled import summary
 
 ACROSS = [metric.example for metric in REGISTRY if metric.family is Family.SWEEP]
 OF_LISTS = [m.example.replace("@k", "@5") for m in REGISTRY if m.family is Family.LISTS]
@@ -23,8 +23,8 @@ TINY = "100KB"
 @pytest.fixture(params=["chunked", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))])
 def engine(request, tmp_path, monkeypatch):
     """Runs a function on shards, which stay apart as files or as partitions."""
-    monkeypatch.setattr(outline, "WHOLE_UP_TO", 0)
-    monkeypatch.setattr(outline, "_FINE", 20)
+    monkeypatch.setattr(summary, "WHOLE_UP_TO", 0)
+    monkeypatch.setattr(summary, "_FINE", 20)
 
     def run(function, shards, **options):
         folder = tmp_path / str(len(list(tmp_path.iterdir())))

@@ -141,7 +141,7 @@ def test_a_file_is_read_by_its_content(form, write):
 @pytest.mark.parametrize("form", ["clean", "decimal commas", "title", "JSON", "xlsx behind notes"])
 def test_usual_names_are_found_and_the_choice_is_printed(form, write):
     rows = assert_same(write(SAVED[form]), label=None, score=None)
-    assert "Found by name: 'truth' as the label, 'p' as the score." in rows.notes
+    assert "Found by name: 'truth' as the label, 'p' as the score." in rows.about.notes
 
 
 @pytest.mark.parametrize("text", [BODY, EUROPEAN.split("\n", 1)[1], "Scores\n" + BODY, CSV])
@@ -212,7 +212,7 @@ def test_a_spreadsheet_keeps_every_digit(write):
 
 def test_a_sheet_can_be_named(write):
     path = write(workbook({"Old": [GRID[0], ("z", 1, 0.5)], "New": GRID}), "book.xlsx")
-    assert "#New" in read_rows(RowSpec(path)).notes[0]
+    assert "#New" in read_rows(RowSpec(path)).about.notes[0]
     assert_same(f"{path}#new")
 
 
@@ -277,7 +277,9 @@ def test_the_callers_arrays_are_left_alone(backend):
     ("cells", "role"), [([1, 0, 1, 1], "predicted"), ([0.9, 0.1, 0.8, 0.7], "score")]
 )
 def test_a_column_called_prediction_is_told_by_its_values(cells, role):
-    assert read_rows(RowSpec({"y_true": [1, 0, 1, 0], "y_pred": cells})).names[role] == "y_pred"
+    assert (
+        read_rows(RowSpec({"y_true": [1, 0, 1, 0], "y_pred": cells})).about.names[role] == "y_pred"
+    )
 
 
 @pytest.mark.parametrize("predicted", [["Fraud", "ok", "ok"], [1, 0, 0], [True, False, False]])

@@ -11,7 +11,7 @@ from pytest import approx
 from support import codes, simulated
 
 import baserate as br
-from baserate.analysis.findings.codes import CODES
+from baserate.explain.findings.codes import CODES
 
 ROWS = simulated(300, 900)
 RUN = {"data": {"q": {"a": 2, "b": 1}, "r": {"a": 1, "b": 2}}, "qrels": {"q": ["a"], "r": ["a"]}}
@@ -237,6 +237,6 @@ def test_a_finding_that_was_not_looked_for_passes_no_gate():
         br.evaluate(**ROWS, metrics="roc_auc", fail_on="miscalibrated")
     with pytest.raises(br.InputError, match="needs intervals"):
         br.evaluate(**ROWS, by=by, interval=False, fail_on="weak_slice")
-    with pytest.raises(br.InputError, match="only evaluate looks for it"):
+    with pytest.raises(br.InputError, match="only evaluate and rank look for it"):
         br.threshold(**ROWS, by=by, min_recall=0.8, fail_on="weak_slice")
     assert br.evaluate(**ROWS, metrics=["recall", "ks"], fail_on="no_false_alarms").passed

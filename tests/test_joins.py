@@ -10,9 +10,8 @@ SCORES = "id,score\n1,0.9\n2,0.2\n3,0.6\n"
 
 def pairs(data, join, **options):
     rows = read_rows(RowSpec(data, join=join, **options))
-    return sorted(zip(rows.score.tolist(), rows.label.tolist(), strict=True)), sum(
-        rows.dropped.values()
-    )
+    found = sorted(zip(rows.score.tolist(), rows.label.tolist(), strict=True))
+    return found, sum(rows.about.dropped.values())
 
 
 def test_rows_meet_by_key_not_position_and_integers_meet_text(write):

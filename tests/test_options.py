@@ -8,10 +8,10 @@ import pytest
 from option_cases import ACT_ON_OTHER_INPUT, ALREADY_SO, COUNTS, MODES, VALUES, table
 
 import baserate as br
-from baserate.analysis.calls import question
-from baserate.analysis.modes import Mode
 from baserate.cli.building import COMMANDS
 from baserate.options.table import SECTIONS, keywords_of
+from baserate.questions.calls import question
+from baserate.questions.modes import Mode
 
 
 def idle_notes(report):
@@ -162,7 +162,7 @@ def test_a_gate_in_a_config_file_sets_the_exit_code(cli, folder):
         ("min_precision = 0.3", "has no option 'min_precision'"),
         ("prevalence = 1%", "line 1"),
         ('lower_is_positive = "no"', "takes true or false"),
-        ('label = ["a", "b"]', "takes one text or number"),
+        ('weight = ["a", "b"]', "takes one text or number"),
         ('require = {recall = ">0.9"}', "a list of them"),
         ("seed = 1.5", "a whole number"),
         ('fail_on = "a"\nfail-on = "b"', "gives fail_on twice"),

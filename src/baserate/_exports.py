@@ -1,8 +1,6 @@
 """What `baserate` exports. The package loads this on the first use of any name."""
 
 from baserate._version import __version__
-from baserate.analysis.scorer import scorer
-from baserate.analysis.sketches.sketch import Sketch
 from baserate.errors import BaserateError, InputError, UnavailableError, UndefinedMetricWarning
 from baserate.monitor.monitor import Monitor
 from baserate.questions.cascade import cascade
@@ -19,6 +17,8 @@ from baserate.questions.plan import plan
 from baserate.questions.prevalence import estimate_prevalence
 from baserate.questions.project import project
 from baserate.questions.rank import rank
+from baserate.questions.scorer import scorer
+from baserate.questions.sketch import Sketch
 from baserate.questions.threshold import threshold
 from baserate.report import Report
 from baserate.results import Difference, Estimate, Finding

@@ -1,13 +1,38 @@
 """Errors and warnings."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, replace
 
-from baserate.text import visible
+from baserate.text import quoted, visible
 
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in the user's data, numbered as their editor or their code would number it."""
+
+    origin: str | None  # A file or another named source. None is data in memory.
+    number: int | None = None
+    unit: str = "line"
+    column: str | None = None
+
+    def in_column(self, name: str) -> "Location":
+        return replace(self, column=name)
+
+    def __str__(self) -> str:
+        parts = [] if self.origin is None else [self.origin]
+        if self.number is not None:
+            parts.append(f"{self.unit} {self.number}" if parts else f"At {self.unit} {self.number}")
+        if self.column is not None:
+            parts.append(f"column {quoted(self.column)}")
+        return ", ".join(parts)
+
+
+Locator = Callable[[int], Location]  # From the index of a row that was read.
 
 
 class BaserateError(Exception):
@@ -16,6 +41,17 @@ class BaserateError(Exception):
 
 class InputError(BaserateError, ValueError):
     """The data or an option is wrong. The message names the cause and the way out."""
+
+    def __init__(self, problem: str = "", location: Location | None = None) -> None:
+        self.problem = problem
+        self.location = location
+        super().__init__(problem if location is None else f"{location}: {problem}")
+
+    def at(self, location: Location) -> "InputError":
+        """The same fault, from a caller that knows better where it is."""
+        if self.location is not None:
+            return InputError(self.problem, location)
+        return InputError(self.problem[:1].lower() + self.problem[1:], location)
 
 
 class NotInReportError(InputError, KeyError):

@@ -38,6 +38,9 @@ class Estimate:
     bound_high: float | None = None
     # The codes of the report's findings that call it biased.
     biased_by: str | None = field(default=None, kw_only=True)
+    # What `note` says, for programs: a code such as "no_positives", and the figures that go with it.
+    reason: str | None = field(default=None, kw_only=True)
+    facts: Mapping[str, Any] | None = field(default=None, kw_only=True, compare=False)
 
     def __float__(self) -> float:
         return float(self.value)
@@ -104,11 +107,11 @@ class GateResult:
     note: str | None
     slice: Mapping[str, Any] | None = None
     window: str | None = None  # The monitor's window that was judged.
-    is_on_finding: bool = (
-        False  # From `fail_on`: `metric` is a code, and `value` how often it came.
-    )
+    # From `fail_on`: `metric` is a code, and `value` how often it came.
+    is_on_finding: bool = False
     cause: str | None = None
     explanation: str | None = None
+    class_label: str | None = None  # Where a gate is judged for each class.
 
 
 @dataclass(frozen=True)
@@ -142,13 +145,26 @@ class Finding:
     command: str | None = None  # The next step, ready to run. The message ends with it.
     # A finished report shows it on each figure, as `biased_by`.
     bias: Bias | None = field(default=None, compare=False, repr=False)
+    # The numbers and names that the message gives, for programs.
+    figures: Mapping[str, Any] = field(default_factory=dict, kw_only=True, compare=False)
+
+    @property
+    def statement(self) -> str:
+        """The message up to its command, which a page sets apart."""
+        return self.message[: len(self.message) - len(self.command or "")].rstrip()
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
 
 
+class LeadIn(str):
+    """A line of a summary that only says what the data is. The answer follows it."""
+
+
 @dataclass(frozen=True)
 class Results:
+    """All that a report holds."""
+
     command: str
     summary: Sequence[str]
     metrics: Sequence[Estimate]
@@ -165,3 +181,19 @@ class Results:
     verdicts: Sequence[Verdict] = ()
     gates: Sequence[GateResult] = ()
     curves: Mapping[str, Curves] = field(default_factory=dict)  # By model.
+
+
+def by_class(
+    differences: Sequence[Difference], model: str, prevalence: float | None, metric: str
+) -> list[Difference]:
+    """A model's change on each class, lowest first: in `metric` if it has that, or else in F1."""
+    rows = [
+        row
+        for row in differences
+        if (row.model, row.prevalence, row.slice) == (model, prevalence, None)
+        and row.class_label is not None
+        and math.isfinite(row.value)
+    ]
+    held = [row.metric for row in rows]
+    chosen = next((name for name in (metric, "f1", *held[:1]) if name in held), None)
+    return sorted((row for row in rows if row.metric == chosen), key=float)

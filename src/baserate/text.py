@@ -59,8 +59,13 @@ def figure(value: float, decimals: int | None = None) -> str:
 
 
 def figure_in_interval(value: float, low: float, high: float) -> str:
+    return "{} [{}, {}]".format(*figures_alike(value, low, high))
+
+
+def figures_alike(value: float, low: float, high: float) -> list[str]:
+    """A value and its limits, all with the same decimals."""
     decimals = _shared_decimals(value, low, high)
-    return "{} [{}, {}]".format(*(figure(number, decimals) for number in (value, low, high)))
+    return [figure(number, decimals) for number in (value, low, high)]
 
 
 def signed(value: float, decimals: int | None = None) -> str:

@@ -1,1 +1,1 @@
-"""Each question that baserate answers, from options to a report."""
+"""Names that pickles of released scorers and sketches hold. The code lives elsewhere."""

@@ -72,6 +72,11 @@ def _evaluate(given: dict[str, Any]) -> None:
     given["data"] = files_or_stdin(given.get("data"), "baserate evaluate scores.csv")
     if len(given.get("classes", ())) == 1:
         given["classes"] = given["classes"][0].split(",")
+    labels = given.get("label")
+    if isinstance(labels, list) and len(labels) == 1:
+        given["label"] = labels[0]
+    elif labels and not given.get("multilabel"):
+        raise InputError("--label is given more than once. Give one, or add --multilabel.")
     _ask(evaluate, given)
 
 
@@ -101,7 +106,11 @@ def _rank(given: dict[str, Any]) -> None:
         given.get("data"), "baserate rank bm25.run --qrels qrels.txt"
     )
     named_runs = [name.partition("=")[2] for name in runs]
-    inputs = [*runs, *named_runs, given.get("qrels", ""), given.get("cluster", "")]
+    inputs = [
+        *runs,
+        *named_runs,
+        *(given.get(name, "") for name in ("qrels", "cluster", "queries")),
+    ]
     run_report(lambda: rank(**given), outputs, inputs)
 
 

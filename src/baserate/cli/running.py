@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from baserate.analysis.calls import without_secrets
 from baserate.cli.progress_bar import showing_progress
 from baserate.errors import InputError
 from baserate.io.content import expand
 from baserate.io.stdin import open_stdin
 from baserate.options import parsers
+from baserate.questions.calls import without_secrets
 from baserate.report import Report
 from baserate.report.pictures.catalogue import known_name
 from baserate.report.render.gates_block import failure_lines

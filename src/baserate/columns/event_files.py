@@ -8,7 +8,7 @@ from baserate._types import Array
 from baserate.columns import events
 from baserate.columns.event_fields import USUAL, EventFields, joined_id
 from baserate.columns.labels import to_classes
-from baserate.columns.rows import Leaving
+from baserate.columns.loader import Leaving
 from baserate.columns.selection import Pick, Source
 from baserate.columns.times import Period
 from baserate.errors import option
@@ -124,7 +124,5 @@ def _picks(
 
 
 def _ids(column: Column, kept: Array) -> list[str]:
-    own = column.take(kept)
-    return events.id_list(
-        own.series().to_list(), lambda row: f"{own.place(row)}, column {quoted(own.name)}"
-    )
+    cells = column.take(kept)
+    return events.id_list(cells.series().to_list(), cells.cell_at)

@@ -15,7 +15,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.labels import class_key, to_classes
 from baserate.columns.numbers import to_numbers
-from baserate.errors import InputError, option
+from baserate.errors import InputError, Locator, option
 from baserate.io.cells import MISSING_WORDS
 from baserate.io.frames import array_column, at_index
 from baserate.io.table import Column
@@ -167,16 +167,16 @@ def epoch_times(values: Array) -> Array:
     return np.asarray((values * unit).clip(-2e17, 2e17).round().astype(np.int64))
 
 
-def check_times(times: Array, most_ahead: int, place: Callable[[int], str] | None = None) -> None:
+def check_times(times: Array, most_ahead: int, place: Locator | None = None) -> None:
     if not len(times) or _EARLIEST <= times.min() <= times.max() <= now() + most_ahead:
         return
     row = int(((times < _EARLIEST) | (times > now() + most_ahead)).argmax())
     problem = "before 1900" if times[row] < _EARLIEST else "far ahead of the clock"
-    raise InputError(
-        f"{place(row) + ': the' if place else 'The'} time {moment(int(times[row]))} is {problem}. "
-        "Check its "
-        "unit and its time zone: a time with none is in UTC."
+    error = InputError(
+        f"The time {moment(int(times[row]))} is {problem}. Check its unit and its time zone: a time "
+        "with none is in UTC."
     )
+    raise error.at(place(row)) if place else error
 
 
 def duration(keyword: str, value: Any) -> int:
@@ -192,18 +192,16 @@ def duration(keyword: str, value: Any) -> int:
     return span
 
 
-def each(
-    values: Sequence[Any], parse: Callable[[Any], Parsed], place: Callable[[int], str]
-) -> list[Parsed]:
+def each(values: Sequence[Any], parse: Callable[[Any], Parsed], place: Locator) -> list[Parsed]:
     parsed: list[Parsed] = []
     try:
         parsed.extend(map(parse, values))
     except InputError as error:
-        raise InputError(f"{place(len(parsed))}: {str(error)[0].lower()}{str(error)[1:]}") from None
+        raise error.at(place(len(parsed))) from None
     return parsed
 
 
-def id_list(values: Sequence[Any], place: Callable[[int], str]) -> list[str]:
+def id_list(values: Sequence[Any], place: Locator) -> list[str]:
     kinds = set(map(type, values))
     ids = list(map(str, values)) if kinds == {int} else list(values)
     if kinds in ({int}, {str}) and all(ids) and max(map(len, ids)) <= LONGEST_ID:
@@ -213,7 +211,7 @@ def id_list(values: Sequence[Any], place: Callable[[int], str]) -> list[str]:
     return each(values, one_id, place)
 
 
-def float_scores(scores: Array, place: Callable[[int], str]) -> Array:
+def float_scores(scores: Array, place: Locator) -> Array:
     if scores.dtype.kind == "f":
         return scores
     if (large := (scores > 2**53) | (scores < -(2**53))).any():

@@ -2,17 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
 from baserate._types import Array
-from baserate.columns.numbers import to_numbers
-from baserate.columns.rows import Leaving, no_rows_in
+from baserate.columns.loader import load, no_rows_in
+from baserate.columns.row_spec import RowSpec
 from baserate.columns.selection import Pick, Source
 from baserate.errors import option
 from baserate.io.files import paths_in
 from baserate.io.layout import Hints
 from baserate.io.table import name_key
-from baserate.options.parsers import MISSING, choice
 from baserate.text import dropped_notes, quoted
 
 
@@ -36,15 +33,9 @@ def read_field_scores(field: Any, named: Any, usual: str, missing: str) -> tuple
             source.notes.append(
                 f"The field's scores are its only column, {quoted(pick.reference)}."
             )
-    cells = source.read({"score": pick})["score"]
-    if not len(cells):
+    columns = source.read({"score 0": pick})
+    if not len(columns["score 0"]):
         raise no_rows_in(option("field"))
-    scores, gaps = to_numbers(cells)
-    leaving = Leaving(len(scores), {})
-    leaving.add_missing(cells, gaps, choice("missing", missing, MISSING) == "drop")
-    kept = leaving.kept()
-    dropped = {f"of the field {reason}": rows for reason, rows in leaving.reasons.items()}
-    return np.asarray(scores if kept is None else scores[kept]), [
-        *source.notes,
-        *dropped_notes(dropped),
-    ]
+    loaded = load(RowSpec(missing=missing), source, columns)
+    dropped = {f"of the field {reason}": rows for reason, rows in loaded.about.dropped.items()}
+    return loaded.get("score 0"), [*source.notes, *dropped_notes(dropped)]

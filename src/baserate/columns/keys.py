@@ -41,7 +41,7 @@ def required_ids(column: Column) -> "pl.Series":
     return ids
 
 
-def row_ids(column: Column) -> tuple[Values, Array | None]:
+def key_ids(column: Column) -> tuple[Values, Array | None]:
     """Ids to group by, and which are missing. The text 7 becomes 7, so formats give like results."""
     if isinstance(column.values, np.ndarray) and column.values.dtype.kind in "biu":
         return column.values, None
@@ -53,7 +53,7 @@ def row_ids(column: Column) -> tuple[Values, Array | None]:
 
 def slice_ids(column: Column) -> Values:
     """An empty cell is a slice of its own, so here it is the empty text."""
-    ids, missing = row_ids(column)
+    ids, missing = key_ids(column)
     return ids if missing is None or isinstance(ids, np.ndarray) else ids.cast(str).fill_null("")
 
 

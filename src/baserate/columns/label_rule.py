@@ -8,7 +8,8 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.labels import MOST_VALUES, Classes, distinct_values, to_classes
-from baserate.io.frames import series_of
+from baserate.errors import Location
+from baserate.io.frames import IN_MEMORY, series_of
 from baserate.io.table import Column
 
 if TYPE_CHECKING:
@@ -45,9 +46,8 @@ class LabelRule:
 @dataclass(frozen=True)
 class LabelCensus:
     name: str
-    firsts: Mapping[
-        str, tuple[int, str, Any]
-    ]  # For each class: its first row's number, place and spelling.
+    # For each class: its first row's number, place and spelling.
+    firsts: Mapping[str, tuple[int, Location, Any]]
     rows: Mapping[str, int]
 
     @classmethod
@@ -81,7 +81,9 @@ class LabelCensus:
         keys = [*self.firsts, *commonest, *commonest[:1]]
         values = series_of([self.firsts[key][2] for key in keys])
         column = Column(
-            self.name, values, lambda row: self.firsts[keys[row]][1] if keys else "The data"
+            self.name,
+            values,
+            lambda row: self.firsts[keys[row]][1] if keys else Location(IN_MEMORY),
         )
         return LabelRule(
             keys,

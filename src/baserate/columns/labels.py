@@ -160,8 +160,9 @@ def _sides(
                 return ["1"], [usual]
         if not {"0", "1"} <= set(found):
             raise InputError(
-                f"{column.place(0)}, column {quoted(column.name)}: the labels are {listed(names)}. "
-                f"Say which is the positive one, with {option('positive')}."
+                f"the labels are {listed(names)}. "
+                f"Say which is the positive one, with {option('positive')}.",
+                column.cell_at(0),
             )
         positives = ["1"]
     others = [key for key in found if key not in positives and key not in negatives]
@@ -169,9 +170,10 @@ def _sides(
         # A sample may lack a class, but then it holds only the other one.
         if typed and not {class_key(v) for v in typed} & set(found) and others and len(found) > 1:
             raise InputError(
-                f"{column.place(0)}, column {quoted(column.name)}: no label is {listed(typed)}, "
+                f"no label is {listed(typed)}, "
                 f"which {option(keyword)} names.{did_you_mean(str(typed[0]), names)} "
-                f"The labels are {listed(names)}."
+                f"The labels are {listed(names)}.",
+                column.cell_at(0),
             )
     if positives and negatives:
         return positives, negatives

@@ -23,7 +23,9 @@ from baserate.columns.listings import (
     run_name,
 )
 from baserate.columns.nested import exploded
+from baserate.columns.query_columns import QueryColumns
 from baserate.columns.rankings import Judgments, Run, checked_judgments, matched_run
+from baserate.columns.row_spec import keyword_of
 from baserate.columns.selection import Pick, Source
 from baserate.errors import InputError, option
 from baserate.io.files import open_table
@@ -63,6 +65,8 @@ class ListSpec:
     lower_is_positive: bool = False
     duplicates: str = "error"
     missing: str = "error"
+    # By role: the data's own columns that hold each query's slice or weight.
+    of_queries: Mapping[str, Any] = field(default_factory=dict)
 
     def named(self, *keywords: str) -> dict[str, Any]:
         return {k: getattr(self, k) for k in keywords if getattr(self, k) is not None}
@@ -70,21 +74,27 @@ class ListSpec:
 
 @dataclass(frozen=True)
 class Rankings:
+    """One run, matched with its judgments."""
+
     form: Literal["qrels", "flat", "lists"]
     judgments: Judgments
     run: Run
     cluster: pl.Series | None = None  # Of each judged query.
     notes: list[str] = field(default_factory=list)
+    of_queries: QueryColumns | None = None
 
 
 @dataclass(frozen=True)
 class _Parts:
+    """The columns of any of the three forms, not yet checked."""
+
     form: Literal["qrels", "flat", "lists"]
     run: Listing
     qrels: Listing
     notes: list[str]
     all_queries: Column | None = None
     cluster: tuple[Column, Column] | None = None  # Queries, and their clusters.
+    of_queries: QueryColumns | None = None
 
 
 def read_rankings(spec: ListSpec, name: str | None = None) -> Rankings:
@@ -108,9 +118,18 @@ def _flat_parts(columns: Mapping[str, Column], origin: str, notes: list[str]) ->
     query = columns["query"]
     item = columns.get("item") or _row_numbers("row", query)
     run = Listing(origin, query, item, columns["score"], columns["score"].name)
-    cluster = (query, columns["cluster"]) if "cluster" in columns else None
-    return _Parts(
-        "flat", run, Listing(origin, query, item, columns["label"]), notes, query, cluster
+    qrels = Listing(origin, query, item, columns["label"])
+    return _with_query_columns(_Parts("flat", run, qrels, notes, query), origin, columns)
+
+
+def _with_query_columns(parts: _Parts, origin: str, columns: Mapping[str, Column]) -> _Parts:
+    query = parts.all_queries
+    assert query is not None
+    given = {role: cells for role, cells in columns.items() if keyword_of(role) in ("by", "weight")}
+    return replace(
+        parts,
+        cluster=(query, columns["cluster"]) if "cluster" in columns else None,
+        of_queries=QueryColumns.of(origin, query, given) if given else None,
     )
 
 
@@ -137,12 +156,18 @@ def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
     )
     pairs = parts.cluster or (None if spec.cluster is None else _cluster_pairs(spec))
     cluster = None if pairs is None else _query_clusters(*pairs, judgments.queries)
-    return Rankings(parts.form, judgments, run, cluster, parts.notes)
+    return Rankings(parts.form, judgments, run, cluster, parts.notes, parts.of_queries)
 
 
 def _qrels_parts(spec: ListSpec) -> _Parts:
     if spec.data is None:
         raise InputError(f"{option('qrels')} needs a run to judge.")
+    if spec.of_queries:
+        keyword = keyword_of(next(iter(spec.of_queries)))
+        raise InputError(
+            f"With {option('qrels')}, {option(keyword)} names a column of {option('queries')}: give a "
+            "table with a row for each query."
+        )
     if spec.relevant is not None:
         raise InputError(f"Give {option('qrels')} or {option('relevant')}, not both.")
     qrels = read_listing(spec.qrels, False, spec.named("query", "item", "label"))
@@ -171,7 +196,7 @@ def hints_of(spec: ListSpec) -> Hints:
         _USUAL_RETRIEVED,
         _USUAL_RELEVANT,
     )
-    return list_hints(list(named.values()), *usual)
+    return list_hints([*named.values(), *spec.of_queries.values()], *usual)
 
 
 def _read(
@@ -188,7 +213,8 @@ def _read(
     for key in "retrieved", "relevant":  # A matrix of ids, as a vector index returns it.
         if getattr(references.get(key), "ndim", 1) == 2:
             references[key] = references[key].tolist()
-    columns = source.read({key: Pick(key, name) for key, name in (references | chosen).items()})
+    references |= chosen | dict(spec.of_queries)
+    columns = source.read({role: Pick(keyword_of(role), name) for role, name in references.items()})
     source.note_found(chosen)
     return columns
 
@@ -212,8 +238,8 @@ def _table_parts(spec: ListSpec) -> _Parts:
     _refuse_repeated_queries(query)
     run = _from_lists(source, query, columns["retrieved"], None)
     qrels = _from_lists(source, query, columns["relevant"], run.item)
-    cluster = (query, columns["cluster"]) if "cluster" in columns else None
-    return _Parts("lists", run, qrels, source.notes, query, cluster)
+    parts = _Parts("lists", run, qrels, source.notes, query)
+    return _with_query_columns(parts, _origin(source), columns)
 
 
 def _origin(source: Source) -> str:

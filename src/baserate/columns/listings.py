@@ -19,7 +19,7 @@ from baserate.io.decoding import as_utf8
 from baserate.io.files import file_table, paths_in, text_table
 from baserate.io.frames import frame_table
 from baserate.io.json_rows import check_nesting, is_json, is_json_lines, parse_document
-from baserate.io.layout import Hints
+from baserate.io.layout import Hints, no_header_note
 from baserate.io.table import Column, Table, end_to_end, name_key
 from baserate.text import quoted
 
@@ -169,7 +169,7 @@ def _by_position(table: Table, is_run: bool) -> list[Column]:
     width = len(table.names)
     if width in (4, 5) and table.read([width - 1])[0].series().cast(str).fill_null("").eq("").all():
         width -= 1  # Each line ends with a separator.
-    table.notes[:] = [note for note in table.notes if "no header" not in note]
+    table.notes[:] = [note for note in table.notes if note != no_header_note(table.origin)]
     if not is_run:
         if width > 4 or width < 2:
             raise InputError(

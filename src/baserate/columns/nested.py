@@ -11,7 +11,8 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.errors import InputError
+from baserate.columns.numbers import to_numbers
+from baserate.errors import InputError, Location
 from baserate.io.cells import MISSING_WORDS, looks_numeric
 from baserate.io.frames import array_column, series_of
 from baserate.io.table import Column, name_key
@@ -52,13 +53,14 @@ def nested_columns(origin: str, data: Mapping[Any, Any], ordered: bool) -> list[
     queries = list(data)
 
     def error(row: int, problem: str) -> InputError:
-        return InputError(f"{origin}, query {quoted(queries[row])}: {problem}")
+        return InputError(problem, Location(f"{origin}, query {quoted(queries[row])}"))
 
     lengths, items, values = _flatten(data.values(), ordered, error)
     owner = np.repeat(np.arange(len(queries)), lengths)
 
-    def place(row: int) -> str:
-        return f"{origin}, query {quoted(queries[owner[row]])}, document {quoted(items[row])}"
+    def place(row: int) -> Location:
+        query = quoted(queries[owner[row]])
+        return Location(f"{origin}, query {query}, document {quoted(items[row])}")
 
     name = "score" if ordered else "grade"
     return [
@@ -73,7 +75,24 @@ def exploded(column: Column, retrieved: Column | None) -> tuple[Array, Column, C
 
     A column of relevant ids comes with the `retrieved` ones, which show what an id can hold.
     """
-    cells, ordered = column.series(), retrieved is None
+
+    def known_ids() -> set[str]:
+        return set() if retrieved is None else set(retrieved.series().cast(pl.String).drop_nulls())
+
+    return _taken_apart(column, retrieved is None, known_ids, _SEPARATORS)
+
+
+def unordered_items(column: Column, known: set[str], separators: str) -> tuple[Array, Column]:
+    """For each item in a column of sets: its row, and itself. One with a grade of 0 is not in it."""
+    owner, items, grades = _taken_apart(column, False, lambda: known, separators)
+    kept = np.flatnonzero(to_numbers(grades)[0] > 0)
+    return (owner, items) if len(kept) == len(owner) else (owner[kept], items.take(kept))
+
+
+def _taken_apart(
+    column: Column, ordered: bool, known_ids: Callable[[], set[str]], separators: str
+) -> tuple[Array, Column, Column]:
+    cells = column.series()
     if isinstance(cells.dtype, pl.Array):
         cells = cells.arr.to_list()
     if isinstance(cells.dtype, pl.List) and not _holds_objects(cells):
@@ -83,8 +102,8 @@ def exploded(column: Column, retrieved: Column | None) -> tuple[Array, Column, C
     else:
         if cells.dtype.is_float():
             cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        known = set() if retrieved is None else set(retrieved.series().cast(pl.String).drop_nulls())
-        separator = _separator(cells, known)
+        known = known_ids()
+        separator = _separator(cells, known, separators)
         parsed = (
             _parse_cell(c, separator, known, column, row) for row, c in enumerate(cells.to_list())
         )
@@ -92,7 +111,7 @@ def exploded(column: Column, retrieved: Column | None) -> tuple[Array, Column, C
         items = series_of(ids)
     owner = np.repeat(np.arange(len(cells)), lengths)
 
-    def place(row: int) -> str:
+    def place(row: int) -> Location:
         return column.place(int(owner[row]))
 
     # Not by the column's name: one called `rank` would be read as holding ranks.
@@ -110,13 +129,13 @@ def _holds_objects(cells: pl.Series) -> bool:
     return cells.dtype.inner.is_nested()
 
 
-def _separator(cells: pl.Series, known: set[str]) -> str | None:
+def _separator(cells: pl.Series, known: set[str], separators: str) -> str | None:
     """One for the whole column, and never a character that ids are seen to hold."""
     if cells.dtype != pl.String:
         return None
     plain, ids = cells.filter(~cells.str.contains(r"^\s*[\[{(]")).str.strip_chars(), "".join(known)
     return next(
-        (s for s in _SEPARATORS if s not in ids and plain.str.contains(s, literal=True).any()), None
+        (s for s in separators if s not in ids and plain.str.contains(s, literal=True).any()), None
     )
 
 

@@ -9,6 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from baserate.columns.class_columns import (
+    ByModel,
+    ClassColumn,
+    label_set_columns,
+    predicted_set_columns,
+    score_columns,
+)
 from baserate.columns.labels import distinct_values
 from baserate.columns.selection import Pick, Source, joined_sources
 from baserate.errors import InputError, flag, option
@@ -37,6 +44,7 @@ _USUAL_PREDICTIONS = (
 )
 _USUAL_WEIGHTS = {"weight": "weight", "sample_weight": "weight", "count": "count"}
 _SINGLE_ROLES = ("label", "weight", "count", "cost_fp", "cost_fn")
+_REPEATING_ROLES = ("score", "stages", "predicted", "group", "cluster", "by")
 _MODEL_ROLES = {"score 0", "stages 0", "predicted 0", "class_scores 0"}
 _MOST_NAMES = 50  # With a table, a longer list is the values themselves.
 
@@ -63,38 +71,25 @@ class RowSpec:
     by: Any = None
     class_scores: Any = None
     classes: Any = None
+    multilabel: bool = False
     stages: Any = None
     cost_fp: Any = None
     cost_fn: Any = None
 
-    def class_columns(self) -> list[tuple[str, Any]]:
-        """Each class with its column of scores."""
-        given, classes = self.class_scores, [str(name) for name in as_list(self.classes)]
-        if given is None or isinstance(given, Mapping):
-            return [(str(name), column) for name, column in (given or {}).items()]
-        if isinstance(given, str) or all(
-            isinstance(own, str)
-            for own in as_list(given[:1] if isinstance(given, list | tuple) else [0])
-        ):
-            pairs = [
-                own.partition("=")[::2] if "=" in own else (own, own) for own in as_list(given)
-            ]
-        else:
-            if not classes and hasattr(given, "columns"):
-                classes = [str(name) for name in given.columns]
-            table = np.asarray(given)
-            pairs = [("", column) for column in table.T] if table.ndim == 2 else []
-            if not classes or not pairs:
-                raise InputError(
-                    f"As an array, {option('class_scores')} is rows × classes, "
-                    f"with {option('classes')} in column order."
-                )
-        if classes and len(classes) != len(pairs):
-            raise InputError(
-                f"{option('classes')} lists {len(classes)}, but there "
-                f"are {len(pairs)} columns of scores."
-            )
-        return [(classes[i] if classes else name, column) for i, (name, column) in enumerate(pairs)]
+    @property
+    def class_names(self) -> list[str]:
+        return [str(name) for name in as_list(self.classes)]
+
+    def score_columns(self) -> ByModel:
+        return score_columns(self.class_scores, self.class_names, may_lack_names=self.multilabel)
+
+    def label_columns(self) -> list[ClassColumn]:
+        """Of a multilabel model."""
+        return [] if self.label is None else label_set_columns(self.label, self.data is not None)
+
+    def predicted_columns(self) -> ByModel:
+        """Of a multilabel model."""
+        return predicted_set_columns(self.predicted, self.data is not None)
 
     def periods(self) -> dict[str, "Period"]:
         """The roles of `by` that are times with a unit."""
@@ -111,12 +106,17 @@ class RowSpec:
 
     def columns(self) -> dict[str, Any]:
         """Each column by its role. Roles that may repeat are numbered, as in `score 1`."""
-        roles = {k: v for k in _SINGLE_ROLES if (v := getattr(self, k)) is not None}
-        for keyword in "score", "stages", "predicted", "group", "cluster", "by":
-            for number, column in enumerate(self._several(getattr(self, keyword))):
-                roles[f"{keyword} {number}"] = column
-        roles |= {role: period.column for role, period in self.periods().items()}
-        return roles | {f"class_scores {i}": own for i, (_, own) in enumerate(self.class_columns())}
+        given = {keyword: getattr(self, keyword) for keyword in _SINGLE_ROLES}
+        roles = {keyword: column for keyword, column in given.items() if column is not None}
+        repeating = {keyword: self._several(getattr(self, keyword)) for keyword in _REPEATING_ROLES}
+        repeating["class_scores"] = _references(self.score_columns())
+        if self.multilabel:
+            roles.pop("label", None)
+            repeating["label"] = _references({None: self.label_columns()})
+            repeating["predicted"] = _references(self.predicted_columns())
+        for keyword, columns in repeating.items():
+            roles |= {f"{keyword} {number}": column for number, column in enumerate(columns)}
+        return roles | {role: period.column for role, period in self.periods().items()}
 
     def arguments(self, score: str) -> list[str] | None:
         """What reads these rows, with this score, on the command line. None if they are in memory."""
@@ -188,16 +188,24 @@ class RowSpec:
         return list(value) if names and len(value) <= _MOST_NAMES else [value]
 
 
+def _references(by_model: ByModel) -> list[Any]:
+    return [column.reference for columns in by_model.values() for column in columns]
+
+
 def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     given = spec.columns()
     source = Source.open(spec.data, _hints(spec, given), spec.join, spec.on, spec.unmatched)
     found = {}
-    if "label" not in given:
+    if spec.label is None:
         found["label"] = source.find_usual("label", USUAL_LABELS)
         if found["label"] is None:
             raise source.not_found("label")
     undecided = False
-    if not _MODEL_ROLES & set(given):
+    if spec.multilabel and not _MODEL_ROLES & set(given):
+        found["predicted 0"] = source.find_usual("predicted", _USUAL_PREDICTIONS)
+        if found["predicted 0"] is None:
+            raise source.not_found("predicted", f" (or scores with {option('class_scores')})")
+    elif not _MODEL_ROLES & set(given):
         found["score 0"] = source.find_usual("score", USUAL_SCORES)
         if undecided := found["score 0"] is None:
             found["score 0"] = source.find_usual("score", _USUAL_PREDICTIONS)
@@ -242,7 +250,7 @@ def _hints(spec: RowSpec, given: Mapping[str, Any]) -> Hints:
         return Hints()
     references = (*given.values(), *as_list(spec.on))
     names = [str(name) for name in references if isinstance(name, str | int)]
-    usual: tuple[tuple[str, ...], ...] = () if "label" in given else USUAL_LABELS
+    usual: tuple[tuple[str, ...], ...] = USUAL_LABELS if spec.label is None else ()
     if not _MODEL_ROLES & set(given):
         usual += USUAL_SCORES + _USUAL_PREDICTIONS
     keys = {name_key(name) for name in names if not name.isdecimal()}.union(*usual)

@@ -43,10 +43,12 @@ def slices_with_gaps(
 
 def _distinct(names: Sequence[str], columns: Sequence[Values]) -> list[SliceKey]:
     combinations = dict.fromkeys(zip(*(np.asarray(ids).tolist() for ids in columns), strict=True))
-    return [
-        {name: None if value == "" else value for name, value in zip(names, values, strict=True)}
-        for values in combinations
-    ]
+    return [slice_key(names, values) for values in combinations]
+
+
+def slice_key(names: Iterable[str], values: Iterable[Any]) -> SliceKey:
+    """An empty cell is a slice of its own, which is None here."""
+    return {name: None if value == "" else value for name, value in zip(names, values, strict=True)}
 
 
 def spelling(key: SliceKey) -> tuple[str, ...]:

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.counts import counts_of
-from baserate.analysis.figures.estimate import Unavailable
-from baserate.analysis.sheet import Sheet
 from baserate.decide import funnel, point, reach
 from baserate.decide.goal import Goal
 from baserate.decide.stages import Review, Stage, StageSearch
 from baserate.engines.buckets import split_rows
 from baserate.errors import InputError, option
+from baserate.explain.estimates import Estimates
 from baserate.metrics.registry import Request
 from baserate.progress import announce
 from baserate.results import Estimate, Finding, Results
+from baserate.tasks.estimates import Unavailable
 from baserate.text import amount, rate
 
 
@@ -35,7 +34,7 @@ def cascade_results(
         point.threshold_row("threshold", own.threshold, own.card.name, "", stage=own.card.name)
         for own in stages
     ]
-    sheet = Sheet(overall, settings)
+    sheet = Estimates(overall, settings)
     rules = " and ".join(point.rule_words(own.card, own.threshold or 0) for own in stages)
     outcome = point.outcome_lines(overall, settings) or ["No row passes every stage."]
     notes = [
@@ -50,7 +49,7 @@ def cascade_results(
             *funnel.independence_lines(sheet) * (len(stages) > 1),
         ],
         [*overall, *(replace(row, model=None) for row in thresholds), *counted.by_stage(wanted)],
-        counts_of(card),
+        card.counts(),
         _conventions(stages, named),
         [
             *funnel.dependence_findings(sheet),
@@ -61,7 +60,7 @@ def cascade_results(
 
 
 def _conventions(stages: Sequence[Stage], named: list[Request]) -> dict[str, Any]:
-    conventions = point.row_conventions(stages[0].card, named)
+    conventions = point.conventions_of(stages[0].card, named)
     del conventions["score"]
     lower = [own.card.name for own in stages if own.card.scale.lower_is_positive]
     return conventions | {
@@ -117,7 +116,7 @@ def searched_results(
         ]
         summary[1 : 1 + max(len(point.outcome_lines(results.metrics, settings)), 1)] = lines
         costs = (
-            funnel.cost_lines(Sheet(own, settings), goal.prices is not None)
+            funnel.cost_lines(Estimates(own, settings), goal.prices is not None)
             for own in ([row for row in results.metrics if row.stage is None], held_out)
         )
         as_held_out = dict(zip(*costs, strict=False))
@@ -125,7 +124,7 @@ def searched_results(
         notes.append(
             f"What to expect is measured on the {rate(holdout)} of rows that the search did not see."
         )
-        findings = _shortfalls(goal, Sheet(held_out, settings))
+        findings = _shortfalls(goal, Estimates(held_out, settings))
     else:
         notes.append("No rows were held out, so the figures flatter the thresholds chosen on them.")
     return replace(
@@ -151,10 +150,12 @@ def _held_out(stages: Sequence[Stage], search: StageSearch, part: Array) -> list
     )
 
 
-def _shortfalls(goal: Goal, sheet: Sheet) -> list[Finding]:
+def _shortfalls(goal: Goal, sheet: Estimates) -> list[Finding]:
     missed = []
     for limit in goal.limits:
-        rows = filter(None, (sheet.get(limit.metric, field) for field in sheet.settings.asked))
+        rows = filter(
+            None, (sheet.get(limit.metric, field) for field in sheet.settings.populations)
+        )
         row = (min if limit.is_floor else max)(rows, key=float, default=sheet.get(limit.metric))
         if (
             row is not None
@@ -172,7 +173,7 @@ def _shortfalls(goal: Goal, sheet: Sheet) -> list[Finding]:
 
 def _out_of_reach(search: StageSearch, named: list[Request]) -> Results:
     """The best that is left when limits are dropped, from the first on."""
-    card, goal, reason = search.stages[0].card, search.goal, "no thresholds meet the target"
+    card, goal, reason = search.stages[0].card, search.goal, "all_out_of_reach"
     settings, wanted = card.settings, point.wanted_at(card.settings)
     budget = f"a cost of at most {amount(search.max_cost)}" if search.max_cost else ""
     asked = " and ".join(filter(None, (goal.limit_words, budget))) or "any real alarm"
@@ -200,13 +201,13 @@ def _out_of_reach(search: StageSearch, named: list[Request]) -> Results:
             break
     rows = point.estimates_of(Unavailable(reason), wanted)
     thresholds = [
-        Estimate("threshold", np.nan, note=reason, stage=own.card.name) for own in search.stages
+        Estimate("threshold", np.nan, reason=reason, stage=own.card.name) for own in search.stages
     ]
     return Results(
         "cascade",
         summary,
         rows + thresholds,
-        counts_of(card),
+        card.counts(),
         _conventions(search.stages, named),
         [finding],
         point.row_notes(card),

@@ -4,46 +4,45 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from baserate.analysis.counts import counts_of
-from baserate.analysis.curves import curves_of
-from baserate.analysis.figures.estimate import Figures, Unavailable
-from baserate.analysis.findings.scores import scores_reversed
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.sheet import Sheet, sentence
-from baserate.columns.rows import Rows
+from baserate.columns.loader import ReadNotes
 from baserate.decide import optimism, point, reach
 from baserate.decide.costs import Costs
 from baserate.decide.goal import Goal
 from baserate.decide.search import best_thresholds, nearest_threshold
 from baserate.errors import InputError, flag, option
+from baserate.explain.estimates import Estimates, sentence
+from baserate.explain.findings.scores import scores_reversed
+from baserate.explain.reasons import reason_words
 from baserate.metrics.registry import Request, request
 from baserate.progress import announce
 from baserate.results import Estimate, Finding, Results
 from baserate.stats.guarantee import Guarantee
+from baserate.tasks.binary.curves import curves_of
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.estimates import Figures, Unavailable
 from baserate.text import amount, counted, exact, figure, percent, rate
 
 DEFAULT_GUARANTEE = 0.95
 _POOR_LEAD = 0.05  # Of recall over the false-positive rate.
-_OUT_OF_REACH = "no threshold meets the target"
+_OUT_OF_REACH = "out_of_reach"
 _OTHER_FIXES = (
     "Add a stage (cascade), screen where positives are commoner (--by), or ease the target."
 )
-_UNCERTIFIED = "these rows cannot guarantee the target"
+_UNCERTIFIED = "not_guaranteed"
 
 
-def why_no_guarantee(goal: Goal, rows: Rows) -> str | None:
+def why_no_guarantee(goal: Goal, about: ReadNotes) -> str | None:
+    """As the code of a reason."""
     if not goal.limits:
-        return f"a guarantee needs a target, such as {option('min_precision')}"
-    if rows.weight is not None:
-        return "a guarantee rests on the ranks of equally weighted rows, and these have weights"
-    if rows.cluster:
-        return "a guarantee needs independent rows, and these come in clusters"
-    return None
+        return "guarantee_needs_target"
+    if "weight" in about.names:
+        return "guarantee_needs_equal_weights"
+    return "guarantee_needs_independence" if about.has_clusters else None
 
 
 @dataclass(frozen=True)
 class Choice:
-    card: Scorecard
+    card: BinaryMeasurement
     goal: Goal
     guarantee: float | None  # As asked for.
     seed: int
@@ -55,8 +54,8 @@ class Choice:
             "threshold",
             self._summary(),
             [*self._threshold_rows(), *self._counted, *self._rows_needed],
-            counts_of(card),
-            point.row_conventions(card, named)
+            card.counts(),
+            point.conventions_of(card, named)
             | self.goal.conventions()
             | {"threshold": chosen, "guarantee": self.guarantee},
             [
@@ -72,7 +71,7 @@ class Choice:
 
     @cached_property
     def _no_guarantee(self) -> str | None:
-        return why_no_guarantee(self.goal, self.card.rows)
+        return why_no_guarantee(self.goal, self.card.about)
 
     @cached_property
     def _surety(self) -> Guarantee | None:
@@ -84,7 +83,7 @@ class Choice:
         step = f" Leave out {option('guarantee')}, and go by the intervals." * bool(
             self.goal.limits
         )
-        raise InputError(f"{sentence(self._no_guarantee)}.{step}")
+        raise InputError(f"{sentence(reason_words(self._no_guarantee))}.{step}")
 
     @cached_property
     def _costs(self) -> Costs | None:
@@ -182,9 +181,9 @@ class Choice:
             "positives_needed": sweep.positives * (1 if targets == {"fpr"} else scale),
             "negatives_needed": sweep.negatives * (1 if targets == {"recall"} else scale),
         }
-        note = "if the rates seen here hold"
         return [
-            Estimate(k, math.ceil(v), note=note, model=self.card.name) for k, v in needed.items()
+            Estimate(k, math.ceil(v), reason="if_rates_hold", model=self.card.name)
+            for k, v in needed.items()
         ]
 
     def _summary(self) -> list[str]:
@@ -219,9 +218,12 @@ class Choice:
 
     def _objective_lines(self) -> list[str]:
         settings = self.card.settings
-        expected, as_counted = Sheet(self._held_out, settings), Sheet(self._counted, settings)
+        expected, as_counted = (
+            Estimates(self._held_out, settings),
+            Estimates(self._counted, settings),
+        )
         cost, everyone, no_one = (
-            sheet.get(name, settings.asked[0])
+            sheet.get(name, settings.populations[0])
             for sheet, name in (
                 (expected, "cost"),
                 (as_counted, "cost_all"),
@@ -235,7 +237,7 @@ class Choice:
                 *["The sample's best threshold may owe its lead to luck: expect no gain from it."]
                 * (cost.value > min(everyone.value, no_one.value) * (1 + 1e-9)),
             ]
-        if score := expected.get("f_beta", settings.asked[0]):
+        if score := expected.get("f_beta", settings.populations[0]):
             return [
                 f"F{exact(self.goal.beta or 1)} is "
                 f"{figure(score.value)}{expected.interval_words(score)}."
@@ -254,7 +256,7 @@ class Choice:
                 if self.guarantee
                 else [f"It meets the target on new data with {self._level} probability."]
             )
-        sheets = [Sheet(self._brief(own), self.card.settings) for own in (plain, sure)]
+        sheets = [Estimates(self._brief(own), self.card.settings) for own in (plain, sure)]
         name, noun = (
             ("fpr", "a false-positive rate")
             if list(self.goal.targets) == ["recall"]
@@ -276,14 +278,14 @@ class Choice:
         card, c = self.card, self.card.at_threshold(self._alternatives[0]).confusion
         if c.tp / c.positives - c.fp / c.negatives > _POOR_LEAD:
             return []
-        auc = card.estimate([(request("roc_auc"), None)])
+        auc = card.estimates([(request("roc_auc"), None)])
         positives, negatives = card.sampling.effective_rows
         return [
             *filter(
                 None,
                 [
                     scores_reversed(
-                        card, Sheet(auc, card.settings, (), None, None, positives, negatives)
+                        card, Estimates(auc, card.settings, (), None, None, positives, negatives)
                     )
                 ],
             )
@@ -300,7 +302,8 @@ class Choice:
             if not self.goal.limits:
                 return []
             message = (
-                f"The threshold may miss its target on new data: {self._no_guarantee}. Go by the "
+                f"The threshold may miss its target on new data: "
+                f"{reason_words(self._no_guarantee or '')}. Go by the "
                 "intervals."
             )
         elif self._found[1] is not None:

@@ -6,26 +6,28 @@ from functools import cached_property
 import numpy as np
 
 from baserate._types import Array, Value
-from baserate.analysis.scorecard import Scorecard
 from baserate.decide.goal import cost_of
 from baserate.errors import InputError
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
 from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.stats.resampling import outer_limits
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.binary.memory import MemoryMeasurement
 
 
 @dataclass(frozen=True)
 class Costs:
-    card: Scorecard
+    card: BinaryMeasurement
     prices: tuple[float, float]
 
     @cached_property
-    def priced(self) -> Scorecard:
+    def priced(self) -> BinaryMeasurement:
         """The same rows, each weighted by its cost."""
-        rows = self.card.rows
-        if rows.cost is None:
+        if not isinstance(self.card, MemoryMeasurement) or self.card.rows.cost is None:
             return self.card
+        rows = self.card.rows
+        assert rows.cost is not None
         if not rows.cost.any():
             raise InputError("Every cost is 0, so no threshold costs less than another.")
         return self.card.on(rows.reweighted(rows.cost).take(np.flatnonzero(rows.cost)))

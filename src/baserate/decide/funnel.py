@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.figures.at_threshold import ThresholdFigures
-from baserate.analysis.figures.estimate import Wanted, moved
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings
-from baserate.analysis.sheet import Sheet
 from baserate.decide import point
 from baserate.decide.goal import alarming
 from baserate.decide.stages import Review, Stage
 from baserate.errors import InputError
+from baserate.explain.estimates import Estimates
 from baserate.metrics.registry import Request, request
 from baserate.results import Estimate, Finding
 from baserate.states.confusion import Confusion
+from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.estimates import RequestAt, moved
+from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.settings import Settings
 from baserate.text import amount, counted, percent, quoted
 
 REVIEW = "review"
@@ -76,7 +76,7 @@ class Funnel:
         )
 
     def overall(
-        self, wanted: Sequence[Wanted], prices: tuple[float, float] | None = None
+        self, wanted: Sequence[RequestAt], prices: tuple[float, float] | None = None
     ) -> list[Estimate]:
         """`prices` add the cost of false alarms and of misses to the stages' own."""
         rows = point.estimates_of(self.passed[-1], wanted)
@@ -92,7 +92,7 @@ class Funnel:
             rows.append(total)
         return rows
 
-    def by_stage(self, wanted: Sequence[Wanted]) -> list[Estimate]:
+    def by_stage(self, wanted: Sequence[RequestAt]) -> list[Estimate]:
         brief = [pair for pair in wanted if pair[0].name in (*point.BRIEF, "tp", "fp")]
         rows = [row for prevalence in self._fields(wanted) for row in self._entering(prevalence)]
         for name, figures in zip(self.names, self.passed, strict=True):
@@ -100,7 +100,7 @@ class Funnel:
         return rows
 
     @staticmethod
-    def _fields(wanted: Sequence[Wanted]) -> list[float | None]:
+    def _fields(wanted: Sequence[RequestAt]) -> list[float | None]:
         return [prevalence for own, prevalence in wanted if own.name == "precision"]
 
     def _entering(self, prevalence: float | None) -> list[Estimate]:
@@ -137,10 +137,10 @@ def passing(stages: Sequence[Stage]) -> list[Array]:
         rows = stage.card.rows
         if rows.unscored is not None and (stuck := alive & rows.unscored).any():
             raise InputError(
-                f"{rows.place(int(stuck.argmax()))}, column {quoted(stage.card.name)}: the row "
-                "reaches this "
-                f"stage but has no score for it ({counted(int(stuck.sum()), 'such row')}). Score it, or "
-                "use the earlier thresholds that chose the rows to score."
+                "the row reaches this stage but has no score for it "
+                f"({counted(int(stuck.sum()), 'such row')}). Score it, or use the earlier thresholds "
+                "that chose the rows to score.",
+                rows.place and rows.place(int(stuck.argmax())).in_column(stage.card.name),
             )
         alive = alive & stage.passes
         found.append(alive)
@@ -148,7 +148,10 @@ def passing(stages: Sequence[Stage]) -> list[Array]:
 
 
 def counted_funnel(
-    stages: Sequence[Stage], review: Review | None, card: Scorecard, rows: Array | None = None
+    stages: Sequence[Stage],
+    review: Review | None,
+    card: MemoryMeasurement,
+    rows: Array | None = None,
 ) -> Funnel:
     """On `card`, which holds these `rows` of the stages' own, or all."""
     passed = [card.deciding(alive if rows is None else alive[rows]) for alive in passing(stages)]
@@ -161,9 +164,8 @@ def independent_rows(
 ) -> list[Estimate]:
     names = point.wanted_at(settings, ("precision", "recall", "fpr"))
     if any(stage.card.rows.unscored is not None for stage in stages):
-        note = "a later stage was scored only on some rows, so its own rates are not known"
         return [
-            Estimate(f"independent_{own.name}", math.nan, note=note, prevalence=p)
+            Estimate(f"independent_{own.name}", math.nan, reason="partly_scored", prevalence=p)
             for own, p in names
         ]
     alone = [stage.card.at_threshold(stage.threshold or 0).confusion for stage in stages]
@@ -178,8 +180,8 @@ def independent_rows(
     return [replace(row, metric=f"independent_{row.metric}") for row in rows]
 
 
-def independence_lines(sheet: Sheet) -> list[str]:
-    field = sheet.settings.asked[0]
+def independence_lines(sheet: Estimates) -> list[str]:
+    field = sheet.settings.populations[0]
     joint, assumed = sheet.get("precision", field), sheet.get("independent_precision", field)
     if not (joint and assumed):
         return []
@@ -189,7 +191,7 @@ def independence_lines(sheet: Sheet) -> list[str]:
     ]
 
 
-def dependence_findings(sheet: Sheet) -> list[Finding]:
+def dependence_findings(sheet: Estimates) -> list[Finding]:
     joint, assumed = sheet.get("fpr"), sheet.get("independent_fpr")
     if not (joint and assumed and assumed.value):
         return []
@@ -208,8 +210,8 @@ def dependence_findings(sheet: Sheet) -> list[Finding]:
     ]
 
 
-def cost_lines(sheet: Sheet, with_mistakes: bool = False) -> list[str]:
-    cost = sheet.get("cost", sheet.settings.asked[0])
+def cost_lines(sheet: Estimates, with_mistakes: bool = False) -> list[str]:
+    cost = sheet.get("cost", sheet.settings.populations[0])
     if not (cost and cost.value):
         return []
     return [

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array, Value
-from baserate.analysis.figures.estimate import Figures
-from baserate.analysis.settings import Settings
 from baserate.errors import InputError, option
 from baserate.metrics.at_threshold import f_beta, precision
 from baserate.metrics.registry import Request, find, request
 from baserate.options import parsers
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion, class_weights
+from baserate.tasks.estimates import Figures
+from baserate.tasks.settings import Settings
 from baserate.text import counted, exact, percent, quoted, rate
 
 _SLACK = 1e-12  # Rounding must not decide whether 9 of 10 reaches 0.9.
@@ -33,14 +33,14 @@ class Limit:
     def value(self, c: Confusion) -> Value:
         """At whichever prevalence given is hardest."""
         wanted = request(self.metric)
-        prevalences = self.settings.asked if wanted.metric.moves_with_prevalence else (None,)
+        prevalences = self.settings.populations if wanted.metric.moves_with_prevalence else (None,)
         values = [wanted(c.at(prevalence)) for prevalence in prevalences]
         hardest = np.min if self.is_floor else np.max
         return values[0] if len(values) == 1 else hardest(values, axis=0)
 
     def hardest(self, c: Confusion) -> float | None:
         wanted = request(self.metric)
-        fields = self.settings.asked if wanted.metric.moves_with_prevalence else (None,)
+        fields = self.settings.populations if wanted.metric.moves_with_prevalence else (None,)
         return min(fields, key=lambda own: wanted(c.at(own)) * (1 if self.is_floor else -1))
 
     def is_met(self, c: Confusion) -> Value:
@@ -112,12 +112,14 @@ class Goal:
     def cost(self, c: Confusion, priced: Confusion | None = None) -> Value:
         """Per volume, at the first prevalence. `priced` is `c` with rows weighted by their costs."""
         assert self.prices is not None
-        return cost_of(c, priced or c, self.prices, self.settings.asked[0], self.settings.volume)
+        return cost_of(
+            c, priced or c, self.prices, self.settings.populations[0], self.settings.volume
+        )
 
     @np.errstate(divide="ignore", invalid="ignore")
     def merit(self, c: Confusion, cost: Value | None = None) -> Array:
         """Higher is better, and −inf misses a limit. Only costs can make silence the best."""
-        field = self.settings.asked[0]
+        field = self.settings.populations[0]
         if self.approaching:
             merit = self.approaching.value(c) * (1 if self.approaching.is_floor else -1)
         elif self.prices:

@@ -4,14 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.counts import counts_of
-from baserate.analysis.figures.estimate import Unavailable
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.sheet import Sheet
 from baserate.decide import optimism, point, reach
 from baserate.decide.costs import with_cost_interval
 from baserate.decide.goal import Goal, alarming, best_of
@@ -19,14 +16,17 @@ from baserate.decide.search import best_thresholds, shown
 from baserate.decide.segments import Segments
 from baserate.engines.buckets import split_rows
 from baserate.engines.memory import negated
+from baserate.explain.estimates import Estimates
 from baserate.metrics.registry import Request
 from baserate.progress import announce
 from baserate.results import Estimate, Results
 from baserate.states.confusion import Confusion
 from baserate.states.frontier import Frontier
+from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.estimates import Unavailable
 from baserate.text import amount, counted, listed
 
-_OUT_OF_REACH = "no thresholds meet the target"
+_OUT_OF_REACH = "all_out_of_reach"
 _FOLDS = 10
 _MOST_ROUNDS = 20
 Options = Sequence[Array]  # For each segment: tp and fp at each corner, and last with no alarm.
@@ -60,11 +60,23 @@ def _totals(options: Options, choices: Array) -> Array:
 
 @dataclass(frozen=True)
 class Narrowing:
-    sample: Scorecard  # The rows as they were given.
-    card: Scorecard  # The rows as the field has them.
+    sample: MemoryMeasurement  # The rows as they were given.
+    card: MemoryMeasurement  # The rows as the field has them.
     segments: Segments
     goal: Goal
     seed: int
+
+    @classmethod
+    def of(
+        cls, given: MemoryMeasurement, goal: Goal, prevalence: Any, share: Any, seed: int
+    ) -> "Narrowing":
+        """`prevalence` and `share` are the segments', as the user gave them."""
+        segments = Segments.of(given.rows, given.settings.prevalences, prevalence, share)
+        settings = replace(goal.settings, prevalences=segments.prevalences)
+        if segments.rows is given.rows:
+            return cls(given, given, segments, goal.at(settings), seed)
+        sample = given.on(given.rows, settings)
+        return cls(sample, sample.on(segments.rows), segments, goal.at(settings), seed)
 
     @cached_property
     def _corners(self) -> list[tuple[Array, Array]]:
@@ -113,7 +125,7 @@ class Narrowing:
         alarms = self._alarms(choices)
         figures, as_sampled = card.deciding(alarms), self.sample.deciding(alarms)
         wanted, c = point.wanted_at(settings), figures.confusion
-        if rows is not self.sample.rows:  # The sample's own mix of segments is not the field's.
+        if card is not self.sample:  # The sample's own mix of segments is not the field's.
             wanted = [
                 pair for pair in wanted if pair[1] or not pair[0].metric.moves_with_prevalence
             ]
@@ -127,7 +139,7 @@ class Narrowing:
             corrected, point.without_counts(wanted)
         ) + self.goal.f_beta_rows(corrected)
         if self.goal.prices:
-            cost = Estimate("cost", float(self.goal.cost(c)), prevalence=settings.asked[0])
+            cost = Estimate("cost", float(self.goal.cost(c)), prevalence=settings.populations[0])
             if figures.intervals is not None:
                 cost = with_cost_interval(cost, c, figures.intervals, self.goal.prices)
             overall.append(cost)
@@ -142,11 +154,9 @@ class Narrowing:
             e.value for e in each if e.metric == "misses" and math.isinf(e.threshold or 0)
         )
         overall += [
-            point.threshold_row("threshold", None, card.name, "each segment has its own"),
-            point.threshold_row(
-                "single_threshold", single, card.name, "no one threshold meets the target"
-            ),
-            Estimate("given_up", given_up, prevalence=settings.asked[0]),
+            point.threshold_row("threshold", None, card.name, "by_segment"),
+            point.threshold_row("single_threshold", single, card.name, "no_single_threshold"),
+            Estimate("given_up", given_up, prevalence=settings.populations[0]),
         ]
         for_all = (
             []
@@ -164,7 +174,7 @@ class Narrowing:
             "threshold",
             self._summary(thresholds, held_out, overall, for_all),
             metrics,
-            counts_of(self.sample),
+            self.sample.counts(),
             self._conventions(named),
             point.evidence_findings(self.sample, overall, as_sampled.confusion),
             [*self.segments.notes, *[thinned] * (not is_whole), *point.row_notes(self.sample)],
@@ -195,7 +205,7 @@ class Narrowing:
                 reach.reach_line(nearest, figures.confusion, "with a threshold for each segment"),
             ],
             [point.threshold_row("threshold", None, card.name, _OUT_OF_REACH), *rows],
-            counts_of(self.sample),
+            self.sample.counts(),
             self._conventions(named),
             [
                 reach.out_of_reach(
@@ -210,14 +220,14 @@ class Narrowing:
         )
 
     def _conventions(self, named: list[Request]) -> dict[str, object]:
-        conventions = point.row_conventions(self.card, named) | self.goal.conventions()
+        conventions = point.conventions_of(self.card, named) | self.goal.conventions()
         return conventions | {"threshold": None, "guarantee": None}
 
     def _segment_rows(
-        self, whole: Confusion, key: dict[str, object], card: Scorecard, threshold: float
+        self, whole: Confusion, key: dict[str, object], card: MemoryMeasurement, threshold: float
     ) -> list[Estimate]:
         """The class weights come from all rows, so the segment keeps its own prevalence."""
-        field, sweep = self.card.settings.asked[0], card.sweep
+        field, sweep = self.card.settings.populations[0], card.sweep
         rate = whole.positives / whole.total if field is None else field
         pos, neg = (
             rate * sweep.positives / whole.positives,
@@ -244,7 +254,7 @@ class Narrowing:
         for_all: list[Estimate],
     ) -> list[str]:
         settings, names = self.card.settings, self.segments.names
-        field = settings.asked[0]
+        field = settings.populations[0]
         skipped = [name for name, own in zip(names, thresholds, strict=True) if math.isinf(own)]
         lead = f"Give each of the {len(names)} segments its own threshold"
         if skipped:
@@ -253,7 +263,7 @@ class Narrowing:
                 f"{listed(skipped, 4)}"
             )
         lines = [f"{lead}, for {self.goal.words}.", *point.outcome_lines(held_out, settings)]
-        ours, single = Sheet(overall, settings), Sheet(for_all, settings)
+        ours, single = Estimates(overall, settings), Estimates(for_all, settings)
         if skipped:
             lost = counted(float(ours.get("given_up", field) or 0), "positive")
             lines.append(f"That gives up {lost} per {settings.volume:,} in the segments left out.")

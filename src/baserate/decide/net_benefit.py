@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from baserate.analysis.figures.estimate import moved
-from baserate.analysis.scorecard import Scorecard
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Request, find
 from baserate.options import parsers
 from baserate.results import Estimate, Results
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.estimates import moved
 from baserate.text import figure, rate
 
 _DEFAULT_RISKS = tuple(step / 100 for step in range(1, 100))
@@ -33,9 +33,9 @@ def checked_risks(net_benefit: bool, risk: Any, harm: Any) -> tuple[list[float],
 
 
 def with_net_benefit(
-    results: Results, card: Scorecard, risks: Sequence[float], harm: float
+    results: Results, card: BinaryMeasurement, risks: Sequence[float], harm: float
 ) -> Results:
-    if not card.holds_probabilities:
+    if not card.model.holds_probabilities:
         raise InputError(
             f"Net benefit alarms where the risk is high enough, but {card.name} holds no probabilities "
             f"of the positive class. Calibrate it, or use {option('cost_fp')} and {option('cost_fn')}."
@@ -59,7 +59,7 @@ def with_net_benefit(
     ]
     return replace(
         results,
-        summary=[*results.summary, _verdict(curves[card.settings.asked[0]], card.name)],
+        summary=[*results.summary, _verdict(curves[card.settings.populations[0]], card.name)],
         metrics=[*results.metrics, *rows],
         conventions={**results.conventions, "harm": harm},
         notes=[*notes, *results.notes],

@@ -10,24 +10,23 @@ from dataclasses import replace
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.figures.at_threshold import ThresholdFigures
-from baserate.analysis.figures.estimate import moved
-from baserate.analysis.scorecard import Scorecard
 from baserate.decide.costs import Costs
 from baserate.decide.goal import Goal, alarming, best_of, cost_of
 from baserate.results import Estimate
 from baserate.states.bands import corner_bands, corners_of, cuts_around, cuts_below, spread_cuts
 from baserate.states.confusion import Confusion
 from baserate.stats.confusion_intervals import ConfusionIntervals
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.estimates import moved
+from baserate.tasks.figures.at_threshold import ThresholdFigures
 
 _FOLDS, _DEALS = 10, 30
 CORNERS_NEARBY = 120  # On either side of the threshold, each in a band of its own.
-NOTE = "cross-validated, to take off the optimism of choosing on these rows"
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def threshold_optimism(
-    card: Scorecard, goal: Goal, costs: Costs | None, threshold: float, seed: int
+    card: BinaryMeasurement, goal: Goal, costs: Costs | None, threshold: float, seed: int
 ) -> Array:
     """By how much recall and FPR are overstated, and then the same two with rows priced."""
     sweep, inner = card.sweep, card.scale.inward(threshold)
@@ -74,7 +73,7 @@ def corrected(c: Confusion, optimism: Sequence[float] | Array) -> Confusion:
 
 
 def corrected_figures(
-    card: Scorecard, c: Confusion, optimism: Array, threshold: float | None
+    card: BinaryMeasurement, c: Confusion, optimism: Array, threshold: float | None
 ) -> ThresholdFigures:
     c, plan = corrected(c, optimism), card.settings.plan
     up, down = (c.positives, c.negatives) / np.array(card.sampling.effective_rows)
@@ -94,7 +93,7 @@ def held_out_rows(expected: Sequence[Estimate], counted: Sequence[Estimate]) -> 
             and own.high is not None
         ):
             row = replace(row, low=min(row.low, own.low), high=max(row.high, own.high))
-        rows.append(replace(row, note=row.note or NOTE))
+        rows.append(replace(row, reason=row.reason or "cross_validated"))
     return rows
 
 

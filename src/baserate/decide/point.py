@@ -5,28 +5,33 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from baserate.analysis.counts import count_notes, counts_of
-from baserate.analysis.figures.estimate import Figures, Wanted, at_each
-from baserate.analysis.findings.base_rate import sample_size_findings
-from baserate.analysis.findings.groups import too_few_clusters
-from baserate.analysis.findings.labels import labels_biased
-from baserate.analysis.headline import ASSUMPTION, volume_line
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings
-from baserate.analysis.sheet import Sheet, sentence, where
-from baserate.columns.rows import Rows
+from baserate.columns.loader import ReadNotes
+from baserate.columns.row_spec import RowSpec, select_columns
+from baserate.columns.rows import read_models
 from baserate.errors import InputError, flag, option
-from baserate.metrics.registry import Family, Request, request, requests, shown_unasked
+from baserate.explain.classifier import row_conventions
+from baserate.explain.counts import count_notes
+from baserate.explain.estimates import Estimates, sentence, where
+from baserate.explain.findings.base_rate import sample_size_findings
+from baserate.explain.findings.groups import too_few_clusters
+from baserate.explain.findings.labels import labels_biased
+from baserate.explain.headline import ASSUMPTION, volume_line
+from baserate.metrics.registry import Family, Request, parse_requests, request, shown_unasked
 from baserate.options import parsers
 from baserate.results import Estimate, Finding
 from baserate.states.confusion import Confusion
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.estimates import Figures, RequestAt, at_each
+from baserate.tasks.per_model import lower_by_model
+from baserate.tasks.settings import Settings
 from baserate.text import exact, listed, percent
 
 BRIEF = ("precision", "recall", "fpr", "real_alarms", "false_alarms", "misses")
 
 
 def named_metrics(metrics: Any) -> list[Request]:
-    named = requests(parsers.as_list(metrics))
+    named = parse_requests(parsers.as_list(metrics))
     if others := [
         own.name for own in named if own.metric.family is not Family.THRESHOLD or own.average
     ]:
@@ -34,16 +39,16 @@ def named_metrics(metrics: Any) -> list[Request]:
     return named
 
 
-def wanted_at(settings: Settings, names: Sequence[str] | None = None) -> list[Wanted]:
-    chosen = requests(names) if names else shown_unasked(Family.THRESHOLD)
+def wanted_at(settings: Settings, names: Sequence[str] | None = None) -> list[RequestAt]:
+    chosen = parse_requests(names) if names else shown_unasked(Family.THRESHOLD)
     return at_each(chosen, (None, *settings.prevalences))
 
 
-def estimates_of(figures: Figures, wanted: Sequence[Wanted], **context: Any) -> list[Estimate]:
+def estimates_of(figures: Figures, wanted: Sequence[RequestAt], **context: Any) -> list[Estimate]:
     return [replace(figures.estimate(*pair), **context) for pair in wanted]
 
 
-def without_counts(wanted: Sequence[Wanted]) -> list[Wanted]:
+def without_counts(wanted: Sequence[RequestAt]) -> list[RequestAt]:
     return [pair for pair in wanted if not pair[0].metric.is_count]
 
 
@@ -54,35 +59,44 @@ def with_sample_counts(estimates: Sequence[Estimate], c: Confusion) -> list[Esti
     ]
 
 
-def one_model(models: Sequence[Rows], command: str) -> Rows:
+def require_scores_of_one_model(models: Sequence[ReadNotes], command: str) -> None:
     if len(models) > 1:
         raise InputError(
             f"{command} takes one {option('score')}. For several in a row, use cascade."
         )
-    if models[0].score is None:
+    if not models[0].has_scores:
         raise InputError(
             f"{command} needs scores, not hard predictions: name them with {option('score')}."
         )
-    return models[0]
 
 
-def require_both_classes(card: Scorecard) -> None:
-    if not all(card.class_rows):
-        lacking, rows = "negatives" if card.class_rows[0] else "positives", card.rows
+def measured_alone(
+    spec: RowSpec, settings: Settings, lower_is_positive: Any, command: str
+) -> MemoryMeasurement:
+    models = read_models(spec, *select_columns(spec))
+    require_scores_of_one_model([rows.about for rows in models], command)
+    (is_lower,) = lower_by_model(lower_is_positive, [models[0].about.model])
+    return MemoryMeasurement.of(models[0], settings, None, is_lower)
+
+
+def require_both_classes(card: BinaryMeasurement) -> None:
+    positives, negatives = card.states.class_rows
+    if not (positives and negatives):
         raise InputError(
-            f"There are no {lacking} (the positive label is {listed(rows.classes.positive)}), and this "
-            f"needs both classes. Check {option('label')} and {option('positive')}."
+            f"There are no {'negatives' if positives else 'positives'} (the positive label is "
+            f"{listed(card.about.positive)}), and this needs both classes. Check {option('label')} and "
+            f"{option('positive')}."
         )
 
 
-def rule_words(card: Scorecard, threshold: float) -> str:
+def rule_words(card: BinaryMeasurement, threshold: float) -> str:
     return f"{card.name} {'≤' if card.scale.lower_is_positive else '≥'} {exact(threshold)}"
 
 
 def outcome_lines(
     estimates: Sequence[Estimate], settings: Settings, lead: str = "expect"
 ) -> list[str]:
-    sheet, field = Sheet(estimates, settings), settings.asked[0]
+    sheet, field = Estimates(estimates, settings), settings.populations[0]
     precision, recall = sheet.get("precision", field), sheet.get("recall")
     if precision is None or recall is None:
         return []
@@ -101,21 +115,21 @@ def outcome_lines(
 
 
 def evidence_findings(
-    card: Scorecard,
+    card: BinaryMeasurement,
     estimates: Sequence[Estimate],
     c: Confusion | None,
     threshold: float | None = None,
 ) -> list[Finding]:
     positives, negatives = card.sampling.effective_rows
     own = [e for e in estimates if e.slice is None and e.stage is None]
-    sheet = Sheet(own, card.settings, (), c, None, positives, negatives)
+    sheet = Estimates(own, card.settings, (), c, None, positives, negatives)
     findings = [*labels_biased(card, threshold), *sample_size_findings(sheet)]
     if card.settings.plan is not None:
         findings += too_few_clusters(card.sampling.effective_clusters, "clusters")
     return findings
 
 
-def row_notes(card: Scorecard) -> list[str]:
+def row_notes(card: BinaryMeasurement) -> list[str]:
     assumed = ASSUMPTION
     if not card.settings.prevalences:
         share = percent(card.sweep.positives / (card.sweep.positives + card.sweep.negatives), 3)
@@ -123,15 +137,12 @@ def row_notes(card: Scorecard) -> list[str]:
             f"This takes the field to be {share} positive, as the sample is. If it is not, give "
             f"{flag('prevalence')}."
         )
-    return [*card.rows.notes, *count_notes(card, counts_of(card), set()), assumed]
+    return [*card.about.notes, *count_notes(card, card.counts()), assumed]
 
 
-def row_conventions(card: Scorecard, named: Sequence[Request]) -> dict[str, Any]:
-    rows = card.rows
+def conventions_of(card: BinaryMeasurement, named: Sequence[Request]) -> dict[str, Any]:
     return {
-        **rows.names,
-        "positive": ", ".join(rows.classes.positive),
-        "negative": ", ".join(rows.classes.negative) or None,
+        **row_conventions(card),
         "lower_is_positive": card.scale.lower_is_positive,
         "metrics": [own.name for own in named] or None,
         **card.settings.conventions(()),
@@ -142,6 +153,6 @@ def threshold_row(
     name: str, value: float | None, model: str, why_not: str, **context: Any
 ) -> Estimate:
     if value is None:
-        return Estimate(name, math.nan, note=why_not, model=model, **context)
-    note = "never alarm" if math.isinf(value) else None
-    return Estimate(name, value, note=note, model=model, **context)
+        return Estimate(name, math.nan, reason=why_not, model=model, **context)
+    reason = "never_alarm" if math.isinf(value) else None
+    return Estimate(name, value, reason=reason, model=model, **context)

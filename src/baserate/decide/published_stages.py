@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from baserate.analysis.figures.at_threshold import ThresholdFigures
-from baserate.analysis.settings import Settings
-from baserate.analysis.sheet import Sheet, sentence, where
 from baserate.decide import point
 from baserate.decide.funnel import Funnel, cost_lines
 from baserate.decide.goal import alarming
 from baserate.decide.stages import Review
+from baserate.explain.estimates import Estimates, sentence, where
 from baserate.results import Estimate, Finding, Results
+from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.settings import Settings
 from baserate.text import percent
 
 
@@ -53,7 +53,7 @@ def published_results(
         estimates.append(
             replace(row, bound_low=min(values), bound_high=max(values), method="independent stages")
         )
-    sheet = Sheet([row for row in estimates if row.stage is None], settings)
+    sheet = Estimates([row for row in estimates if row.stage is None], settings)
     return Results(
         "cascade",
         [*_summary(sheet), *cost_lines(sheet)],
@@ -74,8 +74,8 @@ def published_results(
     )
 
 
-def _summary(sheet: Sheet) -> list[str]:
-    field = sheet.settings.asked[0]
+def _summary(sheet: Estimates) -> list[str]:
+    field = sheet.settings.populations[0]
     precision, recall = sheet.get("precision", field), sheet.get("recall")
     if precision is None or recall is None:
         return ["Nothing passes every stage, so precision is undefined."]

@@ -2,19 +2,19 @@
 
 import math
 
-from baserate.analysis.figures.at_threshold import ThresholdFigures
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.sheet import where
 from baserate.decide.funnel import Reviewed
 from baserate.decide.goal import Goal
+from baserate.explain.estimates import where
 from baserate.metrics.registry import request
 from baserate.results import Finding
 from baserate.states.confusion import Confusion
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.figures.at_threshold import ThresholdFigures
 from baserate.text import counted
 
 
 def field_words(goal: Goal) -> str:
-    fields = goal.settings.asked
+    fields = goal.settings.populations
     return where(fields[0]) if len(fields) == 1 else "at every prevalence given"
 
 
@@ -29,7 +29,7 @@ def reach_line(nearest: Goal, c: Confusion, rule: str) -> str:
 
 
 def out_of_reach(
-    goal: Goal, nearest: ThresholdFigures | Reviewed, card: Scorecard, step: str
+    goal: Goal, nearest: ThresholdFigures | Reviewed, card: BinaryMeasurement, step: str
 ) -> Finding:
     limit = next((own for own in goal.limits if not own.is_met(nearest.confusion)), goal.limits[0])
     row = nearest.estimate(request(limit.metric), limit.hardest(nearest.confusion))
@@ -43,7 +43,7 @@ def out_of_reach(
         )
     else:  # An interval narrows as the root of the rows. Twice that many gives it a fair chance.
         scale = 2 * ((hope - row.value) / (limit.bound - row.value)) ** 2
-        positives, negatives = (math.ceil(scale * rows) for rows in card.class_rows)
+        positives, negatives = (math.ceil(scale * rows) for rows in card.states.class_rows)
         message = (
             f"The sample is too small to rule {limit.words()} out: the interval reaches "
             f"{limit.words(hope)}. "

@@ -8,21 +8,23 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.scaled.cards import briefs_for, cards_from, taken_in
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings
 from baserate.columns.row_spec import RowSpec
 from baserate.decide.choice import DEFAULT_GUARANTEE, why_no_guarantee
 from baserate.decide.goal import Goal
 from baserate.decide.optimism import CORNERS_NEARBY
+from baserate.decide.point import require_scores_of_one_model
 from baserate.decide.search import best_scores
 from baserate.engines.choice import Engine
 from baserate.metrics.registry import request
 from baserate.states.sweep import Sweep
 from baserate.stats.guarantee import Guarantee
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.binary.scaled.passes import checked_rows
+from baserate.tasks.binary.task import ModelOptions
+from baserate.tasks.settings import Settings
 
 
-def scaled_card(
+def scaled_measurement(
     engine: Engine,
     spec: RowSpec,
     settings: Settings,
@@ -30,27 +32,24 @@ def scaled_card(
     goal: Goal | None,
     level: float | None,
     risks: Sequence[float],
-) -> Scorecard:
-    with taken_in(engine, spec, None, lower_is_positive, settings, may_hold=False) as (
-        rows,
-        models,
-        _,
-    ):
-        first, wanted = models.rows[0], [(request("roc_auc"), None)]
-        may_guarantee = goal is not None and not why_no_guarantee(goal, first)
+) -> BinaryMeasurement:
+    options = ModelOptions(lower_is_positive=lower_is_positive)
+    with checked_rows(engine, spec, options, settings, may_hold_positives=False) as rows:
+        require_scores_of_one_model([scaled.about for scaled in rows.models], "threshold")
+        auc = [(request("roc_auc"), None)]
+        may_guarantee = goal is not None and not why_no_guarantee(goal, rows.models[0].about)
         sure = (level or DEFAULT_GUARANTEE) if may_guarantee else None
-        (brief,) = briefs_for(rows, models, settings, wanted)
-        brief = replace(brief, other_thresholds=[brief.scale.inward(risk) for risk in risks])
-        with rows.outliner([brief]) as read:
+        (plain,) = rows.sweep_requests(settings, auc)
+        plain = replace(plain, other_thresholds=[plain.scale.inward(risk) for risk in risks])
+        with rows.scanned.summariser([plain]) as summarise:
             tested = None
-            if sure and goal and "precision" in goal.targets and rows.survey.rows.all():
+            if sure and goal and "precision" in goal.targets and rows.scanned.scan.rows.all():
                 # Which ranks pass depends on those above, so they are all found first.
                 ranks = partial(_tested_ranks, goal=goal, level=sure)
-                tested = read([replace(brief, marks=ranks)])[0].sweep
-            outlines = read(
-                [replace(brief, marks=partial(_best_points, goal=goal, level=sure, tested=tested))]
-            )
-        return cards_from(rows, models, settings, wanted, outlines)[0]
+                tested = summarise([replace(plain, marks=ranks)])[0].sweep
+            best = partial(_best_points, goal=goal, level=sure, tested=tested)
+            summaries = summarise([replace(plain, marks=best)])
+        return rows.measurements_from(summaries, settings, auc)[0]
 
 
 def _nothing(section: Sweep) -> Array:

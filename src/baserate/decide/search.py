@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.scorecard import Scorecard
 from baserate.decide.costs import Costs
 from baserate.decide.goal import Goal, alarming, best_of
 from baserate.states.confusion import Confusion
 from baserate.states.sweep import Stretch, Sweep
 from baserate.stats.guarantee import Allowed
+from baserate.tasks.binary.measurement import BinaryMeasurement
 
 # The lowest score that alarms, if any does; None if nothing meets the goal.
 Found = list[Any] | None
 
 
 def best_thresholds(
-    card: Scorecard, goal: Goal, costs: Costs | None, allowed: Allowed | None = None
+    card: BinaryMeasurement, goal: Goal, costs: Costs | None, allowed: Allowed | None = None
 ) -> list[float | None]:
     """The plain threshold, and then the best of those `allowed`. None where there is none."""
     found = best_scores(
@@ -60,7 +60,7 @@ def best_scores(
     return chosen
 
 
-def nearest_threshold(card: Scorecard, goal: Goal) -> tuple[float, Goal]:
+def nearest_threshold(card: BinaryMeasurement, goal: Goal) -> tuple[float, Goal]:
     """For a goal out of reach: the threshold that comes closest, and the goal that it answers."""
     for nearest in goal.nearest_goals():
         if (found := best_thresholds(card, nearest, None)[0]) is not None:
@@ -68,7 +68,7 @@ def nearest_threshold(card: Scorecard, goal: Goal) -> tuple[float, Goal]:
     raise AssertionError("with no limit kept, every corner fits")
 
 
-def shown(card: Scorecard, score: Any) -> float:
+def shown(card: BinaryMeasurement, score: Any) -> float:
     """A score of the sweep as the user's threshold. None never alarms."""
     if score is None:
         return -math.inf if card.scale.lower_is_positive else math.inf

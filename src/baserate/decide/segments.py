@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.slices import Slices
 from baserate.columns.labels import class_key
 from baserate.columns.rows import Rows
+from baserate.engines.slicing import SliceCodes
 from baserate.errors import InputError, flag, option
 from baserate.options import parsers
+from baserate.tasks.binary.task import slice_sizes
 from baserate.text import listed, quoted, rate
 
 MOST_SEGMENTS = 50
@@ -28,7 +29,7 @@ class Segments:
 
     @classmethod
     def of(cls, rows: Rows, fields: tuple[float, ...], prevalence: Any, share: Any) -> "Segments":
-        slices = Slices.of(rows)
+        slices = SliceCodes.of(rows.by)
         if not 2 <= slices.codes.count <= MOST_SEGMENTS:
             raise InputError(
                 f"{option('by')} gives {slices.codes.count:,} segments; narrowing takes from 2 to "
@@ -41,7 +42,7 @@ class Segments:
             )
         if prevalence is None and share is not None:
             raise InputError(f"{option('segment_share')} needs {option('segment_prevalence')} too.")
-        segments = cls(slices.keys, slices.members(), rows, fields, slices.counts(), [])
+        segments = cls(slices.keys, slices.members(), rows, fields, slice_sizes(slices, rows), [])
         if prevalence is None:
             note = (
                 "Each segment has the share of the positives, and of the negatives, that it has in the "

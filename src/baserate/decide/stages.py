@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array, Value
-from baserate.analysis.scorecard import Scorecard
 from baserate.decide.goal import Goal, alarming, best_of
 from baserate.decide.search import shown
 from baserate.engines.memory import negated
 from baserate.states.compiled import in_threads
 from baserate.states.confusion import Confusion
 from baserate.states.stage_grid import StageGrid, after
+from baserate.tasks.binary.memory import MemoryMeasurement
 
 MOST_CELLS = 1 << 20
 _MOST_ZOOMS = 12
@@ -23,7 +23,7 @@ _MOST_ZOOMS = 12
 
 @dataclass(frozen=True)
 class Stage:
-    card: Scorecard
+    card: MemoryMeasurement
     threshold: float | None  # None: to be found.
     cost: float  # For each row that reaches it.
 
@@ -130,7 +130,7 @@ class StageSearch:
         ):
             if cost:
                 reaching = alarming(after(pos, before), after(neg, before), *sizes).at(
-                    settings.asked[0]
+                    settings.populations[0]
                 )
                 spent += cost * settings.volume * reaching.alarms / reaching.total
         merit = self.goal.merit(c, self.goal.prices and self.goal.cost(c) + spent.ravel())

@@ -1,7 +1,7 @@
 """Rows dealt at random: into buckets, to resample two models alike, or into parts to hold out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,25 +13,30 @@ BUCKETS = 512
 _SPLIT_STREAM = 7919
 
 
-def in_buckets(rows: Rows, seed: int) -> Rows:
-    """The rows with a bucket as their cluster. The deal depends on the seed and the counts alone."""
-    generator = np.random.default_rng(seed)
-    rows = replace(rows, is_dealt=True)
-    if rows.count is None:
-        return replace(rows, cluster=[generator.permutation(len(rows.label)) % BUCKETS])
-    # The copies of a row are independent, so they part ways.
-    copies = rows.count.astype(np.int64)
-    many = np.flatnonzero(copies > BUCKETS)
-    singly = np.repeat(np.arange(len(copies)), np.where(copies > BUCKETS, 0, copies))
-    shares = generator.multinomial(copies[many], np.full(BUCKETS, 1 / BUCKETS))
-    owner, bucket = np.nonzero(shares)
-    source = np.concatenate((singly, many[owner]))
+@dataclass(frozen=True)
+class Deal:
+    """Independent rows in buckets. It depends on the seed and the counts alone."""
 
-    return replace(
-        rows.take(source),
-        count=np.concatenate((np.ones(len(singly)), shares[owner, bucket])),
-        cluster=[np.concatenate((generator.permutation(len(singly)) % BUCKETS, bucket))],
-    )
+    buckets: Codes
+    # The copies of a row part ways. Then each entry is so many copies of such a row.
+    source: Array | None = None
+    count: Array | None = None
+
+    @classmethod
+    def of(cls, rows: int, count: Array | None, seed: int) -> "Deal":
+        generator = np.random.default_rng(seed)
+        if count is None:
+            return cls(Codes(generator.permutation(rows) % BUCKETS, min(rows, BUCKETS)))
+        copies = count.astype(np.int64)
+        many = np.flatnonzero(copies > BUCKETS)
+        singly = np.repeat(np.arange(rows), np.where(copies > BUCKETS, 0, copies))
+        shares = generator.multinomial(copies[many], np.full(BUCKETS, 1 / BUCKETS))
+        owner, bucket = np.nonzero(shares)
+        return cls(
+            Codes.of([np.concatenate((generator.permutation(len(singly)) % BUCKETS, bucket))]),
+            np.concatenate((singly, many[owner])),
+            np.concatenate((np.ones(len(singly)), shares[owner, bucket])),
+        )
 
 
 def split_rows(rows: Rows, shares: Sequence[float], seed: int) -> Iterator[Array]:
@@ -40,7 +45,8 @@ def split_rows(rows: Rows, shares: Sequence[float], seed: int) -> Iterator[Array
     A cluster stays whole. Without clusters, each class is dealt on its own.
     """
     # A stream of its own: the same seed may have drawn simulated labels.
-    generator, edges = np.random.default_rng((seed, _SPLIT_STREAM)), np.cumsum(shares)[:-1]
+    generator = np.random.default_rng((seed, _SPLIT_STREAM))
+    edges = np.cumsum(shares)[:-1]
 
     def deal(size: int) -> Array:
         return np.asarray(edges.searchsorted((generator.permutation(size) + 0.5) / max(size, 1)))

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from baserate.columns.rows import no_rows_in
-from baserate.engines.choice import Engine, Source
+from baserate.columns.label_rule import LabelCensus, LabelRule
+from baserate.columns.loader import no_rows_in
+from baserate.engines.choice import Engine, Source, relocated
 from baserate.engines.dataset import Dataset, Merge, added
 from baserate.errors import InputError, option
 from baserate.io.chunks import Cells
 from baserate.io.table import Column, MissingCellError
+from baserate.options.parsers import as_list
 
 Result = TypeVar("Result")
 
@@ -56,7 +58,9 @@ class Checked:
         try:
             return cls(rows, check(cells))
         except InputError as error:
-            missing = {error.column: error.cells} if isinstance(error, MissingCellError) else {}
+            missing = (
+                {_column_of(error): error.cells} if isinstance(error, MissingCellError) else {}
+            )
             return cls(rows, None, (cells.start, error.with_traceback(None)), missing)
 
     def merged(self, other: "Checked", merge: Merge[Any]) -> "Checked":
@@ -72,8 +76,12 @@ class Checked:
             return self.result
         error = self.error[1]
         if isinstance(error, MissingCellError):
-            error = error.among(self.missing[error.column], self.rows)
-        raise InputError(source.placed(str(error)))
+            error = error.among(self.missing[_column_of(error)], self.rows)
+        raise relocated(error, source)
+
+
+def _column_of(error: InputError) -> str:
+    return str(error.location and error.location.column)
 
 
 def checked_fold(
@@ -93,3 +101,15 @@ def checked_fold(
         raise no_rows_in(source.head.origin)
     result: Result = found.outcome(source)
     return result
+
+
+def label_rule(
+    engine: Engine, source: Source, column: int, positive: Any, negative: Any
+) -> LabelRule:
+    """Which labels are positive. That takes a pass, since no chunk need hold every class."""
+    labels = source.cells([column], chunk_rows(engine, 1))
+    census = checked_fold(labels, source, LabelCensus.of, LabelCensus.merged, "Reading the labels")
+    try:
+        return census.rule(as_list(positive), as_list(negative))
+    except InputError as error:
+        raise relocated(error, source) from None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from baserate._polars import pl
 from baserate.engines.chunked import LocalDataset
 from baserate.engines.dataset import Budget, Dataset
-from baserate.errors import InputError, option
+from baserate.errors import InputError, Location, option
 from baserate.io.content import expand
 from baserate.io.files import paths_in
 from baserate.io.layout import Hints
@@ -22,7 +22,7 @@ from baserate.text import quoted
 if TYPE_CHECKING:
     from baserate.io.chunks import ChunkedSource
 
-ENGINES = ("auto", "memory", "chunked", "spark")
+_ENGINES = ("auto", "memory", "chunked", "spark")
 _USUAL_BUDGET = 10**9
 _BYTES_PER_CELL, _BYTES_PER_TEXT_BYTE, _TEXT_COMPRESSION = 32, 6, 5
 _SURELY_FITS = 1000  # No file expands by more than this.
@@ -36,8 +36,12 @@ class Source(Protocol):
     def cells(self, indices: Sequence[int], rows: int) -> Dataset:
         """These columns, as `Cells` of about so many rows."""
 
-    def placed(self, text: str) -> str:
-        """The text, with any row's place in it made whole."""
+    def located(self, location: Location) -> Location:
+        """A place that a chunk knew only in part, as the user would number it."""
+
+
+def relocated(error: InputError, source: Source) -> InputError:
+    return error if error.location is None else error.at(source.located(error.location))
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,8 @@ class _LocalSource:
     def cells(self, indices: Sequence[int], rows: int) -> Dataset:
         return LocalDataset(lambda: self.source.chunks(indices, rows), reads_ahead=True)
 
-    def placed(self, text: str) -> str:
-        return text
+    def located(self, location: Location) -> Location:
+        return location
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Engine:
         cls, data: Any, engine: Any, memory: Any, master: Any, columns: int, unable: str | None
     ) -> "Engine | None":
         """None is in memory. `unable` names what only that engine can do, if it was asked for."""
-        name, is_spark_frame = parsers.choice("engine", engine, ENGINES), _is_spark_frame(data)
+        name, is_spark_frame = parsers.choice("engine", engine, _ENGINES), _is_spark_frame(data)
         limit = None if memory is None else _size(memory)
         if name == "auto" and (is_spark_frame or master is not None):
             name = "spark"

@@ -1,13 +1,14 @@
 """A chunk of checked rows as plain arrays, which can be spilled or sent."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from baserate._types import Array
+from baserate.columns.loader import ReadNotes
 from baserate.columns.numbers import mass_of
-from baserate.columns.rows import Rows
+from baserate.columns.rows import Rows, Weighting
 from baserate.states.codes import GOLDEN_RATIO
 
 MOST_TAGS = 65_536
@@ -51,18 +52,19 @@ class Chunk:
         for pile, rows in rows_by_pile(piles):
             yield pile, self.take(rows)
 
-    def rows_of(self, model: int, like: Rows) -> Rows:
+    def rows_of(self, model: int, about: ReadNotes, weighting: Weighting | None) -> Rows:
         """As the engine for memory holds them."""
-        own = self.others
-        return replace(
-            like,
+        others = self.others
+        return Rows(
+            about=about,
             label=self.label,
-            score=None if like.score is None else self.scores[model],
-            predicted=self.scores[model] if like.score is None else None,
-            weight=own.get("weight"),
-            count=own.get("count"),
-            group=[own["group"], own["group_too"]] if like.group else (),
-            cluster=[own["unit"]] if like.cluster else (),
+            score=self.scores[model] if about.has_scores else None,
+            predicted=None if about.has_scores else self.scores[model],
+            weight=others.get("weight"),
+            count=others.get("count"),
+            group=[others["group"], others["group_too"]] if about.has_groups else (),
+            cluster=[others["unit"]] if about.has_clusters else (),
+            weighting=weighting,
         )
 
 

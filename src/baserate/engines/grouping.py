@@ -29,6 +29,14 @@ class Codes:
             codes = cls(*dense_codes(codes.of_row * other.count + other.of_row, compiled))
         return codes
 
+    def at(self, rows: Array) -> Array:
+        return self.narrow.take(rows).astype(np.int64, copy=False)
+
+    @cached_property
+    def narrow(self) -> Array:
+        """`of_row` in a type that stays in the processor's cache, to look rows up in any order."""
+        return self.of_row.astype(np.int16 if self.count < 1 << 15 else np.int64)
+
 
 def _column_codes(ids: Values, compiled: bool) -> Codes:
     if isinstance(ids, np.ndarray) or ids.dtype.is_integer():
@@ -54,6 +62,8 @@ class Grouping:
 
     groups: Codes | None
     clusters: Codes
+    is_by_row: bool = False  # The tag is the row itself anyway, since a caller needs that.
+    is_dealt: bool = False  # The clusters are only buckets of independent rows.
 
     @classmethod
     def of(cls, group: Sequence[Values], cluster: Sequence[Values]) -> "Grouping | None":
@@ -66,11 +76,16 @@ class Grouping:
         return self.groups is None or self.groups is self.clusters
 
     @property
+    def _tags_are_codes(self) -> bool:
+        return self._is_single and not self.is_by_row
+
+    @property
     def tags(self) -> Array:
-        return self.clusters.of_row if self._is_single else np.arange(len(self.clusters.of_row))
+        codes = self.clusters.of_row
+        return codes if self._tags_are_codes else np.arange(len(codes))
 
     def membership(self, sweep: Sweep, codes: Codes) -> Membership:
-        pos, neg = sweep.tags if self._is_single else (codes.of_row[rows] for rows in sweep.tags)
+        pos, neg = sweep.tags if self._tags_are_codes else map(codes.at, sweep.tags)
         return Membership(pos, neg, codes.count)
 
     @cached_property

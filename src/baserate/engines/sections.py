@@ -12,7 +12,7 @@ from baserate.engines.chunk import Chunk
 from baserate.engines.chunked import LocalDataset
 from baserate.engines.dataset import MOST_PILES, Budget, Dataset, Pieces, added
 from baserate.engines.memory import negated
-from baserate.engines.survey import Survey
+from baserate.engines.scan import ScanStatistics
 from baserate.states.gaps import Gaps
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally
@@ -27,15 +27,15 @@ def most_positives_held(budget: Budget) -> int:
 
 @dataclass(frozen=True)
 class Sorter:
-    survey: Survey
+    scan: ScanStatistics
     lower: Sequence[bool]  # For each model.
 
     def scores(self, chunk: Chunk, model: int) -> Array:
-        scores = self.survey.ranges[model].cast(chunk.scores[model])
+        scores = self.scan.ranges[model].cast(chunk.scores[model])
         return negated(scores) if self.lower[model] else scores
 
     def sweep(self, chunk: Chunk, model: int) -> Sweep:
-        own, tagging = chunk.others, self.survey.tagging
+        own, tagging = chunk.others, self.scan.tagging
         tags = tagging.of(own["unit"]) if tagging else None
         sweep = Sweep.of(
             chunk.label, self.scores(chunk, model), own.get("weight"), own.get("count"), tags
@@ -44,7 +44,7 @@ class Sorter:
 
     def retyped(self, sweep: Sweep, model: int) -> Sweep:
         """A part may hold only small integers where the whole has large ones."""
-        dtype = self.survey.ranges[model].sweep_dtype
+        dtype = self.scan.ranges[model].sweep_dtype
         if sweep.pos.scores.dtype == dtype:
             return sweep
         pos, neg = (replace(own, scores=own.scores.astype(dtype)) for own in (sweep.pos, sweep.neg))
@@ -52,8 +52,8 @@ class Sorter:
 
     def edges(self, model: int, piles: int) -> tuple[Array, Array]:
         """Where each range but the first begins, and the scores that are common enough to fill one."""
-        sample: Array = np.sort(self.scores(self.survey.sample, model)).astype(
-            self.survey.ranges[model].sweep_dtype
+        sample: Array = np.sort(self.scores(self.scan.sample, model)).astype(
+            self.scan.ranges[model].sweep_dtype
         )
         distinct, rows = np.unique(sample, return_counts=True)
         common = distinct[rows >= max(len(sample) / piles / 4, 2)]
@@ -63,16 +63,16 @@ class Sorter:
 @contextmanager
 def sections(chunks: Dataset, sorter: Sorter, budget: Budget, fewest: int) -> Iterator[Dataset]:
     """Items of (model, place in order, section)."""
-    survey, models = sorter.survey, range(len(sorter.lower))
+    scan, models = sorter.scan, range(len(sorter.lower))
     capacity = budget.rows(
-        _LADEN_BYTES if {"weight", "count", "unit"} & set(survey.sample.others) else _PLAIN_BYTES
+        _LADEN_BYTES if {"weight", "count", "unit"} & set(scan.sample.others) else _PLAIN_BYTES
     )
-    count = min(max(-(-survey.size // capacity), fewest), MOST_PILES)
+    count = min(max(-(-scan.size // capacity), fewest), MOST_PILES)
     plans = [sorter.edges(model, count) for model in models]
-    # Executors need no more than this of the survey.
+    # Executors need no more than this of the scan.
     sorter = replace(
         sorter,
-        survey=replace(survey, sample=survey.sample.take(np.arange(0)), positives=None, slices={}),
+        scan=replace(scan, sample=scan.sample.take(np.arange(0)), positives=None, slices={}),
     )
 
     def divide(chunk: Chunk) -> tuple[dict[int, Array], Pieces]:
@@ -112,14 +112,14 @@ def sections(chunks: Dataset, sorter: Sorter, budget: Budget, fewest: int) -> It
 
 def around_the_positives(chunks: Dataset, sorter: Sorter, thresholds: Sequence[float]) -> Dataset:
     """One model's whole sweep, with no spill: the negatives are counted into the positives' gaps."""
-    survey = sorter.survey
-    assert survey.positives is not None
-    pos = sorter.sweep(Chunk.joined(survey.positives), 0).pos
-    survey.positives.clear()
-    scores = survey.ranges[0]
+    scan = sorter.scan
+    assert scan.positives is not None
+    pos = sorter.sweep(Chunk.joined(scan.positives), 0).pos
+    scan.positives.clear()
+    scores = scan.ranges[0]
     ends = Chunk(np.zeros(2, bool), [np.array([scores.least, scores.most], scores.dtype)])
     least = sorter.scores(ends, 0).min().item()
-    gaps = Gaps.between(pos.scores, [least, *thresholds], "weight" in survey.sample.others)
+    gaps = Gaps.between(pos.scores, [least, *thresholds], "weight" in scan.sample.others)
     assert isinstance(chunks, LocalDataset)
     chunks.visit(lambda chunk: gaps.add(sorter.sweep(chunk, 0)), "Counting the negatives")
     sweep = Sweep(pos, gaps.tally(), gaps.compiled)

@@ -5,17 +5,17 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from baserate._polars import pl
 from baserate.engines.dataset import Dataset
 from baserate.engines.spark import SparkDataset, running_spark
-from baserate.errors import InputError, needs_extra, option
+from baserate.errors import InputError, Location, needs_extra, option
 from baserate.io.chunks import Cells
 from baserate.io.content import expand
-from baserate.io.frames import IN_MEMORY, lazy_table
+from baserate.io.frames import IN_MEMORY, at_index, lazy_table
 from baserate.io.layout import Hints
 from baserate.io.line_files import LineFile, line_file
 from baserate.io.table import Table
@@ -26,7 +26,7 @@ with needs_extra("spark", "The Spark engine"):
     from pyspark.sql import functions
 
 _PARTITION_BITS = 40
-_UNPLACED = re.compile(r"At index \0(\d+)\0")
+_IN_A_PARTITION = "partition row"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class SparkSource:
             )
         with running_spark():
             first = pl.DataFrame(frame.limit(1000).toArrow()).lazy()
-        return cls(frame, lazy_table(first, IN_MEMORY, _unplaced, hints.columns), hints.columns)
+        return cls(frame, lazy_table(first, IN_MEMORY, at_index, hints.columns), hints.columns)
 
     def cells(self, indices: Sequence[int], rows: int) -> Dataset:
         names, whole = [self.head.names[index] for index in indices], self.whole_names
@@ -75,25 +75,21 @@ class SparkSource:
         quoted = ("`" + own.replace("`", "``") + "`" for own in tops)
         return SparkDataset(self.frame.select(*quoted), items)
 
-    def placed(self, text: str) -> str:
+    def located(self, location: Location) -> Location:
         """A task knows a row's place only within its partition. Counting the others takes a job."""
-
-        def index(found: re.Match[str]) -> str:
-            partition, row = divmod(int(found[1]), 1 << _PARTITION_BITS)
-            with running_spark():
-                sizes = self.frame.groupBy(functions.spark_partition_id().alias("part")).count()
-                before = (
-                    sizes.filter(functions.col("part") < partition)
-                    .agg(functions.sum("count"))
-                    .first()[0]
-                )
-            return f"At index {(before or 0) + row}"
-
-        return _UNPLACED.sub(index, text)
+        if location.unit != _IN_A_PARTITION or location.number is None:
+            return location
+        partition, row = divmod(location.number, 1 << _PARTITION_BITS)
+        with running_spark():
+            sizes = self.frame.groupBy(functions.spark_partition_id().alias("part")).count()
+            earlier = sizes.filter(functions.col("part") < partition)
+            rows_before = earlier.agg(functions.sum("count")).first()[0] or 0
+        return replace(location, number=rows_before + row, unit="index")
 
 
-def _unplaced(row: int) -> str:
-    return f"At index \0{row}\0"
+def _unplaced(row: int) -> Location:
+    """The number holds the partition in its high bits."""
+    return Location(None, row, _IN_A_PARTITION)
 
 
 @contextmanager

@@ -18,8 +18,3 @@ def label_histogram(unlabelled: Scores | None, labelled: Scores) -> Histogram:
             fast = compiled.worth_compiling(size)
             histogram = histogram.with_rows(column, values, scores.count, MOST_BINS, fast)
     return histogram
-
-
-def scores_in(histogram: Histogram, has_label: bool) -> Scores | None:
-    rows = histogram.mass[:, int(has_label)]
-    return Scores(histogram.least[rows > 0], rows[rows > 0]) if rows.any() else None

@@ -15,7 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from baserate.errors import InputError
+from baserate.errors import InputError, Location
 from baserate.io.stdin import open_stdin
 from baserate.io.table import LONGEST_LINE
 from baserate.progress import announce
@@ -147,8 +147,9 @@ def _read(origin: str, file: Any) -> bytes:
 
 def line_too_long(origin: str, line: int) -> InputError:
     return InputError(
-        f"{origin}, line {line}: longer than the limit of {LONGEST_LINE >> 20} MiB. "
-        "Save one row to a line, with only the columns that you need."
+        f"longer than the limit of {LONGEST_LINE >> 20} MiB. "
+        "Save one row to a line, with only the columns that you need.",
+        Location(origin, line),
     )
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
-from baserate.errors import InputError
+from baserate.errors import InputError, Location
 from baserate.io.layout import Row
 
 SPACES = " "  # As a separator: any run of spaces and tabs.
@@ -76,6 +76,7 @@ def _quoted(cells: list[str], separator: str) -> str:
 
 def _stray_quote(origin: str, line: int) -> InputError:
     return InputError(
-        f"{origin}, line {line}: a quote opens here and is not closed properly. The file may be cut "
-        'off; a quote inside a cell is written twice, as "".'
+        "a quote opens here and is not closed properly. The file may be cut "
+        'off; a quote inside a cell is written twice, as "".',
+        Location(origin, line),
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from baserate._polars import pl
-from baserate.errors import InputError
+from baserate.errors import InputError, Location
 from baserate.io.cells import UNSURE_MARK, looks_numeric
 from baserate.io.csv_rows import SPACES, split_rows
 from baserate.io.decoding import check_line_lengths
@@ -63,8 +63,8 @@ def body_table(origin: str, data: bytes, separator: str, layout: Layout, notes: 
             rows = body_rows(origin, "line", split_rows(origin, data, separator), layout, notes)
             columns, lines = pick_cells(rows, indices)
 
-        def place(row: int) -> str:
-            return f"{origin}, line {lines[row]}"
+        def place(row: int) -> Location:
+            return Location(origin, lines[row])
 
         return [
             Column(layout.names[i], values, place, mark)

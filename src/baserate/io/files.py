@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from baserate._polars import pl
-from baserate.errors import InputError
+from baserate.errors import InputError, Location
 from baserate.io.content import Content, damaged, expand, is_path, load
 from baserate.io.decoding import as_utf8
 from baserate.io.frames import frame_table, lazy_table
@@ -96,7 +96,7 @@ def columnar_table(
     with reading_columns(content):
         frame = columnar_frame(content).slice(start, rows)
         table = lazy_table(
-            frame, origin, lambda row: f"{origin}, row {start + row + 1}", hints.columns
+            frame, origin, lambda row: Location(origin, start + row + 1, "row"), hints.columns
         )
 
     def read(indices: Sequence[int]) -> list[Column]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from baserate._polars import has_lost_threads, pl
-from baserate.errors import InputError
+from baserate.errors import InputError, Location, Locator
 from baserate.io.table import DEEPEST_NESTING, Column, Table, Values, name_key
 from baserate.text import quoted
 
@@ -19,8 +19,8 @@ IN_MEMORY = "The data"
 Names = frozenset[str]  # Keys of columns that are wanted whole, even if they hold objects.
 
 
-def at_index(row: int) -> str:
-    return f"At index {row}"
+def at_index(row: int) -> Location:
+    return Location(None, row, "index")
 
 
 def array_column(name: str, values: Any) -> Column:
@@ -149,7 +149,7 @@ def frame_table(data: Any, whole: Names) -> Table:
 
 
 def mapping_table(
-    data: Mapping[Any, Any], origin: str = IN_MEMORY, place: Callable[[int], str] = at_index
+    data: Mapping[Any, Any], origin: str = IN_MEMORY, place: Locator = at_index
 ) -> Table:
     return _table_of(list(data), list(data.values()).__getitem__, origin, place)
 
@@ -158,7 +158,7 @@ def _table_of(
     keys: Sequence[Any],
     column: Callable[[int], Any],
     origin: str = IN_MEMORY,
-    place: Callable[[int], str] = at_index,
+    place: Locator = at_index,
 ) -> Table:
     names = [str(key) for key in keys]
 
@@ -169,7 +169,7 @@ def _table_of(
 
 
 def records_table(
-    records: Sequence[Mapping[Any, Any]], origin: str, place: Callable[[int], str], whole: Names
+    records: Sequence[Mapping[Any, Any]], origin: str, place: Locator, whole: Names
 ) -> Table:
     """One mapping for each row. A nested field is named by its path, as `outer.inner`."""
     paths = record_paths(records, whole)
@@ -224,9 +224,7 @@ def lazy_fields(frame: "pl.LazyFrame", whole: Names) -> list[tuple[str, "pl.Expr
     ]
 
 
-def lazy_table(
-    frame: "pl.LazyFrame", origin: str, place: Callable[[int], str], whole: Names
-) -> Table:
+def lazy_table(frame: "pl.LazyFrame", origin: str, place: Locator, whole: Names) -> Table:
     """Reads only the columns asked for."""
     fields = lazy_fields(frame, whole)
 

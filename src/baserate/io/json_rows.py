@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from baserate._polars import pl
-from baserate.errors import InputError
+from baserate.errors import InputError, Location
 from baserate.io.decoding import check_line_lengths
 from baserate.io.frames import field_at, mapping_table, record_paths, records_table, series_of
 from baserate.io.layout import Hints
@@ -58,10 +58,10 @@ def check_nesting(origin: str, data: bytes) -> None:
     steps[list(b"[{")], steps[list(b"]}")] = 1, -1
     too_deep = np.cumsum(steps[marks], dtype=np.int32) > DEEPEST_NESTING
     if too_deep.any():
-        line = np.count_nonzero(marks[: too_deep.argmax()] == ord("\n")) + 1
+        line = int(np.count_nonzero(marks[: too_deep.argmax()] == ord("\n"))) + 1
         raise InputError(
-            f"{origin}, line {line}: nested deeper than the limit of {DEEPEST_NESTING} levels. "
-            "Save flat records."
+            f"nested deeper than the limit of {DEEPEST_NESTING} levels. Save flat records.",
+            Location(origin, line),
         )
 
 
@@ -101,14 +101,15 @@ def parse_document(origin: str, data: bytes, unique_keys: bool = False) -> Any:
 
 def _invalid(origin: str, line: int, error: ValueError) -> InputError:
     return InputError(
-        f"{origin}, line {line}: not valid JSON ({getattr(error, 'msg', error)}). "
-        "The file may be cut off: mend or remove that line."
+        f"not valid JSON ({getattr(error, 'msg', error)}). "
+        "The file may be cut off: mend or remove that line.",
+        Location(origin, line),
     )
 
 
 def _document_table(origin: str, document: Any, hints: Hints) -> Table:
-    def place(row: int) -> str:
-        return f"{origin}, record {row + 1}"
+    def place(row: int) -> Location:
+        return Location(origin, row + 1, "record")
 
     if isinstance(document, dict):
         document = _unwrapped(origin, document, hints)
@@ -190,15 +191,15 @@ def _records(origin: str, data: bytes) -> Iterator[dict[str, Any]]:
             except ValueError as error:
                 raise _invalid(origin, number, error) from None
         if not isinstance(record, dict):
-            raise InputError(f"{origin}, line {number}: not an object. Mend or remove that line.")
+            raise InputError("not an object. Mend or remove that line.", Location(origin, number))
         yield record
 
 
 def lines_table(origin: str, data: bytes, hints: Hints) -> Table:
     check_line_lengths(origin, data)
 
-    def place(row: int) -> str:
-        return f"{origin}, line {next(islice(_lines(data), row, None))[0]}"
+    def place(row: int) -> Location:
+        return Location(origin, next(islice(_lines(data), row, None))[0])
 
     if len(data) < _SMALL_BYTES:
         return records_table(list(_records(origin, data)), origin, place, hints.columns)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from baserate.errors import InputError
+from baserate.errors import InputError, Location
 from baserate.io.cells import MISSING_WORDS, decimal_mark_of, looks_numeric
 from baserate.io.table import check_width, name_key
 from baserate.text import counted
@@ -41,13 +41,14 @@ class Layout:
     skipped: int  # Rows of text above the table.
     decimal_mark: str | None
     sample: Sequence[Sequence[str]]  # The body's first rows.
+    lines_before: int = 0  # Where only a block of the file is being read.
 
     def notes(self, origin: str, unit: str) -> list[str]:
         notes = []
         if self.skipped:
             notes.append(f"{origin}: skipped {counted(self.skipped, unit)} above the table.")
         if self.header is None:
-            notes.append(f"{origin} has no header, so its columns go by number.")
+            notes.append(no_header_note(origin))
         return notes
 
     @property
@@ -245,7 +246,9 @@ def body_rows(
                 yield checked(row)
     notes += [f"{origin}: skipped {counted(count, what)}." for what, count in skipped.items()]
     if held is not None:
-        notes.append(f"{origin}: skipped {unit} {held[0]}, which holds totals.")
+        notes.append(
+            f"{origin}: skipped {unit} {layout.lines_before + held[0]}, which holds totals."
+        )
 
 
 def _ragged(origin: str, line: int, found: int, width: int, has_header: bool) -> InputError:
@@ -256,5 +259,9 @@ def _ragged(origin: str, line: int, found: int, width: int, has_header: bool) ->
     )
     expected = "the header has" if has_header else "other lines have"
     return InputError(
-        f"{origin}, line {line}: {counted(found, 'field')}, where {expected} {width}. {way_out}"
+        f"{counted(found, 'field')}, where {expected} {width}. {way_out}", Location(origin, line)
     )
+
+
+def no_header_note(origin: str) -> str:
+    return f"{origin} has no header, so its columns go by number."

@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from baserate.errors import InputError
+from baserate.errors import InputError, Location
 from baserate.io.content import damaged, zstd_reader
 from baserate.io.decoding import as_utf8, wide_encoding
 from baserate.io.delimited import body_table, shape_of
@@ -47,14 +46,14 @@ class LineFile:
         with _opened(self.name) as (text, raw):
             for block in self._blocks(text, block_bytes):
                 notes = [] if lines_before else list(self.notes)
-                with _lines_after(origin, lines_before):
+                with _lines_after(lines_before):
                     own = (
                         as_utf8(origin, block, hints.typed + hints.labels, notes)
                         if block.strip()
                         else b""
                     )
                     if own:
-                        table = self._table(origin, own, hints, notes, is_first=not lines_before)
+                        table = self._table(origin, own, hints, notes, lines_before)
                 if own and self.layout and self.layout.decimal_mark is None:
                     table = _watching_marks(table, marks)
                 if own:
@@ -62,17 +61,14 @@ class LineFile:
                 lines_before += block.count(b"\n")
 
     def _table(
-        self, origin: str, text: bytes, hints: Hints, notes: list[str], is_first: bool
+        self, origin: str, text: bytes, hints: Hints, notes: list[str], lines_before: int
     ) -> Table:
         if self.layout is None or self.separator is None:
             return replace(lines_table(origin, text, hints), notes=notes)
-        return body_table(
-            origin,
-            text,
-            self.separator,
-            self.layout if is_first else replace(self.layout, first_data=1),
-            notes,
-        )
+        layout = self.layout
+        if lines_before:
+            layout = replace(layout, first_data=1, lines_before=lines_before)
+        return body_table(origin, text, self.separator, layout, notes)
 
     def _blocks(self, text: IO[bytes], size: int) -> Iterator[bytes]:
         """Each ends with a line, and never inside quotes."""
@@ -133,28 +129,30 @@ def line_file(name: str, hints: Hints) -> LineFile | None:
 
 
 @contextmanager
-def _lines_after(origin: str, lines: int) -> Iterator[None]:
+def _lines_after(lines: int) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(_moved(str(error), origin, lines)) from None
+        if error.location is None:
+            raise
+        raise error.at(_in_the_file(error.location, lines)) from None
 
 
-def _moved(text: str, origin: str, lines: int) -> str:
+def _in_the_file(location: Location, lines_before: int) -> Location:
     """A block is read as a file of its own, whose lines count from 1."""
-    pattern = rf"(?<={re.escape(origin)})(, line |: skipped line )(\d+)"
-    return re.sub(pattern, lambda found: f"{found[1]}{int(found[2]) + lines}", text, count=1)
+    if location.number is None:
+        return location
+    return replace(location, number=location.number + lines_before)
 
 
 def _renumbered(table: Table, lines: int) -> Table:
-    def place(column: Column, row: int) -> str:
-        return _moved(column.place(row), table.origin, lines)
+    def place(column: Column, row: int) -> Location:
+        return _in_the_file(column.place(row), lines)
 
     def read(indices: Sequence[int]) -> list[Column]:
-        with _lines_after(table.origin, lines):
+        with _lines_after(lines):
             columns = table.read(indices)
-        table.notes[:] = [_moved(note, table.origin, lines) for note in table.notes]
-        return [replace(own, place=partial(place, own)) for own in columns]
+        return [replace(column, place=partial(place, column)) for column in columns]
 
     return replace(table, read=read)
 

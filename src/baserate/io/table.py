@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.errors import InputError, option
+from baserate.errors import InputError, Location, Locator, option
 from baserate.text import counted, did_you_mean, listed, quoted
 
 Values: TypeAlias = "Array | pl.Series"  # NumPy holds only numbers and booleans.
@@ -19,41 +19,48 @@ DEEPEST_NESTING = 64
 
 
 class MissingCellError(InputError):
-    """It keeps its parts, so that the counts of several chunks can be added up."""
+    """It keeps its counts, so that those of several chunks can be added up."""
 
-    def __init__(self, first: str, column: str, cells: int, rows: int) -> None:
-        self.first, self.column, self.cells, self.rows = first, column, cells, rows
+    def __init__(self, fault: str, location: Location, cells: int, rows: int) -> None:
+        self.fault = fault
+        self.cells = cells
+        self.rows = rows
         super().__init__(
-            f"{first} ({counted(cells, 'such row')} of {rows:,}). Fill it in, or add "
-            f"{option('missing', 'drop')} to leave such rows out."
+            f"{fault} ({counted(cells, 'such row')} of {rows:,}). Fill it in, or add "
+            f"{option('missing', 'drop')} to leave such rows out.",
+            location,
         )
 
     def among(self, cells: int, rows: int) -> "MissingCellError":
-        return MissingCellError(self.first, self.column, cells, rows)
+        assert self.location is not None
+        return MissingCellError(self.fault, self.location, cells, rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.first, self.column, self.cells, self.rows)
+        return type(self), (self.fault, self.location, self.cells, self.rows)
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
     values: Values
-    place: Callable[[int], str]  # A row's file and line, as the user's editor numbers it.
+    place: Locator
     decimal_mark: str | None = None  # What the rest of the file uses, if it shows.
 
     def __len__(self) -> int:
         return len(self.values)
 
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.place(int(row))}, column {quoted(self.name)}: {problem}")
+        return InputError(problem, self.cell_at(row))
+
+    def cell_at(self, row: int) -> Location:
+        return self.place(int(row)).in_column(self.name)
 
     def missing_error(self, missing: Array) -> InputError:
         row = int(missing.argmax())
         cell = self.values[row]
         holds = "is empty" if cell is None or not str(cell).strip() else f"holds {quoted(cell)}"
         return MissingCellError(
-            str(self.error(row, f"the cell {holds}")), self.name, int(missing.sum()), len(missing)
+            f"the cell {holds}", self.cell_at(row), int(missing.sum()), len(missing)
         )
 
     def between(self, start: int, stop: int) -> "Column":
@@ -177,7 +184,7 @@ def stacked(tables: Sequence[Table], origin: str) -> Table:
 
 
 def end_to_end(pieces: Sequence[Column]) -> Column:
-    def place(row: int) -> str:
+    def place(row: int) -> Location:
         for piece in pieces[:-1]:
             if row < len(piece):
                 return piece.place(row)

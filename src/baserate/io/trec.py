@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from baserate._polars import pl
-from baserate.errors import InputError
+from baserate.errors import InputError, Location
 from baserate.io.cells import looks_numeric
 from baserate.io.decoding import check_line_lengths
 from baserate.io.layout import Hints
@@ -78,8 +78,8 @@ class TrecFile:
             notes.append(f"{origin}: skipped {counted(start, 'line')} above the table.")
         return cls(origin, text, shape, number, fields)
 
-    def place(self, row: int) -> str:
-        return f"{self.origin}, line {self._row(row)[0]}"
+    def place(self, row: int) -> Location:
+        return Location(self.origin, self._row(row)[0])
 
     def _row(self, row: int) -> tuple[int, list[str]]:
         rows = (line for line in _lines(self.text) if line[0] >= self.first_line)
@@ -101,15 +101,17 @@ class TrecFile:
         if ragged.any():
             number, fields = self._row(ragged.arg_true()[0])
             raise InputError(
-                f"{self.origin}, line {number}: {counted(len(fields), 'field')}, where the lines are "
-                f"`{' '.join(self.shape.fields)}`. The file may be cut off: mend or remove the line."
+                f"{counted(len(fields), 'field')}, where the lines are "
+                f"`{' '.join(self.shape.fields)}`. The file may be cut off: mend or remove the line.",
+                Location(self.origin, number),
             )
         # A space inside an id would move the rank into the score's place.
         if "unranked" in frame and 0 < frame["unranked"].sum() <= frame.height / 2:
             number, fields = self._row(frame["unranked"].arg_true()[0])
             raise InputError(
-                f"{self.origin}, line {number}: the rank is {quoted(fields[3])}, not a number. An id "
-                "with a space in it needs a table with a header, such as `query,doc,score`."
+                f"the rank is {quoted(fields[3])}, not a number. An id "
+                "with a space in it needs a table with a header, such as `query,doc,score`.",
+                Location(self.origin, number),
             )
         return [Column(name, frame[name], self.place) for name in self.shape.wanted]
 

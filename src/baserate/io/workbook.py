@@ -7,7 +7,7 @@ from typing import Any
 import fastexcel
 
 from baserate._polars import pl
-from baserate.errors import InputError
+from baserate.errors import InputError, Location
 from baserate.io.content import damaged
 from baserate.io.delimited import pick_cells
 from baserate.io.layout import SAMPLE_ROWS, Hints, Layout, Row, body_rows, find_layout, is_blank
@@ -49,8 +49,8 @@ def workbook_table(origin: str, data: bytes, sheet: str | None, hints: Hints) ->
             body_rows(origin, "row", _rows(cells), layout, notes), indices
         )
 
-        def place(row: int) -> str:
-            return f"{origin}, sheet {quoted(chosen)}, row {numbers[row]}"
+        def place(row: int) -> Location:
+            return Location(f"{origin}, sheet {quoted(chosen)}", numbers[row], "row")
 
         # A numeric cell always comes with a point, so a comma is in a cell of text.
         return [Column(layout.names[i], v, place) for i, v in zip(indices, columns, strict=True)]

@@ -1,20 +1,22 @@
-"""Metrics of several classes that are not averages of the two-class ones."""
+"""Figures of several classes or labels together, other than averages of the two-class metrics."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial
 
 import numpy as np
 
 from baserate._types import Array, Value
-from baserate.metrics.behaviour import IntervalMethod, State
+from baserate.metrics.behaviour import IntervalMethod, PairedTest, State
 from baserate.metrics.registry import Family, Parameter, declare
-from baserate.states.classes import ClassCounts, ClassScores
+from baserate.states.classes import ClassCounts, ClassScores, LabelSets
 
 metric = partial(
     declare,
     Family.CLASSES,
     interval=IntervalMethod.OVER_CLASSES,
-    paired=None,
+    paired=PairedTest.T,
     exact_on=State.SCORES,
 )
 
@@ -29,11 +31,12 @@ def top_k_accuracy(rows: ClassScores, k: float) -> Array:
 
     A tie across the cut counts in proportion.
     """
-    own = rows.of_true_class
-    above, tied = (
-        np.sum([test(column, own) for column in rows.scores], axis=0)
-        for test in (np.greater, np.equal)
-    )
+    true_score = rows.of_true_class
+    above = np.zeros(len(true_score), np.int32)
+    tied = np.zeros(len(true_score), np.int32)
+    for column in rows.scores:
+        above += column > true_score
+        tied += column == true_score
     credit: Array = np.clip((k - above) / tied, 0, 1)
     return credit
 
@@ -47,41 +50,101 @@ def roc_auc_hand_till(pair_aucs: Array) -> Value:
     return pair_aucs.mean()
 
 
+@metric(better="lower", aliases=("hamming",))
+def hamming_loss(rows: LabelSets) -> Array:
+    """Of a multilabel model: the share of all its yes-or-no answers that are wrong.
+
+    It is low for a model that never predicts a rare label, so read f1_macro beside it.
+    """
+    return np.asarray((rows.label != rows.predicted).mean(axis=1))
+
+
+@metric(aliases=("subset_accuracy",))
+def exact_match(rows: LabelSets) -> Array:
+    """Of a multilabel model: the share of rows on which every label is right."""
+    return np.asarray((rows.label == rows.predicted).all(axis=1), np.float64)
+
+
 def averaged(values: Array, weights: Array) -> Value:
     """Over classes, leaving out those for which the value is undefined."""
     weights = np.where(np.isnan(values), 0, weights)
     return np.where(weights > 0, values * weights, 0).sum(axis=-1) / weights.sum(axis=-1)
 
 
+def _accuracy(c: ClassCounts) -> Value:
+    return c.right.sum(axis=-1) / c.total
+
+
+def _balanced_accuracy(c: ClassCounts) -> Value:
+    return averaged(c.right / c.actual, np.ones(1))
+
+
+def _by_chance(c: ClassCounts) -> Value:
+    return (c.actual * c.predicted).sum(axis=-1)
+
+
 def _beyond_chance(c: ClassCounts) -> Value:
-    return c.right.sum(axis=-1) * c.total - (c.actual * c.predicted).sum(axis=-1)
+    return c.right.sum(axis=-1) * c.total - _by_chance(c)
 
 
 def _mcc(c: ClassCounts) -> Value:
-    actual, predicted = (
-        (own * (c.total[..., None] - own)).sum(axis=-1) for own in (c.actual, c.predicted)
-    )
-    return _beyond_chance(c) / (np.sqrt(actual) * np.sqrt(predicted))
+    def spread(sizes: Array) -> Value:
+        return np.sqrt((sizes * (c.total[..., None] - sizes)).sum(axis=-1))
+
+    return _beyond_chance(c) / (spread(c.actual) * spread(c.predicted))
 
 
-# The several-class forms of metrics that keep their two-class names.
-OF_COUNTS: dict[str, Callable[[ClassCounts], Value]] = {
-    "accuracy": lambda c: c.right.sum(axis=-1) / c.total,
-    "balanced_accuracy": lambda c: averaged(c.right / c.actual, np.ones(1)),
-    "mcc": _mcc,
-    "kappa": lambda c: _beyond_chance(c) / (c.total**2 - (c.actual * c.predicted).sum(axis=-1)),
-}
+def _kappa(c: ClassCounts) -> Value:
+    return _beyond_chance(c) / (c.total**2 - _by_chance(c))
 
 
-def log_losses(rows: ClassScores, clip: float | None) -> Array:
+def _log_losses(rows: ClassScores) -> Array:
     losses: Array = -np.log(rows.of_true_class)
-    return losses if clip is None else losses.clip(-np.log1p(-clip), -np.log(clip))
+    return losses if rows.clip is None else losses.clip(-np.log1p(-rows.clip), -np.log(rows.clip))
 
 
-def squared_errors(rows: ClassScores) -> Array:
+def _squared_errors(rows: ClassScores) -> Array:
     """Summed over the classes, so from 0 to 2."""
-    errors = (
-        np.square(column - (rows.label == i), dtype=np.float64)
-        for i, column in enumerate(rows.scores)
-    )
-    return sum(errors, np.zeros(len(rows.label)))
+    errors = np.zeros(len(rows.label))
+    for index, column in enumerate(rows.scores):
+        errors += np.square(column - (rows.label == index), dtype=np.float64)
+    return errors
+
+
+class Reads(Enum):
+    """The state that a figure of all classes is a formula of."""
+
+    COUNTS = auto()  # `ClassCounts`.
+    SCORES = auto()  # `ClassScores`, giving a value for each row, as do the next two.
+    PROBABILITIES = auto()  # The same, if each row's add up to 1.
+    LABEL_SETS = auto()
+    PAIRS = auto()  # The AUC of each ordered pair of classes.
+
+
+@dataclass(frozen=True)
+class Overall:
+    """How a metric takes all classes together. One that has no such entry is given for each."""
+
+    reads: Reads
+    formula: Callable[..., Value] | None = None  # None: the one that it was declared with.
+    most: float | None = None  # The most that it can be, if not as its bounds say.
+    is_share_of_rows: bool = False  # Such a figure has an exact interval.
+    weighs_classes_alike: bool = False  # So one row of the rarest class moves it most.
+
+
+OF_ONE_CLASS_A_ROW = {
+    "accuracy": Overall(Reads.COUNTS, _accuracy, is_share_of_rows=True),
+    "balanced_accuracy": Overall(Reads.COUNTS, _balanced_accuracy, weighs_classes_alike=True),
+    "mcc": Overall(Reads.COUNTS, _mcc),
+    "kappa": Overall(Reads.COUNTS, _kappa),
+    "log_loss": Overall(Reads.PROBABILITIES, _log_losses),
+    "brier": Overall(Reads.PROBABILITIES, _squared_errors, most=2.0),
+    "accuracy@top": Overall(Reads.SCORES, is_share_of_rows=True),
+    "roc_auc_hand_till": Overall(Reads.PAIRS, weighs_classes_alike=True),
+}
+OF_LABEL_SETS = {
+    "hamming_loss": Overall(Reads.LABEL_SETS),
+    "exact_match": Overall(Reads.LABEL_SETS, is_share_of_rows=True),
+}
+# With one class to a row, each of these is accuracy by another name.
+SAME_AS_ACCURACY = ("precision_micro", "recall_micro", "f1_micro", "recall_weighted")

@@ -57,21 +57,16 @@ _PAIRED_TESTS: dict[Family, tuple[PairedTest, ...]] = {
     Family.CALIBRATION: (PairedTest.BOOTSTRAP,),
     Family.GROUPS: (PairedTest.T,),
     Family.LISTS: (PairedTest.T,),
-    Family.CLASSES: (),
+    Family.CLASSES: (PairedTest.T,),
     Family.ANSWERS: (),
 }
 _FAMILIES_OF_SUMS = (Family.THRESHOLD, Family.CALIBRATION)
 
-# What a metric may need, as an attribute of its state, and the reason given when it is absent.
-NEEDS = {
-    "positives": "there are no positives",
-    "negatives": "there are no negatives",
-    "alarms": "no row alarms",
-    "passes": "every row alarms",
-    "mixed_groups": "no group has both classes",
-    "pairs_between": "there is only one group",
-}
+# A metric may need any of these: attributes of its state, which must be above 0.
+NEEDS = ("positives", "negatives", "alarms", "passes", "mixed_groups", "pairs_between")
 BOTH_CLASSES = ("positives", "negatives")
+# Over classes or labels; and, for a multilabel model, over the rows.
+AVERAGES = ("macro", "micro", "weighted", "samples")
 
 
 @dataclass(frozen=True)
@@ -131,6 +126,8 @@ class Metric:
 
     def _fault(self) -> str | None:
         """A declaration that an engine could only guess at is refused, on import."""
+        if not set(self.needs) <= set(NEEDS):
+            return f"can need only some of {', '.join(NEEDS)}"
         if (self.family is Family.SWEEP) != (self.reduction is not None):
             return "needs a reduction if it is across thresholds, and takes none otherwise"
         if self.interval not in (None, *_INTERVALS[self.family]) and (
@@ -163,6 +160,10 @@ class Metric:
     @property
     def picks_a_threshold(self) -> bool:
         return self.reduction is not None and self.reduction.picks_one
+
+    @property
+    def can_be_averaged(self) -> bool:
+        return self.family in (Family.THRESHOLD, Family.SWEEP) and not self.is_count
 
     @property
     def span(self) -> float:
@@ -199,7 +200,7 @@ class Request:
 
     metric: Metric
     argument: float | None = None
-    average: str | None = None  # Over classes: macro, micro or weighted.
+    average: str | None = None  # One of `AVERAGES`.
 
     @property
     def name(self) -> str:
@@ -210,6 +211,14 @@ class Request:
         return (
             f"{self.metric.name}{'@' if self.metric.takes_cut_off else '='}{exact(self.argument)}"
         )
+
+    @property
+    def of_one_class(self) -> "Request":
+        return replace(self, average=None)
+
+    @property
+    def is_for_several_classes(self) -> bool:
+        return self.average is not None or self.metric.family is Family.CLASSES
 
     @property
     def reduction(self) -> Reduction:
@@ -286,16 +295,15 @@ def _refuse_if_two_readings(typed: str, metric: Metric) -> None:
 
 
 def find(name: str) -> Metric:
-    stem = re.sub(r"(?i)(?<!gauc)_(macro|micro|weighted)$", "", name)
+    stem = re.sub(f"(?i)(?<!gauc)_({'|'.join(AVERAGES)})$", "", name)
     return _parse(stem, lists_first=False)[0]
 
 
 def request(name: str, lists_first: bool = False) -> Request:
     stem, _, average = str(name).strip().lower().rpartition("_")
-    if average in ("macro", "micro", "weighted") and f"{stem}_{average}" not in _OF_ROWS:
+    if average in AVERAGES and f"{stem}_{average}" not in _OF_ROWS:
         base = request(stem)
-        families = (Family.THRESHOLD,) if average == "micro" else (Family.THRESHOLD, Family.SWEEP)
-        if base.metric.family not in families or base.metric.is_count or base.average:
+        if not base.metric.can_be_averaged or base.average:
             raise InputError(f"{quoted(name)}: {base.name} has no {average} average.")
         return Request(base.metric, base.argument, average)
     metric, typed = _parse(name, lists_first)
@@ -316,7 +324,7 @@ def request(name: str, lists_first: bool = False) -> Request:
     return Request(metric, argument)
 
 
-def requests(names: Iterable[str], lists_first: bool = False) -> list[Request]:
+def parse_requests(names: Iterable[str], lists_first: bool = False) -> list[Request]:
     """A name may be a list with commas, in which `ndcg@5,10` is two cut-offs."""
     found: list[Request] = []
     for name in (part.strip() for item in names for part in str(item).split(",") if part.strip()):
@@ -347,5 +355,5 @@ def table_rows() -> list[str]:
 
 
 def missing_need(needs: Iterable[str], state: Any) -> str | None:
-    """Why a metric with these needs is undefined on this state, if it is."""
-    return next((NEEDS[need] for need in needs if not getattr(state, need) > 0), None)
+    """The code of the reason why a metric with these needs is undefined on this state, if it is."""
+    return next((f"no_{need}" for need in needs if not getattr(state, need) > 0), None)

@@ -1,11 +1,10 @@
 """A simulated stream whose base rate drifts while the model stays the same."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import special
 
 from baserate.monitor.monitor import Monitor
+from baserate.questions.demo import simulated
 from baserate.report import Report
 from baserate.stats.binormal import separation
 
@@ -29,6 +28,5 @@ def stream_demo() -> Report:
             monitor.log_labels(
                 ids[::50], fraud[::50], labelled[::50]
             )  # The queue delivers some twice.
-        results = monitor.report(by="day")._results
-    lead = "Simulated data: one fraud model, live for eight days while fraud gets rarer."
-    return Report(replace(results, summary=[lead, *results.summary]))
+        report = monitor.report(by="day")
+    return simulated(report, "one fraud model, live for eight days while fraud gets rarer")

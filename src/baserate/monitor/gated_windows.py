@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from baserate.analysis.gates import Gate
-from baserate.analysis.gating import Evidence
+from baserate.metrics.gate import Gate
 from baserate.monitor.stores.interface import Span
 from baserate.monitor.windows import span_words
+from baserate.pipeline.gates import Grounds
 from baserate.results import MATURE, Estimate, Results
 from baserate.text import counted
 
@@ -17,12 +17,12 @@ class GatedWindows:
     asked: Span
     mature: Span | None
 
-    def evidence(self, gate: Gate, row: Estimate, results: Results) -> Evidence:
+    def grounds(self, gate: Gate, row: Estimate, results: Results) -> Grounds:
         """The window asked for, unless its pending labels leave the gate open."""
         pending = _pending(row, results)
         has_bounds = row.bound_low is not None and row.low is None
         is_open = pending > 0 and has_bounds
-        here = Evidence(row, None if row.slice else span_words(self.asked), is_open)
+        here = Grounds(row, None if row.slice else span_words(self.asked), is_open)
         needs_no_label = row.metric == "alarm_rate" and row.prevalence is None
         if not pending or needs_no_label or row.slice or (is_open and _is_settled(gate, row)):
             return here
@@ -32,7 +32,7 @@ class GatedWindows:
             left_out = "" if is_open else f" (leaving out {counted(pending, 'pending row')})"
             return replace(here, window=f"{here.window}{left_out}")
         why = f"the newest window past the horizon, as the one asked for awaits {pending:,} labels"
-        return Evidence(older[0], f"{span_words(self.mature)} ({why})")
+        return Grounds(older[0], f"{span_words(self.mature)} ({why})")
 
 
 def _pending(row: Estimate, results: Results) -> int:

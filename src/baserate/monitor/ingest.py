@@ -9,7 +9,7 @@ import numpy as np
 
 from baserate.columns import events
 from baserate.columns.event_fields import Event, EventFields, parse_json
-from baserate.errors import InputError, option
+from baserate.errors import InputError, Location, option
 from baserate.io.event_stream import line_batches
 from baserate.monitor.monitor import Monitor
 from baserate.monitor.rules import MOST_MODELS, Rules
@@ -96,7 +96,7 @@ def ingest_stream(
 ) -> None:
     def skip(number: int, error: InputError) -> None:
         intake.bad_lines += 1
-        complain(f"stdin, line {number}: {str(error)[0].lower()}{str(error)[1:]}")
+        complain(str(error.at(Location("stdin", number))))
 
     intake.notes.append("Any line with no time got the clock's.")
     is_json = False

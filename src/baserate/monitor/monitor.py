@@ -9,15 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from baserate.analysis.calls import question
-from baserate.analysis.gates import Checks
-from baserate.analysis.gating import with_gates
-from baserate.analysis.settings import Settings, interval_plan
-from baserate.analysis.sketches.sketch import refuse_other_families
 from baserate.columns import events
-from baserate.errors import InputError, UnavailableError, option
+from baserate.errors import InputError, Location, UnavailableError, option
 from baserate.io.frames import at_index
-from baserate.metrics.registry import requests
+from baserate.metrics.registry import parse_requests
 from baserate.monitor import books, join
 from baserate.monitor.reporting import Question, monitor_results
 from baserate.monitor.rules import Rules
@@ -26,12 +21,17 @@ from baserate.monitor.stores.memory import MemoryStore
 from baserate.monitor.stream_time import StreamTime
 from baserate.monitor.windows import Period
 from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.gates import with_gates
+from baserate.questions.calls import question
+from baserate.questions.sketch import refuse_other_families
 from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.tasks.settings import Settings, interval_plan
 from baserate.text import quoted
 
 Moment = str | date | float | None
-Location = str | os.PathLike[str] | None
+StoreAddress = str | os.PathLike[str] | None
 
 
 class Monitor:
@@ -58,7 +58,7 @@ class Monitor:
 
     def __init__(
         self,
-        store: Location = None,
+        store: StoreAddress = None,
         *,
         threshold: float | str | None = None,
         horizon: str | timedelta | None = None,
@@ -96,7 +96,10 @@ class Monitor:
         """
         self._log(
             events.array_events(
-                ids, scores, times, events.each([model], events.one_model, lambda _: "model")[0]
+                ids,
+                scores,
+                times,
+                events.each([model], events.one_model, lambda _: Location("model"))[0],
             )
         )
 
@@ -170,7 +173,7 @@ class Monitor:
         settings = Settings.of(
             prevalence, volume, interval_plan(interval, confidence, replicates, seed)
         )
-        named = requests(parsers.as_list(metrics))
+        named = parse_requests(parsers.as_list(metrics))
         checks = Checks.of(
             require, require_each, fail_on, mute, has_intervals=settings.plan is not None, by=by
         )
@@ -180,7 +183,7 @@ class Monitor:
         name = None if model is None else events.one_model(model)
         asked = Question(Period.of(last, since, until, by), name, cut, settings, named, extra)
         results, windows = monitor_results(self._open_store, self._rules, asked)
-        return Report(with_gates(results, checks, windows.evidence))
+        return Report(with_gates(results, checks, windows.grounds))
 
     @property
     def _open_store(self) -> Store:
@@ -205,7 +208,7 @@ class Monitor:
         )
 
 
-def existing_monitor(store: Location, namespace: str | None) -> Monitor:
+def existing_monitor(store: StoreAddress, namespace: str | None) -> Monitor:
     """For reading: a mistyped name must not leave an empty store behind."""
     monitor = Monitor.__new__(Monitor)
     monitor._open(_store_at(store, namespace), None)
@@ -213,7 +216,7 @@ def existing_monitor(store: Location, namespace: str | None) -> Monitor:
 
 
 def rules_at(
-    location: Location, namespace: str | None, given: dict[str, Any]
+    location: StoreAddress, namespace: str | None, given: dict[str, Any]
 ) -> tuple[Rules, int | None]:
     """Those of the store, or those that it would be made with; and its newest time."""
     stated, store = Rules.stated(**given), _store_at(location, namespace)
@@ -225,7 +228,7 @@ def rules_at(
         ).status.newest
 
 
-def _store_at(location: Location, namespace: str | None) -> Store:
+def _store_at(location: StoreAddress, namespace: str | None) -> Store:
     if not isinstance(location, str | os.PathLike | None) or location == "":
         raise InputError("The store is the path of a SQLite file, or a redis:// URL.")
     text = ":memory:" if location is None else os.fspath(location)

@@ -5,10 +5,10 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from baserate.analysis.scorecard import DEFAULT_THRESHOLD
 from baserate.columns.events import SECOND, duration
 from baserate.errors import InputError, option
 from baserate.options import parsers
+from baserate.tasks.binary.model import DEFAULT_THRESHOLD
 from baserate.text import exact, time_span
 
 FORMAT = 1

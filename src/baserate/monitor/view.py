@@ -4,14 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from baserate.analysis.figures.at_threshold import ThresholdFigures
-from baserate.analysis.figures.estimate import Unavailable, Wanted, undefined
-from baserate.analysis.settings import Settings
-from baserate.analysis.sketches.binned import BinnedScorecard, BoundedFigures
+from baserate.columns.events import SECOND
+from baserate.explain.findings.monitor import Labelling
 from baserate.metrics.registry import Family, Request
 from baserate.monitor.join import ALL_MODELS, Kind, model_key
 from baserate.monitor.ledger import Bucket, Ledger
@@ -19,12 +17,13 @@ from baserate.monitor.rules import Rules
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
 from baserate.stats.confusion_intervals import ConfusionIntervals
-from baserate.text import counted
+from baserate.tasks.binary.binned import BinnedMeasurement, BoundedFigures
+from baserate.tasks.estimates import RequestAt, Unavailable, undefined
+from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.settings import Settings
 
 KNOWN = (Kind.NEGATIVE, Kind.POSITIVE, Kind.TAKEN_AS_NEGATIVE)
 _DELAYS = {"median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
-_SO_FAR = "pending rows count as negative so far"
-_TOO_YOUNG = "the window's negatives are still pending"
 
 
 def counts_of(own: Sequence[Ledger], shared: Ledger) -> dict[str, Any]:
@@ -61,6 +60,8 @@ def counts_of(own: Sequence[Ledger], shared: Ledger) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class View:
+    """One model in one window, as a measurement. It also knows the rows that await a label."""
+
     model: str
     bucket: Bucket
     rules: Rules
@@ -89,24 +90,37 @@ class View:
         own, theirs = (v.counts["rows"] / max(v.counts["predictions"], 1) for v in (self, earlier))
         return bool(own >= 0.95 * theirs)
 
+    def labelling(self, age: float) -> Labelling:
+        kinds = self.ledger.kinds
+        labelled = kinds[Kind.NEGATIVE] + kinds[Kind.POSITIVE]
+        return Labelling(
+            self.counts,
+            horizon=self.rules.horizon and self.rules.horizon / SECOND,
+            age=age,
+            unlabelled_are_negative=self.rules.unlabelled == "negative",
+            predictions=labelled + kinds[Kind.PENDING] + kinds[Kind.LEFT_OUT],
+            labelled=labelled,
+            positives=kinds[Kind.POSITIVE],
+            stored_threshold=self.rules.sign * self.rules.inner_threshold,
+            uses_stored_threshold=self.uses_stored_threshold,
+        )
+
+    @property
+    def _given_threshold(self) -> float | None:
+        return self.rules.threshold if self.other_threshold is None else self.other_threshold
+
     @cached_property
-    def card(self) -> BinnedScorecard | None:
+    def card(self) -> BinnedMeasurement | None:
         if not self.counts["rows"]:
             return None
-        cut = self.rules.threshold if self.other_threshold is None else self.other_threshold
-        return BinnedScorecard(
+        cut = self._given_threshold
+        return BinnedMeasurement(
             self.ledger.summary, self.model, self.settings, cut, self.rules.lower_is_positive
         )
 
     @property
     def uses_stored_threshold(self) -> bool:
-        cut = (
-            self.card.threshold
-            if self.card
-            else self.rules.threshold
-            if self.other_threshold is None
-            else self.other_threshold
-        )
+        cut = self.card.model.threshold if self.card else self._given_threshold
         if cut is None:
             return self.card is None and not self.rules.lower_is_positive
         return self.rules.sign * cut == self.rules.inner_threshold
@@ -116,18 +130,15 @@ class View:
         decisions = self.card and not self.is_immature and self.card.decisions
         return decisions.confusion if decisions else None
 
-    def estimates(self, wanted: Sequence[Wanted]) -> list[Estimate]:
+    def estimates(self, wanted: Sequence[RequestAt]) -> list[Estimate]:
         if self.card is None:
-            rows = [
-                Unavailable("no prediction here has a label").estimate(*pair) for pair in wanted
-            ]
+            rows = [Unavailable("no_labels").estimate(*pair) for pair in wanted]
         else:
-            rows = self.card.estimate(wanted)
+            rows = self.card.estimates(wanted)
         if self.is_immature:
             rows = [self._while_pending(row, *pair) for row, pair in zip(rows, wanted, strict=True)]
-        elif pending := self.counts["pending"]:
-            left_out = f"leaves out {counted(pending, 'pending row')}"
-            rows = [replace(row, note=row.note or left_out) for row in rows]
+        elif self.counts["pending"]:
+            rows = [row if row.reason or row.facts else self._without_pending(row) for row in rows]
         if self.uses_stored_threshold and self.counts["predictions"]:
             rows = [
                 self._alarm_rate(request)
@@ -136,6 +147,9 @@ class View:
                 for row, (request, prevalence) in zip(rows, wanted, strict=True)
             ]
         return [replace(row, model=self.model) for row in rows]
+
+    def paired_with(self, baseline: "View") -> NoReturn:
+        raise NotImplementedError("counters do not say which of two models' rows are the same")
 
     def _alarm_rate(self, request: Request) -> Estimate:
         """Of every prediction: it needs no label."""
@@ -150,12 +164,15 @@ class View:
     def _while_pending(self, row: Estimate, request: Request, prevalence: float | None) -> Estimate:
         if request.metric.family is Family.THRESHOLD and self.uses_stored_threshold:
             row = self._pending_bounds.estimate(request, prevalence)
-            return replace(row, note=row.note or _SO_FAR)
+            return replace(row, reason=row.reason or "pending_as_negative")
         # What compares scores within each class does not need the classes in proportion.
         by_class = prevalence is not None or not request.metric.moves_with_prevalence
         if by_class and request.metric.family is not Family.THRESHOLD and not math.isnan(row.value):
-            return replace(row, note=f"leaves out {counted(self.counts['pending'], 'pending row')}")
-        return undefined(request, prevalence, _TOO_YOUNG)
+            return self._without_pending(row)
+        return undefined(request, prevalence, "negatives_pending")
+
+    def _without_pending(self, row: Estimate) -> Estimate:
+        return replace(row, reason="pending_left_out", facts={"rows": self.counts["pending"]})
 
     @cached_property
     def _pending_bounds(self) -> BoundedFigures:

@@ -5,6 +5,7 @@ from typing import Any
 
 from baserate.columns import events
 from baserate.errors import InputError, option
+from baserate.explain.monitor import ALL_TIME
 from baserate.monitor.books import EVERY_HOUR, TOTAL, first_kept_hour
 from baserate.monitor.rules import HOUR
 from baserate.monitor.stores.interface import Span
@@ -103,4 +104,6 @@ def span_words(span: Span) -> str:
         return (
             f"on {start}" if whole_days and span[1] - span[0] == 24 else f"from {start} up to {end}"
         )
-    return f"since {start}" if start else f"before {end}" if end else "over all time"
+    if start:
+        return f"since {start}"
+    return f"before {end}" if end else ALL_TIME

@@ -24,6 +24,12 @@ _SHOW = ("monitor show",)
 
 _COLUMNS = (
     Option("label", "COLUMN", "True classes: a name, or a number from 1."),
+    named(
+        "label",
+        "COLUMN",
+        "True classes: a name, or a number from 1. With --multilabel, one for each label.",
+        commands=_EVALUATE,
+    ),
     Option("label", "COLUMN", "Grades; a negative one means unjudged.", commands=_RANK),
     Option("score", "COLUMN", "The model's scores."),
     named(
@@ -45,6 +51,7 @@ _COLUMNS = (
         commands=("evaluate", "cascade"),
     ),
     Option("weight", "COLUMN", "Sampling or importance weights."),
+    Option("weight", "COLUMN", "How much each query counts, such as its traffic.", commands=_RANK),
     Option("count", "COLUMN", "How many identical rows each stands for."),
     several("group", "COLUMN", "Rank within these, such as users."),
     several("cluster", "COLUMN", "Rows that are not independent."),
@@ -64,14 +71,17 @@ _COLUMNS = (
         "Give each of these segments its own threshold, or leave it out.",
         commands=_THRESHOLD,
     ),
+    several("by", "COLUMN", "Slice the queries by this.", commands=_RANK),
     Option("by", "UNIT", "Add a series, by hour or day.", commands=_SHOW),
     named(
         "class_scores",
         "COLUMN",
-        "For several classes: CLASS=COLUMN, or a column named as its class.",
+        "For several classes: CLASS=COLUMN, or a column named as its class. "
+        "For several models: MODEL=A,B,C.",
         spellings=("--class-score", "--class-scores"),
     ),
     several("classes", "A,B,C", "All the classes, in order, with commas between."),
+    switch("multilabel", "A row may have any number of the classes."),
     several("join", "FILE", "Another file, with labels or scores."),
     several("on", "COLUMN", "The key that matches the files' rows."),
     Option(
@@ -202,6 +212,10 @@ _STAGES = (
 
 _LISTS = (
     Option("qrels", "FILE", "Judgments for a run: TREC, BEIR, JSON or a table."),
+    Option(
+        "queries", "FILE", "A row for each query, with columns for --by, --weight or --cluster."
+    ),
+    Option("average", "HOW", "The mean is over queries (default), or over slices."),
     Option("query", "COLUMN", "Query or user ids."),
     Option("item", "COLUMN", "Document or item ids."),
     named("retrieved", "COLUMN", "Each query's list of ids, best first."),

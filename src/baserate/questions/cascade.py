@@ -5,13 +5,6 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from baserate._types import Number
-from baserate.analysis.calls import question
-from baserate.analysis.gates import Checks
-from baserate.analysis.gating import with_gates
-from baserate.analysis.modes import COLUMNS, GATES, INTERVALS, Mode
-from baserate.analysis.per_model import lower_by_model, thresholds_by_model, values_by_model
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings, checked_seed, interval_plan
 from baserate.columns.row_spec import RowSpec, select_columns
 from baserate.columns.rows import read_models
 from baserate.decide import point
@@ -21,9 +14,16 @@ from baserate.decide.published_stages import published_results
 from baserate.decide.stages import Review, Stage, StageSearch
 from baserate.errors import InputError, option
 from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.gates import with_gates
+from baserate.questions.calls import question
+from baserate.questions.modes import COLUMNS, GATES, INTERVALS, Mode
 from baserate.report import Report
 from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.per_model import lower_by_model, thresholds_by_model, values_by_model
+from baserate.tasks.settings import Settings, checked_seed, interval_plan
 from baserate.text import listed
 
 PerStage = Number | Iterable[float | str] | Mapping[str, float]
@@ -172,7 +172,7 @@ def cascade(
         missing=missing,
     )
     models = read_models(spec, *select_columns(spec))
-    names = [rows.names["score"] for rows in models]
+    names = [rows.about.model for rows in models]
     _check_length(len(names), review)
     own = zip(
         models,
@@ -182,7 +182,8 @@ def cascade(
         strict=True,
     )
     chain = [
-        Stage(Scorecard(rows, settings, None, lower), cut, price) for rows, lower, cut, price in own
+        Stage(MemoryMeasurement.of(rows, settings, None, lower), cut, price)
+        for rows, lower, cut, price in own
     ]
     point.require_both_classes(chain[0].card)
     unset = [stage.card.name for stage in chain if stage.threshold is None]

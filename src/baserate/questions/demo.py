@@ -5,17 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from baserate.analysis.classifier import classifier_results
-from baserate.analysis.comparison import comparison_results
-from baserate.analysis.gates import Checks
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings
-from baserate.columns.row_spec import RowSpec, select_columns
-from baserate.columns.rows import read_models, read_rows
-from baserate.metrics.registry import requests
+from baserate.questions.evaluate import evaluate
 from baserate.report import Report
+from baserate.results import LeadIn
 from baserate.stats.binormal import separation
-from baserate.stats.interval import IntervalPlan
 
 _ROWS_PER_CLASS = 5_000
 _USERS, _ITEMS_PER_USER = 2_000, 40
@@ -30,21 +23,13 @@ def base_rate_demo() -> Report:
         "truth": ["fraud"] * _ROWS_PER_CLASS + ["legitimate"] * _ROWS_PER_CLASS,
         "score": special.expit(gap * np.concatenate((noise + gap / 2, noise - gap / 2))),
     }
-    rows = read_rows(RowSpec(columns, label="truth", score="score", positive="fraud"))
-    card = Scorecard(rows, Settings((0.01,), plan=IntervalPlan()), threshold=0.55)
-    results = classifier_results(card, [])
-    return Report(
-        replace(
-            results,
-            summary=[
-                "Simulated data: a fraud model, tested on balanced classes.",
-                *results.summary,
-            ],
-            notes=[
-                *results.notes,
-                "Try your own: baserate evaluate FILE --label COLUMN --score COLUMN --prevalence 1%",
-            ],
-        )
+    report = evaluate(
+        columns, label="truth", score="score", positive="fraud", prevalence=0.01, threshold=0.55
+    )
+    return simulated(
+        report,
+        "a fraud model, tested on balanced classes",
+        "Try your own: baserate evaluate FILE --label COLUMN --score COLUMN --prevalence 1%",
     )
 
 
@@ -58,11 +43,12 @@ def gauc_demo() -> Report:
     clicked = generator.random(len(user)) < special.expit(keenness + appeal - 1)
     old, new = appeal / 2 + 0.5 * generator.standard_normal((2, len(user)))
     scores = {"old": special.expit(0.7 * old - 0.7), "new": special.expit(new + keenness - 1)}
-    spec = RowSpec(label=clicked, score=scores, group=user)
-    models = read_models(spec, *select_columns(spec))
-    cards = [Scorecard(rows, Settings(plan=IntervalPlan())) for rows in models]
-    results = comparison_results(
-        cards, requests(["gauc", "roc_auc", "auc_within", "auc_between"]), Checks(), None
-    )
-    lead = f"Simulated data: two click models, on {_USERS:,} users."
-    return Report(replace(results, summary=[lead, *results.summary]))
+    metrics = ["gauc", "roc_auc", "auc_within", "auc_between"]
+    report = evaluate(label=clicked, score=scores, group=user, metrics=metrics)
+    return simulated(report, f"two click models, on {_USERS:,} users")
+
+
+def simulated(report: Report, subject: str, *notes: str) -> Report:
+    results = report._results
+    summary = [LeadIn(f"Simulated data: {subject}."), *results.summary]
+    return Report(replace(results, summary=summary, notes=[*results.notes, *notes]))

@@ -4,51 +4,50 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
-from baserate.analysis.calls import question
-from baserate.analysis.classifier import classifier_results
-from baserate.analysis.comparison import comparison_results
-from baserate.analysis.gates import Checks
-from baserate.analysis.gating import with_gates
-from baserate.analysis.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
-from baserate.analysis.multiclass import multiclass_results
-from baserate.analysis.per_model import lower_by_model, thresholds_by_model
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings, interval_plan, refuse_score_options
-from baserate.analysis.slices import Slices, slice_metrics, with_slices
-from baserate.analysis.verdict import checked_margin
-from baserate.columns.class_rows import is_multiclass, read_class_rows
+from baserate.columns.class_mix import ClassMix
+from baserate.columns.class_rows import ClassRows, is_multiclass, read_class_rows
 from baserate.columns.row_spec import RowSpec, select_columns
-from baserate.columns.rows import Rows, read_models
+from baserate.columns.rows import read_models
+from baserate.columns.selection import Source
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
-from baserate.metrics.registry import Family, Request, requests
+from baserate.explain.classes import ClassNarrator
+from baserate.explain.classifier import ClassifierNarrator
+from baserate.io.table import Column
+from baserate.metrics.registry import Family, parse_requests
 from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.run import run
+from baserate.questions.calls import question
+from baserate.questions.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
 from baserate.report import Report
-from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.tasks.binary.task import ModelOptions, memory_task
+from baserate.tasks.classes.task import class_task
+from baserate.tasks.classes.thresholds import with_predictions
+from baserate.tasks.settings import Settings, interval_plan
+from baserate.tasks.task import Selection
 
+_OF_ANY_CLASSES = (
+    *COLUMNS,
+    *("predicted", "class_scores", "classes", "multilabel", "by", "clip", "metrics", "margin"),
+    *GATES,
+    *INTERVALS,
+    *ENGINES,
+)
 _SEVERAL_CLASSES = Mode(
     "with several classes",
-    lambda call: "classes" in call.results.conventions,
-    takes=(
-        *COLUMNS,
-        "predicted",
-        "class_scores",
-        "classes",
-        "group",
-        "prevalence",
-        "clip",
-        "metrics",
-        *GATES,
-        *INTERVALS,
-        *ENGINES,
-    ),
+    lambda call: "confusion" in call.results.counts,
+    takes=(*_OF_ANY_CLASSES, "prevalence"),
+)
+_SEVERAL_LABELS = Mode(
+    "with several labels",
+    lambda call: "multilabel" in call.given,
+    takes=(*_OF_ANY_CLASSES, "threshold", "volume"),
 )
 
 
-@question("evaluate", _SEVERAL_CLASSES)
+@question("evaluate", _SEVERAL_CLASSES, _SEVERAL_LABELS)
 def evaluate(
     data: Any = None,
     *,
@@ -68,6 +67,7 @@ def evaluate(
     by: Any = None,
     class_scores: Any = None,
     classes: Any = None,
+    multilabel: bool = False,
     join: Any = None,
     on: str | int | Sequence[str | int] | None = None,
     unmatched: str = "error",
@@ -112,8 +112,10 @@ def evaluate(
         cluster: Rows that are not independent, for intervals. The default is `group`.
         by: Slice by these columns. "time:week" slices a time by hour, day, week or month.
         class_scores: For more than two classes: {class: column}, columns named as their classes, or
-            a 2-D array. `prevalence` is then {class: share}.
+            a 2-D array. A dict of those is several models. `prevalence` is then {class: share}.
         classes: The classes, in the order of the columns.
+        multilabel: A row may have any number of the classes. `label` and `predicted` are then 2-D
+            arrays, columns of lists, or a column of 0 and 1 for each; `threshold` may be by label.
         join: Other files or frames that hold some of the columns.
         on: The key columns that match their rows.
         unmatched: A row with no partner is an "error", or is to "drop", or is a "negative".
@@ -142,17 +144,13 @@ def evaluate(
     """
     plan = interval_plan(interval, confidence, replicates, seed)
     settings = Settings.of(None, volume, plan, trained_prevalence, clip)
-    named = requests(parsers.as_list(metrics))
+    requested = parse_requests(parsers.as_list(metrics))
     checks = Checks.of(require, require_each, fail_on, mute, has_intervals=plan is not None, by=by)
-    extra = checks.requests
+    selection = checks.selection(requested)
     if predicted is not None and threshold is not None:
         raise InputError(f"Give {option('predicted')} or {option('threshold')}, not both.")
-    within = Family.GROUPS, Family.LISTS
-    needs_groups = [own.name for own in (*named, *extra) if own.metric.family in within]
-    if needs_groups and group is None:
-        raise InputError(
-            f"{needs_groups[0]} is measured within groups: name them with {option('group')}."
-        )
+    if group is None:
+        _refuse_metrics_within_groups(selection)
     spec = RowSpec(
         data,
         label=label,
@@ -171,90 +169,88 @@ def evaluate(
         by=by,
         class_scores=class_scores,
         classes=classes,
+        multilabel=multilabel,
     )
-    unable = _only_in_memory(spec, [*named, *extra], plan is not None)
+    options = ModelOptions(threshold, lower_is_positive)
+    unable = _only_in_memory(spec, selection, plan is not None)
     if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
-        from baserate.analysis.scaled.evaluate import scaled_results
+        from baserate.tasks.binary.scaled.task import scaled_task
 
         settings = replace(settings, prevalences=parsers.prevalences(prevalence))
-        by_model = threshold, lower_is_positive, margin
-        return Report(
-            with_gates(scaled_results(scaled, spec, settings, named, checks, *by_model), checks)
-        )
+        with scaled_task(scaled, spec, options, settings, selection) as task:
+            return Report(run(task, ClassifierNarrator(task, selection), checks, margin))
+
     source, columns = select_columns(spec)
-    if is_multiclass(spec, columns):
-        parsers.refuse_unused(
-            "is for two classes, and these rows have more",
-            threshold=threshold,
-            trained_prevalence=trained_prevalence,
-            margin=margin,
-            lower_is_positive=lower_is_positive or None,
-        )
-        results = multiclass_results(
-            read_class_rows(spec, source, columns), settings, prevalence, named, extra
-        )
-    else:
-        if others := [
-            r.name for r in (*named, *extra) if r.average or r.metric.family is Family.CLASSES
-        ]:
-            raise InputError(
-                f"{others[0]} is for several classes: give "
-                f"{option('classes')} or {option('class_scores')}."
-            )
-        settings = replace(settings, prevalences=parsers.prevalences(prevalence))
-        models = read_models(spec, source, columns)
-        results = _binary_results(
-            models, settings, named, checks, threshold, lower_is_positive, margin
-        )
-    return Report(with_gates(results, checks))
+    if multilabel or is_multiclass(spec, columns):
+        models, mix = _class_models(spec, source, columns, options, settings, prevalence)
+        of_classes = class_task(models, mix, settings, selection)
+        narrator = ClassNarrator(of_classes, selection, settings, mix)
+        return Report(run(of_classes, narrator, checks, margin))
+
+    _refuse_metrics_of_classes(selection)
+    settings = replace(settings, prevalences=parsers.prevalences(prevalence))
+    task = memory_task(read_models(spec, source, columns), options, settings, selection)
+    return Report(run(task, ClassifierNarrator(task, selection), checks, margin))
 
 
-def _only_in_memory(spec: RowSpec, wanted: list[Request], has_intervals: bool) -> str | None:
-    roles = spec.columns()
-    of_classes = any(own.average or own.metric.family is Family.CLASSES for own in wanted)
-    reasons = {
-        option("join"): spec.join is not None or spec.on is not None,
-        "several classes": spec.classes is not None or spec.class_scores is not None or of_classes,
-        f"{option('predicted')} beside {option('score')}": {"score 0", "predicted 0"} <= set(roles),
-        "ranked-list metrics here (rank can)": any(
-            own.metric.family is Family.LISTS for own in wanted
-        ),
-        f"paired intervals with {option('count')}": has_intervals
-        and "count" in roles
-        and bool({"score 1", "predicted 1"} & set(roles))
-        and not {"group 0", "cluster 0"} & set(roles),
-    }
-    return next((what for what, holds in reasons.items() if holds), None)
-
-
-def _binary_results(
-    models: list[Rows],
+def _class_models(
+    spec: RowSpec,
+    source: Source,
+    columns: Mapping[str, Column],
+    options: ModelOptions,
     settings: Settings,
-    named: list[Request],
-    checks: Checks,
-    threshold: Any,
-    lower_is_positive: Any,
-    margin: Any,
-) -> Results:
-    first, least = models[0], checked_margin(margin, len(models))
-    if first.score is None:
-        refuse_score_options(settings, threshold, lower_is_positive)
-    names = [rows.names.get("score") or rows.names["predicted"] for rows in models]
-    slices = Slices.of(first) if first.by else None
-    tags = None if slices is None else slices.codes.of_row
-    if len(models) > 1:
-        tags = np.arange(len(first.label)) if settings.plan else None
-    own = zip(
-        models,
-        thresholds_by_model(threshold, names),
-        lower_by_model(lower_is_positive, names),
-        strict=True,
+    prevalence: Any,
+) -> tuple[list[ClassRows], ClassMix | None]:
+    parsers.refuse_unused(
+        "is for two classes, and these rows have more",
+        threshold=None if spec.multilabel else options.threshold,
+        trained_prevalence=settings.trained_prevalence,
+        lower_is_positive=options.lower_is_positive or None,
     )
-    cards = [Scorecard(rows, settings, cut, lower, tags) for rows, cut, lower in own]
-    if len(cards) == 1:
-        results = classifier_results(cards[0], named, checks.requests)
-    else:
-        results = comparison_results(cards, named, checks, least)
-    if slices is None:
-        return results
-    return with_slices(results, cards, slice_metrics(cards, named, checks.slice_requests), slices)
+    if not spec.multilabel:
+        models = read_class_rows(spec, source, columns)
+        first = models[0]
+        return models, ClassMix.of(prevalence, first.classes, first.class_totals(first.mass))
+    from baserate.columns.label_sets import read_label_sets  # It loads Polars.
+
+    parsers.refuse_unused(
+        "cannot reweight rows that share several labels. Judge one label alone, as two classes",
+        prevalence=prevalence,
+    )
+    return with_predictions(read_label_sets(spec, source, columns), options.threshold), None
+
+
+def _refuse_metrics_within_groups(selection: Selection) -> None:
+    for request in selection.everything:
+        if request.metric.family in (Family.GROUPS, Family.LISTS):
+            raise InputError(
+                f"{request.name} is measured within groups: name them with {option('group')}."
+            )
+
+
+def _refuse_metrics_of_classes(selection: Selection) -> None:
+    for request in selection.everything:
+        if request.is_for_several_classes:
+            raise InputError(
+                f"{request.name} is for several classes: give {option('classes')} or "
+                f"{option('class_scores')}."
+            )
+
+
+def _only_in_memory(spec: RowSpec, selection: Selection, has_intervals: bool) -> str | None:
+    """What the call asks for that the other engines cannot do, if anything."""
+    roles = set(spec.columns())
+    metrics = selection.everything
+    names_classes = spec.multilabel or spec.classes is not None or spec.class_scores is not None
+    pairs_rows = roles & {"score 1", "predicted 1"} and not roles & {"group 0", "cluster 0"}
+    if spec.join is not None or spec.on is not None:
+        return option("join")
+    if names_classes or any(request.is_for_several_classes for request in metrics):
+        return "several classes"
+    if {"score 0", "predicted 0"} <= roles:
+        return f"{option('predicted')} beside {option('score')}"
+    if any(request.metric.family is Family.LISTS for request in metrics):
+        return "ranked-list metrics here (rank can)"
+    if has_intervals and pairs_rows and "count" in roles:
+        return f"paired intervals with {option('count')}"
+    return None

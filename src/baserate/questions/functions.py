@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.figures.estimate import at_each
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings
 from baserate.columns.numbers import to_numbers
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import read_rows
 from baserate.errors import InputError, UndefinedMetricWarning
+from baserate.explain.reasons import worded
 from baserate.io.frames import array_column
 from baserate.metrics.registry import request
 from baserate.options import parsers
 from baserate.states.calibration import odds_factor, shift_odds
+from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.estimates import at_each
+from baserate.tasks.settings import Settings
 from baserate.text import exact
 
 
@@ -160,10 +161,10 @@ def _one(
     spec = RowSpec(
         label=label, score=score, weight=weight, count=count, positive=positive, group=group
     )
-    card = Scorecard(read_rows(spec), settings)
-    (estimate,) = card.estimate(at_each([request(name)], settings.asked))
+    card = MemoryMeasurement.of(read_rows(spec), settings)
+    (estimate,) = card.estimates(at_each([request(name)], settings.populations))
     if math.isnan(estimate.value):
         warnings.warn(
-            f"{name} is undefined: {estimate.note}.", UndefinedMetricWarning, stacklevel=3
+            f"{name} is undefined: {worded(estimate).note}.", UndefinedMetricWarning, stacklevel=3
         )
     return estimate.value

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from baserate.metrics.registry import NEEDS, REGISTRY, Family, Metric, find
+from baserate.explain.reasons import reason_words
+from baserate.metrics.registry import REGISTRY, Family, Metric, find
 from baserate.report.render import records
 from baserate.report.render.blocks import Block, Grid, Items, Lead, Notes
 from baserate.report.render.html import Page, to_html
@@ -41,7 +42,7 @@ def _entry(metric: Metric) -> dict[str, Any]:
         "least": metric.bounds[0],
         "most": metric.bounds[1],
         "moves_with_prevalence": metric.moves_with_prevalence,
-        "undefined_when": " or ".join(NEEDS[need] for need in metric.needs) or None,
+        "undefined_when": " or ".join(reason_words(f"no_{need}") for need in metric.needs) or None,
         "aliases": list(metric.aliases),
     }
 

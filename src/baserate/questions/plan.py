@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from baserate._types import Number
-from baserate.analysis.calls import question
-from baserate.analysis.gates import Checks
-from baserate.analysis.gating import with_gates
-from baserate.analysis.modes import GATES, Mode
-from baserate.analysis.sheet import where
 from baserate.errors import InputError, flag, option
+from baserate.explain.estimates import where
 from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.gates import with_gates
+from baserate.questions.calls import question
+from baserate.questions.modes import GATES, Mode
 from baserate.report import Report
 from baserate.results import Estimate, Finding, Results
 from baserate.stats import sample_size
@@ -147,11 +147,7 @@ class _Plan:
             if len(known) == len(sizes):
                 self.rows.append(Estimate(f"{noun}_needed", max(known)))
             else:
-                self.rows.append(
-                    Estimate(
-                        f"{noun}_needed", math.nan, note="no study of a feasible size would do"
-                    )
-                )
+                self.rows.append(Estimate(f"{noun}_needed", math.nan, reason="no_feasible_study"))
         note = (
             "Sizes are of independent rows, for a threshold fixed beforehand. Choosing it on the "
             "same rows "

@@ -8,27 +8,26 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.analysis.calls import question
-from baserate.analysis.counts import count_notes, counts_of
-from baserate.analysis.findings.labels import labels_biased
-from baserate.analysis.gates import Checks
-from baserate.analysis.gating import with_gates
-from baserate.analysis.modes import GATES, Mode
-from baserate.analysis.per_model import lower_by_model
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings, interval_plan
 from baserate.columns.field_scores import read_field_scores
-from baserate.columns.row_spec import RowSpec, select_columns
-from baserate.columns.rows import read_models
+from baserate.columns.row_spec import RowSpec
 from baserate.decide import point
 from baserate.engines.memory import negated
 from baserate.errors import InputError, flag, option
+from baserate.explain.counts import count_notes
+from baserate.explain.findings.labels import labels_biased
+from baserate.explain.reasons import worded
 from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.gates import with_gates
+from baserate.questions.calls import question
+from baserate.questions.modes import GATES, Mode
 from baserate.report import Report
 from baserate.results import Curves, Estimate, Finding, Results
 from baserate.states.bands import Bands, cuts_above, cuts_below
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.mixture import Mixture, rogan_gladen
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.settings import Settings, interval_plan
 from baserate.text import counted, percent, rate
 
 Count = int | str | None
@@ -125,10 +124,7 @@ def estimate_prevalence(
         unmatched=unmatched,
         missing=missing,
     )
-    rows = point.one_model(read_models(spec, *select_columns(spec)), "prevalence")
-    card = Scorecard(
-        rows, Settings(plan=plan), None, lower_by_model(lower_is_positive, [rows.names["score"]])[0]
-    )
+    card = point.measured_alone(spec, Settings(plan=plan), lower_is_positive, "prevalence")
     point.require_both_classes(card)
     scores, notes = read_field_scores(field, field_score, card.name, missing)
     results = _from_rows(
@@ -154,10 +150,10 @@ def _from_counts(given: dict[str, Any], plan: IntervalPlan) -> Results:
 
 
 def _from_rows(
-    card: Scorecard, scores: Array, threshold: float | None, plan: IntervalPlan
+    card: BinaryMeasurement, scores: Array, threshold: float | None, plan: IntervalPlan
 ) -> Results:
     sweep, rows = card.sweep, np.array(card.sampling.rows_with_unseen)
-    if card.grouping is not None:  # Few clusters show little of how alike their rows are.
+    if card.states.clusters is not None:  # Few clusters show little of how alike their rows are.
         rows /= card.sampling.inflation(plan) ** 2
     shares = np.linspace(0, 1, int(np.clip(rows.min() ** (1 / 3), 2, 8)) + 1)[1:-1]
     cuts = np.concatenate(
@@ -186,9 +182,9 @@ def _from_rows(
         estimate = _by_alarms(
             Mixture(cells[0], cells[1], np.array([len(scores) - alarms, alarms])), plan
         )
-    counts = counts_of(card)
-    conventions = point.row_conventions(card, []) | {"threshold": threshold}
-    notes = [*card.rows.notes, *count_notes(card, counts, set())]
+    counts = card.counts()
+    conventions = point.conventions_of(card, []) | {"threshold": threshold}
+    notes = [*card.about.notes, *count_notes(card, counts)]
     return _results(
         replace(estimate, model=card.name, threshold=threshold),
         mixture,
@@ -200,7 +196,7 @@ def _from_rows(
 
 
 def _no_signal() -> Estimate:
-    return Estimate("prevalence", math.nan, note="the scores do not tell the classes apart")
+    return Estimate("prevalence", math.nan, reason="no_signal")
 
 
 def _by_alarms(counts: Mixture, plan: IntervalPlan) -> Estimate:
@@ -210,7 +206,7 @@ def _by_alarms(counts: Mixture, plan: IntervalPlan) -> Estimate:
         for value in (own[1], own.sum())
     ]
     if sizes[2] / sizes[3] <= sizes[4] / sizes[5]:
-        return Estimate("prevalence", math.nan, note="positives alarm no more often than negatives")
+        return Estimate("prevalence", math.nan, reason="no_signal_at_threshold")
     alarms, rows, tp, positives, fp, negatives = sizes
     value, low, high = np.clip(
         rogan_gladen(alarms, rows, tp, positives, fp, negatives, plan.tail), 0, 1
@@ -248,7 +244,9 @@ def _results(
         f"{percent(low)} to {percent(high)})."
     )
     if math.isnan(estimate.value) or high - low > _VAGUE_WIDTH:
-        cause = estimate.note or f"it could be anywhere from {percent(low)} to {percent(high)}"
+        cause = (
+            worded(estimate).note or f"it could be anywhere from {percent(low)} to {percent(high)}"
+        )
         lead = f"The data cannot tell the prevalence: {cause}."
         step = (
             "Label more rows, use a model that ranks better, or label a random sample of the field."
@@ -280,9 +278,7 @@ def _results(
     ]
     chance, misplaced = mixture.misfit() if len(mixture.pos) > 1 else (1, 0)
     if chance < _MISFIT_CHANCE and misplaced > _MISFIT_SHARE:
-        estimate = replace(
-            estimate, note=estimate.note or "unreliable: the field is no mixture of the sample"
-        )
+        estimate = replace(estimate, reason=estimate.reason or "field_is_no_mixture")
         summary.insert(
             0, "The field's scores do not look like the sample's, so do not rely on this estimate."
         )

@@ -8,31 +8,31 @@ from typing import Any, Literal
 import numpy as np
 
 from baserate._types import Number
-from baserate.analysis.calls import question
-from baserate.analysis.classifier import LADDER_METRICS
-from baserate.analysis.figures.at_threshold import ThresholdFigures
-from baserate.analysis.figures.estimate import at_each
-from baserate.analysis.findings.base_rate import base_rate_findings
-from baserate.analysis.gates import Checks
-from baserate.analysis.gating import with_gates
-from baserate.analysis.headline import (
+from baserate.errors import InputError, flag, option
+from baserate.explain.estimates import Estimates
+from baserate.explain.findings.base_rate import base_rate_findings
+from baserate.explain.headline import (
     first_figure,
     ladder_line,
     precision_lines,
     sample_line,
     volume_line,
 )
-from baserate.analysis.modes import GATES, Mode
-from baserate.analysis.settings import Settings, interval_plan, ladder_below
-from baserate.analysis.sheet import Sheet
-from baserate.errors import InputError, flag, option
-from baserate.metrics.registry import Family, Request, requests, shown_unasked
+from baserate.metrics.registry import Family, Request, parse_requests, shown_unasked
 from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.gates import with_gates
+from baserate.questions.calls import question
+from baserate.questions.modes import GATES, Mode
 from baserate.report import Report
 from baserate.results import Estimate, Results
 from baserate.states.confusion import DEFAULT_VOLUME, Confusion
 from baserate.stats import binormal
 from baserate.stats.confusion_intervals import ConfusionIntervals
+from baserate.tasks.binary.task import LADDER_METRICS
+from baserate.tasks.estimates import at_each
+from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.settings import Settings, interval_plan, ladder_below
 from baserate.text import figure, percent, rate
 
 _ASSUMPTION = (
@@ -125,7 +125,7 @@ def project(
     _check_auc(published)
     plan = interval_plan(interval, confidence, replicates, seed)
     settings = Settings.of(prevalence, volume, plan if published.rows_known else None)
-    named = requests(parsers.as_list(metrics))
+    named = parse_requests(parsers.as_list(metrics))
     checks = Checks.of(
         require, require_each, fail_on, mute, has_intervals=settings.plan is not None
     )
@@ -205,7 +205,7 @@ def _results(published: _Published, settings: Settings, named: list[Request]) ->
     )
     estimates = _estimates(published, c, settings, named, ladder)
     sizes = (float(c.positives), float(c.negatives)) if known else (None, None)
-    sheet = Sheet(estimates, settings, ladder, c if known else None, share, *sizes)
+    sheet = Estimates(estimates, settings, ladder, c if known else None, share, *sizes)
     rows = [None if size is None else round(size) for size in sizes]
     notes = [_ASSUMPTION]
     if not known and not published.modelled:
@@ -234,7 +234,7 @@ def _estimates(
     named: list[Request],
     ladder: tuple[float, ...],
 ) -> list[Estimate]:
-    of_auc = [] if published.auc is None else requests(["roc_auc", "average_precision"])
+    of_auc = [] if published.auc is None else parse_requests(["roc_auc", "average_precision"])
     offered = shown_unasked(Family.THRESHOLD) + of_auc
     for request in named:
         is_of_counts = request.metric.family is Family.THRESHOLD and not request.average
@@ -245,22 +245,23 @@ def _estimates(
         confusion, ConfusionIntervals(confusion, confusion, plan) if plan else None
     )
     wanted = at_each(named or offered, (None, *settings.prevalences))
-    wanted += at_each(named or requests(LADDER_METRICS) + of_auc, ladder)
+    wanted += at_each(named or parse_requests(LADDER_METRICS) + of_auc, ladder)
     estimates = []
     for request, prevalence in dict.fromkeys(wanted):
         metric = request.metric
         of_the_sample = prevalence is None and (metric.moves_with_prevalence or metric.is_count)
         if of_the_sample and (not published.rows_known or request in of_auc):
             if request in named and metric.is_count:
-                estimates.append(Estimate(metric.name, math.nan, note="the counts are not known"))
+                estimates.append(Estimate(metric.name, math.nan, reason="counts_unknown"))
         elif request not in of_auc:
             estimate = figures.estimate(request, prevalence)
             estimates.append(replace(estimate, method=_MODEL) if published.modelled else estimate)
         elif published.auc is not None and prevalence is not None:
             value = binormal.average_precision(published.auc, prevalence)
-            note = "an estimate from the AUC, for normal scores of equal spread"
             estimates.append(
-                Estimate(metric.name, value, None, None, None, _MODEL, note, prevalence=prevalence)
+                Estimate(
+                    metric.name, value, method=_MODEL, reason="from_auc", prevalence=prevalence
+                )
             )
         elif published.auc is not None:
             estimates.append(Estimate(metric.name, published.auc))
@@ -269,10 +270,10 @@ def _estimates(
     return estimates
 
 
-def _summary(published: _Published, sheet: Sheet, named: list[Request]) -> list[str]:
-    c, field = published.confusion, sheet.settings.asked[0]
+def _summary(published: _Published, sheet: Estimates, named: list[Request]) -> list[str]:
+    c, field = published.confusion, sheet.settings.populations[0]
     lines = precision_lines(sheet) + ladder_line(sheet)
-    if named and any(estimate.metric == named[0].name for estimate in sheet.estimates):
+    if named and any(estimate.metric == named[0].name for estimate in sheet.rows):
         lines = [first_figure(sheet, named[0].name)] if field or not sheet.ladder else lines
     if published.rows_known:
         lines.append(sample_line(sheet, "precision" if field else None))
@@ -303,7 +304,7 @@ def _modelled_points(published: _Published, prevalences: tuple[float, ...]) -> l
     """With no scores to cut, a threshold is in standard deviations above the negatives' mean."""
     if not published.modelled or published.auc is None:
         return []
-    points, wanted = [], at_each(requests(("recall", "fpr", "precision")), prevalences[:1])
+    points, wanted = [], at_each(parse_requests(("recall", "fpr", "precision")), prevalences[:1])
     for recall in _OTHER_RECALLS:
         fpr = binormal.fpr_at(published.auc, recall)
         figures = ThresholdFigures(

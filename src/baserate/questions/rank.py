@@ -1,28 +1,29 @@
 """How good are these ranked lists?"""
 
 from collections.abc import Iterable
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from baserate._types import Array
-from baserate.analysis.calls import question
-from baserate.analysis.figures.lists import ListFigures
-from baserate.analysis.gates import Checks
-from baserate.analysis.gating import with_gates
-from baserate.analysis.measured_run import MeasuredRun, Rules
-from baserate.analysis.modes import ENGINES, GATES, Mode
-from baserate.analysis.run_comparison import compare_runs
-from baserate.analysis.run_results import run_results
-from baserate.analysis.settings import interval_plan
-from baserate.analysis.verdict import checked_margin
+from baserate.columns.loader import ReadNotes
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
-from baserate.metrics.registry import Family, Request, requests
+from baserate.explain.lists import ListNarrator
+from baserate.metrics.registry import Family, Request, parse_requests
 from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.run import run
+from baserate.questions.calls import question
+from baserate.questions.modes import ENGINES, GATES, Mode
 from baserate.report import Report
+from baserate.tasks.lists.run import Rules
+from baserate.tasks.lists.task import list_task, measured_runs
+from baserate.tasks.settings import interval_plan
 
+if TYPE_CHECKING:
+    from baserate.columns.list_inputs import ListSpec
+
+_COLUMNS_HELD = 12  # What ranking a row takes, in columns of numbers.
 DEFAULT_METRICS = ("ndcg@10", "ndcg_exp@10", "map", "mrr", "hit@10", "recall@100", "judged@10")
 
 
@@ -40,6 +41,7 @@ _FLAT_TABLE = Mode(
             "cluster",
             "duplicates",
         ),
+        *("queries", "by", "weight", "average"),
         *("metrics", "min_grade", "ties", "empty", "trec_eval", "per_query", "margin"),
         *GATES,
         *("interval", "confidence", "seed"),
@@ -71,6 +73,10 @@ def rank(
     trec_eval: bool = False,
     per_query: bool = False,
     cluster: Any = None,
+    queries: Any = None,
+    by: Any = None,
+    weight: Any = None,
+    average: str = "queries",
     margin: float | str | None = None,
     require: str | Iterable[str] | None = None,
     require_each: str | Iterable[str] | None = None,
@@ -112,8 +118,14 @@ def rank(
         per_query: Keep each query's figures too, for `report.get(name, query=...)`.
         cluster: Queries that are not independent, for intervals: a column; or, with `qrels`,
             {query: cluster} or a table of those two columns.
+        queries: A table with a row for each query, whose columns `by`, `weight` and `cluster` name.
+            Without it they name columns of a flat table or of a table of lists.
+        by: Slice the queries by these columns, or by {query: slice}.
+        weight: How much each query counts, such as its traffic: a column, or {query: weight}.
+        average: The mean is over the "queries", or over the "slices", which then weigh the same.
         margin: The smallest difference between runs that matters.
         require: Gates such as "ndcg@10.delta.low>0", for `report.passed`.
+        require_each: Gates that must hold in every slice of `by`.
         fail_on: With `mute`, as for `evaluate`.
         interval: False skips intervals.
         confidence: The level of the intervals.
@@ -124,8 +136,8 @@ def rank(
     0.5
     """
     # These load Polars.
-    from baserate.columns.list_inputs import ListSpec, read_rankings
-    from baserate.columns.several_runs import separate_runs
+    from baserate.columns.list_inputs import ListSpec
+    from baserate.columns.query_columns import QuerySpec, QueryTable, load_queries
 
     rules = Rules.of(ties, absent, empty, min_grade, trec_eval)
     if isinstance(interval, str):
@@ -134,49 +146,67 @@ def rank(
         )
     plan = interval_plan(interval, confidence, None, seed)
     checks = Checks.of(
-        require, require_each, fail_on, mute, has_intervals=plan is not None, lists_first=True
+        require,
+        require_each,
+        fail_on,
+        mute,
+        has_intervals=plan is not None,
+        by=by,
+        lists_first=True,
     )
-    named = requests(parsers.as_list(metrics) or DEFAULT_METRICS, lists_first=True)
-    named = list(dict.fromkeys([*named, *checks.requests]))
-    if other := [request.name for request in named if request.metric.family is not Family.LISTS]:
-        raise InputError(f"{other[0]} is not a metric of ranked lists: use evaluate.")
-    columns = query, item, label, score, retrieved, relevant, positive, cluster
-    specs = separate_runs(ListSpec(data, qrels, *columns, lower_is_positive, duplicates, missing))
-    least = checked_margin(margin, len(specs))
-    unable = (
-        "a run with qrels"
-        if qrels is not None
-        else "columns of lists"
-        if retrieved is not None or relevant is not None
-        else None
-    )
-    unable = unable or (
-        "a ranking of anything but a table's columns"
-        if data is None or not isinstance(cluster, str | int | None)
-        else None
-    )
-    measure = partial(MeasuredRun.of, rules=rules, named=named, is_compared=len(specs) > 1)
-    if scaled := Engine.chosen(data, engine, memory, master, 12, unable):
-        from baserate.analysis.scaled.rank import scaled_run
+    requested = _list_metrics(metrics, checks)
+    averages_slices = parsers.choice("average", average, ("queries", "slices")) == "slices"
+    if averages_slices and by is None:
+        raise InputError(
+            f"{option('average', 'slices')} needs slices: name them with {option('by')}."
+        )
 
-        runs = [scaled_run(scaled, spec, name, measure) for name, spec in specs]
-    else:
-        runs = [measure(read_rankings(spec, name)) for name, spec in specs]
+    of_queries = QuerySpec(queries, query, by, weight, cluster, missing)
+    table = None if queries is None else QueryTable(of_queries)
+    spec = ListSpec(
+        data,
+        qrels,
+        query=query,
+        item=item,
+        label=label,
+        score=score,
+        retrieved=retrieved,
+        relevant=relevant,
+        positive=positive,
+        cluster=None if table and table.has_clusters else cluster,
+        lower_is_positive=lower_is_positive,
+        duplicates=duplicates,
+        missing=missing,
+        of_queries={} if table else of_queries.columns_of_tables(),
+    )
+    scaled = Engine.chosen(data, engine, memory, master, _COLUMNS_HELD, _only_in_memory(spec))
+    runs = measured_runs(spec, scaled, rules, requested)
+
     # Every run is measured on the same queries.
-    included, clusters = (
-        np.all([rules.included(run) for run in runs], axis=0),
-        runs[0].cluster_codes,
-    )
-    figures = [ListFigures(partial(_values_of, run), included, clusters, plan) for run in runs]
-    each = [
-        run_results(*pair, rules, named, plan, per_query)
-        for pair in zip(runs, figures, strict=True)
-    ]
-    results = each[0]
-    if len(each) > 1:
-        results = compare_runs(each, figures, named, least, plan, runs, checks.mute)
-    return Report(with_gates(results, checks))
+    included = np.flatnonzero(np.all([rules.included(each) for each in runs], axis=0))
+    notes: list[str] = []
+    columns = table.columns(runs[0].queries, notes) if table else runs[0].of_queries
+    loaded = load_queries(of_queries, columns, runs[0].queries.gather(included), notes)
+    task = list_task(runs, included, loaded, requested, averages_slices, plan)
+    about = loaded.about if loaded else ReadNotes({}, notes)
+    return Report(run(task, ListNarrator(task, rules, per_query, about), checks, margin))
 
 
-def _values_of(run: MeasuredRun, request: Request) -> Array:
-    return run.values[request.name]
+def _list_metrics(metrics: Any, checks: Checks) -> list[Request]:
+    requested = parse_requests(parsers.as_list(metrics) or DEFAULT_METRICS, lists_first=True)
+    requested = list(dict.fromkeys([*requested, *checks.requests]))
+    for request in requested:
+        if request.metric.family is not Family.LISTS:
+            raise InputError(f"{request.name} is not a metric of ranked lists: use evaluate.")
+    return requested
+
+
+def _only_in_memory(spec: "ListSpec") -> str | None:
+    """What the call asks for that the other engines cannot do, if anything."""
+    if spec.qrels is not None:
+        return "a run with qrels"
+    if spec.retrieved is not None or spec.relevant is not None:
+        return "columns of lists"
+    if spec.data is None or not isinstance(spec.cluster, str | int | None):
+        return "a ranking of anything but a table's columns"
+    return None

@@ -1,34 +1,30 @@
 """Where should the threshold be?"""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 from baserate._types import Number
-from baserate.analysis.calls import question
-from baserate.analysis.counts import counts_of
-from baserate.analysis.findings.labels import labels_biased
-from baserate.analysis.gates import Checks
-from baserate.analysis.gating import with_gates
-from baserate.analysis.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
-from baserate.analysis.per_model import lower_by_model
-from baserate.analysis.scorecard import Scorecard
-from baserate.analysis.settings import Settings, checked_seed, interval_plan
-from baserate.analysis.slices import with_emptied_slices
-from baserate.columns.row_spec import RowSpec, select_columns
-from baserate.columns.rows import read_models
+from baserate.columns.row_spec import RowSpec
 from baserate.decide import point
 from baserate.decide.choice import Choice
 from baserate.decide.goal import Goal, is_column
 from baserate.decide.narrowing import Narrowing
 from baserate.decide.net_benefit import checked_risks, with_net_benefit
-from baserate.decide.segments import Segments
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
+from baserate.explain.findings.labels import labels_biased
 from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.gates import with_gates
+from baserate.pipeline.slices import with_emptied_slices
+from baserate.questions.calls import question
+from baserate.questions.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
 from baserate.report import Report
 from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.settings import Settings, checked_seed, interval_plan
 
 _NO_TARGET = Mode(
     "on net benefit alone",
@@ -173,33 +169,23 @@ def threshold(
     reasons = {option("join"): join, option("by"): by, "a column of costs": cost_columns or None}
     unable = next((what for what, given in reasons.items() if given is not None), None)
     unable = unable or ("several scores" if "score 1" in spec.columns() else None)
+    card: BinaryMeasurement
     if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
-        from baserate.decide.scaled import scaled_card
+        from baserate.decide.scaled import scaled_measurement
 
-        card = scaled_card(scaled, spec, settings, lower_is_positive, goal, level, risks)
-        point.one_model([card.rows], "threshold")
+        card = scaled_measurement(scaled, spec, settings, lower_is_positive, goal, level, risks)
     else:
-        rows = point.one_model(read_models(spec, *select_columns(spec)), "threshold")
-        card = Scorecard(
-            rows, settings, None, lower_by_model(lower_is_positive, [rows.names["score"]])[0]
-        )
+        card = point.measured_alone(spec, settings, lower_is_positive, "threshold")
     point.require_both_classes(card)
-    if card.rows.by and goal is not None:
+    if goal is None:
+        results = _no_choice(card)
+    elif isinstance(card, MemoryMeasurement) and card.rows.by:
         _refuse_with_segments(level, bool(cost_columns))
-        segments = Segments.of(card.rows, settings.prevalences, segment_prevalence, segment_share)
-        settings = replace(settings, prevalences=segments.prevalences)
-        sample = card if segments.rows is card.rows else card.on(card.rows, settings)
-        card = sample if segments.rows is card.rows else sample.on(segments.rows)
-        results = Narrowing(sample, card, segments, goal.at(settings), checked_seed(seed)).results(
-            named
-        )
-        results = with_emptied_slices(results, rows)
+        narrowing = Narrowing.of(card, goal, segment_prevalence, segment_share, checked_seed(seed))
+        results = with_emptied_slices(narrowing.results(named), card.about.slices_with_gaps)
+        card = narrowing.card
     else:
-        results = (
-            _no_choice(card)
-            if goal is None
-            else Choice(card, goal, level, checked_seed(seed)).results(named)
-        )
+        results = Choice(card, goal, level, checked_seed(seed)).results(named)
     if risks:
         results = with_net_benefit(results, card, risks, harm_per_row)
     return Report(with_gates(results, checks))
@@ -215,9 +201,7 @@ def _refuse_with_segments(guarantee: float | None, has_cost_column: bool) -> Non
         raise InputError(f"With {option('by')}, each cost is one number, not a column.")
 
 
-def _no_choice(card: Scorecard) -> Results:
-    conventions = point.row_conventions(card, [])
+def _no_choice(card: BinaryMeasurement) -> Results:
+    conventions = point.conventions_of(card, [])
     findings = list(labels_biased(card, None))
-    return Results(
-        "threshold", [], [], counts_of(card), conventions, findings, point.row_notes(card)
-    )
+    return Results("threshold", [], [], card.counts(), conventions, findings, point.row_notes(card))

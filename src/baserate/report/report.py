@@ -117,7 +117,7 @@ class Report:
 
     def _prevalence(self, given: Any, held: list[float | None], what: str) -> float | None:
         if given is None:
-            wanted = next(iter(self._results.conventions["prevalences"]), None)
+            wanted = next(iter(self._results.conventions.get("prevalences", ())), None)
         else:
             wanted = None if given == "sample" else parsers.share("prevalence", given)
         for own in held:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -12,10 +13,21 @@ import numpy as np
 from baserate.errors import InputError
 from baserate.metrics.curves import roc_and_pr
 from baserate.report.render import output, records
-from baserate.results import Curves, Difference, Estimate, Finding, GateResult, Results, Verdict
+from baserate.results import (
+    Curves,
+    Difference,
+    Estimate,
+    Finding,
+    GateResult,
+    LeadIn,
+    Results,
+    Verdict,
+)
 from baserate.text import visible
 
 _INFINITE = {"Infinity": math.inf, "-Infinity": -math.inf}
+_DEMO_LEAD_IN = "^Simulated data: "
+_MONITOR_LEAD_IN = f"{_DEMO_LEAD_IN}|predictions? .*% labelled"
 _TEXTS = ("metric", "method", "note", "model", "baseline", "query", "class_label", "stage", "gate")
 
 
@@ -49,11 +61,11 @@ def _results(document: Mapping[str, Any]) -> Results:
         conventions["models"] = {name: _with_thresholds(own) for name, own in models.items()}
     return Results(
         document["command"],
-        document["summary"],
+        _summary(document),
         _rows(Estimate, document["metrics"]),
         document["counts"],
         conventions,
-        [Finding(own["code"], own["message"], own.get("command")) for own in document["findings"]],
+        [_finding(entry) for entry in document["findings"]],
         document["notes"],
         _rows(Estimate, document["operating_points"]),
         _rows(Estimate, document.get("held_out", ())),
@@ -65,6 +77,20 @@ def _results(document: Mapping[str, Any]) -> Results:
         _rows(GateResult, document["gates"]),
         _curves(document["curves"], conventions.get("prevalences", ())),
     )
+
+
+def _summary(document: Mapping[str, Any]) -> list[str]:
+    lines = document["summary"]
+    lead_ins = document.get("lead_ins")
+    if lead_ins is None:  # Earlier versions did not mark them.
+        pattern = _MONITOR_LEAD_IN if document["command"] == "monitor" else _DEMO_LEAD_IN
+        lead_ins = [at for at, line in enumerate(lines) if re.search(pattern, line)]
+    return [LeadIn(line) if at in lead_ins else line for at, line in enumerate(lines)]
+
+
+def _finding(entry: Mapping[str, Any]) -> Finding:
+    figures = {name: _number(value) for name, value in entry.get("figures", {}).items()}
+    return Finding(entry["code"], entry["message"], entry.get("command"), figures=figures)
 
 
 def _number(value: Any) -> Any:

@@ -1,11 +1,14 @@
-"""Several classes: each one against the rest, along the last axis."""
+"""Several classes or labels: each one against the rest, along the last axis."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from baserate._types import Array, Value
+from baserate.states.bands import corners_of
 from baserate.states.confusion import Confusion
+from baserate.states.sweep import Corners
 
 
 @dataclass(frozen=True)
@@ -15,23 +18,43 @@ class ClassCounts:
     right: Array
     actual: Array
     predicted: Array
+    rows: Array | None = None  # Their weight, where a row may have any number of labels.
 
     @property
     def total(self) -> Value:
-        return self.actual.sum(axis=-1)
+        return self.actual.sum(axis=-1) if self.rows is None else self.rows
 
     @property
     def each(self) -> Confusion:
-        fp, fn = self.predicted - self.right, self.actual - self.right
-        tn = self.actual.sum(axis=-1, keepdims=True) - self.actual - fp
+        fp = self.predicted - self.right
+        fn = self.actual - self.right
+        tn = np.asarray(self.total)[..., None] - self.actual - fp
         return Confusion(self.right, fp.clip(0), fn.clip(0), tn.clip(0))
 
     @property
+    def is_used(self) -> Array:
+        """Whether any row has each class, or is predicted to."""
+        return np.asarray(self.actual + self.predicted > 0)
+
+    @property
     def pooled(self) -> Confusion:
-        each, present = self.each, (self.actual + self.predicted) > 0
-        return Confusion(
-            *((cell * present).sum(axis=-1) for cell in (each.tp, each.fp, each.fn, each.tn))
-        )
+        """A class that is only listed adds nothing. A label does: each row rightly lacks it."""
+        each = self.each
+        counts = self.is_used | (self.rows is not None)
+        cells = each.tp, each.fp, each.fn, each.tn
+        return Confusion(*((cell * counts).sum(axis=-1) for cell in cells))
+
+    def summed(self) -> "ClassCounts":
+        """Over the leading axis, of independent units."""
+        return self._with(lambda table: table.sum(axis=0))
+
+    def leaving_one_out(self) -> "ClassCounts":
+        """For each unit, the sums of all the others."""
+        return self._with(lambda table: (table.sum(axis=0) - table).clip(0))
+
+    def _with(self, change: Callable[[Array], Array]) -> "ClassCounts":
+        rows = None if self.rows is None else change(self.rows)
+        return ClassCounts(change(self.right), change(self.actual), change(self.predicted), rows)
 
 
 @dataclass(frozen=True)
@@ -39,11 +62,41 @@ class ClassScores:
     """Each row's class, and a column of scores for each class."""
 
     label: Array
-    scores: list[Array]
+    scores: Sequence[Array]
+    clip: float | None = None
 
     @property
     def of_true_class(self) -> Array:
-        own = np.empty(len(self.label))
-        for index, column in enumerate(self.scores):
-            np.copyto(own, column, where=self.label == index)
-        return own
+        chosen = np.array(self.scores)[self.label, np.arange(len(self.label))]
+        return chosen.astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True)
+class LabelSets:
+    """Rows × labels: which each row has, and which it is predicted to."""
+
+    label: Array
+    predicted: Array
+
+    @property
+    def by_row(self) -> Confusion:
+        """Each row's labels, as the rows of a problem with two classes."""
+        tp = (self.label & self.predicted).sum(axis=1, dtype=np.float64)
+        fp = self.predicted.sum(axis=1) - tp
+        fn = self.label.sum(axis=1) - tp
+        return Confusion(tp, fp, fn, self.label.shape[1] - tp - fp - fn)
+
+
+def corners_by_row(label: Array, scores: Array) -> Corners:
+    """From rows × labels, each row's labels as a sweep. Tied ones gather at the last of them."""
+    order = np.argsort(scores, axis=1)
+    ordered = np.take_along_axis(scores, order, axis=1)
+    is_last = np.ones(scores.shape, bool)
+    is_last[:, :-1] = ordered[:, :-1] != ordered[:, 1:]
+
+    def gathered(members: Array) -> Array:
+        so_far = np.maximum.accumulate(members.cumsum(axis=1) * is_last, axis=1)
+        return np.diff(so_far, axis=1, prepend=0).astype(np.float64)
+
+    is_true = np.take_along_axis(label, order, axis=1)
+    return corners_of(gathered(is_true), gathered(~is_true))

@@ -108,6 +108,16 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(pool.map(function, work))
 
 
+def in_two_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], rows: int
+) -> list[Result]:
+    """Two items at once with half the cores each, where each item is of so many rows."""
+    if rows < SMALL_ROWS or thread_count() < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(2, initializer=use_half_the_cores) as pool:
+        return list(pool.map(function, items))
+
+
 def shares(rows: int) -> list[slice]:
     """One contiguous share of the rows for each thread."""
     threads = thread_count()

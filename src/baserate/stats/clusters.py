@@ -19,7 +19,7 @@ from baserate.states.tally import Tally, sum_between
 from baserate.stats.beta import Rate
 from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.stats.delong import UnseenShares, auc_interval
-from baserate.stats.interval import Interval, IntervalPlan
+from baserate.stats.interval import CLUSTER_BOOTSTRAP, Interval, IntervalPlan
 from baserate.stats.means import effective_count, ratio_variance, t_inflation
 from baserate.stats.resampling import BandDraws, Deviations, draw_weights
 from baserate.stats.sampling import Sampling
@@ -153,6 +153,10 @@ class ClusterSampling(Sampling):
     def draws(self, bands: Bands, plan: IntervalPlan) -> BandDraws:
         return _BucketDraws(bands, plan, self.unseen, self)
 
+    def plain_draws(self, bands: Bands, plan: IntervalPlan) -> BandDraws:
+        """With no extra rows, whose weights take a pass to find."""
+        return _BucketDraws(bands, plan, Confusion(0, 0, 0, 0), self)
+
     def at_threshold(
         self, threshold: float, confusion: Confusion, squares: Confusion, plan: IntervalPlan
     ) -> ConfusionIntervals:
@@ -186,11 +190,8 @@ class ClusterSampling(Sampling):
     def auc_interval(self, auc: float, placement_sums: Array, plan: IntervalPlan) -> Interval:
         variance = self.auc_variance(self.auc_moves)
         widened = variance * self.inflation(plan) ** 2
-        interval = auc_interval(auc, widened, self.unseen_shares, plan.tail)
-        method = interval.method.replace("DeLong", "Obuchowski")
-        return interval._replace(
-            method=method, se=None if math.isnan(variance) else math.sqrt(variance)
-        )
+        interval = auc_interval(auc, widened, self.unseen_shares, plan.tail, "Obuchowski")
+        return interval._replace(se=None if math.isnan(variance) else math.sqrt(variance))
 
     def folds(self, bands: Bands, parts: int, deals: int, seed: int) -> list[Array]:
         order = np.tile(np.arange(self.buckets) % parts, (deals, 1))
@@ -310,7 +311,7 @@ class _BucketDraws(BandDraws):
     """Draws one multiplier for each bucket of clusters."""
 
     sampling: ClusterSampling
-    method = "cluster bootstrap"
+    method = CLUSTER_BOOTSTRAP
 
     @cached_property
     def buckets(self) -> list[Array]:
@@ -326,7 +327,7 @@ class ClusterConfusionIntervals(ConfusionIntervals):
 
     sampling: ClusterSampling
     by_cluster: Confusion
-    method = "cluster bootstrap"
+    method = CLUSTER_BOOTSTRAP
     rate_method = "Korn-Graubard"
 
     def _sums(self, hits: str, misses: str) -> tuple[Array, Array]:

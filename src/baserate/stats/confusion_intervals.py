@@ -11,8 +11,8 @@ from baserate.metrics.behaviour import LikelihoodRatio, RateOf
 from baserate.metrics.registry import Request
 from baserate.states.confusion import Confusion
 from baserate.stats.beta import Rate, ratio_limits
-from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.resampling import BOOTSTRAP, draw_weights, outer_limits
+from baserate.stats.interval import BOOTSTRAP, Interval, IntervalPlan
+from baserate.stats.resampling import draw_weights, outer_limits
 
 _MELDED = "melded beta"
 # Each cell, and the other one of its class.

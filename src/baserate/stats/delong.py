@@ -68,17 +68,20 @@ class UnseenShares(NamedTuple):
     is_uneven: bool = False  # It outweighs the rows that the variance rests on.
 
 
-def auc_interval(auc: float, variance: float, unseen: UnseenShares, tail: float) -> Interval:
+def auc_interval(
+    auc: float, variance: float, unseen: UnseenShares, tail: float, variance_by: str = "DeLong"
+) -> Interval:
     se = None if math.isnan(variance) else math.sqrt(variance)
     low = high = auc
     if se and 0 < auc < 1:
         reach = -special.ndtri(tail) * se / (auc * (1 - auc))
         low, high = special.expit(special.logit(auc) + np.array([-reach, reach])).tolist()
-    return allowing_for_few_mistakes(Interval(low, high, "DeLong, logit", se), auc, unseen, tail)
+    plain = Interval(low, high, f"{variance_by}, logit", se)
+    return allowing_for_few_mistakes(plain, auc, unseen, tail, variance_by)
 
 
 def allowing_for_few_mistakes(
-    interval: Interval, auc: float, unseen: UnseenShares, tail: float
+    interval: Interval, auc: float, unseen: UnseenShares, tail: float, variance_by: str
 ) -> Interval:
     """A variance from a few misranked rows, or from light ones, is unsafe.
 
@@ -90,5 +93,5 @@ def allowing_for_few_mistakes(
         return interval
     variance = auc * (1 - auc) if se is None else se**2
     least, most = Rate.with_variance(auc, variance, 1, unseen.right, unseen.wrong).limits(tail)
-    method = f"{interval.method.partition(',')[0]}, beta"
+    method = f"{variance_by}, beta"
     return Interval(min(interval.low, least), max(interval.high, most), method, se)

@@ -6,8 +6,19 @@ from typing import NamedTuple
 DEFAULT_REPLICATES = 1000
 _MOST_AT_ONCE = 1000  # More replicates are made in batches, so that memory does not follow them.
 
+# The names of the methods that resample.
+BOOTSTRAP = "Bayesian bootstrap"
+CLUSTER_BOOTSTRAP = "cluster bootstrap"
+PAIRED_BOOTSTRAP = "paired bootstrap"
+RESAMPLING = (BOOTSTRAP, CLUSTER_BOOTSTRAP, PAIRED_BOOTSTRAP)
+# These deal independent rows into buckets at random, and take the variance among those.
+OVER_CLASSES = "beta"
+PAIRED_JACKKNIFE = "paired jackknife"
+
 
 class Interval(NamedTuple):
+    """A figure's limits, and how they were found."""
+
     low: float
     high: float
     method: str
@@ -21,6 +32,8 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class IntervalPlan:
+    """How the user asked for intervals."""
+
     confidence: float = 0.95
     always_resample: bool = False
     replicates: int = DEFAULT_REPLICATES

@@ -9,7 +9,10 @@ from baserate._types import Array
 from baserate.stats.beta import Rate
 from baserate.stats.interval import Interval
 
+# With fewer, an interval can be too narrow.
 FEWEST_CLUSTERS = 30
+FEWEST_ROWS = 50  # Of each class.
+KORN_GRAUBARD = "Korn-Graubard"
 
 
 def effective_count(sizes: Array) -> float:
@@ -31,6 +34,20 @@ def ratio_moves(top: Array, bottom: Array, clusters_per_item: int = 1) -> Array 
         return None
     moves: Array = (top - top.sum() / bottom.sum() * bottom) / left * math.sqrt((count - 1) / count)
     return moves
+
+
+def centred_in_strata(top: Array, bottom: Array, strata: Array | None) -> Array:
+    """A `top` with the same ratio, and no spread between strata, whose shares are not by chance."""
+    if strata is None:
+        return top
+    sizes = np.bincount(strata)[strata]
+    if sizes.min() < 2:  # A lone item shows no spread within its stratum, so all of it is kept.
+        return top
+    means = np.bincount(strata, top)[strata] / np.bincount(strata, bottom)[strata]
+    ratio = top.sum() / bottom.sum()
+    # Each stratum's mean takes up one degree of freedom.
+    within = (top - means * bottom) * np.sqrt(sizes / np.maximum(sizes - 1, 1))
+    return np.asarray(ratio * bottom + within)
 
 
 def ratio_variance(top: Array, bottom: Array, clusters_per_item: int = 1) -> float:
@@ -78,4 +95,4 @@ def _beta_interval(
         rows = share * (1 - share) / (variance * t_inflation(clusters, tail) ** 2)
     hits, misses = share * rows, (1 - share) * rows
     low, high = Rate(hits, misses, hits, misses).limits(tail)
-    return Interval(low, high, "Korn-Graubard, jackknife", math.sqrt(variance))
+    return Interval(low, high, f"{KORN_GRAUBARD}, jackknife", math.sqrt(variance))

@@ -17,7 +17,7 @@ from baserate.states.compiled import chunks, in_threads
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally
 from baserate.stats.beta import rising_root
-from baserate.stats.means import effective_count, ratio_moves
+from baserate.stats.means import centred_in_strata, effective_count, ratio_moves
 
 RANDOMISATIONS = 10_000
 FEWEST_DIFFERING = 15
@@ -212,14 +212,18 @@ def ratio_test(
     cluster: Array | None,
     tail: float,
     clusters_per_item: int = 1,
+    strata: Array | None = None,
 ) -> Test | None:
     """Two ratios of sums over the same units. For plain means this is the paired t test."""
-    sums = [*baseline, *other]
-    if cluster is not None:
-        sums = [np.bincount(cluster, values) for values in sums]
-    old_top, old_bottom, new_top, new_bottom = sums
-    before = ratio_moves(old_top, old_bottom, clusters_per_item)
-    after = ratio_moves(new_top, new_bottom, clusters_per_item)
+
+    def by_unit(values: Array) -> Array:
+        return values if cluster is None else np.bincount(cluster, values)
+
+    old_top, old_bottom, new_top, new_bottom = map(by_unit, (*baseline, *other))
+    before = ratio_moves(
+        by_unit(centred_in_strata(*baseline, strata)), old_bottom, clusters_per_item
+    )
+    after = ratio_moves(by_unit(centred_in_strata(*other, strata)), new_bottom, clusters_per_item)
     if before is None or after is None:
         return None
     difference = float(new_top.sum() / new_bottom.sum() - old_top.sum() / old_bottom.sum())

@@ -14,10 +14,10 @@ from scipy import special
 
 from baserate._types import Array
 from baserate.metrics.registry import Family, Metric
+from baserate.stats.interval import PAIRED_BOOTSTRAP
 from baserate.stats.paired import Spread, Test, scarcity, t_test
 from baserate.stats.resampling import Deviations, outer_limits
 
-_METHOD = "paired bootstrap"
 _NOTHING = 1e-12
 # How much of one wrong row's effect joins the noise. The study of paired tests checks all three.
 _OF_A_ROW_IN_AN_ORDER = 1.0
@@ -75,7 +75,7 @@ class PairedBootstrap:
         textbook = max(self.units - 1, 1)
         freedom = textbook * float(np.clip(textbook / 3, 1, 3))
         spread = replace(self._spread, variance=variance)
-        return t_test(difference, spread, self.units, freedom, self.tail, _METHOD)
+        return t_test(difference, spread, self.units, freedom, self.tail, PAIRED_BOOTSTRAP)
 
     def _side_by_side(self, plain: Test) -> Test:
         """Each limit from the spread on its own side, and from the bias that could hide there."""

@@ -17,11 +17,9 @@ from baserate._types import Array, Value
 from baserate.states.bands import Bands
 from baserate.states.compiled import reuse_freed_memory
 from baserate.states.confusion import Confusion
-from baserate.stats.interval import Interval, IntervalPlan
+from baserate.stats.interval import BOOTSTRAP, Interval, IntervalPlan
 
 State = TypeVar("State")
-
-BOOTSTRAP = "Bayesian bootstrap"
 
 # A replicate of a best over thresholds is inflated twice, by the sample's noise and its own, and
 # resampling sees only part of either. The coverage study checks this multiple.
@@ -188,6 +186,12 @@ class Resampled(Generic[State]):
         if with_right_rows:
             right_rows = self.replicates(lambda batch: formula(batch.best)) - plain
         return Deviations(float(observed), plain - observed, pulls, worst - plain, right_rows)
+
+    def moves(self, formula: Callable[[State], Value]) -> tuple[Array, Array]:
+        """Only the `plain` and the `pulls` of `deviations`."""
+        observed = formula(self.observed)
+        plain = self.replicates(lambda batch: formula(batch.plain))
+        return plain - observed, formula(self._with_each_bucket_again) - observed
 
     def interval(
         self,

@@ -37,6 +37,17 @@ class RowWeights:
     weighting: Weighting
     positive_scale: float = 1.0  # How far the positives were scaled up after they were drawn.
 
+    @classmethod
+    def of(
+        cls,
+        levels: WeightLevels,
+        sweep: Sweep,
+        weighting: Weighting | None,
+        positive_scale: float = 1.0,
+    ) -> "RowWeights":
+        """With no `weighting` known, the rows themselves must show it."""
+        return cls(levels, weighting or weighting_of(levels, sweep, positive_scale), positive_scale)
+
     def unseen_at_threshold(
         self, cut: float, confusion: Confusion, squares: Confusion
     ) -> Confusion:

@@ -1,1 +1,1 @@
-"""Reports from a bounded summary of the rows."""
+"""Where pickles of a released sketch look for it."""

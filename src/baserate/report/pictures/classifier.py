@@ -232,12 +232,14 @@ def calibration(subject: Subject) -> Chart | None:
 def confusion(subject: Subject) -> Chart | None:
     results, axes = subject.results, ("What the model said", "The truth")
     caption = "Each row is one true class, and the shading is the share of that class."
-    if (classes := results.conventions.get("classes")) and len(classes) <= _MOST_CLASSES:
-        cells = np.array(results.counts["confusion"], float)
+    classes = results.conventions.get("classes", ())
+    counts = results.counts.get("models", {}).get(subject.model, results.counts)
+    if "confusion" in counts and len(classes) <= _MOST_CLASSES:
+        cells = np.array(counts["confusion"], float)
         texts = [[*map(amount, row)] for row in cells.tolist() if len(classes) <= _MOST_WITH_TEXT]
         shades = cells / cells.sum(axis=1, keepdims=True)
         return Chart(
-            "Right and wrong, in the sample",
+            subject.whose("Right and wrong, in the sample"),
             caption,
             Matrix(*axes, classes, classes, shades, texts),
         )

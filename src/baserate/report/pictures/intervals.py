@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from baserate.metrics.registry import request, table_rows
 from baserate.report.pictures.subject import Subject
 from baserate.report.render.charts import Axis, Chart, Mark, Span, Spans
+from baserate.report.render.comparison_page import compared_metrics
 from baserate.results import Estimate
 from baserate.text import figure, slice_name
 
@@ -45,7 +46,11 @@ def slices(subject: Subject) -> Chart | None:
     if not results.slices or results.command == "monitor":
         return None
     metric = subject.metric or results.conventions.get("slice_metrics", ["precision"])[0]
-    rows = [row for row in results.metrics if row.slice and row.metric == metric]
+    rows = [
+        row
+        for row in results.metrics
+        if row.slice and row.metric == metric and row.class_label is None
+    ]
     rows = rows if results.command == "threshold" else subject.asked_rows(rows)
     spans, note = _extremes(
         _spans((slice_name(row.slice), row.model if several else None, row) for row in rows)
@@ -68,7 +73,11 @@ def slices(subject: Subject) -> Chart | None:
 
 
 def classes(subject: Subject) -> Chart | None:
-    rows = subject.asked_rows(row for row in subject.results.metrics if row.class_label is not None)
+    rows = subject.asked_rows(
+        row
+        for row in subject.results.metrics
+        if row.class_label is not None and row.slice is None and row.model == subject.model
+    )
     held = list(dict.fromkeys(row.metric for row in rows))
     names = [subject.metric] if subject.metric else held[:2]
     spans, note = _extremes(
@@ -78,7 +87,11 @@ def classes(subject: Subject) -> Chart | None:
         f"Each class against all the others, {subject.place}.{_bars_are(subject, spans)}{note}"
     )
     return (
-        Chart(f"Each class {subject.place}", caption, Spans(Axis(" and ".join(names)), spans))
+        Chart(
+            subject.whose(f"Each class {subject.place}"),
+            caption,
+            Spans(Axis(" and ".join(names)), spans),
+        )
         if spans
         else None
     )
@@ -87,12 +100,17 @@ def classes(subject: Subject) -> Chart | None:
 def _names(subject: Subject) -> Sequence[str]:
     if subject.metric:
         return [subject.metric]
-    return subject.results.conventions.get("metrics") or table_rows()
+    results = subject.results
+    if results.verdicts:
+        return compared_metrics(results)
+    return results.conventions.get("metrics") or table_rows()
 
 
 def differences(subject: Subject) -> Chart | None:
     results, names = subject.results, _names(subject)
-    rows = subject.asked_rows(row for row in results.differences if row.slice is None)
+    rows = subject.asked_rows(
+        row for row in results.differences if (row.slice, row.class_label) == (None, None)
+    )
     names = [name for name in names if subject.is_share(name)] or names[:1]
     several, lists_first = len({row.model for row in rows}) > 1, results.command == "rank"
 

@@ -13,7 +13,7 @@ from baserate.report.pictures.explorer import explorer_of
 from baserate.report.render.blocks import Block, Grid
 from baserate.report.render.html import Page
 from baserate.report.render.output import page_of
-from baserate.results import Results
+from baserate.results import LeadIn, Results
 from baserate.text import exact, rate
 
 _QUESTIONS = {
@@ -77,8 +77,7 @@ def web_page(results: Results, made_by: str | None) -> Page:
 
 def _headlines(results: Results) -> list[int]:
     """Past the lines that only say what the data is. A monitor has one for each model."""
-    lead_in = "^Simulated data: " + r"|predictions? .*% labelled" * (results.command == "monitor")
-    leads_in = [True, *(bool(re.search(lead_in, line)) for line in results.summary)]
+    leads_in = [True, *(isinstance(line, LeadIn) for line in results.summary)]
     return [at for at, pair in enumerate(pairwise(leads_in)) if pair == (True, False)] or [0]
 
 
@@ -129,7 +128,9 @@ def _meanings(results: Results, names: Iterable[str]) -> dict[str, str]:
             sentences = [own.metric.meaning]
             if own.cut_off:
                 sentences.append(f"Only the top {exact(own.cut_off)} count.")
-            if own.average:
+            if own.average == "samples":
+                sentences.append("The average over the rows, each judged on its own labels.")
+            elif own.average:
                 sentences.append(f"The {own.average} average over the classes.")
             if own.metric.better:
                 sentences.append(f"{own.metric.better.capitalize()} is better.")

@@ -41,7 +41,7 @@ Block: TypeAlias = Lead | Grid | Items | Notes
 
 
 def findings_block(results: Results) -> list[Block]:
-    items = [(f.code, f.message.removesuffix(f.command or "").rstrip()) for f in results.findings]
+    items = [(f.code, f.statement) for f in results.findings]
     commands = {place: f.command for place, f in enumerate(results.findings) if f.command}
     return [Items("Findings", items, commands)] if items else []
 

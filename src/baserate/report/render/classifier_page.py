@@ -15,7 +15,7 @@ from baserate.report.render.blocks import (
     without_field_figure,
 )
 from baserate.results import Estimate, Results
-from baserate.text import amount, exact, figure, figure_in_interval, percent, rate
+from baserate.text import amount, exact, figure, figures_alike, percent, rate
 
 _AT_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1")
 _COUNTS = ("tp", "fp", "fn", "tn")
@@ -180,12 +180,8 @@ def figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
             )
         low, high = estimate.bound_low, estimate.bound_high
         if low is not None and high is not None and low < high:
-            bounds = (
-                figure_in_interval(estimate.value, low, high)
-                .partition("[")[2][:-1]
-                .replace(", ", " to ")
-            )
-            note = f"{note + '; ' if note else ''}bins leave it open from {bounds}"
+            _, least, most = figures_alike(estimate.value, low, high)
+            note = f"{note + '; ' if note else ''}bins leave it open from {least} to {most}"
         if note:
             names.setdefault((math.isnan(estimate.value), note), []).append(name)
     for (is_undefined, note), metrics in names.items():

@@ -1,47 +1,94 @@
 """What a comparison of models shows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from baserate.metrics.registry import table_rows
+from baserate.metrics.registry import request, table_rows
 from baserate.report.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
-from baserate.results import Difference, Results
+from baserate.report.render.classifier_page import figure_notes
+from baserate.report.render.multiclass_page import threshold_notes
+from baserate.report.render.rank_page import query_weights
+from baserate.results import Difference, Estimate, Results, by_class
 from baserate.text import exact, figure, p_value, rate, signed, signed_in_interval
+
+_CLASSES_SHOWN = 10
 
 
 def comparison_page(results: Results) -> list[Block]:
     conventions = results.conventions
-    names = conventions["metrics"] or table_rows()
-    field = conventions.get("prevalences") or [None]
-    values = {
-        (e.model, e.metric, e.prevalence): e.value for e in results.metrics if e.query is None
-    }
+    values = {_key(row): row.value for row in results.metrics if row.query is None}
     blocks: list[Block] = [Lead(results.summary)]
     undefined = []
     for model in list(conventions["models"])[1:]:
-        own = [
-            row
-            for name in names
-            for row in results.differences
-            if (row.model, row.metric) == (model, name)
-        ]
-        rows = []
-        for row in own:
-            if row.prevalence not in field and (model, row.metric, field[0]) in values:
-                continue
-            if math.isnan(row.value):
-                undefined.append(row)
-                continue
-            at = "" if row.prevalence is None else f" at {rate(row.prevalence)}"
-            pair = (
-                figure(values[name, row.metric, row.prevalence]) for name in (row.baseline, model)
-            )
-            rows.append([row.metric + at, *pair, *_change(row)])
-        if rows:
-            blocks.append(Grid(["", conventions["baseline"], model, "difference", "p"], rows))
+        header = [conventions["baseline"], model, "difference", "p"]
+        shown = _shown(results, model)
+        undefined += [row for row in shown if math.isnan(row.value)]
+        if defined := [row for row in shown if not math.isnan(row.value)]:
+            rows = [[_name(row, results), *_cells(row, values)] for row in defined]
+            blocks.append(Grid(["", *header], rows, _title(results)))
+        blocks += _each_class(results, model, header, values)
     blocks += _each_query(results)
     blocks += findings_block(results)
     return [*blocks, Notes([*_notes(results, undefined), *results.notes])]
+
+
+def _key(row: Estimate) -> tuple[Any, ...]:
+    return row.model, row.metric, row.prevalence, row.class_label
+
+
+def compared_metrics(results: Results) -> Sequence[str]:
+    """Those of a comparison's main table, in order."""
+    if "classes" not in results.conventions:
+        return results.conventions.get("metrics") or table_rows()
+    return list(dict.fromkeys(row.metric for row in results.metrics if row.class_label is None))
+
+
+def _shown(results: Results, model: str) -> list[Difference]:
+    """Each metric at the field's prevalences if it has figures there, or else as sampled."""
+    rows = [row for row in results.differences if row.model == model and row.class_label is None]
+    in_field = {row.metric for row in rows if row.prevalence is not None}
+    return [
+        row
+        for name in compared_metrics(results)
+        for row in rows
+        if row.metric == name and (row.prevalence is not None or name not in in_field)
+    ]
+
+
+def _title(results: Results) -> str | None:
+    return "At the field mix" if results.conventions.get("class_mix") else None
+
+
+def _name(row: Difference, results: Results) -> str:
+    if row.prevalence is None or results.conventions.get("class_mix"):
+        return row.metric
+    return f"{row.metric} at {rate(row.prevalence)}"
+
+
+def _cells(row: Difference, values: Mapping[tuple[Any, ...], float]) -> list[str]:
+    before = values[_key(replace(row, model=row.baseline))]
+    return [figure(before), figure(values[_key(row)]), *_change(row)]
+
+
+def _each_class(
+    results: Results, model: str, header: Sequence[str], values: Mapping[tuple[Any, ...], float]
+) -> Iterator[Grid]:
+    """The classes that moved most, each way."""
+    verdict = next(verdict for verdict in results.verdicts if verdict.model == model)
+    if "classes" not in results.conventions:
+        return
+    metric = request(verdict.metric).of_one_class.name
+    changes = by_class(results.differences, model, verdict.prevalence, metric)
+    if not changes:
+        return
+    title = f"{changes[0].metric} of each class"
+    if len(changes) > _CLASSES_SHOWN:
+        title += f": the largest changes among {len(changes):,} (JSON and CSV hold all)"
+        changes = changes[: _CLASSES_SHOWN // 2] + changes[-_CLASSES_SHOWN // 2 :]
+    rows = [[str(row.class_label), *_cells(row, values)] for row in changes]
+    yield Grid(["class", *header], rows, title)
 
 
 def _each_query(results: Results) -> Iterator[Grid]:
@@ -70,11 +117,21 @@ def _change(row: Difference) -> tuple[str, str]:
     return with_caveat(change, row), p
 
 
+def _is_partial(row: Difference) -> bool:
+    """An average that leaves out some classes."""
+    return row.reason in ("classes_left_out", "classes_absent")
+
+
 def _notes(results: Results, undefined: Sequence[Difference]) -> Iterator[str]:
     conventions = results.conventions
     for note in dict.fromkeys(row.note for row in undefined):
         metrics = dict.fromkeys(row.metric for row in undefined if row.note == note)
         yield f"{', '.join(metrics)}: undefined, as {note}."
+    yield from figure_notes([row for row in results.differences if _is_partial(row)])
+    if conventions.get("multilabel"):
+        yield from threshold_notes(conventions)
+    if ("weight" in conventions and results.command == "rank") or "average" in conventions:
+        yield f"In each mean, {query_weights(conventions)}."
     cuts = {
         name: own["threshold"]
         for name, own in conventions["models"].items()
@@ -83,7 +140,10 @@ def _notes(results: Results, undefined: Sequence[Difference]) -> Iterator[str]:
     if cuts and any(row.threshold is not None for row in results.metrics):
         yield f"Thresholds: {', '.join(f'{name} {exact(cut)}' for name, cut in cuts.items())}."
     if conventions["confidence"] is not None:
-        adjusted = " p is Holm-adjusted over the models." if len(conventions["models"]) > 2 else ""
+        families = ["models"] if len(conventions["models"]) > 2 else []
+        if any(row.class_label is not None for row in results.differences):
+            families.append("classes")
+        adjusted = f" p is Holm-adjusted over the {' and '.join(families)}." if families else ""
         yield (
             "Differences are paired; brackets hold "
             f"{rate(conventions['confidence'])} intervals.{adjusted}"

@@ -14,6 +14,8 @@ _MOST_SLICES_SHOWN = 20
 def gate_line(gate: GateResult) -> str:
     """The gate, where it was judged and what was found; and why it failed, if it did."""
     whose = "" if gate.model is None else f" for {gate.model}"
+    if gate.class_label not in (None, gate.model):
+        whose += f" on {gate.class_label}"
     at = "" if gate.prevalence is None else f" at {rate(gate.prevalence)} prevalence"
     where = f" where {slice_name(gate.slice)}" if gate.slice else ""
     when = f" {gate.window}" if gate.window else ""

@@ -1,9 +1,13 @@
 """What a report on more than two classes shows."""
 
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from baserate.errors import flag
 from baserate.report.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
 from baserate.report.render.classifier_page import figure_notes
 from baserate.results import Results
-from baserate.text import amount, rate
+from baserate.text import amount, exact, listed, rate
 
 _LARGEST_MATRIX = 20
 
@@ -11,7 +15,7 @@ _LARGEST_MATRIX = 20
 def multiclass_page(results: Results) -> list[Block]:
     conventions, classes = results.conventions, results.conventions["classes"]
     blocks: list[Block] = [Lead(results.summary)]
-    if len(classes) <= _LARGEST_MATRIX:
+    if "confusion" in results.counts and len(classes) <= _LARGEST_MATRIX:
         rows = [
             [name, *map(amount, row)]
             for name, row in zip(classes, results.counts["confusion"], strict=True)
@@ -34,8 +38,27 @@ def multiclass_page(results: Results) -> list[Block]:
             by_class[estimate.class_label].append(with_caveat(str(estimate), estimate))
         header = ["class", "share" if mix else "rows", *dict.fromkeys(e.metric for e in each)]
         title = f"Each class against the rest{', at the field mix' if mix else ''}"
+        if conventions.get("multilabel"):
+            header[0] = "label"
+            title = "Each label"
         blocks.append(Grid(header, [[name, *own] for name, own in by_class.items()], title))
-    notes = [*figure_notes(overall)]
+    notes = [*figure_notes(overall), *threshold_notes(conventions)]
     if conventions["confidence"] is not None:
         notes.append(f"Brackets hold {rate(conventions['confidence'])} intervals.")
     return [*blocks, *findings_block(results), Notes([*notes, *results.notes])]
+
+
+def threshold_notes(conventions: Mapping[str, Any]) -> Iterator[str]:
+    """Of multilabel models whose predictions came from their scores."""
+    by_model = (
+        {None: conventions} if conventions.get("thresholds") else conventions.get("models", {})
+    )
+    for model, of_model in by_model.items():
+        if not (thresholds := of_model.get("thresholds")):
+            continue
+        whose = "A label is predicted" if model is None else f"{model} predicts a label"
+        if len(cuts := set(thresholds.values())) == 1:
+            yield f"{whose} at a score of {exact(*cuts)} and above; set that with {flag('threshold')}."
+        else:
+            each = listed((f"{name} {exact(cut)}" for name, cut in thresholds.items()), 8)
+            yield f"{whose} at its own threshold and above: {each}."

@@ -1,7 +1,8 @@
 """What a report on ranked lists shows, and trec_eval's layout of it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from baserate.errors import InputError
 from baserate.report.render.blocks import Block, Grid, Lead, Notes, findings_block
@@ -39,9 +40,17 @@ def rank_page(results: Results) -> list[Block]:
     blocks += findings_block(results)
     rules = (
         f"{_TIE_RULES[conventions['ties']]}. Relevant means a grade of at least "
-        f"{exact(conventions['min_grade'])}, and each query weighs the same."
+        f"{exact(conventions['min_grade'])}, and {query_weights(conventions)}."
     )
     return [*blocks, Notes([rules, *results.notes])]
+
+
+def query_weights(conventions: Mapping[str, Any]) -> str:
+    weight = conventions.get("weight")
+    each = "each query weighs the same" if weight is None else f"each query weighs its {weight}"
+    if conventions.get("average") == "slices":
+        return f"each slice weighs the same; within one, {each}"
+    return each
 
 
 def _means(means: Sequence[Estimate], confidence: float | None) -> Grid:
@@ -68,6 +77,8 @@ def trec_text(results: Results) -> str:
     """Measure, query and value, as trec_eval prints them: each query first, then `all`."""
     if results.verdicts:
         raise InputError("trec_eval's layout holds one run. For several, use json or csv.")
+    if results.slices:
+        raise InputError("trec_eval's layout has no place for slices. Use json or csv.")
     return "\n".join(
         f"{name:<22}\t{visible(query)}\t{value}" for name, query, value in _trec_rows(results)
     )

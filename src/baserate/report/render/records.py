@@ -9,7 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from baserate.results import Difference, Estimate, Finding, Results
+import numpy as np
+
+from baserate.results import Difference, Estimate, Finding, LeadIn, Results
 from baserate.text import slice_name, visible
 
 SCHEMA = 1
@@ -52,7 +54,8 @@ def to_dict(results: Results) -> dict[str, Any]:
     document = {
         "schema": SCHEMA,
         "command": results.command,
-        "summary": results.summary,
+        "summary": list(map(str, results.summary)),
+        "lead_ins": [at for at, line in enumerate(results.summary) if isinstance(line, LeadIn)],
         "metrics": [row_of(estimate) for estimate in results.metrics],
         "differences": [row_of(row) for row in results.differences],
         "slices": results.slices,
@@ -86,13 +89,19 @@ def to_dict(results: Results) -> dict[str, Any]:
     return {key: strict(value) for key, value in document.items()}
 
 
-def _finding(finding: Finding) -> dict[str, str]:
-    texts = {"code": finding.code, "message": finding.message, "command": finding.command}
-    return {key: text for key, text in texts.items() if text is not None}
+def _finding(finding: Finding) -> dict[str, Any]:
+    parts = {
+        "code": finding.code,
+        "message": finding.message,
+        "command": finding.command,
+        "figures": finding.figures or None,
+    }
+    return {key: part for key, part in parts.items() if part is not None}
 
 
 def row_of(estimate: Estimate) -> dict[str, Any]:
-    return {name: getattr(estimate, name) for name in _columns([estimate])}
+    row = {name: getattr(estimate, name) for name in _columns([estimate])}
+    return row if estimate.reason is None else row | {"reason": estimate.reason}
 
 
 def long_table(results: Results) -> tuple[dict[str, type], list[dict[str, Any]]]:
@@ -104,6 +113,7 @@ def long_table(results: Results) -> tuple[dict[str, type], list[dict[str, Any]]]
         for row in suffixed[suffix]
     ]
     for row in rows:
+        row.pop("reason", None)  # A table has the note.
         row["slice"] = slice_name(row["slice"]) or None
     return _columns([*results.metrics, *results.differences]), rows
 
@@ -127,9 +137,13 @@ def strict(value: Any) -> Any:
         return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [strict(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-    return float(value) if isinstance(value, float) else value
+    if isinstance(value, np.generic):
+        value = value.item()
+    if not isinstance(value, float) or math.isfinite(value):
+        return value
+    if math.isnan(value):
+        return None
+    return "Infinity" if value > 0 else "-Infinity"
 
 
 def json_text(document: Any) -> str:

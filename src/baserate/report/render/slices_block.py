@@ -3,53 +3,58 @@
 import math
 
 from baserate.report.render.blocks import Block, Grid, with_caveat
-from baserate.results import Estimate, Results
+from baserate.results import Difference, Estimate, Results
 from baserate.text import rate, slice_name
 
 _ON_SCREEN = 12
 _ENDS = 5
+_COUNTS = ("rows", "positives", "queries")
 
 
 def slices_block(results: Results, whole: bool) -> Block:
     conventions = results.conventions
-    names, field = conventions["slice_metrics"], next(iter(conventions["prevalences"]), None)
-    cells: dict[str, dict[str, Estimate]] = {slice_name(own["slice"]): {} for own in results.slices}
-    models = list(conventions.get("models", ()))
-    for row in (*results.metrics, *results.differences):
-        if (
-            row.slice is None
-            or row.prevalence not in (None, field)
-            or (models and row.metric != names[0])
-        ):
-            continue
-        column = (
-            f"{row.model} − {models[0]}"
-            if hasattr(row, "baseline")
-            else row.model
-            if models
-            else row.metric
-        )
-        cells[slice_name(row.slice)][str(column)] = row  # The field's figure comes last, and wins.
-    sizes = {slice_name(own["slice"]): own for own in results.slices}
+    field = next(iter(conventions.get("prevalences", ())), None)
+    cells = _cells(results, field)
     columns = list(next(iter(cells.values())))
-    shown, title = list(cells), f"{names[0]} by slice" if models else "Slices"
+    has_models = "models" in conventions
+    title = f"{conventions['slice_metrics'][0]} by slice" if has_models else "Slices"
+    shown = list(cells)
     if not whole and len(shown) > _ON_SCREEN:
-        lead = columns[-1 if models else 0]
-        ranked = sorted(
-            (n for n in shown if not math.isnan(cells[n][lead].value)),
-            key=lambda n: cells[n][lead].value,
-        )
+        lead = columns[-1 if has_models else 0]
+        defined = (name for name in shown if not math.isnan(cells[name][lead].value))
+        ranked = sorted(defined, key=lambda name: cells[name][lead].value)
         title += f": the lowest and highest of {len(shown):,} by {lead} (-o FILE holds all)"
         shown = list(dict.fromkeys(ranked[:_ENDS] + ranked[-_ENDS:]))
+
+    sizes = {slice_name(size["slice"]): size for size in results.slices}
+    counts = [name for name in _COUNTS if name in results.slices[0]]
     rows = [
         [
             name,
-            f"{sizes[name]['rows']:,}",
-            f"{sizes[name]['positives']:,}",
-            *(with_caveat(str(cells[name][c]), cells[name][c]) for c in columns),
+            *(f"{sizes[name][count]:,}" for count in counts),
+            *(with_caveat(str(row), row) for row in cells[name].values()),
         ]
         for name in shown
     ]
-    at_field = {c for own in cells.values() for c, row in own.items() if row.prevalence is not None}
-    header = [f"{c} at {rate(field)}" if field and c in at_field else c for c in columns]
-    return Grid(["", "rows", "positives", *header], rows, title)
+    place = "the field mix" if conventions.get("class_mix") else rate(field or 0)
+    header = [
+        column if row.prevalence is None else f"{column} at {place}"
+        for column, row in next(iter(cells.values())).items()
+    ]
+    return Grid(["", *counts, *header], rows, title)
+
+
+def _cells(results: Results, field: float | None) -> dict[str, dict[str, Estimate]]:
+    """By slice and column. One model has a column for each metric; several, for the first alone."""
+    models = list(results.conventions.get("models", ()))
+    lead = results.conventions["slice_metrics"][0]
+    cells: dict[str, dict[str, Estimate]] = {slice_name(s["slice"]): {} for s in results.slices}
+    for row in (*results.metrics, *results.differences):
+        is_shown = row.prevalence in (None, field) and (row.metric == lead or not models)
+        if row.slice is None or row.class_label is not None or not is_shown:
+            continue
+        column = str(row.model) if models else row.metric
+        if isinstance(row, Difference):
+            column += f" − {models[0]}"
+        cells[slice_name(row.slice)][column] = row  # The field's figure comes last, and wins.
+    return cells

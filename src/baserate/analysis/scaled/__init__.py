@@ -1,1 +1,0 @@
-"""The same analyses on rows that are never all in memory."""

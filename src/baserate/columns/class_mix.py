@@ -1,0 +1,58 @@
+"""The mix of several classes in the field, from the shares that the user named."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from baserate._types import Array
+from baserate.columns.labels import class_key
+from baserate.errors import InputError, option
+from baserate.options.parsers import as_list, share
+from baserate.text import listed, quoted
+
+
+@dataclass(frozen=True)
+class ClassMix:
+    """The classes' shares in the field."""
+
+    prevalence: float  # The first share named, under which a report holds these figures.
+    shares: Array
+
+    @classmethod
+    def of(cls, prevalence: Any, classes: Sequence[str], sampled: Array) -> "ClassMix | None":
+        """Classes that are not named divide the rest as sampled."""
+        named = _named_shares(prevalence, classes)
+        if not named:
+            return None
+        if unseen := [classes[index] for index in named if not sampled[index]]:
+            raise InputError(
+                f"No row is of the class {listed(unseen)}, so it cannot be reweighted."
+            )
+        shares = sampled.copy()
+        shares[list(named)] = 0
+        left = 1 - sum(named.values())
+        if (left <= 0) if shares.any() else abs(left) > 1e-6:
+            rule = "leave some for the other classes" if shares.any() else "add up to 1"
+            raise InputError(
+                f"The shares in {option('prevalence')} must {rule}, but come to {1 - left:g}."
+            )
+        shares *= left / (shares.sum() or 1)
+        shares[list(named)] = list(named.values())
+        return cls(next(iter(named.values())), shares)
+
+
+def _named_shares(prevalence: Any, classes: Sequence[str]) -> dict[int, float]:
+    if isinstance(prevalence, Mapping):
+        prevalence = [f"{name}={value}" for name, value in prevalence.items()]
+    keys = [class_key(name) for name in classes]
+    named: dict[int, float] = {}
+    for item in as_list(prevalence):
+        name, _, value = str(item).rpartition("=")
+        if class_key(name) not in keys or keys.index(class_key(name)) in named:
+            raise InputError(
+                "With several classes, name each share once, as in "
+                f"{option('prevalence', classes[0] + '=1%')}, not {quoted(item)}. The classes are "
+                f"{listed(classes)}."
+            )
+        named[keys.index(class_key(name))] = share("prevalence", value)
+    return named

@@ -1,0 +1,180 @@
+"""What is known of each query beside its list: its slice, its weight and its cluster."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate.columns.keys import required_ids, to_ids
+from baserate.columns.listings import USUAL_QUERIES, as_mapping, list_hints
+from baserate.columns.loader import Loaded, Parsed, load
+from baserate.columns.row_spec import RowSpec, keyword_of
+from baserate.columns.selection import Pick, Source
+from baserate.errors import InputError, Location, option
+from baserate.io.frames import IN_MEMORY, at_index, series_of
+from baserate.io.table import Column, Table, name_key
+from baserate.text import counted, listed, quoted
+
+_USUAL_IDS = (*USUAL_QUERIES, ("id",))
+
+
+@dataclass(frozen=True)
+class QueryColumns:
+    """A row for each query. `frame` has the ids under "query", and a column for each role."""
+
+    origin: str
+    frame: "pl.DataFrame"
+    names: Mapping[str, str]  # By role.
+
+    @classmethod
+    def of(cls, origin: str, query: Column, columns: Mapping[str, Column]) -> "QueryColumns":
+        """A query may have many rows, if they agree."""
+        cells = {role: column.series() for role, column in columns.items()}
+        frame = pl.DataFrame({"query": required_ids(query).cast(pl.String), **cells})
+        for role, column in columns.items():
+            value = pl.col(role)
+            differs = frame.select(value.ne_missing(value.first().over("query"))).to_series()
+            if differs.any():
+                row = differs.arg_true()[0]
+                raise column.error(
+                    row,
+                    f"the query {quoted(frame['query'][row])} has a second value here, but "
+                    f"{option(keyword_of(role))} takes one for each query.",
+                )
+        names = {role: column.name for role, column in columns.items()}
+        return cls(origin, frame.unique("query", keep="first", maintain_order=True), names)
+
+    def with_rows_of(self, others: Iterable["QueryColumns | None"]) -> "QueryColumns":
+        """The others are of other queries."""
+        frames = [self.frame, *(other.frame for other in others if other)]
+        return replace(self, frame=pl.concat(frames, how="vertical_relaxed"))
+
+
+@dataclass(frozen=True)
+class QuerySpec:
+    """The options that say where these are, as the caller gave them."""
+
+    queries: Any = None
+    query: Any = None
+    by: Any = None
+    weight: Any = None
+    cluster: Any = None
+    missing: str = "error"
+
+    def as_rows(self) -> RowSpec:
+        """For the loader, to which each query is a row. A dict is one column here."""
+        by = "by" if _is_by_query(self.by) else self.by
+        weight = "weight" if _is_by_query(self.weight) else self.weight
+        return RowSpec(self, by=by, weight=weight, missing=self.missing)
+
+    def columns_of_tables(self) -> dict[str, Any]:
+        """By role, those that were not given as {query: value}."""
+        return {
+            role: reference
+            for role, reference in self.as_rows().columns().items()
+            if not _is_by_query(getattr(self, keyword_of(role)))
+        }
+
+
+def _is_by_query(value: Any) -> bool:
+    """A pandas Series counts only if its index holds ids, not the places of its rows."""
+    is_series = hasattr(value, "index") and getattr(value, "ndim", 0) == 1
+    return isinstance(value, Mapping) or (is_series and value.index.dtype.kind not in "iu")
+
+
+class QueryTable:
+    """The `queries` table, open."""
+
+    def __init__(self, spec: QuerySpec) -> None:
+        self._spec = spec
+        self._references = spec.columns_of_tables()
+        hints = list_hints([spec.query, spec.cluster, *self._references.values()], _USUAL_IDS)
+        self._source = Source.open(_as_table(spec.queries), hints, None, None, "error")
+        table = self._source.tables[0]
+        if table.origin == IN_MEMORY:
+            self._source.tables[0] = table = replace(table, origin="The table of queries")
+        self.has_clusters = isinstance(spec.cluster, str) and bool(table.matches(spec.cluster))
+        if self.has_clusters:
+            self._references["cluster 0"] = spec.cluster
+
+    def columns(self, judged: "pl.Series", notes: list[str]) -> QueryColumns | None:
+        if not self._references:
+            notes.append(
+                f"{option('queries')} has no effect without {option('by')}, {option('weight')} or "
+                f"{option('cluster')} to name one of its columns."
+            )
+            return None
+        picks = {role: Pick(keyword_of(role), name) for role, name in self._references.items()}
+        columns = self._source.read(picks)
+        notes += self._source.notes
+        table = self._source.tables[0]
+        return QueryColumns.of(table.origin, self._ids(table, judged), columns)
+
+    def _ids(self, table: Table, judged: "pl.Series") -> Column:
+        """The first likely column that holds judged queries. One named `query` may be their text."""
+        given = self._spec.query
+        likely = table.matches(given) if isinstance(given, str) else []
+        for tier in _USUAL_IDS:
+            likely += [
+                at for at, name in enumerate(table.names) if name_key(name).lstrip("_") in tier
+            ]
+        for index in dict.fromkeys([*likely, 0]):
+            (column,) = table.read([index])
+            if to_ids(column).cast(pl.String).is_in(judged.implode()).any():
+                return column
+        raise InputError(
+            f"{table.origin} has no column of query ids such as {listed(judged[:3])}. Name it as the "
+            f"run's is, or `query`. {table.column_list()}"
+        )
+
+
+def _as_table(queries: Any) -> Any:
+    """{query: {column: value}} is a table too, as is a pandas frame whose index holds the ids."""
+    if isinstance(queries, Mapping) and all(isinstance(row, Mapping) for row in queries.values()):
+        return [{"query": query, **row} for query, row in queries.items()]
+    if hasattr(queries, "rename_axis") and queries.ndim == 2 and queries.index.names == [None]:
+        return queries.rename_axis("index").reset_index(allow_duplicates=True)
+    return queries
+
+
+def load_queries(
+    spec: QuerySpec, of_table: QueryColumns | None, queries: "pl.Series", notes: list[str]
+) -> Loaded | None:
+    """These queries, in this order, as rows. None if nothing is known of them."""
+    tables = [] if of_table is None else [of_table]
+    for role in "by 0", "weight":
+        if _is_by_query(given := getattr(spec, keyword_of(role))):
+            tables.append(_of_mapping(role, as_mapping(given)))
+    if not tables or not len(queries):
+        return None
+
+    def place(row: int) -> Location:
+        return Location(f"The query {quoted(queries[row])}")
+
+    columns = {"query": Column("query", queries, place)}
+    unknown = np.zeros(len(queries), bool)
+    for table in tables:
+        is_known = queries.is_in(table.frame["query"].implode()).to_numpy()
+        if not is_known.all() and spec.missing.lower() != "drop":
+            lacking = queries.filter(~is_known)
+            raise InputError(
+                f"{table.origin} lacks {counted(len(lacking), 'judged query', 'judged queries')} "
+                f"({listed(lacking, 3)}). Add them, or leave them out with "
+                f"{option('missing', 'drop')}."
+            )
+        unknown |= ~is_known
+        aligned = queries.to_frame("query").join(
+            table.frame, "query", "left", maintain_order="left"
+        )
+        columns |= {role: Column(name, aligned[role], place) for role, name in table.names.items()}
+    parsers = {"query": lambda column: Parsed(column.values, unknown)}
+    return load(spec.as_rows(), Source([], notes=notes), columns, parsers)
+
+
+def _of_mapping(role: str, values: Mapping[Any, Any]) -> QueryColumns:
+    keyword = keyword_of(role)
+    query = Column("query", series_of(list(values)), at_index)
+    column = Column(keyword, series_of(list(values.values())), at_index)
+    return QueryColumns.of(option(keyword), query, {role: column})

@@ -1,0 +1,232 @@
+"""Chunks through the same checks as rows in memory, with the same errors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate.columns.label_rule import LabelRule
+from baserate.columns.labels import zeros_and_ones
+from baserate.columns.loader import ReadNotes, no_rows_left
+from baserate.columns.row_spec import RowSpec, keyword_of, model_names, select_columns
+from baserate.columns.rows import Rows, Scores, read_models
+from baserate.columns.selection import Source as Selection
+from baserate.columns.slice_keys import spelling
+from baserate.engines.checking import checked_fold, chosen_columns, chunk_rows, label_rule
+from baserate.engines.choice import Engine, Source
+from baserate.engines.chunk import Chunk
+from baserate.engines.dataset import Dataset, Merge, added
+from baserate.engines.hashing import as_text, hashed
+from baserate.engines.slicing import MOST_SLICES
+from baserate.engines.unlabelled import label_histogram
+from baserate.errors import InputError, Location
+from baserate.io.chunks import Cells
+from baserate.io.table import Column
+from baserate.states.histogram import Histogram
+from baserate.states.summary import MOST_BINS
+
+Result = TypeVar("Result")
+
+MOST_NOTES = 20
+_SECOND_SEED = 2
+
+
+@dataclass(frozen=True)
+class ChunkNotes:
+    """What checking some chunks found out, beside their rows. A number orders the chunks' rows."""
+
+    models: Sequence[ReadNotes]  # With the counts of these chunks.
+    notes: Sequence[tuple[int, str]]
+    negatives: frozenset[str]  # As spelled, where no rule says.
+    slices: Mapping[int, tuple[str, ...]]  # Each one's key as text, by its hash.
+    certain_errors: Mapping[int, tuple[int, Location]]  # Each model's first.
+    labels_by_score: Sequence[Histogram]  # For each model, if rows with no label are dropped.
+
+    def merged(self, other: "ChunkNotes") -> "ChunkNotes":
+        first_seen = {note: at for at, note in sorted([*self.notes, *other.notes], reverse=True)}
+        errors = [*self.certain_errors.items(), *other.certain_errors.items()]
+        histograms = zip(self.labels_by_score, other.labels_by_score, strict=True)
+        has_room = len(self.slices) <= MOST_SLICES
+        return ChunkNotes(
+            models=[_added(*pair) for pair in zip(self.models, other.models, strict=True)],
+            notes=sorted((at, note) for note, at in first_seen.items())[:MOST_NOTES],
+            negatives=self.negatives | other.negatives,
+            slices={**self.slices, **other.slices} if has_room else self.slices,
+            certain_errors=dict(sorted(errors, key=lambda error: -error[1][0])),
+            labels_by_score=[Histogram.pooled(pair, MOST_BINS) for pair in histograms],
+        )
+
+
+def _added(first: ReadNotes, second: ReadNotes) -> ReadNotes:
+    with_gaps = {spelling(key): key for key in (*first.slices_with_gaps, *second.slices_with_gaps)}
+    return replace(
+        first,
+        dropped=added(dict(first.dropped), dict(second.dropped)),
+        lacking=added(dict(first.lacking), dict(second.lacking)),
+        slices_with_gaps=list(with_gaps.values())[: MOST_SLICES + 1],
+    )
+
+
+@dataclass(frozen=True)
+class ChunkReader:
+    """Turns cells into checked chunks. Spark sends it to every executor, so it holds no data."""
+
+    spec: RowSpec
+    roles: Sequence[str]
+    rule: LabelRule | None
+    numbers_rows: bool  # To pair two models on independent rows.
+    finds_errors: bool  # Rows that make log loss infinite.
+
+    def chunk(self, cells: Cells) -> Chunk | None:
+        return self._chunk(self._models(cells), cells.start)
+
+    def read(self, cells: Cells) -> tuple[Chunk | None, ChunkNotes]:
+        models = self._models(cells)
+        first = models[0]
+        chunk = self._chunk(models, cells.start)
+        may_drop = self.spec.missing.lower() == "drop"
+        return chunk, ChunkNotes(
+            models=[rows.about for rows in models],
+            notes=list(enumerate(first.about.notes, cells.start)),
+            negatives=frozenset(() if first.label.all() else first.about.negative),
+            slices=_slice_texts(first, chunk) if first.by and chunk is not None else {},
+            certain_errors=_first_certain_errors(models, cells.start) if self.finds_errors else {},
+            labels_by_score=[_labels_by_score(rows) for rows in models if may_drop],
+        )
+
+    def _models(self, cells: Cells) -> list[Rows]:
+        columns = dict(zip(self.roles, cells.columns, strict=True))
+        selection = Selection([], notes=list(cells.notes))
+        classes = self.rule.classes(columns["label"]) if self.rule else None
+        return read_models(self.spec, selection, columns, classes, may_be_empty=True)
+
+    def _chunk(self, models: list[Rows], start: int) -> Chunk | None:
+        first = models[0]
+        if not len(first.label):
+            return None
+        given = {"weight": first.weight, "count": first.count}
+        others = {name: column for name, column in given.items() if column is not None}
+        if first.group:
+            others["group"] = hashed(first.group)
+            others["group_too"] = hashed(first.group, _SECOND_SEED)
+        if first.cluster:
+            others["unit"] = hashed(first.cluster)
+        elif first.group:
+            others["unit"] = others["group"]
+        elif self.numbers_rows:
+            others["unit"] = start + np.arange(len(first.label))
+        if first.by:
+            others["slice"] = hashed(list(first.by.values()))
+        return Chunk(first.label, [rows.outputs for rows in models], start, others)
+
+
+def _slice_texts(rows: Rows, chunk: Chunk) -> dict[int, tuple[str, ...]]:
+    hashes, examples = np.unique(chunk.others["slice"], return_index=True)
+    columns = (as_text(ids[examples[: MOST_SLICES + 1]]).to_list() for ids in rows.by.values())
+    return dict(zip(hashes.tolist(), zip(*columns, strict=True), strict=False))
+
+
+def _labels_by_score(rows: Rows) -> Histogram:
+    return label_histogram(rows.unlabelled, Scores(rows.outputs, rows.count))
+
+
+def _first_certain_errors(models: Sequence[Rows], start: int) -> dict[int, tuple[int, Location]]:
+    found = {}
+    for number, rows in enumerate(models):
+        if rows.score is not None and rows.place and len(wrong := rows.certain_errors()):
+            found[number] = start + int(wrong[0]), rows.place(int(wrong[0]))
+    return found
+
+
+def _looks_plain(labels: Column) -> bool:
+    """Whether these first labels are 0/1 or true/false."""
+    if zeros_and_ones(labels):  # Needs no Polars, which a fork may stop.
+        return True
+    spellings = set(labels.series().cast(pl.String).unique().head(9).to_list())
+    return spellings <= {"0", "1", "0.0", "1.0", "true", "false"}
+
+
+def models_in_head(source: Source, spec: RowSpec) -> list[str]:
+    """Their names, which the first rows show."""
+    columns = select_columns(replace(spec, data=source.head))[1]
+    keyword = "score" if "score 0" in columns else "predicted"
+    of_models = [column for role, column in columns.items() if keyword_of(role) == keyword]
+    return model_names(spec, keyword, of_models)
+
+
+@dataclass(frozen=True)
+class CheckedSource:
+    """A source's rows, found sound."""
+
+    chunks: Dataset
+    models: list[ReadNotes]
+    found: ChunkNotes
+    source: Source
+
+    @classmethod
+    def of(
+        cls,
+        engine: Engine,
+        source: Source,
+        spec: RowSpec,
+        scan: Callable[[Chunk], Result],
+        merge: Merge[Result],
+        *,
+        numbers_rows: bool = False,
+        finds_errors: bool = False,
+    ) -> tuple["CheckedSource", Result]:
+        """The pass that checks the rows also scans them."""
+        head_notes: list[str] = []
+
+        def select(head: Any) -> Mapping[str, Column]:
+            selection, columns = select_columns(replace(spec, data=head))
+            head_notes.extend(note for note in selection.notes if note not in head.notes)
+            return columns
+
+        columns, indices = chosen_columns(source, select)
+        roles = list(columns)
+        cells = source.cells(indices, chunk_rows(engine, len(indices)))
+        reader = ChunkReader(replace(spec, data=[]), roles, None, numbers_rows, finds_errors)
+
+        def checked_by(reader: ChunkReader) -> Any:
+            check = partial(_check_and_scan, reader, scan)
+            return checked_fold(cells, source, check, partial(_both, merge), "Checking the rows")
+
+        # Plain 0 and 1 need no pass of their own. Any other labels must be judged all together.
+        outcome = None
+        if spec.positive is None and spec.negative is None and _looks_plain(columns["label"]):
+            with suppress(InputError):
+                outcome = checked_by(reader)
+        if outcome is None or len(outcome[0].negatives) > 1:
+            labels = indices[roles.index("label")]
+            rule = label_rule(engine, source, labels, spec.positive, spec.negative)
+            reader = replace(reader, rule=rule)
+            outcome = checked_by(reader)
+        found, scanned = outcome
+        if scanned is None:
+            raise no_rows_left(found.models[0].dropped)
+        notes = [*(note for _, note in found.notes), *head_notes]
+        models = [
+            replace(about, notes=notes, arguments=spec.arguments(f"score {number}"))
+            for number, about in enumerate(found.models)
+        ]
+        return cls(cells.mapped(reader.chunk), models, found, source), scanned
+
+
+def _check_and_scan(
+    reader: ChunkReader, scan: Callable[[Chunk], Any], cells: Cells
+) -> tuple[ChunkNotes, Any]:
+    chunk, notes = reader.read(cells)
+    return notes, None if chunk is None else scan(chunk)
+
+
+def _both(
+    merge: Merge[Any], first: tuple[ChunkNotes, Any], second: tuple[ChunkNotes, Any]
+) -> tuple[ChunkNotes, Any]:
+    """Chunks whose rows were all dropped have notes, and no scan."""
+    scans = [scanned for _, scanned in (first, second) if scanned is not None]
+    return first[0].merged(second[0]), merge(*scans) if len(scans) == 2 else next(iter(scans), None)

@@ -1,0 +1,58 @@
+"""Which slice each row is in, for rows in memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.slice_keys import SliceKey, slice_key
+from baserate.engines.grouping import Codes
+from baserate.errors import InputError, option
+from baserate.io.table import Values
+
+MOST_SLICES = 20_000
+_FIRST_ROWS = 200_000  # These usually show every slice.
+
+
+def check_slice_count(count: int) -> None:
+    if count > MOST_SLICES:
+        raise InputError(
+            f"{option('by')} gives more than the limit of {MOST_SLICES:,} slices. For times, "
+            f"add a unit, as in {option('by', 'time:day')}. For users, use {option('group')}."
+        )
+
+
+@dataclass(frozen=True)
+class SliceCodes:
+    """A number for each combination of the `by` columns, in the order of their values."""
+
+    codes: Codes
+    by: Mapping[str, Values]
+
+    @classmethod
+    def of(cls, by: Mapping[str, Values]) -> "SliceCodes":
+        codes = Codes.of(list(by.values()))
+        check_slice_count(codes.count)
+        return cls(codes, by)
+
+    @cached_property
+    def keys(self) -> list[SliceKey]:
+        example = np.full(self.codes.count, -1)
+        for head in _FIRST_ROWS, None:
+            if example.min() < 0:
+                codes = self.codes.of_row[:head]
+                example[codes] = np.arange(len(codes))
+        columns = [np.asarray(ids[example]).tolist() for ids in self.by.values()]
+        return [slice_key(self.by, values) for values in zip(*columns, strict=True)]
+
+    def members(self) -> list[Array]:
+        order = np.argsort(self.codes.of_row.astype(np.int16), kind="stable")
+        return np.split(order, np.cumsum(np.bincount(self.codes.of_row))[:-1])
+
+    def sizes(self, count: Array | None, among: Array | slice = slice(None)) -> list[int]:
+        """How many of these rows each slice has, with their copies."""
+        copies = None if count is None else count[among]
+        sizes = np.bincount(self.codes.of_row[among], copies, self.codes.count)
+        return [int(size) for size in sizes]

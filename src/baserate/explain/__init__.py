@@ -1,0 +1,1 @@
+"""Figures in words: headlines, notes, findings and verdicts."""

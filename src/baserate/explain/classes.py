@@ -1,0 +1,179 @@
+"""What to say of models with several classes or labels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from baserate.columns.class_mix import ClassMix
+from baserate.columns.class_rows import ClassRows
+from baserate.explain.estimates import interval_words, sentence
+from baserate.explain.findings.base_rate import thin_classes
+from baserate.explain.findings.differences import rows_not_shared
+from baserate.explain.findings.groups import too_few_clusters
+from baserate.explain.findings.labels import class_labels_biased
+from baserate.explain.headline import ASSUMPTION
+from baserate.explain.narrator import merged_findings, with_each_models_counts
+from baserate.metrics.registry import find
+from baserate.results import Difference, Estimate, Finding, Results, by_class
+from baserate.stats.means import effective_count
+from baserate.tasks.classes.measurement import ClassMeasurement
+from baserate.tasks.settings import Settings
+from baserate.tasks.task import Selection, Task
+from baserate.text import dropped_notes, figure, listed, percent, quoted, signed
+
+_NAMED = 3  # Classes in a sentence.
+
+
+@dataclass(frozen=True)
+class ClassNarrator:
+    """For one class to a row, and for several labels."""
+
+    task: Task[ClassMeasurement]
+    selection: Selection
+    settings: Settings
+    mix: ClassMix | None
+
+    @property
+    def _field(self) -> float | None:
+        return self.mix.prevalence if self.mix else None
+
+    def report(self, measurement: ClassMeasurement, estimates: Sequence[Estimate]) -> Results:
+        rows = measurement.rows
+        notes = [*rows.about.notes, *dropped_notes(rows.about.dropped)]
+        if self.mix is not None:
+            notes.append(ASSUMPTION)
+        return Results(
+            command="evaluate",
+            summary=self._summary(rows, estimates),
+            metrics=estimates,
+            counts=_counts(rows),
+            conventions=self._conventions(rows),
+            findings=list(self._findings(measurement)),
+            notes=notes,
+        )
+
+    def _findings(self, measurement: ClassMeasurement) -> Iterator[Finding]:
+        rows = measurement.rows
+        yield from class_labels_biased(rows)
+        yield from thin_classes(rows.classes, rows.class_totals(rows.count))
+        if rows.cluster and self.settings.plan is not None:
+            clusters = effective_count(measurement.states[None].weight_by_unit)
+            yield from too_few_clusters(clusters, "clusters")
+
+    def _conventions(self, rows: ClassRows) -> dict[str, Any]:
+        mix = self.mix
+        settings = replace(self.settings, prevalences=(mix.prevalence,) if mix else ())
+        conventions = {
+            **rows.about.names,
+            "classes": rows.classes,
+            "class_mix": mix and dict(zip(rows.classes, mix.shares.tolist(), strict=True)),
+            "clip": settings.clip,
+            "metrics": [request.name for request in self.selection.requested] or None,
+            **settings.conventions(()),
+        }
+        if rows.is_multilabel:
+            conventions |= {"multilabel": True, "thresholds": _thresholds(rows)}
+        return conventions
+
+    def _summary(self, rows: ClassRows, estimates: Sequence[Estimate]) -> list[str]:
+        defined = [e for e in estimates if e.prevalence == self._field and not math.isnan(e.value)]
+        overall = {row.metric: row for row in defined if row.class_label is None}
+        place = f"over {len(rows.classes):,} {'labels' if rows.is_multilabel else 'classes'}"
+        if self.mix is not None:
+            place += " at the field mix"
+        requested = self.selection.requested
+        lead = overall.get(requested[0].name if requested else self.task.lead[0].name)
+        if lead is None:
+            return [sentence(f"figures {place}.")]
+        claim = f"{lead.metric} is {figure(lead.value)}{interval_words(lead, self.settings.plan)}"
+        if not requested and "f1_macro" in overall:
+            claim += f" and macro F1 is {figure(overall['f1_macro'].value)}"
+        return [sentence(f"{place}, {claim}."), *_weakest_classes(defined)]
+
+    def comparison(self, together: Results, reports: Sequence[Results]) -> Results:
+        models = [measurement.rows for measurement in self.task.measurements]
+        names = list(together.conventions["models"])
+        results = with_each_models_counts(together, reports)
+        conventions = dict(together.conventions)
+        conventions.pop("predicted", None)
+        if models[0].is_multilabel:
+            conventions["models"] = {r.model: {"thresholds": _thresholds(r)} for r in models}
+            if any(rows.thresholds != models[0].thresholds for rows in models):
+                conventions["thresholds"] = None
+        findings = [
+            *rows_not_shared(models[0].about.lacking, together.counts["rows"]),
+            *merged_findings(names, [report.findings for report in reports]),
+        ]
+        confidence = self.settings.plan.confidence if self.settings.plan else None
+        summary = []
+        for name in names[1:]:
+            changes = by_class(
+                together.differences, name, self._field, self.task.lead[0].of_one_class.name
+            )
+            summary += _gains_and_losses(changes, name, confidence)
+        return replace(results, summary=summary, conventions=conventions, findings=findings)
+
+
+def _thresholds(rows: ClassRows) -> dict[str, float] | None:
+    return dict(zip(rows.classes, rows.thresholds, strict=True)) if rows.thresholds else None
+
+
+def _counts(rows: ClassRows) -> dict[str, Any]:
+    sizes = rows.class_totals(rows.count).astype(np.int64).tolist()
+    counts: dict[str, Any] = {
+        "rows": len(rows) if rows.count is None else int(rows.count.sum()),
+        "dropped": sum(rows.about.dropped.values()),
+        "classes": dict(zip(rows.classes, sizes, strict=True)),
+    }
+    if not rows.is_multilabel:
+        size = len(rows.classes)
+        cells = np.bincount(rows.label * size + rows.predicted, rows.mass, size**2)
+        counts["confusion"] = cells.reshape(size, size).tolist()
+    return counts
+
+
+def _weakest_classes(rows: Sequence[Estimate]) -> Iterator[str]:
+    claims = {"precision": "of its predictions are right", "recall": "of its rows are found"}
+    for metric, claim in claims.items():
+        if of_each := [row for row in rows if row.metric == metric]:
+            worst = min(of_each, key=float)
+            yield (
+                f"Lowest {metric}: {quoted(worst.class_label)}, where {percent(worst.value)} {claim}."
+            )
+
+
+def _gains_and_losses(
+    changes: Sequence[Difference], model: str, confidence: float | None
+) -> list[str]:
+    """`changes` are in ascending order."""
+    better = find(changes[0].metric).better if changes else None
+    if better not in ("higher", "lower"):
+        return []
+    sign = 1 if better == "higher" else -1
+    worst_first = changes[::sign]
+
+    def named(rows: Sequence[Difference]) -> str:
+        return ", ".join(
+            f"{quoted(row.class_label)} ({signed(row.value)})" for row in rows[:_NAMED]
+        )
+
+    gains = [row for row in reversed(worst_first) if sign * row.value > 0]
+    losses = [row for row in worst_first if sign * row.value < 0]
+    if not (gains or losses):
+        return []
+    gained = f"gains most on {named(gains)}" if gains else "gains on none"
+    lost = f"loses most on {named(losses)}" if losses else "loses on none"
+    line = f"By {changes[0].metric}, {model} {gained}, and {lost}."
+    if losses and confidence is not None:
+        sure = [
+            row for row in losses if row.p_adjusted is not None and row.p_adjusted < 1 - confidence
+        ]
+        line += (
+            f" Chance does not explain the loss on {listed((row.class_label for row in sure), _NAMED)}."
+            if sure
+            else " Chance could explain each loss."
+        )
+    return [line]

@@ -1,0 +1,220 @@
+"""What to say of classifiers with two classes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from baserate.errors import flag
+from baserate.explain.counts import count_notes
+from baserate.explain.estimates import Estimates
+from baserate.explain.findings.base_rate import base_rate_findings, negatives_needed
+from baserate.explain.findings.differences import (
+    lift_is_between_groups,
+    rows_not_shared,
+    too_few_differences,
+)
+from baserate.explain.findings.groups import group_findings, too_few_clusters
+from baserate.explain.findings.labels import labels_biased, labels_biased_for_any
+from baserate.explain.findings.lists import ties_matter
+from baserate.explain.findings.scores import score_findings
+from baserate.explain.headline import ASSUMPTION, classifier_summary, first_figure, sample_line
+from baserate.explain.narrator import merged_findings
+from baserate.explain.reasons import worded
+from baserate.metrics.registry import Family, Request, request
+from baserate.results import Difference, Estimate, Finding, Results
+from baserate.tasks.binary.curves import curves_of, group_curves, operating_points
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.binary.task import ladder_for
+from baserate.tasks.task import Selection, Task
+from baserate.text import percent, signed
+
+_OF_EACH_MODEL = ("threshold", "threshold_is_default", "lower_is_positive")
+
+
+@dataclass(frozen=True)
+class ClassifierNarrator:
+    """With several models, each one's own report is brief."""
+
+    task: Task[BinaryMeasurement]
+    selection: Selection
+
+    @property
+    def _is_alone(self) -> bool:
+        return len(self.task.measurements) == 1
+
+    def _shows(self, family: Family) -> bool:
+        requested = self.selection.requested
+        return not requested or any(request.metric.family is family for request in requested)
+
+    def report(self, measurement: BinaryMeasurement, estimates: Sequence[Estimate]) -> Results:
+        settings = measurement.settings
+        looked_up = self._looked_up(measurement, estimates)
+        ladder = looked_up.ladder
+        counts = measurement.counts()
+        families = {request.metric.family for request, _ in self.task.requests}
+        notes = [*measurement.about.notes, *count_notes(measurement, counts, families)]
+        if settings.prevalences or ladder:
+            notes.append(ASSUMPTION)
+        is_usual = self._is_alone and not self.selection.requested
+        return Results(
+            command="evaluate",
+            summary=self._summary(measurement, looked_up),
+            metrics=looked_up.rows,
+            counts=counts,
+            conventions=_conventions(measurement, self.selection.requested, ladder),
+            findings=list(self._findings(measurement, looked_up)),
+            notes=notes,
+            operating_points=operating_points(measurement, ladder) if is_usual else [],
+            curves={measurement.name: {**curves_of(measurement), **group_curves(measurement)}},
+        )
+
+    def _looked_up(self, measurement: BinaryMeasurement, rows: Sequence[Estimate]) -> Estimates:
+        settings = measurement.settings
+        share = measurement.positive_share
+        ladder = ladder_for(settings, share, self.selection, len(self.task.measurements))
+        positives, negatives = measurement.sampling.effective_rows
+        decisions = measurement.decisions if self._shows(Family.THRESHOLD) else None
+        estimates = Estimates(
+            [_with_resolution_note(row, ladder, negatives) for row in rows],
+            settings,
+            ladder,
+            confusion=decisions.confusion if decisions else None,
+            sample_prevalence=share,
+            positives=positives,
+            negatives=negatives,
+            threshold_arguments=_threshold_arguments(measurement),
+            has_scores=measurement.model.has_scores,
+        )
+        if not self._is_alone:
+            return estimates
+        if self.selection.requested:
+            return replace(estimates, lead=self.selection.requested[0].name)
+        has_precision = estimates.get("precision", settings.populations[0])
+        return replace(estimates, lead="precision" if has_precision else "average_precision")
+
+    def _summary(self, measurement: BinaryMeasurement, estimates: Estimates) -> list[str]:
+        if requested := self.selection.requested:
+            return [first_figure(estimates, requested[0].name), sample_line(estimates)]
+        model = measurement.model
+        return classifier_summary(estimates, model.decides and not model.threshold_is_default)
+
+    def _findings(self, measurement: BinaryMeasurement, estimates: Estimates) -> Iterator[Finding]:
+        if self._is_alone:
+            yield from labels_biased(measurement, measurement.model.threshold)
+        if self._shows(Family.GROUPS) and measurement.within_groups is not None:
+            yield from group_findings(measurement.within_groups.pairs, estimates)
+        yield from base_rate_findings(estimates)
+        yield from score_findings(measurement, estimates)
+        yield from ties_matter(estimates.rows)
+        if measurement.settings.plan is not None:
+            clusters = measurement.sampling.effective_clusters
+            yield from too_few_clusters(clusters, _units(measurement))
+
+    def comparison(self, together: Results, reports: Sequence[Results]) -> Results:
+        first, *others = self.task.measurements
+        shown = [*(self.selection.requested or [request("gauc")]), *self.selection.gate_metrics]
+        findings = [
+            *labels_biased_for_any(self.task.measurements),
+            *rows_not_shared(first.about.lacking, together.counts["rows"]),
+            *too_few_differences(together.differences, shown, _units(first)),
+        ]
+        summary = []
+        for other in others:
+            changes = {
+                row.metric: row
+                for row in together.differences
+                if row.model == other.name and row.prevalence is None
+            }
+            summary += _lift_parts(changes, together.counts.get("pairs_within_share"))
+            findings += lift_is_between_groups(changes)
+        if first.model.has_scores and not first.about.has_groups:
+            summary.append("Ranking within users or queries was not checked; --group would.")
+        names = list(together.conventions["models"])
+        return replace(
+            together,
+            summary=summary,
+            findings=[*findings, *merged_findings(names, _current_findings(reports))],
+            conventions=_with_each_models_conventions(together, reports),
+        )
+
+
+def _units(measurement: BinaryMeasurement) -> str:
+    return "clusters" if measurement.about.has_clusters else "groups"
+
+
+def _current_findings(reports: Sequence[Results]) -> list[Sequence[Finding]]:
+    """What is wrong with the baseline alone is history, unless it makes the comparison unfair."""
+    of_baseline, *of_others = (report.findings for report in reports)
+    kept = [
+        finding
+        for finding in of_baseline
+        if finding in of_others[0] or finding.code == "scores_reversed"
+    ]
+    return [kept, *of_others]
+
+
+def _with_each_models_conventions(together: Results, reports: Sequence[Results]) -> dict[str, Any]:
+    conventions = dict(together.conventions)
+    conventions["models"] = {
+        name: {key: report.conventions[key] for key in _OF_EACH_MODEL}
+        for name, report in zip(conventions["models"], reports, strict=True)
+    }
+    for key in _OF_EACH_MODEL:
+        if len({report.conventions[key] for report in reports}) > 1:
+            conventions[key] = None
+    return conventions
+
+
+def _lift_parts(changes: dict[str, Difference], within_share: float | None) -> list[str]:
+    if not {"roc_auc", "auc_within"} <= set(changes) or not within_share or within_share == 1:
+        return []
+    lift = changes["roc_auc"].value
+    within = changes["auc_within"].value
+    between = (lift - within_share * within) / (1 - within_share)
+    return [
+        f"Its AUC over all rows moves by {signed(lift)}. Within groups it moves by {signed(within)}, "
+        f"and between them, where {percent(1 - within_share)} of pairs lie, by {signed(between)}."
+    ]
+
+
+def _threshold_arguments(measurement: BinaryMeasurement) -> Sequence[str] | None:
+    arguments = measurement.about.arguments
+    if arguments is not None and measurement.scale.lower_is_positive:
+        return [*arguments, flag("lower_is_positive")]
+    return arguments
+
+
+def _with_resolution_note(row: Estimate, ladder: tuple[float, ...], negatives: float) -> Estimate:
+    rung = row.prevalence
+    if row.metric != "average_precision" or rung is None or rung not in ladder:
+        return row
+    if negatives >= negatives_needed(rung):
+        return row
+    facts = {"prevalence": rung, "needed": negatives_needed(rung)}
+    return worded(replace(row, note=None, reason="too_few_negatives", facts=facts))
+
+
+def row_conventions(measurement: BinaryMeasurement) -> dict[str, Any]:
+    """Which columns were read, and as which classes."""
+    about = measurement.about
+    return {
+        **about.names,
+        "positive": ", ".join(about.positive),
+        "negative": ", ".join(about.negative) or None,
+    }
+
+
+def _conventions(
+    measurement: BinaryMeasurement, requested: Sequence[Request], ladder: tuple[float, ...]
+) -> dict[str, Any]:
+    settings = measurement.settings
+    return {
+        **row_conventions(measurement),
+        "threshold": measurement.model.threshold,
+        "threshold_is_default": measurement.model.threshold_is_default,
+        "lower_is_positive": measurement.scale.lower_is_positive,
+        "trained_prevalence": settings.trained_prevalence,
+        "clip": settings.clip,
+        "metrics": [request.name for request in requested] or None,
+        **settings.conventions(ladder),
+    }

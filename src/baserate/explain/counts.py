@@ -1,0 +1,68 @@
+"""Notes on how many rows and groups a classifier's report rests on."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from baserate.columns.rows import Weighting
+from baserate.errors import flag
+from baserate.metrics.registry import Family
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.text import amount, counted, dropped_notes, percent
+
+IDEAL_FROM_ROWS = (
+    "The ideal list comes from the listed rows alone, so a relevant item that is not in the table "
+    "costs nothing."
+)
+_NOTABLE_SHARE = 0.05
+
+
+def count_notes(
+    measurement: BinaryMeasurement, counts: Mapping[str, Any], families: Collection[Family] = ()
+) -> Iterator[str]:
+    yield from dropped_notes(measurement.about.dropped)
+    if "effective_rows" in counts:
+        evidence = amount(counts["effective_rows"])
+        yield f"Weighted, the {counts['rows']:,} rows hold the evidence of {evidence}."
+        yield from _how_weights_were_read(measurement)
+    if Family.GROUPS in families and counts.get("groups_left_out"):
+        yield (
+            f"{counts['groups_left_out']:,} of {counted(counts['groups'], 'group')} "
+            f"({percent(counts['groups_left_out_share'])}) have one class, and gauc leaves them out."
+        )
+    if Family.LISTS in families:
+        yield IDEAL_FROM_ROWS
+        if lacking := counts.get("groups_without_positives"):
+            yield f"Ranked-list metrics leave out the {counted(lacking, 'group')} with no positive."
+    yield from _cluster_notes(measurement)
+
+
+def _cluster_notes(measurement: BinaryMeasurement) -> Iterator[str]:
+    clusters = measurement.states.clusters
+    if clusters is None:
+        return
+    names = measurement.about.names
+    key = names.get("cluster") or names["group"]
+    if clusters < 2:
+        yield f"There are no intervals, since every row has the same {key}."
+    elif measurement.settings.plan is not None:
+        yield f"Intervals allow for rows being alike within each {key} ({clusters:,})."
+        if measurement.states.groups_span_clusters:
+            yield "Groups span clusters, so figures within groups take each group as one."
+
+
+def _how_weights_were_read(measurement: BinaryMeasurement) -> Iterator[str]:
+    """Only where that decides the intervals."""
+    sampling = measurement.sampling
+    found = measurement.sweep.positives
+    if sampling.weights and sampling.weights.weighting is not Weighting.BLIND:
+        yield (
+            "The weights follow the label, so intervals take one class as thinned after all rows "
+            "were labelled."
+        )
+    elif sampling.heavy_stratum and sampling.unseen.fn > _NOTABLE_SHARE * found > 0:
+        yield (
+            f"Some low-scoring rows weigh {amount(sampling.unseen.fn)} each, and all the positives "
+            f"found weigh {amount(found)}. Intervals allow for a positive missed among those rows: to "
+            "narrow them, label more of those. If they are negatives that were thinned after "
+            f"labelling, give {flag('prevalence')} in place of {flag('weight')}."
+        )

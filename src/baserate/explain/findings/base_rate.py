@@ -1,0 +1,207 @@
+"""What the base rate does to the figures, and whether the sample is large enough to tell."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from baserate._types import Array
+from baserate.errors import flag
+from baserate.explain.estimates import Estimates, sentence, where
+from baserate.metrics.registry import Family, find
+from baserate.results import Bias, Finding
+from baserate.stats.beta import Rate
+from baserate.stats.means import FEWEST_ROWS
+from baserate.text import amount, counted, figure, listed, percent, rate
+
+# n π / (1 − π) is how many positives weigh as much, in the field, as all the sample's negatives
+# do one at a time. Under this, one unseen negative among the top scores changes the answer.
+LEAST_RESOLUTION = 10
+_HIGH_AUC, _LOW_AP = 0.85, 0.5
+
+
+def base_rate_findings(sheet: Estimates) -> Iterator[Finding]:
+    for check in _precision_collapses, _accuracy_paradox, _roc_flatters:
+        found = (check(sheet, prevalence) for prevalence in sheet.settings.populations)
+        if first := next(filter(None, found), None):
+            yield first
+    yield from sample_size_findings(sheet)
+
+
+def sample_size_findings(sheet: Estimates) -> list[Finding]:
+    return [*filter(None, (_no_false_alarms(sheet), _few_positives(sheet), _few_negatives(sheet)))]
+
+
+def negatives_needed(prevalence: float) -> int:
+    return math.ceil(LEAST_RESOLUTION * (1 - prevalence) / prevalence - 1e-6)
+
+
+def _precision_collapses(sheet: Estimates, prevalence: float | None) -> Finding | None:
+    field, recall = sheet.get("precision", prevalence), sheet.get("recall")
+    if prevalence is None or field is None or not 0 < field.value < 0.5:
+        return None
+    if sheet.sample_prevalence is None:  # Published rates: compare with balanced classes.
+        odds = field.value / (1 - field.value) * (1 - prevalence) / prevalence
+        before, source = odds / (1 + odds), "with balanced classes"
+    elif sample := sheet.get("precision"):
+        before, source = sample.value, "in the sample"
+    else:
+        return None
+    if field.value > before * 2 / 3:
+        return None
+    need, command = "", None
+    if recall:
+        needed = recall.value * prevalence / (1 - prevalence)
+        fpr = needed * (1 / field.value - 1)
+        need = (
+            f"For half of the alarms to be real at this recall, the false-positive rate must fall "
+            f"from {percent(fpr)} to {percent(needed)}. "
+        )
+        command = f"baserate plan --tpr {recall.value:.4g} --fpr {fpr:.4g} {_half_real(prevalence)}"
+    step = "To see what each would take:"
+    if sheet.has_scores:
+        step = "This finds the threshold at which half are real:"
+        command = f"br.threshold(..., prevalence={prevalence:.12g}, min_precision=0.5)"
+        if sheet.threshold_arguments is not None:
+            arguments = " ".join(sheet.threshold_arguments)
+            command = f"baserate threshold {arguments} {_half_real(prevalence)}"
+    return Finding(
+        "precision_collapses",
+        f"Precision falls from {percent(before)} {source} to {percent(field.value)} "
+        f"{where(prevalence)}: {amount(1 / field.value - 1)} false alarms for each real one. {need}"
+        "Raise the threshold, add a second check, or screen only where positives are commoner."
+        + (f" {step} {command}" if command else ""),
+        command,
+        figures={"prevalence": prevalence, "precision": field.value, "precision_before": before},
+    )
+
+
+def _half_real(prevalence: float) -> str:
+    return f"--prevalence {prevalence:.12g} --min-precision 50%"
+
+
+def _accuracy_paradox(sheet: Estimates, prevalence: float | None) -> Finding | None:
+    accuracy, share = sheet.get("accuracy", prevalence), prevalence or sheet.sample_prevalence
+    if accuracy is None or not share or share > 0.25 or accuracy.value > 1 - share + 1e-12:
+        return None
+    return Finding(
+        "accuracy_paradox",
+        f"{sentence(where(prevalence))}, accuracy is {rate(accuracy.value)}, and always saying no "
+        f"scores {rate(1 - share)}. Judge the model by precision and recall instead.",
+        figures={"prevalence": prevalence, "accuracy": accuracy.value, "always_no": 1 - share},
+    )
+
+
+def _roc_flatters(sheet: Estimates, prevalence: float | None) -> Finding | None:
+    auc, ap = sheet.get("roc_auc"), sheet.get("average_precision", prevalence)
+    if not (auc and ap and auc.value >= _HIGH_AUC and ap.value < _LOW_AP):
+        return None
+    return Finding(
+        "roc_flatters",
+        f"AUC is {figure(auc.value)}, but average precision {where(prevalence)} is only "
+        f"{figure(ap.value)}: AUC does not change as positives get rare. Compare models on "
+        "average_precision, or on precision@recall=0.8.",
+        figures={"prevalence": prevalence, "roc_auc": auc.value, "average_precision": ap.value},
+    )
+
+
+def _no_false_alarms(sheet: Estimates) -> Finding | None:
+    counts, plan = sheet.confusion, sheet.settings.plan
+    if counts is None and (fpr := sheet.get("fpr")) and fpr.value == 0 and sheet.negatives is None:
+        return Finding(
+            "no_false_alarms",
+            "A false-positive rate of 0 gives 100% precision at any prevalence, but no study can show "
+            f"that it is 0. Add its {flag('positives')} and {flag('negatives')} for a lower bound.",
+            figures={"fpr": 0.0},
+        )
+    if counts is None or counts.fp > 0 or not counts.tp or not sheet.negatives:
+        return None
+    most = Rate(0, sheet.negatives, 0, sheet.negatives).limits(plan.tail if plan else 0.025)[1]
+    field = sheet.settings.populations[0]
+    precision = sheet.get("precision", field)
+    effect = ""
+    if precision and precision.low is not None:
+        effect = f" and precision {where(field)} as low as {percent(precision.low)}"
+    return Finding(
+        "no_false_alarms",
+        f"None of {counted(sheet.negatives, 'negative')} alarmed, but the false-positive rate could "
+        f"be as high as {percent(most)}{effect}. Quote that bound, not 100%; to tighten it, label "
+        "more negatives.",
+        figures={"negatives": sheet.negatives, "fpr.high": most},
+    )
+
+
+def _few_positives(sheet: Estimates) -> Finding | None:
+    if sheet.positives is None or sheet.positives >= FEWEST_ROWS - 1e-6:
+        return None
+    return Finding(
+        "too_few_positives",
+        _too_few(sheet.positives, "positive"),
+        figures={"positives": sheet.positives, "needed": FEWEST_ROWS},
+    )
+
+
+def _few_negatives(sheet: Estimates) -> Finding | None:
+    if sheet.negatives is None:
+        return None
+    at_risk = [
+        (estimate, estimate.prevalence)
+        for estimate in sheet.rows
+        if estimate.prevalence in sheet.settings.prevalences
+        and estimate.prevalence is not None
+        and not math.isnan(estimate.value)
+        and find(estimate.metric).family is Family.SWEEP
+        and sheet.negatives < negatives_needed(estimate.prevalence)
+    ]
+    if at_risk:
+        prevalences = frozenset(prevalence for _, prevalence in at_risk)
+        metrics = frozenset(estimate.metric for estimate, _ in at_risk)
+        rarest = min(prevalences)
+        field = sheet.settings.populations[0]
+        headline = None
+        if field in prevalences and sheet.lead in metrics:
+            headline = f"That {sheet.lead} is likely too high, for want of negatives."
+        return Finding(
+            "too_few_negatives",
+            f"The evidence of {counted(sheet.negatives, 'negative')} cannot resolve "
+            f"{rate(rarest)} prevalence: positives above all of them count as precision 1, so "
+            "average precision and figures like it come out too high. Label at least "
+            f"{negatives_needed(rarest):,} independent negatives, or go by precision at a "
+            f"{flag('threshold')}, whose interval holds.",
+            bias=Bias(metrics, prevalences, headline=headline),
+            figures={
+                "negatives": sheet.negatives,
+                "needed": negatives_needed(rarest),
+                "prevalence": rarest,
+            },
+        )
+    if sheet.negatives < FEWEST_ROWS - 1e-6:
+        return Finding(
+            "too_few_negatives",
+            _too_few(sheet.negatives, "negative"),
+            figures={"negatives": sheet.negatives, "needed": FEWEST_ROWS},
+        )
+    return None
+
+
+def _too_few(rows: float, noun: str) -> str:
+    effect = (
+        "With the evidence of only "
+        f"{counted(rows, f'independent {noun}')}, the figures are loosely known, and "
+        "intervals other than at a threshold can be too narrow."
+    )
+    return (
+        f"{effect if rows else f'There are no {noun}s.'} Label more, "
+        f"to have {FEWEST_ROWS} independent ones."
+    )
+
+
+def thin_classes(classes: Sequence[str], sizes: Array) -> Iterator[Finding]:
+    thin = {
+        name: int(size) for name, size in zip(classes, sizes, strict=True) if 0 < size < FEWEST_ROWS
+    }
+    if thin:
+        yield Finding(
+            "too_few_positives",
+            f"There are under {FEWEST_ROWS} rows of {listed(thin, 5)}, so those figures and the macro "
+            "averages are loosely known, and their intervals can be too narrow. Label more.",
+            figures={"classes": thin, "needed": FEWEST_ROWS},
+        )

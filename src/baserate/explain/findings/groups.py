@@ -1,0 +1,85 @@
+"""What a global figure hides about groups."""
+
+import math
+from collections.abc import Iterator
+
+from baserate.explain.estimates import Estimates
+from baserate.results import Finding
+from baserate.states.groups import GroupPairs
+from baserate.stats.means import FEWEST_CLUSTERS
+from baserate.text import amount, figure, percent
+
+_MATERIAL_GAP = 0.02
+_MANY_LEFT_OUT = 0.2
+
+
+def group_findings(pairs: GroupPairs, sheet: Estimates) -> Iterator[Finding]:
+    yield from filter(None, (_between(sheet), _dominated(pairs, sheet), _left_out(pairs)))
+
+
+def too_few_clusters(clusters: float | None, noun: str) -> Iterator[Finding]:
+    if clusters is None or clusters >= FEWEST_CLUSTERS - 1e-6:
+        return
+    yield Finding(
+        "too_few_groups",
+        f"The intervals rest on the evidence of only {amount(clusters)} independent {noun}, and can "
+        f"be too narrow. Gather more, to be worth {FEWEST_CLUSTERS} of equal size; more rows from the "
+        "same ones add little.",
+        figures={"effective_units": clusters, "needed": FEWEST_CLUSTERS},
+    )
+
+
+def _between(sheet: Estimates) -> Finding | None:
+    auc, gauc, means = (sheet.get(name) for name in ("roc_auc", "gauc", "auc_group_mean"))
+    if not (auc and gauc and auc.value > 0.5):
+        return None
+    if (
+        auc.value - gauc.value < max(_MATERIAL_GAP, (auc.value - 0.5) / 4)
+        or (gauc.high or 0) >= auc.value
+    ):
+        return None
+    alone = f" Each group's mean score alone earns {figure(means.value)}." if means else ""
+    return Finding(
+        "auc_is_between_groups",
+        f"AUC is {figure(auc.value)}, but within a group it is {figure(gauc.value)}: much of it comes "
+        f"from telling groups apart, which no one group sees.{alone} If the model ranks for each "
+        "group, judge and tune it on gauc.",
+        figures={"roc_auc": auc.value, "gauc": gauc.value},
+    )
+
+
+def _dominated(pairs: GroupPairs, sheet: Estimates) -> Finding | None:
+    weighted, macro = sheet.get("gauc"), sheet.get("gauc_macro")
+    if not (weighted and macro) or abs(weighted.value - macro.value) < _MATERIAL_GAP:
+        return None
+    groups = pairs.census.mixed
+    largest = math.ceil(groups / 10)
+    share = pairs.census.share_of_largest(largest)
+    return Finding(
+        "few_groups_dominate",
+        f"gauc is {figure(weighted.value)}, but {figure(macro.value)} with each group weighing the "
+        f"same: the largest {largest:,} of {groups:,} groups have {percent(share)} of the weight. "
+        "For the typical group, go by gauc_macro.",
+        figures={
+            "gauc": weighted.value,
+            "gauc_macro": macro.value,
+            "largest": largest,
+            "share": share,
+        },
+    )
+
+
+def _left_out(pairs: GroupPairs) -> Finding | None:
+    groups = pairs.census.groups
+    left_out = groups - pairs.mixed_groups
+    if left_out < _MANY_LEFT_OUT * groups:
+        return None
+    return Finding(
+        "many_groups_left_out",
+        f"{left_out:,} of {groups:,} groups ({percent(left_out / groups)}, with "
+        f"{percent(pairs.census.weight_left_out / (pairs.positives + pairs.negatives))} of the "
+        "rows) have one class only, so "
+        "gauc says nothing about them. Use a longer period or a coarser group, and check their "
+        "calibration.",
+        figures={"left_out": left_out, "groups": groups},
+    )

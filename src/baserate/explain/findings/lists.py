@@ -1,0 +1,57 @@
+"""What can mislead in a mean over ranked lists."""
+
+from collections.abc import Iterator, Sequence
+
+from baserate.errors import flag
+from baserate.results import Estimate, Finding
+from baserate.tasks.lists.run import MeasuredRun
+from baserate.text import figure, listed, percent
+
+_VISIBLE_MOVE = 5e-5  # It shows in four decimals.
+_MANY_UNJUDGED = 0.2
+
+
+def ties_matter(estimates: Sequence[Estimate]) -> Iterator[Finding]:
+    ranges = [
+        (e.tie_high - e.tie_low, e.metric, e.tie_low, e.tie_high)
+        for e in estimates
+        if e.tie_low is not None and e.tie_high is not None
+    ]
+    if ranges and max(ranges)[0] >= _VISIBLE_MOVE:
+        _, name, low, high = max(ranges)
+        yield Finding(
+            "ties_matter",
+            f"The order of tied scores can put {name} anywhere from {figure(low, 4)} to "
+            f"{figure(high, 4)}, so tools that break ties differently will disagree. Save the scores "
+            "at full precision, and trust no difference smaller than that range.",
+            figures={"metric": name, "tie_low": low, "tie_high": high},
+        )
+
+
+def many_unjudged(run: MeasuredRun) -> Iterator[Finding]:
+    share, depth = run.unjudged_share, run.depth
+    if share < _MANY_UNJUDGED:
+        return
+    step = "Judge them, or compare runs on bpref too, which ignores them."
+    if not run.counts["irrelevant"]:
+        step = "The judgments list relevant documents only: unless they list all, judge a sample."
+    yield Finding(
+        "many_unjudged",
+        f"{percent(share)} of the top {depth:,.0f} have no judgment and count as not relevant, so "
+        f"the figures may be too low. {step}",
+        figures={"share": share, "depth": depth},
+    )
+
+
+def queries_missing(absent: Sequence[str], judged_queries: int, skipped: bool) -> Iterator[Finding]:
+    if not absent:
+        return
+    effect, other = (
+        ("are left out, which can flatter the run", "zero") if skipped else ("score 0", "skip")
+    )
+    yield Finding(
+        "queries_missing",
+        f"The run has nothing for {len(absent):,} of {judged_queries:,} judged queries "
+        f"({listed(absent, 3)}); those {effect}. Run them, or change that with {flag('absent', other)}.",
+        figures={"absent": len(absent), "queries": judged_queries},
+    )

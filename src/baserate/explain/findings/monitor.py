@@ -1,0 +1,174 @@
+"""What can mislead in live figures, and what a change in them came from."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from baserate._types import Array
+from baserate.errors import flag
+from baserate.explain.findings.labels import (
+    OF_ALARMS_ALONE,
+    label_bias,
+    labelled_shares,
+    recall_words,
+)
+from baserate.results import Finding
+from baserate.states.confusion import Confusion
+from baserate.stats.label_gaps import BIASED_RATIO
+from baserate.text import counted, exact, percent, time_span
+
+_SURE = 3  # Standard errors. Reports are read again and again, so chance gets many tries.
+_MANY_PENDING = 0.1
+_MANY_LOST = 0.05
+_MATERIAL_MOVE = 0.02
+_LABEL_AT_RANDOM = "Have a random share of all rows labelled."
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """How far one model's window has been labelled."""
+
+    counts: Mapping[str, Any]
+    horizon: float | None  # In seconds.
+    age: float  # How many seconds the window ended before the newest event.
+    unlabelled_are_negative: bool
+    # Each of these three counts the rows that do not alarm at the store's threshold, and those that do.
+    predictions: Array
+    labelled: Array
+    positives: Array
+    stored_threshold: float
+    uses_stored_threshold: bool
+
+
+def label_findings(window: Labelling) -> Iterator[Finding]:
+    immature = _immature(window)
+    biased = _biased(window, is_young=immature is not None)
+    yield from filter(None, (immature, biased, _horizon_too_short(window)))
+
+
+def _differ(hits: tuple[float, float], rows: tuple[float, float]) -> bool:
+    if not all(rows):
+        return False
+    share = sum(hits) / sum(rows)
+    spread = math.sqrt(share * (1 - share) * (1 / rows[0] + 1 / rows[1]))
+    return bool(abs(hits[0] / rows[0] - hits[1] / rows[1]) > _SURE * spread)
+
+
+def _immature(window: Labelling) -> Finding | None:
+    pending = window.counts["pending"]
+    predictions = window.counts["predictions"]
+    waiting = f"{pending:,} of {counted(predictions, 'prediction')}"
+    usual_delay = window.counts["label_delay_seconds"]["p90"]
+    is_past_usual_delay = usual_delay is not None and window.age > usual_delay
+    if window.unlabelled_are_negative and pending and window.horizon:
+        message = (
+            f"There is no label for {waiting} within the horizon of {time_span(window.horizon)}, so "
+            "each may yet prove positive. Go by the bounds, or by a window that is past the horizon."
+        )
+    elif pending > _MANY_PENDING * predictions and not is_past_usual_delay:
+        message = (
+            f"There is no label yet for {waiting}. Labels that come early may not be typical, so the "
+            f"figures can still move. Compare with an older window ({flag('until')})."
+        )
+    else:
+        return None
+    figures = {"pending": pending, "predictions": predictions}
+    return Finding("immature_window", message, figures=figures)
+
+
+def _biased(window: Labelling, is_young: bool) -> Finding | None:
+    if window.unlabelled_are_negative:
+        return None
+    if not _differ(tuple(window.labelled), tuple(window.predictions)):
+        return None
+    of_others, of_alarms = window.labelled / window.predictions
+    if max(of_others, of_alarms) < BIASED_RATIO * min(of_others, of_alarms):
+        return None
+    fn, tp = window.positives
+    recall = ""
+    if of_others and of_alarms:
+        caught = tp / of_alarms
+        recall = recall_words(caught, caught + fn / of_others, Confusion(tp, 0, fn, 0))
+    shares = f"have a label, against {percent(of_others)} of other rows"
+    if not window.uses_stored_threshold:  # Only at the store's are the unlabelled rows counted.
+        holding = frozenset[str]()
+        message = (
+            f"{percent(of_alarms)} of the rows that alarm at {exact(window.stored_threshold)} {shares}, "
+            "so these figures are not those of the field."
+        )
+    elif of_alarms * BIASED_RATIO < 1:
+        # The store keeps no scores of unlabelled rows, so it cannot show which alarms were chosen.
+        holding = frozenset({"alarm_rate"})
+        message = (
+            f"{percent(of_alarms)} of alarms {shares}. Recall, the false-positive rate and AUC are not "
+            f"those of the field{recall}. Nor is precision, unless those alarms were picked at random."
+        )
+    else:
+        holding = OF_ALARMS_ALONE | {"alarm_rate"}
+        proviso = "If that is for being alarms, and not because positives are labelled sooner, "
+        precision = f"{proviso}precision" if is_young else "Precision"
+        message = (
+            f"{percent(of_alarms)} of alarms {shares}. {precision} as counted holds, but recall, the "
+            f"false-positive rate and AUC are not those of the field{recall}."
+        )
+    return Finding(
+        "labels_biased",
+        f"{message} {_LABEL_AT_RANDOM}",
+        bias=label_bias(holding),
+        figures=labelled_shares(of_alarms, of_others),
+    )
+
+
+def _horizon_too_short(window: Labelling) -> Finding | None:
+    counts = window.counts
+    # A label that waits may be for a prediction that has been forgotten.
+    unmatched = counts["unmatched_labels"] + min(counts["early_labels"], counts["expired"])
+    late = counts["late_predictions"]
+    losses = []
+    if late > _MANY_LOST * (late + counts["predictions"]):
+        losses.append(f"{counted(late, 'prediction')} came older than it")
+    if unmatched > _MANY_LOST * (unmatched + counts["labelled"]):
+        losses.append(f"{counted(unmatched, 'label')} found no prediction within it")
+    if window.horizon is None or not losses:
+        return None
+    return Finding(
+        "horizon_too_short",
+        f"The horizon is {time_span(window.horizon)}, and {' and '.join(losses)}. They are not in the "
+        "figures. Unless old events were sent again, ingest them into a new store with a longer "
+        f"{flag('horizon')}.",
+        figures={"late_predictions": late, "unmatched_labels": unmatched},
+    )
+
+
+def precision_moved(before: Confusion, after: Confusion, then: str, now: str) -> Finding | None:
+    if not _differ((before.tp, after.tp), (before.alarms, after.alarms)):
+        return None
+    windows = before, after
+    old, new = (float(window.tp / window.alarms) for window in windows)
+    has_both_classes = all(window.positives and window.negatives for window in windows)
+    if abs(new - old) < _MATERIAL_MOVE or not has_both_classes:
+        return None
+    rates = [float(window.positives / window.total) for window in windows]
+    # Each cause changed first and changed last, averaged, so that the two parts add up.
+    moves = [_precision(window, rates[1]) - _precision(window, rates[0]) for window in windows]
+    of_rate = sum(moves) / 2
+    of_model = new - old - of_rate
+    step = "Look for drift in the inputs, or retrain."
+    if abs(of_rate) > abs(of_model):
+        step = "Choose the threshold anew for today's base rate."
+    recalls = [percent(window.tp / window.positives) for window in windows]
+    fprs = [percent(window.fp / window.negatives) for window in windows]
+    return Finding(
+        "precision_moved",
+        f"Precision was {percent(old)} {then}, and {percent(new)} {now}. The base rate accounts for "
+        f"{100 * of_rate:+z.1f} points: it went from {percent(rates[0])} to {percent(rates[1])}. "
+        f"The model accounts for {100 * of_model:+z.1f}: recall went from {recalls[0]} to "
+        f"{recalls[1]}, and the false-positive rate from {fprs[0]} to {fprs[1]}. {step}",
+        figures={"before": old, "after": new, "of_base_rate": of_rate, "of_model": of_model},
+    )
+
+
+def _precision(confusion: Confusion, prevalence: float) -> float:
+    projected = confusion.at(prevalence)
+    return float(projected.tp / projected.alarms)

@@ -1,0 +1,101 @@
+"""Faults in the scores themselves."""
+
+import math
+from collections.abc import Iterator
+
+from baserate.errors import flag
+from baserate.explain.estimates import Estimates, where
+from baserate.metrics.calibration import miscalibration, observed_over_expected, uncertainty
+from baserate.results import Finding
+from baserate.states.calibration import SCORE, Calibration
+from baserate.stats.calibration_noise import after_best_shift
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.figures.calibration import CalibrationView
+from baserate.text import figure, percent, rate
+
+_RANKS_WELL = 0.65
+_FEWEST_TO_JUDGE = 10
+_COARSE_TIES = 0.02
+_MATERIAL_LOSS = 0.02  # Of the uncertainty.
+_MATERIAL_RATIO = 1.25
+
+
+def score_findings(card: BinaryMeasurement, sheet: Estimates) -> Iterator[Finding]:
+    yield from filter(None, (scores_reversed(card, sheet), _coarse(card, sheet)))
+    auc = sheet.get("roc_auc")
+    if (
+        card.calibration is None
+        or min(sheet.positives or 0, sheet.negatives or 0) < _FEWEST_TO_JUDGE
+    ):
+        return
+    if auc is None or auc.value >= _RANKS_WELL:
+        views = (card.calibration.views[prevalence] for prevalence in sheet.settings.populations)
+        if first := next(filter(None, (_miscalibrated(view, sheet) for view in views)), None):
+            yield first
+
+
+def scores_reversed(card: BinaryMeasurement, sheet: Estimates) -> Finding | None:
+    auc = sheet.get("roc_auc")
+    if not (auc and sheet.positives and sheet.negatives):
+        return None
+    by_chance = math.sqrt((1 / sheet.positives + 1 / sheet.negatives) / 12)
+    if auc.value + 2.6 * by_chance >= 0.5 or (auc.high or 0) >= 0.5:
+        return None
+    step = "leave out" if card.scale.lower_is_positive else "add"
+    return Finding(
+        "scores_reversed",
+        f"AUC is {figure(auc.value)}: negatives outrank positives, and the other way round it would "
+        f"be {figure(1 - auc.value)}. Check {flag('positive')}, or {step} "
+        f"{flag('lower_is_positive')}.",
+        figures={"roc_auc": auc.value},
+    )
+
+
+def _coarse(card: BinaryMeasurement, sheet: Estimates) -> Finding | None:
+    auc = sheet.get("roc_auc")
+    if auc is None or card.across is None or (tied := card.across.tied_share) < _COARSE_TIES:
+        return None
+    return Finding(
+        "coarse_scores",
+        f"{percent(tied)} of positive-negative pairs have the same score, so no threshold parts "
+        f"them. Finer scores could put AUC anywhere from {figure(max(auc.value - tied / 2, 0))} to "
+        f"{figure(auc.value + tied / 2)}. Export the scores unrounded, if they were rounded.",
+        figures={"tied_pairs": tied},
+    )
+
+
+def _miscalibrated(view: CalibrationView, sheet: Estimates) -> Finding | None:
+    assert sheet.positives is not None
+    state, floor = view.state, view.floors["miscalibration"]
+    if not state.mean(SCORE):
+        return None
+
+    def loses(state: Calibration) -> bool:
+        return bool(miscalibration(state) - 3 * floor > _MATERIAL_LOSS * uncertainty(state))
+
+    off_by = abs(math.log(observed_over_expected(state))) - 2 / math.sqrt(sheet.positives)
+    if not (loses(state) or off_by > math.log(_MATERIAL_RATIO)):
+        return None
+    factor, shifted = after_best_shift(state)
+    step = "Recalibrate them on held-out rows (isotonic or Platt) before reading them as chances."
+    if not loses(shifted) and not view.shifted:
+        target = float(state.prevalence)
+        trained = target / (target + factor * (1 - target))
+        step = (
+            f"A shift of the prior would mend this: they behave as if trained at {percent(trained)}. "
+            f"Apply shift_prior, or check with {flag('trained_prevalence', percent(trained))}."
+        )
+    loss = (
+        f", and miscalibration is {figure(miscalibration(state))} where noise gives {figure(floor)}"
+    )
+    return Finding(
+        "miscalibrated",
+        f"The scores are not probabilities {where(view.prevalence)}: they average "
+        f"{rate(state.mean(SCORE))} where {rate(state.prevalence)} of rows are positive"
+        f"{loss if loses(state) else ''}. {step}",
+        figures={
+            "prevalence": view.prevalence,
+            "mean_score": float(state.mean(SCORE)),
+            "observed": float(state.prevalence),
+        },
+    )

@@ -1,0 +1,103 @@
+"""A failed gate in words: what was required, what was found, and what falls short."""
+
+import math
+from collections.abc import Sequence
+
+from baserate.errors import flag
+from baserate.metrics.gate import Gate
+from baserate.results import Difference, Estimate, Finding
+from baserate.text import (
+    beside,
+    counted,
+    exact,
+    listed,
+    rate,
+)
+
+_COMPARISONS = {">=": "at least", "<=": "at most", ">": "above", "<": "below"}
+_SHORTFALLS = {
+    "figure": "The figure itself falls short.",
+    "interval": "The figure meets that, and only its interval falls short: more data could settle it.",
+    "bound": "The figure meets that, and only its bound falls short.",
+    "pending": "That does not settle it: wait for the labels, or ask for an older window.",
+}
+
+
+NO_SLICE = "there is no slice that can be judged"
+NO_SLICE_JUDGED = f"It had to hold in every slice, but {NO_SLICE}."
+EMPTIED = "It had to hold in every slice, but every row of this one was dropped."
+NO_SLICES_TO_LOOK_IN = "this report has no slices to look in"
+TOO_WIDE = "its interval spans over half of all that the figure can be"
+
+
+def only(rows: float, plural: str) -> str:
+    singular = "query" if plural == "queries" else plural.removesuffix("s")
+    return f"it has only {counted(rows, singular, plural)}"
+
+
+def short_of_negatives(negatives: int, needed: int) -> str:
+    return f"it has {negatives:,} of the {needed:,} negatives that it takes"
+
+
+def skipping(slices: Sequence[str]) -> str:
+    too_small = f"{counted(len(slices), 'slice')} too small to judge"
+    return f"The gates on each slice skip {too_small}: {listed(slices, 5)}."
+
+
+def found(finding: Finding) -> str:
+    return f"The report had to be free of that finding. {finding.message}"
+
+
+def note_on(gate: Gate, row: Estimate, value: float | None, is_at_mix: bool) -> str | None:
+    """Why there is no value to judge; or else where it was judged."""
+    if value is not None and not math.isnan(value):
+        return "at the field mix" if is_at_mix else None
+    if row.reason in ("classes_left_out", "classes_absent") and gate.request.average:
+        return f"the average {row.note}"
+    return row.note or f"there is no {'bound' if 'bound' in gate.field else 'interval'}"
+
+
+def failure(
+    gate: Gate, row: Estimate, cause: str, note: str | None, confidence: float | None
+) -> str:
+    if cause == "undefined":
+        required = _required(gate, confidence)
+        return f"{_subject(gate, row)} had to be {required}, but that is undefined, as {note}."
+    facts = _facts(gate, row, confidence)
+    if cause in _SHORTFALLS:
+        return f"{facts} {_SHORTFALLS[cause]}"
+    doubt = f"But the finding {cause} calls that figure biased, so it is no evidence."
+    if cause == "too_few_differences":
+        doubt = (
+            "But the finding too_few_differences says that rare, larger changes could undo that."
+        )
+    return f"{facts} {doubt} To accept that, add {flag('mute', cause.replace(' ', ''))}."
+
+
+def too_small(gate: Gate, row: Estimate, reason: str, confidence: float | None) -> str:
+    required = f"{_subject(gate, row)} had to be {_required(gate, confidence)}"
+    return f"{required}, but this slice is too small to judge: {reason}."
+
+
+def _subject(gate: Gate, row: Estimate) -> str:
+    if isinstance(row, Difference):
+        return f"The change in {row.metric} from {row.baseline} to {row.model}"
+    return f"The {row.metric}{' to expect on new rows' if gate.suffix == '.held_out' else ''}"
+
+
+def _required(gate: Gate, confidence: float | None) -> str:
+    bar = f"{_COMPARISONS[gate.comparison]} {exact(gate.bound)}"
+    end = "low" if gate.field.endswith("low") else "high"
+    if gate.is_on_interval:
+        return f"{bar} at the {end} end of its {rate(confidence or 0.95)} interval"
+    return bar if gate.field == "value" else f"{bar} at its {end}er bound"
+
+
+def _facts(gate: Gate, row: Estimate, confidence: float | None) -> str:
+    found = f"is {beside(row.value, gate.bound)}"
+    least, most = row.bound_low, row.bound_high
+    if row.low is None and least is not None and most is not None and least < most:
+        found = f"could be from {beside(least, gate.bound)} to {beside(most, gate.bound)}"
+    limit = None if gate.field == "value" else getattr(row, gate.field)
+    which = "" if limit is None else f", which is {beside(limit, gate.bound)}"
+    return f"{_subject(gate, row)} {found}. It had to be {_required(gate, confidence)}{which}."

@@ -1,0 +1,125 @@
+"""The note on an estimate, from its reason code. A note reads on from "undefined, as"."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from baserate.errors import flag, option
+from baserate.results import Estimate
+from baserate.text import counted, figure, listed, rate
+
+Row = TypeVar("Row", bound=Estimate)
+Facts = Mapping[str, Any]
+
+
+def _certain_errors(facts: Facts) -> str:
+    rows = facts["rows"]
+    if not rows:
+        return "the scores give the true class no chance"
+    words = f"{counted(rows, 'row gives', 'rows give')} the true class a probability of 0"
+    if first := facts.get("first"):
+        words += f" ({first})" if rows == 1 else f" (the first: {first})"
+    if facts.get("may_clip", True):
+        words += f"; {flag('clip', 1e-15)} bounds the loss"
+    return words
+
+
+def _leaving_out_classes(facts: Facts) -> str:
+    return f"leaves out {listed(facts['classes'])}, for which it is undefined"
+
+
+REASONS: dict[str, str | Callable[[Facts], str]] = {
+    # What a metric needs.
+    "no_positives": "there are no positives",
+    "no_negatives": "there are no negatives",
+    "no_alarms": "no row alarms",
+    "no_passes": "every row alarms",
+    "no_mixed_groups": "no group has both classes",
+    "no_pairs_between": "there is only one group",
+    # Two classes.
+    "no_rows": "there are no rows",
+    "no_scores": "there are hard predictions but no scores",
+    "no_threshold": f"the scores are not probabilities, so there is no default {flag('threshold')}",
+    "no_threshold_when_reversed": (
+        f"low scores mean positive, so there is no default {flag('threshold')}"
+    ),
+    "not_probabilities": "the scores are not probabilities of the positive class",
+    "rows_of_one_class": "the rows are of one class",
+    "alarms_of_one_class": "labels and alarms are all of one class",
+    "all_scores_zero": "every score is 0 and there are no positives",
+    "sample_too_small": "the sample has fewer rows than that",
+    "volume_too_small": "the volume is fewer rows than that",
+    "condition_unmet": "no threshold meets this",
+    "certain_errors": _certain_errors,
+    "scores_binned": "the scores are no longer all kept apart",
+    "too_few_negatives": lambda facts: (
+        f"likely too high, for want of negatives: {rate(facts['prevalence'])} takes "
+        f"{facts['needed']:,} independent ones"
+    ),
+    # Groups and lists.
+    "no_mean_score": "a group with both infinities has no mean score",
+    "weighted_lists": "a ranked list has no place for row weights",
+    "no_relevant_item": "no list has a relevant item",
+    # Several classes or labels.
+    "labels_of_one_class": "the labels are all of one class",
+    "predictions_of_one_class": "labels or predictions are all of one class",
+    "not_class_probabilities": "the scores are not probabilities that add up to 1",
+    "classes_absent": _leaving_out_classes,
+    "classes_left_out": _leaving_out_classes,
+    "rows_left_out": lambda facts: (
+        f"leaves out {counted(facts['rows'], 'row')}, for which it is undefined"
+    ),
+    "undefined_on_each_row": "it is undefined on every row",
+    # Differences.
+    "of_one_model": lambda facts: f"for {facts['model']}, {facts['note']}",
+    "both_infinite": "both are infinite",
+    # The monitor.
+    "no_labels": "no prediction here has a label",
+    "pending_left_out": lambda facts: f"leaves out {counted(facts['rows'], 'pending row')}",
+    "pending_as_negative": "pending rows count as negative so far",
+    "negatives_pending": "the window's negatives are still pending",
+    # Thresholds and cascades.
+    "never_alarm": "never alarm",
+    "out_of_reach": "no threshold meets the target",
+    "all_out_of_reach": "no thresholds meet the target",
+    "no_single_threshold": "no one threshold meets the target",
+    "by_segment": "each segment has its own",
+    "not_guaranteed": "these rows cannot guarantee the target",
+    "guarantee_needs_target": lambda _: (
+        f"a guarantee needs a target, such as {option('min_precision')}"
+    ),
+    "guarantee_needs_equal_weights": (
+        "a guarantee rests on the ranks of equally weighted rows, and these have weights"
+    ),
+    "guarantee_needs_independence": "a guarantee needs independent rows, and these come in clusters",
+    "if_rates_hold": "if the rates seen here hold",
+    "cross_validated": "cross-validated, to take off the optimism of choosing on these rows",
+    "partly_scored": "a later stage was scored only on some rows, so its own rates are not known",
+    # Published rates, plans and prevalence.
+    "counts_unknown": "the counts are not known",
+    "from_auc": "an estimate from the AUC, for normal scores of equal spread",
+    "no_feasible_study": "no study of a feasible size would do",
+    "no_signal": "the scores do not tell the classes apart",
+    "no_signal_at_threshold": "positives alarm no more often than negatives",
+    "field_is_no_mixture": "unreliable: the field is no mixture of the sample",
+}
+
+
+def reason_words(reason: str, facts: Facts | None = None) -> str:
+    words = REASONS[reason]
+    return words if isinstance(words, str) else words(facts or {})
+
+
+def worded(row: Row) -> Row:
+    """With its note, if there is anything to say and it has none yet."""
+    if row.note is not None or (row.reason is None and row.facts is None):
+        return row
+    facts = row.facts or {}
+    parts = []
+    if "shifted_from" in facts:
+        parts.append(f"scores shifted from {rate(facts['shifted_from'])}")
+    if "noise_floor" in facts:
+        parts.append(f"noise alone would give about {figure(facts['noise_floor'])}")
+    if row.reason is not None:
+        parts.append(reason_words(row.reason, facts))
+    return replace(row, note="; ".join(parts))

@@ -1,0 +1,153 @@
+"""A verdict in words."""
+
+import math
+from dataclasses import dataclass
+
+from baserate.explain.estimates import where
+from baserate.results import Difference, Verdict
+from baserate.stats.interval import IntervalPlan
+from baserate.stats.means import FEWEST_CLUSTERS, FEWEST_ROWS
+from baserate.tasks.task import Support
+from baserate.text import amount, counted, figure, p_value, rate, signed, signed_in_interval
+
+_MOST_WORTH_NAMING = 1000  # Times the data.
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One model against the baseline, on the figure that decides."""
+
+    row: Difference
+    before: float
+    after: float
+    support: Support
+    plan: IntervalPlan | None
+
+
+def verdict_lines(verdict: Verdict, contest: Contest) -> list[str]:
+    row = contest.row
+    if contest.support.unit != "queries":
+        return [verdict.sentence]
+    queries = counted(contest.support.size, "query", "queries")
+    outcomes = f"Of {queries} it wins {row.wins:,}, ties {row.ties:,} and loses {row.losses:,}."
+    return [verdict.sentence, outcomes]
+
+
+def not_comparable(contest: Contest) -> str:
+    row = contest.row
+    return f"{row.model} and {row.baseline} cannot be compared on {_name(contest)}: {row.note}."
+
+
+def untested(contest: Contest) -> str:
+    row = contest.row
+    why = (
+        f"as {row.note}"
+        if math.isinf(row.value)
+        else "with no interval to say whether that is noise"
+    )
+    return f"{row.model} has {_name(contest)} {_values(contest)} for {row.baseline}, {why}."
+
+
+def identical(contest: Contest) -> str:
+    row = contest.row
+    return (
+        f"{row.model} is identical to {row.baseline} on {_name(contest)}: both have "
+        f"{figure(contest.after)}, and no row differs."
+    )
+
+
+def within_margin(contest: Contest, margin: float) -> str:
+    row = contest.row
+    return (
+        f"No difference that matters between {row.model} and {row.baseline} on {_facts(contest)}, "
+        f"within a margin of {margin:g}."
+    )
+
+
+def real(contest: Contest, code: str) -> str:
+    relation = "differs from" if code == "different" else f"is {code} than"
+    return f"{contest.row.model} {relation} {contest.row.baseline} on {_facts(contest)}."
+
+
+def too_few_differ(contest: Contest) -> str:
+    support = contest.support
+    return (
+        f"{_unsure(contest)}; only {contest.row.differing} of {support.size:,} {support.unit} "
+        "differ, too few to rule out rare, larger changes."
+    )
+
+
+def too_small_to_call_alike(contest: Contest) -> str:
+    return (
+        f"{_unsure(contest)}; it takes {FEWEST_ROWS} rows of each class, or {FEWEST_CLUSTERS} groups "
+        "or queries."
+    )
+
+
+def needs_more(contest: Contest, times: float) -> str:
+    support = contest.support
+    needed = f"over {_MOST_WORTH_NAMING:,} times the {support.unit}"
+    if times <= _MOST_WORTH_NAMING:
+        rounded = amount(float(f"{times * support.size:.2g}"))
+        needed = f"about {rounded} {support.unit}, not {support.size:,}"
+    return f"{_unsure(contest)}; it would take {needed}."
+
+
+def biased(contest: Contest) -> str:
+    doubt = f"that figure is biased (see {contest.row.biased_by})"
+    return _undecided(contest, "fair evidence", doubt)
+
+
+def leaves_out_classes(contest: Contest) -> str:
+    return _undecided(contest, "fair evidence", f"one model's average {contest.row.note}")
+
+
+def wants_judgments(contest: Contest) -> str:
+    doubt = f"judging the unjudged documents could put it anywhere {_bounds(contest)}"
+    return _undecided(contest, "judgments", doubt)
+
+
+def despite_unjudged(contest: Contest, verdict: Verdict) -> str:
+    return (
+        f"{verdict.sentence} Judging the unjudged documents could put it {_bounds(contest)}: still "
+        f"{verdict.code}."
+    )
+
+
+def _name(contest: Contest) -> str:
+    row = contest.row
+    if row.prevalence is None:
+        return row.metric
+    place = "at the field mix" if contest.support.has_class_mix else where(row.prevalence)
+    return f"{row.metric} {place}"
+
+
+def _values(contest: Contest) -> str:
+    return f"{figure(contest.after)} against {figure(contest.before)}"
+
+
+def _facts(contest: Contest) -> str:
+    row = contest.row
+    assert contest.plan and row.low is not None and row.high is not None
+    assert row.p_adjusted is not None
+    change, low, high = signed_in_interval(row.value, row.low, row.high)
+    interval = f"{rate(contest.plan.confidence)} interval {low} to {high}"
+    return f"{_name(contest)}: {_values(contest)}, {change} ({interval}, {p_value(row.p_adjusted)})"
+
+
+def _unsure(contest: Contest) -> str:
+    row = contest.row
+    return f"Too little data to tell {row.model} from {row.baseline} on {_facts(contest)}"
+
+
+def _bounds(contest: Contest) -> str:
+    row = contest.row
+    return f"from about {signed(row.bound_low or 0)} to {signed(row.bound_high or 0)}"
+
+
+def _undecided(contest: Contest, lack: str, doubt: str) -> str:
+    row = contest.row
+    return (
+        f"Undecided between {row.model} and {row.baseline} on {row.metric}, for want of {lack}: "
+        f"{_values(contest)} is {signed(row.value)}, but {doubt}."
+    )

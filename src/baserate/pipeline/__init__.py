@@ -1,0 +1,1 @@
+"""Measure, compare, slice and gate: each once, for every task."""

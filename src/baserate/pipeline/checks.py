@@ -1,0 +1,111 @@
+"""What a report must show to pass: gates such as `precision.low>=0.4`, and findings to heed."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from baserate.errors import InputError, option
+from baserate.explain.findings.codes import checked_codes
+from baserate.metrics.classes import OF_ONE_CLASS_A_ROW
+from baserate.metrics.gate import Gate
+from baserate.metrics.registry import Request, refuse_answers, request
+from baserate.options.parsers import as_list, parse_number
+from baserate.tasks.task import Selection
+from baserate.text import quoted
+
+_GATE = re.compile(
+    r"([^<>]+?)(\.delta|\.held_out)?(?:\.(low|high|bound_low|bound_high|value))?(>=|<=|>|<)([^<>=]+)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Checks:
+    """The options `require`, `require_each`, `fail_on` and `mute`, parsed."""
+
+    require: Sequence[Gate] = ()
+    require_each: Sequence[Gate] = ()
+    fail_on: Sequence[str] = ()
+    mute: Sequence[str] = ()
+
+    @classmethod
+    def of(
+        cls,
+        require: Any,
+        require_each: Any,
+        fail_on: Any,
+        mute: Any,
+        *,
+        has_intervals: bool,
+        by: Any = False,
+        lists_first: bool = False,
+        answers: bool = False,
+    ) -> "Checks":
+        """`by` is that option as given, or False for a question that has no slices."""
+        checks = cls(
+            [_parsed("require", typed, has_intervals, lists_first) for typed in as_list(require)],
+            [
+                _parsed("require_each", typed, has_intervals, lists_first)
+                for typed in as_list(require_each)
+            ],
+            checked_codes("fail_on", fail_on),
+            checked_codes("mute", mute),
+        )
+        if not answers:
+            refuse_answers(checks.requests)
+        if checks.require_each and (by is None or by is False):
+            way_out = (
+                f"Name them with {option('by')}, or use" if by is None else "This has none: use"
+            )
+            raise InputError(
+                f"{option('require_each')} is for slices. {way_out} {option('require')}."
+            )
+        if both := [code for code in checks.fail_on if code in checks.mute]:
+            raise InputError(
+                f"{both[0]} is in both {option('fail_on')} and {option('mute')}. Choose one."
+            )
+        return checks
+
+    @property
+    def requests(self) -> list[Request]:
+        """The metrics that the gates need."""
+        return [gate.request for gate in (*self.require, *self.require_each)]
+
+    def selection(self, requested: Sequence[Request]) -> Selection:
+        return Selection(requested, self.requests, [gate.request for gate in self.require_each])
+
+
+def _parsed(keyword: str, typed: Any, has_intervals: bool, lists_first: bool) -> Gate:
+    text = "".join(str(typed).split()).replace("≥", ">=").replace("≤", "<=")
+    parts = _GATE.fullmatch(text)
+    bound = parts and parse_number(parts[5])
+    if not parts or not isinstance(bound, float):
+        raise InputError(
+            f"{quoted(typed)} is not a gate. Write a metric, a comparison and a number, in quotes "
+            f"so that a shell leaves the > alone: {option(keyword, 'precision.low>=0.4')}."
+        )
+    suffix = (parts[2] or "").lower()
+    field = (parts[3] or "value").lower()
+    gate = Gate(text, request(parts[1], lists_first), suffix, field, parts[4], bound)
+    if gate.is_on_interval and not has_intervals:
+        raise InputError(f"The gate {quoted(typed)} needs intervals, which are turned off.")
+    if gate.request.metric.is_count and field != "value":
+        raise InputError(f"The gate {quoted(typed)} is on a count, which has no .low or .high.")
+    _check_bound(gate)
+    return gate
+
+
+def _check_bound(gate: Gate) -> None:
+    """A forgotten % would give a gate that cannot fail."""
+    low, high = gate.request.metric.bounds
+    if form := OF_ONE_CLASS_A_ROW.get(gate.request.name):
+        high = form.most or high
+    if gate.suffix == ".delta":
+        low, high = low - high, high - low
+    if not low <= gate.bound <= high:
+        hint = f" For {gate.bound:g} percent, write {gate.bound:g}%." * (1 < abs(gate.bound) <= 100)
+        raise InputError(
+            f"The gate {quoted(gate.text)} does not depend on the data: that figure is always from "
+            f"{low:g} to {high:g}.{hint}"
+        )

@@ -1,0 +1,256 @@
+"""Judging a report by its checks. A gate passes only on evidence."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from baserate.errors import InputError
+from baserate.explain import gates as gate_words
+from baserate.explain.findings.base_rate import negatives_needed
+from baserate.explain.findings.codes import OF_SLICES, refuse_if_not_looked_for
+from baserate.explain.findings.slices import slice_too_small
+from baserate.metrics.gate import Gate
+from baserate.metrics.registry import BOTH_CLASSES, Family
+from baserate.pipeline.caveats import with_caveats
+from baserate.pipeline.checks import Checks
+from baserate.results import MATURE, Difference, Estimate, GateResult, Results
+from baserate.text import listed, quoted, slice_name
+
+FEWEST_IN_SLICE = 10
+_TOO_SMALL = "slice_too_small"
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """The figure that a gate is judged on."""
+
+    row: Estimate
+    window: str | None = None  # Of a monitor: which one, and why if it is not the one asked for.
+    is_open: bool = False  # Its bounds wait on labels, so both of them must hold.
+
+
+# A monitor chooses a window for each gate. It is given the figure of the window asked for.
+Chooser = Callable[[Gate, Estimate, Results], Grounds]
+
+
+def as_given(gate: Gate, row: Estimate, results: Results) -> Grounds:
+    return Grounds(row)
+
+
+def with_gates(results: Results, checks: Checks, choose: Chooser = as_given) -> Results:
+    """A gate must hold at every prevalence given, for every class and every model but the baseline."""
+    results = with_caveats(results, checks.mute)
+    judge = _Judge(results, checks, choose)
+    outcomes = [judge.outcome(gate, row) for gate in checks.require for row in judge.rows(gate)]
+    too_small: dict[str, None] = {}
+    for gate in checks.require_each:
+        outcomes += judge.in_each_slice(gate, too_small)
+    if too_small and _TOO_SMALL in checks.mute:
+        results = replace(results, notes=[*results.notes, gate_words.skipping(list(too_small))])
+    elif too_small:
+        results = replace(results, findings=[slice_too_small(list(too_small)), *results.findings])
+    outcomes += (_finding_outcome(code, results) for code in checks.fail_on)
+    return replace(results, gates=outcomes)
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Applies gates to one report."""
+
+    results: Results
+    checks: Checks
+    choose: Chooser
+
+    def rows(self, gate: Gate, of_slices: bool = False) -> list[Estimate]:
+        results = self.results
+        baseline = results.conventions.get("baseline")
+        if gate.suffix == ".delta" and baseline is None:
+            raise InputError(
+                f"The gate {quoted(gate.text)} is on a difference, so it needs two models."
+            )
+        held = {"": results.metrics, ".delta": results.differences, ".held_out": results.held_out}
+        candidates = [
+            row
+            for row in held[gate.suffix]
+            if (row.query, row.stage) == (None, None)
+            and row.slice != MATURE
+            and (row.slice is not None) == of_slices
+        ]
+        rows = [row for row in candidates if row.metric == gate.request.name]
+        if not rows and (candidates or not of_slices or (results.slices and gate.suffix)):
+            names = listed(dict.fromkeys(row.metric + gate.suffix for row in candidates), 30)
+            lacker = "its slices lack. They have" if of_slices else "this report lacks. It has"
+            raise InputError(
+                f"The gate {quoted(gate.text)} is on a figure that {lacker} {names or 'none like it'}."
+            )
+        fields = results.conventions.get("prevalences", ())
+        at_fields = [row for row in rows if row.prevalence in fields]
+        asked = at_fields or [row for row in rows if row.prevalence is None]
+        return [row for row in asked if baseline is None or row.model != baseline]
+
+    def in_each_slice(self, gate: Gate, too_small: dict[str, None]) -> Iterator[GateResult]:
+        """It adds the names of the slices that it cannot judge to `too_small`."""
+        sizes = {
+            (slice_name(size["slice"]), size.get("model")): size for size in self.results.slices
+        }
+        judged = 0
+        for row in self.rows(gate, of_slices=True):
+            name = slice_name(row.slice)
+            outcome = self.outcome(gate, row)
+            lack = _lack(gate, row, sizes.get((name, row.model)) or sizes.get((name, None), {}))
+            if lack is not None and lack.biases and "too_few_negatives" in self.checks.mute:
+                lack = None
+            # An interval that clears the bar is evidence, however few rows it took.
+            if lack is not None and not (
+                outcome.passed and gate.is_on_interval and not lack.biases
+            ):
+                too_small[name] = None
+                if _TOO_SMALL in self.checks.mute:
+                    continue
+                words = gate_words.too_small(gate, row, lack.reason, self._confidence)
+                outcome = replace(outcome, passed=False, cause=_TOO_SMALL, explanation=words)
+            judged += 1
+            yield outcome
+        for key in self.results.counts.get("emptied_slices", ()):
+            too_small[slice_name(key)] = None
+            if _TOO_SMALL not in self.checks.mute:
+                yield replace(_unjudged(gate, _TOO_SMALL, gate_words.EMPTIED), slice=key)
+        if not judged:
+            failed = _unjudged(gate, "undefined", gate_words.NO_SLICE_JUDGED)
+            yield replace(failed, note=gate_words.NO_SLICE)
+
+    @property
+    def _confidence(self) -> float | None:
+        confidence: float | None = self.results.conventions.get("confidence")
+        return confidence
+
+    def outcome(self, gate: Gate, asked: Estimate) -> GateResult:
+        grounds = self.choose(gate, asked, self.results)
+        row = grounds.row
+        at_mix = bool(self.results.conventions.get("class_mix"))
+        value = getattr(row, gate.field)
+        if grounds.is_open and not gate.field.startswith("bound"):
+            value = row.value
+        if gate.request.average and _leaves_out_classes(row):
+            value = None
+        note = gate_words.note_on(gate, row, value, at_mix)
+        cause = self._cause(gate, grounds, value)
+        return GateResult(
+            gate=gate.text,
+            metric=row.metric,
+            model=row.model or row.class_label,
+            class_label=row.class_label,
+            prevalence=None if at_mix else row.prevalence,
+            value=value,
+            bound=gate.bound,
+            passed=cause is None,
+            note=note,
+            slice=asked.slice,
+            window=grounds.window,
+            cause=cause,
+            explanation=cause and gate_words.failure(gate, row, cause, note, self._confidence),
+        )
+
+    def _cause(self, gate: Gate, grounds: Grounds, value: float | None) -> str | None:
+        """Why the gate fails, if it does."""
+        row = grounds.row
+        if value is None or math.isnan(value):
+            return "undefined"
+        if row.biased_by is not None:
+            return row.biased_by
+        if grounds.is_open and not gate.field.startswith("bound"):
+            holding = [gate.holds(bound) for bound in (row.bound_low, row.bound_high)]
+            if not any(holding):
+                return "figure"
+            return None if all(holding) and not gate.is_on_interval else "pending"
+        if not gate.holds(value):
+            if gate.field == "value" or not gate.holds(row.value):
+                return "figure"
+            return "interval" if gate.is_on_interval else "bound"
+        unseen = row.unseen if isinstance(row, Difference) else None
+        if unseen and gate.is_on_interval and "too_few_differences" not in self.checks.mute:
+            further = value - unseen if gate.field == "low" else value + unseen
+            return None if gate.holds(further) else "too_few_differences"
+        return None
+
+
+def _leaves_out_classes(row: Estimate) -> bool:
+    """Never predicting a class must not lift its average. A slice, though, need not have them all."""
+    return row.reason == "classes_left_out" or (row.reason == "classes_absent" and not row.slice)
+
+
+def _unjudged(gate: Gate, cause: str, words: str) -> GateResult:
+    return GateResult(
+        gate=gate.text,
+        metric=gate.request.name,
+        model=None,
+        prevalence=None,
+        value=None,
+        bound=gate.bound,
+        passed=False,
+        note=None,
+        cause=cause,
+        explanation=words,
+    )
+
+
+@dataclass(frozen=True)
+class _Lack:
+    """Why a slice is too small to judge."""
+
+    reason: str
+    biases: bool = False  # Its interval cannot be trusted either.
+
+
+def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
+    metric = gate.request.metric
+    if math.isnan(row.value):
+        return _Lack(str(row.note))
+    if metric.family is Family.SWEEP and row.prevalence is not None:
+        needed = negatives_needed(row.prevalence)
+        if size.get("negatives", needed) < needed:
+            return _Lack(gate_words.short_of_negatives(size["negatives"], needed), biases=True)
+    if row.bound_low is not None and row.low is None:  # It waits on labels, not on rows.
+        return None
+    needed_rows = [need for need in metric.needs if need in BOTH_CLASSES] or ["rows"]
+    for kind in ["predictions"] if metric.name == "alarm_rate" else needed_rows:
+        rows, noun = _rows_of(kind, row, size)
+        if rows < FEWEST_IN_SLICE:
+            return _Lack(gate_words.only(rows, noun))
+    span = metric.span * (2 if gate.suffix == ".delta" else 1)
+    if row.low is not None and row.high is not None and row.high - row.low > span / 2:
+        return _Lack(gate_words.TOO_WIDE)
+    return None
+
+
+def _rows_of(kind: str, row: Estimate, size: Mapping[str, Any]) -> tuple[float, str]:
+    """How many of this kind a slice has for this figure, and what to call them."""
+    if "queries" in size:
+        return size["queries"], "queries"
+    if "classes" not in size:
+        return size.get(kind, math.inf), kind
+    if row.class_label is None or kind not in BOTH_CLASSES:
+        return size["rows"], "rows"
+    positives = size["classes"][row.class_label]
+    return positives if kind == "positives" else size["rows"] - positives, kind
+
+
+def _finding_outcome(code: str, results: Results) -> GateResult:
+    found = [finding for finding in results.findings if finding.code == code]
+    if not found:
+        refuse_if_not_looked_for(code, results)
+    note = gate_words.NO_SLICES_TO_LOOK_IN if code in OF_SLICES and not results.slices else None
+    return GateResult(
+        gate=f"no {code}",
+        metric=code,
+        model=None,
+        prevalence=None,
+        value=len(found),
+        bound=0,
+        passed=not found,
+        note=note,
+        is_on_finding=True,
+        cause=code if found else None,
+        explanation=gate_words.found(found[0]) if found else None,
+    )

@@ -1,0 +1,98 @@
+"""A model's estimates, and their differences from another's."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Generic
+
+from baserate.explain.reasons import worded
+from baserate.metrics.registry import Request
+from baserate.results import Difference, Estimate
+from baserate.stats.paired import holm
+from baserate.tasks.estimates import RequestAt
+from baserate.tasks.task import AnyMeasurement, Evidence
+
+
+@dataclass(frozen=True)
+class Measured(Generic[AnyMeasurement]):
+    """A measurement with its estimates."""
+
+    measurement: AnyMeasurement
+    requests: Sequence[RequestAt]
+    estimates: Sequence[Estimate]
+
+    @classmethod
+    def of(
+        cls, measurement: AnyMeasurement, requests: Sequence[RequestAt]
+    ) -> "Measured[AnyMeasurement]":
+        return cls(measurement, requests, [worded(row) for row in measurement.estimates(requests)])
+
+    def against(self, baseline: "Measured[AnyMeasurement]") -> list[Difference]:
+        pairing = self.measurement.paired_with(baseline.measurement)
+        by_name = {request.name: request for request, _ in self.requests}
+        rows = []
+        for before, after in zip(baseline.estimates, self.estimates, strict=True):
+            request = by_name[after.metric]
+            evidence = pairing.evidence(request, after, after.value - before.value)
+            rows.append(_with_evidence(_difference(before, after), request, evidence))
+        return rows
+
+
+def differences_among(models: Sequence[Measured[AnyMeasurement]]) -> list[Difference]:
+    """Of each model from the first."""
+    baseline, *others = models
+    return [row for other in others for row in other.against(baseline)]
+
+
+def _difference(before: Estimate, after: Estimate) -> Difference:
+    row = Difference(
+        after.metric,
+        after.value - before.value,
+        model=after.model,
+        prevalence=after.prevalence,
+        class_label=after.class_label,
+        baseline=before.model,
+    )
+    if math.isfinite(row.value):
+        # A mean that leaves out some classes is no better for being a difference.
+        for reason in "classes_left_out", "classes_absent":
+            if side := next((side for side in (after, before) if side.reason == reason), None):
+                return replace(row, reason=reason, note=side.note)
+        return row
+    is_cause = math.isinf if math.isinf(row.value) else math.isnan
+    cause = next((side for side in (before, after) if is_cause(side.value)), None)
+    if cause is None:
+        return worded(replace(row, reason="both_infinite"))
+    facts = {"model": cause.model, "note": cause.note}
+    return worded(replace(row, reason="of_one_model", facts=facts))
+
+
+def _with_evidence(row: Difference, request: Request, evidence: Evidence) -> Difference:
+    if evidence.outcomes is not None:
+        row = replace(row, **asdict(evidence.outcomes))
+    test = evidence.test
+    if test is None:
+        return row
+    span = evidence.span or request.metric.span
+    return replace(
+        row,
+        low=max(min(test.low, row.value), -span),
+        high=min(max(test.high, row.value), span),
+        se=test.se,
+        method=test.method,
+        p_value=test.p_value,
+        differing=None if test.unseen is None else test.differing,
+        unseen=test.unseen,
+    )
+
+
+def holm_adjusted(rows: Sequence[Difference]) -> list[Difference]:
+    """A family is one metric at one prevalence, over the models, slices and classes compared."""
+    families: dict[tuple[str, float | None], dict[int, float]] = {}
+    for index, row in enumerate(rows):
+        if row.p_value is not None:
+            families.setdefault((row.metric, row.prevalence), {})[index] = row.p_value
+    adjusted: dict[int, float] = {}
+    for p_values in families.values():
+        adjusted.update(zip(p_values, holm(list(p_values.values())), strict=True))
+    return [replace(row, p_adjusted=adjusted.get(index)) for index, row in enumerate(rows)]

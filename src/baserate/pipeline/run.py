@@ -1,0 +1,30 @@
+"""One question, from its measurements to its results."""
+
+from baserate.explain.narrator import Narrator
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.compare import checked_margin, compared
+from baserate.pipeline.gates import with_gates
+from baserate.pipeline.measured import Measured
+from baserate.pipeline.slices import with_slices
+from baserate.progress import announce
+from baserate.results import Results
+from baserate.tasks.task import AnyMeasurement, Task
+
+
+def run(
+    task: Task[AnyMeasurement],
+    narrator: Narrator[AnyMeasurement],
+    checks: Checks,
+    margin: float | str | None = None,
+) -> Results:
+    """Measure each model, compare them, do both again in each slice, and judge the gates."""
+    least_change = checked_margin(margin, len(task.measurements))
+    announce("Computing metrics and intervals")
+    models = [Measured.of(measurement, task.requests) for measurement in task.measurements]
+    reports = [narrator.report(model.measurement, model.estimates) for model in models]
+    results = reports[0]
+    if len(models) > 1:
+        results = compared(task, narrator, models, reports, least_change, checks.mute)
+    if task.slices is not None:
+        results = with_slices(results, task.slices, task.plan)
+    return with_gates(results, checks)

@@ -1,0 +1,96 @@
+"""What every question does around its own work: check its options, and record the call."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import wraps
+from typing import Any, ParamSpec
+
+from baserate.options.table import declared, keywords_of
+from baserate.questions.modes import Call, Mode, notes_on_idle_options
+from baserate.report import Report
+from baserate.text import listed
+
+Arguments = ParamSpec("Arguments")
+
+_NEVER_ROWS = (
+    *("prevalence", "threshold", "metrics", "require", "positive", "negative", "risk", "classes"),
+    *("segment_prevalence", "segment_share", "tpr", "fpr", "cost", "on"),
+    *("require_each", "fail_on", "mute"),
+)
+_SECRET = re.compile(r"(?i)(?<=password=)[^&]*|(?<=token=)[^;&]*|^(?:(?!password=|token=).)*@")
+
+
+def question(
+    command: str, *modes: Mode
+) -> Callable[[Callable[Arguments, Report]], Callable[Arguments, Report]]:
+    """Outside its `modes`, a question takes all its options. Each must be in the option table."""
+
+    def decorate(function: Callable[Arguments, Report]) -> Callable[Arguments, Report]:
+        defaults = keywords_of(function)
+        options = {name: declared(name, command) for name in defaults}
+        for mode in modes:
+            if unknown := set(mode.takes) - set(defaults):
+                raise TypeError(
+                    f"A mode of {command} takes {listed(sorted(unknown))}, which it lacks."
+                )
+
+        @wraps(function)
+        def ask(*values: Arguments.args, **named: Arguments.kwargs) -> Report:
+            given = {
+                name: value
+                for name, value in named.items()
+                if name in defaults and not _is_default(value, defaults[name])
+            }
+            for name, value in given.items():
+                if parser := options[name].parser:
+                    parser(name, value)
+            results = function(*values, **named)._results
+            idle = notes_on_idle_options(Call(given, results), modes)
+            report = Report(replace(results, notes=[*idle, *results.notes]))
+            report._made_by = _call_as_text(function, values, named)
+            return report
+
+        return ask
+
+    return decorate
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return not value
+    return value is None or (isinstance(value, str | int | float) and value == default)
+
+
+def _call_as_text(
+    function: Callable[..., Any], values: Sequence[Any], named: Mapping[str, Any]
+) -> str:
+    """For the foot of the page."""
+    owner, _, name = function.__qualname__.rpartition(".")
+    parts = [_described(value) for value in values[bool(owner) :]]
+    parts += [
+        f"{key}={_described(value, key not in _NEVER_ROWS)}"
+        for key, value in named.items()
+        if value is not None
+    ]
+    return f"{owner.lower() or 'baserate'}.{name}({', '.join(parts)})"
+
+
+def without_secrets(argument: str) -> str:
+    """A URL with no user or password, wherever in it they are."""
+    start, separator, rest = argument.partition("://")
+    return start + separator + _SECRET.sub("", rest)
+
+
+def _described(value: Any, may_be_rows: bool = True) -> str:
+    """Options as they were given. Rows are never shown: the page may go to anyone."""
+    if isinstance(value, str | os.PathLike):
+        return repr(without_secrets(os.fspath(value)))
+    if isinstance(value, bool | int | float):
+        return str(value)
+    if not may_be_rows and isinstance(value, list | tuple):
+        return f"[{', '.join(_described(own) for own in value)}]"
+    if not may_be_rows and isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_described(own)}" for key, own in value.items()) + "}"
+    return f"<{type(value).__name__}>"

@@ -1,0 +1,196 @@
+"""A metric as scikit-learn's `scoring=`."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.labels import class_key
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import read_rows
+from baserate.errors import InputError, UndefinedMetricWarning, needs_extra
+from baserate.explain.reasons import worded
+from baserate.metrics.registry import Family, Request, refuse_answers, request
+from baserate.options import parsers
+from baserate.results import Estimate
+from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.estimates import at_each
+from baserate.tasks.settings import Settings
+
+_IN_GROUPS = (Family.GROUPS, Family.LISTS)
+
+
+def scorer(
+    metric: str,
+    *,
+    prevalence: float | str | None = None,
+    threshold: float | str | None = None,
+    positive: Any = None,
+    trained_prevalence: float | str | None = None,
+    clip: float | str | None = None,
+) -> "Scorer":
+    """A scorer for `GridSearchCV`, `cross_validate` or `TunedThresholdClassifierCV`, of two classes.
+
+    Higher is always better, so a loss is negated. With metadata routing on, it asks for
+    `sample_weight`, and for `groups` if the metric is within groups. An undefined score is nan, with
+    an `UndefinedMetricWarning`; only while a threshold is tuned does it count as the worst.
+
+    Args:
+        metric: A name such as "average_precision", "precision@recall=0.9" or "gauc".
+        prevalence: Score as in a field with this share of positives.
+        threshold: For a metric at a threshold. The default is the estimator's own `predict`.
+        positive: The positive label. 0/1, true/false and -1/1 need none.
+        trained_prevalence: As for `evaluate`.
+        clip: As for `evaluate`.
+
+    >>> scorer("log_loss", prevalence="1%")
+    <baserate scorer: −log_loss at 0.01>
+    """
+    wanted = request(metric)
+    refuse_answers([wanted])
+    if wanted.is_for_several_classes:
+        raise InputError(f"{wanted.name} is for several classes, and a scorer is for two.")
+    if wanted.metric.better not in ("higher", "lower"):
+        raise InputError(
+            f"Neither more nor less {wanted.name} is always better, so nothing can be tuned on it."
+        )
+    if threshold is not None and wanted.metric.family is not Family.THRESHOLD:
+        raise InputError(f"{wanted.name} does not depend on a threshold. Leave `threshold` out.")
+    settings = Settings.of(prevalence, trained_prevalence=trained_prevalence, clip=clip)
+    if len(settings.prevalences) > 1:
+        raise InputError(
+            "A scorer takes one prevalence. For several, give `scoring` a dict of scorers."
+        )
+    cut = None if threshold is None else parsers.threshold(threshold)
+    return Scorer(_Measure(wanted.name, settings, cut), positive)
+
+
+def _alarms(predicted: Any, positive: Any) -> Array:
+    """By the labels' own rule, under which the text "1" or "true" is 1 too."""
+    classes, codes = np.unique(predicted, return_inverse=True)
+    return np.array([class_key(own) == class_key(positive) for own in classes], float)[codes]
+
+
+@dataclass(frozen=True)
+class _Measure:
+    """scikit-learn's score function. It holds the metric's name, since a formula may not pickle."""
+
+    name: str
+    settings: Settings
+    threshold: float | None
+    is_tuning: bool = False  # Then it is given the hard labels of each threshold in turn.
+
+    @property
+    def __name__(self) -> str:
+        return self.name
+
+    @property
+    def wanted(self) -> Request:
+        return request(self.name)
+
+    @property
+    def reads_labels(self) -> bool:
+        return self.wanted.metric.family is Family.THRESHOLD and self.threshold is None
+
+    def __call__(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        *,
+        pos_label: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+    ) -> float:
+        metric = self.wanted.metric
+        if metric.family in _IN_GROUPS and groups is None:
+            raise InputError(
+                f"{self.name} needs each row's group. Call "
+                "sklearn.set_config(enable_metadata_routing=True), "
+                "and pass groups= to fit, or params={'groups': ...} to cross_validate."
+            )
+        if self.is_tuning and (self.threshold is not None or metric.family is Family.CALIBRATION):
+            cause = self.name if self.threshold is None else "a scorer with a threshold of its own"
+            raise InputError(f"A threshold cannot be tuned on {cause}.")
+        if np.ndim(y_pred) != 1:
+            raise InputError("A scorer is for two classes, and this estimator has more.")
+        if self.is_tuning or self.reads_labels:
+            y_pred = _alarms(y_pred, 1 if pos_label is None else pos_label)
+        group = groups if metric.family in _IN_GROUPS else None
+        spec = RowSpec(
+            label=y_true, score=y_pred, positive=pos_label, weight=sample_weight, group=group
+        )
+        card = MemoryMeasurement.of(read_rows(spec), self.settings, self.threshold)
+        return self._value(*card.estimates(at_each([self.wanted], self.settings.populations)))
+
+    def _value(self, estimate: Estimate) -> float:
+        if not math.isnan(estimate.value):
+            return estimate.value
+        estimate = worded(estimate)
+        if self.is_tuning:  # The tuner would take nan for the best.
+            if estimate.reason in ("no_positives", "no_negatives", "no_mixed_groups"):
+                raise InputError(
+                    f"{self.name} is undefined on a fold: {estimate.note}. Use fewer folds."
+                )
+            metric = self.wanted.metric
+            return float(
+                np.nan_to_num(metric.bounds[metric.better == "lower"], posinf=1e9, neginf=-1e9)
+            )
+        warnings.warn(
+            f"{self.name} is undefined: {estimate.note}.", UndefinedMetricWarning, stacklevel=2
+        )
+        return math.nan
+
+
+class Scorer:
+    """Calling it scores an estimator.
+
+    The threshold tuner takes a scorer apart instead, and finds the parts of a twin for hard labels.
+    """
+
+    def __init__(self, measure: _Measure, positive: Any) -> None:
+        with needs_extra("sklearn", "The scorer"):
+            from sklearn import config_context
+            from sklearn.metrics import make_scorer
+
+        metric, self._measure = measure.wanted.metric, measure
+        response: Any = ("decision_function", "predict_proba", "predict")
+        if measure.reads_labels:
+            response = "predict"
+        elif metric.family is Family.CALIBRATION:
+            response = "predict_proba"
+        elif measure.threshold is not None:
+            response = ("predict_proba", "decision_function", "predict")
+        self._plain, self._tuning = (
+            make_scorer(
+                own,
+                response_method=response,
+                greater_is_better=metric.better == "higher",
+                pos_label=positive,
+            )
+            for own in (measure, replace(measure, is_tuning=True))
+        )
+        with config_context(enable_metadata_routing=True):
+            self.set_score_request()
+
+    def set_score_request(self, **requests: bool | str | None) -> "Scorer":
+        """As in scikit-learn: False leaves `sample_weight` or `groups` out."""
+        usual = {"sample_weight": True, "groups": self._measure.wanted.metric.family in _IN_GROUPS}
+        for own in self._plain, self._tuning:
+            own.set_score_request(**(usual | requests))
+        return self
+
+    def __call__(self, estimator: Any, X: Any, y: Any, **metadata: Any) -> float:
+        return float(self._plain(estimator, X, y, **metadata))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "_tuning" not in vars(self):  # Not while it is being copied.
+            raise AttributeError(name)
+        return getattr(self._tuning, name)
+
+    def __repr__(self) -> str:
+        measure = self._measure
+        at = "".join(f" at {own}" for own in measure.settings.prevalences)
+        return f"<baserate scorer: {'−' * (measure.wanted.metric.better == 'lower')}{measure.name}{at}>"

@@ -1,0 +1,224 @@
+"""A mergeable summary of any number of labelled scores, in bounded memory."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.events import float_scores, one_label, one_score
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import Rows, read_rows
+from baserate.engines.choice import Engine
+from baserate.errors import InputError, option
+from baserate.explain.sketch import SketchNarrator, no_rows_report
+from baserate.forks import fork_safe_lock
+from baserate.metrics.registry import Request, parse_requests
+from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.gates import with_gates
+from baserate.pipeline.run import run
+from baserate.questions.calls import question
+from baserate.report import Report
+from baserate.states import compiled, summary_bytes
+from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.states.summary import ROWS, Summary
+from baserate.tasks.binary.binned import BinnedMeasurement
+from baserate.tasks.binary.task import FAMILIES_OF_ROWS, binary_task
+from baserate.tasks.settings import Settings, interval_plan
+
+MOST_THRESHOLDS = 100
+_WAITING_ROWS = 8192
+
+
+class Sketch:
+    """Metrics of a stream or of shards, in at most 512 KiB.
+
+    It is exact while there are at most 32,768 distinct scores. Past that, AUC and average precision
+    have `bound_low` and `bound_high`, between which the value on these very rows must lie.
+
+    Args:
+        threshold: One or several, at which counts stay exact. Reports use the first.
+        lower_is_positive: Low scores mean positive.
+
+    >>> sketch = Sketch(threshold=0.5)
+    >>> sketch.update([1, 0, 0], [0.9, 0.6, 0.1])
+    >>> sketch.add(True, 0.3)
+    >>> Sketch.from_bytes(sketch.to_bytes()).report()["roc_auc"].value
+    0.75
+    """
+
+    def __init__(
+        self,
+        *,
+        threshold: float | str | Iterable[float | str] | None = None,
+        lower_is_positive: bool = False,
+    ) -> None:
+        self._sign = -1.0 if lower_is_positive else 1.0
+        named = dict.fromkeys(
+            self._sign * parsers.threshold(own) for own in parsers.as_list(threshold)
+        )
+        if len(named) > MOST_THRESHOLDS:
+            raise InputError(
+                f"A sketch takes at most {MOST_THRESHOLDS} values of {option('threshold')}."
+            )
+        self._summary, self._lock = Summary.empty(list(named)), fork_safe_lock()
+        # The label, score and weight of each row from `add`, by the type of the score.
+        self._waiting: dict[type, list[float]] = {np.float64: [], np.float32: []}
+
+    def update(
+        self,
+        label: Any,
+        score: Any,
+        *,
+        data: Any = None,
+        weight: Any = None,
+        count: Any = None,
+        positive: Any = None,
+        negative: Any = None,
+    ) -> None:
+        """Add rows: arrays, or columns of `data`, which may be on Spark. A bad batch changes nothing."""
+        if data is None and all(hasattr(own, "__len__") and not len(own) for own in (label, score)):
+            return
+        spec = RowSpec(
+            data,
+            label=label,
+            score=score,
+            positive=positive,
+            negative=negative,
+            weight=weight,
+            count=count,
+        )
+        if data is None or (engine := Engine.chosen(data, "auto", None, None, 4, None)) is None:
+            self._take(read_rows(spec))
+            return
+        from baserate.engines.summarising import scaled_summary
+
+        summary = scaled_summary(engine, spec, self._summary.thresholds, self._sign)
+        with self._lock:
+            self._summary = self._summary.merged(summary)
+
+    def _take(self, rows: Rows) -> None:
+        assert rows.score is not None and rows.place is not None
+        scores = float_scores(rows.score, rows.place)
+        scores = -scores if self._sign < 0 else scores
+        fast = compiled.worth_compiling(len(scores))
+        with self._lock:
+            self._summary = self._summary.with_rows(
+                rows.label, scores, rows.weight, rows.count, fast
+            )
+
+    def add(self, label: Any, score: Any, *, weight: float = 1) -> None:
+        """Add one row, whose label is 0/1, true/false or -1/1."""
+        if label is not True and label is not False:
+            label = one_label(label)
+        waiting = self._waiting[np.float32 if isinstance(score, np.float32) else np.float64]
+        if type(score) is not float or score != score:
+            score = one_score(score)
+        if weight != 1 and not (weight := parsers.amount("weight", weight, zero=True)):
+            return
+        with self._lock:
+            waiting += label, score, weight
+            if len(waiting) >= 3 * _WAITING_ROWS:
+                self._flush()
+
+    def _flush(self) -> None:
+        for dtype, waiting in self._waiting.items():
+            if waiting:
+                label, score, weight = np.array(waiting, np.float64).reshape(-1, 3).T
+                scores: Array = (self._sign * score).astype(dtype)
+                weights = None if (weight == 1).all() else weight
+                self._summary = self._summary.with_rows(label == 1, scores, weights, None)
+                waiting.clear()
+
+    def _settled(self) -> Summary:
+        with self._lock:
+            self._flush()
+            return self._summary
+
+    def merge(self, *others: "Sketch") -> "Sketch":
+        """A new sketch of the rows of all. They must have the same thresholds and direction."""
+        own, parts = self._settled(), []
+        for other in others:
+            if not isinstance(other, Sketch):
+                raise InputError(f"A sketch merges with sketches, not {type(other).__name__}.")
+            part = other._settled()
+            if other._sign != self._sign or set(part.thresholds) != set(own.thresholds):
+                raise InputError(
+                    f"These sketches were made differently: {self._made()} and {other._made()}."
+                )
+            order = [part.thresholds.index(threshold) for threshold in own.thresholds]
+            parts.append(replace(part, alarms=part.alarms[order]))
+        return self._of(own.merged(*parts), self._sign < 0)
+
+    @question("evaluate")
+    def report(
+        self,
+        *,
+        prevalence: float | str | Iterable[float | str] | None = None,
+        threshold: float | str | None = None,
+        volume: int | str = DEFAULT_VOLUME,
+        metrics: str | Iterable[str] | None = None,
+        require: str | Iterable[str] | None = None,
+        require_each: str | Iterable[str] | None = None,
+        fail_on: str | Iterable[str] | None = None,
+        mute: str | Iterable[str] | None = None,
+        interval: bool | Literal["bootstrap"] = True,
+        confidence: float | str = 0.95,
+        replicates: int | None = None,
+        seed: int | None = 0,
+    ) -> Report:
+        """As `evaluate` reports. A `threshold` that was not named in advance may come with bounds."""
+        settings = Settings.of(
+            prevalence, volume, interval_plan(interval, confidence, replicates, seed)
+        )
+        named = parse_requests(parsers.as_list(metrics))
+        checks = Checks.of(
+            require, require_each, fail_on, mute, has_intervals=settings.plan is not None
+        )
+        selection = checks.selection(named)
+        refuse_other_families(selection.everything)
+        summary = self._settled()
+        if not len(summary.histogram.least):
+            return Report(with_gates(no_rows_report(settings, selection), checks))
+        cut = next((self._sign * stored for stored in summary.thresholds), None)
+        if threshold is not None:
+            cut = parsers.threshold(threshold)
+        measurement = BinnedMeasurement(summary, "score", settings, cut, self._sign < 0)
+        task = binary_task([measurement], selection)
+        return Report(run(task, SketchNarrator(task, selection), checks))
+
+    def to_bytes(self) -> bytes:
+        """With a format version and a checksum. Every later version of baserate opens them."""
+        return summary_bytes.encode(self._settled(), self._sign < 0)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Sketch":
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise InputError(f"from_bytes takes what to_bytes gave, not {type(data).__name__}.")
+        return cls._of(*summary_bytes.decode(bytes(data)))
+
+    @classmethod
+    def _of(cls, summary: Summary, lower_is_positive: bool) -> "Sketch":
+        sketch = cls(lower_is_positive=lower_is_positive)
+        sketch._summary = summary
+        return sketch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_bytes, (self.to_bytes(),)
+
+    def _made(self) -> str:
+        thresholds = [self._sign * own for own in self._summary.thresholds]
+        return (
+            f"Sketch(threshold={thresholds or None}{', lower_is_positive=True' * (self._sign < 0)})"
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self._made()} of {self._settled().sums[:, ROWS].sum():,.0f} rows>"
+
+
+def refuse_other_families(wanted: Iterable[Request]) -> None:
+    for own in wanted:
+        if own.metric.family not in FAMILIES_OF_ROWS or own.average:
+            raise InputError(f"{own.name} needs the rows themselves: use evaluate.")

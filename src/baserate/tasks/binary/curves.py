@@ -1,0 +1,195 @@
+"""A model's curves, as columns."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.metrics.curves import confusions, roc_and_pr
+from baserate.metrics.registry import parse_requests
+from baserate.results import Curve, Curves, Estimate
+from baserate.states.bands import Bands, cuts_below, spread_cuts
+from baserate.states.confusion import Confusion
+from baserate.states.sweep import Sweep
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.estimates import at_each
+from baserate.tasks.figures.calibration import CalibrationView
+
+_WHOLE_UP_TO = 10_000
+_THINNED_DETAIL = 600
+OTHER_RECALLS = (0.95, 0.75, 0.5, 0.25)
+_MOST_STOPS = 160
+_SCORE_BINS = 30
+_TAIL = 0.002  # Of each class, at each end. Outliers share the end bins rather than stretch all.
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def curves_of(card: BinaryMeasurement, thresholds: Sequence[float] | None = None) -> Curves:
+    """Each curve that the rows allow. `thresholds` must be among the stops; default: the model's."""
+    curves: dict[str, dict[float | None, Curve]] = {}
+    if card.model.has_scores and card.sweep.positives and card.sweep.negatives:
+        bands = Bands.of(card.sweep, _curve_cuts(card.sweep))
+        sharp = card.states.are_exact(bands.lowest)[::-1]
+        scores = bands.lowest[::-1][sharp]
+        masses = np.array([bands.pos, bands.neg, bands.pos_squares, bands.neg_squares])
+        sums = masses[:, ::-1].cumsum(axis=1)[:, sharp]
+        shown = -scores if card.scale.lower_is_positive else scores
+        both = roc_and_pr(shown, sums[0], sums[1], card.settings.prevalences)
+        curves |= {name: dict(own) for name, own in both.items()}
+        if thresholds is None:
+            thresholds = [] if card.model.threshold is None else [card.model.threshold]
+        curves["thresholds"] = {None: _stops(card, scores, sums, thresholds)}
+        if (histogram := _score_histogram(card)) is not None:
+            curves["scores"] = {None: histogram}
+    if card.calibration is not None:
+        views = card.calibration.views
+        curves["calibration"] = {
+            key: _reliability(view, view.state.bins) for key, view in views.items()
+        }
+        curves["isotonic"] = {
+            key: _reliability(view, view.state.blocks) for key, view in views.items()
+        }
+    return curves
+
+
+def group_curves(card: BinaryMeasurement) -> Curves:
+    if card.within_groups is None or not card.within_groups.pairs.mixed_groups:
+        return {}
+    groups = card.within_groups.pairs.census.by_auc
+    edges = np.linspace(0, 1, len(groups) + 1).round(12)
+    return {"groups": {None: {"from": edges[:-1], "to": edges[1:], "groups": groups}}}
+
+
+def operating_points(card: BinaryMeasurement, ladder: Sequence[float]) -> list[Estimate]:
+    """A few other thresholds, as sampled and at one prevalence."""
+    sweep = card.sweep
+    if not (card.model.has_scores and sweep.positives and sweep.negatives):
+        return []
+    rare = [rung for rung in ladder if rung <= 0.01]
+    prevalences = (None, *(card.settings.prevalences or rare)[:1])
+    requests = at_each(parse_requests(("recall", "fpr", "precision")), prevalences)
+    scores = dict.fromkeys(sweep.pos.scores[sweep.pos.index_at_share(OTHER_RECALLS)])
+    points = (card.at_threshold(card.scale.outward(sweep, score)) for score in scores)
+    return [
+        replace(point.estimate(*pair), model=card.name) for point in points for pair in requests
+    ]
+
+
+def _stops(
+    card: BinaryMeasurement, scores: Array, sums: Array, thresholds: Sequence[float]
+) -> Curve:
+    """Few enough thresholds to draw, store and drag through, each printed so that it can be pasted."""
+    scale, stops = card.scale, {}
+    for at in _thinned(sums[0], sums[1]).tolist():
+        score = scores[at]
+        shown = (
+            scale.outward(card.sweep, score)
+            if card.states.holds_every_score
+            else scale.unrounded(score)
+        )
+        stops[shown] = sums[:, at]
+    for threshold in thresholds:
+        figures = card.decisions if threshold == card.model.threshold else None
+        figures = (
+            figures if figures and figures.threshold is not None else card.at_threshold(threshold)
+        )
+        c, squares = figures.confusion, figures.intervals and figures.intervals.squares
+        own = np.array([c.tp, c.fp, *((squares.tp, squares.fp) if squares else (0, 0))])
+        stops = {
+            cut: other
+            for cut, other in stops.items()
+            if (other[:2] != own[:2]).any() or cut in thresholds
+        }
+        stops[threshold] = own
+    cuts = sorted(stops, reverse=not scale.lower_is_positive)
+    columns = np.array([stops[cut] for cut in cuts]).T
+    # As floats, large integers would merge.
+    is_large = any(isinstance(cut, int) and abs(cut) > 2**53 for cut in cuts)
+    curve = {
+        "threshold": np.array(cuts, object if is_large else float),
+        "tp": columns[0],
+        "fp": columns[1],
+    }
+    plan = card.settings.plan
+    if plan is not None and not plan.always_resample and card.states.clusters is None:
+        curve |= {"tp_squares": columns[2], "fp_squares": columns[3]}  # All that an interval needs.
+        curve |= _unseen_weights(card, cuts, columns)
+    return curve
+
+
+def _unseen_weights(card: BinaryMeasurement, cuts: Sequence[float], columns: Array) -> Curve:
+    """What one more row in each cell would weigh at each stop, where the rows have weights."""
+    weights = card.sampling.weights
+    if weights is None:
+        return {}
+    tp, fp, tp_squares, fp_squares = columns
+    cells = [
+        np.array(astuple(confusions(*pair))[:4]).T for pair in ((tp, fp), (tp_squares, fp_squares))
+    ]
+    unseen = [
+        weights.unseen_at_threshold(card.scale.inward(cut), Confusion(*mass), Confusion(*squares))
+        for cut, mass, squares in zip(cuts, *cells, strict=True)
+    ]
+    return {
+        f"unseen_{cell}": np.array([getattr(stop, cell) for stop in unseen])
+        for cell in ("tp", "fp", "fn", "tn")
+    }
+
+
+def _thinned(tp: Array, fp: Array) -> Array:
+    """Even in recall, and in the false-positive rate on both a plain and a log scale."""
+    if len(tp) <= _MOST_STOPS:
+        return np.arange(len(tp))
+    first = int(fp.searchsorted(0, "right"))
+    recalls = np.append(np.linspace(0, 1, 51), 1 - np.geomspace(1e-3, 0.02, 6))
+    false = np.append(np.geomspace(fp[first], fp[-1], 60), np.linspace(0, fp[-1], 21))
+    places = tp.searchsorted(recalls * tp[-1]), fp.searchsorted(false), first + np.arange(-1, 6)
+    return np.unique(np.concatenate((*places, [0, len(tp) - 1])).clip(0, len(tp) - 1))
+
+
+def _score_histogram(card: BinaryMeasurement) -> Curve | None:
+    pos, neg = card.sweep.pos, card.sweep.neg
+    ends = np.array(
+        [own.scores[own.index_at_share([1 - _TAIL, 0.5, _TAIL])] for own in (pos, neg)], float
+    )
+    finite = ends[np.abs(ends) < 1e300]
+    if not len(finite) or (low := finite.min()) == (high := finite.max()):
+        return None
+    # A rare class's probabilities would all share the first even bin.
+    is_piled = 0 < ends[1, 1] < high / _SCORE_BINS and ends[0, 1] < high / 3
+    if card.model.holds_probabilities and is_piled:
+        edges = np.geomspace(max(low, ends[1, 1] / 1000), high, _SCORE_BINS + 1)
+    else:
+        edges = np.linspace(low, high, _SCORE_BINS + 1)
+    shares = [
+        own.between(np.array([0, *own.scores.searchsorted(edges[1:-1]), len(own)]))[0] / own.total
+        for own in (pos, neg)
+    ]
+    if card.scale.lower_is_positive:
+        edges, shares = -edges[::-1], [own[::-1] for own in shares]
+    return {"from": edges[:-1], "to": edges[1:], "positives": shares[0], "negatives": shares[1]}
+
+
+def _curve_cuts(sweep: Sweep) -> Array:
+    """Every distinct score if there are few, or else a spread that keeps both ends in full."""
+    distinct = []
+    for tally in sweep.pos, sweep.neg:
+        # A thin sample shows at once whether there are too many.
+        if len(np.unique(tally.scores[:: len(tally) // (2 * _WHOLE_UP_TO) + 1])) >= _WHOLE_UP_TO:
+            return spread_cuts(sweep, _THINNED_DETAIL)
+        distinct.append(tally.scores[np.append(True, tally.scores[1:] != tally.scores[:-1])])
+    scores = np.unique(np.concatenate(distinct))
+    if len(scores) > _WHOLE_UP_TO:
+        return spread_cuts(sweep, _THINNED_DETAIL)
+    return cuts_below(sweep, scores)
+
+
+def _reliability(view: CalibrationView, cuts: Array) -> Curve:
+    pos, whole = view.state.pooled(cuts)
+    return {
+        "lowest_score": view.bands.lowest[cuts[:-1]],
+        "mean_score": view.state.expected(cuts) / whole,
+        "observed": pos / whole,
+        "share": whole,
+    }

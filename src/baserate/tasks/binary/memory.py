@@ -1,0 +1,231 @@
+"""A classifier's states from rows that are all in memory. Each is built on first use."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.rows import Rows, Scores
+from baserate.engines.buckets import Deal
+from baserate.engines.grouping import Grouping
+from baserate.engines.lists import group_lists
+from baserate.engines.memory import build_sweep, negated
+from baserate.engines.unlabelled import label_histogram
+from baserate.states.groups import GroupPairs
+from baserate.states.histogram import Histogram
+from baserate.states.sweep import Sweep
+from baserate.states.weights import WeightLevels
+from baserate.stats import paired
+from baserate.stats.clusters import ClusterSampling
+from baserate.stats.interval import IntervalPlan
+from baserate.stats.sampling import Sampling
+from baserate.stats.unseen import RowWeights
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.binary.model import Model
+from baserate.tasks.binary.states import BinaryStates, CertainErrors, Disagreements
+from baserate.tasks.estimates import Figures, Unavailable
+from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.figures.groups import GroupFigures
+from baserate.tasks.figures.lists import ListFigures, Queries, list_values
+from baserate.tasks.scale import Scale
+from baserate.tasks.settings import Settings
+
+_FIRST_ROWS = 100  # These show whether nearly any two models differ.
+
+
+class RowStates(BinaryStates):
+    """`tags` follow ungrouped rows through the sort: their slice, or their number for pairing."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        lower_is_positive: bool,
+        has_intervals: bool,
+        tags: Array | None = None,
+        *,
+        grouping: Grouping | None = None,
+        deal: Deal | None = None,
+        sweep: Sweep | None = None,
+    ) -> None:
+        """The keywords pass on what is known already."""
+        self.rows = rows
+        self.is_weighted = rows.weight is not None
+        self.unlabelled_rows = rows.unlabelled.total if rows.unlabelled else 0
+        self._grouping = grouping or Grouping.of(rows.group, rows.cluster)
+        self._tags = tags if self._grouping is None else self._grouping.tags
+        self._lower_is_positive = lower_is_positive
+        self._deal = deal
+        self.clusters = None if self._grouping is None else self._grouping.clusters.count
+        self._has_intervals = has_intervals and self.clusters != 1
+        sweep = sweep or build_sweep(rows, rows.outputs, lower_is_positive, self._tags)
+        self.sampling = self._sampling_of(sweep, rows.outputs, lower_is_positive)
+        if self.sampling.weights is not None:
+            # A slice was drawn as all rows were, though it may be too small to show how.
+            self.rows = replace(rows, weighting=self.sampling.weights.weighting)
+
+    def _sampling_of(self, sweep: Sweep, values: Array, lower_is_positive: bool) -> Sampling:
+        weights = self._row_weights(sweep, values, lower_is_positive)
+        grouping = self._grouping
+        if grouping is None:
+            return Sampling(sweep, weights=weights)
+        members = grouping.membership(sweep, grouping.clusters)
+        return ClusterSampling(sweep, members, weights=weights, is_dealt=grouping.is_dealt)
+
+    def _row_weights(
+        self, sweep: Sweep, values: Array, lower_is_positive: bool
+    ) -> RowWeights | None:
+        rows = self.rows
+        if rows.weight is None or not self._has_intervals:
+            return None
+        levels = WeightLevels.of(rows.label, values, rows.weight, rows.count)
+        if lower_is_positive:
+            levels = levels.mirrored()
+        return RowWeights.of(levels, sweep, rows.weighting, rows.positive_scale)
+
+    def of_alarms(self, alarms: Array) -> Sampling:
+        # Only clusters need to know which row each entry is.
+        tags = None if self._grouping is None else self._tags
+        return self._sampling_of(build_sweep(self.rows, alarms, tags=tags), alarms, False)
+
+    @cached_property
+    def of_predictions(self) -> Sampling:
+        assert self.rows.predicted is not None
+        return self.sampling if self.rows.score is None else self.of_alarms(self.rows.predicted)
+
+    @cached_property
+    def class_rows(self) -> tuple[int, int]:  # type: ignore[override]
+        label = self.rows.label
+        count = self.rows.count
+        if count is None:
+            positives = int(np.count_nonzero(label))
+            return positives, len(label) - positives
+        return int(count.sum(where=label)), int(count.sum(where=~label))
+
+    @property
+    def groups_span_clusters(self) -> bool:  # type: ignore[override]
+        return self._grouping is not None and self._grouping.is_crossed
+
+    def within_groups(self, plan: IntervalPlan | None) -> GroupFigures | None:
+        grouping = self._grouping
+        if grouping is None or grouping.groups is None:
+            return None
+        sweep = self.sampling.sweep
+        pairs = GroupPairs.of(sweep, grouping.membership(sweep, grouping.groups))
+        return GroupFigures(pairs, grouping.cluster_of_group, plan, self.sampling)
+
+    def as_lists(self, plan: IntervalPlan | None) -> Figures:
+        rows = self.rows
+        grouping = self._grouping
+        assert grouping is not None and grouping.groups is not None and rows.score is not None
+        if rows.weight is not None:
+            return Unavailable("weighted_lists")
+        score = negated(rows.score) if self._lower_is_positive else rows.score
+        lists = group_lists(grouping.groups.of_row, rows.label, score, rows.count)
+        has_positive = np.flatnonzero(lists.chosen.ideal.relevant > 0)
+        queries = Queries.among(has_positive, grouping.cluster_of_group)
+        return ListFigures(partial(list_values, lists), queries, plan)
+
+    def certain_errors(self) -> CertainErrors:
+        wrong = self.rows.certain_errors()
+        place = self.rows.place
+        return CertainErrors(len(wrong), place(int(wrong[0])) if place and len(wrong) else None)
+
+    def label_histogram(self) -> Histogram:
+        return label_histogram(self.rows.unlabelled, Scores(self.rows.outputs, self.rows.count))
+
+    def in_buckets(self, seed: int) -> "RowStates":
+        rows = self.rows
+        deal = self._deal or Deal.of(len(rows.label), rows.count, seed)
+        sweep = self.sampling.sweep  # Its tags are the rows' numbers, so it needs no second sort.
+        if deal.source is not None:
+            rows = replace(rows.take(deal.source), count=deal.count)
+        return RowStates(
+            rows,
+            self._lower_is_positive,
+            self._has_intervals,
+            grouping=Grouping(None, deal.buckets, is_by_row=True, is_dealt=True),
+            sweep=sweep if deal.source is None else None,
+        )
+
+    def has_scores_of(self, baseline: "RowStates") -> bool:
+        before = baseline.rows.outputs
+        after = self.rows.outputs
+        return all(np.array_equal(before[:rows], after[:rows]) for rows in (_FIRST_ROWS, None))
+
+    def delong_spread(self, baseline: "RowStates", change: float) -> paired.Spread:
+        return paired.delong_spread(baseline.sampling.sweep, self.sampling.sweep, change)
+
+    def disagreements(
+        self, baseline: "RowStates", models: tuple[Model, Model], of_class: bool | None
+    ) -> Disagreements:
+        rows = self.rows
+        among = np.ones(len(rows.label), bool) if of_class is None else rows.label == of_class
+        was_right = baseline._is_right(models[0])
+        is_right = self._is_right(models[1])
+
+        def total(chosen: Array) -> float:
+            if rows.count is None:
+                return float(np.count_nonzero(chosen))
+            return float(rows.count.sum(where=chosen))
+
+        mended = total((is_right > was_right) & among)
+        broken = total((is_right < was_right) & among)
+        return Disagreements(mended, broken, total(among))
+
+    def _is_right(self, model: Model) -> Array:
+        rows = self.rows
+        if rows.predicted is not None:
+            return np.equal(rows.predicted, rows.label)
+        assert rows.score is not None and model.threshold is not None
+        return np.equal(model.scale.alarms(rows.score, model.threshold), rows.label)
+
+
+class MemoryMeasurement(BinaryMeasurement):
+    """A measurement whose rows are at hand, so that the same model can be put to others."""
+
+    states: RowStates
+
+    @classmethod
+    def of(
+        cls,
+        rows: Rows,
+        settings: Settings,
+        threshold: float | None = None,
+        lower_is_positive: bool = False,
+        tags: Array | None = None,
+    ) -> "MemoryMeasurement":
+        states = RowStates(rows, lower_is_positive, settings.plan is not None, tags)
+        return cls(model_of(states, threshold, lower_is_positive), states, settings, rows.about)
+
+    @classmethod
+    def of_model(
+        cls, model: Model, rows: Rows, settings: Settings, is_paired: bool = False
+    ) -> "MemoryMeasurement":
+        tags = np.arange(len(rows.label)) if is_paired else None
+        states = RowStates(rows, model.scale.lower_is_positive, settings.plan is not None, tags)
+        return cls(model, states, settings, rows.about)
+
+    @property
+    def rows(self) -> Rows:
+        return self.states.rows
+
+    def on(self, rows: Rows, settings: Settings | None = None) -> "MemoryMeasurement":
+        return self.of_model(self.model, rows, settings or self.settings)
+
+    def deciding(self, alarms: Array) -> ThresholdFigures:
+        """The figures of any alarms on these rows."""
+        return self.of_alarms(self.states.of_alarms(alarms))
+
+
+def model_of(states: RowStates, threshold: float | None, lower_is_positive: bool) -> Model:
+    rows = states.rows
+    least, most = states.sampling.sweep.score_range
+    return Model(
+        rows.about.model,
+        Scale(rows.outputs.dtype, lower_is_positive),
+        has_scores=rows.score is not None,
+        has_predictions=rows.predicted is not None,
+        scores_lie_in_0_to_1=least >= 0 and most <= 1,
+        given_threshold=threshold,
+    )

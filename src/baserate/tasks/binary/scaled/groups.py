@@ -1,0 +1,246 @@
+"""Figures within groups, with each group whole in one pile and only sums brought back."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.engines.chunk import Chunk, Tagging, rows_by_pile
+from baserate.engines.chunked import LocalDataset
+from baserate.engines.dataset import MOST_PILES, Dataset, Pieces, added, neither
+from baserate.engines.grouping import Codes
+from baserate.engines.memory import negated
+from baserate.errors import InputError, option
+from baserate.metrics.groups import Ratio, gauc, gauc_macro, gauc_positives
+from baserate.states.groups import GroupCensus, GroupPairs, Membership, rounded_means
+from baserate.states.sweep import Sweep
+from baserate.tasks.binary.scaled.scanned import ScannedChunks
+
+_BYTES_PER_ROW = 320
+_NOT_LINEAR = {own.__name__: own for own in (gauc, gauc_macro, gauc_positives)}
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    """By tag. It stands in for `GroupPairs` in the formulas that are linear in its arrays."""
+
+    pos: Array
+    neg: Array
+    pairs: Array
+    wins: Array
+    ratios: Mapping[str, Array]  # Of the other formulas: top and bottom.
+    census: GroupCensus
+    has_means: bool
+    all_wins: Array | None = None
+    by_mean_score: Any = None
+
+    def __add__(self, other: "GroupSums") -> "GroupSums":
+        sums = (
+            getattr(self, name) + getattr(other, name) for name in ("pos", "neg", "pairs", "wins")
+        )
+        rest = (
+            added(dict(self.ratios), dict(other.ratios)),
+            self.census + other.census,
+            self.has_means and other.has_means,
+        )
+        return GroupSums(*sums, *rest)  # type: ignore[call-arg]
+
+    @property
+    def positives(self) -> float:
+        return float(self.pos.sum())
+
+    @property
+    def negatives(self) -> float:
+        return float(self.neg.sum())
+
+    @property
+    def mixed_groups(self) -> int:
+        return self.census.mixed
+
+    @property
+    def pairs_between(self) -> float:
+        return (
+            self.positives * self.negatives - float(self.pairs.sum())
+            if self.census.groups > 1
+            else 0.0
+        )
+
+    def ratio(self, name: str) -> Ratio | None:
+        return Ratio(*self.ratios[name]) if name in self.ratios else None
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """One model's figures for some whole groups."""
+
+    pairs: GroupPairs
+    means: Array
+    units: Array
+
+    def sums(self, tagging: Tagging) -> GroupSums:
+        tags, own = tagging.of(self.units), self.pairs
+
+        def by_tag(*columns: Array) -> Array:
+            return np.array([np.bincount(tags, column, tagging.count) for column in columns])
+
+        ratios = {name: by_tag(*formula(own)[:2]) for name, formula in _NOT_LINEAR.items()}
+        return GroupSums(
+            *by_tag(own.pos, own.neg, own.pairs, own.wins),
+            ratios,
+            own.census,
+            not np.isnan(self.means).any(),
+        )  # type: ignore[call-arg]
+
+    def as_rows(self) -> Chunk:
+        """A row for each class of each group, scored with the group's mean."""
+        weight, size = np.concatenate((self.pairs.pos, self.pairs.neg)), len(self.means)
+        chunk = Chunk(
+            np.arange(2 * size) < size,
+            [np.tile(self.means, 2)],
+            0,
+            {"weight": weight, "unit": np.tile(self.units, 2)},
+        )
+        return chunk.take(np.flatnonzero(weight))
+
+
+def group_sums(
+    rows: ScannedChunks, lower: Sequence[bool], with_means: bool, must_nest: bool
+) -> list[GroupSums]:
+    scan, tagging, capacity = (
+        rows.scan,
+        rows.scan.tagging,
+        rows.engine.budget.rows(_BYTES_PER_ROW),
+    )
+    assert tagging is not None
+    count = min(-(-2 * scan.size // capacity), MOST_PILES)
+    keys, sampled = np.unique(scan.sample.others["group"], return_counts=True)
+    huge = keys[
+        (sampled * scan.size > len(scan.sample) * max(capacity, scan.size / MOST_PILES))
+        & (sampled > 1)
+    ]
+
+    def divide(chunk: Chunk) -> tuple[dict[int, int], Pieces]:
+        group = chunk.others["group"]
+        piles = np.where(np.isin(group, huge), count + huge.searchsorted(group), group % count)
+        pieces = list(chunk.split(piles))
+        return {pile: len(piece) for pile, piece in pieces}, pieces
+
+    def result(found: Sequence[_Groups], is_crossed: bool) -> tuple[dict[Any, Any], Pieces]:
+        sums = {model: own.sums(tagging) for model, own in enumerate(found)}
+        pieces = [
+            (model, own.as_rows())
+            for model, own in enumerate(found)
+            if with_means and sums[model].has_means
+        ]
+        return {**sums, "crossed": int(is_crossed)}, pieces
+
+    sizes, piles = rows.chunks.scatter(divide, added, "Dividing the rows by group")
+    try:
+        alone = [_huge_group(rows, piles.pieces(pile), lower) for pile in sizes if pile >= count]
+        light = [pile for pile in sizes if pile < count]
+
+        def measure(pile: tuple[int, list[Chunk]]) -> tuple[dict[Any, Any], Pieces]:
+            """The huge groups' results join those of the first pile."""
+            found = [_whole_groups(Chunk.joined(pile[1]), lower)] if light else []
+            sums, pieces = dict[Any, Any](), list[Any]()
+            for own in found + (alone if not light or pile[0] == light[0] else []):
+                more, emitted = result(*own)
+                sums, pieces = added(sums, more), [*pieces, *emitted]
+            return sums, pieces
+
+        only_once = LocalDataset(lambda: iter([((0, []), 1.0)]))
+        whole = piles.whole(but=range(count, count + len(huge))) if light else only_once
+        found, means = whole.scatter(measure, added, "Measuring the groups")
+    finally:
+        piles.close()
+    try:
+        if found["crossed"] and must_nest:
+            raise InputError(
+                f"The {rows.engine.name} engine cannot give intervals for groups that span "
+                "clusters. Leave out "
+                f"{option('cluster')}, or use {option('engine', 'memory')}."
+            )
+        sums = [found[model] for model in range(len(lower))]
+        for model, own in enumerate(sums):
+            if with_means and own.has_means and own.positives and own.negatives:
+                (summary,) = ScannedChunks.of(rows.engine, means.pieces(model)).auc_summaries(
+                    [False], tagging
+                )
+                assert summary.sums is not None
+                sums[model] = replace(own, by_mean_score=replace(own, all_wins=summary.sums.wins))
+        return sums
+    finally:
+        means.close()
+
+
+def _whole_groups(chunk: Chunk, lower: Sequence[bool]) -> tuple[list[_Groups], bool]:
+    own, found = chunk.others, []
+    codes = Codes.of([own["group"], own["group_too"]])
+    units = np.empty(codes.count, np.int64)
+    units[codes.of_row] = own["unit"]
+    for scores, is_lower in zip(chunk.scores, lower, strict=True):
+        sweep = Sweep.of(
+            chunk.label,
+            negated(scores) if is_lower else scores,
+            own.get("weight"),
+            own.get("count"),
+            codes.of_row,
+        )
+        pairs = GroupPairs.of(sweep, Membership(*sweep.tags, codes.count))
+        found.append(_Groups(pairs, pairs.mean_scores(), units))
+    return found, bool((units[codes.of_row] != own["unit"]).any())
+
+
+def _huge_group(
+    rows: ScannedChunks, pieces: Dataset, lower: Sequence[bool]
+) -> tuple[list[_Groups], bool]:
+    """Too large for one pile, it is divided by score, as all rows are for the global AUC."""
+
+    own, found = ScannedChunks.of(rows.engine, pieces), []
+    units, (neg, pos) = own.scan.sample.others["unit"][:1], own.scan.mass[:, None]
+    means = (
+        pieces.fold(_score_sums, lambda a, b: a + b, "Measuring a large group")
+        * np.where(lower, -1, 1)
+        / (pos + neg)
+    )
+    for summary, mean in zip(own.auc_summaries(lower), means, strict=True):
+        assert summary.sums is not None
+        pairs = GroupPairs(
+            summary.sweep,
+            Membership(np.zeros(0), np.zeros(0), 1),
+            pos,
+            neg,
+            summary.sums.wins[0].sum(keepdims=True),
+        )
+        found.append(_Groups(pairs, rounded_means(np.array([mean])), units))
+    return found, own.scan.units is None or len(own.scan.units) > 1
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _score_sums(chunk: Chunk) -> Array:
+    mass = 1.0 if chunk.mass is None else chunk.mass
+    return np.array([(own * mass).sum(dtype=np.float64) for own in chunk.scores])
+
+
+def count_clusters(rows: ScannedChunks) -> int:
+    if rows.scan.units is not None:
+        return len(rows.scan.units)
+    count = min(rows.scan.size // rows.engine.budget.rows(40) + 1, MOST_PILES)
+
+    def divide(chunk: Chunk) -> tuple[None, Pieces]:
+        units = np.unique(chunk.others["unit"])
+        return None, ((pile, units[own]) for pile, own in rows_by_pile(units % count))
+
+    def distinct(pile: tuple[int, list[Array]]) -> int:
+        return len(np.unique(np.concatenate(pile[1])))
+
+    piles = rows.chunks.scatter(divide, neither, "Counting the clusters")[1]
+    with closing(piles):
+        return piles.whole().fold(
+            distinct,
+            int.__add__,
+            "Counting the clusters",
+        )

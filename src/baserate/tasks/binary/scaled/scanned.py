@@ -1,0 +1,86 @@
+"""From chunks to each model's summary, by the cheaper of two routes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+from baserate._types import Array
+from baserate.engines.choice import Engine
+from baserate.engines.chunk import Chunk, Tagging
+from baserate.engines.dataset import Dataset, added
+from baserate.engines.scan import ScanStatistics
+from baserate.engines.sections import Sorter, around_the_positives, sections
+from baserate.metrics.registry import parse_requests
+from baserate.states.sweep import Sweep
+from baserate.tasks.binary.scaled.summary import SweepRequest, SweepSummary
+from baserate.tasks.estimates import at_each
+from baserate.tasks.scale import Scale
+from baserate.tasks.settings import Settings
+
+_SPARK_ROWS = 1_000_000  # Smaller ranges than memory allows, so that every executor has some.
+_SPARK_RANGES = 256
+
+
+@dataclass(frozen=True)
+class ScannedChunks:
+    """Checked chunks, with what one pass over them found."""
+
+    engine: Engine
+    chunks: Dataset
+    scan: ScanStatistics
+
+    @classmethod
+    def of(
+        cls, engine: Engine, chunks: Dataset, alarms: Callable[[Chunk], list[Array]] = lambda _: []
+    ) -> "ScannedChunks":
+        scan = chunks.fold(
+            lambda own: ScanStatistics.of(own, alarms(own), 0),
+            partial(ScanStatistics.merged, most_positives=0),
+            "Scanning the rows",
+        )
+        return cls(engine, chunks, scan)
+
+    @contextmanager
+    def summariser(
+        self, requests: Sequence[SweepRequest]
+    ) -> Iterator[Callable[[Sequence[SweepRequest]], list[SweepSummary]]]:
+        """The rows are divided once, and may then be read for several requests."""
+        scan, first = self.scan, requests[0]
+        sorter = Sorter(scan, [request.scale.lower_is_positive for request in requests])
+        tags, lines = scan.tagging.count if scan.tagging else None, scan.size
+
+        def read(
+            own: Dataset, in_gaps: bool, requests: Sequence[SweepRequest]
+        ) -> list[SweepSummary]:
+            def summary(section: tuple[int, int, Sweep]) -> dict[int, SweepSummary]:
+                model, place, sweep = section
+                return {model: SweepSummary.of(sweep, place, requests[model], tags, lines, in_gaps)}
+
+            found = own.fold(summary, added, "Measuring each range of scores")
+            return [found[model] for model in range(len(requests))]
+
+        # Calibration needs the negatives' own scores, and pairing needs their rows.
+        is_plain = len(requests) == 1 and tags is None and not first.calibrates
+        if is_plain and scan.positives is not None and scan.lines[1] <= scan.lines[0]:
+            cuts = [cut for cut in (first.threshold, *first.other_thresholds) if cut is not None]
+            yield partial(read, around_the_positives(self.chunks, sorter, cuts), True)
+            return
+        fewest = min(lines // _SPARK_ROWS + 2, _SPARK_RANGES) if self.engine.name == "spark" else 1
+        with sections(self.chunks, sorter, self.engine.budget, fewest) as divided:
+            yield partial(read, divided, False)
+
+    def auc_summaries(
+        self, lower: Sequence[bool], tagging: Tagging | None = None
+    ) -> list[SweepSummary]:
+        """For AUC alone. `tagging` is that of the rows that these came from."""
+        own = (
+            self if tagging is None else replace(self, scan=replace(self.scan, units=tagging.units))
+        )
+        auc = at_each(parse_requests(["roc_auc"]), (None,))
+        requests = [
+            SweepRequest(Scale(scores.dtype, low), Settings(), auc, None)
+            for scores, low in zip(self.scan.ranges, lower, strict=True)
+        ]
+        with own.summariser(requests) as read:
+            return read(requests)

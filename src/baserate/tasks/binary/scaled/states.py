@@ -1,0 +1,190 @@
+"""A classifier's states from the passes over its chunks."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.rows import Weighting
+from baserate.engines.scan import ScanStatistics
+from baserate.errors import Location
+from baserate.metrics.groups import Ratio
+from baserate.metrics.registry import Request
+from baserate.states.bands import Bands
+from baserate.states.groups import Membership
+from baserate.states.histogram import Histogram
+from baserate.stats import clusters
+from baserate.stats.clusters import ClusterSampling, ClusterSums
+from baserate.stats.interval import IntervalPlan
+from baserate.stats.paired import Spread
+from baserate.stats.sampling import Sampling
+from baserate.stats.unseen import RowWeights
+from baserate.tasks.binary.model import Model
+from baserate.tasks.binary.scaled.groups import GroupSums
+from baserate.tasks.binary.scaled.summary import SweepSummary
+from baserate.tasks.binary.states import BinaryStates, CertainErrors, Disagreements
+from baserate.tasks.figures.groups import GroupFigures
+
+
+@dataclass(frozen=True)
+class SummedSampling(ClusterSampling):
+    """Clusters by their exact sums. Between other cuts it knows buckets of them, on coarse cells."""
+
+    summary: SweepSummary
+
+    @property
+    def _sums(self) -> ClusterSums:
+        assert self.summary.sums is not None
+        return self.summary.sums
+
+    @property
+    def sizes(self) -> Array:
+        return self._sums.sizes
+
+    @property
+    def bucket(self) -> Array:
+        return np.arange(self.members.count) % clusters.MOST_BUCKETS
+
+    def rank_sums(self) -> tuple[Array, Array]:
+        return self._sums.ranks, self._sums.rank_squares
+
+    def wins(self) -> Array:
+        return self._sums.wins
+
+    def cells(self, threshold: float) -> Array:
+        return self._sums.cells if threshold == self._sums.threshold else super().cells(threshold)
+
+    def _by_cluster(self, side: int, part: slice) -> Array:
+        weights = (self.sweep.pos, self.sweep.neg)[side].weights
+        assert weights is not None
+        cell, shares = self.summary.buckets[side]
+        in_buckets = shares @ np.bincount(cell[part], weights[part], shares.shape[1])
+        return np.pad(in_buckets, (0, self.members.count - len(in_buckets)))
+
+    def bucket_tables(self, bands: Bands) -> list[Array]:
+        tables = []
+        sides = (self.sweep.pos, bands.pos_cuts), (self.sweep.neg, bands.neg_cuts)
+        for (side, cuts), (cell, shares) in zip(sides, self.summary.buckets, strict=True):
+            band_count = len(cuts) - 1
+            cell_count = shares.shape[1]
+            band = np.repeat(np.arange(band_count), np.diff(cuts))
+            overlap = np.bincount(cell * band_count + band, side.weights, cell_count * band_count)
+            tables.append(shares @ overlap.reshape(cell_count, -1))
+        return tables
+
+
+class _SummedGroupFigures(GroupFigures):
+    """Its `pairs` are `GroupSums`, which hold the ratios that are not linear in them."""
+
+    def ratio(self, request: Request) -> Ratio:
+        sums: Any = self.pairs
+        return sums.ratio(request.name) or super().ratio(request)
+
+
+@dataclass(frozen=True)
+class Passes:
+    """All that the passes found of one model."""
+
+    model: int  # Its number in the scan.
+    scan: ScanStatistics
+    summary: SweepSummary
+    clusters: int | None
+    groups: GroupSums | None
+    first_certain_error: Location | None
+    labels_by_score: Histogram | None
+
+
+class ScaledStates(BinaryStates):
+    """The sweep is a summary, which is cut wherever a figure will look."""
+
+    holds_every_score = False
+
+    def __init__(
+        self, passes: Passes, weights: RowWeights | None, is_in_buckets: bool = False
+    ) -> None:
+        self._passes = passes
+        summary = passes.summary
+        negatives, positives = passes.scan.rows.tolist()
+        self.class_rows = int(positives), int(negatives)
+        self.is_weighted = bool(passes.scan.weight_levels)
+        self.clusters = passes.clusters
+        self.readings = summary.readings
+        if passes.labels_by_score is not None:
+            self.unlabelled_rows = float(passes.labels_by_score.mass[:, 0].sum())
+        if summary.sums is None or not (passes.clusters or is_in_buckets):
+            self.sampling = Sampling(summary.sweep, weights=weights)
+            return
+        # The sums stand for the members, so only their number is kept.
+        members = Membership(np.zeros(0), np.zeros(0), summary.sums.sizes.shape[1])
+        self.sampling = SummedSampling(
+            summary.sweep, members, summary, weights=weights, is_dealt=is_in_buckets
+        )
+
+    @classmethod
+    def of(
+        cls,
+        passes: Passes,
+        model: Model,
+        has_intervals: bool,
+        weighting: Weighting | None,
+        positive_scale: float,
+    ) -> "ScaledStates":
+        if not (passes.scan.weight_levels and has_intervals) or passes.clusters == 1:
+            return cls(passes, None)
+        levels = passes.scan.weight_levels[passes.model]
+        if model.scale.lower_is_positive:
+            levels = levels.mirrored()
+        return cls(passes, RowWeights.of(levels, passes.summary.sweep, weighting, positive_scale))
+
+    def are_exact(self, scores: Array) -> Array:
+        return np.isin(scores, self._passes.summary.exact_scores)
+
+    def within_groups(self, plan: IntervalPlan | None) -> GroupFigures | None:
+        groups = self._passes.groups
+        sums = self._passes.summary.sums
+        if groups is None or sums is None:
+            return None
+        pairs: Any = replace(groups, all_wins=sums.wins)
+        return _SummedGroupFigures(pairs, None, plan, self.sampling)
+
+    def certain_errors(self) -> CertainErrors:
+        passes = self._passes
+        rows = passes.scan.ranges[passes.model].certain_errors
+        return CertainErrors(rows, passes.first_certain_error)
+
+    def label_histogram(self) -> Histogram:
+        assert self._passes.labels_by_score is not None
+        return self._passes.labels_by_score
+
+    @cached_property
+    def _dealt(self) -> "ScaledStates":
+        return ScaledStates(self._passes, self.sampling.weights, is_in_buckets=True)
+
+    def in_buckets(self, seed: int) -> "ScaledStates":
+        """The passes dealt the rows already, by a hash of their numbers."""
+        return self._dealt
+
+    def has_scores_of(self, baseline: "ScaledStates") -> bool:
+        return not self._passes.scan.scores_differ[self._passes.model]
+
+    def delong_spread(self, baseline: "ScaledStates", change: float) -> Spread:
+        before = baseline._dealt.sampling
+        after = self._dealt.sampling
+        assert isinstance(before, SummedSampling) and isinstance(after, SummedSampling)
+        rows = np.array(self.sampling.effective_rows)
+        if rows.min() < 1 + 1e-9:
+            return Spread(math.nan, 0)
+        pulls = after.auc_moves - before.auc_moves
+        variance = float(np.square(pulls).sum(axis=1) @ (rows / (rows - 1)))
+        return Spread.of_pulls(variance, pulls.ravel())
+
+    def disagreements(
+        self, baseline: "ScaledStates", models: tuple[Model, Model], of_class: bool | None
+    ) -> Disagreements:
+        scan = self._passes.scan
+        side = slice(None) if of_class is None else int(of_class)
+        mended, broken = scan.disagreements[self._passes.model]
+        return Disagreements(*(float(np.sum(rows[side])) for rows in (mended, broken, scan.rows)))

@@ -1,0 +1,203 @@
+"""A sweep of any size, reduced to a few thousand bands and the exact sums over all its corners.
+
+Bands are cut wherever a figure will look: at thresholds, bins, the hull and every best point. So
+the usual code reads exact counts from the summary.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.states.bands import Bands, cuts_above, cuts_below
+from baserate.states.calibration import equal_weight_cuts, sum_losses
+from baserate.states.groups import Membership
+from baserate.states.sweep import Sweep
+from baserate.states.tally import Tally
+from baserate.stats.clusters import MOST_BUCKETS, ClusterSums, bucket_tables
+from baserate.stats.sampling import Sampling
+from baserate.tasks.binary.curves import OTHER_RECALLS
+from baserate.tasks.estimates import RequestAt
+from baserate.tasks.figures.across_thresholds import Reading, SweepFigures
+from baserate.tasks.figures.calibration import odds_factors
+from baserate.tasks.scale import Scale
+from baserate.tasks.settings import Settings
+
+WHOLE_UP_TO = 10_000  # Rows. A sweep this small keeps every score.
+_FINE, _COARSE = 600, 100
+
+
+@dataclass(frozen=True)
+class SweepRequest:
+    """What will be asked of one model."""
+
+    scale: Scale
+    settings: Settings
+    across: Sequence[RequestAt]  # The metrics across thresholds.
+    threshold: float | None  # As the sweep holds it, as are the others.
+    calibrates: bool = False
+    other_thresholds: Sequence[float] = ()
+    marks: Callable[[Sweep], Array] | None = None  # More scores of a section that must stay apart.
+
+
+@dataclass(frozen=True)
+class Part:
+    """One section's bands."""
+
+    place: int
+    bands: Bands
+    is_exact: Array  # Whether a band's lowest score, as a threshold, takes in all of it.
+    losses: Mapping[float, Array]  # By the factor on the odds: class × loss × band.
+    cell: Array | None  # Each band's coarser cell,
+    tables: Array | None  # and class × bucket × cell.
+
+
+@dataclass(frozen=True)
+class SweepSummary:
+    """Those of the sections of a sweep add up to that of the whole."""
+
+    parts: Sequence[Part]
+    readings: Sequence[Reading]
+    sums: ClusterSums | None
+
+    @classmethod
+    @np.errstate(divide="ignore", invalid="ignore")
+    def of(
+        cls,
+        sweep: Sweep,
+        place: int,
+        request: SweepRequest,
+        tags: int | None,
+        lines: int,
+        in_gaps: bool,
+    ) -> "SweepSummary":
+        """`in_gaps` says that the negatives between two positives are pooled at their top score."""
+        figures = SweepFigures(
+            Sampling(sweep), request.scale, request.settings, request.across, request.calibrates
+        )
+        reading = figures.reading()
+        scores = [own.scores[[0, -1]] for own in (sweep.pos, sweep.neg) if len(own)]
+        scores += [np.array([score]) for _, score in reading.values.values() if score is not None]
+        scores += (
+            [sweep.pos.scores[sweep.pos.index_at_share(OTHER_RECALLS)]] if len(sweep.pos) else []
+        )
+        cuts = [own for own in (request.threshold, *request.other_thresholds) if own is not None]
+        needed = [_apart(sweep, np.concatenate(scores))]
+        needed.append(
+            np.array(
+                [[own.count_below(cut) for cut in cuts] for own in (sweep.pos, sweep.neg)], np.int64
+            )
+        )
+        fine = [*needed, _spread(sweep, _FINE, lines)]
+        if request.marks is not None:
+            fine.append(_apart(sweep, request.marks(sweep)))
+        factors = list(odds_factors(sweep, request.settings).items()) if request.calibrates else []
+        if request.calibrates:
+            needed += [
+                equal_weight_cuts(sweep, own) for _, prevalences in factors for own in prevalences
+            ]
+            fine += [*needed, figures.isotonic_cuts]
+        coarse = np.concatenate(
+            [*needed, _spread(sweep, _COARSE, 0 if lines <= 2 * _COARSE else lines, False)], axis=1
+        )
+        bands = Bands.of(sweep, np.concatenate([*fine, coarse], axis=1))
+        sides = (sweep.pos, bands.pos_cuts, True), (sweep.neg, bands.neg_cuts, False)
+        losses = {
+            factor: np.array([sum_losses(*side, factor, request.settings.clip) for side in sides])
+            for factor, _ in factors
+        }
+        is_exact = np.full(len(bands.pos), not in_gaps)
+        is_exact[0] = True
+        if in_gaps and len(sweep.pos):
+            is_exact |= bands.lowest == sweep.pos.scores.take(bands.pos_cuts[:-1], mode="clip")
+        part, sums = Part(place, bands, is_exact, losses, None, None), None
+        if tags is not None:
+            members, cells = Membership(*sweep.tags, tags), Bands.of(sweep, coarse)
+            buckets = [(own % MOST_BUCKETS).astype(np.int16) for own in sweep.tags]
+            cell = (cells.pos_cuts + cells.neg_cuts).searchsorted(
+                (bands.pos_cuts + bands.neg_cuts)[:-1], "right"
+            ) - 1
+            part = replace(
+                part,
+                cell=cell,
+                tables=np.array(bucket_tables(sweep, buckets, min(tags, MOST_BUCKETS), cells)),
+            )
+            sums = ClusterSums.of(sweep, members, request.threshold)
+        return cls([part], [replace(reading, hull=None)], sums)
+
+    def __add__(self, other: "SweepSummary") -> "SweepSummary":
+        sums = self.sums + other.sums if self.sums is not None and other.sums is not None else None
+        return SweepSummary(
+            sorted([*self.parts, *other.parts], key=lambda part: part.place),
+            [*self.readings, *other.readings],
+            sums,
+        )
+
+    def _joined(self, name: str) -> Array:
+        return np.concatenate([getattr(part.bands, name) for part in self.parts])
+
+    @property
+    def exact_scores(self) -> Array:
+        return np.concatenate([part.bands.lowest[part.is_exact] for part in self.parts])
+
+    @cached_property
+    def sweep(self) -> Sweep:
+        """Each band is one tied block, at its lowest score."""
+        tallies = []
+        for side, name in enumerate(("pos", "neg")):
+            mass, squares = self._joined(name), self._joined(f"{name}_squares")
+            kept = np.flatnonzero(mass)
+            by_part = zip(*(part.losses.values() for part in self.parts), strict=True)
+            losses = {
+                factor: np.concatenate(own, axis=2)[side][:, kept]
+                for factor, own in zip(self.parts[0].losses, by_part, strict=True)
+            }
+            tallies.append(
+                Tally(
+                    self._joined("lowest")[kept], mass[kept], squares[kept], losses=losses or None
+                )
+            )
+        return Sweep(tallies[0], tallies[1])
+
+    @cached_property
+    def buckets(self) -> list[tuple[Array, Array]]:
+        """For each class: each entry's cell, and each cell's share in each bucket."""
+        cells: list[Any] = [part.cell for part in self.parts]
+        tables: list[Any] = [part.tables for part in self.parts]
+        starts = np.cumsum([0, *(own.shape[2] for own in tables)])
+        cell, whole = (
+            np.concatenate([own + start for own, start in zip(cells, starts, strict=False)]),
+            np.concatenate(tables, axis=2),
+        )
+        return [
+            (cell[self._joined(name) > 0], own / own.sum(axis=0).clip(1e-300))
+            for name, own in zip(("pos", "neg"), whole, strict=True)
+        ]
+
+
+def _apart(sweep: Sweep, scores: Array) -> Array:
+    """Each in a band of its own, and the next score down too, which a printed threshold must clear."""
+    below, cuts = cuts_below(sweep, scores), [cuts_above(sweep, scores)]
+    for tally, places in zip((sweep.pos, sweep.neg), below, strict=True):
+        cuts.append(cuts_below(sweep, tally.scores[places[places > 0] - 1]))
+    return np.concatenate([below, *cuts], axis=1)
+
+
+def _spread(sweep: Sweep, detail: int, lines: int, may_be_whole: bool = True) -> Array:
+    """This section's part of cuts that are even over all rows, and dense at both ends."""
+    if lines <= (WHOLE_UP_TO if may_be_whole else 0):
+        return cuts_below(sweep, np.concatenate((sweep.pos.scores, sweep.neg.scores)))
+    from_an_end = np.geomspace(1 / lines, 1 / 8, detail // 2)
+    shares = np.concatenate((np.linspace(0, 1, detail), from_an_end, 1 - from_an_end[::2]))
+    scores = np.concatenate(
+        [
+            own.scores[np.unique(own.index_at_share(shares))]
+            for own in (sweep.pos, sweep.neg)
+            if len(own)
+        ]
+    )
+    below, above = cuts_below(sweep, scores), cuts_above(sweep, scores)
+    return np.concatenate((below, above[:, (above - below).sum(axis=0) > 1]), axis=1)

@@ -1,0 +1,42 @@
+"""Estimates from the four counts."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from baserate.metrics.registry import Request
+from baserate.results import Estimate
+from baserate.states.confusion import Confusion
+from baserate.stats.confusion_intervals import ConfusionIntervals
+from baserate.tasks.estimates import defined, undefined, why_undefined
+
+
+class ThresholdFigures:
+    """The metrics of one way to alarm, and their intervals."""
+
+    def __init__(
+        self,
+        confusion: Confusion,
+        intervals: ConfusionIntervals | None,
+        threshold: float | None = None,
+    ) -> None:
+        self.confusion, self.intervals, self.threshold = confusion, intervals, threshold
+
+    def per(self, volume: float) -> "ThresholdFigures":
+        """The same, with another number of rows screened."""
+        confusion = replace(self.confusion, volume=volume)
+        intervals = self.intervals and replace(self.intervals, confusion=confusion)
+        return ThresholdFigures(confusion, intervals, self.threshold)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def estimate(self, request: Request, prevalence: float | None) -> Estimate:
+        if reason := why_undefined(request, prevalence, self.confusion):
+            return undefined(request, prevalence, reason, self.threshold)
+        value = request(self.confusion.at(prevalence))
+        if math.isnan(value):
+            return undefined(request, prevalence, "alarms_of_one_class", self.threshold)
+        interval = None
+        if self.intervals is not None and request.metric.interval is not None:
+            interval = self.intervals.of(request, prevalence)
+        return defined(request, prevalence, value, interval, threshold=self.threshold)

@@ -1,0 +1,129 @@
+"""Means over queries, or over groups read as lists."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.engines.lists import Lists
+from baserate.metrics.groups import Ratio
+from baserate.metrics.registry import Request
+from baserate.results import Estimate
+from baserate.stats import paired
+from baserate.stats.interval import Interval, IntervalPlan
+from baserate.stats.means import centred_in_strata, effective_count, ratio_interval
+from baserate.tasks.estimates import defined, undefined
+from baserate.tasks.figures.paired_means import NOTHING, Likeness, ratio_test
+from baserate.tasks.task import Evidence, Outcomes
+
+
+def list_values(lists: Lists, request: Request) -> Array:
+    """For each query: as tied items were ordered, at their worst and at their best."""
+    orders = [request(ordered) for ordered in (lists.chosen, *(lists.extremes or ()))]
+    values: Array = np.array(orders * (3 // len(orders)))
+    least, most = request.metric.bounds
+    return np.where(values > most - 1e-14, most, np.maximum(values, least))
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Those that are in a mean, and how. The other arrays have an entry for each of them."""
+
+    index: Array
+    cluster: Array | None = None
+    weight: Array | None = None
+    stratum: Array | None = None  # Each one's share of the mean is fixed, and not left to chance.
+    is_uneven: bool = False  # The weights are the user's, so a few may be far the heaviest.
+
+    @classmethod
+    def among(cls, index: Array, cluster_of_each: Array | None) -> "Queries":
+        return cls(index, None if cluster_of_each is None else cluster_of_each[index])
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, chosen: Array) -> "Queries":
+        cluster = None if self.cluster is None else self.cluster[chosen]
+        return Queries(
+            self.index[chosen],
+            None if cluster is None else np.unique(cluster, return_inverse=True)[1],
+            None if self.weight is None else self.weight[chosen],
+            is_uneven=self.is_uneven,
+        )
+
+    @property
+    def weights(self) -> Array:
+        return np.ones(len(self.index)) if self.weight is None else self.weight
+
+    @property
+    def effective_units(self) -> float:
+        """How many independent queries of equal weight would be as much evidence."""
+        if self.cluster is None:
+            return effective_count(self.weights)
+        return effective_count(np.bincount(self.cluster, self.weights))
+
+    def mean(self, values: Array) -> float:
+        return float(np.average(values, weights=self.weight))
+
+    def ratio(self, values: Array) -> Ratio:
+        return Ratio(values * self.weights, self.weights)
+
+
+@dataclass(frozen=True)
+class ListFigures:
+    """Each metric is a mean over the queries."""
+
+    values: Callable[[Request], Array]  # As `list_values` gives them.
+    queries: Queries
+    plan: IntervalPlan | None
+
+    def per_query(self, request: Request) -> Array:
+        return np.asarray(self.values(request)[0][self.queries.index])
+
+    def estimate(self, request: Request, prevalence: float | None = None) -> Estimate:
+        queries = self.queries
+        if not len(queries):
+            return undefined(request, None, "no_relevant_item")
+        values, worst, best = self.values(request)[:, queries.index]
+        interval = self._interval(request, values, self.plan) if self.plan else None
+        ties = {"tie_low": queries.mean(worst), "tie_high": queries.mean(best)}
+        if ties["tie_high"] - ties["tie_low"] <= NOTHING:
+            ties = {}
+        return defined(request, None, queries.mean(values), interval, **ties)
+
+    def _interval(self, request: Request, values: Array, plan: IntervalPlan) -> Interval | None:
+        queries = self.queries
+        ceiling = _ceiling_of(request, values)
+        top, bottom, _ = queries.ratio(values / ceiling)
+        top = centred_in_strata(top, bottom, queries.stratum)
+        of_shares = ratio_interval(
+            top, bottom, queries.cluster, plan.tail, long_tailed=queries.is_uneven
+        )
+        return of_shares and of_shares.stretched(0, ceiling)
+
+    def evidence_against(
+        self, baseline: "ListFigures", request: Request, likeness: Likeness
+    ) -> Evidence:
+        queries = self.queries
+        before = baseline.per_query(request)
+        after = self.per_query(request)
+        gains = after - before
+        test = p_randomisation = None
+        if self.plan is not None and len(gains):
+            ceiling = _ceiling_of(request, np.concatenate((before, after)))
+            shares = queries.ratio(before / ceiling), queries.ratio(after / ceiling)
+            test = ratio_test(*shares, queries.cluster, likeness, self.plan, queries.stratum)
+            test = test and test.times(ceiling)
+            weighted = gains * queries.weights / queries.weights.mean()
+            p_randomisation = paired.randomisation_p(weighted, queries.cluster, self.plan.seed)
+        wins = int((gains > NOTHING).sum())
+        losses = int((gains < -NOTHING).sum())
+        return Evidence(test, Outcomes(wins, len(gains) - wins - losses, losses, p_randomisation))
+
+
+def _ceiling_of(request: Request, values: Array) -> float:
+    """The most that a query can score; for a figure with no such bound, the most that one did."""
+    most = request.metric.bounds[1]
+    return most if math.isfinite(most) else max(float(values.max()), 1.0)

@@ -1,0 +1,1 @@
+"""Ranked lists, one for each query."""

@@ -1,0 +1,176 @@
+"""`rank` of a flat table, on the chunked and Spark engines. Each query is whole in one pile."""
+
+import operator
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from baserate.columns.keys import required_ids
+from baserate.columns.label_rule import LabelRule
+from baserate.columns.list_inputs import ListSpec, Rankings, flat_columns, flat_rankings, hints_of
+from baserate.columns.numbers import to_numbers
+from baserate.columns.row_spec import keyword_of
+from baserate.engines.checking import Checked, checked_fold, chosen_columns, chunk_rows, label_rule
+from baserate.engines.choice import Engine, Source
+from baserate.engines.chunk import rows_by_pile
+from baserate.engines.dataset import MOST_PILES, Dataset, Pieces, neither
+from baserate.engines.hashing import hashed, steady_ids
+from baserate.errors import InputError, Location, option
+from baserate.io.chunks import Cells
+from baserate.io.table import Column, end_to_end
+from baserate.options.parsers import MISSING, choice
+from baserate.tasks.lists.run import MeasuredRun
+
+_BYTES_PER_ROW, _BYTES_PER_QUERY = 700, 250
+_FEWEST_QUERIES_ALLOWED = 1_000_000
+_BY_NUMBER = "numbered row"  # The unit of a location that a pile gives.
+
+Measure = Callable[[Rankings], MeasuredRun]
+
+
+def scaled_run(
+    engine: Engine, spec: ListSpec, name: str | None, measure_run: Measure
+) -> MeasuredRun:
+    with engine.opened(spec.data, hints_of(spec)) as source:
+        notes: list[str] = []
+        columns, indices = chosen_columns(
+            source, lambda head: flat_columns(replace(spec, data=head), notes)
+        )
+        roles, cells = list(columns), source.cells(indices, chunk_rows(engine, 2 * len(indices)))
+        rule = None
+        if spec.positive is not None:
+            rule = label_rule(engine, source, indices[roles.index("label")], spec.positive, None)
+        names = {role: column.name for role, column in columns.items()}
+        table = _Table(replace(spec, data=None, positive=None), names, source.head.origin, rule)
+        rows, top_grade = checked_fold(
+            cells, source, table.size_and_top_grade, _both, "Checking the rows"
+        )
+        count = min(2 * rows // engine.budget.rows(_BYTES_PER_ROW) + 2, MOST_PILES)
+
+        def divide(own: Cells) -> tuple[None, Pieces]:
+            frame = table.checked(own)
+            return None, (
+                (pile, frame[members])
+                for pile, members in rows_by_pile(hashed([frame["query"]]) % count)
+            )
+
+        most = max(engine.budget.rows(_BYTES_PER_QUERY), _FEWEST_QUERIES_ALLOWED)
+        measure = partial(table.measured, name=name, top_grade=top_grade, measure_run=measure_run)
+        merge = partial(Checked.merged, merge=partial(_gathered, most=most))
+        piles = cells.scatter(divide, neither, "Dividing the rows by query")[1]
+        with closing(piles):
+            found = piles.whole().fold(measure, merge, "Measuring the queries")
+        if found.error is not None:
+            raise _located(found.error[1], cells, source)
+    if not isinstance(found.result, list):
+        raise InputError(
+            f"There are over {most:,} queries, whose figures do not fit in {option('memory')}. "
+            "Raise it, or use "
+            f"evaluate with {option('group')}."
+        )
+    if not found.result:
+        raise InputError(f"{table.origin} has no rows left. Check the columns named.")
+    run = MeasuredRun.end_to_end(found.result)
+    return replace(run, notes=list(dict.fromkeys([*notes, *run.notes])))
+
+
+def _both(first: tuple[int, float], second: tuple[int, float]) -> tuple[int, float]:
+    return first[0] + second[0], max(first[1], second[1])
+
+
+def _gathered(first: Any, second: Any, most: int) -> list[MeasuredRun] | bool:
+    fits = (
+        isinstance(first, list)
+        and isinstance(second, list)
+        and sum(len(own.queries) for own in first + second) <= most
+    )
+    return first + second if fits else False
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A flat table's columns, and the steps that run on each part of its rows."""
+
+    spec: ListSpec
+    names: Mapping[str, str]  # By role.
+    origin: str
+    rule: LabelRule | None
+
+    def checked(self, cells: Cells) -> pl.DataFrame:
+        """What a row can be faulted for by itself is checked here, where its place is known."""
+        columns, drop = (
+            dict(zip(self.names, cells.columns, strict=True)),
+            choice("missing", self.spec.missing, MISSING) == "drop",
+        )
+        found: dict[str, Any] = {"row": cells.start + np.arange(len(cells.columns[0]))}
+        for role, column in columns.items():
+            if keyword_of(role) in ("by", "weight"):  # Checked later, with a row for each query.
+                found[role] = column.series()
+                continue
+            if role not in ("label", "score"):
+                found[role] = steady_ids(required_ids(column))
+                continue
+            if role == "label" and self.rule is not None:
+                classes = self.rule.classes(column)
+                values, missing = classes.is_positive.astype(np.float64), classes.missing
+            else:
+                values, missing = to_numbers(column)
+            if missing is not None and missing.any() and not drop:
+                raise column.missing_error(missing)
+            found[role] = (
+                pl.Series(values)
+                if missing is None
+                else pl.Series(values).set(pl.Series(missing), None)
+            )
+        return pl.DataFrame(found)
+
+    def size_and_top_grade(self, cells: Cells) -> tuple[int, float]:
+        grades = self.checked(cells)["label"]
+        return len(grades), float(grades.drop_nulls().to_numpy().max(initial=0))
+
+    def measured(
+        self,
+        pile: tuple[int, list[pl.DataFrame]],
+        name: str | None,
+        top_grade: float,
+        measure_run: Measure,
+    ) -> Checked:
+        pieces = sorted(pile[1], key=lambda piece: piece["row"][0])
+        numbers = np.concatenate([piece["row"].to_numpy() for piece in pieces])
+
+        def place(row: int) -> Location:
+            return Location(None, int(numbers[row]), _BY_NUMBER)
+
+        columns = {
+            role: replace(
+                end_to_end([Column(own, piece[role], place) for piece in pieces]), place=place
+            )
+            for role, own in self.names.items()
+        }
+        columns.setdefault("item", Column("row", numbers + 1, place))
+        try:
+            rankings = flat_rankings(self.spec, columns, self.origin, name)
+            judgments = replace(rankings.judgments, top_grade_elsewhere=top_grade)
+            return Checked(len(numbers), [measure_run(replace(rankings, judgments=judgments))])
+        except InputError as error:
+            row = error.location.number if error.location else None
+            return Checked(len(numbers), None, (row or 0, error.with_traceback(None)))
+
+
+def _located(error: InputError, cells: Dataset, source: Source) -> InputError:
+    """A pile knows its rows by number only. One more pass finds the place of the one at fault."""
+    numbered = error.location
+    if numbered is None or numbered.unit != _BY_NUMBER:
+        return error
+
+    def look(chunk: Cells) -> list[Location]:
+        row = (numbered.number or 0) - chunk.start
+        return [chunk.columns[0].place(row)] if 0 <= row < len(chunk.columns[0]) else []
+
+    (found,) = cells.fold(look, operator.add, "Finding the row")
+    return error.at(replace(source.located(found), column=numbered.column))

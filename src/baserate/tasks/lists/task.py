@@ -1,0 +1,136 @@
+"""Runs of ranked lists: which queries count, how much, and how they are sliced."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.loader import Loaded
+from baserate.engines.choice import Engine
+from baserate.engines.grouping import Codes
+from baserate.engines.slicing import SliceCodes
+from baserate.metrics.registry import Request
+from baserate.results import Estimate
+from baserate.stats.interval import IntervalPlan
+from baserate.stats.means import FEWEST_CLUSTERS, effective_count
+from baserate.stats.paired import at_least_by_chance
+from baserate.tasks.estimates import RequestAt, at_each
+from baserate.tasks.figures.lists import ListFigures, Queries
+from baserate.tasks.figures.paired_means import NOTHING, Likeness
+from baserate.tasks.lists.run import MeasuredRun, Rules
+from baserate.tasks.task import Evidence, Measure, Pairing, Slices, Support, Task
+
+if TYPE_CHECKING:
+    from baserate.columns.list_inputs import ListSpec
+
+
+class ListMeasurement:
+    """One run on some of its queries."""
+
+    def __init__(self, run: MeasuredRun, queries: Queries, plan: IntervalPlan | None) -> None:
+        self.run = run
+        self.queries = queries
+        self.figures = ListFigures(lambda request: run.values[request.name], queries, plan)
+
+    def estimates(self, requests: Sequence[RequestAt]) -> list[Estimate]:
+        return [replace(self.figures.estimate(*pair), model=self.run.name) for pair in requests]
+
+    def paired_with(self, baseline: "ListMeasurement") -> Pairing:
+        index = self.queries.index
+        moved = np.abs(self.run.placement[index] - baseline.run.placement[index]) > NOTHING
+        is_identical = baseline.run.fingerprint == self.run.fingerprint and not moved.any()
+        likeness = Likeness(is_identical, lambda: at_least_by_chance(moved.mean(), len(moved)))
+        return _ListPairing(baseline.figures, self.figures, likeness)
+
+    def best_lead_over(self, rival: "ListMeasurement", request: Request) -> float:
+        """If the unjudged documents at the top of this run were relevant, and the rival's not."""
+        run = self.run
+        assert run.if_judged is not None and rival.run.if_judged is not None
+        now = run.values[request.name][0]
+        rival_now = rival.run.values[request.name][0]
+        raised = np.clip(run.if_judged[1], now, request.metric.bounds[1])
+        lowered = np.minimum(rival.run.if_judged[0], rival_now)
+        leads = np.where(run.judged[0] < 1, raised - lowered, now - rival_now)
+        return self.queries.mean(leads[self.queries.index])
+
+
+@dataclass(frozen=True)
+class _ListPairing:
+    """A run and the baseline, on the same queries."""
+
+    baseline: ListFigures
+    other: ListFigures
+    likeness: Likeness
+
+    def evidence(self, request: Request, row: Estimate, change: float) -> Evidence:
+        return self.other.evidence_against(self.baseline, request, self.likeness)
+
+
+def list_task(
+    runs: Sequence[MeasuredRun],
+    included: Array,
+    loaded: Loaded | None,
+    metrics: Sequence[Request],
+    averages_slices: bool,
+    plan: IntervalPlan | None,
+) -> Task[ListMeasurement]:
+    """`included` numbers the queries that every run is measured on. `loaded` has a row for each."""
+    queries = Queries.among(included, runs[0].cluster_codes)
+    if loaded is not None:
+        if loaded.kept is not None:
+            queries = queries.take(loaded.kept)
+        if key := loaded.all_of("cluster"):
+            queries = replace(queries, cluster=Codes.of(key).of_row)
+        weight = loaded.get("weight")
+        queries = replace(queries, weight=weight, is_uneven=weight is not None)
+
+    def measured(chosen: Queries) -> list[ListMeasurement]:
+        return [ListMeasurement(run, chosen, plan) for run in runs]
+
+    requests = at_each(metrics, (None,))
+    whole = queries
+    slices = None
+    if loaded is not None and loaded.by:
+        codes = SliceCodes.of(loaded.by)
+        sizes = [
+            {"slice": key, "queries": size}
+            for key, size in zip(codes.keys, codes.sizes(None), strict=True)
+        ]
+
+        def each(measure: Measure[Any]) -> list[Any]:
+            return [measure(measured(queries.take(members))) for members in codes.members()]
+
+        slices = Slices(sizes, requests, requests[0], each, loaded.about.slices_with_gaps)
+        if averages_slices:
+            whole = _with_equal_slices(queries, codes.codes.of_row)
+    return Task(measured(whole), requests, requests[0], _support, plan, slices)
+
+
+def _with_equal_slices(queries: Queries, slice_of: Array) -> Queries:
+    weight = queries.weights / np.bincount(slice_of, queries.weights)[slice_of]
+    return replace(queries, weight=weight, stratum=slice_of)
+
+
+def _support(measurement: ListMeasurement) -> Support:
+    queries = measurement.queries
+    is_enough = effective_count(queries.weights) >= FEWEST_CLUSTERS - 1e-6
+    return Support(len(queries), "queries", is_enough)
+
+
+def measured_runs(
+    spec: "ListSpec", engine: Engine | None, rules: Rules, metrics: Sequence[Request]
+) -> list[MeasuredRun]:
+    """The first is the baseline. With no engine, they are read into memory."""
+    # These load Polars.
+    from baserate.columns.list_inputs import read_rankings
+    from baserate.columns.several_runs import separate_runs
+    from baserate.tasks.lists.scaled import scaled_run
+
+    specs = separate_runs(spec)
+    measure = partial(MeasuredRun.of, rules=rules, named=metrics, is_compared=len(specs) > 1)
+    if engine is None:
+        return [measure(read_rankings(of_run, name)) for name, of_run in specs]
+    return [scaled_run(engine, of_run, name, measure) for name, of_run in specs]

@@ -1,0 +1,52 @@
+"""Thresholds as the user writes them, and as the sweep holds them."""
+
+import math
+from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.states.sweep import Sweep
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The type and direction of a model's scores. Inside a sweep, higher is always positive."""
+
+    dtype: np.dtype[Any]
+    lower_is_positive: bool = False
+
+    def inward(self, threshold: float) -> float:
+        if self.dtype.kind == "f" and self.dtype.itemsize < 8:
+            # As NumPy compares: a float32 score that prints as 0.7 reaches a threshold of 0.7.
+            with np.errstate(over="ignore"):
+                threshold = float(self.dtype.type(threshold))
+        return -threshold if self.lower_is_positive else threshold
+
+    def alarms(self, scores: Array, threshold: float) -> Array:
+        if scores.dtype.kind != "f" and math.isfinite(threshold):  # So large integers stay exact.
+            threshold = math.floor(threshold) if self.lower_is_positive else math.ceil(threshold)
+        with np.errstate(over="ignore"):
+            return scores <= threshold if self.lower_is_positive else scores >= threshold
+
+    def outward(self, sweep: Sweep, score: Any) -> float:
+        """The shortest number that, as a threshold, alarms on this score and on none below it."""
+        score, sign = np.asarray(score).item(), -1 if self.lower_is_positive else 1
+        if isinstance(score, float) and math.isfinite(score):
+            places = ((t.scores, t.scores.searchsorted(score)) for t in (sweep.pos, sweep.neg))
+            below = max((scores[at - 1] for scores, at in places if at), default=-math.inf)
+            text = str(self.dtype.type(score)) if self.dtype.kind == "f" else repr(score)
+            for digits in range(3, 18):
+                rounded = sign * float(Context(digits, ROUND_FLOOR).create_decimal(text)) + 0.0
+                if below < self.inward(rounded) <= score:
+                    return rounded
+        exactly: float = sign * score
+        return exactly
+
+    def unrounded(self, score: Any) -> float:
+        """For a score whose next one down is not known."""
+        own = np.asarray(score).item()
+        shortest = float(str(self.dtype.type(own))) if self.dtype.kind == "f" else own
+        return (-shortest if self.lower_is_positive else shortest) + 0

@@ -1,0 +1,107 @@
+"""What the pipeline needs of any kind of model. A new task gives these, and nothing more."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from baserate.columns.slice_keys import SliceKey
+from baserate.metrics.registry import Request
+from baserate.results import Estimate
+from baserate.stats.interval import IntervalPlan
+from baserate.stats.paired import Test
+from baserate.tasks.estimates import RequestAt
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The metrics that the user named, and those that the gates need besides."""
+
+    requested: Sequence[Request] = ()
+    gate_metrics: Sequence[Request] = ()
+    slice_gate_metrics: Sequence[Request] = ()
+
+    @property
+    def everything(self) -> list[Request]:
+        return [*self.requested, *self.gate_metrics]
+
+    def for_all_rows(self, usual: Sequence[Request]) -> list[Request]:
+        return list(dict.fromkeys([*(self.requested or usual), *self.gate_metrics]))
+
+    def for_slices(self, usual: Sequence[Request]) -> list[Request]:
+        return list(dict.fromkeys([*(self.requested or usual), *self.slice_gate_metrics]))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Of the lists that two models rank: how many the second does better, as well and worse on."""
+
+    wins: int
+    ties: int
+    losses: int
+    p_randomisation: float | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that is known of one difference between two models, beside its value."""
+
+    test: Test | None = None
+    outcomes: Outcomes | None = None
+    span: float | None = None  # How large it can be, if not as the metric's bounds say.
+
+
+class Pairing(Protocol):
+    """A model and the baseline, on the same rows."""
+
+    def evidence(self, request: Request, row: Estimate, change: float) -> Evidence:
+        """`row` is the model's own estimate, and `change` is that less the baseline's."""
+
+
+class Measurement(Protocol):
+    """One model on one set of rows."""
+
+    def estimates(self, requests: Sequence[RequestAt]) -> list[Estimate]:
+        """In the order asked. A metric of each class gives a row for each."""
+
+    def paired_with(self, baseline: Any) -> Pairing:
+        """The baseline is of the same kind, and both have given their estimates."""
+
+
+Measure = Callable[[Sequence[Measurement]], Result]
+AnyMeasurement = TypeVar("AnyMeasurement", bound=Measurement)
+
+
+@dataclass(frozen=True)
+class Support:
+    """How much data a verdict rests on."""
+
+    size: int
+    unit: str  # A plural, such as "rows" or "queries".
+    is_enough: bool  # To call two models alike.
+    has_class_mix: bool = False  # A prevalence then stands for the shares of all classes.
+
+
+@dataclass(frozen=True)
+class Slices:
+    """The rows divided by the `by` columns."""
+
+    sizes: Sequence[Mapping[str, Any]]  # Each slice's key, under "slice", and its counts.
+    requests: Sequence[RequestAt]
+    lead: RequestAt  # The figure by which a slice can be weak.
+    # It calls a function on each slice's measurements, wherever the engine keeps those rows.
+    each: Callable[[Measure[Any]], list[Any]]
+    with_gaps: Sequence[SliceKey] = ()
+
+
+@dataclass(frozen=True)
+class Task(Generic[AnyMeasurement]):
+    """The models of one question, ready to be measured."""
+
+    measurements: Sequence[AnyMeasurement]  # The first is the baseline.
+    requests: Sequence[RequestAt]
+    lead: RequestAt  # The figure that a verdict is about.
+    support: Callable[[AnyMeasurement], Support]
+    plan: IntervalPlan | None
+    slices: Slices | None = None
