@@ -11,6 +11,7 @@ import numpy as np
 import rapidstats
 import scors
 from harness import best_time, check_same
+from scipy import special
 from sklearn import metrics as sklearn_metrics
 
 import baserate as br
@@ -148,4 +149,23 @@ def memory_and_growth(board):
         )
 
 
-PARTS = {"large": ten_million_rows, "small": small_work, "memory": memory_and_growth}
+def several_classes(board):
+    board.start("1M rows of 10 classes")
+    rng = np.random.default_rng(0)
+    label = rng.integers(10, size=1_000_000)
+    scores = special.softmax(rng.normal(2.0 * np.eye(10)[label]), axis=1)
+    ours, report = best_time(
+        partial(br.evaluate, label=label, class_scores=scores, classes=range(10))
+    )
+    peer = partial(sklearn_metrics.roc_auc_score, label, scores, multi_class="ovr")
+    theirs, answer = best_time(peer, 3)
+    check_same("roc_auc_macro", report["roc_auc_macro"].value, answer)
+    board.faster("The whole report", ours, "scikit-learn's one-vs-rest AUC", theirs, 2.5)
+
+
+PARTS = {
+    "large": ten_million_rows,
+    "small": small_work,
+    "memory": memory_and_growth,
+    "classes": several_classes,
+}

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import best_time, check_same
+from classifier_speed import simulate
+from harness import best_time, check_same, seconds
 from sklearn.metrics import roc_auc_score
 
 import baserate as br
@@ -146,4 +147,17 @@ def groups(board):
         board.at_most(work, f"{ours:.2f} s", f"the usual {usual:.2f} s", ours / usual, 3)
 
 
-PARTS = {"runs": runs, "groups": groups}
+def report_with_groups(board):
+    board.start("The whole report, 10M shuffled rows")
+    group = np.random.default_rng(1).integers(GROUPS, size=ROWS)
+    for share in 0.01, 0.2, 0.5:
+        label, score = simulate(ROWS, share)
+        plain, _ = best_time(partial(br.evaluate, label=label, score=score))
+        ours, report = best_time(partial(br.evaluate, label=label, score=score, group=group))
+        frame = pl.DataFrame({"label": label, "score": score, "group": group})
+        check_same("gauc against Polars", report["gauc"].value, polars_gauc(frame))
+        work = f"200k groups, {share:.0%} positive"
+        board.at_most(work, seconds(ours), f"no groups {seconds(plain)}", ours / plain, 3)
+
+
+PARTS = {"runs": runs, "groups": groups, "grouped_report": report_with_groups}

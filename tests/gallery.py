@@ -28,12 +28,30 @@ def rows():
     }
 
 
-def _classes():
+def _classes(**options):
+    """With options, there are two models."""
     rng = np.random.default_rng(0)
     truth = rng.integers(3, size=600)
-    scores = special.softmax(rng.normal(size=(600, 3)) + 2 * np.eye(3)[truth], axis=1)
+    old, new = (
+        special.softmax(rng.normal(size=(600, 3)) + gap * np.eye(3)[truth], axis=1)
+        for gap in (2, 3)
+    )
     names = np.array(["cat", "dog", "owl"])
-    return br.evaluate(label=names[truth], class_scores=scores, classes=list(names))
+    scores = {"old": old, "new": new} if options else old
+    return br.evaluate(label=names[truth], class_scores=scores, classes=list(names), **options)
+
+
+def _labels():
+    rng = np.random.default_rng(0)
+    truth = rng.random((600, 3)) < [0.4, 0.2, 0.1]
+    scores = special.expit(rng.normal(2.0 * truth) - 1)
+    names = ["news", "sport", "tech"]
+    return br.evaluate(label=truth, class_scores=scores, classes=names, multilabel=True)
+
+
+def _sliced_lists():
+    table = rows() | {"half": rows()["user"] % 2}
+    return br.rank(table, query="user", item="id", label="label", score="new", by="half")
 
 
 def _sketch():
@@ -63,6 +81,9 @@ MAKERS = {
     "slices": _of_new(br.evaluate, by="country"),
     "groups": _of_new(br.evaluate, group="user"),
     "classes": _classes,
+    "models of classes": lambda: _classes(by={"country": rows()["country"][:600]}),
+    "labels": _labels,
+    "sliced lists": _sliced_lists,
     "project": lambda: br.project(tp=92, fp=70, fn=8, tn=930, prevalence="1%"),
     "rank": _of_new(br.rank, query="user", item="id"),
     "runs": _of_new(br.rank, query="user", item="id", score=["old", "new"]),

@@ -1,14 +1,13 @@
 """What must hold of slices, comparisons and intervals, for every metric in the registry."""
 
-import math
-
 import numpy as np
 import pytest
+from laws import assert_mirrored
 from pytest import approx
 from scipy import special
 
 import baserate as br
-from baserate.metrics.registry import REGISTRY, Family, find, request
+from baserate.metrics.registry import REGISTRY, Family, find
 
 SIZE = 400
 rng = np.random.default_rng(3)
@@ -146,34 +145,6 @@ def test_swapping_two_models_flips_the_sign_and_nothing_else(options):
         backward["metrics"], "value", "low"
     )
     assert_mirrored(forward["differences"], backward["differences"])
-
-
-def assert_mirrored(forward, backward):
-    def number(value):
-        return math.nan if value is None else float(value)
-
-    for one, other in zip(forward, backward, strict=True):
-        expected = [-number(one[key]) for key in ("value", "high", "low")]
-        expected += [number(one[key]) for key in ("se", "p_value")]
-        found = [number(other[key]) for key in ("value", "low", "high", "se", "p_value")]
-        assert found == approx(expected, nan_ok=True, abs=1e-12), one
-        assert one["method"] == other["method"]
-
-
-def test_the_laws_hold_for_runs():
-    names = [
-        metric.example.replace("@k", "@3") for metric in REGISTRY if metric.family is Family.LISTS
-    ]
-
-    def ranked(scores):
-        return br.rank(query=GROUP, label=LABEL, score=scores, metrics=names).to_dict()
-
-    forward = ranked({"old": OLD, "new": NEW})
-    assert_mirrored(forward["differences"], ranked({"new": NEW, "old": OLD})["differences"])
-    assert_intervals_are_sound(forward["metrics"], lambda name: request(name, True).metric.bounds)
-    assert_intervals_are_sound(forward["differences"], lambda name: (-1, 1))
-    same = ranked({"old": NEW, "new": NEW.copy()})["differences"]
-    assert [(row["value"], row["low"], row["high"]) for row in same] == [(0, 0, 0)] * len(names)
 
 
 @pytest.mark.parametrize(

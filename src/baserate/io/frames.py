@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from baserate._polars import has_lost_threads, pl
-from baserate.errors import InputError, Location, Locator
+from baserate.errors import InputError, Location, Locator, option
 from baserate.io.table import DEEPEST_NESTING, Column, Table, Values, name_key
 from baserate.text import quoted
 
@@ -54,7 +54,11 @@ def _values(name: str, values: Any) -> Values:
         array = array[:, 0]
     if array.ndim != 1:
         shape = f"has shape {array.shape}" if array.ndim else f"is one {type(values).__name__}"
-        hint = " For predict_proba, pass its [:, 1]." if array.shape[1:] == (2,) else ""
+        hint = ""
+        if array.shape[1:] == (2,):
+            hint = " For predict_proba, pass its [:, 1]."
+        elif array.ndim == 2:
+            hint = f" A column for each class needs {option('class_scores')} or {option('multilabel')}."
         raise InputError(f"{quoted(name)} must hold one value for each row, but {shape}.{hint}")
     if array.dtype.kind in "biuf":
         return array.astype(array.dtype.newbyteorder("="), copy=False)

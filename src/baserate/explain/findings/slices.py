@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 from scipy import special
 
+from baserate._types import Array
 from baserate.columns.slice_keys import SliceKey
 from baserate.errors import flag
 from baserate.metrics.registry import Request
@@ -25,11 +26,8 @@ def _by_model(
 ) -> dict[str | None, list[Row]]:
     found: dict[str | None, list[Row]] = {}
     for row in rows:
-        if (row.metric, row.prevalence, row.query) == (
-            request.name,
-            prevalence,
-            None,
-        ) and math.isfinite(row.value):
+        is_of_figure = (row.metric, row.prevalence) == (request.name, prevalence)
+        if is_of_figure and row.query is None and math.isfinite(row.value):
             found.setdefault(row.model, []).append(row)
     return found
 
@@ -37,44 +35,54 @@ def _by_model(
 def weak_slices(
     results: Results, request: Request, prevalence: float | None, plan: IntervalPlan | None
 ) -> Iterator[Finding]:
-    """Each slice is set against the mean of the others, at Bonferroni's level."""
+    """Of each model but the baseline."""
     sign = {"higher": 1, "lower": -1}.get(str(request.metric.better))
     if plan is None or sign is None:
         return
     sizes = {id(size["slice"]): size.get("queries") or size["rows"] for size in results.slices}
+    baselines = {verdict.baseline for verdict in results.verdicts}
     for model, all_rows in _by_model(results.metrics, request, prevalence).items():
         rows = [row for row in all_rows if row.slice is not None and row.low is not None]
-        if len(rows) < 2 or model == results.conventions.get("baseline"):
+        if len(rows) < 2 or model in baselines:
             continue
-        value, low, high, size = np.array(
-            [(r.value, r.low, r.high, sizes[id(r.slice)]) for r in rows]
-        ).T
-        z, rest = special.ndtri(plan.tail), size.sum() - size
-        own_error, error = (high - value if sign > 0 else value - low) / z, (high - low) / (2 * z)
-        others = (size @ value - size * value) / rest
-        variance = (
-            own_error**2 + (np.square(size * error).sum() - np.square(size * error)) / rest**2
+        size = np.array([sizes[id(row.slice)] for row in rows], np.float64)
+        weak, elsewhere = _weaker_than_the_rest(rows, size, sign, plan)
+        if not weak:
+            continue
+        named = "; ".join(
+            f"{slice_name(row.slice)} has {figure(row.value)}" for row in weak[:_NAMED]
         )
-        gap = sign * (others - value)
-        is_sure = gap > -special.ndtri(plan.tail / len(rows)) * np.sqrt(variance.clip(0))
-        weak = np.flatnonzero(is_sure & (gap >= np.minimum(_MATERIAL_GAP, 0.1 * np.abs(others))))
-        if len(weak):
-            worst_first = weak[np.argsort(-gap[weak])]
-            worst = worst_first[:_NAMED]
-            named = "; ".join(f"{slice_name(rows[i].slice)} has {figure(value[i])}" for i in worst)
-            whose = f" of {model}" if results.verdicts else ""
-            yield Finding(
-                "weak_slice",
-                f"{request.name}{whose} is worse than chance explains in "
-                f"{len(weak):,} of {len(rows):,} slices: "
-                f"{named}, against {figure(others[worst[0]])} elsewhere. Check the data there, or train "
-                "on more of it.",
-                figures={
-                    "metric": request.name,
-                    "model": model,
-                    "slices": [rows[i].slice for i in worst_first],
-                },
-            )
+        whose = f" of {model}" if baselines else ""
+        yield Finding(
+            "weak_slice",
+            f"{request.name}{whose} is worse than chance explains in {len(weak):,} of {len(rows):,} "
+            f"slices: {named}, against {figure(elsewhere)} elsewhere. Check the data there, or train on "
+            "more of it.",
+            figures={"metric": request.name, "model": model, "slices": [row.slice for row in weak]},
+        )
+
+
+def _weaker_than_the_rest(
+    rows: Sequence[Estimate], size: Array, sign: int, plan: IntervalPlan
+) -> tuple[list[Estimate], float]:
+    """The weak slices, worst first, and the mean of all but the worst.
+
+    Each slice is set against the mean of the others, at Bonferroni's level.
+    """
+    value, low, high = np.array([(row.value, row.low, row.high) for row in rows]).T
+    z = special.ndtri(plan.tail)
+    error_towards_better = (high - value if sign > 0 else value - low) / z
+    squares = np.square(size * (high - low) / (2 * z))
+    size_of_rest = size.sum() - size
+    mean_of_rest = (size @ value - size * value) / size_of_rest
+    variance = error_towards_better**2 + (squares.sum() - squares) / size_of_rest**2
+    gap = sign * (mean_of_rest - value)
+    is_sure = gap > -special.ndtri(plan.tail / len(rows)) * np.sqrt(variance.clip(0))
+    is_material = gap >= np.minimum(_MATERIAL_GAP, 0.1 * np.abs(mean_of_rest))
+    weak = np.flatnonzero(is_sure & is_material)
+    worst_first = weak[np.argsort(-gap[weak])]
+    elsewhere = float(mean_of_rest[worst_first[0]]) if len(weak) else math.nan
+    return [rows[at] for at in worst_first], elsewhere
 
 
 def simpsons_paradox(

@@ -85,7 +85,8 @@ def list_task(
         if key := loaded.all_of("cluster"):
             queries = replace(queries, cluster=Codes.of(key).of_row)
         weight = loaded.get("weight")
-        queries = replace(queries, weight=weight, is_uneven=weight is not None)
+        is_uneven = weight is not None and bool(weight.min() < weight.max())
+        queries = replace(queries, weight=weight, is_uneven=is_uneven)
 
     def measured(chosen: Queries) -> list[ListMeasurement]:
         return [ListMeasurement(run, chosen, plan) for run in runs]
