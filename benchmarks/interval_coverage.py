@@ -16,6 +16,7 @@ from functools import partial
 import class_populations
 import numpy as np
 import polars as pl
+import query_populations
 import uneven_populations
 from harness import markdown, worker_pool
 from populations import SHAPES, Population
@@ -72,6 +73,13 @@ def classes_setup(population):
     return {"mix" if population.kind == "mix" else None: population.truth()}, report
 
 
+def queries_setup(population):
+    def report(metrics, rng):
+        return br.rank(**population.draw(rng), metrics=metrics)
+
+    return {None: population.truth()}, report
+
+
 def query_setup(top_chance, queries):
     """Lists of 20 with one relevant item, at a geometric rank. There is one positive a query."""
     ranks = np.arange(1, 21)
@@ -103,7 +111,11 @@ def uneven_cells(chosen):
         for population in populations:
             yield Cell(shape, str(population), partial(classifier_setup, population, (0.01,)))
     for population in getattr(class_populations, chosen):
-        yield Cell("several classes", str(population), partial(classes_setup, population))
+        is_of_labels = isinstance(population, class_populations.SeveralLabels)
+        shape = "several labels" if is_of_labels else "several classes"
+        yield Cell(shape, str(population), partial(classes_setup, population))
+    for population in getattr(query_populations, chosen):
+        yield Cell("uneven queries", str(population), partial(queries_setup, population))
 
 
 def run_cell(cell, trials, only):
@@ -132,7 +144,7 @@ def judge(reports, truths):
         negatives = results.counts.get("effective_negatives", results.counts.get("negatives"))
         for row in results.metrics:
             key = "mix" if "mix" in truths and row.prevalence else row.prevalence
-            if row.low is None or key not in truths:
+            if row.low is None or row.slice is not None or key not in truths:
                 continue
             missed = not row.low - 1e-9 <= truths[key][row.metric] <= row.high + 1e-9
             warned = is_warned(row.metric, row.prevalence, codes, negatives)

@@ -10,7 +10,7 @@ from baserate._types import Array
 from baserate.io.table import Values
 from baserate.states import compiled as compiling
 from baserate.states.codes import dense_codes, first_seen_codes, renumbered
-from baserate.states.groups import Membership
+from baserate.states.members import Membership
 from baserate.states.sweep import Sweep
 
 
@@ -86,7 +86,7 @@ class Grouping:
 
     def membership(self, sweep: Sweep, codes: Codes) -> Membership:
         pos, neg = sweep.tags if self._tags_are_codes else map(codes.at, sweep.tags)
-        return Membership(pos, neg, codes.count)
+        return Membership(sweep, pos, neg, codes.count)
 
     @cached_property
     def cluster_of_group(self) -> Array | None:

@@ -87,6 +87,6 @@ def auc_group_mean(g: GroupPairs) -> Ratio:
 
     What telling groups apart earns, with no ranking inside any of them.
     """
-    if g.by_mean_score is None:
+    if g.wins_by_mean_score is None:
         return Ratio(np.zeros(1), np.zeros(1))
-    return Ratio(g.by_mean_score.all_wins.sum(axis=0), g.pos * g.negatives + g.neg * g.positives, 2)
+    return Ratio(g.wins_by_mean_score.sum(axis=0), g.pos * g.negatives + g.neg * g.positives, 2)

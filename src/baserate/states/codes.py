@@ -3,7 +3,7 @@
 import numpy as np
 
 from baserate._types import Array
-from baserate.states.compiled import Kernel, frozen
+from baserate.states.compiled import WARM_UP_ROWS, Kernel, frozen, in_threads, shares
 
 GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_TABLE_BITS = 19
@@ -40,6 +40,17 @@ def first_seen_codes(keys: Array, compiled: bool) -> tuple[Array, Array]:
             return codes, examples[:count]
         expected = min(count * len(keys) // done, len(keys))
         bits = max(bits + 1, expected.bit_length() + (expected < len(keys) // 2))
+
+
+def looked_up(table: Array, codes: Array) -> Array:
+    """`table[codes]`, in threads where that pays."""
+    if len(codes) < WARM_UP_ROWS:
+        return table.take(codes)
+    found = np.empty(len(codes), table.dtype)
+    in_threads(
+        lambda part: table.take(codes[part], out=found[part], mode="wrap"), shares(len(codes))
+    )
+    return found
 
 
 def renumbered(codes: Array, order: Array) -> Array:

@@ -9,39 +9,15 @@ from functools import cached_property
 import numpy as np
 
 from baserate._types import Array
-from baserate.states.compiled import Kernel, frozen, in_threads
+from baserate.states.compiled import Kernel, dot, frozen, in_threads
 from baserate.states.histogram import Histogram
+from baserate.states.members import Membership
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally
 
 _NO_WEIGHTS = np.empty(0)
 _MOST_SIZES = 8192
 _AUC_BINS = 20
-
-
-@dataclass(frozen=True)
-class Membership:
-    """Which of `count` groups or clusters each entry of the two tallies is in."""
-
-    pos: Array
-    neg: Array
-    count: int
-
-    def totals(
-        self, sweep: Sweep, of_pos: Array | None = None, of_neg: Array | None = None
-    ) -> Array:
-        """For each class and group, the weight, or the weighted sum of a value."""
-
-        def total(side: tuple[Tally, Array, Array | None]) -> Array:
-            tally, codes, values = side
-            if tally.weights is not None:
-                values = tally.weights if values is None else tally.weights * values
-            return np.bincount(codes, values, self.count)
-
-        sides = (sweep.pos, self.pos, of_pos), (sweep.neg, self.neg, of_neg)
-        return np.array(
-            in_threads(total, sides) if sweep.compiled else [*map(total, sides)], np.float64
-        )
 
 
 @dataclass(frozen=True)
@@ -78,7 +54,7 @@ class GroupCensus:
         order = np.argsort(-self.sizes)
         holders = np.ones(len(order)) if self.holders is None else self.holders[order]
         taken = np.clip(groups - (holders.cumsum() - holders), 0, holders)
-        return float(taken @ self.sizes[order] / (holders @ self.sizes[order]))
+        return dot(taken, self.sizes[order]) / dot(holders, self.sizes[order])
 
 
 def rounded_means(means: Array) -> Array:
@@ -100,7 +76,7 @@ class GroupPairs:
     @classmethod
     def of(cls, sweep: Sweep, members: Membership) -> "GroupPairs":
         if not sweep.compiled:
-            pos, neg = members.totals(sweep)
+            pos, neg = members.sizes
             return cls(sweep, members, pos, neg, _wins_by_search(sweep, members))
 
         def walk(sides: tuple[Tally, Array, Tally, Array]) -> Array:
@@ -147,7 +123,7 @@ class GroupPairs:
 
     @property
     def pairs_between(self) -> float:
-        return float(self.pos @ (self.neg.sum() - self.neg))
+        return dot(self.pos, self.neg.sum() - self.neg)
 
     @cached_property
     def auc(self) -> Array:
@@ -157,11 +133,10 @@ class GroupPairs:
         )
         return auc
 
-    @cached_property
+    @property
     def all_wins(self) -> Array:
         """For each class and group, the right-ordered pairs that its rows are in, within or not."""
-        beaten, beating = self.sweep.placements
-        return self.members.totals(self.sweep, beaten, beating)
+        return self.members.sums.wins
 
     @cached_property
     def census(self) -> GroupCensus:
@@ -178,19 +153,20 @@ class GroupPairs:
 
     @np.errstate(invalid="ignore", over="ignore")
     def mean_scores(self) -> Array:
-        sums = self.members.totals(self.sweep, self.sweep.pos.scores, self.sweep.neg.scores)
-        return rounded_means(sums.sum(axis=0) / (self.pos + self.neg))
+        return rounded_means(self.members.sums.scores.sum(axis=0) / (self.pos + self.neg))
 
     @cached_property
-    def by_mean_score(self) -> "GroupPairs | None":
-        """The same rows, each scored with its group's mean. None if a mean is undefined."""
-        if np.isnan(means := self.mean_scores()).any():
+    def wins_by_mean_score(self) -> Array | None:
+        """`all_wins` if each row had its group's mean score. None if a mean is undefined."""
+        means = self.mean_scores()
+        if np.isnan(means).any():
             return None
-        weight, groups = np.concatenate((self.pos, self.neg)), np.tile(np.arange(len(means)), 2)
-        label, kept = np.arange(len(weight)) < len(means), weight > 0
-        pooled = Sweep.of(label[kept], means[groups[kept]], weight[kept], tags=groups[kept])
-        members = Membership(*pooled.tags, len(means))
-        return GroupPairs(pooled, members, self.pos, self.neg, self.pairs / 2)
+        place = np.unique(means, return_inverse=True)[1]
+        pos = np.bincount(place, self.pos)
+        neg = np.bincount(place, self.neg)
+        negatives_below = neg.cumsum() - neg / 2
+        positives_above = pos[::-1].cumsum()[::-1] - pos / 2
+        return np.array([self.pos * negatives_below[place], self.neg * positives_above[place]])
 
 
 def _wins_by_search(sweep: Sweep, members: Membership) -> Array:

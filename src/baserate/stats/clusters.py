@@ -4,24 +4,24 @@ Everything here is unchanged if each row is repeated within its cluster.
 """
 
 import math
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from baserate._types import Array
-from baserate.metrics.registry import Request
 from baserate.states.bands import Bands
+from baserate.states.codes import looked_up
+from baserate.states.compiled import dot, product
 from baserate.states.confusion import Confusion
-from baserate.states.groups import Membership
-from baserate.states.sweep import Sweep
-from baserate.states.tally import Tally, sum_between
-from baserate.stats.beta import Rate
+from baserate.states.members import Membership, MemberSums, bucket_tables
+from baserate.states.tally import sum_between
+from baserate.stats.cluster_confusion import ClusterConfusionIntervals
 from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.stats.delong import UnseenShares, auc_interval
 from baserate.stats.interval import CLUSTER_BOOTSTRAP, Interval, IntervalPlan
-from baserate.stats.means import effective_count, ratio_variance, t_inflation
-from baserate.stats.resampling import BandDraws, Deviations, draw_weights
+from baserate.stats.means import effective_count, t_inflation
+from baserate.stats.resampling import BandDraws, draw_weights
 from baserate.stats.sampling import Sampling
 
 MOST_BUCKETS = 512
@@ -36,85 +36,76 @@ class ClusterSampling(Sampling):
     members: Membership
     is_dealt: bool = field(default=False, kw_only=True)  # Independent rows, dealt into buckets.
 
-    @cached_property
+    @property
     def sizes(self) -> Array:
         """The weight of each class in each cluster."""
-        return self.members.totals(self.sweep)
+        return self.members.sizes
+
+    @property
+    def sums(self) -> MemberSums:
+        return self.members.sums
 
     @cached_property
     def effective_clusters(self) -> float:
         """Of the class that is spread over fewer."""
-        return min(effective_count(own) for own in self.sizes if own.any())
-
-    def rank_sums(self) -> tuple[Array, Array]:
-        """For each class and cluster, its rows' centred ranks, and their squares."""
-        pos_ranks, neg_ranks = map(_centred_ranks, (self.sweep.pos, self.sweep.neg))
-        totals = partial(self.members.totals, self.sweep)
-        return totals(pos_ranks, neg_ranks), totals(pos_ranks**2, neg_ranks**2)
-
-    def wins(self) -> Array:
-        """For each class and cluster, the right-ordered pairs that its rows are in."""
-        return self.members.totals(self.sweep, *self.sweep.placements)
+        return min(effective_count(sizes) for sizes in self.sizes if sizes.any())
 
     def cells(self, threshold: float) -> Array:
         """Each cluster's tp, fn, fp and tn."""
-        below = [tally.count_below(threshold) for tally in (self.sweep.pos, self.sweep.neg)]
-        return np.array(
-            [
-                self._by_cluster(side, part)
-                for side in (0, 1)
-                for part in (slice(below[side], None), slice(below[side]))
-            ]
-        )
+        tp, fn = self._either_side(0, self.sweep.pos.count_below(threshold))
+        fp, tn = self._either_side(1, self.sweep.neg.count_below(threshold))
+        return np.array([tp, fn, fp, tn])
 
-    def _by_cluster(self, side: int, part: slice) -> Array:
-        tally, codes = ((self.sweep.pos, self.members.pos), (self.sweep.neg, self.members.neg))[
-            side
-        ]
-        weights = None if tally.weights is None else tally.weights[part]
-        return np.bincount(codes[part], weights, self.members.count).astype(np.float64)
+    def _either_side(self, side: int, cut: int) -> tuple[Array, Array]:
+        return self.members.either_side(side, cut)
+
+    def _by_cluster(self, side: int, entries: slice) -> Array:
+        return self.members.weights(side, entries)
 
     @cached_property
     def one_row(self) -> tuple[float, float]:
         """For each class, the weight that holds one independent row's evidence about its scores."""
-        sums, squares = self.rank_sums()
-        spreads = squares.sum(axis=1)
-        weights = []
-        tallies = self.sweep.pos, self.sweep.neg
-        for own, spread, sizes, tally in zip(sums, spreads, self.sizes, tallies, strict=True):
-            holders = np.count_nonzero(sizes)
-            whole_cluster = sizes @ sizes / sizes.sum() if holders else 0.0
-            if holders > 1 and spread > 0 and own @ own > spread * whole_cluster * 1e-12:
-                weights.append(min(own @ own / spread * holders / (holders - 1), whole_cluster))
-            elif self.is_dealt and holders:
-                weights.append(tally.total_squares / tally.total)
-            else:  # With nothing to show how alike a cluster's rows are, assume the worst.
-                weights.append(whole_cluster)
-        return float(weights[0]), float(weights[1])
+        return self._one_row(0), self._one_row(1)
+
+    def _one_row(self, side: int) -> float:
+        sizes = self.sizes[side]
+        holders = np.count_nonzero(sizes)
+        if not holders:
+            return 0.0
+        whole_cluster = float(dot(sizes, sizes) / sizes.sum())
+        of_clusters = dot(self.sums.ranks[side], self.sums.ranks[side])
+        of_rows = self.sums.rank_squares[side]
+        if holders > 1 and of_rows > 0 and of_clusters > of_rows * whole_cluster * 1e-12:
+            return float(min(of_clusters / of_rows * holders / (holders - 1), whole_cluster))
+        if self.is_dealt:
+            tally = self.sweep.neg if side else self.sweep.pos
+            return tally.total_squares / tally.total
+        return (
+            whole_cluster  # With nothing to show how alike a cluster's rows are, assume the worst.
+        )
 
     @cached_property
     def one_stray_row(self) -> tuple[float, float]:
         """The same for the lowest positives and highest negatives, which are seldom as bunched."""
-        weights = []
-        for side, tally in enumerate((self.sweep.pos, self.sweep.neg)):
-            if not len(tally):
-                weights.append(0.0)
-                continue
-            share = min(_STRAY_ROWS * self.one_row[side] / tally.total, 1)
-            edge = tally.scores[tally.index_at_share(share if side else 1 - share)]
-            start, stop = (
-                tally.scores.searchsorted(edge),
-                tally.scores.searchsorted(edge, "right"),
-            )
-            part = slice(start, None) if side else slice(stop)
-            own = self._by_cluster(side, part)
-            weights.append(min(float(own @ own / own.sum()), self.one_row[side]))
-        return weights[0], weights[1]
+        return self._one_stray_row(0), self._one_stray_row(1)
+
+    def _one_stray_row(self, side: int) -> float:
+        tally = self.sweep.neg if side else self.sweep.pos
+        if not len(tally):
+            return 0.0
+        share = min(_STRAY_ROWS * self.one_row[side] / tally.total, 1)
+        edge = tally.scores[tally.index_at_share(share if side else 1 - share)]
+        if side:
+            strays = slice(tally.scores.searchsorted(edge), None)
+        else:
+            strays = slice(tally.scores.searchsorted(edge, "right"))
+        sizes = self._by_cluster(side, strays)
+        return min(float(dot(sizes, sizes) / sizes.sum()), self.one_row[side])
 
     @property
     def effective_rows(self) -> tuple[float, float]:
-        up, down = self.one_row
-        return self.sweep.positives / (up or 1), self.sweep.negatives / (down or 1)
+        positive, negative = self.one_row
+        return self.sweep.positives / (positive or 1), self.sweep.negatives / (negative or 1)
 
     def inflation(self, plan: IntervalPlan) -> float:
         return t_inflation(self.effective_clusters, plan.tail)
@@ -145,7 +136,7 @@ class ClusterSampling(Sampling):
         if not self.unseen_pull:
             return of_rows
         pulls = self.auc_moves.sum(axis=0) * self.unseen_pull
-        auc = float(self.wins()[0].sum()) / (self.sweep.positives * self.sweep.negatives)
+        auc = float(self.sums.wins[0].sum()) / (self.sweep.positives * self.sweep.negatives)
         wrong = max(of_rows.wrong, -float(pulls.min()) / max(auc, 1e-9))
         right = max(of_rows.right, float(pulls.max()) / max(1 - auc, 1e-9))
         return UnseenShares(wrong, right, is_uneven=True)
@@ -175,7 +166,7 @@ class ClusterSampling(Sampling):
     @cached_property
     def auc_moves(self) -> Array:
         """How far each class's rows in each cluster pull AUC."""
-        wins = self.wins() / (self.sweep.positives * self.sweep.negatives)
+        wins = self.sums.wins / (self.sweep.positives * self.sweep.negatives)
         moves: Array = wins - wins[0].sum() * self.sizes / self.sizes.sum(axis=1, keepdims=True)
         return moves
 
@@ -184,7 +175,7 @@ class ClusterSampling(Sampling):
         holders = [*np.count_nonzero(self.sizes, axis=1), self.members.count]
         if min(holders) < 2:
             return math.nan
-        sums = moves[0] @ moves[0], moves[1] @ moves[1], 2 * moves[0] @ moves[1]
+        sums = dot(moves[0], moves[0]), dot(moves[1], moves[1]), 2 * dot(moves[0], moves[1])
         return max(float(sum(s * n / (n - 1) for s, n in zip(sums, holders, strict=True))), 0.0)
 
     def auc_interval(self, auc: float, placement_sums: Array, plan: IntervalPlan) -> Interval:
@@ -219,7 +210,7 @@ class ClusterSampling(Sampling):
     @cached_property
     def _entry_buckets(self) -> list[Array]:
         small = self.bucket.astype(np.int16)
-        return [small.take(codes) for codes in (self.members.pos, self.members.neg)]
+        return [looked_up(small, codes) for codes in (self.members.pos, self.members.neg)]
 
     def bucket_tables(self, bands: Bands) -> list[Array]:
         return bucket_tables(self.sweep, self._entry_buckets, self.buckets, bands)
@@ -230,7 +221,7 @@ class ClusterSampling(Sampling):
         spread = self.inflation(batch) ** 2 * clusters / (clusters - 1)
         multipliers = _multipliers(batch, self.buckets, min(spread, 4))
         extra = draw_weights(batch, side, np.ones(1), np.ones(1))[1]
-        return (table.T @ multipliers.T).T, extra
+        return product(multipliers, table), extra
 
 
 @lru_cache(maxsize=2)
@@ -267,43 +258,22 @@ class ClusterSums:
     """What intervals need of each cluster. Sections of a sweep add up to the whole."""
 
     sizes: Array
-    ranks: Array
-    rank_squares: Array
-    wins: Array
+    of_members: MemberSums
     cells: Array
     threshold: float | None
 
     @classmethod
-    def of(cls, sweep: Sweep, members: Membership, threshold: float | None) -> "ClusterSums":
-        own = ClusterSampling(sweep, members)
-        return cls(own.sizes, *own.rank_sums(), own.wins(), own.cells(threshold or 0), threshold)
+    def of(cls, members: Membership, threshold: float | None) -> "ClusterSums":
+        cells = ClusterSampling(members.sweep, members).cells(threshold or 0)
+        return cls(members.sizes, members.sums, cells, threshold)
 
     def __add__(self, other: "ClusterSums") -> "ClusterSums":
-        names = ("sizes", "ranks", "rank_squares", "wins", "cells")
-        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in names})
-
-
-def bucket_tables(
-    sweep: Sweep, entry_buckets: list[Array], buckets: int, bands: Bands
-) -> list[Array]:
-    """For each class, the weight in each bucket × band."""
-    tables = []
-    sides = (sweep.pos, bands.pos_cuts), (sweep.neg, bands.neg_cuts)
-    for (tally, cuts), own in zip(sides, entry_buckets, strict=True):
-        cell = np.repeat(np.arange(len(cuts) - 1) * buckets, np.diff(cuts))
-        cell += own
-        sums = np.bincount(cell, tally.weights, (len(cuts) - 1) * buckets)
-        tables.append(sums.reshape(-1, buckets).T.astype(np.float64))
-    return tables
-
-
-def _centred_ranks(tally: Tally) -> Array:
-    """Each entry's mid-rank in its class, from −1/2 to 1/2."""
-    if not len(tally):
-        return np.zeros(0)
-    cuts = np.flatnonzero(np.concatenate(([True], tally.scores[1:] != tally.scores[:-1], [True])))
-    above = tally.mass_from(cuts)
-    return np.repeat(0.5 - (above[:-1] + above[1:]) / (2 * tally.total), np.diff(cuts))
+        return ClusterSums(
+            self.sizes + other.sizes,
+            self.of_members + other.of_members,
+            self.cells + other.cells,
+            self.threshold,
+        )
 
 
 @dataclass(frozen=True)
@@ -319,80 +289,3 @@ class _BucketDraws(BandDraws):
 
     def draw(self, side: int, batch: IntervalPlan) -> tuple[Array, Array]:
         return self.sampling.resample(self.buckets[side], side, batch)
-
-
-@dataclass(frozen=True)
-class ClusterConfusionIntervals(ConfusionIntervals):
-    """The four counts of each cluster."""
-
-    sampling: ClusterSampling
-    by_cluster: Confusion
-    method = CLUSTER_BOOTSTRAP
-    rate_method = "Korn-Graubard"
-
-    def _sums(self, hits: str, misses: str) -> tuple[Array, Array]:
-        top, rest = (
-            np.sum([getattr(self.by_cluster, c) for c in cells.split()], axis=0)
-            for cells in (hits, misses)
-        )
-        return top, top + rest
-
-    def rate(self, hits: str, misses: str) -> Rate:
-        top, bottom = self._sums(hits, misses)
-        whole = float(bottom.sum())
-        share = float(top.sum()) / whole
-        variance = ratio_variance(top, bottom)
-        if math.isnan(variance):  # All in one cluster, which is one observation.
-            return Rate.with_variance(share, share * (1 - share), whole, whole, whole)
-        variance *= t_inflation(effective_count(bottom), self.plan.tail) ** 2
-        least = 0.0
-        if 0 < share < 1:
-            least = variance * whole / (share * (1 - share))
-        elif len({cell in ("fp", "tn") for cell in f"{hits} {misses}".split()}) > 1:
-            # Its rows may also be alike in their class, which the unseen weights do not show.
-            least = float(bottom @ bottom) / whole
-        unseen = (max(self.heaviest_unseen(cells), least) for cells in (hits, misses))
-        return Rate.with_variance(share, variance, whole, *unseen)
-
-    def rates_of_ratio(self, top: tuple[str, str], bottom: tuple[str, str]) -> tuple[Rate, Rate]:
-        """Melding takes two rates as independent. Where clusters pull them apart, both are widened."""
-        moves = []
-        for hits, whole in self._sums(*top), self._sums(*bottom):
-            moves.append(hits / hits.sum() - whole / whole.sum() if hits.any() else hits)
-        apart = float(moves[0] @ moves[0] + moves[1] @ moves[1])
-        factor = max(1 - 2 * float(moves[0] @ moves[1]) / apart, 1.0) if apart else 1.0
-        first, second = (
-            replace(r, hit_squares=r.hit_squares * factor, miss_squares=r.miss_squares * factor)
-            for r in super().rates_of_ratio(top, bottom)
-        )
-        return first, second
-
-    @cached_property
-    def _by_bucket(self) -> dict[str, Array]:
-        bucket = self.sampling.bucket
-        return {cell: np.bincount(bucket, getattr(self.by_cluster, cell)) for cell in _CELLS}
-
-    def draw_batch(
-        self, side: int, alarm: str, quiet: str, batch: IntervalPlan
-    ) -> tuple[Array, Array]:
-        table = np.column_stack((self._by_bucket[alarm], self._by_bucket[quiet]))
-        return self.sampling.resample(table, side, batch)
-
-    @cached_property
-    def _variants(self) -> tuple[Confusion, Confusion, Confusion]:
-        """Plain replicates; the same with the extra rows wrong; and one more of each bucket."""
-        pos, extra_pos = self.draw(0, "tp", "fn")
-        neg, extra_neg = self.draw(1, "fp", "tn")
-        plain = Confusion(pos[:, 0], neg[:, 0], pos[:, 1], neg[:, 1], self.confusion.volume)
-        worst = replace(
-            plain,
-            fn=plain.fn + extra_pos * self.extra_rows.fn,
-            fp=plain.fp + extra_neg * self.extra_rows.fp,
-        )
-        again = {cell: sums + sums.sum() for cell, sums in self._by_bucket.items()}
-        return plain, worst, Confusion(**again, volume=self.confusion.volume)
-
-    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
-        observed = request(self.confusion.at(prevalence))
-        plain, worst, again = (request(state.at(prevalence)) for state in self._variants)
-        return Deviations(float(observed), plain - observed, again - observed, worst - plain)

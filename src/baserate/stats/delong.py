@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from baserate._types import Array
+from baserate.states.compiled import dot
 from baserate.states.sweep import Stretch, Sweep
 from baserate.stats.beta import Rate
 from baserate.stats.interval import Interval
@@ -33,10 +34,10 @@ def placement_sums(sweep: Sweep, stretch: Stretch) -> Array:
     below_midpoint += c.positives - c.tp
     return np.array(
         [
-            [of_pos.sum(), np.einsum("i,i", of_pos, outscored_by)],
+            [of_pos.sum(), dot(of_pos, outscored_by)],
             [
                 of_neg.sum(),
-                2 * np.einsum("i,i", of_neg, below_midpoint)
+                2 * dot(of_neg, below_midpoint)
                 - np.einsum("i,i,i", tied_squares, c.pos, c.pos) / 4,
             ],
         ]

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from baserate._types import Array
+from baserate.states.compiled import dot
 from baserate.stats.beta import Rate
 from baserate.stats.interval import Interval
 
@@ -17,8 +18,9 @@ KORN_GRAUBARD = "Korn-Graubard"
 
 def effective_count(sizes: Array) -> float:
     """How many clusters of equal size would hold as much evidence (Kish)."""
+    sizes = sizes.astype(np.float64, copy=False)
     whole = float(sizes.sum())
-    return whole**2 / float(np.square(sizes, dtype=np.float64).sum()) if whole else 0.0
+    return whole**2 / dot(sizes, sizes) if whole else 0.0
 
 
 def t_inflation(clusters: float, tail: float) -> float:
@@ -53,7 +55,7 @@ def centred_in_strata(top: Array, bottom: Array, strata: Array | None) -> Array:
 def ratio_variance(top: Array, bottom: Array, clusters_per_item: int = 1) -> float:
     """nan with fewer than two clusters."""
     moves = ratio_moves(top, bottom, clusters_per_item)
-    return math.nan if moves is None else float(np.square(moves).sum())
+    return math.nan if moves is None else dot(moves, moves)
 
 
 def ratio_interval(

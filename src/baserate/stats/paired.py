@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from baserate._types import Array
-from baserate.states.compiled import chunks, in_threads
+from baserate.states.compiled import chunks, dot, in_threads
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally
 from baserate.stats.beta import rising_root
@@ -74,7 +74,7 @@ class Spread:
     @classmethod
     def of_pulls(cls, variance: float, pulls: Array) -> "Spread":
         squares = np.square(pulls[np.isfinite(pulls)])
-        return cls.of(variance, float(squares.sum()), float(squares @ squares))
+        return cls.of(variance, float(squares.sum()), dot(squares, squares))
 
 
 def t_test(
@@ -167,11 +167,11 @@ def _powers_of_pulls(
     squares *= 1 / (tally.total * opposite)
     squares *= squares
     if tally.weights is None:
-        return float(squares.sum()), float(np.einsum("i,i", squares, squares))
+        return float(squares.sum()), dot(squares, squares)
     weight_squares = tally.squares_of(part)
     copies = tally.weights[part] ** 2 / weight_squares
     squares *= weight_squares
-    return float(squares.sum()), float(np.einsum("i,i", squares, squares / copies))
+    return float(squares.sum()), dot(squares, squares / copies)
 
 
 def mcnemar(gained: float, lost: float, rows: float, tail: float) -> Test:
@@ -229,7 +229,7 @@ def ratio_test(
     difference = float(new_top.sum() / new_bottom.sum() - old_top.sum() / old_bottom.sum())
     pulls = after - before
     units = effective_count(old_bottom)
-    spread = Spread.of_pulls(float(pulls @ pulls), pulls)
+    spread = Spread.of_pulls(dot(pulls, pulls), pulls)
     test = t_test(difference, spread, units, max(units - 1, 1), tail, "paired t")
     counted = old_bottom > 0
     gains = np.abs(new_top[counted] - old_top[counted]) / old_bottom[counted]

@@ -8,7 +8,7 @@ from typing import Any
 from baserate.columns.loader import ReadNotes
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
-from baserate.stats.clusters import ClusterConfusionIntervals
+from baserate.stats.cluster_confusion import ClusterConfusionIntervals
 from baserate.stats.resampling import Deviations
 from baserate.stats.sampling import Sampling
 from baserate.tasks.binary.model import Model

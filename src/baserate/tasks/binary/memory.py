@@ -111,7 +111,11 @@ class RowStates(BinaryStates):
         if grouping is None or grouping.groups is None:
             return None
         sweep = self.sampling.sweep
-        pairs = GroupPairs.of(sweep, grouping.membership(sweep, grouping.groups))
+        assert isinstance(self.sampling, ClusterSampling)
+        members = self.sampling.members  # It keeps its sums, which both need.
+        if grouping.groups is not grouping.clusters:
+            members = grouping.membership(sweep, grouping.groups)
+        pairs = GroupPairs.of(sweep, members)
         return GroupFigures(pairs, grouping.cluster_of_group, plan, self.sampling)
 
     def as_lists(self, plan: IntervalPlan | None) -> Figures:

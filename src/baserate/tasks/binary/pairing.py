@@ -83,7 +83,7 @@ class BinaryPairing:
         after = self.other.in_clusters.sampling
         assert isinstance(before, ClusterSampling) and isinstance(after, ClusterSampling)
         rows = sum(self.other.states.class_rows)
-        return paired.rank_disagreement(before.rank_sums()[0], after.rank_sums()[0], rows)
+        return paired.rank_disagreement(before.sums.ranks, after.sums.ranks, rows)
 
     @property
     def _units(self) -> float:

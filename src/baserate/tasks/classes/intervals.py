@@ -6,6 +6,7 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.numbers import masses_of
+from baserate.states.compiled import dot
 from baserate.stats.beta import Rate
 from baserate.stats.interval import OVER_CLASSES, Interval, IntervalPlan
 from baserate.stats.means import effective_count, t_inflation
@@ -18,8 +19,8 @@ def of_a_share(states: ClassStates, credit: Array, plan: IntervalPlan) -> Interv
     mass = masses_of(weight, states.rows.count, len(credit))
     squares = mass if weight is None else mass * weight
     blame = 1.0 - credit
-    hits, misses = (float(np.einsum("i,i", mass, side)) for side in (credit, blame))
-    hit_squares, miss_squares = (float(np.einsum("i,i", squares, side)) for side in (credit, blame))
+    hits, misses = (dot(mass, side) for side in (credit, blame))
+    hit_squares, miss_squares = (dot(squares, side) for side in (credit, blame))
     unseen = float(states.unseen_weights.max(where=states.sizes > 0, initial=0)) or 1.0
     rate = Rate(hits, misses, hit_squares, miss_squares, unseen, unseen)
     share = hits / (hits + misses)
@@ -60,7 +61,7 @@ def unseen_share(states: ClassStates, out_of: Array, class_weights: Array | None
     unseen = states.unseen_weights
     if states.rows.cluster:
         clusters = states.weight_by_unit
-        unseen = np.maximum(unseen, clusters @ clusters / clusters.sum())
+        unseen = np.maximum(unseen, dot(clusters, clusters) / clusters.sum())
     counts = out_of > 0
     if not counts.any():
         return 1.0

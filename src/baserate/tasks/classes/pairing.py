@@ -10,6 +10,7 @@ from baserate._types import Array
 from baserate.columns.numbers import masses_of
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
+from baserate.states.compiled import dot
 from baserate.stats import paired
 from baserate.stats.interval import PAIRED_BOOTSTRAP, PAIRED_JACKKNIFE, IntervalPlan
 from baserate.stats.means import effective_count
@@ -120,7 +121,7 @@ class ClassPairing:
         if before.pulls is None or after.pulls is None or states.units.codes.count < 2:
             return None
         pulls = after.pulls - before.pulls
-        variance = float(pulls @ pulls)
+        variance = dot(pulls, pulls)
         method = PAIRED_JACKKNIFE
         if before.replicates is not None and after.replicates is not None:
             variance = float((after.replicates - before.replicates).var())

@@ -13,6 +13,7 @@ from baserate.metrics.behaviour import IntervalMethod, Reduction
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.bands import Bands, corner_bands, corners_of, cuts_around, spread_cuts
+from baserate.states.compiled import dot
 from baserate.states.hull import isotonic_cuts, stretch_hull
 from baserate.states.sweep import Corners, Stretch
 from baserate.stats.clusters import ClusterSampling
@@ -100,7 +101,7 @@ class SweepFigures:
                 values[request.name, prevalence] = terms.sum(), None
         return Reading(
             values,
-            float(np.einsum("i,i", corners.pos, corners.neg)),
+            dot(corners.pos, corners.neg),
             placement_sums(self.sweep, stretch) if self._needs_delong else None,
             stretch_hull(self.sweep, stretch) if self._needs_hull else None,
         )

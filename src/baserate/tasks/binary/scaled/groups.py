@@ -15,7 +15,8 @@ from baserate.engines.grouping import Codes
 from baserate.engines.memory import negated
 from baserate.errors import InputError, option
 from baserate.metrics.groups import Ratio, gauc, gauc_macro, gauc_positives
-from baserate.states.groups import GroupCensus, GroupPairs, Membership, rounded_means
+from baserate.states.groups import GroupCensus, GroupPairs, rounded_means
+from baserate.states.members import Membership
 from baserate.states.sweep import Sweep
 from baserate.tasks.binary.scaled.scanned import ScannedChunks
 
@@ -35,7 +36,7 @@ class GroupSums:
     census: GroupCensus
     has_means: bool
     all_wins: Array | None = None
-    by_mean_score: Any = None
+    wins_by_mean_score: Array | None = None
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
         sums = (
@@ -170,7 +171,7 @@ def group_sums(
                     [False], tagging
                 )
                 assert summary.sums is not None
-                sums[model] = replace(own, by_mean_score=replace(own, all_wins=summary.sums.wins))
+                sums[model] = replace(own, wins_by_mean_score=summary.sums.of_members.wins)
         return sums
     finally:
         means.close()
@@ -189,7 +190,7 @@ def _whole_groups(chunk: Chunk, lower: Sequence[bool]) -> tuple[list[_Groups], b
             own.get("count"),
             codes.of_row,
         )
-        pairs = GroupPairs.of(sweep, Membership(*sweep.tags, codes.count))
+        pairs = GroupPairs.of(sweep, Membership(sweep, *sweep.tags, codes.count))
         found.append(_Groups(pairs, pairs.mean_scores(), units))
     return found, bool((units[codes.of_row] != own["unit"]).any())
 
@@ -210,10 +211,10 @@ def _huge_group(
         assert summary.sums is not None
         pairs = GroupPairs(
             summary.sweep,
-            Membership(np.zeros(0), np.zeros(0), 1),
+            Membership(summary.sweep, np.zeros(0), np.zeros(0), 1),
             pos,
             neg,
-            summary.sums.wins[0].sum(keepdims=True),
+            summary.sums.of_members.wins[0].sum(keepdims=True),
         )
         found.append(_Groups(pairs, rounded_means(np.array([mean])), units))
     return found, own.scan.units is None or len(own.scan.units) > 1

@@ -14,8 +14,8 @@ from baserate.errors import Location
 from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Request
 from baserate.states.bands import Bands
-from baserate.states.groups import Membership
 from baserate.states.histogram import Histogram
+from baserate.states.members import Membership, MemberSums
 from baserate.stats import clusters
 from baserate.stats.clusters import ClusterSampling, ClusterSums
 from baserate.stats.interval import IntervalPlan
@@ -48,14 +48,15 @@ class SummedSampling(ClusterSampling):
     def bucket(self) -> Array:
         return np.arange(self.members.count) % clusters.MOST_BUCKETS
 
-    def rank_sums(self) -> tuple[Array, Array]:
-        return self._sums.ranks, self._sums.rank_squares
-
-    def wins(self) -> Array:
-        return self._sums.wins
+    @property
+    def sums(self) -> MemberSums:
+        return self._sums.of_members
 
     def cells(self, threshold: float) -> Array:
         return self._sums.cells if threshold == self._sums.threshold else super().cells(threshold)
+
+    def _either_side(self, side: int, cut: int) -> tuple[Array, Array]:
+        return self._by_cluster(side, slice(cut, None)), self._by_cluster(side, slice(cut))
 
     def _by_cluster(self, side: int, part: slice) -> Array:
         weights = (self.sweep.pos, self.sweep.neg)[side].weights
@@ -118,7 +119,7 @@ class ScaledStates(BinaryStates):
             self.sampling = Sampling(summary.sweep, weights=weights)
             return
         # The sums stand for the members, so only their number is kept.
-        members = Membership(np.zeros(0), np.zeros(0), summary.sums.sizes.shape[1])
+        members = Membership(summary.sweep, np.zeros(0), np.zeros(0), summary.sums.sizes.shape[1])
         self.sampling = SummedSampling(
             summary.sweep, members, summary, weights=weights, is_dealt=is_in_buckets
         )
@@ -147,7 +148,7 @@ class ScaledStates(BinaryStates):
         sums = self._passes.summary.sums
         if groups is None or sums is None:
             return None
-        pairs: Any = replace(groups, all_wins=sums.wins)
+        pairs: Any = replace(groups, all_wins=sums.of_members.wins)
         return _SummedGroupFigures(pairs, None, plan, self.sampling)
 
     def certain_errors(self) -> CertainErrors:

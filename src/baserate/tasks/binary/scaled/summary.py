@@ -14,10 +14,10 @@ import numpy as np
 from baserate._types import Array
 from baserate.states.bands import Bands, cuts_above, cuts_below
 from baserate.states.calibration import equal_weight_cuts, sum_losses
-from baserate.states.groups import Membership
+from baserate.states.members import Membership, bucket_tables
 from baserate.states.sweep import Sweep
 from baserate.states.tally import Tally
-from baserate.stats.clusters import MOST_BUCKETS, ClusterSums, bucket_tables
+from baserate.stats.clusters import MOST_BUCKETS, ClusterSums
 from baserate.stats.sampling import Sampling
 from baserate.tasks.binary.curves import OTHER_RECALLS
 from baserate.tasks.estimates import RequestAt
@@ -115,7 +115,7 @@ class SweepSummary:
             is_exact |= bands.lowest == sweep.pos.scores.take(bands.pos_cuts[:-1], mode="clip")
         part, sums = Part(place, bands, is_exact, losses, None, None), None
         if tags is not None:
-            members, cells = Membership(*sweep.tags, tags), Bands.of(sweep, coarse)
+            members, cells = Membership(sweep, *sweep.tags, tags), Bands.of(sweep, coarse)
             buckets = [(own % MOST_BUCKETS).astype(np.int16) for own in sweep.tags]
             cell = (cells.pos_cuts + cells.neg_cuts).searchsorted(
                 (bands.pos_cuts + bands.neg_cuts)[:-1], "right"
@@ -125,7 +125,7 @@ class SweepSummary:
                 cell=cell,
                 tables=np.array(bucket_tables(sweep, buckets, min(tags, MOST_BUCKETS), cells)),
             )
-            sums = ClusterSums.of(sweep, members, request.threshold)
+            sums = ClusterSums.of(members, request.threshold)
         return cls([part], [replace(reading, hull=None)], sums)
 
     def __add__(self, other: "SweepSummary") -> "SweepSummary":
