@@ -176,20 +176,20 @@ def busy_sketch():
 
 def busy_report():
     """A thread is inside a cached property, which in Python 3.11 holds a lock of the whole class."""
-    from baserate.monitor.books import Books
+    from baserate.monitor.buckets import Buckets
 
     monitor = br.Monitor()
     log(monitor, "before", 1)
-    assert isinstance(Books.moves, cached_property)
-    compute = Books.moves.func
+    assert isinstance(Buckets.moves, cached_property)
+    compute = Buckets.moves.func
     is_inside = threading.Event()
 
     def stall(books):
-        Books.moves.func = compute
+        Buckets.moves.func = compute
         is_inside.set()
         time.sleep(PATIENCE_SECONDS)
 
-    Books.moves.func = stall
+    Buckets.moves.func = stall
     threading.Thread(target=monitor.report, daemon=True).start()
     is_inside.wait()
     return Child(lambda: predictions_in(monitor)).outcome()

@@ -119,7 +119,7 @@ def test_nothing_spilled_outlives_an_error(tmp_path, monkeypatch, fault):
 
     during = []
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setattr(chunked._SpilledPiles, "_load", interrupt)
+    monkeypatch.setattr(chunked._SpilledPartitions, "_load", interrupt)
     with pytest.raises(fault):
         small(ROWS)
     assert during and not spills()

@@ -135,7 +135,13 @@ def test_order_batching_and_merge_tree_change_no_count(backend, few_bins, seed, 
         singly.add(*row)
     bins = [own._settled().histogram for own in (sketch_of(label, score), parts[0], singly)]
     assert (
-        len({(b.shift, b.least.tobytes(), b.mixed.tobytes(), b.mass.tobytes()) for b in bins}) == 1
+        len(
+            {
+                (b.shift, b.least.tobytes(), b.mixed.tobytes(), b.total_weight.tobytes())
+                for b in bins
+            }
+        )
+        == 1
     )
 
 

@@ -15,7 +15,7 @@ from baserate.columns.event_fields import EventFields
 from baserate.errors import InputError, UnavailableError
 from baserate.io.event_stream import starts_json_lines
 from baserate.io.stdin import open_stdin
-from baserate.monitor import ingest as intake
+from baserate.monitor import ingest as ingestion
 from baserate.monitor.monitor import Monitor, existing_monitor, rules_at
 from baserate.options import parsers
 from baserate.options.parsers import MISSING
@@ -50,18 +50,18 @@ def _ingest(given: dict[str, Any]) -> None:
     settings = {name: given.get(name) for name in _OF_A_NEW_STORE}
     fields = _event_fields(given)
     sources = _event_sources(given)
-    taken = intake.Intake()
+    taken = ingestion.Ingestion()
 
     def work() -> Report:
         rules, newest = rules_at(store, namespace, settings)
         stream = _event_stream(sources)
         if stream is None:  # Read first, so that a bad file leaves no store behind.
-            found, taken.notes = intake.read_files(sources, fields, missing, rules, newest)
+            found, taken.notes = ingestion.read_files(sources, fields, missing, rules, newest)
         with Monitor(store, namespace=namespace, **settings) as monitor:
             if stream is None:
-                intake.ingest_events(monitor, found, taken)
+                ingestion.ingest_events(monitor, found, taken)
             else:
-                intake.ingest_stream(
+                ingestion.ingest_stream(
                     monitor, stream, [*sources] or ["score", "label"], fields, taken, _tell
                 )
                 if missing == "drop":

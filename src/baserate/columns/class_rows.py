@@ -10,7 +10,7 @@ from baserate._types import Array
 from baserate.columns.class_columns import ByModel
 from baserate.columns.labels import class_key, distinct_values, shown, zeros_and_ones
 from baserate.columns.loader import Loaded, Parsed, ReadNotes, load, numbers, require_rows
-from baserate.columns.numbers import masses_of
+from baserate.columns.numbers import weight_of_each
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names
 from baserate.columns.rows import Scores
 from baserate.columns.selection import Source
@@ -68,9 +68,9 @@ class ClassRows:
         return self.label.ndim == 2
 
     @property
-    def mass(self) -> Array:
+    def total_weight(self) -> Array:
         """What each row weighs, with its copies."""
-        return masses_of(self.weight, self.count, len(self))
+        return weight_of_each(self.weight, self.count, len(self))
 
     def of_class(self, classes: Array, index: int) -> Array:
         """Which rows have this class, in `label` or in `predicted`."""

@@ -111,11 +111,11 @@ def _with_decimal_points(column: Column, text: "pl.Series") -> "pl.Series":
     return text.str.replace(",", ".", literal=True)
 
 
-def mass_of(weight: Array | None, count: Array | None) -> Array | None:
+def combined_weight(weight: Array | None, count: Array | None) -> Array | None:
     """What each row weighs with its copies. None if every row weighs 1."""
     return count if weight is None else weight if count is None else weight * count
 
 
-def masses_of(weight: Array | None, count: Array | None, rows: int) -> Array:
-    mass = mass_of(weight, count)
-    return np.ones(rows) if mass is None else mass
+def weight_of_each(weight: Array | None, count: Array | None, rows: int) -> Array:
+    total_weight = combined_weight(weight, count)
+    return np.ones(rows) if total_weight is None else total_weight

@@ -20,7 +20,7 @@ from baserate.columns.loader import (
     numbers,
     require_rows,
 )
-from baserate.columns.numbers import masses_of, to_numbers
+from baserate.columns.numbers import to_numbers, weight_of_each
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names, select_columns
 from baserate.columns.selection import Source
 from baserate.errors import InputError, Locator, option
@@ -79,9 +79,9 @@ class Rows:
         return values
 
     @property
-    def mass(self) -> Array:
+    def total_weight(self) -> Array:
         """What each row weighs, with its copies."""
-        return masses_of(self.weight, self.count, len(self.label))
+        return weight_of_each(self.weight, self.count, len(self.label))
 
     def reweighted(self, factor: Array) -> "Rows":
         """With weights of our own making, which say nothing of how the rows were drawn."""

@@ -23,19 +23,21 @@ from baserate.text import amount, rate
 def cascade_results(
     stages: Sequence[Stage],
     review: Review | None,
-    named: list[Request],
+    requested: list[Request],
     prices: tuple[float, float] | None = None,
 ) -> Results:
-    card = stages[0].card
-    settings, wanted = card.settings, point.wanted_at(card.settings)
-    counted = funnel.counted_funnel(stages, review, card)
-    overall = counted.overall(wanted, prices) + funnel.independent_rows(stages, review, settings)
+    measurement = stages[0].measurement
+    settings, requests = measurement.settings, point.requests_at(measurement.settings)
+    counted = funnel.counted_funnel(stages, review, measurement)
+    overall = counted.overall(requests, prices) + funnel.independent_rows(stages, review, settings)
     thresholds = [
-        point.threshold_row("threshold", own.threshold, own.card.name, "", stage=own.card.name)
+        point.threshold_row(
+            "threshold", own.threshold, own.measurement.name, "", stage=own.measurement.name
+        )
         for own in stages
     ]
-    sheet = Estimates(overall, settings)
-    rules = " and ".join(point.rule_words(own.card, own.threshold or 0) for own in stages)
+    estimates = Estimates(overall, settings)
+    rules = " and ".join(point.rule_words(own.measurement, own.threshold or 0) for own in stages)
     outcome = point.outcome_lines(overall, settings) or ["No row passes every stage."]
     notes = [
         "Review is taken to keep its stated shares, whatever reaches it; tp and fp count what does."
@@ -45,37 +47,39 @@ def cascade_results(
         [
             f"{'Review' if review else 'Alarm'} when {rules}.",
             *outcome,
-            *funnel.cost_lines(sheet, prices is not None),
-            *funnel.independence_lines(sheet) * (len(stages) > 1),
+            *funnel.cost_lines(estimates, prices is not None),
+            *funnel.independence_lines(estimates) * (len(stages) > 1),
         ],
-        [*overall, *(replace(row, model=None) for row in thresholds), *counted.by_stage(wanted)],
-        card.counts(),
-        _conventions(stages, named),
+        [*overall, *(replace(row, model=None) for row in thresholds), *counted.by_stage(requests)],
+        measurement.counts(),
+        _conventions(stages, requested),
         [
-            *funnel.dependence_findings(sheet),
-            *point.evidence_findings(card, overall, counted.passed[len(stages) - 1].confusion),
+            *funnel.dependence_findings(estimates),
+            *point.evidence_findings(
+                measurement, overall, counted.passed[len(stages) - 1].confusion
+            ),
         ],
-        [*notes * bool(review), *point.row_notes(card)],
+        [*notes * bool(review), *point.row_notes(measurement)],
     )
 
 
-def _conventions(stages: Sequence[Stage], named: list[Request]) -> dict[str, Any]:
-    conventions = point.conventions_of(stages[0].card, named)
+def _conventions(stages: Sequence[Stage], requested: list[Request]) -> dict[str, Any]:
+    conventions = point.conventions_of(stages[0].measurement, requested)
     del conventions["score"]
-    lower = [own.card.name for own in stages if own.card.scale.lower_is_positive]
+    lower = [own.measurement.name for own in stages if own.measurement.scale.lower_is_positive]
     return conventions | {
-        "stages": [own.card.name for own in stages],
+        "stages": [own.measurement.name for own in stages],
         "lower_is_positive": bool(lower),
         "lower_is_positive_for": lower,
     }
 
 
 def searched_results(
-    search: StageSearch, holdout: float, seed: int, named: list[Request]
+    search: StageSearch, holdout: float, seed: int, requested: list[Request]
 ) -> Results:
     announce("Searching the thresholds")
-    card, goal = search.stages[0].card, search.goal
-    rows, settings = card.rows, card.settings
+    measurement, goal = search.stages[0].measurement, search.goal
+    rows, settings = measurement.rows, measurement.settings
     part = next(split_rows(rows, [holdout, 1 - holdout], seed)) if holdout else np.zeros(1)
     sides = [
         np.broadcast_to(own, len(rows.label)) > 0 for own in (1 - part, part)[: 1 + bool(holdout)]
@@ -85,7 +89,7 @@ def searched_results(
             f"There are too few rows to hold {rate(holdout)} out with both classes on each side. Add "
             f"{option('holdout', 0)} to search them all, unchecked."
         )
-    search = replace(search, mass=search.mass * (1 - part))
+    search = replace(search, total_weight=search.total_weight * (1 - part))
     words = goal.words + (
         f" at a cost of at most {amount(search.max_cost)}" if search.max_cost else ""
     )
@@ -98,7 +102,7 @@ def searched_results(
         not search.is_whole
     )
     if (thresholds := search.thresholds()) is None:
-        results = _out_of_reach(search, named)
+        results = _out_of_reach(search, requested)
         return replace(
             results,
             conventions={**results.conventions, **conventions},
@@ -107,7 +111,7 @@ def searched_results(
     stages = [
         replace(own, threshold=cut) for own, cut in zip(search.stages, thresholds, strict=True)
     ]
-    results = cascade_results(stages, search.review, named, goal.prices)
+    results = cascade_results(stages, search.review, requested, goal.prices)
     summary, findings = [f"{results.summary[0][:-1]}, for {words}.", *results.summary[1:]], []
     held_out = _held_out(stages, search, part) if holdout else []
     if holdout:
@@ -138,25 +142,25 @@ def searched_results(
 
 
 def _held_out(stages: Sequence[Stage], search: StageSearch, part: Array) -> list[Estimate]:
-    card, kept = stages[0].card, np.flatnonzero(part)
+    measurement, kept = stages[0].measurement, np.flatnonzero(part)
     rows = (
-        card.rows
-        if card.rows.count is None
-        else replace(card.rows, count=(card.rows.count * part).round())
+        measurement.rows
+        if measurement.rows.count is None
+        else replace(measurement.rows, count=(measurement.rows.count * part).round())
     )
-    own = card.on(rows.take(kept))
+    own = measurement.on(rows.take(kept))
     return funnel.counted_funnel(stages, search.review, own, kept).overall(
-        point.wanted_at(card.settings), search.goal.prices
+        point.requests_at(measurement.settings), search.goal.prices
     )
 
 
-def _shortfalls(goal: Goal, sheet: Estimates) -> list[Finding]:
+def _shortfalls(goal: Goal, estimates: Estimates) -> list[Finding]:
     missed = []
     for limit in goal.limits:
         rows = filter(
-            None, (sheet.get(limit.metric, field) for field in sheet.settings.populations)
+            None, (estimates.get(limit.metric, field) for field in estimates.settings.populations)
         )
-        row = (min if limit.is_floor else max)(rows, key=float, default=sheet.get(limit.metric))
+        row = (min if limit.is_floor else max)(rows, key=float, default=estimates.get(limit.metric))
         if (
             row is not None
             and row.value != limit.bound
@@ -171,10 +175,10 @@ def _shortfalls(goal: Goal, sheet: Estimates) -> list[Finding]:
     return [Finding("missed_on_held_out", message)] if missed else []
 
 
-def _out_of_reach(search: StageSearch, named: list[Request]) -> Results:
+def _out_of_reach(search: StageSearch, requested: list[Request]) -> Results:
     """The best that is left when limits are dropped, from the first on."""
-    card, goal, reason = search.stages[0].card, search.goal, "all_out_of_reach"
-    settings, wanted = card.settings, point.wanted_at(card.settings)
+    measurement, goal, reason = search.stages[0].measurement, search.goal, "all_out_of_reach"
+    settings, requests = measurement.settings, point.requests_at(measurement.settings)
     budget = f"a cost of at most {amount(search.max_cost)}" if search.max_cost else ""
     asked = " and ".join(filter(None, (goal.limit_words, budget))) or "any real alarm"
     summary, points = [f"No thresholds give {asked} {reach.field_words(goal)}."], list[Estimate]()
@@ -193,24 +197,27 @@ def _out_of_reach(search: StageSearch, named: list[Request]) -> Results:
             stages = [
                 replace(own, threshold=cut) for own, cut in zip(search.stages, found, strict=True)
             ]
-            last = funnel.counted_funnel(stages, search.review, card).passed[-1]
-            rules = " and ".join(point.rule_words(own.card, own.threshold or 0) for own in stages)
+            last = funnel.counted_funnel(stages, search.review, measurement).passed[-1]
+            rules = " and ".join(
+                point.rule_words(own.measurement, own.threshold or 0) for own in stages
+            )
             summary.append(reach.reach_line(nearest, last.confusion, f"at {rules}"))
-            finding = reach.out_of_reach(goal, last, card, step)
-            points = point.estimates_of(last, point.wanted_at(settings, point.BRIEF))
+            finding = reach.out_of_reach(goal, last, measurement, step)
+            points = point.estimates_of(last, point.requests_at(settings, point.BRIEF))
             break
-    rows = point.estimates_of(Unavailable(reason), wanted)
+    rows = point.estimates_of(Unavailable(reason), requests)
     thresholds = [
-        Estimate("threshold", np.nan, reason=reason, stage=own.card.name) for own in search.stages
+        Estimate("threshold", np.nan, reason=reason, stage=own.measurement.name)
+        for own in search.stages
     ]
     return Results(
         "cascade",
         summary,
         rows + thresholds,
-        card.counts(),
-        _conventions(search.stages, named),
+        measurement.counts(),
+        _conventions(search.stages, requested),
         [finding],
-        point.row_notes(card),
+        point.row_notes(measurement),
         points,
         held_out=rows,
     )

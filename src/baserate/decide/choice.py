@@ -42,42 +42,49 @@ def why_no_guarantee(goal: Goal, about: ReadNotes) -> str | None:
 
 @dataclass(frozen=True)
 class Choice:
-    card: BinaryMeasurement
+    measurement: BinaryMeasurement
     goal: Goal
     guarantee: float | None  # As asked for.
     seed: int
 
-    def results(self, named: list[Request]) -> Results:
-        card, chosen = self.card, self._chosen
-        confusion = None if chosen is None else card.at_threshold(chosen).confusion
+    def results(self, requested: list[Request]) -> Results:
+        measurement, chosen = self.measurement, self._chosen
+        confusion = None if chosen is None else measurement.at_threshold(chosen).confusion
         return Results(
             "threshold",
             self._summary(),
             [*self._threshold_rows(), *self._counted, *self._rows_needed],
-            card.counts(),
-            point.conventions_of(card, named)
+            measurement.counts(),
+            point.conventions_of(measurement, requested)
             | self.goal.conventions()
             | {"threshold": chosen, "guarantee": self.guarantee},
             [
                 *self._reversed(),
                 *self._findings(),
-                *point.evidence_findings(card, self._counted, confusion, chosen),
+                *point.evidence_findings(measurement, self._counted, confusion, chosen),
             ],
-            point.row_notes(card),
+            point.row_notes(measurement),
             [row for other in self._alternatives for row in self._brief(other)],
             held_out=self._held_out,
-            curves={card.name: curves_of(card, [*filter(math.isfinite, self._alternatives)])},
+            curves={
+                measurement.name: curves_of(
+                    measurement, [*filter(math.isfinite, self._alternatives)]
+                )
+            },
         )
 
     @cached_property
     def _no_guarantee(self) -> str | None:
-        return why_no_guarantee(self.goal, self.card.about)
+        return why_no_guarantee(self.goal, self.measurement.about)
 
     @cached_property
     def _surety(self) -> Guarantee | None:
         if self._no_guarantee is None:
-            fields, level = self.card.settings.prevalences, self.guarantee or DEFAULT_GUARANTEE
-            return Guarantee(self.card.sweep, self.goal.targets, fields, level)
+            fields, level = (
+                self.measurement.settings.prevalences,
+                self.guarantee or DEFAULT_GUARANTEE,
+            )
+            return Guarantee(self.measurement.sweep, self.goal.targets, fields, level)
         if self.guarantee is None:
             return None
         step = f" Leave out {option('guarantee')}, and go by the intervals." * bool(
@@ -87,14 +94,14 @@ class Choice:
 
     @cached_property
     def _costs(self) -> Costs | None:
-        return self.goal.prices and Costs(self.card, self.goal.prices)
+        return self.goal.prices and Costs(self.measurement, self.goal.prices)
 
     @cached_property
     def _found(self) -> tuple[float | None, float | None]:
         """The plain threshold and the guaranteed one."""
         announce("Searching the thresholds")
         allowed = None if self._surety is None else self._surety.allowed()
-        plain, *sure = best_thresholds(self.card, self.goal, self._costs, allowed)
+        plain, *sure = best_thresholds(self.measurement, self.goal, self._costs, allowed)
         return plain, next(iter(sure), None)
 
     @property
@@ -109,9 +116,11 @@ class Choice:
     def _nearest(self) -> tuple[float, str] | None:
         if self._found[0] is not None:
             return None
-        threshold, goal = nearest_threshold(self.card, self.goal)
-        c = self.card.at_threshold(threshold).confusion
-        return threshold, reach.reach_line(goal, c, f"at {point.rule_words(self.card, threshold)}")
+        threshold, goal = nearest_threshold(self.measurement, self.goal)
+        c = self.measurement.at_threshold(threshold).confusion
+        return threshold, reach.reach_line(
+            goal, c, f"at {point.rule_words(self.measurement, threshold)}"
+        )
 
     @property
     def _alternatives(self) -> list[float]:
@@ -119,11 +128,13 @@ class Choice:
         return [own for own in dict.fromkeys(others) if own is not None]
 
     def _brief(self, threshold: float) -> list[Estimate]:
-        wanted = point.wanted_at(self.card.settings, point.BRIEF)
-        return point.estimates_of(self.card.at_threshold(threshold), wanted, model=self.card.name)
+        requests = point.requests_at(self.measurement.settings, point.BRIEF)
+        return point.estimates_of(
+            self.measurement.at_threshold(threshold), requests, model=self.measurement.name
+        )
 
     def _threshold_rows(self) -> list[Estimate]:
-        (plain, sure), name = self._found, self.card.name
+        (plain, sure), name = self._found, self.measurement.name
         rows = [
             point.threshold_row("threshold", self._chosen, name, self._why_none),
             point.threshold_row("plain_threshold", plain, name, _OUT_OF_REACH),
@@ -136,32 +147,36 @@ class Choice:
         return rows
 
     def _figures(self, figures: Figures, counts: bool) -> list[Estimate]:
-        wanted = point.wanted_at(self.card.settings)
+        requests = point.requests_at(self.measurement.settings)
         rows = point.estimates_of(
-            figures, wanted if counts else point.without_counts(wanted), model=self.card.name
+            figures,
+            requests if counts else point.without_counts(requests),
+            model=self.measurement.name,
         )
-        return rows + [replace(row, model=self.card.name) for row in self.goal.f_beta_rows(figures)]
+        return rows + [
+            replace(row, model=self.measurement.name) for row in self.goal.f_beta_rows(figures)
+        ]
 
     @cached_property
     def _counted(self) -> list[Estimate]:
         if self._chosen is None:
             return self._figures(Unavailable(self._why_none), counts=True)
-        rows = self._figures(self.card.at_threshold(self._chosen), counts=True)
+        rows = self._figures(self.measurement.at_threshold(self._chosen), counts=True)
         return rows + (self._costs.estimates(self._chosen) if self._costs else [])
 
     @cached_property
     def _held_out(self) -> list[Estimate]:
-        card, chosen = self.card, self._chosen
+        measurement, chosen = self.measurement, self._chosen
         if chosen is None:
             return self._figures(Unavailable(self._why_none), counts=False)
-        c = card.at_threshold(chosen).confusion
+        c = measurement.at_threshold(chosen).confusion
         if not c.alarms:  # Never alarming owes nothing to luck.
-            wanted = point.without_counts(point.wanted_at(card.settings))
-            kept = {own.name for own, _ in wanted} | {"cost"}
+            requests = point.without_counts(point.requests_at(measurement.settings))
+            kept = {own.name for own, _ in requests} | {"cost"}
             return [row for row in self._counted if row.metric in kept]
         goal = self.goal if self.guarantee is None else self.goal.tightened_to(c)
-        luck = optimism.threshold_optimism(card, goal, self._costs, chosen, self.seed)
-        rows = self._figures(optimism.corrected_figures(card, c, luck, chosen), counts=False)
+        luck = optimism.threshold_optimism(measurement, goal, self._costs, chosen, self.seed)
+        rows = self._figures(optimism.corrected_figures(measurement, c, luck, chosen), counts=False)
         rows += [
             optimism.corrected_cost(e, c, goal, luck[2:])
             for e in self._counted
@@ -174,7 +189,7 @@ class Choice:
         if self._surety is None or self._found[1] is not None:
             return []
         scale = None if self._found[0] is None else self._surety.scale_needed()
-        sweep, targets = self.card.sweep, set(self.goal.targets)
+        sweep, targets = self.measurement.sweep, set(self.goal.targets)
         if scale is None:
             return []
         needed = {
@@ -182,19 +197,19 @@ class Choice:
             "negatives_needed": sweep.negatives * (1 if targets == {"recall"} else scale),
         }
         return [
-            Estimate(k, math.ceil(v), reason="if_rates_hold", model=self.card.name)
+            Estimate(k, math.ceil(v), reason="if_rates_hold", model=self.measurement.name)
             for k, v in needed.items()
         ]
 
     def _summary(self) -> list[str]:
-        card, goal, chosen = self.card, self.goal, self._chosen
+        measurement, goal, chosen = self.measurement, self.goal, self._chosen
         if self._nearest:
             return [
                 f"No threshold gives {goal.limit_words} {reach.field_words(goal)}.",
                 self._nearest[1],
             ]
         if chosen is None:
-            plain = point.rule_words(card, self._found[0] or 0)
+            plain = point.rule_words(measurement, self._found[0] or 0)
             return [
                 f"These rows cannot guarantee {goal.limit_words} with {self._level} probability.",
                 f"{plain} meets it in the sample, but may not on new data.",
@@ -202,12 +217,12 @@ class Choice:
         rule = (
             "Never alarm"
             if math.isinf(chosen) and not self._counted[0].value
-            else f"Alarm when {point.rule_words(card, chosen)}"
+            else f"Alarm when {point.rule_words(measurement, chosen)}"
         )
         sure = f", guaranteed with {self._level} probability" if self.guarantee else ""
         return [
             f"{rule}, for {goal.words}{sure}.",
-            *point.outcome_lines(self._held_out, card.settings),
+            *point.outcome_lines(self._held_out, measurement.settings),
             *self._objective_lines(),
             *self._guarantee_lines(),
         ]
@@ -217,14 +232,14 @@ class Choice:
         return rate(self.guarantee or DEFAULT_GUARANTEE)
 
     def _objective_lines(self) -> list[str]:
-        settings = self.card.settings
+        settings = self.measurement.settings
         expected, as_counted = (
             Estimates(self._held_out, settings),
             Estimates(self._counted, settings),
         )
         cost, everyone, no_one = (
-            sheet.get(name, settings.populations[0])
-            for sheet, name in (
+            estimates.get(name, settings.populations[0])
+            for estimates, name in (
                 (expected, "cost"),
                 (as_counted, "cost_all"),
                 (as_counted, "cost_none"),
@@ -256,13 +271,13 @@ class Choice:
                 if self.guarantee
                 else [f"It meets the target on new data with {self._level} probability."]
             )
-        sheets = [Estimates(self._brief(own), self.card.settings) for own in (plain, sure)]
+        sheets = [Estimates(self._brief(own), self.measurement.settings) for own in (plain, sure)]
         name, noun = (
             ("fpr", "a false-positive rate")
             if list(self.goal.targets) == ["recall"]
             else ("recall", "recall")
         )
-        before, after = (percent(float(sheet.get(name) or 0)) for sheet in sheets)
+        before, after = (percent(float(estimates.get(name) or 0)) for estimates in sheets)
         if self.guarantee:
             return [
                 f"Without the guarantee it would be {exact(plain)}, with {noun} of {before} rather "
@@ -275,17 +290,21 @@ class Choice:
 
     def _reversed(self) -> list[Finding]:
         """Checked only for a poor point, since AUC takes another pass."""
-        card, c = self.card, self.card.at_threshold(self._alternatives[0]).confusion
+        measurement, c = (
+            self.measurement,
+            self.measurement.at_threshold(self._alternatives[0]).confusion,
+        )
         if c.tp / c.positives - c.fp / c.negatives > _POOR_LEAD:
             return []
-        auc = card.estimates([(request("roc_auc"), None)])
-        positives, negatives = card.sampling.effective_rows
+        auc = measurement.estimates([(request("roc_auc"), None)])
+        positives, negatives = measurement.sampling.effective_rows
         return [
             *filter(
                 None,
                 [
                     scores_reversed(
-                        card, Estimates(auc, card.settings, (), None, None, positives, negatives)
+                        measurement,
+                        Estimates(auc, measurement.settings, (), None, None, positives, negatives),
                     )
                 ],
             )
@@ -295,7 +314,10 @@ class Choice:
         if self._nearest:
             return [
                 reach.out_of_reach(
-                    self.goal, self.card.at_threshold(self._nearest[0]), self.card, _OTHER_FIXES
+                    self.goal,
+                    self.measurement.at_threshold(self._nearest[0]),
+                    self.measurement,
+                    _OTHER_FIXES,
                 )
             ]
         if self._surety is None:
@@ -314,7 +336,7 @@ class Choice:
                 f"Guaranteeing {self.goal.limit_words} would take about "
                 f"{counted(positives, 'positive')} "
                 f"and {counted(negatives, 'negative')}, if the rates seen here hold; there are "
-                f"{amount(self.card.sweep.positives)} and {amount(self.card.sweep.negatives)}. "
+                f"{amount(self.measurement.sweep.positives)} and {amount(self.measurement.sweep.negatives)}. "
                 "Label more, or ease the target."
             )
         else:

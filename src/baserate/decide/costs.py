@@ -18,31 +18,36 @@ from baserate.tasks.binary.memory import MemoryMeasurement
 
 @dataclass(frozen=True)
 class Costs:
-    card: BinaryMeasurement
+    measurement: BinaryMeasurement
     prices: tuple[float, float]
 
     @cached_property
     def priced(self) -> BinaryMeasurement:
         """The same rows, each weighted by its cost."""
-        if not isinstance(self.card, MemoryMeasurement) or self.card.rows.cost is None:
-            return self.card
-        rows = self.card.rows
+        if (
+            not isinstance(self.measurement, MemoryMeasurement)
+            or self.measurement.rows.cost is None
+        ):
+            return self.measurement
+        rows = self.measurement.rows
         assert rows.cost is not None
         if not rows.cost.any():
             raise InputError("Every cost is 0, so no threshold costs less than another.")
-        return self.card.on(rows.reweighted(rows.cost).take(np.flatnonzero(rows.cost)))
+        return self.measurement.on(rows.reweighted(rows.cost).take(np.flatnonzero(rows.cost)))
 
     def alarmed(self, scores: Array) -> tuple[Value, Value]:
         """The priced weight of each class at and above these scores."""
         sweep = self.priced.sweep
-        tp, fp = (own.mass_from(own.scores.searchsorted(scores)) for own in (sweep.pos, sweep.neg))
+        tp, fp = (
+            own.weight_from(own.scores.searchsorted(scores)) for own in (sweep.pos, sweep.neg)
+        )
         return tp, fp
 
     def estimates(self, threshold: float) -> list[Estimate]:
         """The cost, beside that of alarming on all and on none."""
-        sweep, settings = self.priced.sweep, self.card.settings
+        sweep, settings = self.priced.sweep, self.measurement.settings
         c, figures = (
-            self.card.at_threshold(threshold).confusion,
+            self.measurement.at_threshold(threshold).confusion,
             self.priced.at_threshold(threshold),
         )
         states = {
@@ -54,7 +59,7 @@ class Costs:
         for prevalence in None, *settings.prevalences:
             for name, priced in states.items():
                 value = float(cost_of(c, priced, self.prices, prevalence, settings.volume))
-                estimate = Estimate(name, value, prevalence=prevalence, model=self.card.name)
+                estimate = Estimate(name, value, prevalence=prevalence, model=self.measurement.name)
                 if name == "cost" and figures.intervals is not None:
                     estimate = with_cost_interval(estimate, c, figures.intervals, self.prices)
                 estimates.append(replace(estimate, threshold=threshold if name == "cost" else None))

@@ -76,11 +76,11 @@ class Funnel:
         )
 
     def overall(
-        self, wanted: Sequence[RequestAt], prices: tuple[float, float] | None = None
+        self, requests: Sequence[RequestAt], prices: tuple[float, float] | None = None
     ) -> list[Estimate]:
         """`prices` add the cost of false alarms and of misses to the stages' own."""
-        rows = point.estimates_of(self.passed[-1], wanted)
-        for prevalence in self._fields(wanted):
+        rows = point.estimates_of(self.passed[-1], requests)
+        for prevalence in self._fields(requests):
             costs = [row for row in self._entering(prevalence) if row.metric == "cost"]
             for name, price in zip(("false_alarms", "misses"), prices or (), strict=False):
                 costs.append(_scaled(self.passed[-1].estimate(request(name), prevalence), price))
@@ -92,16 +92,16 @@ class Funnel:
             rows.append(total)
         return rows
 
-    def by_stage(self, wanted: Sequence[RequestAt]) -> list[Estimate]:
-        brief = [pair for pair in wanted if pair[0].name in (*point.BRIEF, "tp", "fp")]
-        rows = [row for prevalence in self._fields(wanted) for row in self._entering(prevalence)]
+    def by_stage(self, requests: Sequence[RequestAt]) -> list[Estimate]:
+        brief = [pair for pair in requests if pair[0].name in (*point.BRIEF, "tp", "fp")]
+        rows = [row for prevalence in self._fields(requests) for row in self._entering(prevalence)]
         for name, figures in zip(self.names, self.passed, strict=True):
             rows += point.estimates_of(figures, brief, stage=name)
         return rows
 
     @staticmethod
-    def _fields(wanted: Sequence[RequestAt]) -> list[float | None]:
-        return [prevalence for own, prevalence in wanted if own.name == "precision"]
+    def _fields(requests: Sequence[RequestAt]) -> list[float | None]:
+        return [prevalence for own, prevalence in requests if own.name == "precision"]
 
     def _entering(self, prevalence: float | None) -> list[Estimate]:
         """The volume and prevalence that reach each stage, and what it costs."""
@@ -134,13 +134,13 @@ def passing(stages: Sequence[Stage]) -> list[Array]:
     """The rows that get through each stage and all before it."""
     alive, found = np.ones(len(stages[0].scores), bool), []
     for stage in stages:
-        rows = stage.card.rows
+        rows = stage.measurement.rows
         if rows.unscored is not None and (stuck := alive & rows.unscored).any():
             raise InputError(
                 "the row reaches this stage but has no score for it "
                 f"({counted(int(stuck.sum()), 'such row')}). Score it, or use the earlier thresholds "
                 "that chose the rows to score.",
-                rows.place and rows.place(int(stuck.argmax())).in_column(stage.card.name),
+                rows.place and rows.place(int(stuck.argmax())).in_column(stage.measurement.name),
             )
         alive = alive & stage.passes
         found.append(alive)
@@ -150,25 +150,27 @@ def passing(stages: Sequence[Stage]) -> list[Array]:
 def counted_funnel(
     stages: Sequence[Stage],
     review: Review | None,
-    card: MemoryMeasurement,
+    measurement: MemoryMeasurement,
     rows: Array | None = None,
 ) -> Funnel:
-    """On `card`, which holds these `rows` of the stages' own, or all."""
-    passed = [card.deciding(alive if rows is None else alive[rows]) for alive in passing(stages)]
-    names, costs = [stage.card.name for stage in stages], [stage.cost for stage in stages]
-    return Funnel.of(names, costs, passed, review, card.settings)
+    """On `measurement`, which holds these `rows` of the stages' own, or all."""
+    passed = [
+        measurement.deciding(alive if rows is None else alive[rows]) for alive in passing(stages)
+    ]
+    names, costs = [stage.measurement.name for stage in stages], [stage.cost for stage in stages]
+    return Funnel.of(names, costs, passed, review, measurement.settings)
 
 
 def independent_rows(
     stages: Sequence[Stage], review: Review | None, settings: Settings
 ) -> list[Estimate]:
-    names = point.wanted_at(settings, ("precision", "recall", "fpr"))
-    if any(stage.card.rows.unscored is not None for stage in stages):
+    names = point.requests_at(settings, ("precision", "recall", "fpr"))
+    if any(stage.measurement.rows.unscored is not None for stage in stages):
         return [
             Estimate(f"independent_{own.name}", math.nan, reason="partly_scored", prevalence=p)
             for own, p in names
         ]
-    alone = [stage.card.at_threshold(stage.threshold or 0).confusion for stage in stages]
+    alone = [stage.measurement.at_threshold(stage.threshold or 0).confusion for stage in stages]
     recall, fpr = np.prod([(c.tp / c.positives, c.fp / c.negatives) for c in alone], axis=0)
     c = alarming(
         recall * alone[0].positives,
@@ -180,9 +182,12 @@ def independent_rows(
     return [replace(row, metric=f"independent_{row.metric}") for row in rows]
 
 
-def independence_lines(sheet: Estimates) -> list[str]:
-    field = sheet.settings.populations[0]
-    joint, assumed = sheet.get("precision", field), sheet.get("independent_precision", field)
+def independence_lines(estimates: Estimates) -> list[str]:
+    field = estimates.settings.populations[0]
+    joint, assumed = (
+        estimates.get("precision", field),
+        estimates.get("independent_precision", field),
+    )
     if not (joint and assumed):
         return []
     return [
@@ -191,8 +196,8 @@ def independence_lines(sheet: Estimates) -> list[str]:
     ]
 
 
-def dependence_findings(sheet: Estimates) -> list[Finding]:
-    joint, assumed = sheet.get("fpr"), sheet.get("independent_fpr")
+def dependence_findings(estimates: Estimates) -> list[Finding]:
+    joint, assumed = estimates.get("fpr"), estimates.get("independent_fpr")
     if not (joint and assumed and assumed.value):
         return []
     if joint.value < _MATERIAL * assumed.value or (
@@ -210,11 +215,11 @@ def dependence_findings(sheet: Estimates) -> list[Finding]:
     ]
 
 
-def cost_lines(sheet: Estimates, with_mistakes: bool = False) -> list[str]:
-    cost = sheet.get("cost", sheet.settings.populations[0])
+def cost_lines(estimates: Estimates, with_mistakes: bool = False) -> list[str]:
+    cost = estimates.get("cost", estimates.settings.populations[0])
     if not (cost and cost.value):
         return []
     return [
         f"The stages{' and their mistakes' * with_mistakes} cost {amount(cost.value)} per "
-        f"{sheet.settings.volume:,} screened."
+        f"{estimates.settings.volume:,} screened."
     ]

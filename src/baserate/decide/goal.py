@@ -32,16 +32,18 @@ class Limit:
 
     def value(self, c: Confusion) -> Value:
         """At whichever prevalence given is hardest."""
-        wanted = request(self.metric)
-        prevalences = self.settings.populations if wanted.metric.moves_with_prevalence else (None,)
-        values = [wanted(c.at(prevalence)) for prevalence in prevalences]
+        requested = request(self.metric)
+        prevalences = (
+            self.settings.populations if requested.metric.moves_with_prevalence else (None,)
+        )
+        values = [requested(c.at(prevalence)) for prevalence in prevalences]
         hardest = np.min if self.is_floor else np.max
         return values[0] if len(values) == 1 else hardest(values, axis=0)
 
     def hardest(self, c: Confusion) -> float | None:
-        wanted = request(self.metric)
-        fields = self.settings.populations if wanted.metric.moves_with_prevalence else (None,)
-        return min(fields, key=lambda own: wanted(c.at(own)) * (1 if self.is_floor else -1))
+        requested = request(self.metric)
+        fields = self.settings.populations if requested.metric.moves_with_prevalence else (None,)
+        return min(fields, key=lambda own: requested(c.at(own)) * (1 if self.is_floor else -1))
 
     def is_met(self, c: Confusion) -> Value:
         if self.is_floor:
@@ -150,8 +152,8 @@ class Goal:
     def f_beta_rows(self, figures: Figures) -> list[Estimate]:
         if (beta := self.beta) is None:
             return []
-        wanted = Request(find("f_beta").with_formula(lambda c: f_beta(c, beta)))
-        return [figures.estimate(wanted, field) for field in (None, *self.settings.prevalences)]
+        requested = Request(find("f_beta").with_formula(lambda c: f_beta(c, beta)))
+        return [figures.estimate(requested, field) for field in (None, *self.settings.prevalences)]
 
     def conventions(self) -> dict[str, Any]:
         targets, volume = self.targets, self.settings.volume

@@ -61,7 +61,7 @@ def _totals(options: Options, choices: Array) -> Array:
 @dataclass(frozen=True)
 class Narrowing:
     sample: MemoryMeasurement  # The rows as they were given.
-    card: MemoryMeasurement  # The rows as the field has them.
+    measurement: MemoryMeasurement  # The rows as the field has them.
     segments: Segments
     goal: Goal
     seed: int
@@ -81,18 +81,18 @@ class Narrowing:
     @cached_property
     def _corners(self) -> list[tuple[Array, Array]]:
         """For each segment: its positives' distinct scores, and how many of them each row reaches."""
-        rows, found = self.card.rows, []
+        rows, found = self.measurement.rows, []
         assert rows.score is not None
-        scores = negated(rows.score) if self.card.scale.lower_is_positive else rows.score
+        scores = negated(rows.score) if self.measurement.scale.lower_is_positive else rows.score
         for members in self.segments.members:
             corners = np.unique(scores[members][rows.label[members]])
             found.append((corners, corners.searchsorted(scores[members], "right")))
         return found
 
-    def _options(self, mass: Array) -> tuple[Options, Array]:
-        options, sizes, label = [], np.zeros(2), self.card.rows.label
+    def _options(self, weight: Array) -> tuple[Options, Array]:
+        options, sizes, label = [], np.zeros(2), self.measurement.rows.label
         for members, (corners, steps) in zip(self.segments.members, self._corners, strict=True):
-            cells = np.bincount(2 * steps + ~label[members], mass[members], 2 * len(corners) + 4)
+            cells = np.bincount(2 * steps + ~label[members], weight[members], 2 * len(corners) + 4)
             passing = np.cumsum(cells.reshape(-1, 2)[::-1], axis=0)[::-1]
             options.append(passing[1:].T)
             sizes += passing[0]
@@ -100,43 +100,47 @@ class Narrowing:
 
     @np.errstate(divide="ignore", invalid="ignore")
     def _optimism(self) -> Array:
-        mass, sums = self.card.rows.mass, np.zeros((2, 2, 2))
-        for part in split_rows(self.card.rows, [1 / _FOLDS] * _FOLDS, self.seed):
-            sides = self._options(mass * (1 - part)), self._options(mass * part)
+        weight, sums = self.measurement.rows.total_weight, np.zeros((2, 2, 2))
+        for part in split_rows(self.measurement.rows, [1 / _FOLDS] * _FOLDS, self.seed):
+            sides = self._options(weight * (1 - part)), self._options(weight * part)
             choices = best_choices(self.goal, *sides[0])[0] if sides[0][1].all() else None
             if choices is not None:
                 sums += [(_totals(options, choices), sizes) for options, sizes in sides]
         train, test = sums[:, 0] / sums[:, 1]
         return np.asarray(np.nan_to_num(train - test))
 
-    def results(self, named: list[Request]) -> Results:
+    def results(self, requested: list[Request]) -> Results:
         announce("Searching each segment's thresholds")
-        card, settings, rows = self.card, self.card.settings, self.card.rows
-        choices, is_whole = best_choices(self.goal, *self._options(rows.mass))
-        single = best_thresholds(card, self.goal, None)[0]
+        measurement, settings, rows = (
+            self.measurement,
+            self.measurement.settings,
+            self.measurement.rows,
+        )
+        choices, is_whole = best_choices(self.goal, *self._options(rows.total_weight))
+        single = best_thresholds(measurement, self.goal, None)[0]
         if choices is None:
-            return self._out_of_reach(named)
+            return self._out_of_reach(requested)
         assert rows.score is not None
-        cards = [card.on(rows.take(members)) for members in self.segments.members]
+        measurements = [measurement.on(rows.take(members)) for members in self.segments.members]
         thresholds = [
             shown(own, corners[at] if at < len(corners) else None)
-            for own, (corners, _), at in zip(cards, self._corners, choices, strict=True)
+            for own, (corners, _), at in zip(measurements, self._corners, choices, strict=True)
         ]
         alarms = self._alarms(choices)
-        figures, as_sampled = card.deciding(alarms), self.sample.deciding(alarms)
-        wanted, c = point.wanted_at(settings), figures.confusion
-        if card is not self.sample:  # The sample's own mix of segments is not the field's.
-            wanted = [
-                pair for pair in wanted if pair[1] or not pair[0].metric.moves_with_prevalence
+        figures, as_sampled = measurement.deciding(alarms), self.sample.deciding(alarms)
+        requests, c = point.requests_at(settings), figures.confusion
+        if measurement is not self.sample:  # The sample's own mix of segments is not the field's.
+            requests = [
+                pair for pair in requests if pair[1] or not pair[0].metric.moves_with_prevalence
             ]
         overall = point.with_sample_counts(
-            point.estimates_of(figures, wanted), as_sampled.confusion
+            point.estimates_of(figures, requests), as_sampled.confusion
         )
         overall += self.goal.f_beta_rows(figures)
         luck = self._optimism()
-        corrected = optimism.corrected_figures(card, c, luck, None)
+        corrected = optimism.corrected_figures(measurement, c, luck, None)
         expected = point.estimates_of(
-            corrected, point.without_counts(wanted)
+            corrected, point.without_counts(requests)
         ) + self.goal.f_beta_rows(corrected)
         if self.goal.prices:
             cost = Estimate("cost", float(self.goal.cost(c)), prevalence=settings.populations[0])
@@ -147,27 +151,29 @@ class Narrowing:
         held_out = optimism.held_out_rows(expected, overall)
         each = [
             row
-            for own in zip(self.segments.keys, cards, thresholds, strict=True)
+            for own in zip(self.segments.keys, measurements, thresholds, strict=True)
             for row in self._segment_rows(c, *own)
         ]
         given_up = sum(
             e.value for e in each if e.metric == "misses" and math.isinf(e.threshold or 0)
         )
         overall += [
-            point.threshold_row("threshold", None, card.name, "by_segment"),
-            point.threshold_row("single_threshold", single, card.name, "no_single_threshold"),
+            point.threshold_row("threshold", None, measurement.name, "by_segment"),
+            point.threshold_row(
+                "single_threshold", single, measurement.name, "no_single_threshold"
+            ),
             Estimate("given_up", given_up, prevalence=settings.populations[0]),
         ]
         for_all = (
             []
             if single is None
             else point.estimates_of(
-                card.at_threshold(single), [p for p in wanted if p[0].name in point.BRIEF]
+                measurement.at_threshold(single), [p for p in requests if p[0].name in point.BRIEF]
             )
         )
         thinned = "There were too many combinations to try all, so a slightly better one may exist."
         metrics, points, held_out = (
-            [replace(e, model=card.name) for e in own]
+            [replace(e, model=measurement.name) for e in own]
             for own in (overall + each, for_all, held_out)
         )
         return Results(
@@ -175,7 +181,7 @@ class Narrowing:
             self._summary(thresholds, held_out, overall, for_all),
             metrics,
             self.sample.counts(),
-            self._conventions(named),
+            self._conventions(requested),
             point.evidence_findings(self.sample, overall, as_sampled.confusion),
             [*self.segments.notes, *[thinned] * (not is_whole), *point.row_notes(self.sample)],
             points,
@@ -184,19 +190,26 @@ class Narrowing:
         )
 
     def _alarms(self, choices: Array) -> Array:
-        alarms = np.zeros(len(self.card.rows.label), bool)
+        alarms = np.zeros(len(self.measurement.rows.label), bool)
         for members, (_, steps), at in zip(
             self.segments.members, self._corners, choices, strict=True
         ):
             alarms[members] = steps > at
         return alarms
 
-    def _out_of_reach(self, named: list[Request]) -> Results:
-        card, goal, options = self.card, self.goal, self._options(self.card.rows.mass)
+    def _out_of_reach(self, requested: list[Request]) -> Results:
+        measurement, goal, options = (
+            self.measurement,
+            self.goal,
+            self._options(self.measurement.rows.total_weight),
+        )
         attempts = ((own, best_choices(own, *options)[0]) for own in goal.nearest_goals())
         nearest, choices = next((own, found) for own, found in attempts if found is not None)
-        figures, wanted = card.deciding(self._alarms(choices)), point.wanted_at(card.settings)
-        rows = point.estimates_of(Unavailable(_OUT_OF_REACH), wanted, model=card.name)
+        figures, requests = (
+            measurement.deciding(self._alarms(choices)),
+            point.requests_at(measurement.settings),
+        )
+        rows = point.estimates_of(Unavailable(_OUT_OF_REACH), requests, model=measurement.name)
         return Results(
             "threshold",
             [
@@ -204,9 +217,9 @@ class Narrowing:
                 f"{reach.field_words(goal)}.",
                 reach.reach_line(nearest, figures.confusion, "with a threshold for each segment"),
             ],
-            [point.threshold_row("threshold", None, card.name, _OUT_OF_REACH), *rows],
+            [point.threshold_row("threshold", None, measurement.name, _OUT_OF_REACH), *rows],
             self.sample.counts(),
-            self._conventions(named),
+            self._conventions(requested),
             [
                 reach.out_of_reach(
                     goal, figures, self.sample, "Add a stage (cascade), or ease the target."
@@ -214,33 +227,41 @@ class Narrowing:
             ],
             [*self.segments.notes, *point.row_notes(self.sample)],
             point.estimates_of(
-                figures, point.wanted_at(card.settings, point.BRIEF), model=card.name
+                figures,
+                point.requests_at(measurement.settings, point.BRIEF),
+                model=measurement.name,
             ),
             held_out=rows,
         )
 
-    def _conventions(self, named: list[Request]) -> dict[str, object]:
-        conventions = point.conventions_of(self.card, named) | self.goal.conventions()
+    def _conventions(self, requested: list[Request]) -> dict[str, object]:
+        conventions = point.conventions_of(self.measurement, requested) | self.goal.conventions()
         return conventions | {"threshold": None, "guarantee": None}
 
     def _segment_rows(
-        self, whole: Confusion, key: dict[str, object], card: MemoryMeasurement, threshold: float
+        self,
+        whole: Confusion,
+        key: dict[str, object],
+        measurement: MemoryMeasurement,
+        threshold: float,
     ) -> list[Estimate]:
         """The class weights come from all rows, so the segment keeps its own prevalence."""
-        field, sweep = self.card.settings.populations[0], card.sweep
+        field, sweep = self.measurement.settings.populations[0], measurement.sweep
         rate = whole.positives / whole.total if field is None else field
         pos, neg = (
             rate * sweep.positives / whole.positives,
             (1 - rate) * sweep.negatives / whole.negatives,
         )
         volume, own = (pos + neg) * whole.volume, pos / (pos + neg)
-        figures = card.at_threshold(threshold).per(volume)
+        figures = measurement.at_threshold(threshold).per(volume)
         rows = [
-            point.threshold_row("threshold", threshold, card.name, ""),
+            point.threshold_row("threshold", threshold, measurement.name, ""),
             Estimate("volume", float(volume), prevalence=field),
             Estimate("prevalence", float(own), prevalence=field),
         ]
-        for request, _ in point.wanted_at(replace(card.settings, prevalences=()), point.BRIEF):
+        for request, _ in point.requests_at(
+            replace(measurement.settings, prevalences=()), point.BRIEF
+        ):
             moves = request.metric.moves_with_prevalence
             row = figures.estimate(request, own if moves and field and 0 < own < 1 else None)
             rows.append(replace(row, prevalence=field if moves else None))
@@ -253,7 +274,7 @@ class Narrowing:
         overall: list[Estimate],
         for_all: list[Estimate],
     ) -> list[str]:
-        settings, names = self.card.settings, self.segments.names
+        settings, names = self.measurement.settings, self.segments.names
         field = settings.populations[0]
         skipped = [name for name, own in zip(names, thresholds, strict=True) if math.isinf(own)]
         lead = f"Give each of the {len(names)} segments its own threshold"
@@ -276,7 +297,7 @@ class Narrowing:
         return [
             *lines,
             "On these rows, one threshold for all "
-            f"({point.rule_words(self.card, real.threshold or 0)}) gives "
+            f"({point.rule_words(self.measurement, real.threshold or 0)}) gives "
             f"{amount(real.value)} real and {amount(false.value)} false alarms, against {own_real} "
             f"and {own_false}.",
         ]

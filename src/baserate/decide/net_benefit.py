@@ -33,22 +33,23 @@ def checked_risks(net_benefit: bool, risk: Any, harm: Any) -> tuple[list[float],
 
 
 def with_net_benefit(
-    results: Results, card: BinaryMeasurement, risks: Sequence[float], harm: float
+    results: Results, measurement: BinaryMeasurement, risks: Sequence[float], harm: float
 ) -> Results:
-    if not card.model.holds_probabilities:
+    if not measurement.model.holds_probabilities:
         raise InputError(
-            f"Net benefit alarms where the risk is high enough, but {card.name} holds no probabilities "
+            f"Net benefit alarms where the risk is high enough, but {measurement.name} holds no probabilities "
             f"of the positive class. Calibrate it, or use {option('cost_fp')} and {option('cost_fn')}."
         )
-    fields, rows = (None, *card.settings.prevalences), []
+    fields, rows = (None, *measurement.settings.prevalences), []
     for risk in risks:
-        figures = card.at_threshold(risk)
+        figures = measurement.at_threshold(risk)
         for name in "net_benefit", "net_benefit_all":
             for prevalence in fields:
                 row = figures.estimate(Request(find(name), risk), prevalence)
                 rows.append(
                     _less(
-                        replace(row, metric=name, model=card.name), harm * (name == "net_benefit")
+                        replace(row, metric=name, model=measurement.name),
+                        harm * (name == "net_benefit"),
                     )
                 )
     curves = {prevalence: _curve(rows, prevalence) for prevalence in fields}
@@ -59,11 +60,16 @@ def with_net_benefit(
     ]
     return replace(
         results,
-        summary=[*results.summary, _verdict(curves[card.settings.populations[0]], card.name)],
+        summary=[
+            *results.summary,
+            _verdict(curves[measurement.settings.populations[0]], measurement.name),
+        ],
         metrics=[*results.metrics, *rows],
         conventions={**results.conventions, "harm": harm},
         notes=[*notes, *results.notes],
-        curves={card.name: {**results.curves.get(card.name, {}), "net_benefit": curves}},
+        curves={
+            measurement.name: {**results.curves.get(measurement.name, {}), "net_benefit": curves}
+        },
     )
 
 

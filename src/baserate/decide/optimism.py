@@ -26,15 +26,15 @@ CORNERS_NEARBY = 120  # On either side of the threshold, each in a band of its o
 
 @np.errstate(divide="ignore", invalid="ignore")
 def threshold_optimism(
-    card: BinaryMeasurement, goal: Goal, costs: Costs | None, threshold: float, seed: int
+    measurement: BinaryMeasurement, goal: Goal, costs: Costs | None, threshold: float, seed: int
 ) -> Array:
     """By how much recall and FPR are overstated, and then the same two with rows priced."""
-    sweep, inner = card.sweep, card.scale.inward(threshold)
+    sweep, inner = measurement.sweep, measurement.scale.inward(threshold)
     at = sweep.pos.count_below(inner)
     nearby = sweep.pos.scores[max(at - CORNERS_NEARBY, 0) : at + CORNERS_NEARBY]
-    cuts = spread_cuts(sweep), cuts_around(sweep, inner, card.sampling.effective_rows)
+    cuts = spread_cuts(sweep), cuts_around(sweep, inner, measurement.sampling.effective_rows)
     bands = corner_bands(sweep, np.concatenate((*cuts, cuts_below(sweep, nearby)), axis=1))
-    wholes, tests = [bands.pos, bands.neg], card.sampling.folds(bands, _FOLDS, _DEALS, seed)
+    wholes, tests = [bands.pos, bands.neg], measurement.sampling.folds(bands, _FOLDS, _DEALS, seed)
     priced = [-np.diff(own, append=0) for own in costs.alarmed(bands.lowest)] if costs else wholes
     tests += [np.nan_to_num(t * cost / w) for t, cost, w in zip(tests, priced, wholes, strict=True)]
     # One more band, above every score, is the choice never to alarm.
@@ -73,10 +73,10 @@ def corrected(c: Confusion, optimism: Sequence[float] | Array) -> Confusion:
 
 
 def corrected_figures(
-    card: BinaryMeasurement, c: Confusion, optimism: Array, threshold: float | None
+    measurement: BinaryMeasurement, c: Confusion, optimism: Array, threshold: float | None
 ) -> ThresholdFigures:
-    c, plan = corrected(c, optimism), card.settings.plan
-    up, down = (c.positives, c.negatives) / np.array(card.sampling.effective_rows)
+    c, plan = corrected(c, optimism), measurement.settings.plan
+    up, down = (c.positives, c.negatives) / np.array(measurement.sampling.effective_rows)
     squares = Confusion(c.tp * up, c.fp * down, c.fn * up, c.tn * down)
     return ThresholdFigures(c, ConfusionIntervals(c, squares, plan) if plan else None, threshold)
 

@@ -30,26 +30,26 @@ from baserate.text import exact, listed, percent
 BRIEF = ("precision", "recall", "fpr", "real_alarms", "false_alarms", "misses")
 
 
-def named_metrics(metrics: Any) -> list[Request]:
-    named = parse_requests(parsers.as_list(metrics))
+def requested_metrics(metrics: Any) -> list[Request]:
+    requested = parse_requests(parsers.as_list(metrics))
     if others := [
-        own.name for own in named if own.metric.family is not Family.THRESHOLD or own.average
+        own.name for own in requested if own.metric.family is not Family.THRESHOLD or own.average
     ]:
         raise InputError(f"{others[0]} is no metric at a threshold. For it, use evaluate.")
-    return named
+    return requested
 
 
-def wanted_at(settings: Settings, names: Sequence[str] | None = None) -> list[RequestAt]:
+def requests_at(settings: Settings, names: Sequence[str] | None = None) -> list[RequestAt]:
     chosen = parse_requests(names) if names else shown_unasked(Family.THRESHOLD)
     return at_each(chosen, (None, *settings.prevalences))
 
 
-def estimates_of(figures: Figures, wanted: Sequence[RequestAt], **context: Any) -> list[Estimate]:
-    return [replace(figures.estimate(*pair), **context) for pair in wanted]
+def estimates_of(figures: Figures, requests: Sequence[RequestAt], **context: Any) -> list[Estimate]:
+    return [replace(figures.estimate(*pair), **context) for pair in requests]
 
 
-def without_counts(wanted: Sequence[RequestAt]) -> list[RequestAt]:
-    return [pair for pair in wanted if not pair[0].metric.is_count]
+def without_counts(requests: Sequence[RequestAt]) -> list[RequestAt]:
+    return [pair for pair in requests if not pair[0].metric.is_count]
 
 
 def with_sample_counts(estimates: Sequence[Estimate], c: Confusion) -> list[Estimate]:
@@ -79,29 +79,29 @@ def measured_alone(
     return MemoryMeasurement.of(models[0], settings, None, is_lower)
 
 
-def require_both_classes(card: BinaryMeasurement) -> None:
-    positives, negatives = card.states.class_rows
+def require_both_classes(measurement: BinaryMeasurement) -> None:
+    positives, negatives = measurement.states.class_rows
     if not (positives and negatives):
         raise InputError(
             f"There are no {'negatives' if positives else 'positives'} (the positive label is "
-            f"{listed(card.about.positive)}), and this needs both classes. Check {option('label')} and "
+            f"{listed(measurement.about.positive)}), and this needs both classes. Check {option('label')} and "
             f"{option('positive')}."
         )
 
 
-def rule_words(card: BinaryMeasurement, threshold: float) -> str:
-    return f"{card.name} {'≤' if card.scale.lower_is_positive else '≥'} {exact(threshold)}"
+def rule_words(measurement: BinaryMeasurement, threshold: float) -> str:
+    return f"{measurement.name} {'≤' if measurement.scale.lower_is_positive else '≥'} {exact(threshold)}"
 
 
 def outcome_lines(
     estimates: Sequence[Estimate], settings: Settings, lead: str = "expect"
 ) -> list[str]:
-    sheet, field = Estimates(estimates, settings), settings.populations[0]
-    precision, recall = sheet.get("precision", field), sheet.get("recall")
+    figures, field = Estimates(estimates, settings), settings.populations[0]
+    precision, recall = figures.get("precision", field), figures.get("recall")
     if precision is None or recall is None:
         return []
     claim = f"about {percent(precision.value)} of alarms to be real"
-    claim += sheet.interval_words(precision, as_percent=True)
+    claim += figures.interval_words(precision, as_percent=True)
     if precision.value == 1 and precision.low is not None:
         claim = f"at least {percent(precision.low)} of alarms to be real (no false alarm was seen)"
     caught = f"{percent(recall.value)} of positives to be caught"
@@ -110,42 +110,46 @@ def outcome_lines(
     place = "on rows like these" if field is None else where(field)
     return [
         sentence(f"{place}, {lead} {claim} and {caught}."),
-        *(volume_line(sheet, field) if field else []),
+        *(volume_line(figures, field) if field else []),
     ]
 
 
 def evidence_findings(
-    card: BinaryMeasurement,
+    measurement: BinaryMeasurement,
     estimates: Sequence[Estimate],
     c: Confusion | None,
     threshold: float | None = None,
 ) -> list[Finding]:
-    positives, negatives = card.sampling.effective_rows
+    positives, negatives = measurement.sampling.effective_rows
     own = [e for e in estimates if e.slice is None and e.stage is None]
-    sheet = Estimates(own, card.settings, (), c, None, positives, negatives)
-    findings = [*labels_biased(card, threshold), *sample_size_findings(sheet)]
-    if card.settings.plan is not None:
-        findings += too_few_clusters(card.sampling.effective_clusters, "clusters")
+    figures = Estimates(own, measurement.settings, (), c, None, positives, negatives)
+    findings = [*labels_biased(measurement, threshold), *sample_size_findings(figures)]
+    if measurement.settings.plan is not None:
+        findings += too_few_clusters(measurement.sampling.effective_clusters, "clusters")
     return findings
 
 
-def row_notes(card: BinaryMeasurement) -> list[str]:
+def row_notes(measurement: BinaryMeasurement) -> list[str]:
     assumed = ASSUMPTION
-    if not card.settings.prevalences:
-        share = percent(card.sweep.positives / (card.sweep.positives + card.sweep.negatives), 3)
+    if not measurement.settings.prevalences:
+        share = percent(
+            measurement.sweep.positives
+            / (measurement.sweep.positives + measurement.sweep.negatives),
+            3,
+        )
         assumed = (
             f"This takes the field to be {share} positive, as the sample is. If it is not, give "
             f"{flag('prevalence')}."
         )
-    return [*card.about.notes, *count_notes(card, card.counts()), assumed]
+    return [*measurement.about.notes, *count_notes(measurement, measurement.counts()), assumed]
 
 
-def conventions_of(card: BinaryMeasurement, named: Sequence[Request]) -> dict[str, Any]:
+def conventions_of(measurement: BinaryMeasurement, requested: Sequence[Request]) -> dict[str, Any]:
     return {
-        **row_conventions(card),
-        "lower_is_positive": card.scale.lower_is_positive,
-        "metrics": [own.name for own in named] or None,
-        **card.settings.conventions(()),
+        **row_conventions(measurement),
+        "lower_is_positive": measurement.scale.lower_is_positive,
+        "metrics": [own.name for own in requested] or None,
+        **measurement.settings.conventions(()),
     }
 
 

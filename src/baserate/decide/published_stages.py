@@ -24,9 +24,9 @@ def published_results(
     settings: Settings,
 ) -> Results:
     names = [f"stage {number}" for number in range(1, len(rates) + 1)]
-    wanted = [
+    requests = [
         pair
-        for pair in point.wanted_at(settings, point.BRIEF)
+        for pair in point.requests_at(settings, point.BRIEF)
         if pair[1] or not pair[0].metric.moves_with_prevalence
     ]
 
@@ -36,7 +36,7 @@ def published_results(
         )
         passed = [ThresholdFigures(replace(c, volume=settings.volume), None) for c in confusions]
         funnel = Funnel.of(names, costs, passed, review, settings)
-        return funnel.overall(wanted) + funnel.by_stage(wanted)
+        return funnel.overall(requests) + funnel.by_stage(requests)
 
     # Fréchet's bounds: a class's passes overlap as much, or as little, as they can.
     own = np.array(rates).T
@@ -53,10 +53,10 @@ def published_results(
         estimates.append(
             replace(row, bound_low=min(values), bound_high=max(values), method="independent stages")
         )
-    sheet = Estimates([row for row in estimates if row.stage is None], settings)
+    figures = Estimates([row for row in estimates if row.stage is None], settings)
     return Results(
         "cascade",
-        [*_summary(sheet), *cost_lines(sheet)],
+        [*_summary(figures), *cost_lines(figures)],
         estimates,
         {"rows": None, "positives": None, "negatives": None, "dropped": 0},
         {"stages": names, "metrics": None, **settings.conventions(())},
@@ -74,9 +74,9 @@ def published_results(
     )
 
 
-def _summary(sheet: Estimates) -> list[str]:
-    field = sheet.settings.populations[0]
-    precision, recall = sheet.get("precision", field), sheet.get("recall")
+def _summary(estimates: Estimates) -> list[str]:
+    field = estimates.settings.populations[0]
+    precision, recall = estimates.get("precision", field), estimates.get("recall")
     if precision is None or recall is None:
         return ["Nothing passes every stage, so precision is undefined."]
 

@@ -29,7 +29,7 @@ def reach_line(nearest: Goal, c: Confusion, rule: str) -> str:
 
 
 def out_of_reach(
-    goal: Goal, nearest: ThresholdFigures | Reviewed, card: BinaryMeasurement, step: str
+    goal: Goal, nearest: ThresholdFigures | Reviewed, measurement: BinaryMeasurement, step: str
 ) -> Finding:
     limit = next((own for own in goal.limits if not own.is_met(nearest.confusion)), goal.limits[0])
     row = nearest.estimate(request(limit.metric), limit.hardest(nearest.confusion))
@@ -43,7 +43,7 @@ def out_of_reach(
         )
     else:  # An interval narrows as the root of the rows. Twice that many gives it a fair chance.
         scale = 2 * ((hope - row.value) / (limit.bound - row.value)) ** 2
-        positives, negatives = (math.ceil(scale * rows) for rows in card.states.class_rows)
+        positives, negatives = (math.ceil(scale * rows) for rows in measurement.states.class_rows)
         message = (
             f"The sample is too small to rule {limit.words()} out: the interval reaches "
             f"{limit.words(hope)}. "

@@ -9,7 +9,7 @@ from baserate._types import Array
 from baserate.decide.costs import Costs
 from baserate.decide.goal import Goal, alarming, best_of
 from baserate.states.confusion import Confusion
-from baserate.states.sweep import Stretch, Sweep
+from baserate.states.sweep import Block, Sweep
 from baserate.stats.guarantee import Allowed
 from baserate.tasks.binary.measurement import BinaryMeasurement
 
@@ -18,13 +18,16 @@ Found = list[Any] | None
 
 
 def best_thresholds(
-    card: BinaryMeasurement, goal: Goal, costs: Costs | None, allowed: Allowed | None = None
+    measurement: BinaryMeasurement, goal: Goal, costs: Costs | None, allowed: Allowed | None = None
 ) -> list[float | None]:
     """The plain threshold, and then the best of those `allowed`. None where there is none."""
     found = best_scores(
-        card.sweep, goal, costs if costs and costs.priced is not card else None, allowed
+        measurement.sweep,
+        goal,
+        costs if costs and costs.priced is not measurement else None,
+        allowed,
     )
-    return [None if own is None else shown(card, next(iter(own), None)) for own in found]
+    return [None if own is None else shown(measurement, next(iter(own), None)) for own in found]
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -47,9 +50,9 @@ def best_scores(
             found.append((merit[best], tp[best], fp[best], list(scores[best : best + 1])))
         return found
 
-    def read(stretch: Stretch) -> list[tuple[Any, ...]]:
-        scores = sweep.pos.scores.take(stretch.pos_start[:-1])
-        return winners(stretch.corners.tp, stretch.corners.fp, scores)
+    def read(block: Block) -> list[tuple[Any, ...]]:
+        scores = sweep.pos.scores.take(block.pos_start[:-1])
+        return winners(block.corners.tp, block.corners.fp, scores)
 
     silence = winners(np.zeros(1), np.zeros(1), np.zeros(0))
     chosen: list[Found] = []
@@ -60,16 +63,16 @@ def best_scores(
     return chosen
 
 
-def nearest_threshold(card: BinaryMeasurement, goal: Goal) -> tuple[float, Goal]:
+def nearest_threshold(measurement: BinaryMeasurement, goal: Goal) -> tuple[float, Goal]:
     """For a goal out of reach: the threshold that comes closest, and the goal that it answers."""
     for nearest in goal.nearest_goals():
-        if (found := best_thresholds(card, nearest, None)[0]) is not None:
+        if (found := best_thresholds(measurement, nearest, None)[0]) is not None:
             return found, nearest
     raise AssertionError("with no limit kept, every corner fits")
 
 
-def shown(card: BinaryMeasurement, score: Any) -> float:
+def shown(measurement: BinaryMeasurement, score: Any) -> float:
     """A score of the sweep as the user's threshold. None never alarms."""
     if score is None:
-        return -math.inf if card.scale.lower_is_positive else math.inf
-    return card.scale.outward(card.sweep, score)
+        return -math.inf if measurement.scale.lower_is_positive else math.inf
+    return measurement.scale.outward(measurement.sweep, score)

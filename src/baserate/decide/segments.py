@@ -60,7 +60,7 @@ class Segments:
 
     def _as_in_the_field(self, codes: Array, prevalence: Any, share: Any) -> "Segments":
         rows, notes, cell = self.rows, [], 2 * codes + self.rows.label
-        sampled = np.bincount(cell, rows.mass, 2 * len(self.keys)).reshape(-1, 2)
+        sampled = np.bincount(cell, rows.total_weight, 2 * len(self.keys)).reshape(-1, 2)
         rates = self._for_each("segment_prevalence", prevalence)
         if (never := (rates == 0) & (sampled[:, 1] > 0)).any():
             raise InputError(

@@ -23,20 +23,20 @@ _MOST_ZOOMS = 12
 
 @dataclass(frozen=True)
 class Stage:
-    card: MemoryMeasurement
+    measurement: MemoryMeasurement
     threshold: float | None  # None: to be found.
     cost: float  # For each row that reaches it.
 
     @property
     def scores(self) -> Array:
-        assert self.card.rows.score is not None
-        return self.card.rows.score
+        assert self.measurement.rows.score is not None
+        return self.measurement.rows.score
 
     @property
     def passes(self) -> Array:
         """On its own, whatever the stages before did."""
         assert self.threshold is not None
-        return self.card.scale.alarms(self.scores, self.threshold)
+        return self.measurement.scale.alarms(self.scores, self.threshold)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class StageSearch:
     review: Review | None
     goal: Goal
     max_cost: float | None
-    mass: Array  # 0 for a row that is held out.
+    total_weight: Array  # 0 for a row that is held out.
 
     @cached_property
     def _ladders(self) -> list[tuple[Array | None, Array]]:
@@ -69,9 +69,11 @@ class StageSearch:
         def ladder(stage: Stage) -> tuple[Array | None, Array]:
             if stage.threshold is not None:
                 return None, stage.passes.astype(np.int64)
-            rows = stage.card.rows
-            scores = negated(stage.scores) if stage.card.scale.lower_is_positive else stage.scores
-            usable = rows.label & (self.mass > 0)
+            rows = stage.measurement.rows
+            scores = (
+                negated(stage.scores) if stage.measurement.scale.lower_is_positive else stage.scores
+            )
+            usable = rows.label & (self.total_weight > 0)
             own = np.unique(scores[usable if rows.unscored is None else usable & ~rows.unscored])
             return own, own.searchsorted(scores, "right")
 
@@ -107,7 +109,7 @@ class StageSearch:
         return [
             stage.threshold or 0.0
             if own is None
-            else shown(stage.card, own[at] if at < len(own) else None)
+            else shown(stage.measurement, own[at] if at < len(own) else None)
             for stage, (own, _), at in zip(self.stages, self._ladders, best, strict=True)
         ]
 
@@ -118,9 +120,9 @@ class StageSearch:
         ]
         grid, label = (
             StageGrid(steps, [len(own) for own in candidates]),
-            self.stages[0].card.rows.label,
+            self.stages[0].measurement.rows.label,
         )
-        pos, neg = in_threads(grid.passing, (self.mass * label, self.mass * ~label))
+        pos, neg = in_threads(grid.passing, (self.total_weight * label, self.total_weight * ~label))
         sizes, settings, last = (pos.flat[0], neg.flat[0]), self.goal.settings, len(self.stages)
         c = alarming(after(pos, last).ravel(), after(neg, last).ravel(), *sizes)
         c = self.review.after(c) if self.review else c
@@ -144,7 +146,7 @@ class StageSearch:
         """Too dear, or sending a row to a stage that has no score for it."""
         out = spent > (math.inf if self.max_cost is None else self.max_cost * (1 + 1e-12))
         for before, stage in enumerate(self.stages):
-            if (unscored := stage.card.rows.unscored) is not None:
+            if (unscored := stage.measurement.rows.unscored) is not None:
                 out |= after(grid.passing(unscored), before) > 0
         return out
 

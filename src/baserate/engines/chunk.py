@@ -7,11 +7,11 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.loader import ReadNotes
-from baserate.columns.numbers import mass_of
+from baserate.columns.numbers import combined_weight
 from baserate.columns.rows import Rows, Weighting
 from baserate.states.codes import GOLDEN_RATIO
 
-MOST_TAGS = 65_536
+MOST_IDS = 65_536
 
 
 @dataclass(frozen=True)
@@ -28,19 +28,19 @@ class Chunk:
         return len(self.label)
 
     @property
-    def mass(self) -> Array | None:
-        return mass_of(self.others.get("weight"), self.others.get("count"))
+    def total_weight(self) -> Array | None:
+        return combined_weight(self.others.get("weight"), self.others.get("count"))
 
     @classmethod
-    def joined(cls, pieces: Sequence["Chunk"]) -> "Chunk":
-        pieces = sorted(pieces, key=lambda piece: piece.start)
+    def joined(cls, shards: Sequence["Chunk"]) -> "Chunk":
+        shards = sorted(shards, key=lambda shard: shard.start)
         return cls(
-            np.concatenate([piece.label for piece in pieces]),
-            [np.concatenate(own) for own in zip(*(piece.scores for piece in pieces), strict=True)],
-            pieces[0].start,
+            np.concatenate([shard.label for shard in shards]),
+            [np.concatenate(own) for own in zip(*(shard.scores for shard in shards), strict=True)],
+            shards[0].start,
             {
-                name: np.concatenate([piece.others[name] for piece in pieces])
-                for name in pieces[0].others
+                name: np.concatenate([shard.others[name] for shard in shards])
+                for name in shards[0].others
             },
         )
 
@@ -48,9 +48,9 @@ class Chunk:
         others = {name: own[rows] for name, own in self.others.items()}
         return Chunk(self.label[rows], [own[rows] for own in self.scores], self.start, others)
 
-    def split(self, piles: Array) -> Iterator[tuple[int, "Chunk"]]:
-        for pile, rows in rows_by_pile(piles):
-            yield pile, self.take(rows)
+    def split(self, partitions: Array) -> Iterator[tuple[int, "Chunk"]]:
+        for partition, rows in rows_by_partition(partitions):
+            yield partition, self.take(rows)
 
     def rows_of(self, model: int, about: ReadNotes, weighting: Weighting | None) -> Rows:
         """As the engine for memory holds them."""
@@ -68,26 +68,26 @@ class Chunk:
         )
 
 
-def rows_by_pile(piles: Array) -> Iterator[tuple[int, Array]]:
-    order = np.argsort(piles.astype(np.uint16), kind="stable")
-    sizes = np.bincount(piles)
-    for pile, rows in enumerate(np.split(order, sizes.cumsum()[:-1])):
+def rows_by_partition(partitions: Array) -> Iterator[tuple[int, Array]]:
+    order = np.argsort(partitions.astype(np.uint16), kind="stable")
+    sizes = np.bincount(partitions)
+    for partition, rows in enumerate(np.split(order, sizes.cumsum()[:-1])):
         if len(rows):
-            yield pile, rows
+            yield partition, rows
 
 
 @dataclass(frozen=True)
-class Tagging:
+class Numbering:
     """A small number for each cluster: its own while they are few, and else one that it shares."""
 
     units: Array | None  # All of them, ascending; None if there are too many.
 
     @property
     def count(self) -> int:
-        return MOST_TAGS if self.units is None else len(self.units)
+        return MOST_IDS if self.units is None else len(self.units)
 
     def of(self, units: Array) -> Array:
         if self.units is not None:
             return self.units.searchsorted(units)
         mixed = (units.view(np.uint64) ^ (units.view(np.uint64) >> np.uint64(29))) * GOLDEN_RATIO
-        return np.asarray((mixed >> np.uint64(32)).astype(np.int64) % MOST_TAGS)
+        return np.asarray((mixed >> np.uint64(32)).astype(np.int64) % MOST_IDS)

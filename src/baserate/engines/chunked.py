@@ -1,4 +1,4 @@
-"""One machine, a chunk at a time, with piles spilled to disk."""
+"""One machine, a chunk at a time, with partitions spilled to disk."""
 
 import pickle
 import tempfile
@@ -13,7 +13,7 @@ from functools import reduce
 from itertools import chain
 from typing import Any
 
-from baserate.engines.dataset import Dataset, Merge, Pieces, Piles, Result, Step
+from baserate.engines.dataset import Dataset, Merge, Partitions, Result, Shards, Step
 from baserate.errors import UnavailableError
 from baserate.progress import announce
 from baserate.states import compiled
@@ -42,20 +42,20 @@ class LocalDataset:
         return result
 
     def scatter(
-        self, step: Step[tuple[Result, Pieces]], merge: Merge[Result], doing: str
-    ) -> tuple[Result, Piles]:
-        piles = _SpilledPiles()
+        self, step: Step[tuple[Result, Shards]], merge: Merge[Result], doing: str
+    ) -> tuple[Result, Partitions]:
+        partitions = _SpilledPartitions()
 
         def spilling(item: Any) -> Result:
-            result, pieces = step(item)
-            for pile, piece in pieces:
-                piles.add(pile, piece)
+            result, shards = step(item)
+            for partition, shard in shards:
+                partitions.add(partition, shard)
             return result
 
         try:
-            return self.fold(spilling, merge, doing), piles
+            return self.fold(spilling, merge, doing), partitions
         except BaseException:
-            piles.close()
+            partitions.close()
             raise
 
     def mapped(self, change: Callable[[Any], Any]) -> Dataset:
@@ -105,7 +105,7 @@ def _on_disk() -> Iterator[None]:
         ) from None
 
 
-class _SpilledPiles:
+class _SpilledPartitions:
     """One file with no name, so that the system removes it however the process ends."""
 
     def __init__(self) -> None:
@@ -113,10 +113,10 @@ class _SpilledPiles:
             self._file = tempfile.TemporaryFile(prefix="baserate-")  # noqa: SIM115
         self._starts: dict[int, array[int]] = defaultdict(lambda: array("q"))
 
-    def add(self, pile: int, piece: Any) -> None:
+    def add(self, partition: int, shard: Any) -> None:
         with _on_disk():
-            self._starts[pile].append(self._file.tell())
-            pickle.dump(piece, self._file, pickle.HIGHEST_PROTOCOL)
+            self._starts[partition].append(self._file.tell())
+            pickle.dump(shard, self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()
 
     def _load(self, start: int) -> Any:
@@ -125,16 +125,16 @@ class _SpilledPiles:
             return pickle.load(self._file)
 
     def whole(self, but: Collection[int] = ()) -> Dataset:
-        piles = sorted(set(self._starts) - set(but))
+        partitions = sorted(set(self._starts) - set(but))
         return LocalDataset(
             lambda: (
-                ((pile, [*map(self._load, self._starts[pile])]), n / len(piles))
-                for n, pile in enumerate(piles, 1)
+                ((partition, [*map(self._load, self._starts[partition])]), n / len(partitions))
+                for n, partition in enumerate(partitions, 1)
             )
         )
 
-    def pieces(self, pile: int) -> Dataset:
-        starts = self._starts[pile]
+    def shards(self, partition: int) -> Dataset:
+        starts = self._starts[partition]
         return LocalDataset(
             lambda: ((self._load(start), n / len(starts)) for n, start in enumerate(starts, 1))
         )

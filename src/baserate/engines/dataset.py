@@ -8,9 +8,9 @@ Result = TypeVar("Result")
 
 Step = Callable[[Any], Result]
 Merge = Callable[[Result, Result], Result]  # In any order and grouping.
-Pieces = Iterable[tuple[int, Any]]  # Each with the number of its pile.
+Shards = Iterable[tuple[int, Any]]  # Each with the number of its partition.
 
-MOST_PILES = 2048
+MOST_PARTITIONS = 2048
 _PROCESS_BYTES = 450 << 20  # Python, NumPy, Numba and Polars, with the reader's buffers.
 
 
@@ -35,19 +35,19 @@ class Dataset(Protocol):
         """Without `empty`, the result of no items, there must be one."""
 
     def scatter(
-        self, step: Step[tuple[Result, Pieces]], merge: Merge[Result], doing: str
-    ) -> tuple[Result, "Piles"]: ...
+        self, step: Step[tuple[Result, Shards]], merge: Merge[Result], doing: str
+    ) -> tuple[Result, "Partitions"]: ...
 
     def mapped(self, change: Callable[[Any], Any]) -> "Dataset":
         """An item that becomes None is left out."""
 
 
-class Piles(Protocol):
+class Partitions(Protocol):
     def whole(self, but: Collection[int] = ()) -> Dataset:
-        """An item for each pile: its number, and a list of its pieces in no set order."""
+        """An item for each partition: its number, and a list of its shards in no set order."""
 
-    def pieces(self, pile: int) -> Dataset:
-        """An item for each piece of one pile, which may be too large to hold."""
+    def shards(self, partition: int) -> Dataset:
+        """An item for each shard of one partition, which may be too large to hold."""
 
     def close(self) -> None: ...
 

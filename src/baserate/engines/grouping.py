@@ -58,11 +58,11 @@ def _all_equal(ids: Values, distinct: Values, codes: Array) -> bool:
 
 @dataclass(frozen=True)
 class Grouping:
-    """A sweep carries one tag for each row. With groups and other clusters, it is the row itself."""
+    """A sweep carries one id for each row. With groups and other clusters, it is the row itself."""
 
     groups: Codes | None
     clusters: Codes
-    is_by_row: bool = False  # The tag is the row itself anyway, since a caller needs that.
+    is_by_row: bool = False  # The id is the row itself anyway, since a caller needs that.
     is_dealt: bool = False  # The clusters are only buckets of independent rows.
 
     @classmethod
@@ -76,16 +76,16 @@ class Grouping:
         return self.groups is None or self.groups is self.clusters
 
     @property
-    def _tags_are_codes(self) -> bool:
+    def _ids_are_codes(self) -> bool:
         return self._is_single and not self.is_by_row
 
     @property
-    def tags(self) -> Array:
+    def row_ids(self) -> Array:
         codes = self.clusters.of_row
-        return codes if self._tags_are_codes else np.arange(len(codes))
+        return codes if self._ids_are_codes else np.arange(len(codes))
 
     def membership(self, sweep: Sweep, codes: Codes) -> Membership:
-        pos, neg = sweep.tags if self._tags_are_codes else map(codes.at, sweep.tags)
+        pos, neg = sweep.row_ids if self._ids_are_codes else map(codes.at, sweep.row_ids)
         return Membership(sweep, pos, neg, codes.count)
 
     @cached_property

@@ -9,11 +9,15 @@ from baserate.states.sweep import Sweep
 
 
 def build_sweep(
-    rows: Rows, scores: Array, lower_is_positive: bool = False, tags: Array | None = None
+    rows: Rows, scores: Array, lower_is_positive: bool = False, row_ids: Array | None = None
 ) -> Sweep:
     announce(f"Sorting {len(scores):,} scores")
     return Sweep.of(
-        rows.label, negated(scores) if lower_is_positive else scores, rows.weight, rows.count, tags
+        rows.label,
+        negated(scores) if lower_is_positive else scores,
+        rows.weight,
+        rows.count,
+        row_ids,
     )
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from baserate._polars import pl
 from baserate._types import Array
 from baserate.engines import chunk as chunking
-from baserate.engines.chunk import Chunk, Tagging
+from baserate.engines.chunk import Chunk, Numbering
 from baserate.engines.dataset import added
-from baserate.states.tally import exact_dtype
+from baserate.states.sorted_scores import exact_dtype
 from baserate.states.weights import WeightLevels
 
 SAMPLE_ROWS = 1 << 16
@@ -72,7 +72,7 @@ class ScanStatistics:
 
     lines: Array  # Of (negatives, positives), as are the next three.
     rows: Array
-    mass: Array
+    total_weight: Array
     squares: Array
     ranges: Sequence[ScoreRange]
     sample: Chunk  # The rows of least "priority", which is random.
@@ -87,7 +87,7 @@ class ScanStatistics:
     @classmethod
     def of(cls, chunk: Chunk, alarms: Sequence[Array], most_positives: int) -> "ScanStatistics":
         """`alarms` are each model's, if there are several."""
-        label, own, mass = chunk.label, chunk.others, chunk.mass
+        label, own, weight = chunk.label, chunk.others, chunk.total_weight
         positives = np.count_nonzero(label)
         lines = np.array([len(label) - positives, positives], np.float64)
 
@@ -103,8 +103,8 @@ class ScanStatistics:
         return cls(
             lines,
             by_class(own.get("count")),
-            by_class(mass),
-            by_class(mass * own["weight"] if "weight" in own else mass),
+            by_class(weight),
+            by_class(weight * own["weight"] if "weight" in own else weight),
             [ScoreRange.of(label, scores) for scores in chunk.scores],
             _sampled(chunk),
             units,
@@ -145,7 +145,7 @@ class ScanStatistics:
         return ScanStatistics(
             lines,
             self.rows + other.rows,
-            self.mass + other.mass,
+            self.total_weight + other.total_weight,
             self.squares + other.squares,
             [a.merged(b) for a, b in zip(self.ranges, other.ranges, strict=True)],
             sample,
@@ -166,8 +166,8 @@ class ScanStatistics:
         return int(self.lines.sum())
 
     @property
-    def tagging(self) -> Tagging | None:
-        return Tagging(self.units) if "unit" in self.sample.others else None
+    def numbering(self) -> Numbering | None:
+        return Numbering(self.units) if "unit" in self.sample.others else None
 
     def cast(self, chunk: Chunk) -> Chunk:
         return replace(
@@ -180,7 +180,7 @@ class ScanStatistics:
 
 def _few(units: Array) -> Array | None:
     distinct = pl.Series(units).unique()
-    return distinct.sort().to_numpy() if len(distinct) <= chunking.MOST_TAGS else None
+    return distinct.sort().to_numpy() if len(distinct) <= chunking.MOST_IDS else None
 
 
 def _sampled(chunk: Chunk) -> Chunk:

@@ -10,14 +10,14 @@ import numpy as np
 from baserate._types import Array
 from baserate.engines.chunk import Chunk
 from baserate.engines.chunked import LocalDataset
-from baserate.engines.dataset import MOST_PILES, Budget, Dataset, Pieces, added
+from baserate.engines.dataset import MOST_PARTITIONS, Budget, Dataset, Shards, added
 from baserate.engines.memory import negated
 from baserate.engines.scan import ScanStatistics
 from baserate.states.gaps import Gaps
+from baserate.states.sorted_scores import SortedScores
 from baserate.states.sweep import Sweep
-from baserate.states.tally import Tally
 
-_PLAIN_BYTES, _LADEN_BYTES = 64, 260  # For each row of a section; with weights or tags, the second.
+_PLAIN_BYTES, _LADEN_BYTES = 64, 260  # For each row of a section; with weights or ids, the second.
 _HELD_BYTES = 200
 
 
@@ -35,10 +35,10 @@ class Sorter:
         return negated(scores) if self.lower[model] else scores
 
     def sweep(self, chunk: Chunk, model: int) -> Sweep:
-        own, tagging = chunk.others, self.scan.tagging
-        tags = tagging.of(own["unit"]) if tagging else None
+        own, numbering = chunk.others, self.scan.numbering
+        row_ids = numbering.of(own["unit"]) if numbering else None
         sweep = Sweep.of(
-            chunk.label, self.scores(chunk, model), own.get("weight"), own.get("count"), tags
+            chunk.label, self.scores(chunk, model), own.get("weight"), own.get("count"), row_ids
         )
         return self.retyped(sweep, model)
 
@@ -50,14 +50,14 @@ class Sorter:
         pos, neg = (replace(own, scores=own.scores.astype(dtype)) for own in (sweep.pos, sweep.neg))
         return Sweep(pos, neg, sweep.compiled)
 
-    def edges(self, model: int, piles: int) -> tuple[Array, Array]:
+    def edges(self, model: int, partitions: int) -> tuple[Array, Array]:
         """Where each range but the first begins, and the scores that are common enough to fill one."""
         sample: Array = np.sort(self.scores(self.scan.sample, model)).astype(
             self.scan.ranges[model].sweep_dtype
         )
         distinct, rows = np.unique(sample, return_counts=True)
-        common = distinct[rows >= max(len(sample) / piles / 4, 2)]
-        return np.unique(sample[np.arange(1, piles) * len(sample) // piles]), common
+        common = distinct[rows >= max(len(sample) / partitions / 4, 2)]
+        return np.unique(sample[np.arange(1, partitions) * len(sample) // partitions]), common
 
 
 @contextmanager
@@ -67,7 +67,7 @@ def sections(chunks: Dataset, sorter: Sorter, budget: Budget, fewest: int) -> It
     capacity = budget.rows(
         _LADEN_BYTES if {"weight", "count", "unit"} & set(scan.sample.others) else _PLAIN_BYTES
     )
-    count = min(max(-(-scan.size // capacity), fewest), MOST_PILES)
+    count = min(max(-(-scan.size // capacity), fewest), MOST_PARTITIONS)
     plans = [sorter.edges(model, count) for model in models]
     # Executors need no more than this of the scan.
     sorter = replace(
@@ -75,29 +75,33 @@ def sections(chunks: Dataset, sorter: Sorter, budget: Budget, fewest: int) -> It
         scan=replace(scan, sample=scan.sample.take(np.arange(0)), positives=None, slices={}),
     )
 
-    def divide(chunk: Chunk) -> tuple[dict[int, Array], Pieces]:
-        pieces = []
+    def divide(chunk: Chunk) -> tuple[dict[int, Array], Shards]:
+        shards = []
         for model, (edges, common) in enumerate(plans):
             sweep = sorter.sweep(chunk, model)
             parts = (_cut(_pooled_at(own, common), edges) for own in (sweep.pos, sweep.neg))
-            pieces += [
-                (model * MOST_PILES + place, pair)
+            shards += [
+                (model * MOST_PARTITIONS + place, pair)
                 for place, pair in enumerate(zip(*parts, strict=True))
                 if any(map(len, pair))
             ]
-        return {pile: np.array([own.sums() for own in pair]) for pile, pair in pieces}, pieces
+        return {
+            partition: np.array([own.sums() for own in pair]) for partition, pair in shards
+        }, shards
 
-    totals, piles = chunks.scatter(divide, added, "Dividing the rows by score")
+    totals, partitions = chunks.scatter(divide, added, "Dividing the rows by score")
 
-    def section(pile: tuple[int, list[tuple[Tally, Tally]]]) -> tuple[int, int, Sweep]:
-        number, pieces = pile
-        model, place = divmod(number, MOST_PILES)
-        others = {own: sums for own, sums in totals.items() if own // MOST_PILES == model}
+    def section(
+        partition: tuple[int, list[tuple[SortedScores, SortedScores]]],
+    ) -> tuple[int, int, Sweep]:
+        number, shards = partition
+        model, place = divmod(number, MOST_PARTITIONS)
+        others = {own: sums for own, sums in totals.items() if own // MOST_PARTITIONS == model}
         above, below = (
             sum((s for own, s in others.items() if side * (own - number) > 0), np.zeros((2, 2)))
             for side in (1, -1)
         )
-        sweep = sorter.retyped(_joined(pieces), model)
+        sweep = sorter.retyped(_joined(shards), model)
         pos, neg = (
             replace(own, above=tuple(a), below=tuple(b))
             for own, a, b in zip((sweep.pos, sweep.neg), above, below, strict=True)
@@ -105,9 +109,9 @@ def sections(chunks: Dataset, sorter: Sorter, budget: Budget, fewest: int) -> It
         return model, place, Sweep(pos, neg, sweep.compiled)
 
     try:
-        yield piles.whole().mapped(section)
+        yield partitions.whole().mapped(section)
     finally:
-        piles.close()
+        partitions.close()
 
 
 def around_the_positives(chunks: Dataset, sorter: Sorter, thresholds: Sequence[float]) -> Dataset:
@@ -122,57 +126,59 @@ def around_the_positives(chunks: Dataset, sorter: Sorter, thresholds: Sequence[f
     gaps = Gaps.between(pos.scores, [least, *thresholds], "weight" in scan.sample.others)
     assert isinstance(chunks, LocalDataset)
     chunks.visit(lambda chunk: gaps.add(sorter.sweep(chunk, 0)), "Counting the negatives")
-    sweep = Sweep(pos, gaps.tally(), gaps.compiled)
+    sweep = Sweep(pos, gaps.ordered(), gaps.compiled)
     return LocalDataset(lambda: iter([((0, 0, sweep), 1.0)]))
 
 
-def _cut(tally: Tally, edges: Array) -> list[Tally]:
-    cuts = [0, *tally.scores.searchsorted(edges).tolist(), len(tally)]
-    return [tally.part(slice(*ends)) for ends in pairwise(cuts)]
+def _cut(ordered: SortedScores, edges: Array) -> list[SortedScores]:
+    cuts = [0, *ordered.scores.searchsorted(edges).tolist(), len(ordered)]
+    return [ordered.part(slice(*ends)) for ends in pairwise(cuts)]
 
 
-def _pooled_at(tally: Tally, common: Array) -> Tally:
-    """A common score's rows as one entry for each tag, so that its range stays small."""
+def _pooled_at(ordered: SortedScores, common: Array) -> SortedScores:
+    """A common score's rows as one entry for each id, so that its range stays small."""
     runs = [
         (a, b)
         for a, b in zip(
-            tally.scores.searchsorted(common),
-            tally.scores.searchsorted(common, "right"),
+            ordered.scores.searchsorted(common),
+            ordered.scores.searchsorted(common, "right"),
             strict=True,
         )
         if b - a > 1
     ]
     if not runs:
-        return tally
-    parts, done = list[Tally](), 0
+        return ordered
+    parts, done = list[SortedScores](), 0
     for start, stop in runs:
-        run = tally.part(slice(start, stop))
-        tags = np.zeros(len(run), np.int64) if run.tags is None else run.tags
-        mass = np.bincount(tags, run.weights).astype(np.float64)
-        kept = np.flatnonzero(mass)
-        weights = mass[kept]
+        run = ordered.part(slice(start, stop))
+        row_ids = np.zeros(len(run), np.int64) if run.row_ids is None else run.row_ids
+        weight = np.bincount(row_ids, run.weights).astype(np.float64)
+        kept = np.flatnonzero(weight)
+        weights = weight[kept]
         squares = (
             weights
             if run.squares is run.weights
-            else np.bincount(tags, run.squares_of(slice(None)))[kept]
+            else np.bincount(row_ids, run.squares_of(slice(None)))[kept]
         )
         parts += (
-            tally.part(slice(done, start)),
-            Tally(run.scores[: len(kept)], weights, squares, None if run.tags is None else kept),
+            ordered.part(slice(done, start)),
+            SortedScores(
+                run.scores[: len(kept)], weights, squares, None if run.row_ids is None else kept
+            ),
         )
         done = stop
-    return Tally.end_to_end([*parts, tally.part(slice(done, None))])
+    return SortedScores.end_to_end([*parts, ordered.part(slice(done, None))])
 
 
-def _joined(pieces: list[tuple[Tally, Tally]]) -> Sweep:
-    positives = sum(len(pos) for pos, _ in pieces)
-    both = Tally.end_to_end([pos for pos, _ in pieces] + [neg for _, neg in pieces])
-    pieces.clear()
+def _joined(shards: list[tuple[SortedScores, SortedScores]]) -> Sweep:
+    positives = sum(len(pos) for pos, _ in shards)
+    both = SortedScores.end_to_end([pos for pos, _ in shards] + [neg for _, neg in shards])
+    shards.clear()
     label = np.zeros(len(both), bool)
     label[:positives] = True
     if both.weights is None or both.squares is both.weights:
-        return Sweep.of(label, both.scores, None, both.weights, both.tags)
+        return Sweep.of(label, both.scores, None, both.weights, both.row_ids)
     if both.squares is None:
-        return Sweep.of(label, both.scores, both.weights, None, both.tags)
+        return Sweep.of(label, both.scores, both.weights, None, both.row_ids)
     weight = both.squares / both.weights
-    return Sweep.of(label, both.scores, weight, both.weights / weight, both.tags)
+    return Sweep.of(label, both.scores, weight, both.weights / weight, both.row_ids)

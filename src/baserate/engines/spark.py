@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-from baserate.engines.dataset import Dataset, Merge, Pieces, Piles, Result, Step
+from baserate.engines.dataset import Dataset, Merge, Partitions, Result, Shards, Step
 from baserate.errors import InputError, UnavailableError, needs_extra, on_command_line
 from baserate.progress import announce
 from baserate.states import compiled
@@ -19,8 +19,8 @@ with needs_extra("spark", "The Spark engine"):
     from pyspark import StorageLevel, TaskContext, cloudpickle
     from pyspark.sql import functions
 
-_SCHEMA = "pile long, blob binary"
-_MERGERS = 8  # The most results that reach the driver. Theirs are the piles below 0.
+_SCHEMA = "part long, blob binary"
+_MERGERS = 8  # The most results that reach the driver. Theirs are the partitions below 0.
 
 Items = Callable[[Iterator[pa.RecordBatch]], Iterator[Any]]
 
@@ -76,29 +76,29 @@ def _start_task(spelled_as_flags: bool) -> int:
     return context.partitionId()
 
 
-def _batch(pile: int, value: Any) -> pa.RecordBatch:
+def _batch(partition: int, value: Any) -> pa.RecordBatch:
     data = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # type: ignore[no-untyped-call]
     blob = pa.array([data], pa.binary())
-    return pa.RecordBatch.from_arrays([pa.array([pile], pa.int64()), blob], ["pile", "blob"])
+    return pa.RecordBatch.from_arrays([pa.array([partition], pa.int64()), blob], ["part", "blob"])
 
 
 def _values(batches: Any) -> Iterator[tuple[int, Any]]:
     for batch in batches:
-        for pile, blob in zip(batch["pile"].to_pylist(), batch["blob"], strict=True):
-            yield pile, pickle.loads(blob.as_buffer())
+        for partition, blob in zip(batch["part"].to_pylist(), batch["blob"], strict=True):
+            yield partition, pickle.loads(blob.as_buffer())
 
 
-def _piles(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, list[Any]]]:
-    """From rows that are in order of pile."""
-    current, pieces = None, list[Any]()
-    for pile, piece in _values(batches):
-        if current is not None and pile != current:
-            yield current, pieces
-            pieces = []
-        current = pile
-        pieces.append(piece)
+def _partitions(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, list[Any]]]:
+    """From rows that are in order of partition."""
+    current, shards = None, list[Any]()
+    for partition, shard in _values(batches):
+        if current is not None and partition != current:
+            yield current, shards
+            shards = []
+        current = partition
+        shards.append(shard)
     if current is not None:
-        yield current, pieces
+        yield current, shards
 
 
 @dataclass(frozen=True)
@@ -106,14 +106,14 @@ class SparkDataset:
     frame: Any
     items: Items  # From one task's batches.
 
-    def _run(self, step: Step[tuple[Result, Pieces]], merge: Merge[Result]) -> Any:
+    def _run(self, step: Step[tuple[Result, Shards]], merge: Merge[Result]) -> Any:
         items, spelled_as_flags = self.items, on_command_line.get()
 
         def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             partition, results = _start_task(spelled_as_flags), list[Result]()
             for item in items(batches):
-                result, pieces = step(item)
-                yield from (_batch(*piece) for piece in pieces)
+                result, shards = step(item)
+                yield from (_batch(*shard) for shard in shards)
                 results = [reduce(merge, [*results, result])]
             yield from (_batch(-1 - partition % _MERGERS, own) for own in results)
 
@@ -125,7 +125,7 @@ class SparkDataset:
             for first in values:
                 yield _batch(0, reduce(merge, values, first))
 
-        results = _mapped(results.repartition("pile"), merger)
+        results = _mapped(results.repartition("part"), merger)
         with running_spark():
             found: list[Result] = [pickle.loads(row["blob"]) for row in results.collect()]
         return reduce(merge, found if empty is None else [empty, *found])
@@ -137,14 +137,16 @@ class SparkDataset:
         return self._merged(self._run(lambda item: (step(item), ()), merge), merge, empty)
 
     def scatter(
-        self, step: Step[tuple[Result, Pieces]], merge: Merge[Result], doing: str
-    ) -> tuple[Result, Piles]:
+        self, step: Step[tuple[Result, Shards]], merge: Merge[Result], doing: str
+    ) -> tuple[Result, Partitions]:
         announce(doing)
-        piles = _SparkPiles(self._run(step, merge).persist(StorageLevel.DISK_ONLY))
+        partitions = _SparkPartitions(self._run(step, merge).persist(StorageLevel.DISK_ONLY))
         try:
-            return self._merged(piles.frame.filter(functions.col("pile") < 0), merge), piles
+            return self._merged(
+                partitions.frame.filter(functions.col("part") < 0), merge
+            ), partitions
         except BaseException:
-            piles.close()
+            partitions.close()
             raise
 
     def mapped(self, change: Callable[[Any], Any]) -> Dataset:
@@ -156,17 +158,17 @@ class SparkDataset:
 
 
 @dataclass(frozen=True)
-class _SparkPiles:
+class _SparkPartitions:
     frame: Any
 
     def whole(self, but: Collection[int] = ()) -> Dataset:
-        pile = functions.col("pile")
-        own = self.frame.filter((pile >= 0) & ~pile.isin(list(but)))
-        return SparkDataset(own.repartition("pile").sortWithinPartitions("pile"), _piles)
+        partition = functions.col("part")
+        own = self.frame.filter((partition >= 0) & ~partition.isin(list(but)))
+        return SparkDataset(own.repartition("part").sortWithinPartitions("part"), _partitions)
 
-    def pieces(self, pile: int) -> Dataset:
-        own = self.frame.filter(functions.col("pile") == pile)
-        return SparkDataset(own, lambda batches: (piece for _, piece in _values(batches)))
+    def shards(self, partition: int) -> Dataset:
+        own = self.frame.filter(functions.col("part") == partition)
+        return SparkDataset(own, lambda batches: (shard for _, shard in _values(batches)))
 
     def close(self) -> None:
         with running_spark():

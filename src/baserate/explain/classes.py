@@ -130,7 +130,7 @@ def _counts(rows: ClassRows) -> dict[str, Any]:
     }
     if not rows.is_multilabel:
         size = len(rows.classes)
-        cells = np.bincount(rows.label * size + rows.predicted, rows.mass, size**2)
+        cells = np.bincount(rows.label * size + rows.predicted, rows.total_weight, size**2)
         counts["confusion"] = cells.reshape(size, size).tolist()
     return counts
 

@@ -10,51 +10,51 @@ ASSUMPTION = (
 )
 
 
-def classifier_summary(sheet: Estimates, threshold_chosen: bool) -> list[str]:
-    field = sheet.settings.populations[0]
-    precision, ap = sheet.get("precision", field), sheet.get("average_precision", field)
-    if sheet.sample_prevalence in (0, 1):
-        lacking = "negatives" if sheet.sample_prevalence else "positives"
+def classifier_summary(estimates: Estimates, threshold_chosen: bool) -> list[str]:
+    field = estimates.settings.populations[0]
+    precision, ap = estimates.get("precision", field), estimates.get("average_precision", field)
+    if estimates.sample_prevalence in (0, 1):
+        lacking = "negatives" if estimates.sample_prevalence else "positives"
         return [f"There are no {lacking}, so figures that need both classes are undefined."]
     if field is not None and precision:
         lines = [
-            *precision_lines(sheet),
-            sample_line(sheet, "precision"),
-            *volume_line(sheet, field),
+            *precision_lines(estimates),
+            sample_line(estimates, "precision"),
+            *volume_line(estimates, field),
         ]
     elif field is not None and ap:
-        lead = f"average precision is {figure(ap.value)}{sheet.interval_words(ap)}."
-        lines = [sentence(f"{where(field)}, {lead}"), sample_line(sheet, "average_precision")]
+        lead = f"average precision is {figure(ap.value)}{estimates.interval_words(ap)}."
+        lines = [sentence(f"{where(field)}, {lead}"), sample_line(estimates, "average_precision")]
     elif threshold_chosen and precision:
-        lines = [*precision_lines(sheet), sample_line(sheet), *ladder_line(sheet)]
-    elif auc := sheet.get("roc_auc"):
+        lines = [*precision_lines(estimates), sample_line(estimates), *ladder_line(estimates)]
+    elif auc := estimates.get("roc_auc"):
         lines = [
-            f"AUC is {figure(auc.value)}{sheet.interval_words(auc)}.",
-            sample_line(sheet, "average_precision", with_auc=False),
-            *_calibration_line(sheet),
-            *ladder_line(sheet),
+            f"AUC is {figure(auc.value)}{estimates.interval_words(auc)}.",
+            sample_line(estimates, "average_precision", with_auc=False),
+            *_calibration_line(estimates),
+            *ladder_line(estimates),
         ]
     else:
-        lines = [first_figure(sheet, "accuracy"), sample_line(sheet)]
-    if within := _group_lines(sheet):
+        lines = [first_figure(estimates, "accuracy"), sample_line(estimates)]
+    if within := _group_lines(estimates):
         lines = (
             [*lines, *within]
             if field is not None or threshold_chosen
-            else within + ladder_line(sheet)
+            else within + ladder_line(estimates)
         )
-    if threshold_chosen and sheet.confusion is not None and not sheet.confusion.alarms:
+    if threshold_chosen and estimates.confusion is not None and not estimates.confusion.alarms:
         lines.insert(0, "No row alarms, so every positive is missed and precision is undefined.")
     return lines
 
 
-def _group_lines(sheet: Estimates) -> list[str]:
-    gauc, auc, means = (sheet.get(name) for name in ("gauc", "roc_auc", "auc_group_mean"))
+def _group_lines(estimates: Estimates) -> list[str]:
+    gauc, auc, means = (estimates.get(name) for name in ("gauc", "roc_auc", "auc_group_mean"))
     if not (gauc and auc):
         return []
     alone = f"; each group's mean score alone gives {figure(means.value)}" if means else ""
     share = (gauc.value - 0.5) / (auc.value - 0.5) if auc.value > 0.55 else None
     lines = [
-        f"GAUC, the AUC within a group, is {figure(gauc.value)}{sheet.interval_words(gauc)}.",
+        f"GAUC, the AUC within a group, is {figure(gauc.value)}{estimates.interval_words(gauc)}.",
         f"Over all rows AUC is {figure(auc.value)}{alone}.",
     ]
     if share is not None:
@@ -63,25 +63,25 @@ def _group_lines(sheet: Estimates) -> list[str]:
     return lines
 
 
-def first_figure(sheet: Estimates, name: str) -> str:
+def first_figure(estimates: Estimates, name: str) -> str:
     """The lead of a report of named metrics, or of one whose usual figures are undefined."""
-    field = sheet.settings.populations[0]
-    estimate = sheet.get(name, field) or sheet.get(name)
+    field = estimates.settings.populations[0]
+    estimate = estimates.get(name, field) or estimates.get(name)
     if estimate is None:
-        row = next(row for row in sheet.rows if row.metric == name)
+        row = next(row for row in estimates.rows if row.metric == name)
         return f"{name} is undefined: {worded(row).note}."
     place = "" if estimate.prevalence is None else f" {where(field)}"
-    return f"{name}{place} is {figure(estimate.value)}{sheet.interval_words(estimate)}."
+    return f"{name}{place} is {figure(estimate.value)}{estimates.interval_words(estimate)}."
 
 
-def precision_lines(sheet: Estimates, place: str | None = None) -> list[str]:
+def precision_lines(estimates: Estimates, place: str | None = None) -> list[str]:
     lines = []
-    for prevalence in sheet.settings.populations:
-        if (precision := sheet.get("precision", prevalence)) is None:
+    for prevalence in estimates.settings.populations:
+        if (precision := estimates.get("precision", prevalence)) is None:
             continue
         share = f"{'' if prevalence is None else 'about '}{percent(precision.value)}"
-        claim = f"{share} of alarms are real{sheet.interval_words(precision, as_percent=True)}"
-        if precision.value == 1 and precision.low is not None and sheet.settings.plan:
+        claim = f"{share} of alarms are real{estimates.interval_words(precision, as_percent=True)}"
+        if precision.value == 1 and precision.low is not None and estimates.settings.plan:
             claim = (
                 f"at least {percent(precision.low)} of alarms are real (no false alarm was seen)"
             )
@@ -89,50 +89,50 @@ def precision_lines(sheet: Estimates, place: str | None = None) -> list[str]:
     return lines
 
 
-def sample_line(sheet: Estimates, metric: str | None = None, with_auc: bool = True) -> str:
-    assert sheet.sample_prevalence is not None
+def sample_line(estimates: Estimates, metric: str | None = None, with_auc: bool = True) -> str:
+    assert estimates.sample_prevalence is not None
     figures = []
-    if metric and (estimate := sheet.get(metric)):
+    if metric and (estimate := estimates.get(metric)):
         shown = percent if metric == "precision" else figure
         figures.append(f"{metric.replace('_', ' ')} is {shown(estimate.value)}")
-    if with_auc and (auc := sheet.get("roc_auc")):
+    if with_auc and (auc := estimates.get("roc_auc")):
         figures.append(f"AUC is {figure(auc.value)}")
-    share = rate(sheet.sample_prevalence)
+    share = rate(estimates.sample_prevalence)
     if not figures:
         return f"The sample is {share} positive."
     return f"In this sample, which is {share} positive, {' and '.join(figures)}."
 
 
-def volume_line(sheet: Estimates, prevalence: float) -> list[str]:
+def volume_line(estimates: Estimates, prevalence: float) -> list[str]:
     real, false, missed = (
-        sheet.get(n, prevalence) for n in ("real_alarms", "false_alarms", "misses")
+        estimates.get(n, prevalence) for n in ("real_alarms", "false_alarms", "misses")
     )
     if not (real and false and missed):
         return []
-    place = f" at {rate(prevalence)}" if len(sheet.settings.prevalences) != 1 else ""
+    place = f" at {rate(prevalence)}" if len(estimates.settings.prevalences) != 1 else ""
     return [
-        f"Per {sheet.settings.volume:,} screened{place}: {counted(real.value, 'real alarm')}, "
+        f"Per {estimates.settings.volume:,} screened{place}: {counted(real.value, 'real alarm')}, "
         f"{counted(false.value, 'false alarm')}, {amount(missed.value)} missed."
     ]
 
 
-def ladder_line(sheet: Estimates) -> list[str]:
-    if not sheet.ladder:
+def ladder_line(estimates: Estimates) -> list[str]:
+    if not estimates.ladder:
         return []
-    rung = next((rung for rung in sheet.ladder if rung <= 0.01), sheet.ladder[0])
+    rung = next((rung for rung in estimates.ladder if rung <= 0.01), estimates.ladder[0])
     lead = f"If {rate(rung)} of rows are positive in the field,"
-    if precision := sheet.get("precision", rung):
+    if precision := estimates.get("precision", rung):
         if precision.value == 1 and precision.low is not None:
             return [f"{lead} at least {percent(precision.low)} of alarms are real."]
         return [f"{lead} about {percent(precision.value)} of alarms are real."]
-    if ap := sheet.get("average_precision", rung):
+    if ap := estimates.get("average_precision", rung):
         return [f"{lead} average precision is {figure(ap.value)}."]
     return []
 
 
-def _calibration_line(sheet: Estimates) -> list[str]:
-    ratio, loss = sheet.get("observed_over_expected"), sheet.get("log_loss")
-    if not (ratio and loss and ratio.value and sheet.sample_prevalence):
+def _calibration_line(estimates: Estimates) -> list[str]:
+    ratio, loss = estimates.get("observed_over_expected"), estimates.get("log_loss")
+    if not (ratio and loss and ratio.value and estimates.sample_prevalence):
         return []
-    mean_score = sheet.sample_prevalence / ratio.value
+    mean_score = estimates.sample_prevalence / ratio.value
     return [f"The scores promise {rate(mean_score)} positives; log loss is {figure(loss.value)}."]

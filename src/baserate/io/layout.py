@@ -93,9 +93,9 @@ def _is_comment(cells: Sequence[str], width: int) -> bool:
 def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
     """The commonest number of cells, and the share of rows that have it."""
     widths = [len(cells) for _, cells in rows if not cells[0].lstrip().startswith("#")]
-    tally = Counter(widths or [len(cells) for _, cells in rows])
-    width = max(tally, key=lambda width: (tally[width] * (2 if width > 1 else 1), width))
-    return width, tally[width] / tally.total()
+    ordered = Counter(widths or [len(cells) for _, cells in rows])
+    width = max(ordered, key=lambda width: (ordered[width] * (2 if width > 1 else 1), width))
+    return width, ordered[width] / ordered.total()
 
 
 def find_layout(origin: str, rows: Sequence[Row], hints: Hints, by_commas: bool = False) -> Layout:

@@ -336,8 +336,8 @@ def parse_requests(names: Iterable[str], lists_first: bool = False) -> list[Requ
     return list(dict.fromkeys(found))
 
 
-def refuse_answers(wanted: Iterable[Request]) -> None:
-    if name := next((own.name for own in wanted if own.metric.family is Family.ANSWERS), None):
+def refuse_answers(requests: Iterable[Request]) -> None:
+    if name := next((own.name for own in requests if own.metric.family is Family.ANSWERS), None):
         raise InputError(
             f"{name} is no metric of rows: it comes with the answer of threshold, cascade, plan or "
             f"prevalence. `baserate metrics {name}` says which."

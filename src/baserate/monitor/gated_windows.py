@@ -14,7 +14,7 @@ from baserate.text import counted
 class GatedWindows:
     """The window that was asked for, and the newest one like it that is past the horizon."""
 
-    asked: Span
+    requested: Span
     mature: Span | None
 
     def grounds(self, gate: Gate, row: Estimate, results: Results) -> Grounds:
@@ -22,7 +22,7 @@ class GatedWindows:
         pending = _pending(row, results)
         has_bounds = row.bound_low is not None and row.low is None
         is_open = pending > 0 and has_bounds
-        here = Grounds(row, None if row.slice else span_words(self.asked), is_open)
+        here = Grounds(row, None if row.slice else span_words(self.requested), is_open)
         needs_no_label = row.metric == "alarm_rate" and row.prevalence is None
         if not pending or needs_no_label or row.slice or (is_open and _is_settled(gate, row)):
             return here

@@ -21,7 +21,7 @@ _MOST_LINES_BEFORE_JSON = 20
 
 
 @dataclass
-class Intake:
+class Ingestion:
     """What was read. The store's own counters say what became of it."""
 
     predictions: int = 0
@@ -80,10 +80,10 @@ def read_files(
     )
 
 
-def ingest_events(monitor: Monitor, found: events.Events, intake: Intake) -> None:
+def ingest_events(monitor: Monitor, found: events.Events, ingestion: Ingestion) -> None:
     for start in range(0, len(found), _BATCH_EVENTS):
         announce(f"Storing {len(found):,} events", start / len(found))
-        intake.log(monitor, found.take(np.arange(start, min(start + _BATCH_EVENTS, len(found)))))
+        ingestion.log(monitor, found.take(np.arange(start, min(start + _BATCH_EVENTS, len(found)))))
 
 
 def ingest_stream(
@@ -91,14 +91,14 @@ def ingest_stream(
     stream: io.BufferedReader,
     kinds: Sequence[str],
     fields: EventFields,
-    intake: Intake,
+    ingestion: Ingestion,
     complain: Callable[[str], None],
 ) -> None:
     def skip(number: int, error: InputError) -> None:
-        intake.bad_lines += 1
+        ingestion.bad_lines += 1
         complain(str(error.at(Location("stdin", number))))
 
-    intake.notes.append("Any line with no time got the clock's.")
+    ingestion.notes.append("Any line with no time got the clock's.")
     is_json = False
     for lines in line_batches(stream):
         good: dict[int, list[Event]] = {}
@@ -109,26 +109,26 @@ def ingest_stream(
                 record, is_json = parse_json(line), True
                 good[number] = fields.events_in(record, kinds, events.now())
             except InputError as error:
-                if not is_json and intake.bad_lines == _MOST_LINES_BEFORE_JSON:
+                if not is_json and ingestion.bad_lines == _MOST_LINES_BEFORE_JSON:
                     raise InputError(
                         "Stdin is not JSON Lines. For any other format, add "
                         f"{option('predictions', '-')} or {option('labels', '-')}."
                     ) from None
                 skip(number, error)
-        _log_lines(monitor, list(good.items()), intake, skip)
+        _log_lines(monitor, list(good.items()), ingestion, skip)
 
 
 def _log_lines(
     monitor: Monitor,
     lines: list[tuple[int, list[Event]]],
-    intake: Intake,
+    ingestion: Ingestion,
     skip: Callable[[int, InputError], None],
 ) -> None:
     """The store refuses a batch whole, so halves are tried until the lines at fault stand alone."""
     batch = events.Events.of_rows([event for _, own in lines for event in own])
     try:
         events.check_times(batch.time, monitor._rules.most_ahead)
-        intake.log(monitor, batch)
+        ingestion.log(monitor, batch)
     except InputError as error:
         if len(lines) == 1:
             skip(lines[0][0], error)
@@ -136,4 +136,4 @@ def _log_lines(
             raise
         else:
             for half in lines[: len(lines) // 2], lines[len(lines) // 2 :]:
-                _log_lines(monitor, half, intake, skip)
+                _log_lines(monitor, half, ingestion, skip)

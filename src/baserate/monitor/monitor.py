@@ -13,7 +13,7 @@ from baserate.columns import events
 from baserate.errors import InputError, Location, UnavailableError, option
 from baserate.io.frames import at_index
 from baserate.metrics.registry import parse_requests
-from baserate.monitor import books, join
+from baserate.monitor import buckets, join
 from baserate.monitor.reporting import Question, monitor_results
 from baserate.monitor.rules import Rules
 from baserate.monitor.stores.interface import Receipt, Store
@@ -125,8 +125,8 @@ class Monitor:
             UnavailableError
         ):  # The batch is in. The next call can do this upkeep as well.
             while True:
-                if books.is_journal_full(receipt):
-                    books.fold(self._store, self._rules)
+                if buckets.is_journal_full(receipt):
+                    buckets.fold(self._store, self._rules)
                 if not receipt.more_are_due:
                     return
                 receipt = self._store_batch(events.Events.of_rows([]))
@@ -173,16 +173,18 @@ class Monitor:
         settings = Settings.of(
             prevalence, volume, interval_plan(interval, confidence, replicates, seed)
         )
-        named = parse_requests(parsers.as_list(metrics))
+        requested = parse_requests(parsers.as_list(metrics))
         checks = Checks.of(
             require, require_each, fail_on, mute, has_intervals=settings.plan is not None, by=by
         )
-        extra = checks.requests
-        refuse_other_families([*named, *extra])
+        gate_metrics = checks.requests
+        refuse_other_families([*requested, *gate_metrics])
         cut = None if threshold is None else parsers.threshold(threshold)
         name = None if model is None else events.one_model(model)
-        asked = Question(Period.of(last, since, until, by), name, cut, settings, named, extra)
-        results, windows = monitor_results(self._open_store, self._rules, asked)
+        question = Question(
+            Period.of(last, since, until, by), name, cut, settings, requested, gate_metrics
+        )
+        results, windows = monitor_results(self._open_store, self._rules, question)
         return Report(with_gates(results, checks, windows.grounds))
 
     @property

@@ -14,9 +14,9 @@ from baserate.explain.findings.base_rate import sample_size_findings
 from baserate.explain.findings.bounds import FOR_A_MONITOR, wide_bound
 from baserate.explain.findings.monitor import label_findings, precision_moved
 from baserate.metrics.registry import Request, parse_requests, shown_unasked
-from baserate.monitor.books import TOTAL, Books, first_kept_hour
+from baserate.monitor.buckets import TOTAL, Buckets, first_kept_hour
+from baserate.monitor.counters import Bucket
 from baserate.monitor.gated_windows import GatedWindows
-from baserate.monitor.ledger import Bucket
 from baserate.monitor.rules import HOUR, Rules
 from baserate.monitor.spans import Spans
 from baserate.monitor.stores.interface import Span, Store
@@ -77,7 +77,7 @@ def monitor_results(store: Store, rules: Rules, question: Question) -> tuple[Res
         snapshot = store.snapshot(spans.to_read())
         newest = snapshot.status.newest
         if Spans.of(question.period, rules, newest) == spans:
-            results = _Reading(Books(snapshot, rules), spans, question).results(store.warnings())
+            results = _Reading(Buckets(snapshot, rules), spans, question).results(store.warnings())
             return results, GatedWindows(spans.requested, spans.mature)
 
 
@@ -85,7 +85,7 @@ def monitor_results(store: Store, rules: Rules, question: Question) -> tuple[Res
 class _Reading:
     """One question, put to one snapshot of the store."""
 
-    books: Books
+    buckets: Buckets
     spans: Spans
     question: Question
 
@@ -95,7 +95,7 @@ class _Reading:
         for view in views:
             self._add_model(view, sections)
         sections.metrics.sort(key=lambda row: (row.slice is not None, _by_version(row.model or "")))
-        counts = counts_of([view.ledger for view in views], views[0].shared)
+        counts = counts_of([view.counters for view in views], views[0].shared)
         notes = [*self._notes(), *warnings]
         if self.question.settings.prevalences:
             notes.append(words.ASSUMPTION)
@@ -113,16 +113,16 @@ class _Reading:
 
     @property
     def _newest(self) -> int | None:
-        return self.books.snapshot.status.newest
+        return self.buckets.snapshot.status.newest
 
     @cached_property
     def _mature(self) -> Bucket:
         if self.spans.young is None:
-            return self.books.within(self.spans.mature) if self.spans.mature else {}
-        young = self.books.within(self.spans.young)
+            return self.buckets.within(self.spans.mature) if self.spans.mature else {}
+        young = self.buckets.within(self.spans.young)
         return {
             key: counters.less(young[key]) if key in young else counters
-            for key, counters in self.books.within(TOTAL).items()
+            for key, counters in self.buckets.within(TOTAL).items()
         }
 
     @cached_property
@@ -130,23 +130,23 @@ class _Reading:
         if self.spans.series is None:
             return []
         hours = 24 if self.question.period.by == "day" else 1
-        return list(self.books.series(self.spans.series, hours))
+        return list(self.buckets.series(self.spans.series, hours))
 
     def _view(self, model: str, bucket: Bucket) -> View:
         question = self.question
-        return View(model, bucket, self.books.rules, question.settings, question.threshold)
+        return View(model, bucket, self.buckets.rules, question.settings, question.threshold)
 
     @cached_property
     def _views(self) -> list[View]:
         """Each model in the window that was asked for."""
-        known = self.books.snapshot.status.models
+        known = self.buckets.snapshot.status.models
         chosen = self.question.model
         if chosen is not None and chosen not in known:
             raise InputError(
                 f"The store has no model {quoted(chosen)}. It has {listed(known) or 'none yet'}."
             )
         models = [chosen] if chosen else sorted(known, key=_by_version)
-        bucket = self.books.within(self.spans.requested)
+        bucket = self.buckets.within(self.spans.requested)
         views = [self._view(model, bucket) for model in models or [DEFAULT_MODEL]]
         # A model that was retired before this window must not fail its gates.
         return [view for view in views if view.counts["predictions"]] or views
@@ -160,7 +160,7 @@ class _Reading:
         mature = self._view(view.model, self._mature)
         steps = self._steps(view.model)
         findings = list(self._findings(view, rows, steps))
-        if view.is_immature and self.spans.mature and mature.card:
+        if view.is_immature and self.spans.mature and mature.measurement:
             settled = mature.estimates(requests)
             since, until = ends(self.spans.mature)
             sections.summary += _lines(mature, settled, self.spans.mature, whose, True)
@@ -176,7 +176,7 @@ class _Reading:
         sections.findings += [
             words.of_model(finding, view.model, is_one_of_several) for finding in findings
         ]
-        if measurement := (mature if view.is_immature else view).card:
+        if measurement := (mature if view.is_immature else view).measurement:
             sections.curves[view.model] = curves_of(measurement)
 
     def _steps(self, model: str) -> list[_Step]:
@@ -205,7 +205,7 @@ class _Reading:
         newest = self._newest or 0
         end = newest if self.spans.requested == TOTAL else self.spans.requested[1] * HOUR
         yield from label_findings(view.labelling(age=max(newest - end, 0) / SECOND))
-        if view.card is not None and not view.is_immature:
+        if view.measurement is not None and not view.is_immature:
             yield from wide_bound(rows, self.question.settings.prevalences, FOR_A_MONITOR)
             yield from _sample_size_findings(view, rows)
 
@@ -213,7 +213,9 @@ class _Reading:
         """Against the window before; or else within the series."""
         spans = self.spans
         latest = self._view(view.model, self._mature) if spans.mature else view
-        earlier = self._view(view.model, self.books.within(spans.earlier) if spans.earlier else {})
+        earlier = self._view(
+            view.model, self.buckets.within(spans.earlier) if spans.earlier else {}
+        )
         before = earlier.confusion
         after = latest.confusion
         if before and after and spans.earlier and latest.is_as_settled_as(earlier):
@@ -242,7 +244,7 @@ class _Reading:
         return start + (24 if self._is_day(start) else 1)
 
     def _notes(self) -> Iterator[str]:
-        models = [view.card.model for view in self._views if view.card]
+        models = [view.measurement.model for view in self._views if view.measurement]
         if any(model.threshold_is_default for model in models):
             yield words.DEFAULT_THRESHOLD
         if any(model.threshold is None for model in models):
@@ -264,13 +266,13 @@ class _Reading:
         return period.by == "hour" and bool(self._series) and self._is_day(self._series[0][0])
 
     def _conventions(self) -> dict[str, Any]:
-        rules = self.books.rules
+        rules = self.buckets.rules
         question = self.question
         since, until = ends(self.spans.requested)
         thresholds = (
             question.threshold,
             rules.threshold,
-            *(view.card.model.threshold for view in self._views if view.card),
+            *(view.measurement.model.threshold for view in self._views if view.measurement),
         )
         newest = None
         if self._newest is not None:

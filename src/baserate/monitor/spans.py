@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from baserate.monitor.books import EVERY_HOUR, TOTAL
+from baserate.monitor.buckets import EVERY_HOUR, TOTAL
 from baserate.monitor.rules import Rules
 from baserate.monitor.stores.interface import Span
 from baserate.monitor.windows import Calendar, Period

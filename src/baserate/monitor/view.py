@@ -11,8 +11,8 @@ import numpy as np
 from baserate.columns.events import SECOND
 from baserate.explain.findings.monitor import Labelling
 from baserate.metrics.registry import Family, Request
+from baserate.monitor.counters import Bucket, Counters
 from baserate.monitor.join import ALL_MODELS, Kind, model_key
-from baserate.monitor.ledger import Bucket, Ledger
 from baserate.monitor.rules import Rules
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
@@ -26,12 +26,12 @@ KNOWN = (Kind.NEGATIVE, Kind.POSITIVE, Kind.TAKEN_AS_NEGATIVE)
 _DELAYS = {"median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
 
 
-def counts_of(own: Sequence[Ledger], shared: Ledger) -> dict[str, Any]:
+def counts_of(own: Sequence[Counters], shared: Counters) -> dict[str, Any]:
     """Of these models' predictions together. Labels are counted once, however many they serve."""
     whole = replace(
         shared,
-        kinds=sum((ledger.kinds for ledger in own), shared.kinds),
-        delays=sum((ledger.delays for ledger in own), shared.delays),
+        kinds=sum((counters.kinds for counters in own), shared.kinds),
+        delays=sum((counters.delays for counters in own), shared.delays),
     )
     count = whole.count
     labelled, predictions = (
@@ -69,16 +69,16 @@ class View:
     other_threshold: float | None
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return self.bucket.get(model_key(self.model)) or Ledger.empty(self.rules)
+    def counters(self) -> Counters:
+        return self.bucket.get(model_key(self.model)) or Counters.empty(self.rules)
 
     @cached_property
-    def shared(self) -> Ledger:
-        return self.bucket.get(ALL_MODELS) or Ledger.empty(self.rules)
+    def shared(self) -> Counters:
+        return self.bucket.get(ALL_MODELS) or Counters.empty(self.rules)
 
     @cached_property
     def counts(self) -> dict[str, Any]:
-        return counts_of([self.ledger], self.shared)
+        return counts_of([self.counters], self.shared)
 
     @property
     def is_immature(self) -> bool:
@@ -91,7 +91,7 @@ class View:
         return bool(own >= 0.95 * theirs)
 
     def labelling(self, age: float) -> Labelling:
-        kinds = self.ledger.kinds
+        kinds = self.counters.kinds
         labelled = kinds[Kind.NEGATIVE] + kinds[Kind.POSITIVE]
         return Labelling(
             self.counts,
@@ -110,33 +110,35 @@ class View:
         return self.rules.threshold if self.other_threshold is None else self.other_threshold
 
     @cached_property
-    def card(self) -> BinnedMeasurement | None:
+    def measurement(self) -> BinnedMeasurement | None:
         if not self.counts["rows"]:
             return None
         cut = self._given_threshold
         return BinnedMeasurement(
-            self.ledger.summary, self.model, self.settings, cut, self.rules.lower_is_positive
+            self.counters.summary, self.model, self.settings, cut, self.rules.lower_is_positive
         )
 
     @property
     def uses_stored_threshold(self) -> bool:
-        cut = self.card.model.threshold if self.card else self._given_threshold
+        cut = self.measurement.model.threshold if self.measurement else self._given_threshold
         if cut is None:
-            return self.card is None and not self.rules.lower_is_positive
+            return self.measurement is None and not self.rules.lower_is_positive
         return self.rules.sign * cut == self.rules.inner_threshold
 
     @property
     def confusion(self) -> Confusion | None:
-        decisions = self.card and not self.is_immature and self.card.decisions
+        decisions = self.measurement and not self.is_immature and self.measurement.decisions
         return decisions.confusion if decisions else None
 
-    def estimates(self, wanted: Sequence[RequestAt]) -> list[Estimate]:
-        if self.card is None:
-            rows = [Unavailable("no_labels").estimate(*pair) for pair in wanted]
+    def estimates(self, requests: Sequence[RequestAt]) -> list[Estimate]:
+        if self.measurement is None:
+            rows = [Unavailable("no_labels").estimate(*pair) for pair in requests]
         else:
-            rows = self.card.estimates(wanted)
+            rows = self.measurement.estimates(requests)
         if self.is_immature:
-            rows = [self._while_pending(row, *pair) for row, pair in zip(rows, wanted, strict=True)]
+            rows = [
+                self._while_pending(row, *pair) for row, pair in zip(rows, requests, strict=True)
+            ]
         elif self.counts["pending"]:
             rows = [row if row.reason or row.facts else self._without_pending(row) for row in rows]
         if self.uses_stored_threshold and self.counts["predictions"]:
@@ -144,7 +146,7 @@ class View:
                 self._alarm_rate(request)
                 if (request.name, prevalence) == ("alarm_rate", None)
                 else row
-                for row, (request, prevalence) in zip(rows, wanted, strict=True)
+                for row, (request, prevalence) in zip(rows, requests, strict=True)
             ]
         return [replace(row, model=self.model) for row in rows]
 
@@ -153,7 +155,7 @@ class View:
 
     def _alarm_rate(self, request: Request) -> Estimate:
         """Of every prediction: it needs no label."""
-        predictions = self.ledger.kinds[[*KNOWN, Kind.PENDING, Kind.LEFT_OUT]]
+        predictions = self.counters.kinds[[*KNOWN, Kind.PENDING, Kind.LEFT_OUT]]
         quiet, alarms = predictions.sum(axis=0).astype(np.float64)
         as_negatives = Confusion(tp=0 * alarms, fp=alarms, fn=0 * quiet, tn=quiet)
         plan = self.settings.plan
@@ -176,7 +178,7 @@ class View:
 
     @cached_property
     def _pending_bounds(self) -> BoundedFigures:
-        kinds = self.ledger.kinds.astype(np.float64)
+        kinds = self.counters.kinds.astype(np.float64)
         (fn, tp), (quiet, loud) = kinds[Kind.POSITIVE], kinds[Kind.PENDING]
         tn, fp = kinds[[Kind.NEGATIVE, Kind.TAKEN_AS_NEGATIVE, Kind.PENDING]].sum(axis=0)
         so_far, *others = (

@@ -6,7 +6,7 @@ from typing import Any
 from baserate.columns import events
 from baserate.errors import InputError, option
 from baserate.explain.monitor import ALL_TIME
-from baserate.monitor.books import EVERY_HOUR, TOTAL, first_kept_hour
+from baserate.monitor.buckets import EVERY_HOUR, TOTAL, first_kept_hour
 from baserate.monitor.rules import HOUR
 from baserate.monitor.stores.interface import Span
 from baserate.options import parsers

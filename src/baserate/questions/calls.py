@@ -37,19 +37,19 @@ def question(
                 )
 
         @wraps(function)
-        def ask(*values: Arguments.args, **named: Arguments.kwargs) -> Report:
+        def ask(*values: Arguments.args, **keywords: Arguments.kwargs) -> Report:
             given = {
                 name: value
-                for name, value in named.items()
+                for name, value in keywords.items()
                 if name in defaults and not _is_default(value, defaults[name])
             }
             for name, value in given.items():
                 if parser := options[name].parser:
                     parser(name, value)
-            results = function(*values, **named)._results
+            results = function(*values, **keywords)._results
             idle = notes_on_idle_options(Call(given, results), modes)
             report = Report(replace(results, notes=[*idle, *results.notes]))
-            report._made_by = _call_as_text(function, values, named)
+            report._made_by = _call_as_text(function, values, keywords)
             return report
 
         return ask
@@ -64,14 +64,14 @@ def _is_default(value: Any, default: Any) -> bool:
 
 
 def _call_as_text(
-    function: Callable[..., Any], values: Sequence[Any], named: Mapping[str, Any]
+    function: Callable[..., Any], values: Sequence[Any], keywords: Mapping[str, Any]
 ) -> str:
     """For the foot of the page."""
     owner, _, name = function.__qualname__.rpartition(".")
     parts = [_described(value) for value in values[bool(owner) :]]
     parts += [
         f"{key}={_described(value, key not in _NEVER_ROWS)}"
-        for key, value in named.items()
+        for key, value in keywords.items()
         if value is not None
     ]
     return f"{owner.lower() or 'baserate'}.{name}({', '.join(parts)})"

@@ -130,7 +130,7 @@ def cascade(
     settings = Settings.of(
         prevalence, volume, interval_plan(interval, confidence, replicates, seed)
     )
-    named = point.named_metrics(metrics)
+    requested = point.requested_metrics(metrics)
     checks = Checks.of(
         require, require_each, fail_on, mute, has_intervals=settings.plan is not None, answers=True
     )
@@ -185,8 +185,8 @@ def cascade(
         Stage(MemoryMeasurement.of(rows, settings, None, lower), cut, price)
         for rows, lower, cut, price in own
     ]
-    point.require_both_classes(chain[0].card)
-    unset = [stage.card.name for stage in chain if stage.threshold is None]
+    point.require_both_classes(chain[0].measurement)
+    unset = [stage.measurement.name for stage in chain if stage.threshold is None]
     if goal is None and unset:
         raise InputError(
             f"There is no threshold for {listed(unset)}. Give one, as in "
@@ -195,7 +195,9 @@ def cascade(
         )
     if goal is None or (goal.prices and not (unset or goal.limits or budget)):
         return Report(
-            with_gates(cascade_results(chain, review, named, goal.prices if goal else None), checks)
+            with_gates(
+                cascade_results(chain, review, requested, goal.prices if goal else None), checks
+            )
         )
     if not unset:
         raise InputError(
@@ -205,8 +207,10 @@ def cascade(
     share = parsers.share("holdout", holdout, closed=True)
     if share > 0.9:
         raise InputError(f"{option('holdout')} must leave rows to search: give at most 90%.")
-    search = StageSearch(chain, review, goal, budget, models[0].mass)
-    return Report(with_gates(searched_results(search, share, checked_seed(seed), named), checks))
+    search = StageSearch(chain, review, goal, budget, models[0].total_weight)
+    return Report(
+        with_gates(searched_results(search, share, checked_seed(seed), requested), checks)
+    )
 
 
 def _review(tpr: Number, fpr: Number, cost: Number) -> Review | None:

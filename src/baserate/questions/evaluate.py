@@ -210,7 +210,9 @@ def _class_models(
     if not spec.multilabel:
         models = read_class_rows(spec, source, columns)
         first = models[0]
-        return models, ClassMix.of(prevalence, first.classes, first.class_totals(first.mass))
+        return models, ClassMix.of(
+            prevalence, first.classes, first.class_totals(first.total_weight)
+        )
     from baserate.columns.label_sets import read_label_sets  # It loads Polars.
 
     parsers.refuse_unused(

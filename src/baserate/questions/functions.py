@@ -161,8 +161,8 @@ def _one(
     spec = RowSpec(
         label=label, score=score, weight=weight, count=count, positive=positive, group=group
     )
-    card = MemoryMeasurement.of(read_rows(spec), settings)
-    (estimate,) = card.estimates(at_each([request(name)], settings.populations))
+    measurement = MemoryMeasurement.of(read_rows(spec), settings)
+    (estimate,) = measurement.estimates(at_each([request(name)], settings.populations))
     if math.isnan(estimate.value):
         warnings.warn(
             f"{name} is undefined: {worded(estimate).note}.", UndefinedMetricWarning, stacklevel=3

@@ -124,13 +124,13 @@ def estimate_prevalence(
         unmatched=unmatched,
         missing=missing,
     )
-    card = point.measured_alone(spec, Settings(plan=plan), lower_is_positive, "prevalence")
-    point.require_both_classes(card)
-    scores, notes = read_field_scores(field, field_score, card.name, missing)
+    measurement = point.measured_alone(spec, Settings(plan=plan), lower_is_positive, "prevalence")
+    point.require_both_classes(measurement)
+    scores, notes = read_field_scores(field, field_score, measurement.name, missing)
     results = _from_rows(
-        card, scores, None if threshold is None else parsers.threshold(threshold), plan
+        measurement, scores, None if threshold is None else parsers.threshold(threshold), plan
     )
-    findings = [*labels_biased(card, None), *results.findings]
+    findings = [*labels_biased(measurement, None), *results.findings]
     results = replace(results, findings=findings, notes=[*notes, *results.notes])
     return Report(with_gates(results, checks))
 
@@ -150,11 +150,13 @@ def _from_counts(given: dict[str, Any], plan: IntervalPlan) -> Results:
 
 
 def _from_rows(
-    card: BinaryMeasurement, scores: Array, threshold: float | None, plan: IntervalPlan
+    measurement: BinaryMeasurement, scores: Array, threshold: float | None, plan: IntervalPlan
 ) -> Results:
-    sweep, rows = card.sweep, np.array(card.sampling.rows_with_unseen)
-    if card.states.clusters is not None:  # Few clusters show little of how alike their rows are.
-        rows /= card.sampling.inflation(plan) ** 2
+    sweep, rows = measurement.sweep, np.array(measurement.sampling.rows_with_unseen)
+    if (
+        measurement.states.clusters is not None
+    ):  # Few clusters show little of how alike their rows are.
+        rows /= measurement.sampling.inflation(plan) ** 2
     shares = np.linspace(0, 1, int(np.clip(rows.min() ** (1 / 3), 2, 8)) + 1)[1:-1]
     cuts = np.concatenate(
         [own.scores[own.index_at_share(shares)] for own in (sweep.pos, sweep.neg)]
@@ -164,10 +166,10 @@ def _from_rows(
     bands = Bands.of(
         sweep, np.concatenate((below, above[:, tied | (below.sum(axis=0) == 0)]), axis=1)
     )
-    dtype = card.scale.dtype
+    dtype = measurement.scale.dtype
     with np.errstate(over="ignore"):  # A float32 sample and the same scores as text must tie.
         inner = scores.astype(dtype) if dtype.kind == "f" else scores
-    inner = negated(inner) if card.scale.lower_is_positive else inner
+    inner = negated(inner) if measurement.scale.lower_is_positive else inner
     field = np.bincount(bands.lowest[1:].searchsorted(inner, "right"), minlength=len(bands.pos))
     scale = rows / (sweep.positives, sweep.negatives)
     mixture = Mixture(bands.pos * scale[0], bands.neg * scale[1], field)
@@ -175,18 +177,18 @@ def _from_rows(
         estimate = _by_shape(mixture.pooled(), plan)
     else:
         c, alarms = (
-            card.at_threshold(threshold).confusion,
-            int(card.scale.alarms(scores, threshold).sum()),
+            measurement.at_threshold(threshold).confusion,
+            int(measurement.scale.alarms(scores, threshold).sum()),
         )
         cells = np.array([[c.fn, c.tp], [c.tn, c.fp]]) * scale[:, None]
         estimate = _by_alarms(
             Mixture(cells[0], cells[1], np.array([len(scores) - alarms, alarms])), plan
         )
-    counts = card.counts()
-    conventions = point.conventions_of(card, []) | {"threshold": threshold}
-    notes = [*card.about.notes, *count_notes(card, counts)]
+    counts = measurement.counts()
+    conventions = point.conventions_of(measurement, []) | {"threshold": threshold}
+    notes = [*measurement.about.notes, *count_notes(measurement, counts)]
     return _results(
-        replace(estimate, model=card.name, threshold=threshold),
+        replace(estimate, model=measurement.name, threshold=threshold),
         mixture,
         plan,
         counts,

@@ -125,12 +125,12 @@ def project(
     _check_auc(published)
     plan = interval_plan(interval, confidence, replicates, seed)
     settings = Settings.of(prevalence, volume, plan if published.rows_known else None)
-    named = parse_requests(parsers.as_list(metrics))
+    requested = parse_requests(parsers.as_list(metrics))
     checks = Checks.of(
         require, require_each, fail_on, mute, has_intervals=settings.plan is not None
     )
-    named = list(dict.fromkeys([*named, *checks.requests])) if named else []
-    return Report(with_gates(_results(published, settings, named), checks))
+    requested = list(dict.fromkeys([*requested, *checks.requests])) if requested else []
+    return Report(with_gates(_results(published, settings, requested), checks))
 
 
 def _rate(keyword: str, value: Number, other_keyword: str, other: Number) -> float | None:
@@ -197,33 +197,35 @@ def _unit_confusion(tpr: float, fpr: float) -> Confusion:
     return Confusion(*np.array([tpr, fpr, 1 - tpr, 1 - fpr]))
 
 
-def _results(published: _Published, settings: Settings, named: list[Request]) -> Results:
+def _results(published: _Published, settings: Settings, requested: list[Request]) -> Results:
     c, known = replace(published.confusion, volume=settings.volume), published.rows_known
     share = float(c.positives / c.total) if known else None
     ladder = (
-        () if settings.prevalences or (named and known) or share in (0, 1) else ladder_below(share)
+        ()
+        if settings.prevalences or (requested and known) or share in (0, 1)
+        else ladder_below(share)
     )
-    estimates = _estimates(published, c, settings, named, ladder)
+    estimates = _estimates(published, c, settings, requested, ladder)
     sizes = (float(c.positives), float(c.negatives)) if known else (None, None)
-    sheet = Estimates(estimates, settings, ladder, c if known else None, share, *sizes)
+    figures = Estimates(estimates, settings, ladder, c if known else None, share, *sizes)
     rows = [None if size is None else round(size) for size in sizes]
     notes = [_ASSUMPTION]
     if not known and not published.modelled:
         notes.append(f"For intervals, add the study's {flag('positives')} and {flag('negatives')}.")
     return Results(
         "project",
-        _summary(published, sheet, named),
+        _summary(published, figures, requested),
         estimates,
         {"rows": round(c.total) if known else None, "positives": rows[0], "negatives": rows[1]}
         | {"dropped": 0},
         {
             "assumed_model": "binormal" if published.modelled else None,
-            "metrics": [request.name for request in named] or None,
+            "metrics": [request.name for request in requested] or None,
             **settings.conventions(ladder),
         },
-        list(base_rate_findings(sheet)),
+        list(base_rate_findings(figures)),
         notes,
-        _modelled_points(published, settings.prevalences or ladder[1:]) if not named else [],
+        _modelled_points(published, settings.prevalences or ladder[1:]) if not requested else [],
     )
 
 
@@ -231,12 +233,12 @@ def _estimates(
     published: _Published,
     confusion: Confusion,
     settings: Settings,
-    named: list[Request],
+    requested: list[Request],
     ladder: tuple[float, ...],
 ) -> list[Estimate]:
     of_auc = [] if published.auc is None else parse_requests(["roc_auc", "average_precision"])
     offered = shown_unasked(Family.THRESHOLD) + of_auc
-    for request in named:
+    for request in requested:
         is_of_counts = request.metric.family is Family.THRESHOLD and not request.average
         if not is_of_counts and request not in of_auc:
             raise InputError(f"{request.name} needs the scores themselves: use evaluate.")
@@ -244,14 +246,14 @@ def _estimates(
     figures = ThresholdFigures(
         confusion, ConfusionIntervals(confusion, confusion, plan) if plan else None
     )
-    wanted = at_each(named or offered, (None, *settings.prevalences))
-    wanted += at_each(named or parse_requests(LADDER_METRICS) + of_auc, ladder)
+    requests = at_each(requested or offered, (None, *settings.prevalences))
+    requests += at_each(requested or parse_requests(LADDER_METRICS) + of_auc, ladder)
     estimates = []
-    for request, prevalence in dict.fromkeys(wanted):
+    for request, prevalence in dict.fromkeys(requests):
         metric = request.metric
         of_the_sample = prevalence is None and (metric.moves_with_prevalence or metric.is_count)
         if of_the_sample and (not published.rows_known or request in of_auc):
-            if request in named and metric.is_count:
+            if request in requested and metric.is_count:
                 estimates.append(Estimate(metric.name, math.nan, reason="counts_unknown"))
         elif request not in of_auc:
             estimate = figures.estimate(request, prevalence)
@@ -266,22 +268,24 @@ def _estimates(
         elif published.auc is not None:
             estimates.append(Estimate(metric.name, published.auc))
     if not estimates:
-        raise InputError(f"{named[0].name} needs {option('prevalence')}.")
+        raise InputError(f"{requested[0].name} needs {option('prevalence')}.")
     return estimates
 
 
-def _summary(published: _Published, sheet: Estimates, named: list[Request]) -> list[str]:
-    c, field = published.confusion, sheet.settings.populations[0]
-    lines = precision_lines(sheet) + ladder_line(sheet)
-    if named and any(estimate.metric == named[0].name for estimate in sheet.rows):
-        lines = [first_figure(sheet, named[0].name)] if field or not sheet.ladder else lines
+def _summary(published: _Published, estimates: Estimates, requested: list[Request]) -> list[str]:
+    c, field = published.confusion, estimates.settings.populations[0]
+    lines = precision_lines(estimates) + ladder_line(estimates)
+    if requested and any(estimate.metric == requested[0].name for estimate in estimates.rows):
+        lines = (
+            [first_figure(estimates, requested[0].name)] if field or not estimates.ladder else lines
+        )
     if published.rows_known:
-        lines.append(sample_line(sheet, "precision" if field else None))
+        lines.append(sample_line(estimates, "precision" if field else None))
     else:
         lines.append(f"That is with recall {rate(c.tp)} and a false-positive rate of {rate(c.fp)}.")
-    if not sheet.get("precision", field) and not c.alarms:
+    if not estimates.get("precision", field) and not c.alarms:
         lines = ["Nothing alarms, so every positive is missed and precision is undefined."]
-    lines += volume_line(sheet, field) if field else []
+    lines += volume_line(estimates, field) if field else []
     if published.modelled and published.auc is not None:
         lines.append(
             "This is an estimate: AUC alone does not fix precision. It assumes that both classes' "
@@ -304,11 +308,11 @@ def _modelled_points(published: _Published, prevalences: tuple[float, ...]) -> l
     """With no scores to cut, a threshold is in standard deviations above the negatives' mean."""
     if not published.modelled or published.auc is None:
         return []
-    points, wanted = [], at_each(parse_requests(("recall", "fpr", "precision")), prevalences[:1])
+    points, requests = [], at_each(parse_requests(("recall", "fpr", "precision")), prevalences[:1])
     for recall in _OTHER_RECALLS:
         fpr = binormal.fpr_at(published.auc, recall)
         figures = ThresholdFigures(
             _unit_confusion(recall, fpr), None, round(binormal.cut_at(fpr), 3)
         )
-        points += [replace(figures.estimate(*pair), method=_MODEL) for pair in wanted]
+        points += [replace(figures.estimate(*pair), method=_MODEL) for pair in requests]
     return points

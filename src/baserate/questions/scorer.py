@@ -49,23 +49,23 @@ def scorer(
     >>> scorer("log_loss", prevalence="1%")
     <baserate scorer: −log_loss at 0.01>
     """
-    wanted = request(metric)
-    refuse_answers([wanted])
-    if wanted.is_for_several_classes:
-        raise InputError(f"{wanted.name} is for several classes, and a scorer is for two.")
-    if wanted.metric.better not in ("higher", "lower"):
+    requested = request(metric)
+    refuse_answers([requested])
+    if requested.is_for_several_classes:
+        raise InputError(f"{requested.name} is for several classes, and a scorer is for two.")
+    if requested.metric.better not in ("higher", "lower"):
         raise InputError(
-            f"Neither more nor less {wanted.name} is always better, so nothing can be tuned on it."
+            f"Neither more nor less {requested.name} is always better, so nothing can be tuned on it."
         )
-    if threshold is not None and wanted.metric.family is not Family.THRESHOLD:
-        raise InputError(f"{wanted.name} does not depend on a threshold. Leave `threshold` out.")
+    if threshold is not None and requested.metric.family is not Family.THRESHOLD:
+        raise InputError(f"{requested.name} does not depend on a threshold. Leave `threshold` out.")
     settings = Settings.of(prevalence, trained_prevalence=trained_prevalence, clip=clip)
     if len(settings.prevalences) > 1:
         raise InputError(
             "A scorer takes one prevalence. For several, give `scoring` a dict of scorers."
         )
     cut = None if threshold is None else parsers.threshold(threshold)
-    return Scorer(_Measure(wanted.name, settings, cut), positive)
+    return Scorer(_Measure(requested.name, settings, cut), positive)
 
 
 def _alarms(predicted: Any, positive: Any) -> Array:
@@ -88,12 +88,12 @@ class _Measure:
         return self.name
 
     @property
-    def wanted(self) -> Request:
+    def requested(self) -> Request:
         return request(self.name)
 
     @property
     def reads_labels(self) -> bool:
-        return self.wanted.metric.family is Family.THRESHOLD and self.threshold is None
+        return self.requested.metric.family is Family.THRESHOLD and self.threshold is None
 
     def __call__(
         self,
@@ -104,7 +104,7 @@ class _Measure:
         sample_weight: Any = None,
         groups: Any = None,
     ) -> float:
-        metric = self.wanted.metric
+        metric = self.requested.metric
         if metric.family in _IN_GROUPS and groups is None:
             raise InputError(
                 f"{self.name} needs each row's group. Call "
@@ -122,8 +122,10 @@ class _Measure:
         spec = RowSpec(
             label=y_true, score=y_pred, positive=pos_label, weight=sample_weight, group=group
         )
-        card = MemoryMeasurement.of(read_rows(spec), self.settings, self.threshold)
-        return self._value(*card.estimates(at_each([self.wanted], self.settings.populations)))
+        measurement = MemoryMeasurement.of(read_rows(spec), self.settings, self.threshold)
+        return self._value(
+            *measurement.estimates(at_each([self.requested], self.settings.populations))
+        )
 
     def _value(self, estimate: Estimate) -> float:
         if not math.isnan(estimate.value):
@@ -134,7 +136,7 @@ class _Measure:
                 raise InputError(
                     f"{self.name} is undefined on a fold: {estimate.note}. Use fewer folds."
                 )
-            metric = self.wanted.metric
+            metric = self.requested.metric
             return float(
                 np.nan_to_num(metric.bounds[metric.better == "lower"], posinf=1e9, neginf=-1e9)
             )
@@ -155,7 +157,7 @@ class Scorer:
             from sklearn import config_context
             from sklearn.metrics import make_scorer
 
-        metric, self._measure = measure.wanted.metric, measure
+        metric, self._measure = measure.requested.metric, measure
         response: Any = ("decision_function", "predict_proba", "predict")
         if measure.reads_labels:
             response = "predict"
@@ -177,7 +179,10 @@ class Scorer:
 
     def set_score_request(self, **requests: bool | str | None) -> "Scorer":
         """As in scikit-learn: False leaves `sample_weight` or `groups` out."""
-        usual = {"sample_weight": True, "groups": self._measure.wanted.metric.family in _IN_GROUPS}
+        usual = {
+            "sample_weight": True,
+            "groups": self._measure.requested.metric.family in _IN_GROUPS,
+        }
         for own in self._plain, self._tuning:
             own.set_score_request(**(usual | requests))
         return self
@@ -193,4 +198,5 @@ class Scorer:
     def __repr__(self) -> str:
         measure = self._measure
         at = "".join(f" at {own}" for own in measure.settings.prevalences)
-        return f"<baserate scorer: {'−' * (measure.wanted.metric.better == 'lower')}{measure.name}{at}>"
+        sign = "−" if measure.requested.metric.better == "lower" else ""
+        return f"<baserate scorer: {sign}{measure.name}{at}>"

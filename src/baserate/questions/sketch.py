@@ -56,14 +56,14 @@ class Sketch:
         lower_is_positive: bool = False,
     ) -> None:
         self._sign = -1.0 if lower_is_positive else 1.0
-        named = dict.fromkeys(
+        requested = dict.fromkeys(
             self._sign * parsers.threshold(own) for own in parsers.as_list(threshold)
         )
-        if len(named) > MOST_THRESHOLDS:
+        if len(requested) > MOST_THRESHOLDS:
             raise InputError(
                 f"A sketch takes at most {MOST_THRESHOLDS} values of {option('threshold')}."
             )
-        self._summary, self._lock = Summary.empty(list(named)), fork_safe_lock()
+        self._summary, self._lock = Summary.empty(list(requested)), fork_safe_lock()
         # The label, score and weight of each row from `add`, by the type of the score.
         self._waiting: dict[type, list[float]] = {np.float64: [], np.float32: []}
 
@@ -173,11 +173,11 @@ class Sketch:
         settings = Settings.of(
             prevalence, volume, interval_plan(interval, confidence, replicates, seed)
         )
-        named = parse_requests(parsers.as_list(metrics))
+        requested = parse_requests(parsers.as_list(metrics))
         checks = Checks.of(
             require, require_each, fail_on, mute, has_intervals=settings.plan is not None
         )
-        selection = checks.selection(named)
+        selection = checks.selection(requested)
         refuse_other_families(selection.everything)
         summary = self._settled()
         if not len(summary.histogram.least):
@@ -218,7 +218,7 @@ class Sketch:
         return f"<{self._made()} of {self._settled().sums[:, ROWS].sum():,.0f} rows>"
 
 
-def refuse_other_families(wanted: Iterable[Request]) -> None:
-    for own in wanted:
+def refuse_other_families(requests: Iterable[Request]) -> None:
+    for own in requests:
         if own.metric.family not in FAMILIES_OF_ROWS or own.average:
             raise InputError(f"{own.name} needs the rows themselves: use evaluate.")

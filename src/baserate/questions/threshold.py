@@ -121,7 +121,7 @@ def threshold(
     settings = Settings.of(
         prevalence, volume, interval_plan(interval, confidence, replicates, seed)
     )
-    named = point.named_metrics(metrics)
+    requested = point.requested_metrics(metrics)
     checks = Checks.of(
         require,
         require_each,
@@ -169,25 +169,31 @@ def threshold(
     reasons = {option("join"): join, option("by"): by, "a column of costs": cost_columns or None}
     unable = next((what for what, given in reasons.items() if given is not None), None)
     unable = unable or ("several scores" if "score 1" in spec.columns() else None)
-    card: BinaryMeasurement
+    measurement: BinaryMeasurement
     if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
         from baserate.decide.scaled import scaled_measurement
 
-        card = scaled_measurement(scaled, spec, settings, lower_is_positive, goal, level, risks)
+        measurement = scaled_measurement(
+            scaled, spec, settings, lower_is_positive, goal, level, risks
+        )
     else:
-        card = point.measured_alone(spec, settings, lower_is_positive, "threshold")
-    point.require_both_classes(card)
+        measurement = point.measured_alone(spec, settings, lower_is_positive, "threshold")
+    point.require_both_classes(measurement)
     if goal is None:
-        results = _no_choice(card)
-    elif isinstance(card, MemoryMeasurement) and card.rows.by:
+        results = _no_choice(measurement)
+    elif isinstance(measurement, MemoryMeasurement) and measurement.rows.by:
         _refuse_with_segments(level, bool(cost_columns))
-        narrowing = Narrowing.of(card, goal, segment_prevalence, segment_share, checked_seed(seed))
-        results = with_emptied_slices(narrowing.results(named), card.about.slices_with_gaps)
-        card = narrowing.card
+        narrowing = Narrowing.of(
+            measurement, goal, segment_prevalence, segment_share, checked_seed(seed)
+        )
+        results = with_emptied_slices(
+            narrowing.results(requested), measurement.about.slices_with_gaps
+        )
+        measurement = narrowing.measurement
     else:
-        results = Choice(card, goal, level, checked_seed(seed)).results(named)
+        results = Choice(measurement, goal, level, checked_seed(seed)).results(requested)
     if risks:
-        results = with_net_benefit(results, card, risks, harm_per_row)
+        results = with_net_benefit(results, measurement, risks, harm_per_row)
     return Report(with_gates(results, checks))
 
 
@@ -201,7 +207,15 @@ def _refuse_with_segments(guarantee: float | None, has_cost_column: bool) -> Non
         raise InputError(f"With {option('by')}, each cost is one number, not a column.")
 
 
-def _no_choice(card: BinaryMeasurement) -> Results:
-    conventions = point.conventions_of(card, [])
-    findings = list(labels_biased(card, None))
-    return Results("threshold", [], [], card.counts(), conventions, findings, point.row_notes(card))
+def _no_choice(measurement: BinaryMeasurement) -> Results:
+    conventions = point.conventions_of(measurement, [])
+    findings = list(labels_biased(measurement, None))
+    return Results(
+        "threshold",
+        [],
+        [],
+        measurement.counts(),
+        conventions,
+        findings,
+        point.row_notes(measurement),
+    )

@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from baserate._types import Array
+from baserate.states.sorted_scores import SortedScores
 from baserate.states.sweep import Corners, Sweep
-from baserate.states.tally import Tally
 
 
 @dataclass(frozen=True)
 class Bands:
-    """Ascending bands that never split a tie. A cut is an index into that class's tally."""
+    """Ascending bands that never split a tie. A cut is an index into that class's sorted class."""
 
     pos_cuts: Array
     neg_cuts: Array
@@ -31,9 +31,9 @@ class Bands:
         pos, pos_squares = sweep.pos.between(pos_cuts)
         neg, neg_squares = sweep.neg.between(neg_cuts)
         lowest = np.full(len(pos), sweep.score_range[1])
-        for tally, cuts in (sweep.pos, pos_cuts), (sweep.neg, neg_cuts):
+        for ordered, cuts in (sweep.pos, pos_cuts), (sweep.neg, neg_cuts):
             filled = cuts[1:] > cuts[:-1]
-            lowest[filled] = np.minimum(lowest[filled], tally.scores[cuts[:-1][filled]])
+            lowest[filled] = np.minimum(lowest[filled], ordered.scores[cuts[:-1][filled]])
         return cls(pos_cuts, neg_cuts, lowest, pos, neg, pos_squares, neg_squares)
 
     def positions(self, places: Array) -> Array:
@@ -66,7 +66,7 @@ def corner_bands(sweep: Sweep, places: Array) -> Bands:
 
 
 def cuts_below(sweep: Sweep, scores: Array) -> Array:
-    return np.array([tally.scores.searchsorted(scores) for tally in (sweep.pos, sweep.neg)])
+    return np.array([ordered.scores.searchsorted(scores) for ordered in (sweep.pos, sweep.neg)])
 
 
 def cuts_above(sweep: Sweep, scores: Array) -> Array:
@@ -91,21 +91,21 @@ def cuts_around(sweep: Sweep, score: float, effective_rows: tuple[float, float])
     """Fine cuts on either side of a threshold, on the scale by which it would vary."""
     steps = np.geomspace(1 / 16, 6, 14)
     scores = []
-    for tally, rows in zip((sweep.pos, sweep.neg), effective_rows, strict=True):
-        if len(tally):
-            at = int(tally.scores.searchsorted(score))
-            share = at / len(tally)
-            reach = len(tally) / rows * np.sqrt(1 + rows * share * (1 - share)) * steps
+    for ordered, rows in zip((sweep.pos, sweep.neg), effective_rows, strict=True):
+        if len(ordered):
+            at = int(ordered.scores.searchsorted(score))
+            share = at / len(ordered)
+            reach = len(ordered) / rows * np.sqrt(1 + rows * share * (1 - share)) * steps
             index = np.floor(at + np.concatenate((-reach, [0], reach))).astype(np.int64)
-            scores.append(tally.scores.take(index, mode="clip"))
+            scores.append(ordered.scores.take(index, mode="clip"))
     return cuts_below(sweep, np.concatenate(scores))
 
 
-def _spread_scores(tally: Tally, detail: int) -> Array:
-    if len(tally) <= 2 * detail:
-        return tally.scores
-    from_an_end = np.geomspace(1, len(tally) / 8, detail * 2 // 3).round().astype(np.int64)
-    even = tally.index_at_share(np.linspace(0, 1, detail + 1))
-    index = np.concatenate((from_an_end[::2], len(tally) - from_an_end, even))
-    scores: Array = tally.scores[np.unique(index)]
+def _spread_scores(ordered: SortedScores, detail: int) -> Array:
+    if len(ordered) <= 2 * detail:
+        return ordered.scores
+    from_an_end = np.geomspace(1, len(ordered) / 8, detail * 2 // 3).round().astype(np.int64)
+    even = ordered.index_at_share(np.linspace(0, 1, detail + 1))
+    index = np.concatenate((from_an_end[::2], len(ordered) - from_an_end, even))
+    scores: Array = ordered.scores[np.unique(index)]
     return scores

@@ -9,8 +9,8 @@ from baserate._types import Array, Value
 from baserate.states.bands import Bands, cuts_above
 from baserate.states.compiled import chunks, in_threads
 from baserate.states.confusion import class_weights
+from baserate.states.sorted_scores import SortedScores, sum_between
 from baserate.states.sweep import Sweep
-from baserate.states.tally import Tally, sum_between
 
 BINS = 10
 _SUREST = 1e-4  # How near to certain an added row's score may be: its loss must stay finite.
@@ -89,11 +89,11 @@ class Refitted(Calibration):
     def recalibrated_brier(self) -> Value:
         from scipy.optimize import isotonic_regression  # Slow to import, and seldom needed.
 
-        mass = np.atleast_2d(np.maximum(self.pos + self.neg, 1e-300))
+        weight = np.atleast_2d(np.maximum(self.pos + self.neg, 1e-300))
         # Each replicate's rates are lifted above the last one's, so that one call fits them all.
-        lifts = 2.0 * np.arange(len(mass))[:, None]
-        lifted = isotonic_regression((self.pos / mass + lifts).ravel(), weights=mass.ravel()).x
-        fits = lifted.reshape(mass.shape) - lifts
+        lifts = 2.0 * np.arange(len(weight))[:, None]
+        lifted = isotonic_regression((self.pos / weight + lifts).ravel(), weights=weight.ravel()).x
+        fits = lifted.reshape(weight.shape) - lifts
         squared_errors = (self.pos * (1 - fits) ** 2 + self.neg * fits**2).sum(axis=-1)
         brier: Value = squared_errors.reshape(np.shape(self.total)) / self.total
         return brier
@@ -125,9 +125,9 @@ class Reliability:
         kept = np.unique(np.concatenate((blocks, state.bins, fine.positions(spread))))
         bands = Bands.of(sweep, np.array([fine.pos_cuts[kept], fine.neg_cuts[kept]]))
 
-        def means(own: Array, mass: Array) -> Array:
-            pooled, first = sum_between(mass, kept), own[:, kept[:-1]].copy()
-            np.divide(sum_between(own * mass, kept), pooled, out=first, where=pooled > 0)
+        def means(own: Array, weight: Array) -> Array:
+            pooled, first = sum_between(weight, kept), own[:, kept[:-1]].copy()
+            np.divide(sum_between(own * weight, kept), pooled, out=first, where=pooled > 0)
             return first
 
         both = means(state.pos_means, fine.pos), means(state.neg_means, fine.neg)
@@ -148,12 +148,14 @@ def reliabilities(
     # A band without one class still needs its losses, for the row that an interval adds.
     typical = shift_odds(bands.lowest, factor).clip(_SUREST, 1 - _SUREST)
     means = []
-    for positive, tally, cuts, mass in (
+    for positive, ordered, cuts, weight in (
         (True, sweep.pos, bands.pos_cuts, bands.pos),
         (False, sweep.neg, bands.neg_cuts, bands.neg),
     ):
-        sums = sum_losses(tally, cuts, positive, factor, clip)
-        means.append(np.divide(sums, mass, out=losses_of(typical, positive, clip), where=mass > 0))
+        sums = sum_losses(ordered, cuts, positive, factor, clip)
+        means.append(
+            np.divide(sums, weight, out=losses_of(typical, positive, clip), where=weight > 0)
+        )
     shared = bands.pos, bands.neg, means[0], means[1], bands.positions(isotonic)
     return [Reliability(bands, Calibration(*shared, bands.positions(places))) for places in bins]
 
@@ -166,16 +168,16 @@ def equal_weight_cuts(sweep: Sweep, prevalence: float | None) -> Array:
     whole = up * sweep.positives + down * sweep.negatives
     left_above = whole * (np.arange(1, BINS) / BINS + 1e-12)[:, None]
     best = np.full(BINS - 1, sweep.score_range[1])
-    for tally in (tally for tally in (sweep.pos, sweep.neg) if len(tally)):
-        low, span = np.zeros((BINS - 1, 1), np.int64), len(tally)
+    for ordered in (ordered for ordered in (sweep.pos, sweep.neg) if len(ordered)):
+        low, span = np.zeros((BINS - 1, 1), np.int64), len(ordered)
         while span:  # A 64-way search: the answer lies within `span` above `low`.
             step = span // 64 + 1
             probes = low + step * np.arange(1, 65) - 1
-            pos, neg = cuts_above(sweep, tally.scores.take(probes, mode="clip"))
-            short = up * sweep.pos.mass_from(pos) + down * sweep.neg.mass_from(neg) > left_above
+            pos, neg = cuts_above(sweep, ordered.scores.take(probes, mode="clip"))
+            short = up * sweep.pos.weight_from(pos) + down * sweep.neg.weight_from(neg) > left_above
             low, span = low + step * short.sum(axis=1, keepdims=True), step - 1
-        found = low[:, 0] < len(tally)
-        best[found] = np.minimum(best[found], tally.scores[low[found, 0]])
+        found = low[:, 0] < len(ordered)
+        best[found] = np.minimum(best[found], ordered.scores[low[found, 0]])
     return cuts_above(sweep, best)
 
 
@@ -192,18 +194,18 @@ def losses_of(probabilities: Array, positive: bool, clip: float | None) -> Array
 
 
 def sum_losses(
-    tally: Tally, cuts: Array, positive: bool, factor: float, clip: float | None
+    ordered: SortedScores, cuts: Array, positive: bool, factor: float, clip: float | None
 ) -> Array:
-    if tally.losses is not None:
+    if ordered.losses is not None:
         # A factor from the sample's prevalence was rounded differently in each section.
-        nearest = min(tally.losses, key=lambda own: abs(own - factor))
-        return np.array([sum_between(own, cuts) for own in tally.losses[nearest]])
+        nearest = min(ordered.losses, key=lambda own: abs(own - factor))
+        return np.array([sum_between(own, cuts) for own in ordered.losses[nearest]])
 
     def of_chunk(chunk: slice) -> Array:
-        scores = tally.scores[chunk]
+        scores = ordered.scores[chunk]
         losses = losses_of(scores if factor == 1 else shift_odds(scores, factor), positive, clip)
-        if tally.weights is not None:
-            losses *= tally.weights[chunk]
+        if ordered.weights is not None:
+            losses *= ordered.weights[chunk]
         return sum_between(losses, cuts.clip(chunk.start, chunk.stop) - chunk.start)
 
-    return sum(in_threads(of_chunk, chunks(slice(0, len(tally)))), np.zeros((3, len(cuts) - 1)))
+    return sum(in_threads(of_chunk, chunks(slice(0, len(ordered)))), np.zeros((3, len(cuts) - 1)))

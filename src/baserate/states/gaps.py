@@ -9,8 +9,8 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.states.compiled import Kernel, frozen, in_threads, shares
+from baserate.states.sorted_scores import SortedScores
 from baserate.states.sweep import Sweep
-from baserate.states.tally import Tally
 
 _NONE = np.empty(0)
 
@@ -20,7 +20,7 @@ class Gaps:
     """Cell 2i is under edge i, and cell 2i + 1 is at it."""
 
     edges: Array
-    mass: Array
+    total_weight: Array
     squares: Array | None
     top: Array  # The highest score in each, which a printed threshold must stay above.
     compiled: bool = False
@@ -55,7 +55,7 @@ class Gaps:
         neg = sweep.neg
         weights = _NONE if neg.weights is None else neg.weights
         squares = _NONE if self.squares is None else neg.squares_of(slice(None))
-        sums = self.mass, np.empty(0) if self.squares is None else self.squares, self.top
+        sums = self.total_weight, np.empty(0) if self.squares is None else self.squares, self.top
         # Threads meet at an edge, so that no two share a cell.
         middles = self.edges.searchsorted(
             neg.scores[[own.start for own in shares(len(neg))[1:] if len(neg)]]
@@ -74,10 +74,12 @@ class Gaps:
             self.compiled |= sweep.compiled
             in_threads(count, pairwise(cuts))
 
-    def tally(self) -> Tally:
-        filled = np.flatnonzero(self.mass)
-        mass = self.mass[filled]
-        return Tally(self.top[filled], mass, mass if self.squares is None else self.squares[filled])
+    def ordered(self) -> SortedScores:
+        filled = np.flatnonzero(self.total_weight)
+        weight = self.total_weight[filled]
+        return SortedScores(
+            self.top[filled], weight, weight if self.squares is None else self.squares[filled]
+        )
 
 
 @Kernel
@@ -86,8 +88,8 @@ def _count(
     weights: Array,
     squares: Array,
     edges: Array,
-    mass: Array,
-    mass_squares: Array,
+    weight: Array,
+    weight_squares: Array,
     top: Array,
 ) -> None:
     """A cell's rows are neighbours, so each cell is written once."""
@@ -108,6 +110,6 @@ def _count(
             while row < rows and scores[row] < edges[at]:
                 row += one
         top[cell] = max(top[cell], scores[row - one])
-        mass[cell] += weights[first:row].sum() if len(weights) else np.float64(row - first)
+        weight[cell] += weights[first:row].sum() if len(weights) else np.float64(row - first)
         if len(squares):
-            mass_squares[cell] += squares[first:row].sum()
+            weight_squares[cell] += squares[first:row].sum()

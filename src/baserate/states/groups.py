@@ -12,8 +12,8 @@ from baserate._types import Array
 from baserate.states.compiled import Kernel, dot, frozen, in_threads
 from baserate.states.histogram import Histogram
 from baserate.states.members import Membership
+from baserate.states.sorted_scores import SortedScores
 from baserate.states.sweep import Sweep
-from baserate.states.tally import Tally
 
 _NO_WEIGHTS = np.empty(0)
 _MOST_SIZES = 8192
@@ -41,7 +41,7 @@ class GroupCensus:
                     np.column_stack((holders, holders * own.sizes)),
                 )
             )
-        holders, weight = Histogram.pooled(parts, _MOST_SIZES).mass.T
+        holders, weight = Histogram.pooled(parts, _MOST_SIZES).total_weight.T
         counts = (
             self.groups + other.groups,
             self.mixed + other.mixed,
@@ -79,14 +79,14 @@ class GroupPairs:
             pos, neg = members.sizes
             return cls(sweep, members, pos, neg, _wins_by_search(sweep, members))
 
-        def walk(sides: tuple[Tally, Array, Tally, Array]) -> Array:
+        def walk(sides: tuple[SortedScores, Array, SortedScores, Array]) -> Array:
             columns = [
                 frozen(array)
-                for tally, codes in (sides[:2], sides[2:])
+                for ordered, codes in (sides[:2], sides[2:])
                 for array in (
-                    tally.scores,
+                    ordered.scores,
                     codes,
-                    _NO_WEIGHTS if tally.weights is None else tally.weights,
+                    _NO_WEIGHTS if ordered.weights is None else ordered.weights,
                 )
             ]
             sums = np.zeros((members.count, 2))

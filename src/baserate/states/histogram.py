@@ -20,7 +20,7 @@ _NO_WEIGHTS = np.empty(0)
 
 
 def bin_keys(scores: Array, shift: int) -> Array:
-    """Integers in the order of the scores. Near 1 they follow 1 − score, to keep a pile there apart."""
+    """Integers in the order of the scores. Near 1 they follow 1 − score, for resolution there."""
     bits = np.abs(scores).view(np.int64)
     keys = np.where(scores < 0, -bits, bits)
     if not shift:
@@ -38,7 +38,7 @@ class Histogram:
 
     least: Array  # The least score in each.
     mixed: Array  # Whether it holds another score too.
-    mass: Array  # Bins × (negatives, positives).
+    total_weight: Array  # Bins × (negatives, positives).
     shift: int = 0
 
     @classmethod
@@ -66,11 +66,11 @@ class Histogram:
         first = np.flatnonzero(opens(shift))
         mixed = np.logical_or.reduceat(np.concatenate([part.mixed for part in parts])[order], first)
         mixed |= least[first] != least[np.append(first[1:], len(least)) - 1]
-        mass = np.add.reduceat(
-            np.concatenate([part.mass for part in parts]).take(order, axis=0), first
+        weight = np.add.reduceat(
+            np.concatenate([part.total_weight for part in parts]).take(order, axis=0), first
         )
-        kept = (mass[:, 0] != 0) | (mass[:, 1] != 0)
-        return cls(least[first][kept], mixed[kept], mass[kept], shift)
+        kept = (weight[:, 0] != 0) | (weight[:, 1] != 0)
+        return cls(least[first][kept], mixed[kept], weight[kept], shift)
 
     def with_rows(
         self,
@@ -91,10 +91,10 @@ class Histogram:
                 if taken == len(scores[rest]):
                     continue
             piece = slice(done, done + _PIECE_ROWS)
-            mass = np.column_stack((~label[piece], label[piece])) * (
+            total_weight = np.column_stack((~label[piece], label[piece])) * (
                 1.0 if weight is None else weight[piece, None]
             )
-            rows = Histogram(scores[piece], np.zeros(len(mass), bool), mass)
+            rows = Histogram(scores[piece], np.zeros(len(total_weight), bool), total_weight)
             histogram, done = Histogram.pooled([histogram, rows], most_bins), done + _PIECE_ROWS
         return histogram
 
@@ -103,13 +103,13 @@ class Histogram:
     ) -> tuple["Histogram", int]:
         """As many rows as fit at this shift, with no sort."""
         size = len(self.least)
-        least, mixed, mass = (
+        least, mixed, total_weight = (
             np.empty(most_bins),
             np.zeros(most_bins, bool),
             np.zeros((most_bins, 2)),
         )
         keys = np.empty(most_bins, np.int64)
-        least[:size], mixed[:size], mass[:size] = self.least, self.mixed, self.mass
+        least[:size], mixed[:size], total_weight[:size] = self.least, self.mixed, self.total_weight
         keys[:size] = bin_keys(self.least, self.shift)
         rows = (
             bin_keys(scores, self.shift),
@@ -118,9 +118,13 @@ class Histogram:
             _NO_WEIGHTS if weight is None else weight,
         )
         table = np.zeros(1 << (most_bins.bit_length() + 1), np.int32)
-        taken, used = _absorb.compiled(*map(frozen, rows), table, keys, least, mixed, mass, size)
+        taken, used = _absorb.compiled(
+            *map(frozen, rows), table, keys, least, mixed, total_weight, size
+        )
         order = np.argsort(least[:used], kind="stable")
-        return Histogram(least[order], mixed[order], mass.take(order, axis=0), self.shift), taken
+        return Histogram(
+            least[order], mixed[order], total_weight.take(order, axis=0), self.shift
+        ), taken
 
     def split_by(self, threshold: float) -> int | None:
         """The bin that may hold scores on both sides of this threshold."""
@@ -134,7 +138,7 @@ class Histogram:
 @Kernel
 def _absorb(
     row_keys: Array, scores: Array, label: Array, weight: Array, table: Array,
-    keys: Array, least: Array, mixed: Array, mass: Array, used: int,
+    keys: Array, least: Array, mixed: Array, total_weight: Array, used: int,
 ) -> tuple[int, int]:  # fmt: skip
     """A slot holds a bin's number plus 1. Stops at the first row that needs one bin too many."""
     mask = np.uint64(len(table) - 1)
@@ -157,5 +161,5 @@ def _absorb(
         place = table[slot] - 1
         mixed[place] |= scores[row] != least[place]
         least[place] = min(least[place], scores[row])
-        mass[place, min(label[row], 1)] += weight[row] if len(weight) else 1.0
+        total_weight[place, min(label[row], 1)] += weight[row] if len(weight) else 1.0
     return len(scores), used

@@ -7,19 +7,19 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.states.compiled import Kernel, frozen
-from baserate.states.sweep import Stretch, Sweep
+from baserate.states.sweep import Block, Sweep
 
 
-def stretch_hull(sweep: Sweep, stretch: Stretch) -> Array:
-    """The vertices of one stretch: rows of fp, tp, and the cuts into the two tallies."""
-    corners = stretch.corners
+def block_hull(sweep: Sweep, block: Block) -> Array:
+    """The vertices of one block: rows of fp, tp, and the cuts into the two classes."""
+    corners = block.corners
     kept = _vertices(corners.fp, corners.tp, sweep.compiled)
-    columns = corners.fp, corners.tp, stretch.pos_start, stretch.neg_start
+    columns = corners.fp, corners.tp, block.pos_start, block.neg_start
     return np.array([column[kept] for column in columns], np.float64)
 
 
 def isotonic_cuts(sweep: Sweep, hulls: list[Array]) -> Array:
-    """Where the fit steps up, from every stretch's vertices."""
+    """Where the fit steps up, from every block's vertices."""
     alarm_on_all = [[sweep.negatives], [sweep.positives], [0], [0]]
     alarm_on_none = [[0], [0], [len(sweep.pos)], [len(sweep.neg)]]
     points = np.concatenate([alarm_on_all, *hulls, alarm_on_none], axis=1)

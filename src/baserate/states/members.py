@@ -10,8 +10,8 @@ import numpy as np
 from baserate._types import Array
 from baserate.states.bands import Bands
 from baserate.states.compiled import Kernel, frozen, in_threads, shares
+from baserate.states.sorted_scores import SortedScores
 from baserate.states.sweep import Sweep
-from baserate.states.tally import Tally
 
 _NO_WEIGHTS = np.empty(0)
 _BLOCK = 1024
@@ -38,14 +38,14 @@ class MemberSums:
 
 @dataclass(frozen=True, eq=False)
 class Membership:
-    """Which of `count` groups or clusters each entry of a sweep's two tallies is in."""
+    """Which of `count` groups or clusters each entry of a sweep's two classes is in."""
 
     sweep: Sweep
     pos: Array
     neg: Array
     count: int
 
-    def side(self, side: int) -> tuple[Tally, Array]:
+    def side(self, side: int) -> tuple[SortedScores, Array]:
         """The positives for 0, and the negatives for 1."""
         return (self.sweep.neg, self.neg) if side else (self.sweep.pos, self.pos)
 
@@ -56,22 +56,22 @@ class Membership:
 
     def weights(self, side: int, entries: slice) -> Array:
         """For each group, the weight of these entries of one class."""
-        tally, codes = self.side(side)
-        weights = None if tally.weights is None else tally.weights[entries]
+        ordered, codes = self.side(side)
+        weights = None if ordered.weights is None else ordered.weights[entries]
         return np.bincount(codes[entries], weights, self.count).astype(np.float64)
 
     def either_side(self, side: int, cut: int) -> tuple[Array, Array]:
         """For each group, the weight of one class's entries from `cut` up, and of those below."""
-        tally, _ = self.side(side)
+        ordered, _ = self.side(side)
         if (
-            tally.weights is not None
+            ordered.weights is not None
         ):  # A difference of sums would not be exactly 0 where it should.
             return self.weights(side, slice(cut, None)), self.weights(side, slice(cut))
         known = self._rows_from[side]
         nearest = min(known, key=lambda other: abs(other - cut))
         between = self.weights(side, slice(min(cut, nearest), max(cut, nearest)))
         above = known[nearest] + between if cut < nearest else known[nearest] - between
-        self._rows_from[side] = {0: known[0], len(tally): known[len(tally)], cut: above}
+        self._rows_from[side] = {0: known[0], len(ordered): known[len(ordered)], cut: above}
         return above, self.sizes[side] - above
 
     @cached_property
@@ -84,10 +84,10 @@ class Membership:
     def sums(self) -> MemberSums:
         if self.sweep.compiled:
             return self._sums_by_walking()
-        tallies = self.sweep.pos, self.sweep.neg
-        ranks = [_centred_ranks(tally) for tally in tallies]
+        classes = self.sweep.pos, self.sweep.neg
+        ranks = [_centred_ranks(ordered) for ordered in classes]
         with np.errstate(invalid="ignore", over="ignore"):
-            scores = self._totals(*(tally.scores for tally in tallies))
+            scores = self._totals(*(ordered.scores for ordered in classes))
         squares = self._totals(*map(np.square, ranks)).sum(axis=1)
         return MemberSums(
             self._totals(*ranks), self._totals(*self.sweep.placements), scores, squares
@@ -96,9 +96,11 @@ class Membership:
     def _totals(self, of_pos: Array | None, of_neg: Array | None) -> Array:
         def total(job: tuple[int, slice]) -> Array:
             side, entries = job
-            tally, codes = self.side(side)
+            ordered, codes = self.side(side)
             values = of_neg if side else of_pos
-            factors = [column[entries] for column in (tally.weights, values) if column is not None]
+            factors = [
+                column[entries] for column in (ordered.weights, values) if column is not None
+            ]
             return np.bincount(codes[entries], math.prod(factors) if factors else None, self.count)
 
         totals = np.zeros((2, self.count))
@@ -126,38 +128,40 @@ class Membership:
 
     def _walk(self, job: tuple[int, slice]) -> tuple[Array, float]:
         side, entries = job
-        tally, codes = self.side(side)
+        ordered, codes = self.side(side)
         rivals, _ = self.side(1 - side)
-        rivals_end = rivals.scores.searchsorted(tally.scores[entries.stop - 1], "right")
+        rivals_end = rivals.scores.searchsorted(ordered.scores[entries.stop - 1], "right")
         by_group = np.zeros((self.count, 3))
         square = _add_from_the_top.compiled(
-            frozen(tally.scores[entries]),
+            frozen(ordered.scores[entries]),
             frozen(codes[entries]),
-            frozen(_NO_WEIGHTS if tally.weights is None else tally.weights[entries]),
+            frozen(_NO_WEIGHTS if ordered.weights is None else ordered.weights[entries]),
             frozen(rivals.scores[:rivals_end]),
             frozen(_NO_WEIGHTS if rivals.weights is None else rivals.weights[:rivals_end]),
-            float(tally.mass_from(entries.stop)),
-            float(rivals.mass_from(rivals_end)),
-            tally.total,
+            float(ordered.weight_from(entries.stop)),
+            float(rivals.weight_from(rivals_end)),
+            ordered.total,
             -1.0 if side else rivals.total,
             by_group,
         )
         return by_group, square
 
 
-def _whole_ties(tally: Tally) -> list[slice]:
+def _whole_ties(ordered: SortedScores) -> list[slice]:
     """A share of the entries for each thread, cut only between different scores."""
-    starts = [share.start for share in shares(len(tally)) if share.start < len(tally)]
-    cuts = sorted({*tally.scores.searchsorted(tally.scores[starts]).tolist(), len(tally)})
+    starts = [share.start for share in shares(len(ordered)) if share.start < len(ordered)]
+    cuts = sorted({*ordered.scores.searchsorted(ordered.scores[starts]).tolist(), len(ordered)})
     return [slice(*ends) for ends in pairwise(cuts)]
 
 
-def _centred_ranks(tally: Tally) -> Array:
-    if not len(tally):
+def _centred_ranks(ordered: SortedScores) -> Array:
+    if not len(ordered):
         return np.zeros(0)
-    cuts = np.flatnonzero(np.concatenate(([True], tally.scores[1:] != tally.scores[:-1], [True])))
-    above = tally.mass_from(cuts)
-    return np.repeat(0.5 - (above[:-1] + above[1:]) / (2 * tally.total), np.diff(cuts))
+    cuts = np.flatnonzero(
+        np.concatenate(([True], ordered.scores[1:] != ordered.scores[:-1], [True]))
+    )
+    above = ordered.weight_from(cuts)
+    return np.repeat(0.5 - (above[:-1] + above[1:]) / (2 * ordered.total), np.diff(cuts))
 
 
 @Kernel

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.numbers import mass_of
+from baserate.columns.numbers import combined_weight
 from baserate.states.calibration import LOG_LOSS, losses_of
 from baserate.states.histogram import Histogram
 
@@ -14,7 +14,7 @@ MOST_BINS = 32_768
 MOST_WEIGHTED_BINS = 20_480  # A weight takes 8 bytes, and a count about 2.
 # Columns of the sums, after the three of calibration. Rows that would spoil a sum are counted apart,
 # so that taking them out again mends it.
-CERTAIN_ERRORS, NOT_PROBABILITIES, ROWS, MASS, SQUARES = range(3, 8)
+CERTAIN_ERRORS, NOT_PROBABILITIES, ROWS, WEIGHT, SQUARES = range(3, 8)
 SUMS = 8
 
 
@@ -78,13 +78,13 @@ class Summary:
             is_float32=scores.dtype == np.float32
             and (self.is_float32 or not len(self.histogram.least)),
         )
-        mass = mass_of(weight, count)
-        squares = mass if weight is None or mass is None else mass * weight
+        total_weight = combined_weight(weight, count)
+        squares = total_weight if weight is None or total_weight is None else total_weight * weight
         sums, alarms = self.sums.copy(), self.alarms.copy()
         for side, members in enumerate((np.flatnonzero(~label), np.flatnonzero(label))):
             own = scores.take(members)
             copies, heft, heft_squared = (
-                None if c is None else c.take(members) for c in (count, mass, squares)
+                None if c is None else c.take(members) for c in (count, total_weight, squares)
             )
             sums[side, ROWS:] += [
                 len(own) if c is None else c.sum() for c in (copies, heft, heft_squared)
@@ -96,7 +96,7 @@ class Summary:
                     alarm = own >= threshold
                 alarms[place, side] += _total(alarm, heft), _total(alarm, heft_squared)
         exact = scores.astype(np.float64, copy=False) + 0.0
-        histogram = self.histogram.with_rows(label, exact, mass, whole._most_bins, compiled)
+        histogram = self.histogram.with_rows(label, exact, total_weight, whole._most_bins, compiled)
         return replace(whole, histogram=histogram, sums=sums, alarms=alarms)
 
 
@@ -105,14 +105,14 @@ def _total(values: Array, weights: Array | None) -> float:
 
 
 def _loss_sums(
-    scores: Array, positive: bool, mass: Array | None, copies: Array | None
+    scores: Array, positive: bool, weight: Array | None, copies: Array | None
 ) -> list[float]:
     outside = (scores < 0) | (scores > 1)
     losses = losses_of(scores.astype(np.float64, copy=False).clip(0, 1), positive, None)
     certain = np.isinf(losses[LOG_LOSS])
     losses[LOG_LOSS, certain] = 0
     return [
-        *(_total(own, mass) for own in losses),
+        *(_total(own, weight) for own in losses),
         _total(certain, copies),
         _total(outside, copies),
     ]

@@ -30,9 +30,9 @@ def encode(summary: Summary, lower_is_positive: bool = False) -> bytes:
             ),
             floats.astype("<f8").tobytes(),
             np.packbits(bins.mixed).tobytes(),
-            bins.mass.astype("<f8").tobytes()
+            bins.total_weight.astype("<f8").tobytes()
             if summary.is_weighted
-            else _varints(bins.mass.ravel()),
+            else _varints(bins.total_weight.ravel()),
         )
     )
     return body + zlib.crc32(body).to_bytes(4, "little")
@@ -61,8 +61,8 @@ def decode(data: bytes) -> tuple[Summary, bool]:
             np.unpackbits(rest[: -(-size // 8)])[:size].astype(bool),
             rest[-(-size // 8) :],
         )
-        mass = rest.copy().view("<f8") if flags & _WEIGHTED else _from_varints(rest)
-        histogram = Histogram(least, mixed, mass.astype(np.float64).reshape(size, 2), shift)
+        weight = rest.copy().view("<f8") if flags & _WEIGHTED else _from_varints(rest)
+        histogram = Histogram(least, mixed, weight.astype(np.float64).reshape(size, 2), shift)
     except ValueError:
         raise damaged from None
     traits = bool(flags & _WEIGHTED), bool(flags & _FIXED_BINS), bool(flags & _FLOAT32)

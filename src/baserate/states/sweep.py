@@ -12,7 +12,7 @@ from baserate._types import Array, Value
 from baserate.states import compiled as compiling
 from baserate.states.compiled import Kernel, frozen, in_threads, thread_count
 from baserate.states.confusion import DEFAULT_VOLUME, Confusion
-from baserate.states.tally import Tally, tally_classes
+from baserate.states.sorted_scores import SortedScores, sort_classes
 
 Result = TypeVar("Result")
 
@@ -52,19 +52,19 @@ class Corners:
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Neighbouring corners, and where in each tally the entries of each begin."""
+class Block:
+    """Neighbouring corners, and where in each class the entries of each begin."""
 
     corners: Corners
-    pos_start: Array  # One longer than the corners: the last is where the stretch ends.
+    pos_start: Array  # One longer than the corners: the last is where the block ends.
     neg_start: Array
     neg_stop: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    pos: Tally
-    neg: Tally
+    pos: SortedScores
+    neg: SortedScores
     compiled: bool = False
 
     @classmethod
@@ -74,12 +74,12 @@ class Sweep:
         scores: Array,
         weight: Array | None = None,
         count: Array | None = None,
-        tags: Array | None = None,
+        row_ids: Array | None = None,
     ) -> "Sweep":
         compiled = compiling.worth_compiling(len(scores))
-        sweep = cls(*tally_classes(label, scores, weight, count, tags, compiled), compiled)
+        sweep = cls(*sort_classes(label, scores, weight, count, row_ids, compiled), compiled)
         if compiled:  # Running totals are filled in on first use: do both at once.
-            in_threads(lambda tally: tally.total, (sweep.pos, sweep.neg))
+            in_threads(lambda ordered: ordered.total, (sweep.pos, sweep.neg))
         return sweep
 
     @property
@@ -92,21 +92,21 @@ class Sweep:
 
     @cached_property
     def score_range(self) -> tuple[Any, Any]:
-        filled = [tally.scores for tally in (self.pos, self.neg) if len(tally)]
+        filled = [ordered.scores for ordered in (self.pos, self.neg) if len(ordered)]
         return min(s[0] for s in filled).item(), max(s[-1] for s in filled).item()
 
     @property
-    def tags(self) -> tuple[Array, Array]:
-        assert self.pos.tags is not None and self.neg.tags is not None
-        return self.pos.tags, self.neg.tags
+    def row_ids(self) -> tuple[Array, Array]:
+        assert self.pos.row_ids is not None and self.neg.row_ids is not None
+        return self.pos.row_ids, self.neg.row_ids
 
     @cached_property
     def placements(self) -> tuple[Array, Array]:
-        """For each entry of each tally, the other class's weight on its right side; a tie is half."""
+        """For each entry of each class, the other class's weight on its right side; a tie is half."""
         beaten, beaten_by = np.empty(len(self.pos)), np.full(len(self.neg), self.pos.above[0])
 
-        def fill(stretch: Stretch) -> None:
-            c, starts = stretch.corners, stretch.pos_start
+        def fill(block: Block) -> None:
+            c, starts = block.corners, block.pos_start
             own = c.negatives - (c.fp - c.neg / 2)
             distinct = len(own) == starts[-1] - starts[0]
             beaten[starts[0] : starts[-1]] = own if distinct else own.repeat(np.diff(starts))
@@ -116,10 +116,10 @@ class Sweep:
                 if starts[0]
                 else 0
             )
-            values, ends = c.tp, stretch.neg_stop
+            values, ends = c.tp, block.neg_stop
             if c.neg.any():
                 values = np.column_stack((values, c.tp - c.pos / 2)).ravel()
-                ends = np.column_stack((stretch.neg_start, ends)).ravel()
+                ends = np.column_stack((block.neg_start, ends)).ravel()
             beaten_by[first : ends[-1]] = values.repeat(np.diff(ends, prepend=first))
 
         self.scan(fill)
@@ -131,10 +131,10 @@ class Sweep:
         (tn, fp), (tn2, fp2) = _either_side(self.neg, threshold)
         return Confusion(tp, fp, fn, tn), Confusion(tp2, fp2, fn2, tn2)
 
-    def scan(self, read: Callable[[Stretch], Result]) -> list[Result]:
-        """Read all corners, a stretch at a time, from the lowest score up.
+    def scan(self, read: Callable[[Block], Result]) -> list[Result]:
+        """Read all corners, a block at a time, from the lowest score up.
 
-        Stretches are made on demand: held whole, the corners would outweigh the input.
+        Blocks are made on demand: held whole, the corners would outweigh the input.
         """
         scores, step = self.pos.scores, compiling.CHUNK_ROWS
         if self.compiled:
@@ -145,11 +145,11 @@ class Sweep:
 
         def one(ends: tuple[int, int]) -> Result:
             with np.errstate(divide="ignore", invalid="ignore"):
-                return read(self._stretch(*ends))
+                return read(self._block(*ends))
 
         return in_threads(one, pairwise(cuts))
 
-    def _stretch(self, start: int, stop: int) -> Stretch:
+    def _block(self, start: int, stop: int) -> Block:
         scores, others = self.pos.scores[start:stop], self.neg.scores
         if self.compiled:
             places = np.empty((3, len(scores) + 1), np.int64)
@@ -163,15 +163,15 @@ class Sweep:
             distinct = scores[first[:-1]]
             left, right = others.searchsorted(distinct), others.searchsorted(distinct, "right")
             first += start
-        tp, fp = self.pos.mass_from(first), self.neg.mass_from(left)
-        tied = self.neg.mass_from(right)
+        tp, fp = self.pos.weight_from(first), self.neg.weight_from(left)
+        tied = self.neg.weight_from(right)
         np.subtract(fp, tied, out=tied)
         totals = np.float64(self.positives), np.float64(self.negatives)
-        return Stretch(Corners(tp[:-1] - tp[1:], tied, tp[:-1], fp, *totals), first, left, right)
+        return Block(Corners(tp[:-1] - tp[1:], tied, tp[:-1], fp, *totals), first, left, right)
 
 
-def _either_side(tally: Tally, threshold: float) -> tuple[Array, Array]:
-    return tally.between(np.array([0, tally.count_below(threshold), len(tally)]))
+def _either_side(ordered: SortedScores, threshold: float) -> tuple[Array, Array]:
+    return ordered.between(np.array([0, ordered.count_below(threshold), len(ordered)]))
 
 
 @Kernel

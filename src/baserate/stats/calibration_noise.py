@@ -29,9 +29,9 @@ def miscalibration_floor(state: Calibration, bands: Bands, sampling: Sampling) -
 
 
 def _variances(state: Calibration, bands: Bands, sampling: Sampling, cuts: Array) -> Array:
-    """The variance of each stretch's positives about its own rate, as a share of everything.
+    """The variance of each block's positives about its own rate, as a share of everything.
 
-    Where a stretch holds one class only, the variance that its scores promise stands in.
+    Where a block holds one class only, the variance that its scores promise stands in.
     """
     pos, whole = state.pooled(cuts)
     rate, promised = pos / whole, state.expected(cuts) / whole

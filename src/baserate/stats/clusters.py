@@ -15,7 +15,7 @@ from baserate.states.codes import looked_up
 from baserate.states.compiled import dot, product
 from baserate.states.confusion import Confusion
 from baserate.states.members import Membership, MemberSums, bucket_tables
-from baserate.states.tally import sum_between
+from baserate.states.sorted_scores import sum_between
 from baserate.stats.cluster_confusion import ClusterConfusionIntervals
 from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.stats.delong import UnseenShares, auc_interval
@@ -78,8 +78,8 @@ class ClusterSampling(Sampling):
         if holders > 1 and of_rows > 0 and of_clusters > of_rows * whole_cluster * 1e-12:
             return float(min(of_clusters / of_rows * holders / (holders - 1), whole_cluster))
         if self.is_dealt:
-            tally = self.sweep.neg if side else self.sweep.pos
-            return tally.total_squares / tally.total
+            ordered = self.sweep.neg if side else self.sweep.pos
+            return ordered.total_squares / ordered.total
         return (
             whole_cluster  # With nothing to show how alike a cluster's rows are, assume the worst.
         )
@@ -90,15 +90,15 @@ class ClusterSampling(Sampling):
         return self._one_stray_row(0), self._one_stray_row(1)
 
     def _one_stray_row(self, side: int) -> float:
-        tally = self.sweep.neg if side else self.sweep.pos
-        if not len(tally):
+        ordered = self.sweep.neg if side else self.sweep.pos
+        if not len(ordered):
             return 0.0
-        share = min(_STRAY_ROWS * self.one_row[side] / tally.total, 1)
-        edge = tally.scores[tally.index_at_share(share if side else 1 - share)]
+        share = min(_STRAY_ROWS * self.one_row[side] / ordered.total, 1)
+        edge = ordered.scores[ordered.index_at_share(share if side else 1 - share)]
         if side:
-            strays = slice(tally.scores.searchsorted(edge), None)
+            strays = slice(ordered.scores.searchsorted(edge), None)
         else:
-            strays = slice(tally.scores.searchsorted(edge, "right"))
+            strays = slice(ordered.scores.searchsorted(edge, "right"))
         sizes = self._by_cluster(side, strays)
         return min(float(dot(sizes, sizes) / sizes.sum()), self.one_row[side])
 

@@ -107,11 +107,11 @@ class ConfusionIntervals:
     def draw_batch(
         self, side: int, alarm: str, quiet: str, batch: IntervalPlan
     ) -> tuple[Array, Array]:
-        mass, squares = (
+        weight, squares = (
             np.array([getattr(state, alarm), getattr(state, quiet)])
             for state in (self.confusion, self.squares)
         )
-        return draw_weights(batch, side, mass, squares)
+        return draw_weights(batch, side, weight, squares)
 
     def _of_rate(self, hits: str, misses: str, scale: float) -> Interval:
         rate = self.rate(hits, misses)

@@ -8,26 +8,26 @@ from scipy import special
 
 from baserate._types import Array
 from baserate.states.compiled import dot
-from baserate.states.sweep import Stretch, Sweep
+from baserate.states.sweep import Block, Sweep
 from baserate.stats.beta import Rate
 from baserate.stats.interval import Interval
 
 _FEWEST_MISRANKED = 3
 
 
-def placement_sums(sweep: Sweep, stretch: Stretch) -> Array:
+def placement_sums(sweep: Sweep, block: Block) -> Array:
     """Σ w² u and Σ w² u² for each class, where u is the other class's weight on a row's wrong side.
 
     The negatives' sums are taken by parts, so that they too run over the corners alone.
     """
-    c = stretch.corners
+    c = block.corners
     outscored_by = c.fp - c.neg / 2
     if sweep.pos.squares is sweep.pos.weights:
         pos_squares, tied_squares, midway_squares = c.pos, c.neg, outscored_by
     else:
-        pos_squares = -np.diff(sweep.pos.squares_from(stretch.pos_start))
-        from_here = sweep.neg.squares_from(stretch.neg_start)
-        tied_squares = from_here - sweep.neg.squares_from(stretch.neg_stop)
+        pos_squares = -np.diff(sweep.pos.squares_from(block.pos_start))
+        from_here = sweep.neg.squares_from(block.neg_start)
+        tied_squares = from_here - sweep.neg.squares_from(block.neg_stop)
         midway_squares = from_here - tied_squares / 2
     of_pos, of_neg = pos_squares * outscored_by, c.pos * midway_squares
     below_midpoint = c.pos / 2

@@ -81,7 +81,7 @@ class Guarantee:
 
         def counts(index: int) -> tuple[float, float]:
             pos, neg = self.sweep.pos, self.sweep.neg
-            tp, fp = (own.mass_from(own.scores.searchsorted(scores[index])) for own in (pos, neg))
+            tp, fp = (own.weight_from(own.scores.searchsorted(scores[index])) for own in (pos, neg))
             return float(tp), float(fp)
 
         turn = bisect_left(
@@ -120,8 +120,8 @@ class Guarantee:
             self.tested_scores(),
         )
         # Positives count only down to the rank's own score, though its bound on FPR reaches further.
-        tp, fp = (own.mass_from(own.scores.searchsorted(scores)) for own in (pos, neg))
-        above_all = pos.mass_from(pos.scores.searchsorted(neg.scores[-1], "right"))
+        tp, fp = (own.weight_from(own.scores.searchsorted(scores)) for own in (pos, neg))
+        above_all = pos.weight_from(pos.scores.searchsorted(neg.scores[-1], "right"))
         if above_all:
             tp, fp = np.append(above_all, tp), np.append(0, fp)
         starts = (fp.searchsorted(np.array(_STARTS) * last, "right") - 1).clip(0)

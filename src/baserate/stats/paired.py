@@ -14,8 +14,8 @@ from scipy import special
 
 from baserate._types import Array
 from baserate.states.compiled import chunks, dot, in_threads
+from baserate.states.sorted_scores import SortedScores
 from baserate.states.sweep import Sweep
-from baserate.states.tally import Tally
 from baserate.stats.beta import rising_root
 from baserate.stats.means import centred_in_strata, effective_count, ratio_moves
 
@@ -135,18 +135,18 @@ def at_least_by_chance(disagreement: float, units: int) -> float:
 
 
 def delong_spread(baseline: Sweep, other: Sweep, difference: float) -> Spread:
-    """Of a difference in AUC. Both sweeps are tagged with their rows."""
+    """Of a difference in AUC. Both sweeps carry their row numbers."""
     by_row = np.empty(len(baseline.pos) + len(baseline.neg))
     before, after = baseline.placements, other.placements
     variance = all_squares = all_fourths = 0.0
-    for side, tally in enumerate((other.pos, other.neg)):
-        rows = tally.effective_rows
+    for side, ordered in enumerate((other.pos, other.neg)):
+        rows = ordered.effective_rows
         if rows < 1 + 1e-9:
             return Spread(math.nan, 0)
         opposite = (other.negatives, other.positives)[side]
-        parts = list(chunks(slice(0, len(tally)), 1 << 18))
-        in_threads(partial(_scatter, by_row, baseline.tags[side], before[side]), parts)
-        powers = partial(_powers_of_pulls, by_row, tally, after[side], difference, opposite)
+        parts = list(chunks(slice(0, len(ordered)), 1 << 18))
+        in_threads(partial(_scatter, by_row, baseline.row_ids[side], before[side]), parts)
+        powers = partial(_powers_of_pulls, by_row, ordered, after[side], difference, opposite)
         squares, fourths = np.sum(in_threads(powers, parts), axis=0).tolist()
         variance += squares * rows / (rows - 1)
         all_squares += squares
@@ -159,17 +159,22 @@ def _scatter(by_row: Array, rows: Array, values: Array, part: slice) -> None:
 
 
 def _powers_of_pulls(
-    by_row: Array, tally: Tally, placements: Array, difference: float, opposite: float, part: slice
+    by_row: Array,
+    ordered: SortedScores,
+    placements: Array,
+    difference: float,
+    opposite: float,
+    part: slice,
 ) -> tuple[float, float]:
-    assert tally.tags is not None
-    squares = placements[part] - by_row.take(tally.tags[part])
+    assert ordered.row_ids is not None
+    squares = placements[part] - by_row.take(ordered.row_ids[part])
     squares -= difference * opposite
-    squares *= 1 / (tally.total * opposite)
+    squares *= 1 / (ordered.total * opposite)
     squares *= squares
-    if tally.weights is None:
+    if ordered.weights is None:
         return float(squares.sum()), dot(squares, squares)
-    weight_squares = tally.squares_of(part)
-    copies = tally.weights[part] ** 2 / weight_squares
+    weight_squares = ordered.squares_of(part)
+    copies = ordered.weights[part] ** 2 / weight_squares
     squares *= weight_squares
     return float(squares.sum()), dot(squares, squares / copies)
 

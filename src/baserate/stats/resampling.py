@@ -74,7 +74,7 @@ def normal_draws(plan: IntervalPlan, stream: int, cells: int) -> Array:
 
 
 def draw_weights(
-    plan: IntervalPlan, stream: int, mass: Array, squares: Array
+    plan: IntervalPlan, stream: int, weight: Array, squares: Array
 ) -> tuple[Array, Array]:
     """One batch of replicates of a class's cells, and of one extra row of weight 1.
 
@@ -82,16 +82,18 @@ def draw_weights(
     a normal one by Wilson and Hilferty's cube.
     """
     reuse_freed_memory()
-    mass = np.append(1.0, mass)
+    weight = np.append(1.0, weight)
     squares = np.append(1.0, squares)
-    variance = np.divide(squares / 9, mass**2, out=np.zeros(len(mass)), where=mass > 0)[:, None]
-    root = normal_draws(plan, stream, len(mass))
+    variance = np.divide(squares / 9, weight**2, out=np.zeros(len(weight)), where=weight > 0)[
+        :, None
+    ]
+    root = normal_draws(plan, stream, len(weight))
     root *= np.sqrt(variance)
     root += 1 - variance
     np.maximum(root, 1e-3, out=root)
     drawn = root * root
     drawn *= root
-    drawn *= mass[:, None]
+    drawn *= weight[:, None]
     return drawn[1:].T, drawn[0]
 
 

@@ -10,8 +10,8 @@ from baserate._types import Array
 from baserate.columns.rows import Weighting
 from baserate.states.bands import Bands
 from baserate.states.confusion import Confusion
+from baserate.states.sorted_scores import SortedScores, sum_between
 from baserate.states.sweep import Sweep
-from baserate.states.tally import Tally, sum_between
 from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.stats.delong import UnseenShares, auc_interval, auc_variance
 from baserate.stats.interval import Interval, IntervalPlan
@@ -50,8 +50,8 @@ class Sampling:
     @cached_property
     def middle_score(self) -> float:
         """Of the positives. It parts the rows that a curve's top depends on from the rest."""
-        tally = self.sweep.pos if len(self.sweep.pos) else self.sweep.neg
-        return tally.scores[tally.index_at_share(0.5)].item()  # type: ignore[no-any-return]
+        ordered = self.sweep.pos if len(self.sweep.pos) else self.sweep.neg
+        return ordered.scores[ordered.index_at_share(0.5)].item()  # type: ignore[no-any-return]
 
     @cached_property
     def unseen(self) -> Confusion:
@@ -65,8 +65,8 @@ class Sampling:
         if extra is None:
             return self.effective_rows
 
-        def kish(tally: Tally, weight: float) -> float:
-            return (tally.total + weight) ** 2 / (tally.total_squares + weight**2)
+        def kish(ordered: SortedScores, weight: float) -> float:
+            return (ordered.total + weight) ** 2 / (ordered.total_squares + weight**2)
 
         positives, negatives = self.effective_rows
         return (
@@ -122,12 +122,12 @@ class Sampling:
     def folds(self, bands: Bands, parts: int, deals: int, seed: int) -> list[Array]:
         """Each class's weight dealt at random, as so many equal rows: (deals × parts) × bands."""
         dealt, generator = [], np.random.default_rng(seed)
-        for mass, squares in (bands.pos, bands.pos_squares), (bands.neg, bands.neg_squares):
-            rows = np.divide(mass**2, squares, out=np.ones(len(mass)), where=mass > 0).round()
+        for weight, squares in (bands.pos, bands.pos_squares), (bands.neg, bands.neg_squares):
+            rows = np.divide(weight**2, squares, out=np.ones(len(weight)), where=weight > 0).round()
             taken = generator.multinomial(
                 rows.astype(np.int64), np.full(parts, 1 / parts), (deals, len(rows))
             )
-            dealt.append(taken.transpose(0, 2, 1).reshape(-1, len(rows)) * (mass / rows))
+            dealt.append(taken.transpose(0, 2, 1).reshape(-1, len(rows)) * (weight / rows))
         return dealt
 
     def covariances(self, bands: Bands, cuts: Array) -> Array:

@@ -96,8 +96,8 @@ class RowWeights:
         """Whether light and heavy rows share scores, as when an older model chose the rows."""
         levels = self.levels
         weight = levels.weight / np.where(levels.is_positive, self.positive_scale, 1)
-        mass = weight * levels.rows
-        is_heavy = weight >= mass @ weight / mass.sum() / 2
+        total_weight = weight * levels.rows
+        is_heavy = weight >= total_weight @ weight / total_weight.sum() / 2
         if self.weighting is not Weighting.BLIND or is_heavy.all():
             return False
         light = levels.lowest[~is_heavy].min(), levels.highest[~is_heavy].max()
@@ -125,7 +125,10 @@ def typical_weights(confusion: Confusion, squares: Confusion) -> Confusion:
     """Σw² / Σw in each cell, the weight of the row that a unit of weight lies in; 0 if empty."""
     cells = {name: getattr(confusion, name) for name in ("tp", "fp", "fn", "tn")}
     return Confusion(
-        **{name: getattr(squares, name) / mass if mass else 0.0 for name, mass in cells.items()}
+        **{
+            name: getattr(squares, name) / weight if weight else 0.0
+            for name, weight in cells.items()
+        }
     )
 
 
@@ -141,9 +144,9 @@ def weighting_of(levels: WeightLevels, sweep: Sweep, positive_scale: float = 1.0
     as_drawn = replace(levels, weight=weight)
     pos, neg = sweep.pos, sweep.neg
     among_negatives = (
-        1 - pos.mass_from(pos.scores.searchsorted(neg.scores[-1], "right")) / pos.total
+        1 - pos.weight_from(pos.scores.searchsorted(neg.scores[-1], "right")) / pos.total
     )
-    among_positives = neg.mass_from(neg.scores.searchsorted(pos.scores[0])) / neg.total
+    among_positives = neg.weight_from(neg.scores.searchsorted(pos.scores[0])) / neg.total
     thinning = None
     if among_negatives >= _CLEAR_OVERLAP:
         thinning = _thinning(as_drawn, positive=False)

@@ -18,30 +18,35 @@ LEAST_RESOLUTION = 10
 _HIGH_AUC, _LOW_AP = 0.85, 0.5
 
 
-def base_rate_findings(sheet: Estimates) -> Iterator[Finding]:
+def base_rate_findings(estimates: Estimates) -> Iterator[Finding]:
     for check in _precision_collapses, _accuracy_paradox, _roc_flatters:
-        found = (check(sheet, prevalence) for prevalence in sheet.settings.populations)
+        found = (check(estimates, prevalence) for prevalence in estimates.settings.populations)
         if first := next(filter(None, found), None):
             yield first
-    yield from sample_size_findings(sheet)
+    yield from sample_size_findings(estimates)
 
 
-def sample_size_findings(sheet: Estimates) -> list[Finding]:
-    return [*filter(None, (_no_false_alarms(sheet), _few_positives(sheet), _few_negatives(sheet)))]
+def sample_size_findings(estimates: Estimates) -> list[Finding]:
+    return [
+        *filter(
+            None,
+            (_no_false_alarms(estimates), _few_positives(estimates), _few_negatives(estimates)),
+        )
+    ]
 
 
 def negatives_needed(prevalence: float) -> int:
     return math.ceil(LEAST_RESOLUTION * (1 - prevalence) / prevalence - 1e-6)
 
 
-def _precision_collapses(sheet: Estimates, prevalence: float | None) -> Finding | None:
-    field, recall = sheet.get("precision", prevalence), sheet.get("recall")
+def _precision_collapses(estimates: Estimates, prevalence: float | None) -> Finding | None:
+    field, recall = estimates.get("precision", prevalence), estimates.get("recall")
     if prevalence is None or field is None or not 0 < field.value < 0.5:
         return None
-    if sheet.sample_prevalence is None:  # Published rates: compare with balanced classes.
+    if estimates.sample_prevalence is None:  # Published rates: compare with balanced classes.
         odds = field.value / (1 - field.value) * (1 - prevalence) / prevalence
         before, source = odds / (1 + odds), "with balanced classes"
-    elif sample := sheet.get("precision"):
+    elif sample := estimates.get("precision"):
         before, source = sample.value, "in the sample"
     else:
         return None
@@ -57,11 +62,11 @@ def _precision_collapses(sheet: Estimates, prevalence: float | None) -> Finding 
         )
         command = f"baserate plan --tpr {recall.value:.4g} --fpr {fpr:.4g} {_half_real(prevalence)}"
     step = "To see what each would take:"
-    if sheet.has_scores:
+    if estimates.has_scores:
         step = "This finds the threshold at which half are real:"
         command = f"br.threshold(..., prevalence={prevalence:.12g}, min_precision=0.5)"
-        if sheet.threshold_arguments is not None:
-            arguments = " ".join(sheet.threshold_arguments)
+        if estimates.threshold_arguments is not None:
+            arguments = " ".join(estimates.threshold_arguments)
             command = f"baserate threshold {arguments} {_half_real(prevalence)}"
     return Finding(
         "precision_collapses",
@@ -78,8 +83,11 @@ def _half_real(prevalence: float) -> str:
     return f"--prevalence {prevalence:.12g} --min-precision 50%"
 
 
-def _accuracy_paradox(sheet: Estimates, prevalence: float | None) -> Finding | None:
-    accuracy, share = sheet.get("accuracy", prevalence), prevalence or sheet.sample_prevalence
+def _accuracy_paradox(estimates: Estimates, prevalence: float | None) -> Finding | None:
+    accuracy, share = (
+        estimates.get("accuracy", prevalence),
+        prevalence or estimates.sample_prevalence,
+    )
     if accuracy is None or not share or share > 0.25 or accuracy.value > 1 - share + 1e-12:
         return None
     return Finding(
@@ -90,8 +98,8 @@ def _accuracy_paradox(sheet: Estimates, prevalence: float | None) -> Finding | N
     )
 
 
-def _roc_flatters(sheet: Estimates, prevalence: float | None) -> Finding | None:
-    auc, ap = sheet.get("roc_auc"), sheet.get("average_precision", prevalence)
+def _roc_flatters(estimates: Estimates, prevalence: float | None) -> Finding | None:
+    auc, ap = estimates.get("roc_auc"), estimates.get("average_precision", prevalence)
     if not (auc and ap and auc.value >= _HIGH_AUC and ap.value < _LOW_AP):
         return None
     return Finding(
@@ -103,81 +111,88 @@ def _roc_flatters(sheet: Estimates, prevalence: float | None) -> Finding | None:
     )
 
 
-def _no_false_alarms(sheet: Estimates) -> Finding | None:
-    counts, plan = sheet.confusion, sheet.settings.plan
-    if counts is None and (fpr := sheet.get("fpr")) and fpr.value == 0 and sheet.negatives is None:
+def _no_false_alarms(estimates: Estimates) -> Finding | None:
+    counts, plan = estimates.confusion, estimates.settings.plan
+    if (
+        counts is None
+        and (fpr := estimates.get("fpr"))
+        and fpr.value == 0
+        and estimates.negatives is None
+    ):
         return Finding(
             "no_false_alarms",
             "A false-positive rate of 0 gives 100% precision at any prevalence, but no study can show "
             f"that it is 0. Add its {flag('positives')} and {flag('negatives')} for a lower bound.",
             figures={"fpr": 0.0},
         )
-    if counts is None or counts.fp > 0 or not counts.tp or not sheet.negatives:
+    if counts is None or counts.fp > 0 or not counts.tp or not estimates.negatives:
         return None
-    most = Rate(0, sheet.negatives, 0, sheet.negatives).limits(plan.tail if plan else 0.025)[1]
-    field = sheet.settings.populations[0]
-    precision = sheet.get("precision", field)
+    most = Rate(0, estimates.negatives, 0, estimates.negatives).limits(
+        plan.tail if plan else 0.025
+    )[1]
+    field = estimates.settings.populations[0]
+    precision = estimates.get("precision", field)
     effect = ""
     if precision and precision.low is not None:
         effect = f" and precision {where(field)} as low as {percent(precision.low)}"
     return Finding(
         "no_false_alarms",
-        f"None of {counted(sheet.negatives, 'negative')} alarmed, but the false-positive rate could "
+        f"None of {counted(estimates.negatives, 'negative')} alarmed, but the false-positive rate could "
         f"be as high as {percent(most)}{effect}. Quote that bound, not 100%; to tighten it, label "
         "more negatives.",
-        figures={"negatives": sheet.negatives, "fpr.high": most},
+        figures={"negatives": estimates.negatives, "fpr.high": most},
     )
 
 
-def _few_positives(sheet: Estimates) -> Finding | None:
-    if sheet.positives is None or sheet.positives >= FEWEST_ROWS - 1e-6:
+def _few_positives(estimates: Estimates) -> Finding | None:
+    if estimates.positives is None or estimates.positives >= FEWEST_ROWS - 1e-6:
         return None
     return Finding(
         "too_few_positives",
-        _too_few(sheet.positives, "positive"),
-        figures={"positives": sheet.positives, "needed": FEWEST_ROWS},
+        _too_few(estimates.positives, "positive"),
+        figures={"positives": estimates.positives, "needed": FEWEST_ROWS},
     )
 
 
-def _few_negatives(sheet: Estimates) -> Finding | None:
-    if sheet.negatives is None:
+def _few_negatives(estimates: Estimates) -> Finding | None:
+    if estimates.negatives is None:
         return None
     at_risk = [
         (estimate, estimate.prevalence)
-        for estimate in sheet.rows
-        if estimate.prevalence in sheet.settings.prevalences
+        for estimate in estimates.rows
+        if estimate.prevalence in estimates.settings.prevalences
         and estimate.prevalence is not None
         and not math.isnan(estimate.value)
         and find(estimate.metric).family is Family.SWEEP
-        and sheet.negatives < negatives_needed(estimate.prevalence)
+        and estimates.negatives < negatives_needed(estimate.prevalence)
     ]
     if at_risk:
         prevalences = frozenset(prevalence for _, prevalence in at_risk)
         metrics = frozenset(estimate.metric for estimate, _ in at_risk)
         rarest = min(prevalences)
-        field = sheet.settings.populations[0]
+        field = estimates.settings.populations[0]
         headline = None
-        if field in prevalences and sheet.lead in metrics:
-            headline = f"That {sheet.lead} is likely too high, for want of negatives."
+        if field in prevalences and estimates.lead in metrics:
+            headline = f"That {estimates.lead} is likely too high, for want of negatives."
         return Finding(
             "too_few_negatives",
-            f"The evidence of {counted(sheet.negatives, 'negative')} cannot resolve "
+            f"The evidence of {counted(estimates.negatives, 'negative')} cannot resolve "
             f"{rate(rarest)} prevalence: positives above all of them count as precision 1, so "
             "average precision and figures like it come out too high. Label at least "
             f"{negatives_needed(rarest):,} independent negatives, or go by precision at a "
             f"{flag('threshold')}, whose interval holds.",
             bias=Bias(metrics, prevalences, headline=headline),
             figures={
-                "negatives": sheet.negatives,
+                "negatives": estimates.negatives,
                 "needed": negatives_needed(rarest),
                 "prevalence": rarest,
             },
         )
-    if sheet.negatives < FEWEST_ROWS - 1e-6:
+    if estimates.negatives < FEWEST_ROWS - 1e-6:
         return Finding(
             "too_few_negatives",
-            _too_few(sheet.negatives, "negative"),
-            figures={"negatives": sheet.negatives, "needed": FEWEST_ROWS},
+            _too_few(estimates.negatives, "negative"),
+            figures={"negatives": estimates.negatives, "needed": FEWEST_ROWS},
         )
     return None
 

@@ -13,8 +13,8 @@ _MATERIAL_GAP = 0.02
 _MANY_LEFT_OUT = 0.2
 
 
-def group_findings(pairs: GroupPairs, sheet: Estimates) -> Iterator[Finding]:
-    yield from filter(None, (_between(sheet), _dominated(pairs, sheet), _left_out(pairs)))
+def group_findings(pairs: GroupPairs, estimates: Estimates) -> Iterator[Finding]:
+    yield from filter(None, (_between(estimates), _dominated(pairs, estimates), _left_out(pairs)))
 
 
 def too_few_clusters(clusters: float | None, noun: str) -> Iterator[Finding]:
@@ -29,8 +29,8 @@ def too_few_clusters(clusters: float | None, noun: str) -> Iterator[Finding]:
     )
 
 
-def _between(sheet: Estimates) -> Finding | None:
-    auc, gauc, means = (sheet.get(name) for name in ("roc_auc", "gauc", "auc_group_mean"))
+def _between(estimates: Estimates) -> Finding | None:
+    auc, gauc, means = (estimates.get(name) for name in ("roc_auc", "gauc", "auc_group_mean"))
     if not (auc and gauc and auc.value > 0.5):
         return None
     if (
@@ -48,8 +48,8 @@ def _between(sheet: Estimates) -> Finding | None:
     )
 
 
-def _dominated(pairs: GroupPairs, sheet: Estimates) -> Finding | None:
-    weighted, macro = sheet.get("gauc"), sheet.get("gauc_macro")
+def _dominated(pairs: GroupPairs, estimates: Estimates) -> Finding | None:
+    weighted, macro = estimates.get("gauc"), estimates.get("gauc_macro")
     if not (weighted and macro) or abs(weighted.value - macro.value) < _MATERIAL_GAP:
         return None
     groups = pairs.census.mixed

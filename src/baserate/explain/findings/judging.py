@@ -17,7 +17,7 @@ _NEARLY_PERFECT = 0.98
 
 
 def unequal_judging(
-    baseline: MeasuredRun, other: MeasuredRun, named: Sequence[Request]
+    baseline: MeasuredRun, other: MeasuredRun, requested: Sequence[Request]
 ) -> Finding | None:
     if baseline.counts["irrelevant"]:
         found = _unequal_shares(baseline, other)
@@ -25,7 +25,7 @@ def unequal_judging(
         found = _pooled_from(baseline, other) or _pooled_from(other, baseline)
     if found is None:
         return None
-    biased = frozenset(r.name for r in named if not r.metric.ignores_unjudged)
+    biased = frozenset(r.name for r in requested if not r.metric.ignores_unjudged)
     bias = Bias(biased, models=frozenset({other.name}), only_differences=True)
     return replace(found, bias=bias)
 

@@ -46,29 +46,32 @@ def recall_words(caught: float, positives: float, as_counted: Confusion) -> str:
 
 
 def labels_biased(
-    card: BinaryMeasurement, threshold: float | None, may_spare_precision: bool = True
+    measurement: BinaryMeasurement, threshold: float | None, may_spare_precision: bool = True
 ) -> Iterator[Finding]:
     """Rows were dropped for want of a label, and they score unlike the rest."""
-    gaps = _gaps_of(card)
+    gaps = _gaps_of(measurement)
     if gaps is None:
         return
-    model = card.model
+    model = measurement.model
     inner = None  # The threshold as the sweep holds it, if alarms are a range of its scores.
     if not model.has_scores:
         inner = 1.0
     elif threshold is not None and not model.has_predictions:
-        inner = card.scale.inward(threshold)
+        inner = measurement.scale.inward(threshold)
     first_alarm = None if inner is None else int(gaps.scores.searchsorted(inner))
     found = gaps.sharpest(first_alarm)
     if found is None:
         return
     cut = gaps.scores[found.place]
-    if _is_weighted_back(card, cut, gaps.rows[found.place :].sum(axis=0), gaps.rows.sum(axis=0)):
+    if _is_weighted_back(
+        measurement, cut, gaps.rows[found.place :].sum(axis=0), gaps.rows.sum(axis=0)
+    ):
         return
     part = "alarms"
     if found.place != first_alarm:
-        sign = "≤" if card.scale.lower_is_positive else "≥"
-        part = f"rows with {card.name} {sign} {exact(card.scale.outward(card.sweep, cut))}"
+        sign = "≤" if measurement.scale.lower_is_positive else "≥"
+        score = measurement.scale.outward(measurement.sweep, cut)
+        part = f"rows with {measurement.name} {sign} {exact(score)}"
     precision_holds = (
         may_spare_precision and first_alarm is not None and gaps.is_even(slice(first_alarm, None))
     )
@@ -78,8 +81,12 @@ def labels_biased(
             "Precision as counted holds, but recall, the false-positive rate and AUC are not those "
             "of the field"
         )
-    if inner is not None and not card.states.is_weighted and gaps.is_even_around(found.place):
-        effect += _recall_in_two_strata(card, inner, cut, found)
+    if (
+        inner is not None
+        and not measurement.states.is_weighted
+        and gaps.is_even_around(found.place)
+    ):
+        effect += _recall_in_two_strata(measurement, inner, cut, found)
     yield Finding(
         "labels_biased",
         f"{percent(found.inside)} of {part} have a label, against {percent(found.outside)} of other "
@@ -90,50 +97,57 @@ def labels_biased(
     )
 
 
-def _gaps_of(card: BinaryMeasurement) -> LabelGaps | None:
-    least = max(_FEWEST_GAPS, _OF_THE_POSITIVES * card.states.class_rows[0])
-    if card.states.unlabelled_rows < least:
+def _gaps_of(measurement: BinaryMeasurement) -> LabelGaps | None:
+    least = max(_FEWEST_GAPS, _OF_THE_POSITIVES * measurement.states.class_rows[0])
+    if measurement.states.unlabelled_rows < least:
         return None
-    histogram = card.states.label_histogram()
-    if card.scale.lower_is_positive:
-        return LabelGaps(-histogram.least[::-1], histogram.mass[::-1], least)
-    return LabelGaps(histogram.least, histogram.mass, least)
+    histogram = measurement.states.label_histogram()
+    if measurement.scale.lower_is_positive:
+        return LabelGaps(-histogram.least[::-1], histogram.total_weight[::-1], least)
+    return LabelGaps(histogram.least, histogram.total_weight, least)
 
 
 def _recall_in_two_strata(
-    card: BinaryMeasurement, threshold: float, cut: float, found: Imbalance
+    measurement: BinaryMeasurement, threshold: float, cut: float, found: Imbalance
 ) -> str:
     if not (found.inside and found.outside):
         return ""
-    counts = card.sweep.confusion(threshold)[0]
-    upper = card.sweep.confusion(cut)[0]
+    counts = measurement.sweep.confusion(threshold)[0]
+    upper = measurement.sweep.confusion(cut)[0]
     caught_above = min(counts.tp, upper.tp)
     caught = caught_above / found.inside + (counts.tp - caught_above) / found.outside
     positives = upper.tp / found.inside + upper.fn / found.outside
     return recall_words(caught, positives, counts)
 
 
-def _is_weighted_back(card: BinaryMeasurement, score: float, part: Array, totals: Array) -> bool:
-    if not card.states.is_weighted:
+def _is_weighted_back(
+    measurement: BinaryMeasurement, score: float, part: Array, totals: Array
+) -> bool:
+    if not measurement.states.is_weighted:
         return False
     weight, squares = (
-        np.array([cells.alarms, cells.fn + cells.tn]) for cells in card.sweep.confusion(score)
+        np.array([cells.alarms, cells.fn + cells.tn])
+        for cells in measurement.sweep.confusion(score)
     )
     return weights_make_up(weight, squares, part.sum() / totals.sum(), part[1] / totals[1])
 
 
-def labels_biased_for_any(cards: Sequence[BinaryMeasurement]) -> Iterator[Finding]:
+def labels_biased_for_any(measurements: Sequence[BinaryMeasurement]) -> Iterator[Finding]:
     """Models share their rows, so gaps that one model's scores reveal bias them all."""
     showing = [
-        (card, found) for card in cards for found in labels_biased(card, card.model.threshold)
+        (measurement, found)
+        for measurement in measurements
+        for found in labels_biased(measurement, measurement.model.threshold)
     ]
     if not showing:
         return
-    card, first = showing[0]
+    measurement, first = showing[0]
     sparing = [found for _, found in showing if found.bias and found.bias.holding_as_sampled]
-    if len(sparing) < len(cards):
-        first = next(labels_biased(card, card.model.threshold, may_spare_precision=False))
-    yield about_model(first, card.name)
+    if len(sparing) < len(measurements):
+        first = next(
+            labels_biased(measurement, measurement.model.threshold, may_spare_precision=False)
+        )
+    yield about_model(first, measurement.name)
 
 
 def class_labels_biased(rows: ClassRows) -> Iterator[Finding]:
@@ -156,8 +170,8 @@ def class_labels_biased(rows: ClassRows) -> Iterator[Finding]:
         return
     if rows.weight is not None:
         is_rest = kept != found.place
-        weight = np.bincount(is_rest, rows.mass, 2)
-        squares = np.bincount(is_rest, rows.mass * rows.weight, 2)
+        weight = np.bincount(is_rest, rows.total_weight, 2)
+        squares = np.bincount(is_rest, rows.total_weight * rows.weight, 2)
         part = parts[found.place]
         if weights_make_up(weight, squares, part.sum() / totals.sum(), part[1] / totals[1]):
             return

@@ -20,28 +20,33 @@ _MATERIAL_LOSS = 0.02  # Of the uncertainty.
 _MATERIAL_RATIO = 1.25
 
 
-def score_findings(card: BinaryMeasurement, sheet: Estimates) -> Iterator[Finding]:
-    yield from filter(None, (scores_reversed(card, sheet), _coarse(card, sheet)))
-    auc = sheet.get("roc_auc")
+def score_findings(measurement: BinaryMeasurement, estimates: Estimates) -> Iterator[Finding]:
+    yield from filter(
+        None, (scores_reversed(measurement, estimates), _coarse(measurement, estimates))
+    )
+    auc = estimates.get("roc_auc")
     if (
-        card.calibration is None
-        or min(sheet.positives or 0, sheet.negatives or 0) < _FEWEST_TO_JUDGE
+        measurement.calibration is None
+        or min(estimates.positives or 0, estimates.negatives or 0) < _FEWEST_TO_JUDGE
     ):
         return
     if auc is None or auc.value >= _RANKS_WELL:
-        views = (card.calibration.views[prevalence] for prevalence in sheet.settings.populations)
-        if first := next(filter(None, (_miscalibrated(view, sheet) for view in views)), None):
+        views = (
+            measurement.calibration.views[prevalence]
+            for prevalence in estimates.settings.populations
+        )
+        if first := next(filter(None, (_miscalibrated(view, estimates) for view in views)), None):
             yield first
 
 
-def scores_reversed(card: BinaryMeasurement, sheet: Estimates) -> Finding | None:
-    auc = sheet.get("roc_auc")
-    if not (auc and sheet.positives and sheet.negatives):
+def scores_reversed(measurement: BinaryMeasurement, estimates: Estimates) -> Finding | None:
+    auc = estimates.get("roc_auc")
+    if not (auc and estimates.positives and estimates.negatives):
         return None
-    by_chance = math.sqrt((1 / sheet.positives + 1 / sheet.negatives) / 12)
+    by_chance = math.sqrt((1 / estimates.positives + 1 / estimates.negatives) / 12)
     if auc.value + 2.6 * by_chance >= 0.5 or (auc.high or 0) >= 0.5:
         return None
-    step = "leave out" if card.scale.lower_is_positive else "add"
+    step = "leave out" if measurement.scale.lower_is_positive else "add"
     return Finding(
         "scores_reversed",
         f"AUC is {figure(auc.value)}: negatives outrank positives, and the other way round it would "
@@ -51,9 +56,13 @@ def scores_reversed(card: BinaryMeasurement, sheet: Estimates) -> Finding | None
     )
 
 
-def _coarse(card: BinaryMeasurement, sheet: Estimates) -> Finding | None:
-    auc = sheet.get("roc_auc")
-    if auc is None or card.across is None or (tied := card.across.tied_share) < _COARSE_TIES:
+def _coarse(measurement: BinaryMeasurement, estimates: Estimates) -> Finding | None:
+    auc = estimates.get("roc_auc")
+    if (
+        auc is None
+        or measurement.across is None
+        or (tied := measurement.across.tied_share) < _COARSE_TIES
+    ):
         return None
     return Finding(
         "coarse_scores",
@@ -64,8 +73,8 @@ def _coarse(card: BinaryMeasurement, sheet: Estimates) -> Finding | None:
     )
 
 
-def _miscalibrated(view: CalibrationView, sheet: Estimates) -> Finding | None:
-    assert sheet.positives is not None
+def _miscalibrated(view: CalibrationView, estimates: Estimates) -> Finding | None:
+    assert estimates.positives is not None
     state, floor = view.state, view.floors["miscalibration"]
     if not state.mean(SCORE):
         return None
@@ -73,7 +82,7 @@ def _miscalibrated(view: CalibrationView, sheet: Estimates) -> Finding | None:
     def loses(state: Calibration) -> bool:
         return bool(miscalibration(state) - 3 * floor > _MATERIAL_LOSS * uncertainty(state))
 
-    off_by = abs(math.log(observed_over_expected(state))) - 2 / math.sqrt(sheet.positives)
+    off_by = abs(math.log(observed_over_expected(state))) - 2 / math.sqrt(estimates.positives)
     if not (loses(state) or off_by > math.log(_MATERIAL_RATIO)):
         return None
     factor, shifted = after_best_shift(state)

@@ -161,14 +161,16 @@ class Subject:
         assert stops is not None
         rates, limits = [], None
         for name, quiet in ("tp", "fn"), ("fp", "tn"):
-            mass, squares = stops[name], stops.get(f"{name}_squares", stops[name])
-            rest = (max(float(own[-1] - own[at]), 0.0) for own in (mass, squares))
+            weight, squares = stops[name], stops.get(f"{name}_squares", stops[name])
+            rest = (max(float(own[-1] - own[at]), 0.0) for own in (weight, squares))
             unseen = [
                 float(stops[key][at])
                 for key in (f"unseen_{name}", f"unseen_{quiet}")
                 if key in stops
             ]
-            rates.append(Rate(float(mass[at]), next(rest), float(squares[at]), next(rest), *unseen))
+            rates.append(
+                Rate(float(weight[at]), next(rest), float(squares[at]), next(rest), *unseen)
+            )
         if "tp_squares" in stops:
             limits = ratio_limits(
                 rates[0], rates[1], (1 - self.results.conventions["confidence"]) / 2

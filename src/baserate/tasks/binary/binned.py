@@ -16,9 +16,16 @@ from baserate.results import Estimate
 from baserate.states.bands import corners_of
 from baserate.states.calibration import LOG_LOSS, Calibration
 from baserate.states.confusion import Confusion
-from baserate.states.summary import CERTAIN_ERRORS, MASS, NOT_PROBABILITIES, ROWS, SQUARES, Summary
+from baserate.states.sorted_scores import SortedScores
+from baserate.states.summary import (
+    CERTAIN_ERRORS,
+    NOT_PROBABILITIES,
+    ROWS,
+    SQUARES,
+    WEIGHT,
+    Summary,
+)
 from baserate.states.sweep import Corners, Sweep
-from baserate.states.tally import Tally
 from baserate.states.weights import WeightLevels
 from baserate.stats.sampling import Sampling
 from baserate.stats.unseen import RowWeights
@@ -70,27 +77,27 @@ class BinnedStates(BinaryStates):
         self.is_weighted = summary.is_weighted
         self.holds_every_score = not summary.histogram.mixed.any()
         # Only each class's Σw² is kept, so its rows are taken to weigh the same.
-        self._typical_weight = summary.sums[:, SQUARES] / summary.sums[:, MASS].clip(1e-300)
+        self._typical_weight = summary.sums[:, SQUARES] / summary.sums[:, WEIGHT].clip(1e-300)
         sweep = Sweep(self._side(_POSITIVE), self._side(_NEGATIVE))
         weights = self._row_weights(sweep) if summary.is_weighted and has_intervals else None
         self.sampling = Sampling(sweep, weights=weights)
 
-    def _side(self, side: int) -> Tally:
+    def _side(self, side: int) -> SortedScores:
         bins = self._summary.histogram
-        filled = bins.mass[:, side] > 0
-        weights = bins.mass[filled, side].astype(np.float64)
+        filled = bins.total_weight[:, side] > 0
+        weights = bins.total_weight[filled, side].astype(np.float64)
         squares = weights * self._typical_weight[side] if self.is_weighted else weights
-        return Tally(bins.least[filled], weights, squares)
+        return SortedScores(bins.least[filled], weights, squares)
 
     def _row_weights(self, sweep: Sweep) -> RowWeights:
         bins = self._summary.histogram
-        place, side = np.nonzero(bins.mass)
+        place, side = np.nonzero(bins.total_weight)
         weight = self._typical_weight[side]
         levels = WeightLevels.of(
-            side == _POSITIVE, bins.least[place], weight, bins.mass[place, side] / weight
+            side == _POSITIVE, bins.least[place], weight, bins.total_weight[place, side] / weight
         )
         # Unless each class has one weight, nothing in a summary can show that one was thinned.
-        rows, total, squares = self._summary.sums[:, [ROWS, MASS, SQUARES]].T
+        rows, total, squares = self._summary.sums[:, [ROWS, WEIGHT, SQUARES]].T
         is_even = np.allclose(total**2, rows * squares, rtol=1e-6, atol=0)
         return RowWeights.of(levels, sweep, None if is_even else Weighting.BLIND)
 
@@ -134,7 +141,7 @@ class BinnedMeasurement(BinaryMeasurement):
             return figures
         # Any of the rows in the bin that the threshold splits could alarm.
         c = figures.confusion
-        negatives, positives = self._bins.mass[split]
+        negatives, positives = self._bins.total_weight[split]
         extremes = [
             Confusion(c.tp + real, c.fp + false, c.fn - real, c.tn - false, c.volume)
             for real, false in ((positives, 0), (0, negatives), (positives, negatives))
@@ -144,7 +151,7 @@ class BinnedMeasurement(BinaryMeasurement):
     def _at_stored_threshold(self, threshold: float, number: int) -> ThresholdFigures:
         """The summary counted these alarms exactly."""
         fp, tp = alarms = self._summary.alarms[number]
-        tn, fn = (self._summary.sums[:, MASS:] - alarms).clip(0)
+        tn, fn = (self._summary.sums[:, WEIGHT:] - alarms).clip(0)
         confusion, squares = (
             Confusion(tp[power], fp[power], fn[power], tn[power], self.settings.volume)
             for power in (0, 1)
@@ -186,12 +193,12 @@ class BinnedMeasurement(BinaryMeasurement):
     def _losses(self) -> Calibration:
         """All rows as one band, with their exact mean losses."""
         sums = self._summary.sums
-        means = sums[:, : LOG_LOSS + 1] / sums[:, MASS, None].clip(1e-300)
+        means = sums[:, : LOG_LOSS + 1] / sums[:, WEIGHT, None].clip(1e-300)
         means[sums[:, CERTAIN_ERRORS] > 0, LOG_LOSS] = np.inf
         ends = np.array([0, 1])
         return Calibration(
-            sums[_POSITIVE, MASS, None],
-            sums[_NEGATIVE, MASS, None],
+            sums[_POSITIVE, WEIGHT, None],
+            sums[_NEGATIVE, WEIGHT, None],
             means[_POSITIVE, :, None],
             means[_NEGATIVE, :, None],
             ends,
@@ -206,8 +213,8 @@ class BinnedMeasurement(BinaryMeasurement):
         orders = []
         for on_top in _POSITIVE, _NEGATIVE:
             halves = np.zeros((len(bins.least), 2, 2))
-            halves[:, 0] = bins.mass
-            halves[:, 1, on_top] = bins.mass[:, on_top] * bins.mixed
+            halves[:, 0] = bins.total_weight
+            halves[:, 1, on_top] = bins.total_weight[:, on_top] * bins.mixed
             halves[:, 0, on_top] -= halves[:, 1, on_top]
             filled = halves.any(axis=2)
             corners = corners_of(halves[filled][:, _POSITIVE], halves[filled][:, _NEGATIVE])

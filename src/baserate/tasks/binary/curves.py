@@ -25,25 +25,27 @@ _TAIL = 0.002  # Of each class, at each end. Outliers share the end bins rather 
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def curves_of(card: BinaryMeasurement, thresholds: Sequence[float] | None = None) -> Curves:
+def curves_of(measurement: BinaryMeasurement, thresholds: Sequence[float] | None = None) -> Curves:
     """Each curve that the rows allow. `thresholds` must be among the stops; default: the model's."""
     curves: dict[str, dict[float | None, Curve]] = {}
-    if card.model.has_scores and card.sweep.positives and card.sweep.negatives:
-        bands = Bands.of(card.sweep, _curve_cuts(card.sweep))
-        sharp = card.states.are_exact(bands.lowest)[::-1]
-        scores = bands.lowest[::-1][sharp]
-        masses = np.array([bands.pos, bands.neg, bands.pos_squares, bands.neg_squares])
-        sums = masses[:, ::-1].cumsum(axis=1)[:, sharp]
-        shown = -scores if card.scale.lower_is_positive else scores
-        both = roc_and_pr(shown, sums[0], sums[1], card.settings.prevalences)
+    if measurement.model.has_scores and measurement.sweep.positives and measurement.sweep.negatives:
+        bands = Bands.of(measurement.sweep, _curve_cuts(measurement.sweep))
+        is_exact = measurement.states.are_exact(bands.lowest)[::-1]
+        scores = bands.lowest[::-1][is_exact]
+        weights = np.array([bands.pos, bands.neg, bands.pos_squares, bands.neg_squares])
+        sums = weights[:, ::-1].cumsum(axis=1)[:, is_exact]
+        shown = -scores if measurement.scale.lower_is_positive else scores
+        both = roc_and_pr(shown, sums[0], sums[1], measurement.settings.prevalences)
         curves |= {name: dict(own) for name, own in both.items()}
         if thresholds is None:
-            thresholds = [] if card.model.threshold is None else [card.model.threshold]
-        curves["thresholds"] = {None: _stops(card, scores, sums, thresholds)}
-        if (histogram := _score_histogram(card)) is not None:
+            thresholds = (
+                [] if measurement.model.threshold is None else [measurement.model.threshold]
+            )
+        curves["thresholds"] = {None: _stops(measurement, scores, sums, thresholds)}
+        if (histogram := _score_histogram(measurement)) is not None:
             curves["scores"] = {None: histogram}
-    if card.calibration is not None:
-        views = card.calibration.views
+    if measurement.calibration is not None:
+        views = measurement.calibration.views
         curves["calibration"] = {
             key: _reliability(view, view.state.bins) for key, view in views.items()
         }
@@ -53,46 +55,50 @@ def curves_of(card: BinaryMeasurement, thresholds: Sequence[float] | None = None
     return curves
 
 
-def group_curves(card: BinaryMeasurement) -> Curves:
-    if card.within_groups is None or not card.within_groups.pairs.mixed_groups:
+def group_curves(measurement: BinaryMeasurement) -> Curves:
+    if measurement.within_groups is None or not measurement.within_groups.pairs.mixed_groups:
         return {}
-    groups = card.within_groups.pairs.census.by_auc
+    groups = measurement.within_groups.pairs.census.by_auc
     edges = np.linspace(0, 1, len(groups) + 1).round(12)
     return {"groups": {None: {"from": edges[:-1], "to": edges[1:], "groups": groups}}}
 
 
-def operating_points(card: BinaryMeasurement, ladder: Sequence[float]) -> list[Estimate]:
+def operating_points(measurement: BinaryMeasurement, ladder: Sequence[float]) -> list[Estimate]:
     """A few other thresholds, as sampled and at one prevalence."""
-    sweep = card.sweep
-    if not (card.model.has_scores and sweep.positives and sweep.negatives):
+    sweep = measurement.sweep
+    if not (measurement.model.has_scores and sweep.positives and sweep.negatives):
         return []
     rare = [rung for rung in ladder if rung <= 0.01]
-    prevalences = (None, *(card.settings.prevalences or rare)[:1])
+    prevalences = (None, *(measurement.settings.prevalences or rare)[:1])
     requests = at_each(parse_requests(("recall", "fpr", "precision")), prevalences)
     scores = dict.fromkeys(sweep.pos.scores[sweep.pos.index_at_share(OTHER_RECALLS)])
-    points = (card.at_threshold(card.scale.outward(sweep, score)) for score in scores)
+    points = (measurement.at_threshold(measurement.scale.outward(sweep, score)) for score in scores)
     return [
-        replace(point.estimate(*pair), model=card.name) for point in points for pair in requests
+        replace(point.estimate(*pair), model=measurement.name)
+        for point in points
+        for pair in requests
     ]
 
 
 def _stops(
-    card: BinaryMeasurement, scores: Array, sums: Array, thresholds: Sequence[float]
+    measurement: BinaryMeasurement, scores: Array, sums: Array, thresholds: Sequence[float]
 ) -> Curve:
     """Few enough thresholds to draw, store and drag through, each printed so that it can be pasted."""
-    scale, stops = card.scale, {}
+    scale, stops = measurement.scale, {}
     for at in _thinned(sums[0], sums[1]).tolist():
         score = scores[at]
         shown = (
-            scale.outward(card.sweep, score)
-            if card.states.holds_every_score
+            scale.outward(measurement.sweep, score)
+            if measurement.states.holds_every_score
             else scale.unrounded(score)
         )
         stops[shown] = sums[:, at]
     for threshold in thresholds:
-        figures = card.decisions if threshold == card.model.threshold else None
+        figures = measurement.decisions if threshold == measurement.model.threshold else None
         figures = (
-            figures if figures and figures.threshold is not None else card.at_threshold(threshold)
+            figures
+            if figures and figures.threshold is not None
+            else measurement.at_threshold(threshold)
         )
         c, squares = figures.confusion, figures.intervals and figures.intervals.squares
         own = np.array([c.tp, c.fp, *((squares.tp, squares.fp) if squares else (0, 0))])
@@ -111,16 +117,16 @@ def _stops(
         "tp": columns[0],
         "fp": columns[1],
     }
-    plan = card.settings.plan
-    if plan is not None and not plan.always_resample and card.states.clusters is None:
+    plan = measurement.settings.plan
+    if plan is not None and not plan.always_resample and measurement.states.clusters is None:
         curve |= {"tp_squares": columns[2], "fp_squares": columns[3]}  # All that an interval needs.
-        curve |= _unseen_weights(card, cuts, columns)
+        curve |= _unseen_weights(measurement, cuts, columns)
     return curve
 
 
-def _unseen_weights(card: BinaryMeasurement, cuts: Sequence[float], columns: Array) -> Curve:
+def _unseen_weights(measurement: BinaryMeasurement, cuts: Sequence[float], columns: Array) -> Curve:
     """What one more row in each cell would weigh at each stop, where the rows have weights."""
-    weights = card.sampling.weights
+    weights = measurement.sampling.weights
     if weights is None:
         return {}
     tp, fp, tp_squares, fp_squares = columns
@@ -128,8 +134,10 @@ def _unseen_weights(card: BinaryMeasurement, cuts: Sequence[float], columns: Arr
         np.array(astuple(confusions(*pair))[:4]).T for pair in ((tp, fp), (tp_squares, fp_squares))
     ]
     unseen = [
-        weights.unseen_at_threshold(card.scale.inward(cut), Confusion(*mass), Confusion(*squares))
-        for cut, mass, squares in zip(cuts, *cells, strict=True)
+        weights.unseen_at_threshold(
+            measurement.scale.inward(cut), Confusion(*weight), Confusion(*squares)
+        )
+        for cut, weight, squares in zip(cuts, *cells, strict=True)
     ]
     return {
         f"unseen_{cell}": np.array([getattr(stop, cell) for stop in unseen])
@@ -148,8 +156,8 @@ def _thinned(tp: Array, fp: Array) -> Array:
     return np.unique(np.concatenate((*places, [0, len(tp) - 1])).clip(0, len(tp) - 1))
 
 
-def _score_histogram(card: BinaryMeasurement) -> Curve | None:
-    pos, neg = card.sweep.pos, card.sweep.neg
+def _score_histogram(measurement: BinaryMeasurement) -> Curve | None:
+    pos, neg = measurement.sweep.pos, measurement.sweep.neg
     ends = np.array(
         [own.scores[own.index_at_share([1 - _TAIL, 0.5, _TAIL])] for own in (pos, neg)], float
     )
@@ -158,7 +166,7 @@ def _score_histogram(card: BinaryMeasurement) -> Curve | None:
         return None
     # A rare class's probabilities would all share the first even bin.
     is_piled = 0 < ends[1, 1] < high / _SCORE_BINS and ends[0, 1] < high / 3
-    if card.model.holds_probabilities and is_piled:
+    if measurement.model.holds_probabilities and is_piled:
         edges = np.geomspace(max(low, ends[1, 1] / 1000), high, _SCORE_BINS + 1)
     else:
         edges = np.linspace(low, high, _SCORE_BINS + 1)
@@ -166,7 +174,7 @@ def _score_histogram(card: BinaryMeasurement) -> Curve | None:
         own.between(np.array([0, *own.scores.searchsorted(edges[1:-1]), len(own)]))[0] / own.total
         for own in (pos, neg)
     ]
-    if card.scale.lower_is_positive:
+    if measurement.scale.lower_is_positive:
         edges, shares = -edges[::-1], [own[::-1] for own in shares]
     return {"from": edges[:-1], "to": edges[1:], "positives": shares[0], "negatives": shares[1]}
 
@@ -174,11 +182,14 @@ def _score_histogram(card: BinaryMeasurement) -> Curve | None:
 def _curve_cuts(sweep: Sweep) -> Array:
     """Every distinct score if there are few, or else a spread that keeps both ends in full."""
     distinct = []
-    for tally in sweep.pos, sweep.neg:
+    for ordered in sweep.pos, sweep.neg:
         # A thin sample shows at once whether there are too many.
-        if len(np.unique(tally.scores[:: len(tally) // (2 * _WHOLE_UP_TO) + 1])) >= _WHOLE_UP_TO:
+        if (
+            len(np.unique(ordered.scores[:: len(ordered) // (2 * _WHOLE_UP_TO) + 1]))
+            >= _WHOLE_UP_TO
+        ):
             return spread_cuts(sweep, _THINNED_DETAIL)
-        distinct.append(tally.scores[np.append(True, tally.scores[1:] != tally.scores[:-1])])
+        distinct.append(ordered.scores[np.append(True, ordered.scores[1:] != ordered.scores[:-1])])
     scores = np.unique(np.concatenate(distinct))
     if len(scores) > _WHOLE_UP_TO:
         return spread_cuts(sweep, _THINNED_DETAIL)

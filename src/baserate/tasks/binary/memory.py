@@ -35,14 +35,14 @@ _FIRST_ROWS = 100  # These show whether nearly any two models differ.
 
 
 class RowStates(BinaryStates):
-    """`tags` follow ungrouped rows through the sort: their slice, or their number for pairing."""
+    """`row_ids` follow ungrouped rows through the sort: their slice, or their number for pairing."""
 
     def __init__(
         self,
         rows: Rows,
         lower_is_positive: bool,
         has_intervals: bool,
-        tags: Array | None = None,
+        row_ids: Array | None = None,
         *,
         grouping: Grouping | None = None,
         deal: Deal | None = None,
@@ -53,12 +53,12 @@ class RowStates(BinaryStates):
         self.is_weighted = rows.weight is not None
         self.unlabelled_rows = rows.unlabelled.total if rows.unlabelled else 0
         self._grouping = grouping or Grouping.of(rows.group, rows.cluster)
-        self._tags = tags if self._grouping is None else self._grouping.tags
+        self._row_ids = row_ids if self._grouping is None else self._grouping.row_ids
         self._lower_is_positive = lower_is_positive
         self._deal = deal
         self.clusters = None if self._grouping is None else self._grouping.clusters.count
         self._has_intervals = has_intervals and self.clusters != 1
-        sweep = sweep or build_sweep(rows, rows.outputs, lower_is_positive, self._tags)
+        sweep = sweep or build_sweep(rows, rows.outputs, lower_is_positive, self._row_ids)
         self.sampling = self._sampling_of(sweep, rows.outputs, lower_is_positive)
         if self.sampling.weights is not None:
             # A slice was drawn as all rows were, though it may be too small to show how.
@@ -85,8 +85,8 @@ class RowStates(BinaryStates):
 
     def of_alarms(self, alarms: Array) -> Sampling:
         # Only clusters need to know which row each entry is.
-        tags = None if self._grouping is None else self._tags
-        return self._sampling_of(build_sweep(self.rows, alarms, tags=tags), alarms, False)
+        row_ids = None if self._grouping is None else self._row_ids
+        return self._sampling_of(build_sweep(self.rows, alarms, row_ids=row_ids), alarms, False)
 
     @cached_property
     def of_predictions(self) -> Sampling:
@@ -141,7 +141,7 @@ class RowStates(BinaryStates):
     def in_buckets(self, seed: int) -> "RowStates":
         rows = self.rows
         deal = self._deal or Deal.of(len(rows.label), rows.count, seed)
-        sweep = self.sampling.sweep  # Its tags are the rows' numbers, so it needs no second sort.
+        sweep = self.sampling.sweep  # Its ids are the rows' numbers, so it needs no second sort.
         if deal.source is not None:
             rows = replace(rows.take(deal.source), count=deal.count)
         return RowStates(
@@ -197,17 +197,17 @@ class MemoryMeasurement(BinaryMeasurement):
         settings: Settings,
         threshold: float | None = None,
         lower_is_positive: bool = False,
-        tags: Array | None = None,
+        row_ids: Array | None = None,
     ) -> "MemoryMeasurement":
-        states = RowStates(rows, lower_is_positive, settings.plan is not None, tags)
+        states = RowStates(rows, lower_is_positive, settings.plan is not None, row_ids)
         return cls(model_of(states, threshold, lower_is_positive), states, settings, rows.about)
 
     @classmethod
     def of_model(
         cls, model: Model, rows: Rows, settings: Settings, is_paired: bool = False
     ) -> "MemoryMeasurement":
-        tags = np.arange(len(rows.label)) if is_paired else None
-        states = RowStates(rows, model.scale.lower_is_positive, settings.plan is not None, tags)
+        row_ids = np.arange(len(rows.label)) if is_paired else None
+        states = RowStates(rows, model.scale.lower_is_positive, settings.plan is not None, row_ids)
         return cls(model, states, settings, rows.about)
 
     @property

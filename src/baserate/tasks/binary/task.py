@@ -49,14 +49,14 @@ def memory_task(
     if first.score is None:
         options.refuse_without_scores(settings)
     codes = SliceCodes.of(first.by) if first.by else None
-    tags = None
+    row_ids = None
     if len(models) > 1 and settings.plan:
-        tags = np.arange(len(first.label))
+        row_ids = np.arange(len(first.label))
     elif len(models) == 1 and codes:
-        tags = codes.codes.of_row
+        row_ids = codes.codes.of_row
     given = options.for_each([rows.about.model for rows in models])
     measurements = [
-        MemoryMeasurement.of(rows, settings, threshold, lower_is_positive, tags)
+        MemoryMeasurement.of(rows, settings, threshold, lower_is_positive, row_ids)
         for rows, (threshold, lower_is_positive) in zip(models, given, strict=True)
     ]
     slices = _memory_slices(measurements, codes, selection) if codes else None

@@ -95,11 +95,11 @@ class WalkedSlice:
         if request.metric.family is Family.THRESHOLD:
             return self._at_threshold.estimate(request, None)
         pos, neg = (of_class[self.index] for of_class in self.walk.moments)
-        if not pos[sums.MASS]:
+        if not pos[sums.WEIGHT]:
             return undefined(request, None, "no_positives")
-        if not neg[sums.MASS]:
+        if not neg[sums.WEIGHT]:
             return undefined(request, None, "no_negatives")
-        auc = min(pos[sums.WINS] / (pos[sums.MASS] * neg[sums.MASS]), 1.0)
+        auc = min(pos[sums.WINS] / (pos[sums.WEIGHT] * neg[sums.WEIGHT]), 1.0)
         least = request.metric.bounds[0]
         span = request.metric.span
         plan = self.walk.measurement.settings.plan
@@ -119,9 +119,9 @@ class WalkedSlice:
 def _auc_interval(auc: float, pos: list[float], neg: list[float], tail: float) -> Interval:
     def variance_of(side: list[float], other: list[float], mean: float) -> float:
         return class_variance(
-            side[sums.MASS], side[sums.SQUARES], other[sums.MASS], mean, side[sums.FIRST :]
+            side[sums.WEIGHT], side[sums.SQUARES], other[sums.WEIGHT], mean, side[sums.FIRST :]
         )
 
     variance = variance_of(pos, neg, auc) + variance_of(neg, pos, 1 - auc)
-    rows = min(side[sums.MASS] ** 2 / side[sums.SQUARES] for side in (pos, neg))
+    rows = min(side[sums.WEIGHT] ** 2 / side[sums.SQUARES] for side in (pos, neg))
     return auc_interval(auc, variance, UnseenShares(1 / rows, 1 / rows), tail)

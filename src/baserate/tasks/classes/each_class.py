@@ -100,7 +100,7 @@ def _pair_aucs(states: ClassStates, sweep: Sweep, index: int, with_pulls: bool) 
     sizes = states.sizes
     is_rival = (sizes > 0) & (np.arange(len(sizes)) != index)
     per_weight = np.divide(1, sizes, out=np.zeros(len(sizes)), where=is_rival)
-    positives, negatives = sweep.tags
+    positives, negatives = sweep.row_ids
     cell = states.cell_of_entry.take(negatives)
     units = states.units.codes
 

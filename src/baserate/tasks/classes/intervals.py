@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.numbers import masses_of
+from baserate.columns.numbers import weight_of_each
 from baserate.states.compiled import dot
 from baserate.stats.beta import Rate
 from baserate.stats.interval import OVER_CLASSES, Interval, IntervalPlan
@@ -16,10 +16,10 @@ from baserate.tasks.classes.states import ClassStates
 def of_a_share(states: ClassStates, credit: Array, plan: IntervalPlan) -> Interval:
     """A rate of independent rows has an exact interval. `credit` is each row's, from 0 to 1."""
     weight = states.weight
-    mass = masses_of(weight, states.rows.count, len(credit))
-    squares = mass if weight is None else mass * weight
+    total_weight = weight_of_each(weight, states.rows.count, len(credit))
+    squares = total_weight if weight is None else total_weight * weight
     blame = 1.0 - credit
-    hits, misses = (dot(mass, side) for side in (credit, blame))
+    hits, misses = (dot(total_weight, side) for side in (credit, blame))
     hit_squares, miss_squares = (dot(squares, side) for side in (credit, blame))
     unseen = float(states.unseen_weights.max(where=states.sizes > 0, initial=0)) or 1.0
     rate = Rate(hits, misses, hit_squares, miss_squares, unseen, unseen)

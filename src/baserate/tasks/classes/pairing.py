@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.numbers import masses_of
+from baserate.columns.numbers import weight_of_each
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.compiled import dot
@@ -114,7 +114,7 @@ class ClassPairing:
         if states.weight is None and before.credit is not None and after.credit is not None:
             gains = after.credit.astype(np.float64) - before.credit
             if np.array_equal(gains, gains.round()):  # No tie shares out a row's credit.
-                copies = masses_of(None, states.rows.count, len(gains))
+                copies = weight_of_each(None, states.rows.count, len(gains))
                 gained = float(copies.sum(where=gains > 0))
                 lost = float(copies.sum(where=gains < 0))
                 return mcnemar_test(gained, lost, float(copies.sum()), likeness, plan)

@@ -8,7 +8,7 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.class_rows import ClassRows
-from baserate.columns.numbers import mass_of
+from baserate.columns.numbers import combined_weight
 from baserate.columns.rows import Rows, Weighting
 from baserate.engines.buckets import Deal
 from baserate.engines.grouping import Codes, Grouping
@@ -68,15 +68,15 @@ class ClassStates:
         return np.asarray(self.actual_by_unit.sum(axis=0))
 
     @cached_property
-    def _entry_mass(self) -> Array | None:
+    def _entry_weight(self) -> Array | None:
         weight = None if self.weight is None else self.units.entries(self.weight)
-        return mass_of(weight, self.units.copies(self.rows.count))
+        return combined_weight(weight, self.units.copies(self.rows.count))
 
     def by_unit(self, values: Array | None = None) -> Array:
         """The weighted sum of a value of each row; with None, the weight."""
         codes = self.units.codes
         entries = None if values is None else self.units.entries(values)
-        sums = np.bincount(codes.of_row, mass_of(self._entry_mass, entries), codes.count)
+        sums = np.bincount(codes.of_row, combined_weight(self._entry_weight, entries), codes.count)
         return sums.astype(np.float64)
 
     @cached_property
@@ -98,8 +98,10 @@ class ClassStates:
         size = len(self.rows.classes)
         codes = self.units.codes
         cells = codes.of_row * size + self.units.entries(classes)
-        mass = mass_of(self._entry_mass, None if among is None else self.units.entries(among))
-        return np.bincount(cells, mass, codes.count * size).astype(np.float64).reshape(-1, size)
+        weight = combined_weight(
+            self._entry_weight, None if among is None else self.units.entries(among)
+        )
+        return np.bincount(cells, weight, codes.count * size).astype(np.float64).reshape(-1, size)
 
     @cached_property
     def actual_by_unit(self) -> Array:
@@ -164,7 +166,9 @@ class ClassStates:
             heaviest = np.zeros(len(rows.classes))
             np.maximum.at(heaviest, rows.label, rows.weight)
         if self._weighting is None:  # It could be among the rows of any class.
-            heaviest = np.maximum(heaviest, rows.mass @ rows.weight / rows.mass.sum())
+            heaviest = np.maximum(
+                heaviest, rows.total_weight @ rows.weight / rows.total_weight.sum()
+            )
         return np.asarray(heaviest * self.factors)
 
     def share_of(self, index: int) -> float | None:
@@ -222,12 +226,16 @@ class ClassStates:
         return self._measured(binary, replace(self.settings, prevalences=()), Grouping(None, codes))
 
     def _measured(
-        self, rows: Rows, settings: Settings, grouping: Grouping | None, tags: Array | None = None
+        self,
+        rows: Rows,
+        settings: Settings,
+        grouping: Grouping | None,
+        row_ids: Array | None = None,
     ) -> BinaryMeasurement:
         rows = replace(rows, about=replace(rows.about, names={"score": str(self.rows.model)}))
         has_intervals = settings.plan is not None
         states = RowStates(
-            rows, False, has_intervals, tags, grouping=grouping, deal=self.units.deal
+            rows, False, has_intervals, row_ids, grouping=grouping, deal=self.units.deal
         )
         model = replace(
             model_of(states, None, False),

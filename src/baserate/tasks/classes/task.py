@@ -32,7 +32,7 @@ def class_task(
     _refuse_other_kinds(selection.everything, first.is_multilabel)
     factors = None
     if mix is not None:
-        sampled = first.class_totals(first.mass)
+        sampled = first.class_totals(first.total_weight)
         factors = np.divide(mix.shares, sampled, out=np.zeros(len(sampled)), where=sampled > 0)
     field = mix.prevalence if mix else None
 
@@ -113,27 +113,27 @@ def _usual_in_slices(rows: ClassRows) -> list[Request]:
 
 def _lead(rows: ClassRows, selection: Selection) -> Request:
     """A verdict takes one figure of all classes, so a metric of each class gives its average."""
-    for asked in selection.requested[:1]:
-        if not is_of_each_class(asked, rows.is_multilabel):
-            return asked
-        if asked.metric.can_be_averaged:
-            return replace(asked, average="macro")
+    for request in selection.requested[:1]:
+        if not is_of_each_class(request, rows.is_multilabel):
+            return request
+        if request.metric.can_be_averaged:
+            return replace(request, average="macro")
     return _usual_in_slices(rows)[0]
 
 
 def _refuse_other_kinds(metrics: Sequence[Request], is_multilabel: bool) -> None:
-    for asked in metrics:
-        has_form = overall_form(asked, is_multilabel) is not None
-        if asked.metric.family is Family.CLASSES and not has_form and is_multilabel:
+    for request in metrics:
+        has_form = overall_form(request, is_multilabel) is not None
+        if request.metric.family is Family.CLASSES and not has_form and is_multilabel:
             raise InputError(
-                f"{asked.name} is for rows that have one class each, not several labels."
+                f"{request.name} is for rows that have one class each, not several labels."
             )
-        is_of_sets = asked.average == "samples" or (
-            asked.metric.family is Family.CLASSES and not has_form
+        is_of_sets = request.average == "samples" or (
+            request.metric.family is Family.CLASSES and not has_form
         )
         if is_of_sets and not is_multilabel:
             raise InputError(
-                f"{asked.name} is for rows that may have several labels: "
+                f"{request.name} is for rows that may have several labels: "
                 f"add {option('multilabel', True)}."
             )
 

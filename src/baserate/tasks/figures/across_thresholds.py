@@ -14,8 +14,8 @@ from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.bands import Bands, corner_bands, corners_of, cuts_around, spread_cuts
 from baserate.states.compiled import dot
-from baserate.states.hull import isotonic_cuts, stretch_hull
-from baserate.states.sweep import Corners, Stretch
+from baserate.states.hull import block_hull, isotonic_cuts
+from baserate.states.sweep import Block, Corners
 from baserate.stats.clusters import ClusterSampling
 from baserate.stats.delong import placement_sums
 from baserate.stats.interval import Interval, IntervalPlan
@@ -30,7 +30,7 @@ _HEAVILY_TIED = 0.01  # Of the pairs of a positive and a negative.
 
 @dataclass(frozen=True)
 class Reading:
-    """What one stretch adds. For a metric that picks a threshold, also the score that gives it."""
+    """What one block adds. For a metric that picks a threshold, also the score that gives it."""
 
     values: Mapping[tuple[str, float | None], tuple[float, Any]]
     tied_pairs: float
@@ -46,7 +46,7 @@ class SweepFigures:
         sampling: Sampling,
         scale: Scale,
         settings: Settings,
-        wanted: Sequence[RequestAt],
+        requests: Sequence[RequestAt],
         hull: bool,
         readings: Sequence[Reading] | None = None,
     ) -> None:
@@ -56,12 +56,12 @@ class SweepFigures:
         self.sweep = sampling.sweep
         self._scale = scale
         self._settings = settings
-        self._wanted = [pair for pair in wanted if not why_undefined(*pair, self.sweep)]
+        self._requests = [pair for pair in requests if not why_undefined(*pair, self.sweep)]
         self._needs_hull = hull
         self._plainly_resampled: dict[Any, Resampled[Corners]] = {}
         plan = settings.plan
         self._needs_delong = bool(plan and not plan.always_resample) and any(
-            request.metric.interval is IntervalMethod.DELONG for request, _ in self._wanted
+            request.metric.interval is IntervalMethod.DELONG for request, _ in self._requests
         )
 
     @cached_property
@@ -69,9 +69,9 @@ class SweepFigures:
         return self.sweep.scan(self._read) if self._given is None else self._given
 
     def reading(self) -> Reading:
-        """All stretches as one."""
+        """All blocks as one."""
         readings, values = self._readings, {}
-        for request, prevalence in self._wanted if readings else ():
+        for request, prevalence in self._requests if readings else ():
             parts = [reading.values[request.name, prevalence] for reading in readings]
             values[request.name, prevalence] = request.reduction.of_parts(parts)
         placements = [own.placements for own in readings if own.placements is not None]
@@ -86,24 +86,24 @@ class SweepFigures:
         screened_row = self._settings.screened_row_of(self.sweep.positives + self.sweep.negatives)
         return replace(corners, volume=self._settings.volume, screened_row=screened_row)
 
-    def _read(self, stretch: Stretch) -> Reading:
-        corners = self.per_volume(stretch.corners)
+    def _read(self, block: Block) -> Reading:
+        corners = self.per_volume(block.corners)
         values = {}
-        for request, prevalence in self._wanted:
+        for request, prevalence in self._requests:
             terms = request(corners.at(prevalence))
             if request.reduction.picks_one:
                 best = request.reduction.place_in(np.asarray(terms))
                 values[request.name, prevalence] = (
                     terms[best],
-                    self.sweep.pos.scores[stretch.pos_start[best]],
+                    self.sweep.pos.scores[block.pos_start[best]],
                 )
             else:
                 values[request.name, prevalence] = terms.sum(), None
         return Reading(
             values,
             dot(corners.pos, corners.neg),
-            placement_sums(self.sweep, stretch) if self._needs_delong else None,
-            stretch_hull(self.sweep, stretch) if self._needs_hull else None,
+            placement_sums(self.sweep, block) if self._needs_delong else None,
+            block_hull(self.sweep, block) if self._needs_hull else None,
         )
 
     @property
@@ -116,7 +116,7 @@ class SweepFigures:
     def isotonic_cuts(self) -> Array:
         hulls = [reading.hull for reading in self._readings if reading.hull is not None]
         if self._given is not None:
-            hulls = self.sweep.scan(partial(stretch_hull, self.sweep))
+            hulls = self.sweep.scan(partial(block_hull, self.sweep))
         return isotonic_cuts(self.sweep, hulls)
 
     @np.errstate(divide="ignore", invalid="ignore")

@@ -89,7 +89,7 @@ class MeasuredRun:
 
     @classmethod
     def of(
-        cls, rankings: "Rankings", rules: Rules, named: Sequence[Request], is_compared: bool
+        cls, rankings: "Rankings", rules: Rules, requested: Sequence[Request], is_compared: bool
     ) -> "MeasuredRun":
         run, judgments = rankings.run, rankings.judgments
         lists = run_lists(run, judgments, rules.ties, rules.min_grade)
@@ -98,21 +98,23 @@ class MeasuredRun:
             lists.chosen.per_query(lists.chosen.hits).astype(np.int64),
         )
         # Columns of lists judge only the relevant.
-        depth = None if rankings.form == "lists" else named[0].cut_off or _USUAL_DEPTH
+        depth = None if rankings.form == "lists" else requested[0].cut_off or _USUAL_DEPTH
         top_grade = judgments.top_grade
         if_judged = None
         if is_compared and depth is not None:
             deepest = int(min(depth, _DEEPEST_TO_JUDGE))
             grade = max(top_grade, rules.min_grade)
             cases = with_others_relevant, with_own_relevant
-            if_judged = np.array([named[0](case(lists.chosen, deepest, grade)) for case in cases])
+            if_judged = np.array(
+                [requested[0](case(lists.chosen, deepest, grade)) for case in cases]
+            )
         return cls(
             run.name,
             run.tag,
             rankings.form,
             judgments.queries,
             {"retrieved": ideal.retrieved, "relevant": ideal.relevant, "relevant_retrieved": found},
-            {request.name: list_values(lists, request) for request in named},
+            {request.name: list_values(lists, request) for request in requested},
             depth,
             np.array([judged(lists.chosen, k) for k in _depths(depth)]),
             rankings.cluster,

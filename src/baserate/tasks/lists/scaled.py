@@ -1,4 +1,4 @@
-"""`rank` of a flat table, on the chunked and Spark engines. Each query is whole in one pile."""
+"""`rank` of a flat table, on the chunked and Spark engines. Each query is whole in one partition."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -17,8 +17,8 @@ from baserate.columns.numbers import to_numbers
 from baserate.columns.row_spec import keyword_of
 from baserate.engines.checking import Checked, checked_fold, chosen_columns, chunk_rows, label_rule
 from baserate.engines.choice import Engine, Source
-from baserate.engines.chunk import rows_by_pile
-from baserate.engines.dataset import MOST_PILES, Dataset, Pieces, neither
+from baserate.engines.chunk import rows_by_partition
+from baserate.engines.dataset import MOST_PARTITIONS, Dataset, Shards, neither
 from baserate.engines.hashing import hashed, steady_ids
 from baserate.errors import InputError, Location, option
 from baserate.io.chunks import Cells
@@ -28,7 +28,7 @@ from baserate.tasks.lists.run import MeasuredRun
 
 _BYTES_PER_ROW, _BYTES_PER_QUERY = 700, 250
 _FEWEST_QUERIES_ALLOWED = 1_000_000
-_BY_NUMBER = "numbered row"  # The unit of a location that a pile gives.
+_BY_NUMBER = "numbered row"  # The unit of a location that a partition gives.
 
 Measure = Callable[[Rankings], MeasuredRun]
 
@@ -50,21 +50,21 @@ def scaled_run(
         rows, top_grade = checked_fold(
             cells, source, table.size_and_top_grade, _both, "Checking the rows"
         )
-        count = min(2 * rows // engine.budget.rows(_BYTES_PER_ROW) + 2, MOST_PILES)
+        count = min(2 * rows // engine.budget.rows(_BYTES_PER_ROW) + 2, MOST_PARTITIONS)
 
-        def divide(own: Cells) -> tuple[None, Pieces]:
+        def divide(own: Cells) -> tuple[None, Shards]:
             frame = table.checked(own)
             return None, (
-                (pile, frame[members])
-                for pile, members in rows_by_pile(hashed([frame["query"]]) % count)
+                (partition, frame[members])
+                for partition, members in rows_by_partition(hashed([frame["query"]]) % count)
             )
 
         most = max(engine.budget.rows(_BYTES_PER_QUERY), _FEWEST_QUERIES_ALLOWED)
         measure = partial(table.measured, name=name, top_grade=top_grade, measure_run=measure_run)
         merge = partial(Checked.merged, merge=partial(_gathered, most=most))
-        piles = cells.scatter(divide, neither, "Dividing the rows by query")[1]
-        with closing(piles):
-            found = piles.whole().fold(measure, merge, "Measuring the queries")
+        partitions = cells.scatter(divide, neither, "Dividing the rows by query")[1]
+        with closing(partitions):
+            found = partitions.whole().fold(measure, merge, "Measuring the queries")
         if found.error is not None:
             raise _located(found.error[1], cells, source)
     if not isinstance(found.result, list):
@@ -135,20 +135,20 @@ class _Table:
 
     def measured(
         self,
-        pile: tuple[int, list[pl.DataFrame]],
+        partition: tuple[int, list[pl.DataFrame]],
         name: str | None,
         top_grade: float,
         measure_run: Measure,
     ) -> Checked:
-        pieces = sorted(pile[1], key=lambda piece: piece["row"][0])
-        numbers = np.concatenate([piece["row"].to_numpy() for piece in pieces])
+        shards = sorted(partition[1], key=lambda shard: shard["row"][0])
+        numbers = np.concatenate([shard["row"].to_numpy() for shard in shards])
 
         def place(row: int) -> Location:
             return Location(None, int(numbers[row]), _BY_NUMBER)
 
         columns = {
             role: replace(
-                end_to_end([Column(own, piece[role], place) for piece in pieces]), place=place
+                end_to_end([Column(own, shard[role], place) for shard in shards]), place=place
             )
             for role, own in self.names.items()
         }
@@ -163,7 +163,7 @@ class _Table:
 
 
 def _located(error: InputError, cells: Dataset, source: Source) -> InputError:
-    """A pile knows its rows by number only. One more pass finds the place of the one at fault."""
+    """A partition knows its rows by number only. One more pass finds the place of the one at fault."""
     numbered = error.location
     if numbered is None or numbered.unit != _BY_NUMBER:
         return error

@@ -131,7 +131,7 @@ def measured_runs(
     from baserate.tasks.lists.scaled import scaled_run
 
     specs = separate_runs(spec)
-    measure = partial(MeasuredRun.of, rules=rules, named=metrics, is_compared=len(specs) > 1)
+    measure = partial(MeasuredRun.of, rules=rules, requested=metrics, is_compared=len(specs) > 1)
     if engine is None:
         return [measure(read_rankings(of_run, name)) for name, of_run in specs]
     return [scaled_run(engine, of_run, name, measure) for name, of_run in specs]

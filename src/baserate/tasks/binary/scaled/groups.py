@@ -1,4 +1,4 @@
-"""Figures within groups, with each group whole in one pile and only sums brought back."""
+"""Figures within groups, with each group whole in one partition and only sums brought back."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.engines.chunk import Chunk, Tagging, rows_by_pile
+from baserate.engines.chunk import Chunk, Numbering, rows_by_partition
 from baserate.engines.chunked import LocalDataset
-from baserate.engines.dataset import MOST_PILES, Dataset, Pieces, added, neither
+from baserate.engines.dataset import MOST_PARTITIONS, Dataset, Shards, added, neither
 from baserate.engines.grouping import Codes
 from baserate.engines.memory import negated
 from baserate.errors import InputError, option
@@ -26,7 +26,7 @@ _NOT_LINEAR = {own.__name__: own for own in (gauc, gauc_macro, gauc_positives)}
 
 @dataclass(frozen=True)
 class GroupSums:
-    """By tag. It stands in for `GroupPairs` in the formulas that are linear in its arrays."""
+    """By id. It stands in for `GroupPairs` in the formulas that are linear in its arrays."""
 
     pos: Array
     neg: Array
@@ -81,15 +81,15 @@ class _Groups:
     means: Array
     units: Array
 
-    def sums(self, tagging: Tagging) -> GroupSums:
-        tags, own = tagging.of(self.units), self.pairs
+    def sums(self, numbering: Numbering) -> GroupSums:
+        row_ids, own = numbering.of(self.units), self.pairs
 
-        def by_tag(*columns: Array) -> Array:
-            return np.array([np.bincount(tags, column, tagging.count) for column in columns])
+        def by_id(*columns: Array) -> Array:
+            return np.array([np.bincount(row_ids, column, numbering.count) for column in columns])
 
-        ratios = {name: by_tag(*formula(own)[:2]) for name, formula in _NOT_LINEAR.items()}
+        ratios = {name: by_id(*formula(own)[:2]) for name, formula in _NOT_LINEAR.items()}
         return GroupSums(
-            *by_tag(own.pos, own.neg, own.pairs, own.wins),
+            *by_id(own.pos, own.neg, own.pairs, own.wins),
             ratios,
             own.census,
             not np.isnan(self.means).any(),
@@ -110,53 +110,57 @@ class _Groups:
 def group_sums(
     rows: ScannedChunks, lower: Sequence[bool], with_means: bool, must_nest: bool
 ) -> list[GroupSums]:
-    scan, tagging, capacity = (
+    scan, numbering, capacity = (
         rows.scan,
-        rows.scan.tagging,
+        rows.scan.numbering,
         rows.engine.budget.rows(_BYTES_PER_ROW),
     )
-    assert tagging is not None
-    count = min(-(-2 * scan.size // capacity), MOST_PILES)
+    assert numbering is not None
+    count = min(-(-2 * scan.size // capacity), MOST_PARTITIONS)
     keys, sampled = np.unique(scan.sample.others["group"], return_counts=True)
     huge = keys[
-        (sampled * scan.size > len(scan.sample) * max(capacity, scan.size / MOST_PILES))
+        (sampled * scan.size > len(scan.sample) * max(capacity, scan.size / MOST_PARTITIONS))
         & (sampled > 1)
     ]
 
-    def divide(chunk: Chunk) -> tuple[dict[int, int], Pieces]:
+    def divide(chunk: Chunk) -> tuple[dict[int, int], Shards]:
         group = chunk.others["group"]
-        piles = np.where(np.isin(group, huge), count + huge.searchsorted(group), group % count)
-        pieces = list(chunk.split(piles))
-        return {pile: len(piece) for pile, piece in pieces}, pieces
+        partitions = np.where(np.isin(group, huge), count + huge.searchsorted(group), group % count)
+        shards = list(chunk.split(partitions))
+        return {partition: len(shard) for partition, shard in shards}, shards
 
-    def result(found: Sequence[_Groups], is_crossed: bool) -> tuple[dict[Any, Any], Pieces]:
-        sums = {model: own.sums(tagging) for model, own in enumerate(found)}
-        pieces = [
+    def result(found: Sequence[_Groups], is_crossed: bool) -> tuple[dict[Any, Any], Shards]:
+        sums = {model: own.sums(numbering) for model, own in enumerate(found)}
+        shards = [
             (model, own.as_rows())
             for model, own in enumerate(found)
             if with_means and sums[model].has_means
         ]
-        return {**sums, "crossed": int(is_crossed)}, pieces
+        return {**sums, "crossed": int(is_crossed)}, shards
 
-    sizes, piles = rows.chunks.scatter(divide, added, "Dividing the rows by group")
+    sizes, partitions = rows.chunks.scatter(divide, added, "Dividing the rows by group")
     try:
-        alone = [_huge_group(rows, piles.pieces(pile), lower) for pile in sizes if pile >= count]
-        light = [pile for pile in sizes if pile < count]
+        alone = [
+            _huge_group(rows, partitions.shards(partition), lower)
+            for partition in sizes
+            if partition >= count
+        ]
+        light = [partition for partition in sizes if partition < count]
 
-        def measure(pile: tuple[int, list[Chunk]]) -> tuple[dict[Any, Any], Pieces]:
-            """The huge groups' results join those of the first pile."""
-            found = [_whole_groups(Chunk.joined(pile[1]), lower)] if light else []
-            sums, pieces = dict[Any, Any](), list[Any]()
-            for own in found + (alone if not light or pile[0] == light[0] else []):
+        def measure(partition: tuple[int, list[Chunk]]) -> tuple[dict[Any, Any], Shards]:
+            """The huge groups' results join those of the first partition."""
+            found = [_whole_groups(Chunk.joined(partition[1]), lower)] if light else []
+            sums, shards = dict[Any, Any](), list[Any]()
+            for own in found + (alone if not light or partition[0] == light[0] else []):
                 more, emitted = result(*own)
-                sums, pieces = added(sums, more), [*pieces, *emitted]
-            return sums, pieces
+                sums, shards = added(sums, more), [*shards, *emitted]
+            return sums, shards
 
         only_once = LocalDataset(lambda: iter([((0, []), 1.0)]))
-        whole = piles.whole(but=range(count, count + len(huge))) if light else only_once
+        whole = partitions.whole(but=range(count, count + len(huge))) if light else only_once
         found, means = whole.scatter(measure, added, "Measuring the groups")
     finally:
-        piles.close()
+        partitions.close()
     try:
         if found["crossed"] and must_nest:
             raise InputError(
@@ -167,8 +171,8 @@ def group_sums(
         sums = [found[model] for model in range(len(lower))]
         for model, own in enumerate(sums):
             if with_means and own.has_means and own.positives and own.negatives:
-                (summary,) = ScannedChunks.of(rows.engine, means.pieces(model)).auc_summaries(
-                    [False], tagging
+                (summary,) = ScannedChunks.of(rows.engine, means.shards(model)).auc_summaries(
+                    [False], numbering
                 )
                 assert summary.sums is not None
                 sums[model] = replace(own, wins_by_mean_score=summary.sums.of_members.wins)
@@ -190,20 +194,20 @@ def _whole_groups(chunk: Chunk, lower: Sequence[bool]) -> tuple[list[_Groups], b
             own.get("count"),
             codes.of_row,
         )
-        pairs = GroupPairs.of(sweep, Membership(sweep, *sweep.tags, codes.count))
+        pairs = GroupPairs.of(sweep, Membership(sweep, *sweep.row_ids, codes.count))
         found.append(_Groups(pairs, pairs.mean_scores(), units))
     return found, bool((units[codes.of_row] != own["unit"]).any())
 
 
 def _huge_group(
-    rows: ScannedChunks, pieces: Dataset, lower: Sequence[bool]
+    rows: ScannedChunks, shards: Dataset, lower: Sequence[bool]
 ) -> tuple[list[_Groups], bool]:
-    """Too large for one pile, it is divided by score, as all rows are for the global AUC."""
+    """Too large for one partition, it is divided by score, as all rows are for the global AUC."""
 
-    own, found = ScannedChunks.of(rows.engine, pieces), []
-    units, (neg, pos) = own.scan.sample.others["unit"][:1], own.scan.mass[:, None]
+    own, found = ScannedChunks.of(rows.engine, shards), []
+    units, (neg, pos) = own.scan.sample.others["unit"][:1], own.scan.total_weight[:, None]
     means = (
-        pieces.fold(_score_sums, lambda a, b: a + b, "Measuring a large group")
+        shards.fold(_score_sums, lambda a, b: a + b, "Measuring a large group")
         * np.where(lower, -1, 1)
         / (pos + neg)
     )
@@ -222,25 +226,27 @@ def _huge_group(
 
 @np.errstate(invalid="ignore", over="ignore")
 def _score_sums(chunk: Chunk) -> Array:
-    mass = 1.0 if chunk.mass is None else chunk.mass
-    return np.array([(own * mass).sum(dtype=np.float64) for own in chunk.scores])
+    weight = 1.0 if chunk.total_weight is None else chunk.total_weight
+    return np.array([(own * weight).sum(dtype=np.float64) for own in chunk.scores])
 
 
 def count_clusters(rows: ScannedChunks) -> int:
     if rows.scan.units is not None:
         return len(rows.scan.units)
-    count = min(rows.scan.size // rows.engine.budget.rows(40) + 1, MOST_PILES)
+    count = min(rows.scan.size // rows.engine.budget.rows(40) + 1, MOST_PARTITIONS)
 
-    def divide(chunk: Chunk) -> tuple[None, Pieces]:
+    def divide(chunk: Chunk) -> tuple[None, Shards]:
         units = np.unique(chunk.others["unit"])
-        return None, ((pile, units[own]) for pile, own in rows_by_pile(units % count))
+        return None, (
+            (partition, units[own]) for partition, own in rows_by_partition(units % count)
+        )
 
-    def distinct(pile: tuple[int, list[Array]]) -> int:
-        return len(np.unique(np.concatenate(pile[1])))
+    def distinct(partition: tuple[int, list[Array]]) -> int:
+        return len(np.unique(np.concatenate(partition[1])))
 
-    piles = rows.chunks.scatter(divide, neither, "Counting the clusters")[1]
-    with closing(piles):
-        return piles.whole().fold(
+    partitions = rows.chunks.scatter(divide, neither, "Counting the clusters")[1]
+    with closing(partitions):
+        return partitions.whole().fold(
             distinct,
             int.__add__,
             "Counting the clusters",

@@ -90,9 +90,9 @@ class ScaledRows:
         groups = self._group_sums(requests, has_intervals)
         clusters = self._clusters(groups[0])
         notes = []
-        if scan.tagging and scan.units is None and has_intervals:
+        if scan.numbering and scan.units is None and has_intervals:
             units = "clusters" if clusters else "paired rows"
-            notes.append(f"Intervals take the {units} in {chunking.MOST_TAGS:,} random buckets.")
+            notes.append(f"Intervals take the {units} in {chunking.MOST_IDS:,} random buckets.")
         histograms = self.checked.found.labels_by_score if self.checked else ()
         measurements = []
         for number, scaled in enumerate(self.models):

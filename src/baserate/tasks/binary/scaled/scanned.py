@@ -7,7 +7,7 @@ from functools import partial
 
 from baserate._types import Array
 from baserate.engines.choice import Engine
-from baserate.engines.chunk import Chunk, Tagging
+from baserate.engines.chunk import Chunk, Numbering
 from baserate.engines.dataset import Dataset, added
 from baserate.engines.scan import ScanStatistics
 from baserate.engines.sections import Sorter, around_the_positives, sections
@@ -48,20 +48,22 @@ class ScannedChunks:
         """The rows are divided once, and may then be read for several requests."""
         scan, first = self.scan, requests[0]
         sorter = Sorter(scan, [request.scale.lower_is_positive for request in requests])
-        tags, lines = scan.tagging.count if scan.tagging else None, scan.size
+        row_ids, lines = scan.numbering.count if scan.numbering else None, scan.size
 
         def read(
             own: Dataset, in_gaps: bool, requests: Sequence[SweepRequest]
         ) -> list[SweepSummary]:
             def summary(section: tuple[int, int, Sweep]) -> dict[int, SweepSummary]:
                 model, place, sweep = section
-                return {model: SweepSummary.of(sweep, place, requests[model], tags, lines, in_gaps)}
+                return {
+                    model: SweepSummary.of(sweep, place, requests[model], row_ids, lines, in_gaps)
+                }
 
             found = own.fold(summary, added, "Measuring each range of scores")
             return [found[model] for model in range(len(requests))]
 
         # Calibration needs the negatives' own scores, and pairing needs their rows.
-        is_plain = len(requests) == 1 and tags is None and not first.calibrates
+        is_plain = len(requests) == 1 and row_ids is None and not first.calibrates
         if is_plain and scan.positives is not None and scan.lines[1] <= scan.lines[0]:
             cuts = [cut for cut in (first.threshold, *first.other_thresholds) if cut is not None]
             yield partial(read, around_the_positives(self.chunks, sorter, cuts), True)
@@ -71,11 +73,13 @@ class ScannedChunks:
             yield partial(read, divided, False)
 
     def auc_summaries(
-        self, lower: Sequence[bool], tagging: Tagging | None = None
+        self, lower: Sequence[bool], numbering: Numbering | None = None
     ) -> list[SweepSummary]:
         """For AUC alone. `tagging` is that of the rows that these came from."""
         own = (
-            self if tagging is None else replace(self, scan=replace(self.scan, units=tagging.units))
+            self
+            if numbering is None
+            else replace(self, scan=replace(self.scan, units=numbering.units))
         )
         auc = at_each(parse_requests(["roc_auc"]), (None,))
         requests = [

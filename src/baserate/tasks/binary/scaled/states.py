@@ -114,7 +114,7 @@ class ScaledStates(BinaryStates):
         self.clusters = passes.clusters
         self.readings = summary.readings
         if passes.labels_by_score is not None:
-            self.unlabelled_rows = float(passes.labels_by_score.mass[:, 0].sum())
+            self.unlabelled_rows = float(passes.labels_by_score.total_weight[:, 0].sum())
         if summary.sums is None or not (passes.clusters or is_in_buckets):
             self.sampling = Sampling(summary.sweep, weights=weights)
             return

@@ -15,8 +15,8 @@ from baserate._types import Array
 from baserate.states.bands import Bands, cuts_above, cuts_below
 from baserate.states.calibration import equal_weight_cuts, sum_losses
 from baserate.states.members import Membership, bucket_tables
+from baserate.states.sorted_scores import SortedScores
 from baserate.states.sweep import Sweep
-from baserate.states.tally import Tally
 from baserate.stats.clusters import MOST_BUCKETS, ClusterSums
 from baserate.stats.sampling import Sampling
 from baserate.tasks.binary.curves import OTHER_RECALLS
@@ -70,7 +70,7 @@ class SweepSummary:
         sweep: Sweep,
         place: int,
         request: SweepRequest,
-        tags: int | None,
+        row_ids: int | None,
         lines: int,
         in_gaps: bool,
     ) -> "SweepSummary":
@@ -114,16 +114,16 @@ class SweepSummary:
         if in_gaps and len(sweep.pos):
             is_exact |= bands.lowest == sweep.pos.scores.take(bands.pos_cuts[:-1], mode="clip")
         part, sums = Part(place, bands, is_exact, losses, None, None), None
-        if tags is not None:
-            members, cells = Membership(sweep, *sweep.tags, tags), Bands.of(sweep, coarse)
-            buckets = [(own % MOST_BUCKETS).astype(np.int16) for own in sweep.tags]
+        if row_ids is not None:
+            members, cells = Membership(sweep, *sweep.row_ids, row_ids), Bands.of(sweep, coarse)
+            buckets = [(own % MOST_BUCKETS).astype(np.int16) for own in sweep.row_ids]
             cell = (cells.pos_cuts + cells.neg_cuts).searchsorted(
                 (bands.pos_cuts + bands.neg_cuts)[:-1], "right"
             ) - 1
             part = replace(
                 part,
                 cell=cell,
-                tables=np.array(bucket_tables(sweep, buckets, min(tags, MOST_BUCKETS), cells)),
+                tables=np.array(bucket_tables(sweep, buckets, min(row_ids, MOST_BUCKETS), cells)),
             )
             sums = ClusterSums.of(members, request.threshold)
         return cls([part], [replace(reading, hull=None)], sums)
@@ -146,21 +146,21 @@ class SweepSummary:
     @cached_property
     def sweep(self) -> Sweep:
         """Each band is one tied block, at its lowest score."""
-        tallies = []
+        classes = []
         for side, name in enumerate(("pos", "neg")):
-            mass, squares = self._joined(name), self._joined(f"{name}_squares")
-            kept = np.flatnonzero(mass)
+            weight, squares = self._joined(name), self._joined(f"{name}_squares")
+            kept = np.flatnonzero(weight)
             by_part = zip(*(part.losses.values() for part in self.parts), strict=True)
             losses = {
                 factor: np.concatenate(own, axis=2)[side][:, kept]
                 for factor, own in zip(self.parts[0].losses, by_part, strict=True)
             }
-            tallies.append(
-                Tally(
-                    self._joined("lowest")[kept], mass[kept], squares[kept], losses=losses or None
+            classes.append(
+                SortedScores(
+                    self._joined("lowest")[kept], weight[kept], squares[kept], losses=losses or None
                 )
             )
-        return Sweep(tallies[0], tallies[1])
+        return Sweep(classes[0], classes[1])
 
     @cached_property
     def buckets(self) -> list[tuple[Array, Array]]:
@@ -181,8 +181,8 @@ class SweepSummary:
 def _apart(sweep: Sweep, scores: Array) -> Array:
     """Each in a band of its own, and the next score down too, which a printed threshold must clear."""
     below, cuts = cuts_below(sweep, scores), [cuts_above(sweep, scores)]
-    for tally, places in zip((sweep.pos, sweep.neg), below, strict=True):
-        cuts.append(cuts_below(sweep, tally.scores[places[places > 0] - 1]))
+    for ordered, places in zip((sweep.pos, sweep.neg), below, strict=True):
+        cuts.append(cuts_below(sweep, ordered.scores[places[places > 0] - 1]))
     return np.concatenate([below, *cuts], axis=1)
 
 

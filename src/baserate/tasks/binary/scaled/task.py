@@ -16,8 +16,8 @@ from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Weighting
 from baserate.columns.slice_keys import SliceKey, slice_key
 from baserate.engines.choice import Engine
-from baserate.engines.chunk import Chunk, rows_by_pile
-from baserate.engines.dataset import Dataset, Pieces, neither
+from baserate.engines.chunk import Chunk, rows_by_partition
+from baserate.engines.dataset import Dataset, Shards, neither
 from baserate.engines.slicing import check_slice_count
 from baserate.io.frames import at_index
 from baserate.io.table import Column
@@ -55,7 +55,9 @@ def scaled_task(
         if not about.has_scores:
             options.refuse_without_scores(settings)
         check_slice_count(len(scan.slices))
-        ladder = ladder_for(settings, scan.mass[1] / scan.mass.sum(), selection, len(rows.models))
+        ladder = ladder_for(
+            settings, scan.total_weight[1] / scan.total_weight.sum(), selection, len(rows.models)
+        )
         requests = requests_for(selection, settings, about.has_groups)
         requests += at_each([request("average_precision")], ladder)
         measurements = rows.measure(settings, requests)
@@ -93,36 +95,36 @@ def _slices(
 def _measured_by_hash(
     scanned: ScannedChunks, builder: "_SliceBuilder", measure: Measure[Any]
 ) -> dict[int, Any]:
-    """Small slices share a pile, and are measured in memory. A large one goes through every pass."""
+    """Small slices share a partition, and are measured in memory. A large one takes every pass."""
     hashes = np.array(sorted(scanned.scan.slices))
     lines = np.array([scanned.scan.slices[code][0] for code in hashes.tolist()])
     capacity = scanned.engine.budget.rows(_BYTES_PER_ROW)
     is_large = lines > capacity
     shared = (np.cumsum(lines * ~is_large) // capacity).astype(np.int64)
-    pile_of = np.where(is_large, shared[-1] + np.cumsum(is_large), shared)
+    partition_of = np.where(is_large, shared[-1] + np.cumsum(is_large), shared)
 
     def slice_of(chunk: Chunk) -> Array:
         return hashes.searchsorted(chunk.others["slice"])
 
-    def divide(chunk: Chunk) -> tuple[None, Pieces]:
-        return None, chunk.split(pile_of[slice_of(chunk)])
+    def divide(chunk: Chunk) -> tuple[None, Shards]:
+        return None, chunk.split(partition_of[slice_of(chunk)])
 
-    def measure_small(pile: tuple[int, list[Chunk]]) -> dict[int, Any]:
-        chunk = Chunk.joined(pile[1])
+    def measure_small(partition: tuple[int, list[Chunk]]) -> dict[int, Any]:
+        chunk = Chunk.joined(partition[1])
         return {
             int(hashes[code]): measure(builder.in_memory(chunk.take(members)))
-            for code, members in rows_by_pile(slice_of(chunk))
+            for code, members in rows_by_partition(slice_of(chunk))
         }
 
-    large_piles = pile_of[is_large].tolist()
-    piles = scanned.chunks.scatter(divide, neither, "Dividing the rows by slice")[1]
-    with closing(piles):
+    large_partitions = partition_of[is_large].tolist()
+    partitions = scanned.chunks.scatter(divide, neither, "Dividing the rows by slice")[1]
+    with closing(partitions):
         found: dict[int, Any] = {}
         if not is_large.all():
-            small = piles.whole(but=large_piles)
+            small = partitions.whole(but=large_partitions)
             found = small.fold(measure_small, operator.or_, "Measuring the slices")
-        for code, pile in zip(hashes[is_large].tolist(), large_piles, strict=True):
-            found[code] = measure(builder.at_scale(scanned.engine, piles.pieces(pile)))
+        for code, partition in zip(hashes[is_large].tolist(), large_partitions, strict=True):
+            found[code] = measure(builder.at_scale(scanned.engine, partitions.shards(partition)))
     return found
 
 

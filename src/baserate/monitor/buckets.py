@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from baserate._types import Array
-from baserate.monitor import ledger
+from baserate.monitor import counters
+from baserate.monitor.counters import Bucket, Counters, total_of
 from baserate.monitor.join import MOVE
-from baserate.monitor.ledger import Bucket, Ledger, total_of
 from baserate.monitor.rules import HOUR, Rules
 from baserate.monitor.stores.interface import Receipt, Snapshot, Span, Store
 
@@ -32,7 +32,7 @@ def first_kept_hour(newest: int | None) -> int:
 
 
 @dataclass(frozen=True)
-class Books:
+class Buckets:
     snapshot: Snapshot
     rules: Rules
 
@@ -72,15 +72,15 @@ class Books:
             yield start, self._summed(stored[start], fresh.get(start, moves[:0]))
 
     def _summed(self, stored: Sequence[bytes], moves: Array) -> Bucket:
-        bucket = _merged(map(ledger.decode, stored), self.rules)
+        bucket = _merged(map(counters.decode, stored), self.rules)
         for model, own_moves in _grouped(moves, moves["model"]):
-            bucket[model] = bucket.get(model, Ledger.empty(self.rules)).with_moves(
+            bucket[model] = bucket.get(model, Counters.empty(self.rules)).with_moves(
                 own_moves, self.rules
             )
         return bucket
 
 
-def _merged(buckets: Iterable[Bucket], rules: Rules) -> dict[int, Ledger]:
+def _merged(buckets: Iterable[Bucket], rules: Rules) -> dict[int, Counters]:
     parts = defaultdict(list)
     for bucket in buckets:
         for model, own in bucket.items():
@@ -105,7 +105,7 @@ def is_journal_full(receipt: Receipt) -> bool:
 
 def fold(store: Store, rules: Rules) -> None:
     """Move the journal into the buckets, and old hours into days. If another writer did, do nothing."""
-    first = Books(store.snapshot([]), rules)
+    first = Buckets(store.snapshot([]), rules)
     status = first.snapshot.status
     kept_from = first_kept_hour(status.newest)
     touched = np.unique(first.bucket_of(first.moves["hour"].astype(np.int64))).tolist()
@@ -116,7 +116,7 @@ def fold(store: Store, rules: Rules) -> None:
     if second.folds != first.snapshot.folds:
         return
     held, fresh = (
-        Books(replace(first.snapshot, journal=journal, buckets=buckets), rules)
+        Buckets(replace(first.snapshot, journal=journal, buckets=buckets), rules)
         for journal, buckets in (((), second.buckets), (first.snapshot.journal, {}))
     )
     stored, added = dict(held.series(EVERY_HOUR, 1)), dict(fresh.series(EVERY_HOUR, 1))
@@ -125,6 +125,6 @@ def fold(store: Store, rules: Rules) -> None:
     }
     merged[ALL_TIME] = _merged([held.within(TOTAL), *added.values()], rules)
     written = dict.fromkeys(second.buckets) | {
-        key: ledger.encode(own) for key, own in merged.items()
+        key: counters.encode(own) for key, own in merged.items()
     }
     store.replace(first.snapshot, written, kept_from)

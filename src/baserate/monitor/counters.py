@@ -19,21 +19,21 @@ _STEPS_PER_DOUBLING = 16
 _DELAY_BINS = 32 * _STEPS_PER_DOUBLING
 _PART = struct.Struct("<qII")  # A model's key, and the sizes of its counts and its summary.
 
-Bucket = Mapping[int, "Ledger"]  # By model.
+Bucket = Mapping[int, "Counters"]  # By model.
 
 
 @dataclass(frozen=True, eq=False)
-class Ledger:
+class Counters:
     summary: Summary  # Of the rows whose class is known.
     kinds: Array  # Kind × (no alarm, alarm)
     delays: Array  # Labels by their delay: under a second, and then in even ratios.
 
     @classmethod
-    def empty(cls, rules: Rules) -> "Ledger":
+    def empty(cls, rules: Rules) -> "Counters":
         summary = Summary.empty([rules.inner_threshold], SHIFT)
         return cls(summary, np.zeros((len(Kind), 2), np.int64), np.zeros(_DELAY_BINS, np.int64))
 
-    def with_moves(self, moves: Array, rules: Rules) -> "Ledger":
+    def with_moves(self, moves: Array, rules: Rules) -> "Counters":
         kind, sign, scores = (
             moves["kind"],
             moves["sign"].astype(np.float64),
@@ -45,17 +45,17 @@ class Ledger:
         delays = np.bincount(
             (steps + 1).clip(0, _DELAY_BINS - 1).astype(np.int64), sign[labelled], _DELAY_BINS
         )
-        return Ledger(
+        return Counters(
             self.summary.with_rows(kind[known] == Kind.POSITIVE, scores[known], None, sign[known]),
             self.kinds + kinds.astype(np.int64).reshape(-1, 2),
             self.delays + delays.astype(np.int64),
         )
 
-    def less(self, part: "Ledger") -> "Ledger":
+    def less(self, part: "Counters") -> "Counters":
         own = part.summary
-        bins = replace(own.histogram, mass=-own.histogram.mass)
+        bins = replace(own.histogram, total_weight=-own.histogram.total_weight)
         removal = replace(own, histogram=bins, sums=-own.sums, alarms=-own.alarms)
-        return Ledger(
+        return Counters(
             self.summary.merged(removal), self.kinds - part.kinds, self.delays - part.delays
         )
 
@@ -70,14 +70,14 @@ class Ledger:
         return float(2 ** ((step - 0.5) / _STEPS_PER_DOUBLING)) if step else 0.0
 
 
-def total_of(ledgers: Iterable[Ledger], rules: Rules) -> Ledger:
-    first, *rest = [*ledgers] or [Ledger.empty(rules)]
+def total_of(all_counters: Iterable[Counters], rules: Rules) -> Counters:
+    first, *rest = [*all_counters] or [Counters.empty(rules)]
     if not rest:
         return first
     summary = first.summary
     for start in range(0, len(rest), 32):  # So that a long range takes little memory.
         summary = summary.merged(*(own.summary for own in rest[start : start + 32]))
-    return Ledger(
+    return Counters(
         summary,
         sum((own.kinds for own in rest), first.kinds),
         sum((own.delays for own in rest), first.delays),
@@ -86,9 +86,11 @@ def total_of(ledgers: Iterable[Ledger], rules: Rules) -> Ledger:
 
 def encode(bucket: Bucket) -> bytes:
     parts: list[bytes] = []
-    for model, ledger in bucket.items():
-        counts = zlib.compress(np.append(ledger.kinds, ledger.delays).astype("<i8").tobytes(), 1)
-        summary = summary_bytes.encode(ledger.summary)
+    for model, counters in bucket.items():
+        counts = zlib.compress(
+            np.append(counters.kinds, counters.delays).astype("<i8").tobytes(), 1
+        )
+        summary = summary_bytes.encode(counters.summary)
         parts += _PART.pack(model, len(counts), len(summary)), counts, summary
     return b"".join(parts)
 
@@ -102,7 +104,7 @@ def decode(data: bytes) -> Bucket:
             at = start + of_counts + of_summary
             counts = np.frombuffer(zlib.decompress(data[start : start + of_counts]), "<i8")
             summary = summary_bytes.decode(data[start + of_counts : at])[0]
-            bucket[model] = Ledger(
+            bucket[model] = Counters(
                 summary, counts[:-_DELAY_BINS].reshape(-1, 2), counts[-_DELAY_BINS:]
             )
     except (struct.error, zlib.error, InputError):

@@ -23,13 +23,13 @@ _NO_WEIGHTS = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class SortedScores:
     """Ascending scores, which may repeat. An entry stands for one row or for several."""
 
     scores: Array
     weights: Array | None = None  # None: each entry is one row of weight 1.
     squares: Array | None = None  # Σw² of each entry's rows. None: each entry is one row.
-    tags: Array | None = None  # A number that came with each row, such as its group.
+    row_ids: Array | None = None  # A number that came with each row, such as its group.
     # For a section of a larger sweep: the weight and Σw² of the class's rows above and below it.
     above: tuple[float, ...] = (0.0, 0.0)
     below: tuple[float, ...] = (0.0, 0.0)
@@ -41,7 +41,7 @@ class Tally:
 
     @cached_property
     def total(self) -> float:
-        return float(self.mass_from(0)) + self.below[0]
+        return float(self.weight_from(0)) + self.below[0]
 
     @cached_property
     def total_squares(self) -> float:
@@ -54,11 +54,11 @@ class Tally:
         """Kish's effective sample size."""
         return self.total**2 / self.total_squares if self.total else 0.0
 
-    def mass_from(self, index: Value) -> Value:
+    def weight_from(self, index: Value) -> Value:
         """The weight of the entries from `index` up."""
         if self.weights is None:
             return np.subtract(len(self) + self.above[0], index)
-        return self._mass_from.take(index)
+        return self._weight_from.take(index)
 
     def squares_from(self, index: Array) -> Array:
         """Σw² of the entries from each index up, for indices near one another.
@@ -79,11 +79,11 @@ class Tally:
 
     def index_at_share(self, share: Value) -> Value:
         """The highest entry at which the weight from there up reaches `share` of the total."""
-        mass = np.asarray(share) * self.total * (1 - 1e-12)
+        weight = np.asarray(share) * self.total * (1 - 1e-12)
         if self.weights is None:
-            taken = np.ceil(mass - self.above[0]).astype(np.int64)
+            taken = np.ceil(weight - self.above[0]).astype(np.int64)
         else:
-            taken = np.searchsorted(self._mass_from[::-1], mass)
+            taken = np.searchsorted(self._weight_from[::-1], weight)
         return len(self) - np.clip(taken, 1, len(self))
 
     def between(self, cuts: Array) -> tuple[Array, Array]:
@@ -96,11 +96,13 @@ class Tally:
 
     def sums(self) -> tuple[float, float]:
         """The weight and Σw² of its own entries."""
-        (mass,), (squares,) = self.between(np.array([0, len(self)]))
-        return float(mass), float(squares)
+        (weight,), (squares,) = self.between(np.array([0, len(self)]))
+        return float(weight), float(squares)
 
-    def part(self, entries: slice) -> "Tally":
-        weights, tags = (None if own is None else own[entries] for own in (self.weights, self.tags))
+    def part(self, entries: slice) -> "SortedScores":
+        weights, row_ids = (
+            None if own is None else own[entries] for own in (self.weights, self.row_ids)
+        )
         squares = (
             weights
             if self.squares is self.weights
@@ -108,23 +110,28 @@ class Tally:
             if self.squares is None
             else self.squares[entries]
         )
-        return Tally(self.scores[entries], weights, squares, tags)
+        return SortedScores(self.scores[entries], weights, squares, row_ids)
 
     @classmethod
-    def end_to_end(cls, parts: Sequence["Tally"]) -> "Tally":
+    def end_to_end(cls, parts: Sequence["SortedScores"]) -> "SortedScores":
         scores = np.concatenate([part.scores for part in parts])
-        tags = None if parts[0].tags is None else np.concatenate([part.tags for part in parts])
+        row_ids = (
+            None if parts[0].row_ids is None else np.concatenate([part.row_ids for part in parts])
+        )
         if all(part.weights is None for part in parts):
-            return cls(scores, tags=tags)
+            return cls(scores, row_ids=row_ids)
         weights = np.concatenate(
             [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
         )
         if all(part.squares is part.weights for part in parts):
-            return cls(scores, weights, weights, tags)
+            return cls(scores, weights, weights, row_ids)
         if all(part.squares is None for part in parts):
-            return cls(scores, weights, None, tags)
+            return cls(scores, weights, None, row_ids)
         return cls(
-            scores, weights, np.concatenate([part.squares_of(slice(None)) for part in parts]), tags
+            scores,
+            weights,
+            np.concatenate([part.squares_of(slice(None)) for part in parts]),
+            row_ids,
         )
 
     def squares_of(self, part: slice) -> Array:
@@ -140,7 +147,7 @@ class Tally:
         return sums
 
     @cached_property
-    def _mass_from(self) -> Array:
+    def _weight_from(self) -> Array:
         assert self.weights is not None
         sums = _from_the_top(self.weights)
         return np.add(sums, self.above[0], out=sums) if self.above[0] else sums
@@ -170,21 +177,21 @@ def sum_between(values: Array, cuts: Array) -> Array:
     return sums
 
 
-def tally_classes(
+def sort_classes(
     label: Array,
     scores: Array,
     weight: Array | None,
     count: Array | None,
-    tags: Array | None,
+    row_ids: Array | None,
     compiled: bool,
-) -> tuple[Tally, Tally]:
-    """The positives' tally and the negatives'. Every row has a weight above 0."""
-    dtype, extras = exact_dtype(scores), [weight, count, tags]
+) -> tuple[SortedScores, SortedScores]:
+    """The positives' sorted class and the negatives'. Every row has a weight above 0."""
+    dtype, extras = exact_dtype(scores), [weight, count, row_ids]
     if not compiled:
-        return _sorted_tally(label, scores, dtype, extras), _sorted_tally(
+        return _sorted_class(label, scores, dtype, extras), _sorted_class(
             ~label, scores, dtype, extras
         )
-    may_pool = dtype is np.float64 and tags is None
+    may_pool = dtype is np.float64 and row_ids is None
     if may_pool and (hashed := _count_distinct(label, scores, weight, count)):
         return hashed
     # One column rides along with the sort. Several are fetched afterwards, by row.
@@ -192,18 +199,22 @@ def tally_classes(
     payload = np.arange(len(scores)) if len(given) > 1 else next(iter(given), None)
     ordered, carried, negatives = sort_by_class(label, scores, dtype, payload)
 
-    def tally(part: slice) -> Tally:
+    def of_class(part: slice) -> SortedScores:
         if len(given) == 1:
-            return _tally_of(ordered[part], [None if c is None else carried for c in extras], part)
-        return _tally_of(ordered[part], extras, part if carried is None else carried[part])
+            return _from_entries(
+                ordered[part], [None if c is None else carried for c in extras], part
+            )
+        return _from_entries(ordered[part], extras, part if carried is None else carried[part])
 
-    upper, lower = in_threads(tally, (slice(negatives, None), slice(negatives)))
+    upper, lower = in_threads(of_class, (slice(negatives, None), slice(negatives)))
     return upper, lower
 
 
-def _tally_of(scores: Array, extras: list[Array | None], rows: Array | slice) -> Tally:
-    weight, count, tags = extras
-    return Tally(scores, *_weigh(weight, count, rows), None if tags is None else tags[rows])
+def _from_entries(scores: Array, extras: list[Array | None], rows: Array | slice) -> SortedScores:
+    weight, count, row_ids = extras
+    return SortedScores(
+        scores, *_weigh(weight, count, rows), None if row_ids is None else row_ids[rows]
+    )
 
 
 def exact_dtype(scores: Array) -> type:
@@ -222,22 +233,24 @@ def _weigh(
     copies = count[rows]
     if weight is None:
         return copies, copies
-    mass = copies * weight[rows]
-    return mass, mass * weight[rows]
+    total_weight = copies * weight[rows]
+    return total_weight, total_weight * weight[rows]
 
 
-def _sorted_tally(member: Array, scores: Array, dtype: type, extras: list[Array | None]) -> Tally:
+def _sorted_class(
+    member: Array, scores: Array, dtype: type, extras: list[Array | None]
+) -> SortedScores:
     own: Array = scores[member].astype(dtype, copy=False)
     if all(column is None for column in extras):
         own.sort()
-        return Tally(own)
+        return SortedScores(own)
     order = np.argsort(own)
-    return _tally_of(own[order], extras, np.flatnonzero(member)[order])
+    return _from_entries(own[order], extras, np.flatnonzero(member)[order])
 
 
 @Kernel
 def _add_to_table(
-    bits: Array, label: Array, mass: Array, squares: Array, keys: Array, sums: Array, used: int
+    bits: Array, label: Array, weight: Array, squares: Array, keys: Array, sums: Array, used: int
 ) -> int:
     """Add rows to a hash table of scores. Returns the slots used, or −1 once it is too full."""
     for row in range(len(bits)):
@@ -252,9 +265,11 @@ def _add_to_table(
             else:
                 slot = (slot + np.uint64(1)) & np.uint64(_TABLE_SIZE - 1)
         place = slot * np.uint64(4) + np.uint64(label[row] != 0) * np.uint64(2)
-        if len(mass):
-            sums[place] += mass[row]
-            sums[place + np.uint64(1)] += squares[row] if len(squares) else mass[row] * mass[row]
+        if len(weight):
+            sums[place] += weight[row]
+            sums[place + np.uint64(1)] += (
+                squares[row] if len(squares) else weight[row] * weight[row]
+            )
         else:
             sums[place] += 1.0
     return used
@@ -262,7 +277,7 @@ def _add_to_table(
 
 def _count_distinct(
     label: Array, scores: Array, weight: Array | None, count: Array | None
-) -> tuple[Tally, Tally] | None:
+) -> tuple[SortedScores, SortedScores] | None:
     """Count rows by score with no sort, or give None if there are too many distinct scores."""
     sample = scores[:: max(len(scores) // _SAMPLE_ROWS, 1)]
     seen_once = np.count_nonzero(np.unique(sample, return_counts=True)[1] == 1)
@@ -272,13 +287,13 @@ def _count_distinct(
     def fill(share: slice) -> tuple[Array, Array] | None:
         keys, sums, used = np.full(_TABLE_SIZE, _VACANT), np.zeros(4 * _TABLE_SIZE), 0
         for chunk in chunks(share, 1 << 18):
-            mass, squares = (
+            total_weight, squares = (
                 frozen(_NO_WEIGHTS if part is None else part)
                 for part in _weigh(weight, count, chunk)
             )
             bits = frozen(scores[chunk], np.float64).view(np.int64)
             classes = frozen(label[chunk]).view(np.uint8)
-            used = _add_to_table.compiled(bits, classes, mass, squares, keys, sums, used)
+            used = _add_to_table.compiled(bits, classes, total_weight, squares, keys, sums, used)
             if used < 0:
                 return None
         taken = np.flatnonzero(keys != _VACANT)
@@ -292,10 +307,10 @@ def _count_distinct(
     totals = np.zeros((len(distinct), 4))
     np.add.at(totals, place, np.concatenate([sums for _, sums in tables]))
 
-    def tally(column: int) -> Tally:
+    def ordered(column: int) -> SortedScores:
         present = totals[:, column] > 0
-        mass = totals[present, column]
-        squares = mass if weight is None else totals[present, column + 1]
-        return Tally(distinct[present], mass, squares)
+        total_weight = totals[present, column]
+        squares = total_weight if weight is None else totals[present, column + 1]
+        return SortedScores(distinct[present], total_weight, squares)
 
-    return tally(2), tally(0)
+    return ordered(2), ordered(0)
