@@ -10,9 +10,10 @@ from scipy import special
 import baserate as br
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import read_rows
-from baserate.decide.goal import Goal, Limit
+from baserate.decide.goal import Goal
 from baserate.decide.search import best_thresholds
 from baserate.stats.guarantee import Guarantee
+from baserate.tasks.binary.aim import Limit
 from baserate.tasks.binary.memory import MemoryMeasurement
 from baserate.tasks.settings import Settings
 

@@ -9,6 +9,8 @@ from baserate._types import Array
 from baserate.text import exact, figure, figure_in_interval
 
 MATURE = {"window": "mature"}  # The slice of a monitor's newest window that is past the horizon.
+# Of a report that was made from rates alone.
+NO_COUNTS = {"rows": None, "positives": None, "negatives": None, "dropped": 0}
 
 Curve = Mapping[str, Array]  # Columns.
 Curves = Mapping[str, Mapping[float | None, Curve]]  # By name, and then by prevalence.

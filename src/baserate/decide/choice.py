@@ -1,17 +1,21 @@
-"""One threshold for a goal: the report."""
+"""One threshold for a goal: the search, and its report."""
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from baserate.columns.loader import ReadNotes
-from baserate.decide import optimism, point, reach
+from baserate.decide import optimism, point
 from baserate.decide.costs import Costs
 from baserate.decide.goal import Goal
 from baserate.decide.search import best_thresholds, nearest_threshold
-from baserate.errors import InputError, flag, option
+from baserate.errors import InputError, option
+from baserate.explain import threshold as words
+from baserate.explain.aims import aim_conventions
 from baserate.explain.estimates import Estimates, sentence
+from baserate.explain.findings import targets
 from baserate.explain.findings.scores import scores_reversed
+from baserate.explain.operating_point import conventions_of, evidence_findings, row_notes
 from baserate.explain.reasons import reason_words
 from baserate.metrics.registry import Request, request
 from baserate.progress import announce
@@ -20,15 +24,9 @@ from baserate.stats.guarantee import Guarantee
 from baserate.tasks.binary.curves import curves_of
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.estimates import Figures, Unavailable
-from baserate.text import amount, counted, exact, figure, percent, rate
 
 DEFAULT_GUARANTEE = 0.95
 _POOR_LEAD = 0.05  # Of recall over the false-positive rate.
-_OUT_OF_REACH = "out_of_reach"
-_OTHER_FIXES = (
-    "Add a stage (cascade), screen where positives are commoner (--by), or ease the target."
-)
-_UNCERTIFIED = "not_guaranteed"
 
 
 def why_no_guarantee(goal: Goal, about: ReadNotes) -> str | None:
@@ -41,37 +39,48 @@ def why_no_guarantee(goal: Goal, about: ReadNotes) -> str | None:
 
 
 @dataclass(frozen=True)
+class _Found:
+    """What the search gave. None where no threshold will do."""
+
+    plain: float | None  # The best on the sample.
+    sure: float | None  # The best that can be guaranteed.
+
+
+@dataclass(frozen=True)
 class Choice:
+    """The choice of one model's threshold."""
+
     measurement: BinaryMeasurement
     goal: Goal
     guarantee: float | None  # As asked for.
     seed: int
 
     def results(self, requested: list[Request]) -> Results:
-        measurement, chosen = self.measurement, self._chosen
+        measurement = self.measurement
+        chosen = self._chosen
         confusion = None if chosen is None else measurement.at_threshold(chosen).confusion
+        conventions = conventions_of(measurement, requested) | aim_conventions(self.goal)
+        marked = [threshold for threshold in self._alternatives if math.isfinite(threshold)]
         return Results(
             "threshold",
-            self._summary(),
-            [*self._threshold_rows(), *self._counted, *self._rows_needed],
-            measurement.counts(),
-            point.conventions_of(measurement, requested)
-            | self.goal.conventions()
-            | {"threshold": chosen, "guarantee": self.guarantee},
-            [
+            summary=self._summary(),
+            metrics=[*self._threshold_rows(), *self._counted, *self._rows_needed],
+            counts=measurement.counts(),
+            conventions=conventions | {"threshold": chosen, "guarantee": self.guarantee},
+            findings=[
                 *self._reversed(),
-                *self._findings(),
-                *point.evidence_findings(measurement, self._counted, confusion, chosen),
+                *self._target_findings(),
+                *evidence_findings(measurement, self._counted, confusion, chosen),
             ],
-            point.row_notes(measurement),
-            [row for other in self._alternatives for row in self._brief(other)],
+            notes=row_notes(measurement),
+            operating_points=[row for rows in self._alternatives.values() for row in rows],
             held_out=self._held_out,
-            curves={
-                measurement.name: curves_of(
-                    measurement, [*filter(math.isfinite, self._alternatives)]
-                )
-            },
+            curves={measurement.name: curves_of(measurement, marked)},
         )
+
+    @property
+    def _level(self) -> float:
+        return self.guarantee or DEFAULT_GUARANTEE
 
     @cached_property
     def _no_guarantee(self) -> str | None:
@@ -80,268 +89,160 @@ class Choice:
     @cached_property
     def _surety(self) -> Guarantee | None:
         if self._no_guarantee is None:
-            fields, level = (
-                self.measurement.settings.prevalences,
-                self.guarantee or DEFAULT_GUARANTEE,
-            )
-            return Guarantee(self.measurement.sweep, self.goal.targets, fields, level)
+            prevalences = self.measurement.settings.prevalences
+            return Guarantee(self.measurement.sweep, self.goal.targets, prevalences, self._level)
         if self.guarantee is None:
             return None
-        step = f" Leave out {option('guarantee')}, and go by the intervals." * bool(
-            self.goal.limits
-        )
-        raise InputError(f"{sentence(reason_words(self._no_guarantee))}.{step}")
+        problem = f"{sentence(reason_words(self._no_guarantee))}."
+        if self.goal.limits:
+            problem += f" Leave out {option('guarantee')}, and go by the intervals."
+        raise InputError(problem)
 
     @cached_property
     def _costs(self) -> Costs | None:
         return self.goal.prices and Costs(self.measurement, self.goal.prices)
 
     @cached_property
-    def _found(self) -> tuple[float | None, float | None]:
-        """The plain threshold and the guaranteed one."""
+    def _found(self) -> _Found:
         announce("Searching the thresholds")
         allowed = None if self._surety is None else self._surety.allowed()
         plain, *sure = best_thresholds(self.measurement, self.goal, self._costs, allowed)
-        return plain, next(iter(sure), None)
+        return _Found(plain, sure[0] if sure else None)
 
     @property
     def _chosen(self) -> float | None:
-        return self._found[self.guarantee is not None]
+        return self._found.plain if self.guarantee is None else self._found.sure
 
     @property
     def _why_none(self) -> str:
-        return _OUT_OF_REACH if self._found[0] is None else _UNCERTIFIED
+        return "out_of_reach" if self._found.plain is None else "not_guaranteed"
 
     @cached_property
-    def _nearest(self) -> tuple[float, str] | None:
-        if self._found[0] is not None:
+    def _nearest(self) -> tuple[float, Goal] | None:
+        """Where the goal is out of reach: the threshold that comes closest, and to what."""
+        if self._found.plain is not None:
             return None
-        threshold, goal = nearest_threshold(self.measurement, self.goal)
-        c = self.measurement.at_threshold(threshold).confusion
-        return threshold, reach.reach_line(
-            goal, c, f"at {point.rule_words(self.measurement, threshold)}"
-        )
+        return nearest_threshold(self.measurement, self.goal)
 
-    @property
-    def _alternatives(self) -> list[float]:
-        others = (*self._found, self._nearest and self._nearest[0])
-        return [own for own in dict.fromkeys(others) if own is not None]
-
-    def _brief(self, threshold: float) -> list[Estimate]:
-        requests = point.requests_at(self.measurement.settings, point.BRIEF)
-        return point.estimates_of(
-            self.measurement.at_threshold(threshold), requests, model=self.measurement.name
-        )
+    @cached_property
+    def _alternatives(self) -> dict[float, list[Estimate]]:
+        """Each threshold that the report names, with its main figures."""
+        measurement = self.measurement
+        requests = point.requests_at(measurement.settings, point.BRIEF)
+        nearest = self._nearest[0] if self._nearest else None
+        return {
+            threshold: point.estimates_of(
+                measurement.at_threshold(threshold), requests, model=measurement.name
+            )
+            for threshold in dict.fromkeys((self._found.plain, self._found.sure, nearest))
+            if threshold is not None
+        }
 
     def _threshold_rows(self) -> list[Estimate]:
-        (plain, sure), name = self._found, self.measurement.name
+        name = self.measurement.name
+        why_unsure = self._no_guarantee or self._why_none
         rows = [
             point.threshold_row("threshold", self._chosen, name, self._why_none),
-            point.threshold_row("plain_threshold", plain, name, _OUT_OF_REACH),
-            point.threshold_row(
-                "guaranteed_threshold", sure, name, self._no_guarantee or self._why_none
-            ),
+            point.threshold_row("plain_threshold", self._found.plain, name, "out_of_reach"),
+            point.threshold_row("guaranteed_threshold", self._found.sure, name, why_unsure),
         ]
         if self._nearest:
             rows.append(point.threshold_row("nearest_threshold", self._nearest[0], name, ""))
         return rows
 
-    def _figures(self, figures: Figures, counts: bool) -> list[Estimate]:
+    def _figures(self, figures: Figures, with_counts: bool) -> list[Estimate]:
         requests = point.requests_at(self.measurement.settings)
-        rows = point.estimates_of(
-            figures,
-            requests if counts else point.without_counts(requests),
-            model=self.measurement.name,
-        )
-        return rows + [
-            replace(row, model=self.measurement.name) for row in self.goal.f_beta_rows(figures)
-        ]
+        if not with_counts:
+            requests = point.without_counts(requests)
+        rows = point.estimates_of(figures, requests) + self.goal.f_beta_rows(figures)
+        return [replace(row, model=self.measurement.name) for row in rows]
 
     @cached_property
     def _counted(self) -> list[Estimate]:
         if self._chosen is None:
-            return self._figures(Unavailable(self._why_none), counts=True)
-        rows = self._figures(self.measurement.at_threshold(self._chosen), counts=True)
-        return rows + (self._costs.estimates(self._chosen) if self._costs else [])
+            return self._figures(Unavailable(self._why_none), with_counts=True)
+        rows = self._figures(self.measurement.at_threshold(self._chosen), with_counts=True)
+        if self._costs:
+            rows += self._costs.estimates(self._chosen)
+        return rows
 
     @cached_property
     def _held_out(self) -> list[Estimate]:
-        measurement, chosen = self.measurement, self._chosen
+        measurement = self.measurement
+        chosen = self._chosen
         if chosen is None:
-            return self._figures(Unavailable(self._why_none), counts=False)
+            return self._figures(Unavailable(self._why_none), with_counts=False)
         c = measurement.at_threshold(chosen).confusion
         if not c.alarms:  # Never alarming owes nothing to luck.
             requests = point.without_counts(point.requests_at(measurement.settings))
-            kept = {own.name for own, _ in requests} | {"cost"}
+            kept = {metric.name for metric, _ in requests} | {"cost"}
             return [row for row in self._counted if row.metric in kept]
         goal = self.goal if self.guarantee is None else self.goal.tightened_to(c)
         luck = optimism.threshold_optimism(measurement, goal, self._costs, chosen, self.seed)
-        rows = self._figures(optimism.corrected_figures(measurement, c, luck, chosen), counts=False)
-        rows += [
-            optimism.corrected_cost(e, c, goal, luck[2:])
-            for e in self._counted
-            if e.metric == "cost"
-        ]
+        corrected = optimism.corrected_figures(measurement, c, luck, chosen)
+        rows = self._figures(corrected, with_counts=False)
+        costs = [row for row in self._counted if row.metric == "cost"]
+        rows += [optimism.corrected_cost(cost, c, goal, luck[2:]) for cost in costs]
         return optimism.held_out_rows(rows, self._counted)
 
     @cached_property
     def _rows_needed(self) -> list[Estimate]:
-        if self._surety is None or self._found[1] is not None:
+        """For a guarantee that these rows are too few to give."""
+        if self._surety is None or self._found.sure is not None or self._found.plain is None:
             return []
-        scale = None if self._found[0] is None else self._surety.scale_needed()
-        sweep, targets = self.measurement.sweep, set(self.goal.targets)
+        scale = self._surety.scale_needed()
         if scale is None:
             return []
+        sweep = self.measurement.sweep
+        limited = set(self.goal.targets)
         needed = {
-            "positives_needed": sweep.positives * (1 if targets == {"fpr"} else scale),
-            "negatives_needed": sweep.negatives * (1 if targets == {"recall"} else scale),
+            "positives_needed": sweep.positives * (1 if limited == {"fpr"} else scale),
+            "negatives_needed": sweep.negatives * (1 if limited == {"recall"} else scale),
         }
         return [
-            Estimate(k, math.ceil(v), reason="if_rates_hold", model=self.measurement.name)
-            for k, v in needed.items()
+            Estimate(name, math.ceil(rows), reason="if_rates_hold", model=self.measurement.name)
+            for name, rows in needed.items()
         ]
 
     def _summary(self) -> list[str]:
-        measurement, goal, chosen = self.measurement, self.goal, self._chosen
+        measurement = self.measurement
+        plain = self._found.plain
         if self._nearest:
-            return [
-                f"No threshold gives {goal.limit_words} {reach.field_words(goal)}.",
-                self._nearest[1],
-            ]
-        if chosen is None:
-            plain = point.rule_words(measurement, self._found[0] or 0)
-            return [
-                f"These rows cannot guarantee {goal.limit_words} with {self._level} probability.",
-                f"{plain} meets it in the sample, but may not on new data.",
-            ]
-        rule = (
-            "Never alarm"
-            if math.isinf(chosen) and not self._counted[0].value
-            else f"Alarm when {point.rule_words(measurement, chosen)}"
-        )
-        sure = f", guaranteed with {self._level} probability" if self.guarantee else ""
-        return [
-            f"{rule}, for {goal.words}{sure}.",
-            *point.outcome_lines(self._held_out, measurement.settings),
-            *self._objective_lines(),
-            *self._guarantee_lines(),
-        ]
-
-    @property
-    def _level(self) -> str:
-        return rate(self.guarantee or DEFAULT_GUARANTEE)
-
-    def _objective_lines(self) -> list[str]:
-        settings = self.measurement.settings
-        expected, as_counted = (
-            Estimates(self._held_out, settings),
-            Estimates(self._counted, settings),
-        )
-        cost, everyone, no_one = (
-            estimates.get(name, settings.populations[0])
-            for estimates, name in (
-                (expected, "cost"),
-                (as_counted, "cost_all"),
-                (as_counted, "cost_none"),
+            threshold, nearest_goal = self._nearest
+            return words.unreached_summary(measurement, self.goal, nearest_goal, threshold)
+        assert plain is not None
+        if self._chosen is None:
+            return words.unguaranteed_summary(measurement, self.goal, self._level, plain)
+        guarantee = None
+        if self._surety is not None:
+            is_requested = self.guarantee is not None
+            guarantee = words.Guaranteed(
+                self._level, is_requested, plain, self._found.sure, self._alternatives
             )
+        return words.chosen_summary(
+            measurement, self.goal, self._chosen, self._counted, self._held_out, guarantee
         )
-        if cost and everyone and no_one:
-            return [
-                f"Mistakes cost {amount(cost.value)} per {settings.volume:,} screened, against "
-                f"{amount(everyone.value)} for alarming on all and {amount(no_one.value)} on none.",
-                *["The sample's best threshold may owe its lead to luck: expect no gain from it."]
-                * (cost.value > min(everyone.value, no_one.value) * (1 + 1e-9)),
-            ]
-        if score := expected.get("f_beta", settings.populations[0]):
-            return [
-                f"F{exact(self.goal.beta or 1)} is "
-                f"{figure(score.value)}{expected.interval_words(score)}."
-            ]
-        return []
-
-    def _guarantee_lines(self) -> list[str]:
-        plain, sure = self._found
-        if plain is None or self._surety is None:
-            return []
-        if sure is None:
-            return ["That may miss the target on new data: these rows can guarantee no threshold."]
-        if sure == plain:
-            return (
-                []
-                if self.guarantee
-                else [f"It meets the target on new data with {self._level} probability."]
-            )
-        sheets = [Estimates(self._brief(own), self.measurement.settings) for own in (plain, sure)]
-        name, noun = (
-            ("fpr", "a false-positive rate")
-            if list(self.goal.targets) == ["recall"]
-            else ("recall", "recall")
-        )
-        before, after = (percent(float(estimates.get(name) or 0)) for estimates in sheets)
-        if self.guarantee:
-            return [
-                f"Without the guarantee it would be {exact(plain)}, with {noun} of {before} rather "
-                f"than {after}."
-            ]
-        return [
-            f"It could well miss the target on new data. To be {self._level} sure, use {exact(sure)} "
-            f"({flag('guarantee', DEFAULT_GUARANTEE)}), with {noun} of {after}."
-        ]
 
     def _reversed(self) -> list[Finding]:
         """Checked only for a poor point, since AUC takes another pass."""
-        measurement, c = (
-            self.measurement,
-            self.measurement.at_threshold(self._alternatives[0]).confusion,
-        )
+        measurement = self.measurement
+        c = measurement.at_threshold(next(iter(self._alternatives))).confusion
         if c.tp / c.positives - c.fp / c.negatives > _POOR_LEAD:
             return []
         auc = measurement.estimates([(request("roc_auc"), None)])
         positives, negatives = measurement.sampling.effective_rows
-        return [
-            *filter(
-                None,
-                [
-                    scores_reversed(
-                        measurement,
-                        Estimates(auc, measurement.settings, (), None, None, positives, negatives),
-                    )
-                ],
-            )
-        ]
+        estimates = Estimates(auc, measurement.settings, positives=positives, negatives=negatives)
+        finding = scores_reversed(measurement, estimates)
+        return [finding] if finding else []
 
-    def _findings(self) -> list[Finding]:
+    def _target_findings(self) -> list[Finding]:
+        measurement = self.measurement
         if self._nearest:
-            return [
-                reach.out_of_reach(
-                    self.goal,
-                    self.measurement.at_threshold(self._nearest[0]),
-                    self.measurement,
-                    _OTHER_FIXES,
-                )
-            ]
-        if self._surety is None:
-            if not self.goal.limits:
-                return []
-            message = (
-                f"The threshold may miss its target on new data: "
-                f"{reason_words(self._no_guarantee or '')}. Go by the "
-                "intervals."
-            )
-        elif self._found[1] is not None:
+            nearest = measurement.at_threshold(self._nearest[0])
+            c = nearest.confusion
+            return [targets.out_of_reach(self.goal, nearest, c, measurement, "threshold")]
+        if not self.goal.limits or self._found.sure is not None:
             return []
-        elif self._rows_needed:
-            positives, negatives = (int(row.value) for row in self._rows_needed)
-            message = (
-                f"Guaranteeing {self.goal.limit_words} would take about "
-                f"{counted(positives, 'positive')} "
-                f"and {counted(negatives, 'negative')}, if the rates seen here hold; there are "
-                f"{amount(self.measurement.sweep.positives)} and {amount(self.measurement.sweep.negatives)}. "
-                "Label more, or ease the target."
-            )
-        else:
-            message = (
-                f"The sample only just meets {self.goal.limit_words}, so no amount of rows like these "
-                "would guarantee it. Ease the target."
-            )
-        return [Finding("target_not_guaranteed", message)]
+        if self._no_guarantee:
+            return [targets.guarantee_does_not_apply(self._no_guarantee)]
+        return [targets.too_few_to_guarantee(self.goal, measurement, self._rows_needed)]

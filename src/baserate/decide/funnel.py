@@ -11,18 +11,16 @@ from baserate.decide import point
 from baserate.decide.goal import alarming
 from baserate.decide.stages import Review, Stage
 from baserate.errors import InputError
-from baserate.explain.estimates import Estimates
 from baserate.metrics.registry import Request, request
-from baserate.results import Estimate, Finding
+from baserate.results import Estimate
 from baserate.states.confusion import Confusion
 from baserate.tasks.binary.memory import MemoryMeasurement
 from baserate.tasks.estimates import RequestAt, moved
 from baserate.tasks.figures.at_threshold import ThresholdFigures
 from baserate.tasks.settings import Settings
-from baserate.text import amount, counted, percent, quoted
+from baserate.text import counted, quoted
 
 REVIEW = "review"
-_MATERIAL = 1.25
 
 
 @dataclass(frozen=True)
@@ -180,46 +178,3 @@ def independent_rows(
     )
     rows = point.estimates_of(ThresholdFigures(review.after(c) if review else c, None), names)
     return [replace(row, metric=f"independent_{row.metric}") for row in rows]
-
-
-def independence_lines(estimates: Estimates) -> list[str]:
-    field = estimates.settings.populations[0]
-    joint, assumed = (
-        estimates.get("precision", field),
-        estimates.get("independent_precision", field),
-    )
-    if not (joint and assumed):
-        return []
-    return [
-        f"On all the rows precision is {percent(joint.value)}; were the stages independent, it would be "
-        f"{percent(assumed.value)}."
-    ]
-
-
-def dependence_findings(estimates: Estimates) -> list[Finding]:
-    joint, assumed = estimates.get("fpr"), estimates.get("independent_fpr")
-    if not (joint and assumed and assumed.value):
-        return []
-    if joint.value < _MATERIAL * assumed.value or (
-        joint.low is not None and joint.low <= assumed.value
-    ):
-        return []
-    return [
-        Finding(
-            "stages_not_independent",
-            f"The stages make the same mistakes: {percent(joint.value)} of negatives pass them all, "
-            f"{joint.value / assumed.value:,.1f} times the {percent(assumed.value)} that "
-            "multiplying their "
-            "rates gives. Go by the joint count, and prefer a later stage that looks at other evidence.",
-        )
-    ]
-
-
-def cost_lines(estimates: Estimates, with_mistakes: bool = False) -> list[str]:
-    cost = estimates.get("cost", estimates.settings.populations[0])
-    if not (cost and cost.value):
-        return []
-    return [
-        f"The stages{' and their mistakes' * with_mistakes} cost {amount(cost.value)} per "
-        f"{estimates.settings.volume:,} screened."
-    ]

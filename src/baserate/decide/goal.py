@@ -1,7 +1,7 @@
 """What an operating point must meet, and which of those that do is best."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,65 +9,18 @@ import numpy as np
 from baserate._types import Array, Value
 from baserate.errors import InputError, option
 from baserate.metrics.at_threshold import f_beta, precision
-from baserate.metrics.registry import Request, find, request
+from baserate.metrics.registry import Request, find
 from baserate.options import parsers
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion, class_weights
+from baserate.tasks.binary.aim import SLACK, Aim, Limit
 from baserate.tasks.estimates import Figures
 from baserate.tasks.settings import Settings
-from baserate.text import counted, exact, percent, quoted, rate
-
-_SLACK = 1e-12  # Rounding must not decide whether 9 of 10 reaches 0.9.
+from baserate.text import quoted
 
 
-@dataclass(frozen=True)
-class Limit:
-    metric: str  # precision, recall, fpr or alarm_rate.
-    bound: float
-    settings: Settings
-
-    @property
-    def is_floor(self) -> bool:
-        return self.metric in ("precision", "recall")
-
-    def value(self, c: Confusion) -> Value:
-        """At whichever prevalence given is hardest."""
-        requested = request(self.metric)
-        prevalences = (
-            self.settings.populations if requested.metric.moves_with_prevalence else (None,)
-        )
-        values = [requested(c.at(prevalence)) for prevalence in prevalences]
-        hardest = np.min if self.is_floor else np.max
-        return values[0] if len(values) == 1 else hardest(values, axis=0)
-
-    def hardest(self, c: Confusion) -> float | None:
-        requested = request(self.metric)
-        fields = self.settings.populations if requested.metric.moves_with_prevalence else (None,)
-        return min(fields, key=lambda own: requested(c.at(own)) * (1 if self.is_floor else -1))
-
-    def is_met(self, c: Confusion) -> Value:
-        if self.is_floor:
-            return self.value(c) >= self.bound * (1 - _SLACK)
-        return self.value(c) <= self.bound * (1 + _SLACK)
-
-    def words(self, value: float | None = None) -> str:
-        """The limit, or else a value of its figure."""
-        edge = "" if value is not None else "at least " if self.is_floor else "at most "
-        share, volume = self.bound if value is None else value, self.settings.volume
-        if self.metric == "alarm_rate":
-            return f"{edge}{counted(round(share * volume, 9), 'alarm')} per {volume:,}"
-        shown = rate(share) if value is None else percent(share)
-        noun = "false-positive rate" if self.metric == "fpr" else self.metric
-        return f"{edge}{shown} {noun}"
-
-
-@dataclass(frozen=True)
-class Goal:
-    settings: Settings
-    limits: tuple[Limit, ...] = ()
-    beta: float | None = None
-    prices: tuple[float, float] | None = None  # Of a false alarm, and of a miss.
-    approaching: Limit | None = None  # For a limit out of reach: come as close as possible.
+class Goal(Aim):
+    """An aim that can be searched for: it gives every operating point a merit."""
 
     @classmethod
     def of(cls, settings: Settings, given: dict[str, Any]) -> "Goal | None":
@@ -92,25 +45,6 @@ class Goal:
             )
         return cls(settings, tuple(limits), beta, prices) if limits or beta or prices else None
 
-    @property
-    def words(self) -> str:
-        best = "the best precision" if self._only_floors_recall else "the most recall"
-        best = f"the best F{exact(self.beta)}" if self.beta else best
-        best = "the least cost" if self.prices else best
-        return f"{best} with {self.limit_words}" if self.limits else best
-
-    @property
-    def limit_words(self) -> str:
-        return " and ".join(limit.words() for limit in self.limits)
-
-    @property
-    def targets(self) -> dict[str, float]:
-        return {limit.metric: limit.bound for limit in self.limits}
-
-    @property
-    def _only_floors_recall(self) -> bool:
-        return list(self.targets) == ["recall"]
-
     def cost(self, c: Confusion, priced: Confusion | None = None) -> Value:
         """Per volume, at the first prevalence. `priced` is `c` with rows weighted by their costs."""
         assert self.prices is not None
@@ -129,7 +63,7 @@ class Goal:
         elif self.beta:
             merit = f_beta(c.at(field), self.beta)
         else:
-            merit = precision(c.at(field)) if self._only_floors_recall else c.tp
+            merit = precision(c.at(field)) if self.only_floors_recall else c.tp
         fits = c.tp > (-1 if self.prices else 0)
         for limit in self.limits:
             fits &= limit.is_met(c)
@@ -137,7 +71,8 @@ class Goal:
 
     def tightened_to(self, c: Confusion) -> "Goal":
         """The goal whose limits this point only just meets."""
-        return replace(self, limits=tuple(replace(own, bound=own.value(c)) for own in self.limits))
+        limits = tuple(replace(limit, bound=limit.value(c)) for limit in self.limits)
+        return replace(self, limits=limits)
 
     def at(self, settings: Settings) -> "Goal":
         limits = tuple(replace(limit, settings=settings) for limit in self.limits)
@@ -145,26 +80,19 @@ class Goal:
 
     def nearest_goals(self) -> list["Goal"]:
         """To try in turn when this one is out of reach: each limit given up, and then all."""
-        kept = [(own, tuple(o for o in self.limits if o is not own)) for own in self.limits]
-        attempts = kept + [(own, ()) for own in self.limits[:1] if len(kept) > 1]
-        return [Goal(self.settings, rest, approaching=own) for own, rest in attempts]
+        goals = []
+        for given_up in self.limits:
+            kept = tuple(limit for limit in self.limits if limit is not given_up)
+            goals.append(Goal(self.settings, kept, approaching=given_up))
+        if len(self.limits) > 1:
+            goals.append(Goal(self.settings, approaching=self.limits[0]))
+        return goals
 
     def f_beta_rows(self, figures: Figures) -> list[Estimate]:
         if (beta := self.beta) is None:
             return []
         requested = Request(find("f_beta").with_formula(lambda c: f_beta(c, beta)))
         return [figures.estimate(requested, field) for field in (None, *self.settings.prevalences)]
-
-    def conventions(self) -> dict[str, Any]:
-        targets, volume = self.targets, self.settings.volume
-        return {
-            "goal": self.words,
-            "min_precision": targets.get("precision"),
-            "min_recall": targets.get("recall"),
-            "max_fpr": targets.get("fpr"),
-            "max_alarms": targets.get("alarm_rate") and targets["alarm_rate"] * volume,
-            "beta": self.beta,
-        }
 
 
 def cost_of(
@@ -182,7 +110,7 @@ def cost_of(
 def best_of(merit: Array, c: Confusion, spent: Array | None = None) -> Array:
     """The index along the last axis. Of equals: fewest false alarms, most real ones, least spent."""
     top = merit.max(axis=-1, keepdims=True)
-    tied = merit >= top - _SLACK * np.abs(top)
+    tied = merit >= top - SLACK * np.abs(top)
     for less in c.fp, -c.tp, spent:
         if less is not None and np.count_nonzero(tied) > top.size:
             among = np.where(tied, less, np.inf)

@@ -9,22 +9,30 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.decide import optimism, point, reach
+from baserate.decide import optimism, point
 from baserate.decide.costs import with_cost_interval
 from baserate.decide.goal import Goal, alarming, best_of
 from baserate.decide.search import best_thresholds, shown
 from baserate.decide.segments import Segments
 from baserate.engines.buckets import split_rows
 from baserate.engines.memory import negated
-from baserate.explain.estimates import Estimates
-from baserate.metrics.registry import Request
+from baserate.explain.aims import aim_conventions
+from baserate.explain.findings.targets import out_of_reach
+from baserate.explain.operating_point import (
+    conventions_of,
+    evidence_findings,
+    row_notes,
+    search_notes,
+)
+from baserate.explain.threshold import segments_summary, segments_unreached_summary
+from baserate.metrics.registry import Request, parse_requests
 from baserate.progress import announce
 from baserate.results import Estimate, Results
 from baserate.states.confusion import Confusion
 from baserate.states.frontier import Frontier
 from baserate.tasks.binary.memory import MemoryMeasurement
-from baserate.tasks.estimates import Unavailable
-from baserate.text import amount, counted, listed
+from baserate.tasks.estimates import RequestAt, Unavailable
+from baserate.tasks.figures.at_threshold import ThresholdFigures
 
 _OUT_OF_REACH = "all_out_of_reach"
 _FOLDS = 10
@@ -60,6 +68,8 @@ def _totals(options: Options, choices: Array) -> Array:
 
 @dataclass(frozen=True)
 class Narrowing:
+    """The choice of a threshold for each segment, all at once."""
+
     sample: MemoryMeasurement  # The rows as they were given.
     measurement: MemoryMeasurement  # The rows as the field has them.
     segments: Segments
@@ -111,83 +121,88 @@ class Narrowing:
 
     def results(self, requested: list[Request]) -> Results:
         announce("Searching each segment's thresholds")
-        measurement, settings, rows = (
-            self.measurement,
-            self.measurement.settings,
-            self.measurement.rows,
-        )
-        choices, is_whole = best_choices(self.goal, *self._options(rows.total_weight))
-        single = best_thresholds(measurement, self.goal, None)[0]
+        measurement = self.measurement
+        choices, is_whole = best_choices(self.goal, *self._options(measurement.rows.total_weight))
         if choices is None:
             return self._out_of_reach(requested)
-        assert rows.score is not None
-        measurements = [measurement.on(rows.take(members)) for members in self.segments.members]
-        thresholds = [
-            shown(own, corners[at] if at < len(corners) else None)
-            for own, (corners, _), at in zip(measurements, self._corners, choices, strict=True)
-        ]
         alarms = self._alarms(choices)
-        figures, as_sampled = measurement.deciding(alarms), self.sample.deciding(alarms)
-        requests, c = point.requests_at(settings), figures.confusion
-        if measurement is not self.sample:  # The sample's own mix of segments is not the field's.
-            requests = [
-                pair for pair in requests if pair[1] or not pair[0].metric.moves_with_prevalence
-            ]
-        overall = point.with_sample_counts(
-            point.estimates_of(figures, requests), as_sampled.confusion
-        )
-        overall += self.goal.f_beta_rows(figures)
-        luck = self._optimism()
-        corrected = optimism.corrected_figures(measurement, c, luck, None)
-        expected = point.estimates_of(
-            corrected, point.without_counts(requests)
-        ) + self.goal.f_beta_rows(corrected)
-        if self.goal.prices:
-            cost = Estimate("cost", float(self.goal.cost(c)), prevalence=settings.populations[0])
-            if figures.intervals is not None:
-                cost = with_cost_interval(cost, c, figures.intervals, self.goal.prices)
-            overall.append(cost)
-            expected.append(optimism.corrected_cost(cost, c, self.goal, luck))
-        held_out = optimism.held_out_rows(expected, overall)
-        each = [
-            row
-            for own in zip(self.segments.keys, measurements, thresholds, strict=True)
-            for row in self._segment_rows(c, *own)
-        ]
-        given_up = sum(
-            e.value for e in each if e.metric == "misses" and math.isinf(e.threshold or 0)
-        )
-        overall += [
-            point.threshold_row("threshold", None, measurement.name, "by_segment"),
-            point.threshold_row(
-                "single_threshold", single, measurement.name, "no_single_threshold"
-            ),
-            Estimate("given_up", given_up, prevalence=settings.populations[0]),
-        ]
-        for_all = (
-            []
-            if single is None
-            else point.estimates_of(
-                measurement.at_threshold(single), [p for p in requests if p[0].name in point.BRIEF]
-            )
-        )
-        thinned = "There were too many combinations to try all, so a slightly better one may exist."
-        metrics, points, held_out = (
-            [replace(e, model=measurement.name) for e in own]
-            for own in (overall + each, for_all, held_out)
-        )
+        figures = measurement.deciding(alarms)
+        as_sampled = self.sample.deciding(alarms).confusion
+        overall, held_out = self._overall(figures, as_sampled)
+        thresholds, by_segment = self._by_segment(choices, figures.confusion)
+        single = best_thresholds(measurement, self.goal, None)[0]
+        overall += self._threshold_rows(single, by_segment)
+        with_single = []
+        if single is not None:
+            brief = [pair for pair in self._requests if pair[0].name in point.BRIEF]
+            with_single = point.estimates_of(measurement.at_threshold(single), brief)
+        named = list(zip(self.segments.names, thresholds, strict=True))
         return Results(
             "threshold",
-            self._summary(thresholds, held_out, overall, for_all),
-            metrics,
-            self.sample.counts(),
-            self._conventions(requested),
-            point.evidence_findings(self.sample, overall, as_sampled.confusion),
-            [*self.segments.notes, *[thinned] * (not is_whole), *point.row_notes(self.sample)],
-            points,
-            held_out=held_out,
+            summary=segments_summary(measurement, self.goal, named, overall, held_out, with_single),
+            metrics=self._of_model(overall + by_segment),
+            counts=self.sample.counts(),
+            conventions=self._conventions(requested),
+            findings=evidence_findings(self.sample, overall, as_sampled),
+            notes=[*self.segments.notes, *search_notes(is_whole), *row_notes(self.sample)],
+            operating_points=self._of_model(with_single),
+            held_out=self._of_model(held_out),
             slices=self.segments.counts,
         )
+
+    def _of_model(self, rows: Sequence[Estimate]) -> list[Estimate]:
+        return [replace(row, model=self.measurement.name) for row in rows]
+
+    @cached_property
+    def _requests(self) -> list[RequestAt]:
+        requests = point.requests_at(self.measurement.settings)
+        if self.measurement is self.sample:
+            return requests
+        # The sample's mix of segments is not the field's, so it has no precision to give.
+        return point.without_sample_mix(requests)
+
+    def _overall(
+        self, figures: ThresholdFigures, as_sampled: Confusion
+    ) -> tuple[list[Estimate], list[Estimate]]:
+        """The figures as counted, and less the luck of the search."""
+        goal = self.goal
+        c = figures.confusion
+        counted = point.with_sample_counts(point.estimates_of(figures, self._requests), as_sampled)
+        counted += goal.f_beta_rows(figures)
+        luck = self._optimism()
+        corrected = optimism.corrected_figures(self.measurement, c, luck, None)
+        expected = point.estimates_of(corrected, point.without_counts(self._requests))
+        expected += goal.f_beta_rows(corrected)
+        if goal.prices:
+            cost = Estimate("cost", float(goal.cost(c)), prevalence=goal.settings.populations[0])
+            if figures.intervals is not None:
+                cost = with_cost_interval(cost, c, figures.intervals, goal.prices)
+            counted.append(cost)
+            expected.append(optimism.corrected_cost(cost, c, goal, luck))
+        return counted, optimism.held_out_rows(expected, counted)
+
+    def _by_segment(self, choices: Array, whole: Confusion) -> tuple[list[float], list[Estimate]]:
+        """Each segment's threshold, and its figures."""
+        thresholds = []
+        rows = []
+        for number, choice in enumerate(choices):
+            members = self.segments.members[number]
+            segment = self.measurement.on(self.measurement.rows.take(members))
+            corners, _ = self._corners[number]
+            threshold = shown(segment, corners[choice] if choice < len(corners) else None)
+            thresholds.append(threshold)
+            rows += self._segment_rows(whole, self.segments.keys[number], segment, threshold)
+        return thresholds, rows
+
+    def _threshold_rows(self, single: float | None, by_segment: list[Estimate]) -> list[Estimate]:
+        name = self.measurement.name
+        unscreened = [row for row in by_segment if math.isinf(row.threshold or 0)]
+        given_up = sum(row.value for row in unscreened if row.metric == "misses")
+        return [
+            point.threshold_row("threshold", None, name, "by_segment"),
+            point.threshold_row("single_threshold", single, name, "no_single_threshold"),
+            Estimate("given_up", given_up, prevalence=self.goal.settings.populations[0]),
+        ]
 
     def _alarms(self, choices: Array) -> Array:
         alarms = np.zeros(len(self.measurement.rows.label), bool)
@@ -198,106 +213,57 @@ class Narrowing:
         return alarms
 
     def _out_of_reach(self, requested: list[Request]) -> Results:
-        measurement, goal, options = (
-            self.measurement,
-            self.goal,
-            self._options(self.measurement.rows.total_weight),
-        )
-        attempts = ((own, best_choices(own, *options)[0]) for own in goal.nearest_goals())
-        nearest, choices = next((own, found) for own, found in attempts if found is not None)
-        figures, requests = (
-            measurement.deciding(self._alarms(choices)),
-            point.requests_at(measurement.settings),
-        )
-        rows = point.estimates_of(Unavailable(_OUT_OF_REACH), requests, model=measurement.name)
+        measurement = self.measurement
+        settings = measurement.settings
+        options = self._options(measurement.rows.total_weight)
+        attempts = ((goal, best_choices(goal, *options)[0]) for goal in self.goal.nearest_goals())
+        nearest, choices = next((goal, found) for goal, found in attempts if found is not None)
+        figures = measurement.deciding(self._alarms(choices))
+        c = figures.confusion
+        undefined = point.estimates_of(Unavailable(_OUT_OF_REACH), point.requests_at(settings))
+        threshold = point.threshold_row("threshold", None, measurement.name, _OUT_OF_REACH)
+        at_nearest = point.estimates_of(figures, point.requests_at(settings, point.BRIEF))
         return Results(
             "threshold",
-            [
-                f"No choice of segments and thresholds gives {goal.limit_words} "
-                f"{reach.field_words(goal)}.",
-                reach.reach_line(nearest, figures.confusion, "with a threshold for each segment"),
-            ],
-            [point.threshold_row("threshold", None, measurement.name, _OUT_OF_REACH), *rows],
-            self.sample.counts(),
-            self._conventions(requested),
-            [
-                reach.out_of_reach(
-                    goal, figures, self.sample, "Add a stage (cascade), or ease the target."
-                )
-            ],
-            [*self.segments.notes, *point.row_notes(self.sample)],
-            point.estimates_of(
-                figures,
-                point.requests_at(measurement.settings, point.BRIEF),
-                model=measurement.name,
-            ),
-            held_out=rows,
+            summary=segments_unreached_summary(self.goal, nearest, c),
+            metrics=[threshold, *self._of_model(undefined)],
+            counts=self.sample.counts(),
+            conventions=self._conventions(requested),
+            findings=[out_of_reach(self.goal, figures, c, self.sample, "segments")],
+            notes=[*self.segments.notes, *row_notes(self.sample)],
+            operating_points=self._of_model(at_nearest),
+            held_out=self._of_model(undefined),
         )
 
     def _conventions(self, requested: list[Request]) -> dict[str, object]:
-        conventions = point.conventions_of(self.measurement, requested) | self.goal.conventions()
+        conventions = conventions_of(self.measurement, requested) | aim_conventions(self.goal)
         return conventions | {"threshold": None, "guarantee": None}
 
     def _segment_rows(
         self,
         whole: Confusion,
         key: dict[str, object],
-        measurement: MemoryMeasurement,
+        segment: MemoryMeasurement,
         threshold: float,
     ) -> list[Estimate]:
         """The class weights come from all rows, so the segment keeps its own prevalence."""
-        field, sweep = self.measurement.settings.populations[0], measurement.sweep
-        rate = whole.positives / whole.total if field is None else field
-        pos, neg = (
-            rate * sweep.positives / whole.positives,
-            (1 - rate) * sweep.negatives / whole.negatives,
-        )
-        volume, own = (pos + neg) * whole.volume, pos / (pos + neg)
-        figures = measurement.at_threshold(threshold).per(volume)
+        field = self.measurement.settings.populations[0]
+        overall_rate = whole.positives / whole.total if field is None else field
+        # As shares of the whole field.
+        positives = overall_rate * segment.sweep.positives / whole.positives
+        negatives = (1 - overall_rate) * segment.sweep.negatives / whole.negatives
+        volume = (positives + negatives) * whole.volume
+        segment_rate = positives / (positives + negatives)
+        figures = segment.at_threshold(threshold).per(volume)
         rows = [
-            point.threshold_row("threshold", threshold, measurement.name, ""),
+            point.threshold_row("threshold", threshold, segment.name, ""),
             Estimate("volume", float(volume), prevalence=field),
-            Estimate("prevalence", float(own), prevalence=field),
+            Estimate("prevalence", float(segment_rate), prevalence=field),
         ]
-        for request, _ in point.requests_at(
-            replace(measurement.settings, prevalences=()), point.BRIEF
-        ):
-            moves = request.metric.moves_with_prevalence
-            row = figures.estimate(request, own if moves and field and 0 < own < 1 else None)
-            rows.append(replace(row, prevalence=field if moves else None))
+        restated_at = segment_rate if field and 0 < segment_rate < 1 else None
+        for request in parse_requests(point.BRIEF):
+            if request.metric.moves_with_prevalence:
+                rows.append(replace(figures.estimate(request, restated_at), prevalence=field))
+            else:
+                rows.append(figures.estimate(request, None))
         return [replace(row, slice=key) for row in rows]
-
-    def _summary(
-        self,
-        thresholds: list[float],
-        held_out: list[Estimate],
-        overall: list[Estimate],
-        for_all: list[Estimate],
-    ) -> list[str]:
-        settings, names = self.measurement.settings, self.segments.names
-        field = settings.populations[0]
-        skipped = [name for name, own in zip(names, thresholds, strict=True) if math.isinf(own)]
-        lead = f"Give each of the {len(names)} segments its own threshold"
-        if skipped:
-            lead = (
-                f"Screen {len(names) - len(skipped)} of the {len(names)} segments, and leave out "
-                f"{listed(skipped, 4)}"
-            )
-        lines = [f"{lead}, for {self.goal.words}.", *point.outcome_lines(held_out, settings)]
-        ours, single = Estimates(overall, settings), Estimates(for_all, settings)
-        if skipped:
-            lost = counted(float(ours.get("given_up", field) or 0), "positive")
-            lines.append(f"That gives up {lost} per {settings.volume:,} in the segments left out.")
-        real, false = (single.get(name, field) for name in ("real_alarms", "false_alarms"))
-        if real is None or false is None:
-            return [*lines, "No one threshold for all meets the target."]
-        own_real, own_false = (
-            amount(float(ours.get(n, field) or 0)) for n in ("real_alarms", "false_alarms")
-        )
-        return [
-            *lines,
-            "On these rows, one threshold for all "
-            f"({point.rule_words(self.measurement, real.threshold or 0)}) gives "
-            f"{amount(real.value)} real and {amount(false.value)} false alarms, against {own_real} "
-            f"and {own_false}.",
-        ]

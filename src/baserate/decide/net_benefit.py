@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from baserate.errors import InputError, option
+from baserate.explain.threshold import net_benefit_line, net_benefit_note
 from baserate.metrics.registry import Request, find
 from baserate.options import parsers
-from baserate.results import Estimate, Results
+from baserate.results import Curve, Estimate, Results
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.estimates import moved
-from baserate.text import figure, rate
 
 _DEFAULT_RISKS = tuple(step / 100 for step in range(1, 100))
 
@@ -35,72 +34,42 @@ def checked_risks(net_benefit: bool, risk: Any, harm: Any) -> tuple[list[float],
 def with_net_benefit(
     results: Results, measurement: BinaryMeasurement, risks: Sequence[float], harm: float
 ) -> Results:
+    model = measurement.name
     if not measurement.model.holds_probabilities:
         raise InputError(
-            f"Net benefit alarms where the risk is high enough, but {measurement.name} holds no probabilities "
-            f"of the positive class. Calibrate it, or use {option('cost_fp')} and {option('cost_fn')}."
+            f"Net benefit alarms where the risk is high enough, but {model} holds no probabilities "
+            "of the positive class. Calibrate it, or use "
+            f"{option('cost_fp')} and {option('cost_fn')}."
         )
-    fields, rows = (None, *measurement.settings.prevalences), []
+    prevalences = (None, *measurement.settings.prevalences)
+    rows = []
     for risk in risks:
         figures = measurement.at_threshold(risk)
         for name in "net_benefit", "net_benefit_all":
-            for prevalence in fields:
+            for prevalence in prevalences:
                 row = figures.estimate(Request(find(name), risk), prevalence)
-                rows.append(
-                    _less(
-                        replace(row, metric=name, model=measurement.name),
-                        harm * (name == "net_benefit"),
-                    )
-                )
-    curves = {prevalence: _curve(rows, prevalence) for prevalence in fields}
-    notes = [
-        "Net benefit is real alarms per row, less false ones at the odds of the risk"
-        + (f", less a harm of {figure(harm)}" if harm else "")
-        + ". A row alarms when its score, as it is, reaches the risk."
-    ]
+                if name == "net_benefit":  # Alarming on all scores no row, so does no harm.
+                    row = moved(row, lambda benefit: benefit - harm)
+                rows.append(replace(row, metric=name, model=model))
+    curves = {prevalence: _curve(rows, prevalence) for prevalence in prevalences}
+    in_field = curves[measurement.settings.populations[0]]
     return replace(
         results,
-        summary=[
-            *results.summary,
-            _verdict(curves[measurement.settings.populations[0]], measurement.name),
-        ],
+        summary=[*results.summary, net_benefit_line(in_field, model)],
         metrics=[*results.metrics, *rows],
         conventions={**results.conventions, "harm": harm},
-        notes=[*notes, *results.notes],
-        curves={
-            measurement.name: {**results.curves.get(measurement.name, {}), "net_benefit": curves}
-        },
+        notes=[net_benefit_note(harm), *results.notes],
+        curves={model: {**results.curves.get(model, {}), "net_benefit": curves}},
     )
 
 
-def _less(row: Estimate, harm: float) -> Estimate:
-    return moved(row, lambda own: own - harm)
-
-
-def _curve(rows: Sequence[Estimate], prevalence: float | None) -> dict[str, Any]:
-    own = [row for row in rows if row.prevalence == prevalence]
+def _curve(rows: Sequence[Estimate], prevalence: float | None) -> Curve:
+    at_prevalence = [row for row in rows if row.prevalence == prevalence]
+    of_model = [row for row in at_prevalence if row.metric == "net_benefit"]
+    of_all = [row for row in at_prevalence if row.metric == "net_benefit_all"]
     return {
-        "threshold": np.array([row.threshold for row in own[::2]]),
-        "net_benefit": np.array([row.value for row in own[::2]]),
-        "all": np.array([row.value for row in own[1::2]]),
-        "none": np.zeros(len(own) // 2),
+        "threshold": np.array([row.threshold for row in of_model]),
+        "net_benefit": np.array([row.value for row in of_model]),
+        "all": np.array([row.value for row in of_all]),
+        "none": np.zeros(len(of_model)),
     }
-
-
-def _verdict(curve: dict[str, Any], model: str) -> str:
-    wins = curve["net_benefit"] > np.maximum(curve["all"], 0) + 1e-12
-    runs = [
-        [risk for risk, _ in run]
-        for won, run in groupby(zip(curve["threshold"], wins, strict=True), lambda pair: pair[1])
-        if won
-    ]
-    if not runs:
-        return (
-            f"At no risk tried does {model} have more net benefit than alarming on all or on none."
-        )
-    longest = max(runs, key=len)
-    span = f"a risk of {rate(longest[0])}"
-    if len(longest) > 1:
-        span = f"risks from {rate(longest[0])} to {rate(longest[-1])}"
-    others = ", and at some others" * (len(runs) > 1)
-    return f"{model} has more net benefit than alarming on all or on none at {span}{others}."

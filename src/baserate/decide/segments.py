@@ -10,7 +10,8 @@ from baserate._types import Array
 from baserate.columns.labels import class_key
 from baserate.columns.rows import Rows
 from baserate.engines.slicing import SliceCodes
-from baserate.errors import InputError, flag, option
+from baserate.errors import InputError, option
+from baserate.explain.threshold import segment_notes
 from baserate.options import parsers
 from baserate.tasks.binary.task import slice_sizes
 from baserate.text import listed, quoted, rate
@@ -20,6 +21,8 @@ MOST_SEGMENTS = 50
 
 @dataclass(frozen=True)
 class Segments:
+    """The slices that may each be screened or not, and the rows of each."""
+
     keys: list[dict[str, Any]]
     members: list[Array]
     rows: Rows  # Weighted so that each segment's classes have their share of the field.
@@ -42,13 +45,11 @@ class Segments:
             )
         if prevalence is None and share is not None:
             raise InputError(f"{option('segment_share')} needs {option('segment_prevalence')} too.")
-        segments = cls(slices.keys, slices.members(), rows, fields, slice_sizes(slices, rows), [])
+        notes = segment_notes(prevalence is not None, share is not None)
+        sizes = slice_sizes(slices, rows)
+        segments = cls(slices.keys, slices.members(), rows, fields, sizes, notes)
         if prevalence is None:
-            note = (
-                "Each segment has the share of the positives, and of the negatives, that it has in the "
-                f"sample. If the field differs, give {flag('segment_prevalence')}."
-            )
-            return replace(segments, notes=[note])
+            return segments
         return segments._as_in_the_field(slices.codes.of_row, prevalence, share)
 
     @property
@@ -59,7 +60,8 @@ class Segments:
         ]
 
     def _as_in_the_field(self, codes: Array, prevalence: Any, share: Any) -> "Segments":
-        rows, notes, cell = self.rows, [], 2 * codes + self.rows.label
+        rows = self.rows
+        cell = 2 * codes + rows.label
         sampled = np.bincount(cell, rows.total_weight, 2 * len(self.keys)).reshape(-1, 2)
         rates = self._for_each("segment_prevalence", prevalence)
         if (never := (rates == 0) & (sampled[:, 1] > 0)).any():
@@ -76,12 +78,7 @@ class Segments:
                 "another."
             )
         shares = sampled.sum(axis=1) / sampled.sum()
-        if share is None:
-            notes.append(
-                "Each segment has the share of the field that it has of the sample. If not, give "
-                f"{flag('segment_share')}."
-            )
-        else:
+        if share is not None:
             shares = self._for_each("segment_share", share)
             if abs(shares.sum() - 1) > 0.011:
                 raise InputError(
@@ -91,7 +88,7 @@ class Segments:
         field = np.column_stack((1 - rates, rates)) * shares[:, None] / shares.sum()
         factor = (field / sampled.clip(1e-300) * sampled.sum()).ravel()[cell]
         whole = float(f"{field[:, 1].sum():.14g}")
-        return replace(self, rows=rows.reweighted(factor), prevalences=(whole,), notes=notes)
+        return replace(self, rows=rows.reweighted(factor), prevalences=(whole,))
 
     def _for_each(self, keyword: str, given: Any) -> Array:
         pairs = (

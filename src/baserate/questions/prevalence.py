@@ -1,6 +1,5 @@
 """How common are positives in the field, where nothing is labelled?"""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,30 +10,32 @@ from baserate._types import Array
 from baserate.columns.field_scores import read_field_scores
 from baserate.columns.row_spec import RowSpec
 from baserate.decide import point
-from baserate.engines.memory import negated
-from baserate.errors import InputError, flag, option
+from baserate.errors import InputError, option
+from baserate.explain import prevalence as words
 from baserate.explain.counts import count_notes
 from baserate.explain.findings.labels import labels_biased
-from baserate.explain.reasons import worded
+from baserate.explain.operating_point import conventions_of
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.gates import with_gates
 from baserate.questions.calls import question
 from baserate.questions.modes import GATES, Mode
 from baserate.report import Report
-from baserate.results import Curves, Estimate, Finding, Results
-from baserate.states.bands import Bands, cuts_above, cuts_below
+from baserate.results import Estimate, Results
 from baserate.stats.interval import IntervalPlan
-from baserate.stats.mixture import Mixture, rogan_gladen
+from baserate.stats.mixture import Mixture
+from baserate.tasks.binary.field import (
+    misplaced_share,
+    mixture_curves,
+    mixture_of_alarms,
+    mixture_of_bands,
+    prevalence_by_alarms,
+    prevalence_by_shape,
+)
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.settings import Settings, interval_plan
-from baserate.text import counted, percent, rate
 
 Count = int | str | None
-_MISFIT_CHANCE, _MISFIT_SHARE = 0.01, 0.002
-_VAGUE_WIDTH = 0.5
-_ASSUMPTION = "This assumes that each class's scores are distributed in the field as in the sample."
-
 
 _COUNTS = Mode(
     "on counts",
@@ -146,89 +147,23 @@ def _from_counts(given: dict[str, Any], plan: IntervalPlan) -> Results:
         )
     mixture = Mixture(np.array([fn, tp]), np.array([tn, fp]), np.array([volume - alarms, alarms]))
     counts = {"rows": tp + fp + fn + tn, "positives": tp + fn, "negatives": fp + tn, "dropped": 0}
-    return _results(_by_alarms(mixture, plan), mixture, plan, counts, {}, [])
+    return _results(prevalence_by_alarms(mixture, plan), mixture, plan, counts, {}, [])
 
 
 def _from_rows(
     measurement: BinaryMeasurement, scores: Array, threshold: float | None, plan: IntervalPlan
 ) -> Results:
-    sweep, rows = measurement.sweep, np.array(measurement.sampling.rows_with_unseen)
-    if (
-        measurement.states.clusters is not None
-    ):  # Few clusters show little of how alike their rows are.
-        rows /= measurement.sampling.inflation(plan) ** 2
-    shares = np.linspace(0, 1, int(np.clip(rows.min() ** (1 / 3), 2, 8)) + 1)[1:-1]
-    cuts = np.concatenate(
-        [own.scores[own.index_at_share(shares)] for own in (sweep.pos, sweep.neg)]
-    )
-    below, above = cuts_below(sweep, cuts), cuts_above(sweep, cuts)
-    tied = (above - below).sum(axis=0) > (len(sweep.pos) + len(sweep.neg)) / 20 + 1
-    bands = Bands.of(
-        sweep, np.concatenate((below, above[:, tied | (below.sum(axis=0) == 0)]), axis=1)
-    )
-    dtype = measurement.scale.dtype
-    with np.errstate(over="ignore"):  # A float32 sample and the same scores as text must tie.
-        inner = scores.astype(dtype) if dtype.kind == "f" else scores
-    inner = negated(inner) if measurement.scale.lower_is_positive else inner
-    field = np.bincount(bands.lowest[1:].searchsorted(inner, "right"), minlength=len(bands.pos))
-    scale = rows / (sweep.positives, sweep.negatives)
-    mixture = Mixture(bands.pos * scale[0], bands.neg * scale[1], field)
+    mixture = mixture_of_bands(measurement, scores, plan)
     if threshold is None:
-        estimate = _by_shape(mixture.pooled(), plan)
+        estimate = prevalence_by_shape(mixture.pooled(), plan)
     else:
-        c, alarms = (
-            measurement.at_threshold(threshold).confusion,
-            int(measurement.scale.alarms(scores, threshold).sum()),
-        )
-        cells = np.array([[c.fn, c.tp], [c.tn, c.fp]]) * scale[:, None]
-        estimate = _by_alarms(
-            Mixture(cells[0], cells[1], np.array([len(scores) - alarms, alarms])), plan
-        )
+        alarms = mixture_of_alarms(measurement, scores, threshold, plan)
+        estimate = prevalence_by_alarms(alarms, plan)
+    estimate = replace(estimate, model=measurement.name, threshold=threshold)
     counts = measurement.counts()
-    conventions = point.conventions_of(measurement, []) | {"threshold": threshold}
+    conventions = conventions_of(measurement, []) | {"threshold": threshold}
     notes = [*measurement.about.notes, *count_notes(measurement, counts)]
-    return _results(
-        replace(estimate, model=measurement.name, threshold=threshold),
-        mixture,
-        plan,
-        counts,
-        conventions,
-        notes,
-    )
-
-
-def _no_signal() -> Estimate:
-    return Estimate("prevalence", math.nan, reason="no_signal")
-
-
-def _by_alarms(counts: Mixture, plan: IntervalPlan) -> Estimate:
-    sizes = [
-        float(value)
-        for own in (counts.field, counts.pos, counts.neg)
-        for value in (own[1], own.sum())
-    ]
-    if sizes[2] / sizes[3] <= sizes[4] / sizes[5]:
-        return Estimate("prevalence", math.nan, reason="no_signal_at_threshold")
-    alarms, rows, tp, positives, fp, negatives = sizes
-    value, low, high = np.clip(
-        rogan_gladen(alarms, rows, tp, positives, fp, negatives, plan.tail), 0, 1
-    ).tolist()
-    return Estimate(
-        "prevalence",
-        value,
-        min(low, value),
-        max(high, value),
-        method="Rogan-Gladen, Lang-Reiczigel",
-    )
-
-
-def _by_shape(mixture: Mixture, plan: IntervalPlan) -> Estimate:
-    if np.allclose(mixture.pos / mixture.pos.sum(), mixture.neg / mixture.neg.sum()):
-        return _no_signal()
-    value, (low, high) = mixture.estimate, mixture.limits(plan.tail)
-    return Estimate(
-        "prevalence", value, min(low, value), max(high, value), method="profile likelihood"
-    )
+    return _results(estimate, mixture, plan, counts, conventions, notes)
 
 
 def _results(
@@ -239,80 +174,21 @@ def _results(
     conventions: dict[str, Any],
     notes: list[str],
 ) -> Results:
-    low, high, findings = estimate.low or 0.0, 1.0 if estimate.high is None else estimate.high, []
-    level, rows = rate(plan.confidence), int(mixture.field.sum())
-    lead = (
-        f"About {percent(estimate.value)} of the field is positive ({level} interval "
-        f"{percent(low)} to {percent(high)})."
-    )
-    if math.isnan(estimate.value) or high - low > _VAGUE_WIDTH:
-        cause = (
-            worded(estimate).note or f"it could be anywhere from {percent(low)} to {percent(high)}"
-        )
-        lead = f"The data cannot tell the prevalence: {cause}."
-        step = (
-            "Label more rows, use a model that ranks better, or label a random sample of the field."
-        )
-        findings.append(
-            Finding(
-                "prevalence_unclear",
-                "The sample's two classes are too few or too alike to be told apart in the field. "
-                f"{step}",
-            )
-        )
-    elif low == 0:
-        lead = (
-            f"The data cannot tell the prevalence from 0. It is at most {percent(high)} ({level} "
-            f"interval); the best guess is {percent(estimate.value)}."
-        )
-        findings.append(
-            Finding(
-                "prevalence_unclear",
-                "The field's high scores could all be false alarms, for all that the sample's "
-                f"{counted(counts['negatives'], 'negative')} can show. Label more negatives, or a "
-                "random sample of the "
-                f"field's alarms. Meanwhile, try both ends of the range with {flag('prevalence')}.",
-            )
-        )
-    summary = [
-        lead,
-        f"That is from {counted(rows, 'unlabelled row')} and {counts['rows']:,} labelled ones.",
-    ]
-    chance, misplaced = mixture.misfit() if len(mixture.pos) > 1 else (1, 0)
-    if chance < _MISFIT_CHANCE and misplaced > _MISFIT_SHARE:
+    counts = counts | {"field_rows": int(mixture.field.sum())}
+    misplaced = misplaced_share(mixture)
+    summary = words.prevalence_summary(estimate, plan.confidence, counts, fits=misplaced is None)
+    if misplaced is None:
+        findings = words.prevalence_unclear(estimate, counts["negatives"])
+    else:
+        findings = [words.field_is_no_mixture(misplaced)]
         estimate = replace(estimate, reason=estimate.reason or "field_is_no_mixture")
-        summary.insert(
-            0, "The field's scores do not look like the sample's, so do not rely on this estimate."
-        )
-        findings = [
-            Finding(
-                "field_is_no_mixture",
-                "No mixture of the sample's two classes fits the field: the best misplaces "
-                f"{percent(misplaced)} "
-                "of its rows, which is more than chance. Check that it is the same model on the "
-                "same scale; "
-                "if so, the scores have drifted, and only labels from the field can give its "
-                "prevalence.",
-            ),
-        ]
     return Results(
         "prevalence",
-        summary,
-        [estimate],
-        counts | {"field_rows": rows},
-        conventions | {"prevalences": [], "confidence": plan.confidence},
-        findings,
-        [*notes, _ASSUMPTION],
-        curves={estimate.model or "": _mixture_curves(mixture, estimate.value)},
+        summary=summary,
+        metrics=[estimate],
+        counts=counts,
+        conventions=conventions | {"prevalences": [], "confidence": plan.confidence},
+        findings=findings,
+        notes=[*notes, words.ASSUMPTION],
+        curves={estimate.model or "": mixture_curves(mixture, estimate.value)},
     )
-
-
-def _mixture_curves(mixture: Mixture, share: float) -> Curves:
-    if math.isnan(share):
-        return {}
-    pos, neg, field = (own / own.sum() for own in (mixture.pos, mixture.neg, mixture.field))
-    return {
-        "mixture": {
-            None: {"field": field, "positives": share * pos, "negatives": (1 - share) * neg}
-        }
-    }

@@ -1,56 +1,32 @@
 """What do these published rates mean at my base rate?"""
 
-import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from baserate._types import Number
-from baserate.errors import InputError, flag, option
+from baserate.errors import InputError, option
 from baserate.explain.estimates import Estimates
 from baserate.explain.findings.base_rate import base_rate_findings
-from baserate.explain.headline import (
-    first_figure,
-    ladder_line,
-    precision_lines,
-    sample_line,
-    volume_line,
-)
-from baserate.metrics.registry import Family, Request, parse_requests, shown_unasked
+from baserate.explain.project import project_notes, project_summary
+from baserate.metrics.registry import Request, parse_requests
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.gates import with_gates
 from baserate.questions.calls import question
 from baserate.questions.modes import GATES, Mode
 from baserate.report import Report
-from baserate.results import Estimate, Results
+from baserate.results import NO_COUNTS, Results
 from baserate.states.confusion import DEFAULT_VOLUME, Confusion
 from baserate.stats import binormal
-from baserate.stats.confusion_intervals import ConfusionIntervals
-from baserate.tasks.binary.task import LADDER_METRICS
-from baserate.tasks.estimates import at_each
-from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.binary.published import Published, unit_confusion
 from baserate.tasks.settings import Settings, interval_plan, ladder_below
-from baserate.text import figure, percent, rate
+from baserate.text import figure
 
-_ASSUMPTION = (
-    "Figures at a prevalence assume that recall and the false-positive rate hold in the field."
-)
-_MODEL = "binormal model"
 _ROUNDING = 0.01  # Of published figures.
 _ASSUMED_RECALL = 0.8
-_OTHER_RECALLS = (0.95, 0.9, 0.5, 0.25)
-
-
-@dataclass(frozen=True)
-class _Published:
-    confusion: Confusion  # In rows if they are known, and otherwise each class weighs 1.
-    rows_known: bool
-    auc: float | None = None
-    modelled: bool = False  # Whether a rate comes from the AUC rather than from the user.
-
 
 _RATES_ALONE = Mode(
     "without the numbers of rows",
@@ -142,7 +118,7 @@ def _rate(keyword: str, value: Number, other_keyword: str, other: Number) -> flo
     return round(1 - share, 15) if other_keyword == "specificity" else share
 
 
-def _check_auc(published: _Published) -> None:
+def _check_auc(published: Published) -> None:
     c, auc = published.confusion, published.auc
     if auc is None or not (c.positives and c.negatives):
         return
@@ -155,18 +131,18 @@ def _check_auc(published: _Published) -> None:
         )
 
 
-def _from_counts(counts: dict[str, Any], auc: float | None) -> _Published:
+def _from_counts(counts: dict[str, Any], auc: float | None) -> Published:
     if lacking := [option(name) for name, value in counts.items() if value is None]:
         raise InputError(f"All four counts are needed: add {', '.join(lacking)}.")
     cells = np.array([parsers.whole_number(*count) for count in counts.items()], np.float64)
     if not cells.any():
         raise InputError("All four counts are 0.")
-    return _Published(Confusion(*cells), rows_known=True, auc=auc)
+    return Published(Confusion(*cells), rows_known=True, auc=auc)
 
 
 def _from_rates(
     tpr: float | None, fpr: float | None, sizes: tuple[Any, Any], auc: float | None
-) -> _Published:
+) -> Published:
     modelled = tpr is None or fpr is None
     if tpr is None or fpr is None:
         if auc is None:
@@ -179,7 +155,7 @@ def _from_rates(
             tpr = _ASSUMED_RECALL if fpr is None else binormal.recall_at(auc, fpr)
         fpr = binormal.fpr_at(auc, tpr) if fpr is None else fpr
     if sizes == (None, None):
-        return _Published(_unit_confusion(tpr, fpr), False, auc, modelled)
+        return Published(unit_confusion(tpr, fpr), False, auc, modelled)
     both = f"{option('positives')} and {option('negatives')}"
     if modelled:
         raise InputError(f"{both} give intervals for measured rates, so both rates are needed too.")
@@ -190,129 +166,34 @@ def _from_rates(
         parsers.whole_number("negatives", sizes[1], 1),
     )
     tp, fp = np.round([tpr * m, fpr * n], 9)
-    return _Published(Confusion(tp, fp, m - tp, n - fp), True, auc)
+    return Published(Confusion(tp, fp, m - tp, n - fp), True, auc)
 
 
-def _unit_confusion(tpr: float, fpr: float) -> Confusion:
-    return Confusion(*np.array([tpr, fpr, 1 - tpr, 1 - fpr]))
-
-
-def _results(published: _Published, settings: Settings, requested: list[Request]) -> Results:
-    c, known = replace(published.confusion, volume=settings.volume), published.rows_known
+def _results(published: Published, settings: Settings, requested: list[Request]) -> Results:
+    c = replace(published.confusion, volume=settings.volume)
+    known = published.rows_known
     share = float(c.positives / c.total) if known else None
-    ladder = (
-        ()
-        if settings.prevalences or (requested and known) or share in (0, 1)
-        else ladder_below(share)
-    )
-    estimates = _estimates(published, c, settings, requested, ladder)
-    sizes = (float(c.positives), float(c.negatives)) if known else (None, None)
-    figures = Estimates(estimates, settings, ladder, c if known else None, share, *sizes)
-    rows = [None if size is None else round(size) for size in sizes]
-    notes = [_ASSUMPTION]
-    if not known and not published.modelled:
-        notes.append(f"For intervals, add the study's {flag('positives')} and {flag('negatives')}.")
+    needs_no_ladder = settings.prevalences or (requested and known) or share in (0, 1)
+    ladder = () if needs_no_ladder else ladder_below(share)
+    rows = published.estimates(settings, requested, ladder)
+    estimates = Estimates(rows, settings, ladder)
+    counts: dict[str, Any] = dict(NO_COUNTS)
+    if known:
+        positives, negatives = float(c.positives), float(c.negatives)
+        estimates = Estimates(rows, settings, ladder, c, share, positives, negatives)
+        counts.update(rows=round(c.total), positives=round(positives), negatives=round(negatives))
+    points = [] if requested else published.other_points(settings.prevalences or ladder[1:])
     return Results(
         "project",
-        _summary(published, figures, requested),
-        estimates,
-        {"rows": round(c.total) if known else None, "positives": rows[0], "negatives": rows[1]}
-        | {"dropped": 0},
-        {
+        summary=project_summary(published, estimates, requested),
+        metrics=rows,
+        counts=counts,
+        conventions={
             "assumed_model": "binormal" if published.modelled else None,
             "metrics": [request.name for request in requested] or None,
             **settings.conventions(ladder),
         },
-        list(base_rate_findings(figures)),
-        notes,
-        _modelled_points(published, settings.prevalences or ladder[1:]) if not requested else [],
+        findings=list(base_rate_findings(estimates)),
+        notes=project_notes(published),
+        operating_points=points,
     )
-
-
-def _estimates(
-    published: _Published,
-    confusion: Confusion,
-    settings: Settings,
-    requested: list[Request],
-    ladder: tuple[float, ...],
-) -> list[Estimate]:
-    of_auc = [] if published.auc is None else parse_requests(["roc_auc", "average_precision"])
-    offered = shown_unasked(Family.THRESHOLD) + of_auc
-    for request in requested:
-        is_of_counts = request.metric.family is Family.THRESHOLD and not request.average
-        if not is_of_counts and request not in of_auc:
-            raise InputError(f"{request.name} needs the scores themselves: use evaluate.")
-    plan = settings.plan
-    figures = ThresholdFigures(
-        confusion, ConfusionIntervals(confusion, confusion, plan) if plan else None
-    )
-    requests = at_each(requested or offered, (None, *settings.prevalences))
-    requests += at_each(requested or parse_requests(LADDER_METRICS) + of_auc, ladder)
-    estimates = []
-    for request, prevalence in dict.fromkeys(requests):
-        metric = request.metric
-        of_the_sample = prevalence is None and (metric.moves_with_prevalence or metric.is_count)
-        if of_the_sample and (not published.rows_known or request in of_auc):
-            if request in requested and metric.is_count:
-                estimates.append(Estimate(metric.name, math.nan, reason="counts_unknown"))
-        elif request not in of_auc:
-            estimate = figures.estimate(request, prevalence)
-            estimates.append(replace(estimate, method=_MODEL) if published.modelled else estimate)
-        elif published.auc is not None and prevalence is not None:
-            value = binormal.average_precision(published.auc, prevalence)
-            estimates.append(
-                Estimate(
-                    metric.name, value, method=_MODEL, reason="from_auc", prevalence=prevalence
-                )
-            )
-        elif published.auc is not None:
-            estimates.append(Estimate(metric.name, published.auc))
-    if not estimates:
-        raise InputError(f"{requested[0].name} needs {option('prevalence')}.")
-    return estimates
-
-
-def _summary(published: _Published, estimates: Estimates, requested: list[Request]) -> list[str]:
-    c, field = published.confusion, estimates.settings.populations[0]
-    lines = precision_lines(estimates) + ladder_line(estimates)
-    if requested and any(estimate.metric == requested[0].name for estimate in estimates.rows):
-        lines = (
-            [first_figure(estimates, requested[0].name)] if field or not estimates.ladder else lines
-        )
-    if published.rows_known:
-        lines.append(sample_line(estimates, "precision" if field else None))
-    else:
-        lines.append(f"That is with recall {rate(c.tp)} and a false-positive rate of {rate(c.fp)}.")
-    if not estimates.get("precision", field) and not c.alarms:
-        lines = ["Nothing alarms, so every positive is missed and precision is undefined."]
-    lines += volume_line(estimates, field) if field else []
-    if published.modelled and published.auc is not None:
-        lines.append(
-            "This is an estimate: AUC alone does not fix precision. It assumes that both classes' "
-            f"scores are normal with equal spread.{_auc_limits(published.auc, float(c.tp), field)}"
-        )
-    return lines
-
-
-def _auc_limits(auc: float, recall: float, prevalence: float | None) -> str:
-    """An ROC curve never falls, so its area confines where it can be at this recall."""
-    if prevalence is None or not 0 < recall < 1:
-        return ""
-    most_fpr, least_fpr = min((1 - auc) / (1 - recall), 1), max(1 - auc / recall, 0)
-    real = prevalence * recall
-    low, high = (percent(real / (real + (1 - prevalence) * fpr)) for fpr in (most_fpr, least_fpr))
-    return f" Other models with AUC {figure(auc)} give from {low} to {high} at this recall."
-
-
-def _modelled_points(published: _Published, prevalences: tuple[float, ...]) -> list[Estimate]:
-    """With no scores to cut, a threshold is in standard deviations above the negatives' mean."""
-    if not published.modelled or published.auc is None:
-        return []
-    points, requests = [], at_each(parse_requests(("recall", "fpr", "precision")), prevalences[:1])
-    for recall in _OTHER_RECALLS:
-        fpr = binormal.fpr_at(published.auc, recall)
-        figures = ThresholdFigures(
-            _unit_confusion(recall, fpr), None, round(binormal.cut_at(fpr), 3)
-        )
-        points += [replace(figures.estimate(*pair), method=_MODEL) for pair in requests]
-    return points

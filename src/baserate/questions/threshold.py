@@ -13,6 +13,7 @@ from baserate.decide.net_benefit import checked_risks, with_net_benefit
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
 from baserate.explain.findings.labels import labels_biased
+from baserate.explain.operating_point import conventions_of, row_notes
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.gates import with_gates
@@ -208,7 +209,7 @@ def _refuse_with_segments(guarantee: float | None, has_cost_column: bool) -> Non
 
 
 def _no_choice(measurement: BinaryMeasurement) -> Results:
-    conventions = point.conventions_of(measurement, [])
+    conventions = conventions_of(measurement, [])
     findings = list(labels_biased(measurement, None))
     return Results(
         "threshold",
@@ -217,5 +218,5 @@ def _no_choice(measurement: BinaryMeasurement) -> Results:
         measurement.counts(),
         conventions,
         findings,
-        point.row_notes(measurement),
+        row_notes(measurement),
     )

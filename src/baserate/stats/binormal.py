@@ -30,3 +30,12 @@ def average_precision(auc: float, prevalence: float) -> float:
 def cut_at(fpr: float) -> float:
     """The threshold with this false-positive rate, in standard deviations above the negatives."""
     return -float(special.ndtri(fpr))
+
+
+def precision_bounds(auc: float, recall: float, prevalence: float) -> tuple[float, float]:
+    """For any model, normal or not: an ROC curve never falls, so its area confines it."""
+    most_fpr = min((1 - auc) / (1 - recall), 1)
+    least_fpr = max(1 - auc / recall, 0)
+    real = prevalence * recall
+    low, high = (real / (real + (1 - prevalence) * fpr) for fpr in (most_fpr, least_fpr))
+    return low, high

@@ -1,0 +1,129 @@
+"""A cascade's answer and findings, in words."""
+
+from collections.abc import Sequence
+
+from baserate.explain.aims import aim_words, field_words, limits_words, reach_line
+from baserate.explain.estimates import Estimates, sentence, where
+from baserate.explain.operating_point import outcome_lines, rule_words
+from baserate.results import Estimate, Finding
+from baserate.states.confusion import Confusion
+from baserate.tasks.binary.aim import Aim
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.text import amount, percent, rate
+
+Rules = Sequence[tuple[BinaryMeasurement, float]]  # Each stage's model, and its threshold.
+
+REVIEW_NOTE = (
+    "Review is taken to keep its stated shares, whatever reaches it; tp and fp count what does."
+)
+PUBLISHED_NOTE = "Figures at a prevalence assume that each stage's rates hold in the field."
+_MATERIAL = 1.25  # Times the false alarms of independent stages.
+
+
+def _rules_words(rules: Rules) -> str:
+    return " and ".join(rule_words(*rule) for rule in rules)
+
+
+def rules_line(
+    rules: Rules, is_reviewed: bool, aim: Aim | None = None, max_cost: float | None = None
+) -> str:
+    """`aim` is what the thresholds were searched for, if they were."""
+    action = "Review" if is_reviewed else "Alarm"
+    purpose = "" if aim is None else f", for {aim_words(aim, max_cost)}"
+    return f"{action} when {_rules_words(rules)}{purpose}."
+
+
+def expectation_lines(estimates: Estimates, has_prices: bool, is_held_out: bool) -> list[str]:
+    rows = "row that was held out" if is_held_out else "row"
+    lines = outcome_lines(estimates.rows, estimates.settings) or [f"No {rows} passes every stage."]
+    return lines + _cost_lines(estimates, has_prices)
+
+
+def _cost_lines(estimates: Estimates, with_mistakes: bool) -> list[str]:
+    cost = estimates.get("cost", estimates.settings.populations[0])
+    if not (cost and cost.value):
+        return []
+    what = "The stages and their mistakes" if with_mistakes else "The stages"
+    return [f"{what} cost {amount(cost.value)} per {estimates.settings.volume:,} screened."]
+
+
+def independence_lines(estimates: Estimates) -> list[str]:
+    field = estimates.settings.populations[0]
+    joint = estimates.get("precision", field)
+    assumed = estimates.get("independent_precision", field)
+    if not (joint and assumed):
+        return []
+    return [
+        f"On all the rows precision is {percent(joint.value)}; were the stages independent, it "
+        f"would be {percent(assumed.value)}."
+    ]
+
+
+def holdout_note(share: float) -> str:
+    if not share:
+        return "No rows were held out, so the figures flatter the thresholds chosen on them."
+    return f"What to expect is measured on the {rate(share)} of rows that the search did not see."
+
+
+def unreached_line(aim: Aim, max_cost: float | None) -> str:
+    parts = []
+    if aim.limits:
+        parts.append(limits_words(aim))
+    if max_cost:
+        parts.append(f"a cost of at most {amount(max_cost)}")
+    return f"No thresholds give {' and '.join(parts) or 'any real alarm'} {field_words(aim)}."
+
+
+def nearest_line(nearest: Aim, c: Confusion, rules: Rules) -> str:
+    return reach_line(nearest, c, f"at {_rules_words(rules)}")
+
+
+def published_summary(estimates: Estimates) -> list[str]:
+    field = estimates.settings.populations[0]
+    precision = estimates.get("precision", field)
+    recall = estimates.get("recall")
+    costs = _cost_lines(estimates, with_mistakes=False)
+    if precision is None or recall is None:
+        return ["Nothing passes every stage, so precision is undefined.", *costs]
+    return [
+        sentence(
+            f"{where(field)}, if the stages err independently, {percent(precision.value)} of "
+            f"alarms are real and {percent(recall.value)} of positives are caught."
+        ),
+        f"From the worst case to the best, precision is {_bounds(precision)}, and recall "
+        f"{_bounds(recall)}.",
+        *costs,
+    ]
+
+
+def _bounds(row: Estimate) -> str:
+    return f"from {percent(row.bound_low or 0)} to {percent(row.bound_high or 0)}"
+
+
+def stages_not_independent(estimates: Estimates) -> list[Finding]:
+    joint = estimates.get("fpr")
+    assumed = estimates.get("independent_fpr")
+    if not (joint and assumed and assumed.value):
+        return []
+    may_be_chance = joint.low is not None and joint.low <= assumed.value
+    if may_be_chance or joint.value < _MATERIAL * assumed.value:
+        return []
+    message = (
+        f"The stages make the same mistakes: {percent(joint.value)} of negatives pass them all, "
+        f"{joint.value / assumed.value:,.1f} times the {percent(assumed.value)} that multiplying "
+        "their rates gives. Go by the joint count, and prefer a later stage that looks at other "
+        "evidence."
+    )
+    figures = {"fpr": joint.value, "independent_fpr": assumed.value}
+    return [Finding("stages_not_independent", message, figures=figures)]
+
+
+def independence_assumed(stages: int) -> list[Finding]:
+    if stages == 1:
+        return []
+    message = (
+        "Stages that read the same evidence make the same mistakes, so the truth is usually "
+        "between this figure and the worst case. Score one labelled sample with every stage, and "
+        "give cascade that file."
+    )
+    return [Finding("independence_assumed", message, figures={"stages": stages})]

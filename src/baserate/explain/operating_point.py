@@ -1,0 +1,92 @@
+"""One operating point in words. Thresholds, segments and cascades share these."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from baserate.errors import flag
+from baserate.explain.classifier import row_conventions
+from baserate.explain.counts import count_notes
+from baserate.explain.estimates import Estimates, sentence, where
+from baserate.explain.findings.base_rate import sample_size_findings
+from baserate.explain.findings.groups import too_few_clusters
+from baserate.explain.findings.labels import labels_biased
+from baserate.explain.headline import ASSUMPTION, volume_line
+from baserate.metrics.registry import Request
+from baserate.results import Estimate, Finding
+from baserate.states.confusion import Confusion
+from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.settings import Settings
+from baserate.text import exact, percent
+
+
+def rule_words(measurement: BinaryMeasurement, threshold: float) -> str:
+    sign = "≤" if measurement.scale.lower_is_positive else "≥"
+    return f"{measurement.name} {sign} {exact(threshold)}"
+
+
+def outcome_lines(estimates: Sequence[Estimate], settings: Settings) -> list[str]:
+    """What to expect of the alarms. There is no line if nothing alarms."""
+    figures = Estimates(estimates, settings)
+    field = settings.populations[0]
+    precision = figures.get("precision", field)
+    recall = figures.get("recall")
+    if precision is None or recall is None:
+        return []
+    claim = f"about {percent(precision.value)} of alarms to be real"
+    claim += figures.interval_words(precision, as_percent=True)
+    if precision.value == 1 and precision.low is not None:
+        claim = f"at least {percent(precision.low)} of alarms to be real (no false alarm was seen)"
+    caught = f"{percent(recall.value)} of positives to be caught"
+    if recall.low is not None and recall.high is not None:
+        caught += f" ({percent(recall.low)} to {percent(recall.high)})"
+    if field is None:
+        return [f"On rows like these, expect {claim} and {caught}."]
+    return [
+        sentence(f"{where(field)}, expect {claim} and {caught}."),
+        *volume_line(figures, field),
+    ]
+
+
+def evidence_findings(
+    measurement: BinaryMeasurement,
+    estimates: Sequence[Estimate],
+    c: Confusion | None,
+    threshold: float | None = None,
+) -> list[Finding]:
+    """Whether the rows are enough, and of the right kind, to judge this point by."""
+    positives, negatives = measurement.sampling.effective_rows
+    overall = [row for row in estimates if row.slice is None and row.stage is None]
+    figures = Estimates(
+        overall, measurement.settings, confusion=c, positives=positives, negatives=negatives
+    )
+    findings = [*labels_biased(measurement, threshold), *sample_size_findings(figures)]
+    if measurement.settings.plan is not None:
+        findings += too_few_clusters(measurement.sampling.effective_clusters, "clusters")
+    return findings
+
+
+def row_notes(measurement: BinaryMeasurement) -> list[str]:
+    assumed = ASSUMPTION
+    if not measurement.settings.prevalences:
+        sweep = measurement.sweep
+        share = sweep.positives / (sweep.positives + sweep.negatives)
+        assumed = (
+            f"This takes the field to be {percent(share, 3)} positive, as the sample is. "
+            f"If it is not, give {flag('prevalence')}."
+        )
+    return [*measurement.about.notes, *count_notes(measurement, measurement.counts()), assumed]
+
+
+def search_notes(tried_all: bool) -> list[str]:
+    if tried_all:
+        return []
+    return ["There were too many combinations to try all, so a slightly better one may exist."]
+
+
+def conventions_of(measurement: BinaryMeasurement, requested: Sequence[Request]) -> dict[str, Any]:
+    return {
+        **row_conventions(measurement),
+        "lower_is_positive": measurement.scale.lower_is_positive,
+        "metrics": [request.name for request in requested] or None,
+        **measurement.settings.conventions(()),
+    }
