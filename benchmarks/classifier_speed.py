@@ -67,15 +67,17 @@ def ten_million_rows(board):
         label, score = simulate(ROWS, share, tied)
         case = f"{share:.0%} positive, {'tied' if tied else 'continuous'}"
         for name in PEERS:
-            for own, target in (None, 7), (weight, 3):
-                ours, answer = best_time(partial(getattr(br, name), label, score, weight=own), 7)
-                times = time_peers(name, label, score, own, answer)
+            for weights, target in (None, 7), (weight, 3):
+                ours, answer = best_time(
+                    partial(getattr(br, name), label, score, weight=weights), 7
+                )
+                times = time_peers(name, label, score, weights, answer)
                 best = min(times, key=times.get)
-                work = f"`{name}`{'' if own is None else ' with weights'}, {case}"
+                work = f"`{name}`{'' if weights is None else ' with weights'}, {case}"
                 board.faster(work, ours, best, times[best], target)
-                if own is None:
+                if weights is None:
                     board.faster(work, ours, "scikit-learn", times["scikit-learn"], 35)
-                if own is None and name == "roc_auc":
+                if weights is None and name == "roc_auc":
                     whole, report = best_time(partial(br.evaluate, label=label, score=score), 7)
                     check_same("evaluate", report["roc_auc"].value, answer)
                     board.faster(f"`evaluate`, {case}", whole, f"{best}'s AUC", times[best], 2.5)
@@ -89,8 +91,8 @@ def small_work(board):
         ours, report = best_time(partial(br.evaluate, label=label, score=score, **options))
         peer = rapidstats.Bootstrap(1000, seed=0, sampling_method="poisson")
         theirs, (low, _, high) = best_time(partial(peer.average_precision, label, score), 1)
-        for own, other in (report["ap"].low, low), (report["ap"].high, high):
-            check_same("a bootstrap limit", own, other, 0.15 * (high - low))
+        for limit, other in (report["ap"].low, low), (report["ap"].high, high):
+            check_same("a bootstrap limit", limit, other, 0.15 * (high - low))
         work = f"1,000 replicates of AP, 200k rows, {share:.0%} positive"
         board.faster(work, ours, "rapidstats", theirs, 50)
 

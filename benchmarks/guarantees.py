@@ -121,7 +121,9 @@ def guarantee_trial(name, rng):
     for outcome, cut in zip(outcomes, best_thresholds(card, goal, None, allowed), strict=True):
         if cut is not None:
             true = truth(scores, cut, prevalence or positives / rows)
-            missed = any((true[own.metric] < own.bound) == own.is_floor for own in goal.limits)
+            missed = any(
+                (true[limit.metric] < limit.bound) == limit.is_floor for limit in goal.limits
+            )
             outcome[:] = 1, missed, true["recall"]
     return outcomes
 
@@ -212,8 +214,10 @@ def guarantees(pool):
     for name in SETTINGS:
         plain, sure = total(pool, guarantee_trial, name, TRIALS)
         cells = [1 - plain[1] / TRIALS, 1 - sure[1] / TRIALS, sure[0] / TRIALS]
-        recalls = [f"{own[2] / own[0]:.1%}" if own[0] else "" for own in (plain, sure)]
-        print("|", " | ".join([name, *(f"{own:.1%}" for own in cells), *recalls]), "|", flush=True)
+        recalls = [f"{tally[2] / tally[0]:.1%}" if tally[0] else "" for tally in (plain, sure)]
+        print(
+            "|", " | ".join([name, *(f"{share:.1%}" for share in cells), *recalls]), "|", flush=True
+        )
         yield cells[1] >= LEAST_HELD
 
 
@@ -246,7 +250,7 @@ def main():
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     parts = {part.__name__: part for part in (guarantees, optimism, prevalences)}
     with multiprocessing.get_context("spawn").Pool() as pool:
-        met = [own for name in sys.argv[1:] or parts for own in parts[name](pool)]
+        met = [line for name in sys.argv[1:] or parts for line in parts[name](pool)]
     sys.exit(not all(met))
 
 

@@ -34,16 +34,16 @@ def sketch(board):
     pairs = list(zip(*(column.tolist() for column in few), strict=True))
 
     def batched(label, score):
-        own = br.Sketch()
+        sketch = br.Sketch()
         for start in range(0, len(label), 100_000):
-            own.update(label[start : start + 100_000], score[start : start + 100_000])
-        return own
+            sketch.update(label[start : start + 100_000], score[start : start + 100_000])
+        return sketch
 
-    def singly(own, method):
-        step = getattr(own, method)
+    def singly(monitor, method):
+        step = getattr(monitor, method)
         for pair in pairs:
             step(*pair)
-        return own
+        return monitor
 
     theirs, river = best_time(lambda: singly(ROCAUC(), "update"), 2)
     ours, _ = best_time(partial(batched, label, score), 3)
@@ -58,8 +58,8 @@ def sketch(board):
     )
     for kind in KINDS:
         label, score = scores_of(kind, 10_000_000, 0.005, np.random.default_rng(0))
-        own = batched(label, score)
-        auc, size = own.report(metrics="auc")["auc"], len(own.to_bytes()) / 1024
+        sketch = batched(label, score)
+        auc, size = sketch.report(metrics="auc")["auc"], len(sketch.to_bytes()) / 1024
         reach = auc.bound_high - auc.value
         check_same(f"AUC of {kind}", auc.value, br.roc_auc(label, score), reach)
         worst = max(reach / 1e-4, size / 512)
@@ -122,7 +122,7 @@ def bare_redis(batches, url):
             client.hgetall("labels"),
         )
         client.flushdb()
-        return taken, sum(int(labels[own]) for own, score in scores.items() if float(score) >= 0.5)
+        return taken, sum(int(labels[key]) for key, score in scores.items() if float(score) >= 0.5)
 
 
 def stores(board):

@@ -79,8 +79,8 @@ class Population:
             group = rng.choice(60, rows, p=sizes / sizes.sum())
 
         def noise(shared, sign=1):
-            own = np.sqrt(1 - shared) * rng.standard_normal(rows)
-            return own + sign * np.sqrt(shared) * rng.standard_normal(rows)[group]
+            private = np.sqrt(1 - shared) * rng.standard_normal(rows)
+            return private + sign * np.sqrt(shared) * rng.standard_normal(rows)[group]
 
         label = noise(0.1) < special.ndtri(self.share)
         sign = 1 if self.shape == "clustered" else np.where(label, -1, 1)

@@ -89,8 +89,8 @@ def runs(board):
             measured[tool] = json.loads(subprocess.check_output(command))
     ours, peak, answers = measured.pop("baserate")
     for tool, (theirs, their_peak, their_answers) in measured.items():
-        for own, other in zip(answers, their_answers, strict=True):
-            check_same(f"rank against {tool}", own, other)
+        for answer, other in zip(answers, their_answers, strict=True):
+            check_same(f"rank against {tool}", answer, other)
         board.faster("`rank`", ours, tool, theirs, 3)
         against = f"{tool} {their_peak / 1e6:,.0f} MB"
         board.at_most("Its peak memory", f"{peak / 1e6:,.0f} MB", against, peak / their_peak, 1)

@@ -132,7 +132,7 @@ def spark(board):
         ours, report = best_time(lambda: br.evaluate(frame, metrics="auc"), 2)
         for bins, target in (0, 3), (1000, 0):
             evaluator = BinaryClassificationEvaluator(rawPredictionCol="score", numBins=bins)
-            theirs, auc = best_time(lambda own=evaluator: own.evaluate(frame), 1)
+            theirs, auc = best_time(lambda bound=evaluator: bound.evaluate(frame), 1)
             check_same("AUC against Spark", report["auc"].value, auc, 1e-3 if bins else 1e-9)
             board.faster(
                 "10M rows, 1% positive", ours, f"its evaluator, `numBins={bins}`,", theirs, target

@@ -61,11 +61,11 @@ def _sketch():
 
 
 def _monitor():
-    own = rows()
+    table = rows()
     with br.Monitor(threshold=0.5) as monitor:
-        times = START + own["id"] * HOUR / 25
-        monitor.log_predictions(own["id"], own["new"], times)
-        monitor.log_labels(own["id"], own["label"], times + HOUR)
+        times = START + table["id"] * HOUR / 25
+        monitor.log_predictions(table["id"], table["new"], times)
+        monitor.log_labels(table["id"], table["label"], times + HOUR)
         return monitor.report(by="day")
 
 

@@ -48,17 +48,17 @@ def test_python_sessions_print_what_they_show(page):
 def users_files(tmp_path, monkeypatch):
     """Simulated files, under the names that the manual uses."""
     monkeypatch.chdir(tmp_path)
-    own = pl.DataFrame(rows()).with_columns(
+    frame = pl.DataFrame(rows()).with_columns(
         fraud="label", p="new", score="new", tx="id", at=START + pl.col("id")
     )
     (tmp_path / "clicks").mkdir()
     for name in "scores.csv", "labelled.csv":
-        own.write_csv(name)
-    own.select("id", "fraud").write_csv("labels.csv")
-    own.select("tx", "label", "at").write_csv("chargebacks.csv")
+        frame.write_csv(name)
+    frame.select("id", "fraud").write_csv("labels.csv")
+    frame.select("tx", "label", "at").write_csv("chargebacks.csv")
     for name in "predictions", "scores", "last_week", "clicks/0":
         kept = ("label", "user") if "/" in name else ("id", "tx", "at")
-        own.select("score", *kept).write_parquet(f"{name}.parquet")
+        frame.select("score", *kept).write_parquet(f"{name}.parquet")
     classes = ["ok", "abuse", "fraud"]
     scores = {"ok": [0.8, 0.1, 0.3], "abuse": [0.1, 0.8, 0.3], "p_fraud": [0.1, 0.1, 0.4]}
     pl.DataFrame({"truth": classes, "guess": classes, **scores}).write_csv("rows.csv")

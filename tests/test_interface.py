@@ -19,43 +19,43 @@ from baserate.results import GateResult, Verdict
 
 def signature(name, function):
     """A line for each keyword, so that a new one changes no other."""
-    own = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    plain = {str(p.replace(annotation=p.empty)): p.kind is p.KEYWORD_ONLY for p in own}
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    plain = {str(p.replace(annotation=p.empty)): p.kind is p.KEYWORD_ONLY for p in parameters}
     yield f"{name}({', '.join(text for text, is_named in plain.items() if not is_named)})"
     yield from (f"{name} {text}" for text, is_named in plain.items() if is_named)
 
 
 def python_names():
     for name in br.__all__:
-        own = getattr(br, name)
-        if inspect.isfunction(own):
-            yield from signature(name, own)
-        elif not inspect.isclass(own):
+        exported = getattr(br, name)
+        if inspect.isfunction(exported):
+            yield from signature(name, exported)
+        elif not inspect.isclass(exported):
             yield name
-        elif issubclass(own, Exception):
-            yield from (f"{name} is a {base.__name__}" for base in own.__bases__)
+        elif issubclass(exported, Exception):
+            yield from (f"{name} is a {base.__name__}" for base in exported.__bases__)
         else:
-            yield from members(own)
+            yield from members(exported)
     yield from (*members(GateResult), *members(Verdict))
 
 
 def members(kind):
     if dataclasses.is_dataclass(kind):
-        yield from (f"{kind.__name__}.{own.name}" for own in dataclasses.fields(kind))
+        yield from (f"{kind.__name__}.{field.name}" for field in dataclasses.fields(kind))
     elif kind is not br.Report:
         yield from signature(kind.__name__, kind)
-    for name, own in inspect.getmembers(kind):
+    for name, member in inspect.getmembers(kind):
         if not name.startswith("_"):
             name = f"{kind.__name__}.{name}"
-            yield from signature(name, own) if inspect.isroutine(own) else [name]
+            yield from signature(name, member) if inspect.isroutine(member) else [name]
 
 
 def flags(name, command):
-    for part, own in getattr(command, "commands", {}).items():
-        yield from flags(f"{name} {part}", own)
-    for own in command.params:
-        spellings = own.opts if own.param_type_name == "option" else ["ARGUMENT"]
-        yield from (f"{name} {flag}" for flag in spellings if not getattr(own, "hidden", False))
+    for part, child in getattr(command, "commands", {}).items():
+        yield from flags(f"{name} {part}", child)
+    for child in command.params:
+        spellings = child.opts if child.param_type_name == "option" else ["ARGUMENT"]
+        yield from (f"{name} {flag}" for flag in spellings if not getattr(child, "hidden", False))
 
 
 def json_keys():
@@ -64,10 +64,10 @@ def json_keys():
         for key, value in document.items():
             yield f"JSON {key}"
             if key in ("counts", "conventions"):
-                yield from (f"JSON of {document['command']}: {key}.{own}" for own in value)
+                yield from (f"JSON of {document['command']}: {key}.{inner}" for inner in value)
             elif isinstance(value, list):
                 yield from (
-                    f"JSON {key}[].{own}" for row in value if type(row) is dict for own in row
+                    f"JSON {key}[].{inner}" for row in value if type(row) is dict for inner in row
                 )
         yield from (f"plot {name}" for name in report_of(kind).plots)
 
@@ -78,12 +78,16 @@ def routes():
     for path, methods in paths.items():
         for method, details in methods.items():
             yield (route := f"{method.upper()} {path}")
-            yield from (f"{route} {own['name']}" for own in details.get("parameters", ()))
+            yield from (
+                f"{route} {parameter['name']}" for parameter in details.get("parameters", ())
+            )
 
 
 def interface():
     command = typer.main.get_command(app)
-    metrics = (f"metric {name}" for own in REGISTRY for name in (own.example, *own.aliases))
+    metrics = (
+        f"metric {name}" for metric in REGISTRY for name in (metric.example, *metric.aliases)
+    )
     return {*python_names(), *metrics, *flags("baserate", command), *json_keys(), *routes()}
 
 

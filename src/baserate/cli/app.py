@@ -13,7 +13,9 @@ from baserate.cli.building import COMMANDS
 from baserate.cli.running import typed_arguments
 from baserate.errors import InputError, UnavailableError, on_command_line
 
-BAD_INPUT, UNAVAILABLE, PIPE_CLOSED = 2, 3, 141
+BAD_INPUT = 2
+UNAVAILABLE = 3
+PIPE_CLOSED = 141
 
 app = typer.Typer(
     add_completion=False,

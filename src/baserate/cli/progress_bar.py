@@ -15,7 +15,8 @@ QUIET_SECONDS = 2.0
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """Says nothing unless the work is slow. Then a terminal gets a bar and a log gets lines."""
-    done, start = threading.Event(), time.monotonic()
+    done = threading.Event()
+    start = time.monotonic()
     now: list[Any] = ["Working", None]
 
     def tell(step: str, share: float | None) -> None:
@@ -31,7 +32,8 @@ def showing_progress() -> Iterator[None]:
 
         with Live(console=Console(stderr=True), transient=True) as live:
             while not done.wait(0.1):
-                (step, share), line = now, Table.grid(padding=(0, 1))
+                (step, share) = now
+                line = Table.grid(padding=(0, 1))
                 bar = ProgressBar(None if share is None else 1, share or 0, 20)
                 line.add_row(bar, Text(f"{step} ({time.monotonic() - start:.0f} s)"))
                 live.update(line)
@@ -50,7 +52,8 @@ def showing_progress() -> Iterator[None]:
         if not done.wait(QUIET_SECONDS):
             (spin if sys.stderr.isatty() else log)()
 
-    watcher, token = threading.Thread(target=watch, daemon=True), listener.set(tell)
+    watcher = threading.Thread(target=watch, daemon=True)
+    token = listener.set(tell)
     watcher.start()
     try:
         yield

@@ -35,6 +35,8 @@ def files_or_stdin(files: list[str] | None, example: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Outputs:
+    """Where a command's report goes: the terminal, files and plots."""
+
     format: str | None
     output: str | None
     plot: Sequence[str] | None = None
@@ -72,7 +74,8 @@ class Outputs:
 
     def check(self, inputs: Sequence[str] = ()) -> None:
         """Before the work, so that a typo does not cost a long run."""
-        stated, targets = self._stated, [path for _, path, _ in self.plots]
+        stated = self._stated
+        targets = [path for _, path, _ in self.plots]
         if self._target is not None:
             if image_format(self._target):
                 raise InputError(f"For a picture, use --plot {visible(str(self._target))}.")
@@ -81,7 +84,7 @@ class Outputs:
         read: set[Path] = set()
         for name in filter(None, inputs if targets else ()):
             with suppress(InputError):  # Reading it will say what is wrong.
-                read.update(Path(own).resolve() for own in expand([name]))
+                read.update(Path(match).resolve() for match in expand([name]))
         for target in targets:
             if not target.parent.is_dir():
                 raise InputError(f"Cannot write {visible(str(target))}: its folder does not exist.")
@@ -89,7 +92,7 @@ class Outputs:
                 raise InputError(
                     f"{visible(str(target))} is an input too. Choose another --output."
                 )
-            if [own.resolve() for own in targets].count(target.resolve()) > 1:
+            if [target.resolve() for target in targets].count(target.resolve()) > 1:
                 raise InputError(
                     f"{visible(str(target))} is named twice. Give each plot a file of its own."
                 )
@@ -114,8 +117,8 @@ def run_report(
                 record=True, action="always", category=UserWarning
             ) as raised:
                 write_whole(path, report._image(name, format))
-            for own in raised:
-                print(f"Warning: {own.message}", file=sys.stderr)
+            for warning in raised:
+                print(f"Warning: {warning.message}", file=sys.stderr)
     finally:  # A plot that the report lacks must not lose the report.
         outputs.deliver(report._text)
     for line in failure_lines(report.gates):

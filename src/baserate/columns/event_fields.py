@@ -109,7 +109,12 @@ class EventFields:
             )
             return (
                 next(
-                    (record[keys[own]] for tier in USUAL[role] for own in tier if own in keys),
+                    (
+                        record[keys[usual]]
+                        for tier in USUAL[role]
+                        for usual in tier
+                        if usual in keys
+                    ),
                     _ABSENT,
                 )
                 if keys

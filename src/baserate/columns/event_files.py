@@ -29,20 +29,23 @@ def read_events(
     period = Period.of_moments(typed_time) if typed_time else None
     named = {kind: getattr(fields, kind), "time": period and period.column, "model": fields.model}
     typed = tuple(filter(None, (*fields.id, *named.values())))
-    usual = {own for role in ("id", kind) for tier in USUAL[role] for own in tier}
+    usual = {usual for role in ("id", kind) for tier in USUAL[role] for usual in tier}
     hints = Hints(
         frozenset(usual | set(map(name_key, typed))), typed, (*fields.positive, *fields.negative)
     )
     source = Source.open(data, hints, None, None, "error")
-    picks, table = _picks(source, kind, fields, named), source.tables[0]
+    picks = _picks(source, kind, fields, named)
+    table = source.tables[0]
     columns = source.read(picks)
     size = len(columns[kind])
     if not size:
         return events.Events.of_rows([]), True, [f"{table.origin} has no rows."]
-    leaving, drop = Leaving(size, {}), choice("missing", missing, MISSING) == "drop"
+    leaving = Leaving(size, {})
+    drop = choice("missing", missing, MISSING) == "drop"
     if kind == "label":
         classes = to_classes(columns[kind], fields.positive, fields.negative)
-        values, gaps = classes.is_positive.astype(np.float64), classes.missing
+        values = classes.is_positive.astype(np.float64)
+        gaps = classes.missing
         leaving.add(classes.neither, "with another label")
     else:
         values, gaps = events.score_values(columns[kind])
@@ -79,14 +82,13 @@ def read_events(
         if len(parts) == 1
         else events.each(list(zip(*parts, strict=True)), joined_id, columns[kind].take(kept).place)
     )
-    models, codes = (
-        [events.one_model(fields.model or events.DEFAULT_MODEL)],
-        np.zeros(len(kept), np.int64),
-    )
+    models = [events.one_model(fields.model or events.DEFAULT_MODEL)]
+    codes = np.zeros(len(kept), np.int64)
     if "model" in columns:
-        own = columns["model"].take(kept)
+        model_cells = columns["model"].take(kept)
         distinct, codes = np.unique(
-            events.each(own.series().to_list(), events.one_model, own.place), return_inverse=True
+            events.each(model_cells.series().to_list(), events.one_model, model_cells.place),
+            return_inverse=True,
         )
         models = distinct.tolist()
     found = events.Events(
@@ -98,7 +100,8 @@ def read_events(
 def _picks(
     source: Source, kind: str, fields: EventFields, named: dict[str, Any]
 ) -> dict[str, Pick]:
-    table, found = source.tables[0], {}
+    table = source.tables[0]
+    found = {}
     if (
         kind == "label"
         and named["time"]

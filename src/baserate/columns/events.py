@@ -113,10 +113,8 @@ def one_score(value: Any) -> float:
 def one_label(value: Any, positive: Sequence[Any] = (), negative: Sequence[Any] = ()) -> bool:
     if type(value) is int and -1 <= value <= 1 and not positive and not negative:
         return value == 1
-    key, named = (
-        class_key(value),
-        [{class_key(own) for own in side} for side in (negative, positive)],
-    )
+    key = class_key(value)
+    named = [{class_key(value) for value in side} for side in (negative, positive)]
     if not any(named):
         named = [{"0", "-1"}, {"1"}]
     if key in named[0] or key in named[1]:
@@ -124,7 +122,7 @@ def one_label(value: Any, positive: Sequence[Any] = (), negative: Sequence[Any] 
     if all(named) or key in MISSING_WORDS or isinstance(value, list | dict):
         known = listed([*positive, *negative]) or "0/1, true/false or -1/1"
         raise InputError(
-            f"The label {quoted(value)} is not {'one of ' * bool(positive or negative)}{known}."
+            f"The label {quoted(value)} is not {('one of ' if positive or negative else '')}{known}."
         )
     return not named[1]
 
@@ -240,7 +238,8 @@ def array_events(
         return Events.of_rows([])
     if model is None:
         classes = to_classes(column, as_list(positive), as_list(negative))
-        numbers, missing = classes.is_positive.astype(np.float64), classes.missing
+        numbers = classes.is_positive.astype(np.float64)
+        missing = classes.missing
         if classes.neither is not None:
             raise column.error(
                 int(classes.neither.argmax()),

@@ -17,13 +17,15 @@ def read_field_scores(field: Any, named: Any, usual: str, missing: str) -> tuple
     """`field` is the scores themselves, or a table. Also gives what was assumed or skipped."""
     column = usual if named is None else named
     is_list = isinstance(field, list | tuple) and not any(
-        isinstance(own, dict) for own in field[:1]
+        isinstance(record, dict) for record in field[:1]
     )
     if paths_in(field) is None and (is_list or len(getattr(field, "shape", ())) == 1):
-        source, pick = Source([]), Pick("field", field)
+        source = Source([])
+        pick = Pick("field", field)
     else:
         hints = Hints(frozenset({name_key(str(column))}), (str(column),))
-        source, pick = Source.open(field, hints, None, None, "error"), Pick("field_score", column)
+        source = Source.open(field, hints, None, None, "error")
+        pick = Pick("field_score", column)
         if (
             named is None
             and len(source.tables[0].names) == 1

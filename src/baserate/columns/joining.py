@@ -16,6 +16,8 @@ from baserate.text import counted, listed, quoted
 
 @dataclass(frozen=True)
 class Matching:
+    """The rows of several tables that a join paired, and those it left out."""
+
     rows: list[Array]  # For each table, its row in each joined row; −1 for none.
     left_out: list[Array]  # The same for the rows that are dropped.
 
@@ -52,7 +54,7 @@ def match_rows(
         joined = frame
     assert joined is not None
     rows = [joined[f"row {i}"].cast(pl.Int64).fill_null(-1).to_numpy() for i in range(len(keys))]
-    whole = np.all([own >= 0 for own in rows], axis=0)
+    whole = np.all([partners >= 0 for partners in rows], axis=0)
     if not whole.any() and all(len(columns[0]) for columns in keys):
         examples = "; ".join(
             f"{table.origin} has {listed(part[:3])}"
@@ -62,8 +64,8 @@ def match_rows(
     if unmatched == "error" and not whole.all():
         raise _no_partner(tables, keys, rows, whole)
     if unmatched == "negative":
-        whole = np.all([own >= 0 for i, own in enumerate(rows) if i != labels_in], axis=0)
-    return Matching([own[whole] for own in rows], [own[~whole] for own in rows])
+        whole = np.all([partners >= 0 for i, partners in enumerate(rows) if i != labels_in], axis=0)
+    return Matching([partners[whole] for partners in rows], [partners[~whole] for partners in rows])
 
 
 def _refuse_repeats(frame: pl.DataFrame, column: Column) -> None:
@@ -81,9 +83,10 @@ def _no_partner(
     tables: Sequence[Table], keys: Sequence[Sequence[Column]], rows: list[Array], whole: Array
 ) -> InputError:
     first = int(whole.argmin())
-    has = next(i for i, own in enumerate(rows) if own[first] >= 0)
-    lacks = next(i for i, own in enumerate(rows) if own[first] < 0)
-    column, row = keys[has][0], int(rows[has][first])
+    has = next(i for i, partners in enumerate(rows) if partners[first] >= 0)
+    lacks = next(i for i, partners in enumerate(rows) if partners[first] < 0)
+    column = keys[has][0]
+    row = int(rows[has][first])
     return column.error(
         row,
         f"the key {quoted(column.values[row])} is not in {tables[lacks].origin} "

@@ -19,7 +19,7 @@ def to_ids(column: Column) -> "pl.Series":
     if ids.dtype.is_integer() and ids.dtype not in (pl.UInt64, pl.Int128):
         return ids.cast(pl.Int64)
     ids = ids.cast(pl.String)
-    if all(own.str.contains(r"^-?\d+\.0$").all() for own in (ids.head(100), ids)):
+    if all(tried.str.contains(r"^-?\d+\.0$").all() for tried in (ids.head(100), ids)):
         ids = ids.str.strip_suffix(".0")  # The same, saved as text.
     if _needs_tidying(ids):
         ids = ids.str.normalize("NFC").str.strip_chars().str.strip_chars("\x00").replace("", None)
@@ -28,9 +28,9 @@ def to_ids(column: Column) -> "pl.Series":
 
 def _needs_tidying(ids: "pl.Series") -> bool:
     """Whether any id is empty, padded or more than ASCII, which is quick to rule out."""
-    own = pl.col("id")
-    untidy = (own < "!") | (own.str.len_chars() != own.str.len_bytes())
-    untidy |= pl.any_horizontal(own.str.ends_with(padding) for padding in " \t\x00")
+    text = pl.col("id")
+    untidy = (text < "!") | (text.str.len_chars() != text.str.len_bytes())
+    untidy |= pl.any_horizontal(text.str.ends_with(padding) for padding in " \t\x00")
     return bool(ids.to_frame("id").lazy().select(untidy.any()).collect(engine="streaming").item())
 
 

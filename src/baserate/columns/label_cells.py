@@ -52,7 +52,7 @@ class LabelLists:
     def of(cls, column: Column, known: Sequence[str], notes: list[str]) -> "LabelLists":
         """`known` are the labels, if they were named. Only then may spaces part two of them."""
         cells = column.series()
-        owner, items = unordered_items(column, set(known), _SEPARATORS + " " * bool(known))
+        owner, items = unordered_items(column, set(known), _SEPARATORS + (" " if known else ""))
         missing = None
         if cells.dtype.is_nested() and cells.null_count():
             missing = cells.is_null().to_numpy()

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class LabelRule:
+    """What each distinct label means, decided once for every chunk."""
+
     keys: Sequence[str]
     of_keys: Classes
 
@@ -28,7 +30,7 @@ class LabelRule:
             keys = (
                 ()
                 if chosen is None
-                else (key for key, own in zip(self.keys, chosen, strict=True) if own)
+                else (key for key, is_chosen in zip(self.keys, chosen, strict=True) if is_chosen)
             )
             return (
                 cells.is_in([v for key in keys for v in spellings.get(key, [])])
@@ -36,15 +38,20 @@ class LabelRule:
                 .to_numpy()
             )
 
-        own = self.of_keys
-        missing = rows_of(own.missing) | cells.is_null().to_numpy()
+        by_key = self.of_keys
+        missing = rows_of(by_key.missing) | cells.is_null().to_numpy()
         return replace(
-            own, is_positive=rows_of(own.is_positive), missing=missing, neither=rows_of(own.neither)
+            by_key,
+            is_positive=rows_of(by_key.is_positive),
+            missing=missing,
+            neither=rows_of(by_key.neither),
         )
 
 
 @dataclass(frozen=True)
 class LabelCensus:
+    """The distinct labels seen so far, with each one's first place and rows. It merges."""
+
     name: str
     # For each class: its first row's number, place and spelling.
     firsts: Mapping[str, tuple[int, Location, Any]]
@@ -54,14 +61,13 @@ class LabelCensus:
     def of(cls, chunk: "Cells") -> "LabelCensus":
         (column,) = chunk.columns
         cells, spellings = distinct_values(column)
-        firsts, rows = {}, {}
+        firsts = {}
+        rows = {}
         for key, values in spellings.items():
             members = cells.is_in(values).fill_null(False)
             first = int(members.arg_max() or 0)
-            firsts[key], rows[key] = (
-                (chunk.start + first, column.place(first), values[0]),
-                int(members.sum()),
-            )
+            firsts[key] = (chunk.start + first, column.place(first), values[0])
+            rows[key] = int(members.sum())
         return cls(column.name, firsts, rows)
 
     def merged(self, other: "LabelCensus") -> "LabelCensus":

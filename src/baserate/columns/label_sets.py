@@ -76,9 +76,8 @@ class _Group:
             f"{quoted(a)} for {quoted(b)}"
             for a, b in zip(self.names, classes.values(), strict=True)
         ]
-        notes.append(
-            f"Columns were taken in order: {', '.join(pairs[:3])}{', and so on' * (len(pairs) > 3)}."
-        )
+        more = ", and so on" if len(pairs) > 3 else ""
+        notes.append(f"Columns were taken in order: {', '.join(pairs[:3])}{more}.")
         return list(self.roles)
 
 

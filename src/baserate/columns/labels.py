@@ -181,12 +181,13 @@ def _sides(
         usual = max(others, key=lambda key: cells.is_in(found[key]).sum())
         advice = option("positive" if negatives else "negative", shown(found[usual][0]))
         if not positive and not negative:
-            usual, advice = "0", f"{option('positive', 1)} and {option('negative', 0)}"
+            usual = "0"
+            advice = f"{option('positive', 1)} and {option('negative', 0)}"
         row = cells.is_in([v for key in others if key != usual for v in found[key]]).arg_true()[0]
         more = "The option repeats, for a class with several labels."
         if positive and len(others) <= _MOST_SPELLED_OUT:
             rest = [shown(found[key][0]) for key in others]
-            each = " ".join(option("negative", own) for own in rest)
+            each = " ".join(option("negative", value) for value in rest)
             each = each if on_command_line.get() else f"negative={rest}"
             more = f"For one class against the rest: {each}."
         raise column.error(

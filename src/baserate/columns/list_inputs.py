@@ -283,8 +283,8 @@ def _cluster_pairs(spec: ListSpec) -> tuple[Column, Column]:
         table = open_table(cluster, Hints(frozenset({"cluster"}.union(*USUAL_QUERIES))))
     if len(table.names) < 2:
         raise InputError(f"{table.origin} must have two columns: the query and its cluster.")
-    query, own = table.read([0, 1])
-    return query, own
+    query, cells = table.read([0, 1])
+    return query, cells
 
 
 def _query_clusters(query: Column, cluster: Column, queries: pl.Series) -> pl.Series:
@@ -295,8 +295,8 @@ def _query_clusters(query: Column, cluster: Column, queries: pl.Series) -> pl.Se
         raise cluster.error(
             row, f"the query {quoted(frame['q'][row])} is in two clusters. Keep it in one."
         )
-    own = queries.to_frame("q").join(frame.unique("q"), "q", "left", maintain_order="left")["c"]
-    if own.null_count():
-        lacking = queries[own.is_null().arg_true()[0]]
+    aligned = queries.to_frame("q").join(frame.unique("q"), "q", "left", maintain_order="left")["c"]
+    if aligned.null_count():
+        lacking = queries[aligned.is_null().arg_true()[0]]
         raise InputError(f"{option('cluster')} gives no cluster for the query {quoted(lacking)}.")
-    return own.cast(pl.String)
+    return aligned.cast(pl.String)

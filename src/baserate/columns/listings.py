@@ -99,7 +99,8 @@ def run_name(origin: str) -> str:
 
 def _from_file(name: str, is_run: bool, named: Mapping[str, Any], hints: Hints) -> Listing:
     content = load(name)
-    origin, notes = content.origin, list[str]()
+    origin = content.origin
+    notes = list[str]()
     if content.kind != "text":
         return _from_table(file_table(content, hints), is_run, named)
     assert isinstance(content.source, bytes)
@@ -141,7 +142,8 @@ def _is_nested_document(document: dict[str, Any], hints: Hints) -> bool:
 
 
 def _from_table(table: Table, is_run: bool, named: Mapping[str, Any]) -> Listing:
-    source, keyword = Source([table]), "score" if is_run else "label"
+    source = Source([table])
+    keyword = "score" if is_run else "label"
     if list(table.names) == [f"column {i + 1}" for i in range(len(table.names))] and not named:
         columns = _by_position(table, is_run)
     else:

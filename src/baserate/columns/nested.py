@@ -133,7 +133,8 @@ def _separator(cells: pl.Series, known: set[str], separators: str) -> str | None
     """One for the whole column, and never a character that ids are seen to hold."""
     if cells.dtype != pl.String:
         return None
-    plain, ids = cells.filter(~cells.str.contains(r"^\s*[\[{(]")).str.strip_chars(), "".join(known)
+    plain = cells.filter(~cells.str.contains(r"^\s*[\[{(]")).str.strip_chars()
+    ids = "".join(known)
     return next(
         (s for s in separators if s not in ids and plain.str.contains(s, literal=True).any()), None
     )
@@ -193,16 +194,16 @@ def _flatten(
     lengths: list[int] = []
     items: list[Any] = []
     values: list[Any] = []
-    for row, own in enumerate(lists):
-        if not isinstance(own, _COLLECTIONS):
-            own = [] if own is None else [own]
-        if isinstance(own, Mapping):
-            items += own
-            values += own.values()
-        elif ordered and isinstance(own, set | frozenset):
+    for row, cell in enumerate(lists):
+        if not isinstance(cell, _COLLECTIONS):
+            cell = [] if cell is None else [cell]
+        if isinstance(cell, Mapping):
+            items += cell
+            values += cell.values()
+        elif ordered and isinstance(cell, set | frozenset):
             raise error(row, "a set has no order. Give a list, or a score for each document.")
-        elif len(own) and isinstance(next(iter(own)), Mapping | list | tuple):
-            pairs = [_entry(entry, rank, ordered) for rank, entry in enumerate(own)]
+        elif len(cell) and isinstance(next(iter(cell)), Mapping | list | tuple):
+            pairs = [_entry(entry, rank, ordered) for rank, entry in enumerate(cell)]
             if None in pairs:
                 pair = " an [id, score] pair," if ordered else ""
                 fields = listed(_ID_FIELDS, 20)
@@ -213,9 +214,9 @@ def _flatten(
             items += [pair[0] for pair in pairs if pair]
             values += [pair[1] for pair in pairs if pair]
         else:
-            items += list(own)
-            values += range(0, -len(own), -1) if ordered else [1] * len(own)
-        lengths.append(len(own))
+            items += list(cell)
+            values += range(0, -len(cell), -1) if ordered else [1] * len(cell)
+        lengths.append(len(cell))
     return np.array(lengths, np.int64), items, values
 
 

@@ -13,13 +13,15 @@ _GROUPED = {",": r"^[-+]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}", ".": r"^[-+]?[1-9]\d{0,
 
 def to_numbers(column: Column) -> tuple[Array, Array | None]:
     """The values, in a type that keeps them apart, and which are missing (None if none is)."""
-    values, missing = column.values, None
+    values = column.values
+    missing = None
     if not isinstance(values, np.ndarray):
         series = _numeric_series(column, values)
         if series.null_count():
-            missing, series = series.is_null().to_numpy(), series.fill_null(0)
+            missing = series.is_null().to_numpy()
+            series = series.fill_null(0)
         # Polars would join the pieces in fresh pages, which costs more than the copy.
-        pieces = [own.to_numpy() for own in series.get_chunks()]
+        pieces = [chunk.to_numpy() for chunk in series.get_chunks()]
         values = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
     if values.dtype.kind == "b":
         values = values.view(np.uint8)
@@ -92,7 +94,11 @@ def _with_decimal_points(column: Column, text: "pl.Series") -> "pl.Series":
     if unsure.any():
         comma = (by_points | (where(r"^[-+]?\d*,\d+(e.*)?$") & ~unsure)).any()
         point = (by_commas | (where(r"^[-+]?\d*\.\d+(e.*)?$") & ~unsure)).any()
-        mark = None if comma and point else "," if comma else "." if point else column.decimal_mark
+        mark = column.decimal_mark
+        if comma and point:
+            mark = None
+        elif comma or point:
+            mark = "," if comma else "."
         # Points for thousands would leave smaller numbers bare, as in 830 beside 1.250.
         is_doubtful = comma or where(",").any() or (mark and where(r"^[-+]?\d{2,3}$").any())
         if mark in (None, UNSURE_MARK) and is_doubtful:
@@ -113,7 +119,9 @@ def _with_decimal_points(column: Column, text: "pl.Series") -> "pl.Series":
 
 def combined_weight(weight: Array | None, count: Array | None) -> Array | None:
     """What each row weighs with its copies. None if every row weighs 1."""
-    return count if weight is None else weight if count is None else weight * count
+    if weight is None:
+        return count
+    return weight if count is None else weight * count
 
 
 def weight_of_each(weight: Array | None, count: Array | None, rows: int) -> Array:

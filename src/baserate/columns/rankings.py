@@ -60,7 +60,8 @@ def checked_judgments(
     grade = grade.astype(np.float64)
     if len(grade) and not np.isfinite(grade).all():
         raise listing.number.error(int(np.isfinite(grade).argmin()), "a grade must be finite.")
-    query, item = required_ids(listing.query).cast(pl.String), required_ids(listing.item)
+    query = required_ids(listing.query).cast(pl.String)
+    item = required_ids(listing.item)
     queries = query if all_queries is None else required_ids(all_queries).cast(pl.String)
     queries = queries.unique().sort()
     if not len(queries):
@@ -77,7 +78,9 @@ def checked_judgments(
                 f"the query {quoted(query[row])} has a second grade, {exact(float(grade[row]))}, for "
                 f"the document {quoted(item[row])}. Keep one.",
             )
-        codes, item, grade = codes[fresh.to_numpy()], item.filter(fresh), grade[fresh.to_numpy()]
+        codes = codes[fresh.to_numpy()]
+        item = item.filter(fresh)
+        grade = grade[fresh.to_numpy()]
     return Judgments(listing.origin, queries, codes, item, grade, dropped)
 
 
@@ -99,11 +102,15 @@ def matched_run(
     if query.min() >= len(judgments.queries):
         raise _nothing_shared("query", listing.origin, names, judgments.origin, judgments.queries)
     item, judged_item = comparable([required_ids(listing.item), judgments.item])
-    keys, dropped = _pair_keys(query, item), {"with a missing cell": missing}
+    keys = _pair_keys(query, item)
+    dropped = {"with a missing cell": missing}
     if _may_repeat(keys):
         kept = _first_of_each(listing, query, item, score, keep_first)
         dropped["that repeat a document"] = len(score) - len(kept)
-        query, item, score, keys = query[kept], item.gather(kept), score[kept], keys[kept]
+        query = query[kept]
+        item = item.gather(kept)
+        score = score[kept]
+        keys = keys[kept]
 
     # The hash finds the few rows that may be judged; the join on them is exact.
     wanted = pl.Series(_pair_keys(judgments.query, judged_item)).implode()
@@ -194,10 +201,10 @@ def _first_of_each(
 
 
 def _nothing_shared(
-    what: str, origin: str, own: pl.Series, other_origin: str, other: pl.Series
+    what: str, origin: str, ids_here: pl.Series, other_origin: str, other: pl.Series
 ) -> InputError:
     ours, theirs = (
-        listed(ids.head(10_000).unique(maintain_order=True)[:3]) for ids in (own, other)
+        listed(ids.head(10_000).unique(maintain_order=True)[:3]) for ids in (ids_here, other)
     )
     return InputError(
         f"The run and the judgments share no {what}. {origin} has {ours}. {other_origin} has "

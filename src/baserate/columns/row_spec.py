@@ -94,15 +94,15 @@ class RowSpec:
     def periods(self) -> dict[str, "Period"]:
         """The roles of `by` that are times with a unit."""
         named = {
-            f"by {i}": own
-            for i, own in enumerate(self._several(self.by))
-            if isinstance(own, str) and ":" in own
+            f"by {i}": column
+            for i, column in enumerate(self._several(self.by))
+            if isinstance(column, str) and ":" in column
         }
         if not named:
             return {}
         from baserate.columns.times import Period  # It loads Polars.
 
-        return {role: period for role, own in named.items() if (period := Period.parse(own))}
+        return {role: period for role, column in named.items() if (period := Period.parse(column))}
 
     def columns(self) -> dict[str, Any]:
         """Each column by its role. Roles that may repeat are numbered, as in `score 1`."""
@@ -120,7 +120,7 @@ class RowSpec:
 
     def arguments(self, score: str) -> list[str] | None:
         """What reads these rows, with this score, on the command line. None if they are in memory."""
-        sources = [paths_in(own) for own in (self.data, *joined_sources(self.join))]
+        sources = [paths_in(source) for source in (self.data, *joined_sources(self.join))]
         columns = self.columns()
         named = all(isinstance(column, str | int) for column in columns.values())
         if not named or not all(sources):
@@ -136,10 +136,10 @@ class RowSpec:
             "cluster": self._several(self.cluster) or self._several(self.group),
             "join": [path for paths in joined for path in paths],
             "on": as_list(self.on),
-            "unmatched": [self.unmatched] * (self.unmatched != "error"),
-            "missing": [self.missing] * (self.missing != "error"),
+            "unmatched": ([self.unmatched] if self.unmatched != "error" else []),
+            "missing": ([self.missing] if self.missing != "error" else []),
         }
-        flags = [flag(key, str(v)) for key, own in values.items() for v in own if v is not None]
+        flags = [flag(key, str(v)) for key, given in values.items() for v in given if v is not None]
         return [*(shlex.quote(re.sub("^-(?=.)", "./-", name)) for name in files), *flags]
 
     def hints(self) -> Hints:
@@ -150,22 +150,19 @@ class RowSpec:
         if self.data is not None:
             return self
         columns = {
-            role: array_column(keyword_of(role), own) for role, own in self.columns().items()
+            role: array_column(keyword_of(role), values) for role, values in self.columns().items()
         }
         if len({len(column) for column in columns.values()}) > 1 or not columns:
             select_columns(self)  # It says what is wrong.
         names: dict[str, Any] = {}
         for place, role in enumerate(columns, 1):
             names.setdefault(keyword_of(role), []).append(place)
-        for keyword, own in names.items():
+        for keyword, places in names.items():
             given = getattr(self, keyword)
-            names[keyword] = (
-                dict(zip(given, own, strict=True))
-                if isinstance(given, Mapping)
-                else own
-                if len(own) > 1
-                else own[0]
-            )
+            if isinstance(given, Mapping):
+                names[keyword] = dict(zip(given, places, strict=True))
+            elif len(places) == 1:
+                names[keyword] = places[0]
         ordered = list(columns.values())
         table = Table(
             IN_MEMORY,
@@ -214,7 +211,8 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     picks = {role: Pick(keyword_of(role), name) for role, name in (given | found).items()}
     columns = source.read(picks)
     if undecided and _holds_labels(columns["score 0"]):
-        columns["predicted 0"], found["predicted 0"] = columns.pop("score 0"), found.pop("score 0")
+        columns["predicted 0"] = columns.pop("score 0")
+        found["predicted 0"] = found.pop("score 0")
     source.note_found({keyword_of(role): name for role, name in found.items()})
     if "weight" not in given and "count" not in given:
         names = (name for table in source.tables for name in table.names)
@@ -238,7 +236,8 @@ def model_names(spec: RowSpec, keyword: str, columns: Sequence[Column]) -> list[
     names = [column.name for column in columns]
     if len(set(names)) < len(names):
         names = [
-            own if isinstance(own, str) else f"{keyword} {i}" for i, own in enumerate(given, 1)
+            column if isinstance(column, str) else f"{keyword} {i}"
+            for i, column in enumerate(given, 1)
         ]
     if len(set(names)) < len(names):
         raise InputError(f"{option(keyword)} names a column twice: {listed(names)}.")

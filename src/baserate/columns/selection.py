@@ -17,7 +17,9 @@ from baserate.text import listed, quoted
 
 
 def joined_sources(join: Any) -> list[Any]:
-    return [] if join is None else list(join) if isinstance(join, list | tuple) else [join]
+    if join is None:
+        return []
+    return list(join) if isinstance(join, list | tuple) else [join]
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,7 @@ class Source:
         return InputError(
             f"{whole.origin.removesuffix(',')}: say which column to use for "
             f"{option(keyword, 'NAME')}{alternative}. {whole.column_list()}"
-            + " A list of only the positives needs a column of 1s."
-            * may_list
+            + (" A list of only the positives needs a column of 1s." if may_list else "")
         )
 
     def read(self, picks: Mapping[str, Pick]) -> dict[str, Column]:
@@ -158,13 +159,14 @@ class Source:
             )
         from baserate.columns.joining import key_names, match_rows
 
-        on, keys = key_names(self.tables, self.on, self.notes), []
+        on = key_names(self.tables, self.on, self.notes)
+        keys = []
         columns: dict[str, Column] = {}
         for number, table in enumerate(self.tables):
-            own = {role: index for role, (holder, index) in named.items() if holder == number}
-            read = table.read([*own.values(), *(table.find("on", key) for key in on)])
-            columns |= dict(zip(own, read, strict=False))
-            keys.append(read[len(own) :])
+            held = {role: index for role, (holder, index) in named.items() if holder == number}
+            read = table.read([*held.values(), *(table.find("on", key) for key in on)])
+            columns |= dict(zip(held, read, strict=False))
+            keys.append(read[len(held) :])
         labels_in = named["label"][0] if "label" in named else -1
         matching = match_rows(self.tables, keys, self.unmatched, labels_in)
         self.dropped = matching.dropped

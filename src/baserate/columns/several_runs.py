@@ -26,7 +26,7 @@ def separate_runs(spec: ListSpec) -> list[tuple[str | None, ListSpec]]:
                 spec = replace(spec, **{keyword: next(iter(value))})
                 continue
         if isinstance(value, Mapping):
-            return [(str(name), replace(spec, **{keyword: own})) for name, own in value.items()]
+            return [(str(name), replace(spec, **{keyword: run})) for name, run in value.items()]
     if spec.qrels is None:
         return [(None, spec)]
     runs = _named_runs(spec.data)
@@ -44,7 +44,9 @@ def _named_runs(data: Any) -> list[tuple[str, Any]]:
             if data and all(map(_is_run, data.values()))
             else []
         )
-    items = list(data) if isinstance(data, list | tuple) else [data] if is_path(data) else []
+    items = [data] if is_path(data) else []
+    if isinstance(data, list | tuple):
+        items = list(data)
     if not all(map(_is_run, items)) and not all(map(is_path, items)):
         return []
     runs: list[tuple[str, Any]] = []
@@ -59,14 +61,14 @@ def _named_runs(data: Any) -> list[tuple[str, Any]]:
             paths = [str(item)] if Path(item).is_dir() else expand([item])
             runs += [("stdin" if path == "-" else run_name(path), path) for path in paths]
     names = [name for name, _ in runs]
-    return [(str(own) if names.count(name) > 1 else name, own) for name, own in runs]
+    return [(str(source) if names.count(name) > 1 else name, source) for name, source in runs]
 
 
 def _is_run(value: Any) -> bool:
     """As against one query's documents."""
     if isinstance(value, Mapping):
         return bool(value) and all(
-            isinstance(own, Mapping | list | tuple) for own in value.values()
+            isinstance(entry, Mapping | list | tuple) for entry in value.values()
         )
     if is_path(value):
         return not isinstance(value, str) or "/" in value or Path(value[:255]).exists()

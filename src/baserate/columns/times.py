@@ -124,12 +124,12 @@ class Period:
 
     def _from_text(self, column: Column, text: pl.Series) -> pl.Series:
         parts = text.str.extract_groups(_STAMP).struct.unnest()
-        a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
-        year_first, a_named, b_named = (
-            a.str.contains(r"^\d{4}$"),
-            a.str.contains("^[a-z]"),
-            b.str.contains("^[a-z]"),
-        )
+        a = pl.col("a")
+        b = pl.col("b")
+        c = pl.col("c")
+        year_first = a.str.contains(r"^\d{4}$")
+        a_named = a.str.contains("^[a-z]")
+        b_named = b.str.contains("^[a-z]")
 
         def dates(day_first: bool) -> pl.Series:
             day_leads = b_named | (~a_named & day_first)
@@ -146,13 +146,20 @@ class Period:
         readings = [
             dates(order == "dmy") for order in ([self.order] if self.order else ["dmy", "mdy"])
         ]
-        best = min(readings, key=lambda own: own.null_count())
-        if best.null_count() == text.null_count() == max(own.null_count() for own in readings):
+        best = min(readings, key=lambda reading: reading.null_count())
+        if (
+            best.null_count()
+            == text.null_count()
+            == max(reading.null_count() for reading in readings)
+        ):
             differs = (readings[0] != readings[-1]).fill_null(False)
             if differs.any():
-                row, typed, keyword = differs.arg_true()[0], f"{self.column}:{self.unit}", "by"
+                row = differs.arg_true()[0]
+                typed = f"{self.column}:{self.unit}"
+                keyword = "by"
                 if self.unit == _MOMENT:
-                    typed, keyword = self.column, "time"
+                    typed = self.column
+                    keyword = "time"
                 raise column.error(
                     row,
                     f"{quoted(column.values[row])} could be day first or month first. Say which, with "

@@ -18,6 +18,8 @@ from baserate.tasks.binary.memory import MemoryMeasurement
 
 @dataclass(frozen=True)
 class Costs:
+    """One model's mistakes, with the price of a false alarm and of a miss."""
+
     measurement: BinaryMeasurement
     prices: tuple[float, float]
 
@@ -39,17 +41,16 @@ class Costs:
         """The priced weight of each class at and above these scores."""
         sweep = self.priced.sweep
         tp, fp = (
-            own.weight_from(own.scores.searchsorted(scores)) for own in (sweep.pos, sweep.neg)
+            side.weight_from(side.scores.searchsorted(scores)) for side in (sweep.pos, sweep.neg)
         )
         return tp, fp
 
     def estimates(self, threshold: float) -> list[Estimate]:
         """The cost, beside that of alarming on all and on none."""
-        sweep, settings = self.priced.sweep, self.measurement.settings
-        c, figures = (
-            self.measurement.at_threshold(threshold).confusion,
-            self.priced.at_threshold(threshold),
-        )
+        sweep = self.priced.sweep
+        settings = self.measurement.settings
+        c = self.measurement.at_threshold(threshold).confusion
+        figures = self.priced.at_threshold(threshold)
         states = {
             "cost": figures.confusion,
             "cost_all": Confusion(0, sweep.negatives, 0, 0),
@@ -69,7 +70,8 @@ class Costs:
 def with_cost_interval(
     estimate: Estimate, c: Confusion, priced: ConfusionIntervals, prices: tuple[float, float]
 ) -> Estimate:
-    (pos, extra_pos), (neg, extra_neg) = priced.draw(0, "tp", "fn"), priced.draw(1, "fp", "tn")
+    (pos, extra_pos) = priced.draw(0, "tp", "fn")
+    (neg, extra_neg) = priced.draw(1, "fp", "tn")
     extra_fp = extra_neg * priced.extra_rows.fp
     extra_fn = extra_pos * priced.extra_rows.fn
     variants = [
@@ -77,7 +79,9 @@ def with_cost_interval(
         for wrong in (0, 1)
     ]
     volume = int(priced.confusion.volume)
-    costs = np.array([cost_of(c, own, prices, estimate.prevalence, volume) for own in variants])
+    costs = np.array(
+        [cost_of(c, variant, prices, estimate.prevalence, volume) for variant in variants]
+    )
     low, high = outer_limits(costs, priced.plan.tail)
     value = estimate.value
     return replace(estimate, low=min(low, value), high=max(high, value), method=priced.method)

@@ -99,25 +99,28 @@ class Funnel:
 
     @staticmethod
     def _fields(requests: Sequence[RequestAt]) -> list[float | None]:
-        return [prevalence for own, prevalence in requests if own.name == "precision"]
+        return [prevalence for metric, prevalence in requests if metric.name == "precision"]
 
     def _entering(self, prevalence: float | None) -> list[Estimate]:
         """The volume and prevalence that reach each stage, and what it costs."""
-        whole, rows = self.passed[0].confusion.at(prevalence), []
+        whole = self.passed[0].confusion.at(prevalence)
+        rows = []
         for name, cost, before in zip(self.names, self.costs, (None, *self.passed), strict=False):
-            share, rate = Estimate("", 1.0), Estimate("", float(whole.positives / whole.total))
+            share = Estimate("", 1.0)
+            rate = Estimate("", float(whole.positives / whole.total))
             if before is not None:
                 share, rate = (
                     before.estimate(request(n), prevalence) for n in ("alarm_rate", "precision")
                 )
             volume = self.settings.volume
-            own = {
+            by_metric = {
                 "volume": _scaled(share, volume),
                 "prevalence": rate,
                 "cost": _scaled(share, volume * cost),
             }
             rows += [
-                replace(e, metric=k, stage=name, prevalence=prevalence) for k, e in own.items()
+                replace(e, metric=k, stage=name, prevalence=prevalence)
+                for k, e in by_metric.items()
             ]
         return rows
 
@@ -125,12 +128,13 @@ class Funnel:
 def _scaled(row: Estimate, factor: float) -> Estimate:
     if not factor:
         return Estimate(row.metric, 0.0)
-    return moved(row, lambda own: own * factor)
+    return moved(row, lambda value: value * factor)
 
 
 def passing(stages: Sequence[Stage]) -> list[Array]:
     """The rows that get through each stage and all before it."""
-    alive, found = np.ones(len(stages[0].scores), bool), []
+    alive = np.ones(len(stages[0].scores), bool)
+    found = []
     for stage in stages:
         rows = stage.measurement.rows
         if rows.unscored is not None and (stuck := alive & rows.unscored).any():
@@ -155,7 +159,8 @@ def counted_funnel(
     passed = [
         measurement.deciding(alive if rows is None else alive[rows]) for alive in passing(stages)
     ]
-    names, costs = [stage.measurement.name for stage in stages], [stage.cost for stage in stages]
+    names = [stage.measurement.name for stage in stages]
+    costs = [stage.cost for stage in stages]
     return Funnel.of(names, costs, passed, review, measurement.settings)
 
 
@@ -165,8 +170,8 @@ def independent_rows(
     names = point.requests_at(settings, ("precision", "recall", "fpr"))
     if any(stage.measurement.rows.unscored is not None for stage in stages):
         return [
-            Estimate(f"independent_{own.name}", math.nan, reason="partly_scored", prevalence=p)
-            for own, p in names
+            Estimate(f"independent_{metric.name}", math.nan, reason="partly_scored", prevalence=p)
+            for metric, p in names
         ]
     alone = [stage.measurement.at_threshold(stage.threshold or 0).confusion for stage in stages]
     recall, fpr = np.prod([(c.tp / c.positives, c.fp / c.negatives) for c in alone], axis=0)

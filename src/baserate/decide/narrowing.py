@@ -50,9 +50,9 @@ def best_choices(goal: Goal, options: Options, sizes: Array) -> tuple[Array | No
     choices = frontier.choices[best_of(merit, c)].copy()
     for _ in range(0 if frontier.is_whole else _MOST_ROUNDS):
         before = choices.copy()
-        for segment, own in enumerate(options):
-            rest = _totals(options, choices) - own[:, choices[segment]]
-            c = alarming(own[0] + rest[0], own[1] + rest[1], *sizes)
+        for segment, corners in enumerate(options):
+            rest = _totals(options, choices) - corners[:, choices[segment]]
+            c = alarming(corners[0] + rest[0], corners[1] + rest[1], *sizes)
             if (merit := goal.merit(c)).max() > -np.inf:
                 choices[segment] = best_of(merit, c)
         if np.array_equal(before, choices):
@@ -62,7 +62,7 @@ def best_choices(goal: Goal, options: Options, sizes: Array) -> tuple[Array | No
 
 def _totals(options: Options, choices: Array) -> Array:
     return np.asarray(
-        np.sum([own[:, at] for own, at in zip(options, choices, strict=True)], axis=0)
+        np.sum([corners[:, at] for corners, at in zip(options, choices, strict=True)], axis=0)
     )
 
 
@@ -91,7 +91,8 @@ class Narrowing:
     @cached_property
     def _corners(self) -> list[tuple[Array, Array]]:
         """For each segment: its positives' distinct scores, and how many of them each row reaches."""
-        rows, found = self.measurement.rows, []
+        rows = self.measurement.rows
+        found = []
         assert rows.score is not None
         scores = negated(rows.score) if self.measurement.scale.lower_is_positive else rows.score
         for members in self.segments.members:
@@ -100,7 +101,9 @@ class Narrowing:
         return found
 
     def _options(self, weight: Array) -> tuple[Options, Array]:
-        options, sizes, label = [], np.zeros(2), self.measurement.rows.label
+        options = []
+        sizes = np.zeros(2)
+        label = self.measurement.rows.label
         for members, (corners, steps) in zip(self.segments.members, self._corners, strict=True):
             cells = np.bincount(2 * steps + ~label[members], weight[members], 2 * len(corners) + 4)
             passing = np.cumsum(cells.reshape(-1, 2)[::-1], axis=0)[::-1]
@@ -110,7 +113,8 @@ class Narrowing:
 
     @np.errstate(divide="ignore", invalid="ignore")
     def _optimism(self) -> Array:
-        weight, sums = self.measurement.rows.total_weight, np.zeros((2, 2, 2))
+        weight = self.measurement.rows.total_weight
+        sums = np.zeros((2, 2, 2))
         for part in split_rows(self.measurement.rows, [1 / _FOLDS] * _FOLDS, self.seed):
             sides = self._options(weight * (1 - part)), self._options(weight * part)
             choices = best_choices(self.goal, *sides[0])[0] if sides[0][1].all() else None

@@ -18,7 +18,7 @@ _DEFAULT_RISKS = tuple(step / 100 for step in range(1, 100))
 
 
 def checked_risks(net_benefit: bool, risk: Any, harm: Any) -> tuple[list[float], float]:
-    risks = sorted({parsers.share("risk", own, closed=True) for own in parsers.as_list(risk)})
+    risks = sorted({parsers.share("risk", given, closed=True) for given in parsers.as_list(risk)})
     if 1 in risks:
         raise InputError(
             f"{option('risk')} must be below 1: at 1, no false alarm is ever worth it."

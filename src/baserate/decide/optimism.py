@@ -20,7 +20,8 @@ from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.estimates import moved
 from baserate.tasks.figures.at_threshold import ThresholdFigures
 
-_FOLDS, _DEALS = 10, 30
+_FOLDS = 10
+_DEALS = 30
 CORNERS_NEARBY = 120  # On either side of the threshold, each in a band of its own.
 
 
@@ -29,13 +30,19 @@ def threshold_optimism(
     measurement: BinaryMeasurement, goal: Goal, costs: Costs | None, threshold: float, seed: int
 ) -> Array:
     """By how much recall and FPR are overstated, and then the same two with rows priced."""
-    sweep, inner = measurement.sweep, measurement.scale.inward(threshold)
+    sweep = measurement.sweep
+    inner = measurement.scale.inward(threshold)
     at = sweep.pos.count_below(inner)
     nearby = sweep.pos.scores[max(at - CORNERS_NEARBY, 0) : at + CORNERS_NEARBY]
     cuts = spread_cuts(sweep), cuts_around(sweep, inner, measurement.sampling.effective_rows)
     bands = corner_bands(sweep, np.concatenate((*cuts, cuts_below(sweep, nearby)), axis=1))
-    wholes, tests = [bands.pos, bands.neg], measurement.sampling.folds(bands, _FOLDS, _DEALS, seed)
-    priced = [-np.diff(own, append=0) for own in costs.alarmed(bands.lowest)] if costs else wholes
+    wholes = [bands.pos, bands.neg]
+    tests = measurement.sampling.folds(bands, _FOLDS, _DEALS, seed)
+    priced = (
+        [-np.diff(alarmed, append=0) for alarmed in costs.alarmed(bands.lowest)]
+        if costs
+        else wholes
+    )
     tests += [np.nan_to_num(t * cost / w) for t, cost, w in zip(tests, priced, wholes, strict=True)]
     # One more band, above every score, is the choice never to alarm.
     trains = [
@@ -43,8 +50,8 @@ def threshold_optimism(
     ]
     train, train_priced, test, test_priced = (
         _at_every_band(*pair)
-        for own in (trains, [np.pad(t, ((0, 0), (0, 1))) for t in tests])
-        for pair in (own[:2], own[2:])
+        for folds in (trains, [np.pad(t, ((0, 0), (0, 1))) for t in tests])
+        for pair in (folds[:2], folds[2:])
     )
     merit = np.nan_to_num(
         goal.merit(train, costs and goal.cost(train, train_priced)), nan=-np.inf, neginf=-np.inf
@@ -54,7 +61,7 @@ def threshold_optimism(
 
     def rates(c: Confusion, priced: Confusion) -> Array:
         sizes = np.array([c.positives[chosen].sum(), c.negatives[chosen].sum()] * 2)
-        sums = [own[chosen].sum() for own in (c.tp, c.fp, -priced.fn, priced.fp)]
+        sums = [cell[chosen].sum() for cell in (c.tp, c.fp, -priced.fn, priced.fp)]
         return np.asarray(sums / sizes)
 
     gap = rates(train, train_priced) - rates(test, test_priced)
@@ -75,7 +82,8 @@ def corrected(c: Confusion, optimism: Sequence[float] | Array) -> Confusion:
 def corrected_figures(
     measurement: BinaryMeasurement, c: Confusion, optimism: Array, threshold: float | None
 ) -> ThresholdFigures:
-    c, plan = corrected(c, optimism), measurement.settings.plan
+    c = corrected(c, optimism)
+    plan = measurement.settings.plan
     up, down = (c.positives, c.negatives) / np.array(measurement.sampling.effective_rows)
     squares = Confusion(c.tp * up, c.fp * down, c.fn * up, c.tn * down)
     return ThresholdFigures(c, ConfusionIntervals(c, squares, plan) if plan else None, threshold)
@@ -83,16 +91,19 @@ def corrected_figures(
 
 def held_out_rows(expected: Sequence[Estimate], counted: Sequence[Estimate]) -> list[Estimate]:
     """The correction is itself an estimate, so each interval also spans the one as counted."""
-    by_key, rows = {(e.metric, e.prevalence): e for e in counted}, []
+    by_key = {(e.metric, e.prevalence): e for e in counted}
+    rows = []
     for row in expected:
-        own = by_key[row.metric, row.prevalence]
+        as_counted = by_key[row.metric, row.prevalence]
         if (
             row.low is not None
             and row.high is not None
-            and own.low is not None
-            and own.high is not None
+            and as_counted.low is not None
+            and as_counted.high is not None
         ):
-            row = replace(row, low=min(row.low, own.low), high=max(row.high, own.high))
+            row = replace(
+                row, low=min(row.low, as_counted.low), high=max(row.high, as_counted.high)
+            )
         rows.append(replace(row, reason=row.reason or "cross_validated"))
     return rows
 
@@ -101,4 +112,4 @@ def corrected_cost(cost: Estimate, c: Confusion, goal: Goal, optimism: Array) ->
     assert goal.prices is not None
     hidden = Confusion(0, -optimism[1] * c.negatives, optimism[0] * c.positives, 0)
     more = float(cost_of(c, hidden, goal.prices, cost.prevalence, goal.settings.volume))
-    return moved(cost, lambda own: max(own + more, 0))
+    return moved(cost, lambda value: max(value + more, 0))

@@ -66,15 +66,16 @@ def _best_points(
 ) -> Array:
     if goal is None or not (section.positives and section.negatives):
         return _nothing(section)
-    allowed, scores = None, [_nothing(section)]
+    allowed = None
+    scores = [_nothing(section)]
     if level is not None:
         allowed = Guarantee(section, goal.targets, goal.settings.prevalences, level).allowed(tested)
         scores += [_tested_ranks(section, goal, level)] if tested else []
     best = best_scores(section, goal, None, allowed)
-    nearest = [best_scores(section, own, None)[0] for own in goal.nearest_goals()]
-    scores += [np.array(own) for own in (*best, *nearest) if own]
+    nearest = [best_scores(section, nearer, None)[0] for nearer in goal.nearest_goals()]
+    scores += [np.array(found) for found in (*best, *nearest) if found]
     # For the cross-validation; fewer in a section that holds little of the class.
     reach = int(CORNERS_NEARBY * min(8 * section.pos.sums()[0] / section.positives, 1))
-    for at in (section.pos.count_below(own[0]) for own in best if own):
+    for at in (section.pos.count_below(found[0]) for found in best if found):
         scores.append(section.pos.scores[max(at - reach, 0) : at + reach])
     return np.concatenate(scores)

@@ -27,7 +27,9 @@ def best_thresholds(
         costs if costs and costs.priced is not measurement else None,
         allowed,
     )
-    return [None if own is None else shown(measurement, next(iter(own), None)) for own in found]
+    return [
+        None if lowest is None else shown(measurement, next(iter(lowest), None)) for lowest in found
+    ]
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -44,7 +46,8 @@ def best_scores(
         return [merit, *([np.where(allowed(c.tp, c.fp), merit, -np.inf)] if allowed else [])]
 
     def winners(tp: Array, fp: Array, scores: Array) -> list[tuple[Any, ...]]:
-        c, found = alarming(tp, fp, sweep.positives, sweep.negatives), list[tuple[Any, ...]]()
+        c = alarming(tp, fp, sweep.positives, sweep.negatives)
+        found = list[tuple[Any, ...]]()
         for merit in merits(c, scores):
             best = int(best_of(merit, c)) if merit.max() > -np.inf else 0
             found.append((merit[best], tp[best], fp[best], list(scores[best : best + 1])))
@@ -57,7 +60,7 @@ def best_scores(
     silence = winners(np.zeros(1), np.zeros(1), np.zeros(0))
     chosen: list[Found] = []
     for finalists in zip(*sweep.scan(read), silence, strict=True):
-        merit, tp, fp = np.array([own[:3] for own in finalists]).T
+        merit, tp, fp = np.array([finalist[:3] for finalist in finalists]).T
         best = int(best_of(merit, Confusion(tp, fp, 0, 0)))
         chosen.append(None if merit[best] == -np.inf else finalists[best][3])
     return chosen

@@ -94,13 +94,16 @@ class Segments:
         pairs = (
             given.items()
             if isinstance(given, Mapping)
-            else (str(own).rpartition("=")[::2] for own in parsers.as_list(given))
+            else (str(entry).rpartition("=")[::2] for entry in parsers.as_list(given))
         )
-        names, values = self.names, {}
+        names = self.names
+        values = {}
         for typed, value in pairs:
             name = "(empty)" if typed is None else ",".join(map(str, parsers.as_list(typed)))
-            found = [i for i, own in enumerate(names) if own == name]
-            found = found or [i for i, own in enumerate(names) if class_key(own) == class_key(name)]
+            found = [i for i, known in enumerate(names) if known == name]
+            found = found or [
+                i for i, known in enumerate(names) if class_key(known) == class_key(name)
+            ]
             if len(found) != 1 or found[0] in values:
                 problem = "twice" if len(found) == 1 else f"but the segments are {listed(names)}"
                 raise InputError(

@@ -23,6 +23,8 @@ _MOST_ZOOMS = 12
 
 @dataclass(frozen=True)
 class Stage:
+    """One check of a cascade."""
+
     measurement: MemoryMeasurement
     threshold: float | None  # None: to be found.
     cost: float  # For each row that reaches it.
@@ -74,15 +76,20 @@ class StageSearch:
                 negated(stage.scores) if stage.measurement.scale.lower_is_positive else stage.scores
             )
             usable = rows.label & (self.total_weight > 0)
-            own = np.unique(scores[usable if rows.unscored is None else usable & ~rows.unscored])
-            return own, own.searchsorted(scores, "right")
+            corners = np.unique(
+                scores[usable if rows.unscored is None else usable & ~rows.unscored]
+            )
+            return corners, corners.searchsorted(scores, "right")
 
         return in_threads(ladder, self.stages)
 
     @cached_property
     def _sizes(self) -> list[int]:
         """Where costs decide, one more candidate lets no row through."""
-        return [1 if own is None else len(own) + bool(self.goal.prices) for own, _ in self._ladders]
+        return [
+            1 if corners is None else len(corners) + bool(self.goal.prices)
+            for corners, _ in self._ladders
+        ]
 
     @property
     def is_whole(self) -> bool:
@@ -94,11 +101,12 @@ class StageSearch:
         side = max(int(MOST_CELLS ** (1 / max(sum(s > 1 for s in self._sizes), 1))) - 1, 4)
         side = max(self._sizes) if self.is_whole else side
         candidates = [_spread(0, size - 1, side) for size in self._sizes]
-        best, is_whole = self._best(candidates), self.is_whole
+        best = self._best(candidates)
+        is_whole = self.is_whole
         for _ in range(_MOST_ZOOMS):
             if best is None or is_whole:
                 break
-            windows = [_window(own, at) for own, at in zip(candidates, best, strict=True)]
+            windows = [_window(tried, at) for tried, at in zip(candidates, best, strict=True)]
             is_whole = all(high - low < side * 3 // 4 for low, high in windows)
             candidates = [
                 np.union1d(_spread(*w, side - 1), at) for w, at in zip(windows, best, strict=True)
@@ -108,27 +116,29 @@ class StageSearch:
             return None
         return [
             stage.threshold or 0.0
-            if own is None
-            else shown(stage.measurement, own[at] if at < len(own) else None)
-            for stage, (own, _), at in zip(self.stages, self._ladders, best, strict=True)
+            if corners is None
+            else shown(stage.measurement, corners[at] if at < len(corners) else None)
+            for stage, (corners, _), at in zip(self.stages, self._ladders, best, strict=True)
         ]
 
     def _best(self, candidates: Sequence[Array]) -> list[int] | None:
         steps = [
-            own.searchsorted(np.arange(size + 1)).take(reached)
-            for own, size, (_, reached) in zip(candidates, self._sizes, self._ladders, strict=True)
+            tried.searchsorted(np.arange(size + 1)).take(reached)
+            for tried, size, (_, reached) in zip(
+                candidates, self._sizes, self._ladders, strict=True
+            )
         ]
-        grid, label = (
-            StageGrid(steps, [len(own) for own in candidates]),
-            self.stages[0].measurement.rows.label,
-        )
+        grid = StageGrid(steps, [len(tried) for tried in candidates])
+        label = self.stages[0].measurement.rows.label
         pos, neg = in_threads(grid.passing, (self.total_weight * label, self.total_weight * ~label))
-        sizes, settings, last = (pos.flat[0], neg.flat[0]), self.goal.settings, len(self.stages)
+        sizes = (pos.flat[0], neg.flat[0])
+        settings = self.goal.settings
+        last = len(self.stages)
         c = alarming(after(pos, last).ravel(), after(neg, last).ravel(), *sizes)
         c = self.review.after(c) if self.review else c
         spent: Value = np.zeros(grid.sizes)
         for before, cost in enumerate(
-            [*(own.cost for own in self.stages), self.review and self.review.cost]
+            [*(stage.cost for stage in self.stages), self.review and self.review.cost]
         ):
             if cost:
                 reaching = alarming(after(pos, before), after(neg, before), *sizes).at(
@@ -140,7 +150,7 @@ class StageSearch:
         if not merit.max() > -np.inf:
             return None
         cell = np.unravel_index(best_of(merit, c, spent.ravel()), grid.sizes)
-        return [int(own[at]) for own, at in zip(candidates, cell, strict=True)]
+        return [int(tried[at]) for tried, at in zip(candidates, cell, strict=True)]
 
     def _ruled_out(self, grid: StageGrid, spent: Array) -> Array:
         """Too dear, or sending a row to a stage that has no score for it."""
@@ -163,7 +173,8 @@ def _spread(low: int, high: int, most: int) -> Array:
 
 def _window(candidates: Array, best: Any) -> tuple[int, int]:
     """Wide, since stages trade off along a ridge on which a coarse grid can miss by many steps."""
-    at, reach = int(candidates.searchsorted(best)), max(len(candidates) // 16, 1)
+    at = int(candidates.searchsorted(best))
+    reach = max(len(candidates) // 16, 1)
     return int(candidates[max(at - reach, 0)]), int(
         candidates[min(at + reach, len(candidates) - 1)]
     )

@@ -64,8 +64,10 @@ class Checked:
             return cls(rows, None, (cells.start, error.with_traceback(None)), missing)
 
     def merged(self, other: "Checked", merge: Merge[Any]) -> "Checked":
-        error = min(filter(None, (self.error, other.error)), key=lambda own: own[0], default=None)
-        results = [own.result for own in (self, other) if own.result is not None and error is None]
+        error = min(filter(None, (self.error, other.error)), key=lambda pair: pair[0], default=None)
+        results = [
+            part.result for part in (self, other) if part.result is not None and error is None
+        ]
         result = merge(*results) if len(results) == 2 else next(iter(results), None)
         return Checked(
             self.rows + other.rows, result, error, added(dict(self.missing), dict(other.missing))

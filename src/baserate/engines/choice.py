@@ -24,11 +24,15 @@ if TYPE_CHECKING:
 
 _ENGINES = ("auto", "memory", "chunked", "spark")
 _USUAL_BUDGET = 10**9
-_BYTES_PER_CELL, _BYTES_PER_TEXT_BYTE, _TEXT_COMPRESSION = 32, 6, 5
+_BYTES_PER_CELL = 32
+_BYTES_PER_TEXT_BYTE = 6
+_TEXT_COMPRESSION = 5
 _SURELY_FITS = 1000  # No file expands by more than this.
 
 
 class Source(Protocol):
+    """Rows that an engine reads in chunks."""
+
     @property
     def head(self) -> Table:
         """The first rows, with every column."""
@@ -46,6 +50,8 @@ def relocated(error: InputError, source: Source) -> InputError:
 
 @dataclass(frozen=True)
 class _LocalSource:
+    """Files or frames that this machine reads."""
+
     source: "ChunkedSource"
 
     @property
@@ -61,6 +67,8 @@ class _LocalSource:
 
 @dataclass(frozen=True)
 class Engine:
+    """The chunked or the Spark engine, with its memory budget."""
+
     name: str
     budget: Budget
     master: str | None = None
@@ -70,7 +78,8 @@ class Engine:
         cls, data: Any, engine: Any, memory: Any, master: Any, columns: int, unable: str | None
     ) -> "Engine | None":
         """None is in memory. `unable` names what only that engine can do, if it was asked for."""
-        name, is_spark_frame = parsers.choice("engine", engine, _ENGINES), _is_spark_frame(data)
+        name = parsers.choice("engine", engine, _ENGINES)
+        is_spark_frame = _is_spark_frame(data)
         limit = None if memory is None else _size(memory)
         if name == "auto" and (is_spark_frame or master is not None):
             name = "spark"
@@ -175,6 +184,6 @@ def _free_memory() -> int:
     ):
         with suppress(OSError):
             limits += [
-                int(own) * unit for own in re.findall(pattern, Path(name).read_text("ascii"))
+                int(number) * unit for number in re.findall(pattern, Path(name).read_text("ascii"))
             ]
     return min(limits, default=8 * _USUAL_BUDGET)

@@ -36,7 +36,10 @@ class Chunk:
         shards = sorted(shards, key=lambda shard: shard.start)
         return cls(
             np.concatenate([shard.label for shard in shards]),
-            [np.concatenate(own) for own in zip(*(shard.scores for shard in shards), strict=True)],
+            [
+                np.concatenate(of_model)
+                for of_model in zip(*(shard.scores for shard in shards), strict=True)
+            ],
             shards[0].start,
             {
                 name: np.concatenate([shard.others[name] for shard in shards])
@@ -45,8 +48,8 @@ class Chunk:
         )
 
     def take(self, rows: Array | slice) -> "Chunk":
-        others = {name: own[rows] for name, own in self.others.items()}
-        return Chunk(self.label[rows], [own[rows] for own in self.scores], self.start, others)
+        others = {name: values[rows] for name, values in self.others.items()}
+        return Chunk(self.label[rows], [scores[rows] for scores in self.scores], self.start, others)
 
     def split(self, partitions: Array) -> Iterator[tuple[int, "Chunk"]]:
         for partition, rows in rows_by_partition(partitions):

@@ -22,6 +22,8 @@ from baserate.text import visible
 
 @dataclass(frozen=True)
 class LocalDataset:
+    """A `Dataset` whose items are read afresh on each pass."""
+
     items: Callable[[], Iterator[tuple[Any, float | None]]]  # Each with the share done after it.
     reads_ahead: bool = False  # For items small enough that two fit.
 
@@ -75,8 +77,8 @@ class LocalDataset:
                     working.popleft().result()
                 working.append(pool.submit(step, item))
                 announce(doing, done)
-            for own in working:
-                own.result()
+            for future in working:
+                future.result()
 
 
 def _ahead(items: Iterator[Any]) -> Iterator[Any]:

@@ -16,6 +16,8 @@ _PROCESS_BYTES = 450 << 20  # Python, NumPy, Numba and Polars, with the reader's
 
 @dataclass(frozen=True)
 class Budget:
+    """How much memory a pass may use."""
+
     total: int
 
     @property
@@ -43,6 +45,8 @@ class Dataset(Protocol):
 
 
 class Partitions(Protocol):
+    """Shards that were scattered, to be read back by partition."""
+
     def whole(self, but: Collection[int] = ()) -> Dataset:
         """An item for each partition: its number, and a list of its shards in no set order."""
 
@@ -59,5 +63,5 @@ def neither(_: None, __: None) -> None:
 def added(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:
     return {
         **first,
-        **{key: first[key] + own if key in first else own for key, own in second.items()},
+        **{key: first[key] + value if key in first else value for key, value in second.items()},
     }

@@ -93,9 +93,13 @@ class Grouping:
         """None if the groups are the clusters, or do not lie inside them."""
         if self.groups is None or self._is_single:
             return None
-        own = np.empty(self.groups.count, np.int64)
-        own[self.groups.of_row] = self.clusters.of_row
-        return own if np.array_equal(own[self.groups.of_row], self.clusters.of_row) else None
+        unit_of_group = np.empty(self.groups.count, np.int64)
+        unit_of_group[self.groups.of_row] = self.clusters.of_row
+        return (
+            unit_of_group
+            if np.array_equal(unit_of_group[self.groups.of_row], self.clusters.of_row)
+            else None
+        )
 
     @property
     def is_crossed(self) -> bool:

@@ -20,6 +20,8 @@ _MOST_SLICES = 20_001
 
 @dataclass(frozen=True)
 class ScoreRange:
+    """What the first pass learns of one model's scores."""
+
     least: Any
     most: Any
     dtypes: frozenset[np.dtype[Any]]
@@ -30,7 +32,7 @@ class ScoreRange:
     def of(cls, label: Array, scores: Array) -> "ScoreRange":
         least, most = scores.min().item(), scores.max().item()
         is_whole = (
-            all((own == np.floor(own)).all() for own in (scores[:100], scores))
+            all((tried == np.floor(tried)).all() for tried in (scores[:100], scores))
             if scores.dtype.kind == "f"
             else True
         )
@@ -51,7 +53,7 @@ class ScoreRange:
         """The type that the column would have if it were read whole."""
         if len(self.dtypes) == 1:
             return next(iter(self.dtypes))
-        holds_integers = self.is_whole and any(own.kind != "f" for own in self.dtypes)
+        holds_integers = self.is_whole and any(dtype.kind != "f" for dtype in self.dtypes)
         return np.dtype(
             np.int64 if holds_integers and max(-self.least, self.most) < 2**63 else np.float64
         )
@@ -87,7 +89,9 @@ class ScanStatistics:
     @classmethod
     def of(cls, chunk: Chunk, alarms: Sequence[Array], most_positives: int) -> "ScanStatistics":
         """`alarms` are each model's, if there are several."""
-        label, own, weight = chunk.label, chunk.others, chunk.total_weight
+        label = chunk.label
+        others = chunk.others
+        weight = chunk.total_weight
         positives = np.count_nonzero(label)
         lines = np.array([len(label) - positives, positives], np.float64)
 
@@ -98,35 +102,37 @@ class ScanStatistics:
                 else np.array([values.sum(where=~label), values.sum(where=label)], np.float64)
             )
 
-        right, count = [alarm == label for alarm in alarms], own.get("count", 1)
-        units = None if "unit" not in own else _few(own["unit"])
+        right = [alarm == label for alarm in alarms]
+        count = others.get("count", 1)
+        units = None if "unit" not in others else _few(others["unit"])
         return cls(
             lines,
-            by_class(own.get("count")),
+            by_class(others.get("count")),
             by_class(weight),
-            by_class(weight * own["weight"] if "weight" in own else weight),
+            by_class(weight * others["weight"] if "weight" in others else weight),
             [ScoreRange.of(label, scores) for scores in chunk.scores],
             _sampled(chunk),
             units,
-            _slice_counts(chunk) if "slice" in own else {},
+            _slice_counts(chunk) if "slice" in others else {},
             np.array(
                 [
-                    [by_class(mask * count) for mask in (own > right[0], own < right[0])]
-                    for own in right
+                    [by_class(mask * count) for mask in (of_model > right[0], of_model < right[0])]
+                    for of_model in right
                 ]
             ),
             [chunk.take(np.flatnonzero(label))]
             if positives <= most_positives and most_positives
             else None,
             [
-                WeightLevels.of(label, scores, own["weight"], own.get("count"))
-                for scores in (chunk.scores if "weight" in own else ())
+                WeightLevels.of(label, scores, others["weight"], others.get("count"))
+                for scores in (chunk.scores if "weight" in others else ())
             ],
             np.array([False, *((other != chunk.scores[0]).any() for other in chunk.scores[1:])]),
         )
 
     def merged(self, other: "ScanStatistics", most_positives: int) -> "ScanStatistics":
-        lines, entrants = self.lines + other.lines, other.sample
+        lines = self.lines + other.lines
+        entrants = other.sample
         if len(self.sample) == SAMPLE_ROWS:  # Few of a later chunk's rows can still get in.
             last = self.sample.others["priority"].max()
             entrants = entrants.take(np.flatnonzero(entrants.others["priority"] < last))
@@ -173,7 +179,8 @@ class ScanStatistics:
         return replace(
             chunk,
             scores=[
-                own.cast(scores) for own, scores in zip(self.ranges, chunk.scores, strict=True)
+                extent.cast(scores)
+                for extent, scores in zip(self.ranges, chunk.scores, strict=True)
             ],
         )
 
@@ -184,14 +191,14 @@ def _few(units: Array) -> Array | None:
 
 
 def _sampled(chunk: Chunk) -> Chunk:
-    generator, size = np.random.default_rng(chunk.start), len(chunk)
+    generator = np.random.default_rng(chunk.start)
+    size = len(chunk)
     if size <= SAMPLE_ROWS:
-        rows, priority = np.arange(size), generator.random(size)
+        rows = np.arange(size)
+        priority = generator.random(size)
     else:  # As the least of `size` uniform numbers would be.
-        rows, priority = (
-            generator.integers(size, size=SAMPLE_ROWS),
-            generator.random(SAMPLE_ROWS) * SAMPLE_ROWS / size,
-        )
+        rows = generator.integers(size, size=SAMPLE_ROWS)
+        priority = generator.random(SAMPLE_ROWS) * SAMPLE_ROWS / size
     sample = chunk.take(rows)
     return replace(sample, others={**sample.others, "priority": priority})
 

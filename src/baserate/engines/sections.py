@@ -17,7 +17,8 @@ from baserate.states.gaps import Gaps
 from baserate.states.sorted_scores import SortedScores
 from baserate.states.sweep import Sweep
 
-_PLAIN_BYTES, _LADEN_BYTES = 64, 260  # For each row of a section; with weights or ids, the second.
+_PLAIN_BYTES = 64  # For each row of a section.
+_LADEN_BYTES = 260  # The same, with weights or ids.
 _HELD_BYTES = 200
 
 
@@ -27,6 +28,8 @@ def most_positives_held(budget: Budget) -> int:
 
 @dataclass(frozen=True)
 class Sorter:
+    """Turns a range of one model's scores into a sweep, the same way in every pass."""
+
     scan: ScanStatistics
     lower: Sequence[bool]  # For each model.
 
@@ -35,10 +38,15 @@ class Sorter:
         return negated(scores) if self.lower[model] else scores
 
     def sweep(self, chunk: Chunk, model: int) -> Sweep:
-        own, numbering = chunk.others, self.scan.numbering
-        row_ids = numbering.of(own["unit"]) if numbering else None
+        others = chunk.others
+        numbering = self.scan.numbering
+        row_ids = numbering.of(others["unit"]) if numbering else None
         sweep = Sweep.of(
-            chunk.label, self.scores(chunk, model), own.get("weight"), own.get("count"), row_ids
+            chunk.label,
+            self.scores(chunk, model),
+            others.get("weight"),
+            others.get("count"),
+            row_ids,
         )
         return self.retyped(sweep, model)
 
@@ -47,7 +55,9 @@ class Sorter:
         dtype = self.scan.ranges[model].sweep_dtype
         if sweep.pos.scores.dtype == dtype:
             return sweep
-        pos, neg = (replace(own, scores=own.scores.astype(dtype)) for own in (sweep.pos, sweep.neg))
+        pos, neg = (
+            replace(side, scores=side.scores.astype(dtype)) for side in (sweep.pos, sweep.neg)
+        )
         return Sweep(pos, neg, sweep.compiled)
 
     def edges(self, model: int, partitions: int) -> tuple[Array, Array]:
@@ -63,7 +73,8 @@ class Sorter:
 @contextmanager
 def sections(chunks: Dataset, sorter: Sorter, budget: Budget, fewest: int) -> Iterator[Dataset]:
     """Items of (model, place in order, section)."""
-    scan, models = sorter.scan, range(len(sorter.lower))
+    scan = sorter.scan
+    models = range(len(sorter.lower))
     capacity = budget.rows(
         _LADEN_BYTES if {"weight", "count", "unit"} & set(scan.sample.others) else _PLAIN_BYTES
     )
@@ -79,14 +90,14 @@ def sections(chunks: Dataset, sorter: Sorter, budget: Budget, fewest: int) -> It
         shards = []
         for model, (edges, common) in enumerate(plans):
             sweep = sorter.sweep(chunk, model)
-            parts = (_cut(_pooled_at(own, common), edges) for own in (sweep.pos, sweep.neg))
+            parts = (_cut(_pooled_at(side, common), edges) for side in (sweep.pos, sweep.neg))
             shards += [
                 (model * MOST_PARTITIONS + place, pair)
                 for place, pair in enumerate(zip(*parts, strict=True))
                 if any(map(len, pair))
             ]
         return {
-            partition: np.array([own.sums() for own in pair]) for partition, pair in shards
+            partition: np.array([side.sums() for side in pair]) for partition, pair in shards
         }, shards
 
     totals, partitions = chunks.scatter(divide, added, "Dividing the rows by score")
@@ -96,15 +107,20 @@ def sections(chunks: Dataset, sorter: Sorter, budget: Budget, fewest: int) -> It
     ) -> tuple[int, int, Sweep]:
         number, shards = partition
         model, place = divmod(number, MOST_PARTITIONS)
-        others = {own: sums for own, sums in totals.items() if own // MOST_PARTITIONS == model}
+        others = {
+            section: sums for section, sums in totals.items() if section // MOST_PARTITIONS == model
+        }
         above, below = (
-            sum((s for own, s in others.items() if side * (own - number) > 0), np.zeros((2, 2)))
+            sum(
+                (s for section, s in others.items() if side * (section - number) > 0),
+                np.zeros((2, 2)),
+            )
             for side in (1, -1)
         )
         sweep = sorter.retyped(_joined(shards), model)
         pos, neg = (
-            replace(own, above=tuple(a), below=tuple(b))
-            for own, a, b in zip((sweep.pos, sweep.neg), above, below, strict=True)
+            replace(side, above=tuple(a), below=tuple(b))
+            for side, a, b in zip((sweep.pos, sweep.neg), above, below, strict=True)
         )
         return model, place, Sweep(pos, neg, sweep.compiled)
 
@@ -148,7 +164,8 @@ def _pooled_at(ordered: SortedScores, common: Array) -> SortedScores:
     ]
     if not runs:
         return ordered
-    parts, done = list[SortedScores](), 0
+    parts = list[SortedScores]()
+    done = 0
     for start, stop in runs:
         run = ordered.part(slice(start, stop))
         row_ids = np.zeros(len(run), np.int64) if run.row_ids is None else run.row_ids

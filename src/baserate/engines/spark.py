@@ -90,7 +90,8 @@ def _values(batches: Any) -> Iterator[tuple[int, Any]]:
 
 def _partitions(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, list[Any]]]:
     """From rows that are in order of partition."""
-    current, shards = None, list[Any]()
+    current = None
+    shards = list[Any]()
     for partition, shard in _values(batches):
         if current is not None and partition != current:
             yield current, shards
@@ -103,19 +104,23 @@ def _partitions(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, list[A
 
 @dataclass(frozen=True)
 class SparkDataset:
+    """A `Dataset` that runs on the executors."""
+
     frame: Any
     items: Items  # From one task's batches.
 
     def _run(self, step: Step[tuple[Result, Shards]], merge: Merge[Result]) -> Any:
-        items, spelled_as_flags = self.items, on_command_line.get()
+        items = self.items
+        spelled_as_flags = on_command_line.get()
 
         def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            partition, results = _start_task(spelled_as_flags), list[Result]()
+            partition = _start_task(spelled_as_flags)
+            results = list[Result]()
             for item in items(batches):
                 result, shards = step(item)
                 yield from (_batch(*shard) for shard in shards)
                 results = [reduce(merge, [*results, result])]
-            yield from (_batch(-1 - partition % _MERGERS, own) for own in results)
+            yield from (_batch(-1 - partition % _MERGERS, result) for result in results)
 
         return _mapped(self.frame, task)
 
@@ -153,22 +158,26 @@ class SparkDataset:
         items = self.items
         return replace(
             self,
-            items=lambda batches: (own for own in map(change, items(batches)) if own is not None),
+            items=lambda batches: (
+                changed for changed in map(change, items(batches)) if changed is not None
+            ),
         )
 
 
 @dataclass(frozen=True)
 class _SparkPartitions:
+    """Scattered shards, kept in a Spark frame."""
+
     frame: Any
 
     def whole(self, but: Collection[int] = ()) -> Dataset:
         partition = functions.col("part")
-        own = self.frame.filter((partition >= 0) & ~partition.isin(list(but)))
-        return SparkDataset(own.repartition("part").sortWithinPartitions("part"), _partitions)
+        rest = self.frame.filter((partition >= 0) & ~partition.isin(list(but)))
+        return SparkDataset(rest.repartition("part").sortWithinPartitions("part"), _partitions)
 
     def shards(self, partition: int) -> Dataset:
-        own = self.frame.filter(functions.col("part") == partition)
-        return SparkDataset(own, lambda batches: (shard for _, shard in _values(batches)))
+        selected = self.frame.filter(functions.col("part") == partition)
+        return SparkDataset(selected, lambda batches: (shard for _, shard in _values(batches)))
 
     def close(self) -> None:
         with running_spark():

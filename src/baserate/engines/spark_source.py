@@ -31,6 +31,8 @@ _IN_A_PARTITION = "partition row"
 
 @dataclass(frozen=True)
 class SparkSource:
+    """A Spark frame, as a `Source` of cells."""
+
     frame: Any
     head: Table
     whole_names: frozenset[str]
@@ -46,11 +48,12 @@ class SparkSource:
         return cls(frame, lazy_table(first, IN_MEMORY, at_index, hints.columns), hints.columns)
 
     def cells(self, indices: Sequence[int], rows: int) -> Dataset:
-        names, whole = [self.head.names[index] for index in indices], self.whole_names
+        names = [self.head.names[index] for index in indices]
+        whole = self.whole_names
         tops = [
-            own
-            for own in self.frame.columns
-            if any(name == own or name.startswith(f"{own}.") for name in names)
+            column
+            for column in self.frame.columns
+            if any(name == column or name.startswith(f"{column}.") for name in names)
         ]
 
         def chunk(batches: list[pa.RecordBatch], start: int) -> Cells:
@@ -61,18 +64,23 @@ class SparkSource:
         def items(batches: Iterator[pa.RecordBatch]) -> Iterator[Cells]:
             from pyspark import TaskContext
 
-            context, held, size = TaskContext.get(), list[Any](), 0
+            context = TaskContext.get()
+            held = list[Any]()
+            size = 0
             assert context is not None
             start = context.partitionId() << _PARTITION_BITS
             for batch in batches:
-                held, size = [*held, batch], size + len(batch)
+                held = [*held, batch]
+                size = size + len(batch)
                 if size >= rows:
                     yield chunk(held, start)
-                    held, start, size = [], start + size, 0
+                    held = []
+                    start = start + size
+                    size = 0
             if size:
                 yield chunk(held, start)
 
-        quoted = ("`" + own.replace("`", "``") + "`" for own in tops)
+        quoted = ("`" + column.replace("`", "``") + "`" for column in tops)
         return SparkDataset(self.frame.select(*quoted), items)
 
     def located(self, location: Location) -> Location:
@@ -97,7 +105,8 @@ def spark_frame(paths: Sequence[Any], master: str | None, hints: Hints) -> Itera
     """The files as a DataFrame. A session that this starts, it stops."""
     from pyspark.sql import SparkSession
 
-    session, is_ours = SparkSession.getActiveSession(), False
+    session = SparkSession.getActiveSession()
+    is_ours = False
     if session is None:
         if master is None:
             raise InputError(f"Say where Spark is, as in {option('master', 'local[*]')}.")
@@ -143,5 +152,6 @@ def _read(reader: Any, paths: list[str], hints: Hints) -> Any:
         raise InputError(
             f"Spark needs {visible(first)} to begin with its header. Use {option('engine', 'chunked')}."
         )
-    separator = file.separator if file else "\t" if ".tsv" in first else ","
+    by_name = "\t" if ".tsv" in first else ","
+    separator = file.separator if file else by_name
     return reader.csv(paths, header=True, sep=separator, escape='"', enforceSchema=False)

@@ -12,7 +12,8 @@ ASSUMPTION = (
 
 def classifier_summary(estimates: Estimates, threshold_chosen: bool) -> list[str]:
     field = estimates.settings.populations[0]
-    precision, ap = estimates.get("precision", field), estimates.get("average_precision", field)
+    precision = estimates.get("precision", field)
+    ap = estimates.get("average_precision", field)
     if estimates.sample_prevalence in (0, 1):
         lacking = "negatives" if estimates.sample_prevalence else "positives"
         return [f"There are no {lacking}, so figures that need both classes are undefined."]
@@ -59,7 +60,7 @@ def _group_lines(estimates: Estimates) -> list[str]:
     ]
     if share is not None:
         source = "ranking within groups" if share > 0.5 else "telling groups apart"
-        lines.append(f"So the AUC comes {'mostly ' * (0 < share < 1)}from {source}.")
+        lines.append(f"So the AUC comes {('mostly ' if 0 < share < 1 else '')}from {source}.")
     return lines
 
 
@@ -131,7 +132,8 @@ def ladder_line(estimates: Estimates) -> list[str]:
 
 
 def _calibration_line(estimates: Estimates) -> list[str]:
-    ratio, loss = estimates.get("observed_over_expected"), estimates.get("log_loss")
+    ratio = estimates.get("observed_over_expected")
+    loss = estimates.get("log_loss")
     if not (ratio and loss and ratio.value and estimates.sample_prevalence):
         return []
     mean_score = estimates.sample_prevalence / ratio.value

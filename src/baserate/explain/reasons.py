@@ -102,7 +102,11 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
     "no_signal": "the scores do not tell the classes apart",
     "no_signal_at_threshold": "positives alarm no more often than negatives",
     "field_is_no_mixture": "unreliable: the field is no mixture of the sample",
+    # Calibration.
+    "shifted_from": lambda facts: f"scores shifted from {rate(facts['shifted_from'])}",
+    "noise_floor": lambda facts: f"noise alone would give about {figure(facts['noise_floor'])}",
 }
+_BESIDE_ANY_REASON = ("shifted_from", "noise_floor")  # Each holds wherever its fact is given.
 
 
 def reason_words(reason: str, facts: Facts | None = None) -> str:
@@ -115,11 +119,10 @@ def worded(row: Row) -> Row:
     if row.note is not None or (row.reason is None and row.facts is None):
         return row
     facts = row.facts or {}
-    parts = []
-    if "shifted_from" in facts:
-        parts.append(f"scores shifted from {rate(facts['shifted_from'])}")
-    if "noise_floor" in facts:
-        parts.append(f"noise alone would give about {figure(facts['noise_floor'])}")
+    reasons = [name for name in _BESIDE_ANY_REASON if name in facts]
     if row.reason is not None:
-        parts.append(reason_words(row.reason, facts))
-    return replace(row, note="; ".join(parts))
+        reasons.append(row.reason)
+    if not reasons:
+        return row
+    note = "; ".join(reason_words(reason, facts) for reason in dict.fromkeys(reasons))
+    return replace(row, note=note, reason=reasons[-1])

@@ -29,6 +29,8 @@ _FILE_BITS = 40
 
 @dataclass(frozen=True)
 class Cells:
+    """One chunk of a table, before any role has read it."""
+
     columns: Sequence[Column]
     start: int  # The first row's number. Numbers rise through the source, perhaps with gaps.
     notes: Sequence[str] = ()
@@ -41,7 +43,7 @@ def _sliced(table: Table, rows: int) -> Iterator[Part]:
     for start in range(0, max(size, 1), rows):
 
         def read(indices: Sequence[int], start: int = start) -> list[Column]:
-            return [own.between(start, start + rows) for own in read_whole(tuple(indices))]
+            return [column.between(start, start + rows) for column in read_whole(tuple(indices))]
 
         yield replace(table, read=read), min((start + rows) / max(size, 1), 1)
 
@@ -66,7 +68,9 @@ class ChunkedSource:
     """Files, a lazy frame, or data in memory."""
 
     def __init__(self, data: Any, hints: Hints) -> None:
-        self._data, self._hints, paths = data, hints, paths_in(data)
+        self._data = data
+        self._hints = hints
+        paths = paths_in(data)
         names = [] if paths is None else expand(paths)
         # Spark leaves a file of no bytes for an empty partition.
         self._files = [n for n in names if not Path(n).is_file() or Path(n).stat().st_size] or names
@@ -103,7 +107,8 @@ class ChunkedSource:
                     start += size
 
     def _of_lazy_frame(self, indices: Sequence[int], rows: int) -> Iterator[tuple[Cells, None]]:
-        fields, start = lazy_fields(self._data, self._hints.columns), 0
+        fields = lazy_fields(self._data, self._hints.columns)
+        start = 0
         chosen = self._data.select(
             fields[index][1].alias(str(n)) for n, index in enumerate(indices)
         )
@@ -113,8 +118,8 @@ class ChunkedSource:
                 yield (
                     Cells(
                         [
-                            Column(fields[i][0], own, place)
-                            for i, own in zip(indices, batch, strict=True)
+                            Column(fields[i][0], cells, place)
+                            for i, cells in zip(indices, batch, strict=True)
                         ],
                         start,
                     ),

@@ -44,6 +44,8 @@ FORMATS = "CSV, TSV, Parquet, Arrow, JSON, JSON Lines or xlsx"
 
 @dataclass(frozen=True)
 class Content:
+    """A file's bytes, decompressed, and the format that they were recognised as."""
+
     origin: str
     kind: Kind
     source: Path | bytes  # A path only for formats that can be read a column at a time.
@@ -211,7 +213,8 @@ def _zstd_pieces(file: IO[bytes]) -> Iterator[bytes]:
     """Frame by frame, since the library's own reader takes a cut-off file for a whole one."""
     import zstandard
 
-    rest, step = b"", 4096  # A small step bounds what one call can expand to.
+    rest = b""
+    step = 4096  # A small step bounds what one call can expand to.
     try:
         while rest := rest or file.read(step):
             frame = zstandard.ZstdDecompressor(max_window_size=1 << 31).decompressobj()
@@ -226,6 +229,8 @@ def _zstd_pieces(file: IO[bytes]) -> Iterator[bytes]:
 
 
 class _Pieces(io.RawIOBase):
+    """A readable file over an iterator of bytes."""
+
     def __init__(self, pieces: Iterator[bytes]) -> None:
         self._pieces = filter(None, pieces)
         self._left = memoryview(b"")

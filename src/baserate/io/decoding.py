@@ -73,7 +73,8 @@ def wide_encoding(data: bytes) -> str | None:
 
 
 def _is_utf8(data: bytes) -> bool:
-    decoder, step = codecs.getincrementaldecoder("utf-8")(), 1 << 20
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    step = 1 << 20
     try:
         for start in range(0, len(data), step):
             decoder.decode(data[start : start + step])

@@ -30,7 +30,8 @@ _DECLARED = re.compile(rb'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
 def delimited_table(origin: str, data: bytes, hints: Hints, notes: list[str]) -> Table:
     separator = None
     if declared := _DECLARED.match(data):
-        separator, data = declared[1].decode(), data[declared.end() :]
+        separator = declared[1].decode()
+        data = data[declared.end() :]
     return body_table(origin, data, *shape_of(origin, data, hints, notes, separator), notes)
 
 
@@ -76,7 +77,8 @@ def body_table(origin: str, data: bytes, separator: str, layout: Layout, notes: 
 
 def pick_cells(rows: Iterator[Row], indices: Sequence[int]) -> tuple[list[pl.Series], pl.Series]:
     """Some columns of the rows, and each row's number, in batches that keep memory low."""
-    numbers, columns = pl.Series(dtype=pl.Int64), [pl.Series(dtype=pl.String) for _ in indices]
+    numbers = pl.Series(dtype=pl.Int64)
+    columns = [pl.Series(dtype=pl.String) for _ in indices]
     picked = ((number, *[cells[i] for i in indices]) for number, cells in rows)
     while batch := list(islice(picked, 100_000)):
         for whole, part in zip((numbers, *columns), zip(*batch, strict=True), strict=True):
@@ -130,7 +132,8 @@ def _read_regular(
     for _ in range(layout.first_data - 1):
         start = data.find(b"\n", start) + 1 or len(data)
     body = data[start : len(data) - len(data[-4096:]) + len(data[-4096:].rstrip(b"\n"))]
-    mark, width = separator.encode(), len(layout.names)
+    mark = separator.encode()
+    width = len(layout.names)
     if not body or separator == SPACES or width < 2 or not _is_plain(body, mark, layout):
         return None
     rows = _count_full_rows(body, mark, width)

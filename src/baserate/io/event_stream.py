@@ -14,7 +14,7 @@ _READ_BYTES = 1 << 18
 def starts_json_lines(stream: io.BufferedReader) -> bool:
     """Whether it is one event to a line. A whole JSON document or any other file is not."""
     head = stream.peek(1).removeprefix(b"\xef\xbb\xbf").lstrip()
-    lines = [own.rstrip() for own in head.split(b"\n", 5)[:5] if re.match(rb'{\s*"', own)]
+    lines = [line.rstrip() for line in head.split(b"\n", 5)[:5] if re.match(rb'{\s*"', line)]
     if not lines or head.startswith((b"[\n", b"[{")):
         return not head
     try:
@@ -25,7 +25,9 @@ def starts_json_lines(stream: io.BufferedReader) -> bool:
 
 def line_batches(stream: io.BufferedReader) -> Iterator[list[tuple[int, bytes | InputError]]]:
     """The lines that have arrived, with their numbers. It never waits for a batch to fill."""
-    rest, number, is_overlong = b"", 0, False
+    rest = b""
+    number = 0
+    is_overlong = False
     while True:
         piece = stream.read1(_READ_BYTES)
         *lines, rest = (rest + (piece or b"\n")).split(b"\n")
@@ -38,7 +40,8 @@ def line_batches(stream: io.BufferedReader) -> Iterator[list[tuple[int, bytes | 
                 batch.append((number, line))
             is_overlong = False
         if len(rest) > LONGEST_EVENT:
-            rest, is_overlong = b"", True
+            rest = b""
+            is_overlong = True
         if batch:
             yield batch
         if not piece:

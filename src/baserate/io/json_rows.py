@@ -55,7 +55,8 @@ def check_nesting(origin: str, data: bytes) -> None:
     skeleton = data.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
     marks = np.frombuffer(re.sub(rb'"[^"\n]*"?', b"", skeleton), np.uint8)
     steps = np.zeros(256, np.int8)
-    steps[list(b"[{")], steps[list(b"]}")] = 1, -1
+    steps[list(b"[{")] = 1
+    steps[list(b"]}")] = -1
     too_deep = np.cumsum(steps[marks], dtype=np.int32) > DEEPEST_NESTING
     if too_deep.any():
         line = int(np.count_nonzero(marks[: too_deep.argmax()] == ord("\n"))) + 1
@@ -74,19 +75,18 @@ def parse_document(origin: str, data: bytes, unique_keys: bool = False) -> Any:
             )
         return fields
 
-    text, hook = data.decode(), checked if unique_keys else None
+    text = data.decode()
+    hook = checked if unique_keys else None
     try:
         return json.loads(text, object_pairs_hook=hook)
     except InputError:
         raise
     except ValueError:
         text = _COMMENT_OR_COMMA.sub(lambda found: found[1] or "", text)
-    decoder, values, at, gap = (
-        json.JSONDecoder(strict=False, object_pairs_hook=hook),
-        [],
-        0,
-        re.compile(r"[\s,]*"),
-    )
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=hook)
+    values = []
+    at = 0
+    gap = re.compile(r"[\s,]*")
     try:
         # Several values one after another, as jq prints them.
         while (at := gap.match(text, at).end()) < len(text):  # type: ignore[union-attr]
@@ -135,13 +135,16 @@ def _unwrapped(origin: str, document: dict[str, Any], hints: Hints) -> Any:
     """Columns or records from an object: any of pandas' orients, or an envelope round a table."""
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
     inner = {key: value for key, value in document.items() if isinstance(value, dict)}
-    names, rows = lists.get("columns"), lists.get("data", lists.get("rows"))
+    names = lists.get("columns")
+    rows = lists.get("data", lists.get("rows"))
     if names and rows is not None and all(type(row) is list for row in rows):
         return [dict(zip(map(str, names), row, strict=False)) for row in rows]
     if hints.matched(lists) >= 2:
         return lists
     tables: dict[str, Any] = {k: v for k, v in lists.items() if v and isinstance(v[0], dict | list)}
-    tables |= {k: v for k, v in inner.items() if any(isinstance(own, list) for own in v.values())}
+    tables |= {
+        k: v for k, v in inner.items() if any(isinstance(inner, list) for inner in v.values())
+    }
     if tables and (any(_fit(table, hints) for table in tables.values()) or len(lists) < 2):
         best = max(_fit(table, hints) for table in tables.values())
         keys = [key for key, table in tables.items() if _fit(table, hints) == best]
@@ -169,7 +172,7 @@ def _fit(table: Any, hints: Hints) -> int:
         return (
             hints.matched(map(str, table[0])) if table and isinstance(table[0], dict | list) else 0
         )
-    inside = (_fit(own, hints) for own in table.values() if isinstance(own, list))
+    inside = (_fit(records, hints) for records in table.values() if isinstance(records, list))
     return max(hints.matched(table), *inside, 0)
 
 

@@ -35,6 +35,8 @@ class Hints:
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a grid's header and data are, and how it writes numbers."""
+
     names: Sequence[str]
     header: Sequence[str] | None
     first_data: int  # Rows numbered from here are the body.
@@ -64,11 +66,11 @@ class Layout:
         if not (filled and _TOTAL.fullmatch(filled[0]) and all(map(looks_numeric, filled[1:]))):
             return False
         # A row of data may be about the word "total". Then its other cells are like any row's.
-        others = [own for own in self.sample if own != cells and len(own) == len(cells)]
-        if len(filled) < len(cells) or not others or all(looks_numeric(own[0]) for own in others):
+        others = [row for row in self.sample if row != cells and len(row) == len(cells)]
+        if len(filled) < len(cells) or not others or all(looks_numeric(row[0]) for row in others):
             return True
         return any(
-            _size(cell) > max(1.0, *(_size(own[i]) for own in others))
+            _size(cell) > max(1.0, *(_size(row[i]) for row in others))
             for i, cell in enumerate(cells[:_SAMPLE_COLUMNS])
         )
 
@@ -128,9 +130,9 @@ def _first_data_row(rows: Sequence[Row], width: int, hints: Hints) -> int:
     for at, (_, cells) in enumerate(rows):
         if len(cells) != width or _is_comment(cells, width):
             continue
-        own = [cells[i] for i in numeric]
-        if any(cell.strip().lower() not in MISSING_WORDS for cell in own):
-            is_data = _share_of_numbers(own) >= 0.5
+        numeric_cells = [cells[i] for i in numeric]
+        if any(cell.strip().lower() not in MISSING_WORDS for cell in numeric_cells):
+            is_data = _share_of_numbers(numeric_cells) >= 0.5
         else:
             is_data = _holds_classes(rows, at, hints)
         if is_data and not (at == 0 and _is_pandas_numbering(rows, hints)):
@@ -145,21 +147,21 @@ def _share_of_numbers(cells: Sequence[str]) -> float:
 
 def _holds_classes(rows: Sequence[Row], at: int, hints: Hints) -> bool:
     """A class comes again, or was named by the user. A column's name does neither."""
-    own = rows[at][1]
-    if hints.matched(own) >= 2:
+    candidate = rows[at][1]
+    if hints.matched(candidate) >= 2:
         return False
-    later = (cells[:_SAMPLE_COLUMNS] for _, cells in rows[at + 1 :] if cells != own)
+    later = (cells[:_SAMPLE_COLUMNS] for _, cells in rows[at + 1 :] if cells != candidate)
     known = {
         cell.strip().lower()
         for cells in (*later, hints.labels, ("true", "false"))
         for cell in cells
     }
-    return any(cell.strip().lower() in known - {""} for cell in own[:_SAMPLE_COLUMNS])
+    return any(cell.strip().lower() in known - {""} for cell in candidate[:_SAMPLE_COLUMNS])
 
 
 def _is_pandas_numbering(rows: Sequence[Row], hints: Hints) -> bool:
     """`0,1,2` above columns that were never named."""
-    cells, *body = (own for _, own in rows if len(own) == len(rows[0][1]))
+    cells, *body = (row for _, row in rows if len(row) == len(rows[0][1]))
     numbers = list(cells[1:] if cells[0] == "" else cells)
     if numbers != [str(i) for i in range(len(numbers))] or len(numbers) < 2:
         return False
@@ -195,10 +197,10 @@ def _header_row(rows: Sequence[Row], first_data: int, width: int, hints: Hints) 
 
 
 def _names_recur(rows: Sequence[Row], at: int, hints: Hints) -> bool:
-    own = rows[at][1]
-    named = [i for i, cell in enumerate(own) if hints.matched([cell])]
-    others = (cells for other, (_, cells) in enumerate(rows) if other != at and cells != own)
-    return any(i < len(cells) and cells[i] == own[i] for cells in others for i in named)
+    candidate = rows[at][1]
+    named = [i for i, cell in enumerate(candidate) if hints.matched([cell])]
+    others = (cells for other, (_, cells) in enumerate(rows) if other != at and cells != candidate)
+    return any(i < len(cells) and cells[i] == candidate[i] for cells in others for i in named)
 
 
 def _has_row_names(body: Sequence[Sequence[str]], width: int, by_commas: bool) -> bool:
@@ -215,10 +217,12 @@ def body_rows(
     origin: str, unit: str, rows: Iterable[Row], layout: Layout, notes: list[str]
 ) -> Iterator[Row]:
     """The data rows, each as wide as the header. `unit` is "line" or "row"."""
-    width, hash_means_comment = len(layout.names), layout.starts_with_numbers
+    width = len(layout.names)
+    hash_means_comment = layout.starts_with_numbers
     named = max((i + 1 for i, name in enumerate(layout.names) if name), default=width)
     held: Row | None = None  # A row that is a footer if nothing follows it.
-    may_have_footer, skipped = True, Counter[str]()
+    may_have_footer = True
+    skipped = Counter[str]()
 
     def checked(row: Row) -> Row:
         number, cells = row
@@ -239,7 +243,8 @@ def body_rows(
         else:
             if held is not None:
                 yield checked(held)
-                held, may_have_footer = None, False
+                held = None
+                may_have_footer = False
             if may_have_footer and not cells[0][:1].isdigit() and layout.is_footer(cells):
                 held = row
             else:

@@ -41,22 +41,24 @@ class LineFile:
         return self.layout.first_data - 1 if self.layout else 0
 
     def parts(self, hints: Hints, block_bytes: int) -> Iterator[Part]:
-        origin, lines_before, size = visible(self.name), 0, max(Path(self.name).stat().st_size, 1)
+        origin = visible(self.name)
+        lines_before = 0
+        size = max(Path(self.name).stat().st_size, 1)
         marks: dict[int, set[str]] = {}
         with _opened(self.name) as (text, raw):
             for block in self._blocks(text, block_bytes):
                 notes = [] if lines_before else list(self.notes)
                 with _lines_after(lines_before):
-                    own = (
+                    in_files = (
                         as_utf8(origin, block, hints.typed + hints.labels, notes)
                         if block.strip()
                         else b""
                     )
-                    if own:
-                        table = self._table(origin, own, hints, notes, lines_before)
-                if own and self.layout and self.layout.decimal_mark is None:
+                    if in_files:
+                        table = self._table(origin, in_files, hints, notes, lines_before)
+                if in_files and self.layout and self.layout.decimal_mark is None:
                     table = _watching_marks(table, marks)
-                if own:
+                if in_files:
                     yield _renumbered(table, lines_before), raw.tell() / size
                 lines_before += block.count(b"\n")
 
@@ -74,7 +76,9 @@ class LineFile:
         """Each ends with a line, and never inside quotes."""
         head = b"".join(text.readline() for _ in range(self.head_lines))
         while block := head + text.read(size):
-            lines, quotes, head = [block], block.count(b'"'), b""
+            lines = [block]
+            quotes = block.count(b'"')
+            head = b""
             while line := text.readline(LONGEST_LINE):
                 if len(line) == LONGEST_LINE:
                     raise InputError(
@@ -102,7 +106,9 @@ def _opened(name: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
                 b"BZh91AY&SY": bz2.open,
                 b"\xfd7zXZ": lzma.open,
             }
-            opener = next((own for magic, own in openers.items() if start.startswith(magic)), None)
+            opener = next(
+                (opener for magic, opener in openers.items() if start.startswith(magic)), None
+            )
             yield (opener(raw) if opener else raw), raw
     except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
         raise damaged(visible(name), "compressed file or workbook", error) from None
@@ -121,7 +127,8 @@ def line_file(name: str, hints: Hints) -> LineFile | None:
     )
     if not is_plain or b"\n" not in head or b"\0" in head or wide_encoding(head):
         return None
-    origin, notes = visible(name), list[str]()
+    origin = visible(name)
+    notes = list[str]()
     head = as_utf8(origin, head, hints.typed + hints.labels, [])
     if is_json(head):
         return LineFile(name) if is_json_lines(head) else None
@@ -163,18 +170,19 @@ def _watching_marks(table: Table, seen: dict[int, set[str]]) -> Table:
     def read(indices: Sequence[int]) -> list[Column]:
         columns = table.read(indices)
         for index, column in zip(indices, columns, strict=True):
-            cells, own = column.series(), seen.setdefault(index, set())
+            cells = column.series()
+            values = seen.setdefault(index, set())
             found = {kind: cells.str.contains(pattern) for kind, pattern in _MARKS.items()}
             new = {kind for kind, rows in found.items() if rows.any()}
-            if new and own | new == set(_MARKS) and new != own and own:
-                row = found[min(new - own or new)].arg_true()[0]
+            if new and values | new == set(_MARKS) and new != values and values:
+                row = found[min(new - values or new)].arg_true()[0]
                 raise column.error(
                     row,
                     "numbers such as 1.200 and decimal commas are far apart in this file, so its "
                     "parts would be "
                     "read differently. Save the numbers with a decimal point and no separators.",
                 )
-            own |= new
+            values |= new
         return columns
 
     return replace(table, read=read)

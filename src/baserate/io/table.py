@@ -41,6 +41,8 @@ class MissingCellError(InputError):
 
 @dataclass(frozen=True)
 class Column:
+    """A column's cells, which can say where any one of them came from."""
+
     name: str
     values: Values
     place: Locator
@@ -82,6 +84,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
+    """Named columns, read only when they are asked for."""
+
     origin: str
     names: Sequence[str]
     read: Callable[[Sequence[int]], list[Column]]
@@ -98,7 +102,8 @@ class Table:
         return exactly or [i for i, name in enumerate(self.names) if name_key(name) == loose]
 
     def find(self, keyword: str, reference: Any) -> int:
-        found, wanted = self.matches(reference), str(reference).strip()
+        found = self.matches(reference)
+        wanted = str(reference).strip()
         if len(found) > 1:
             numbers = " and ".join(str(i + 1) for i in found[:5])
             raise InputError(
@@ -139,14 +144,15 @@ def name_key(name: str) -> str:
 
 def with_constants(table: Table, constants: Mapping[str, str]) -> Table:
     """The table with a column for each constant that it lacks."""
-    added, width = [name for name in constants if not table.matches(name)], len(table.names)
+    added = [name for name in constants if not table.matches(name)]
+    width = len(table.names)
     if not added:
         return table
 
     def read(indices: Sequence[int]) -> list[Column]:
-        own = [index for index in indices if index < width] or [0]
-        columns = dict(zip(own, table.read(own), strict=True))
-        like = columns[own[0]]
+        in_first = [index for index in indices if index < width] or [0]
+        columns = dict(zip(in_first, table.read(in_first), strict=True))
+        like = columns[in_first[0]]
         for index, name in enumerate(added, width):
             if index in indices:
                 columns[index] = Column(
@@ -173,7 +179,8 @@ def stacked(tables: Sequence[Table], origin: str) -> Table:
     """Several files as one. Columns meet by name, in whatever order each file has them."""
     if len(tables) == 1:
         return tables[0]
-    first, notes = tables[0], list[str]()
+    first = tables[0]
+    notes = list[str]()
 
     def read(indices: Sequence[int]) -> list[Column]:
         parts = [table.read([position_in(table, first, i) for i in indices]) for table in tables]

@@ -24,6 +24,8 @@ _OTHER_SEPARATOR = re.compile(r'^"|[,;|]( |$)|^[^ ]*([,;])[^ ]*\2')
 
 @dataclass(frozen=True)
 class Shape:
+    """One layout of a TREC-style file: its fields, and which of them are read."""
+
     fields: Sequence[str]
     wanted: Sequence[str]
     fits: Callable[[Sequence[str]], bool]
@@ -46,6 +48,8 @@ QRELS = Shape(
 
 @dataclass(frozen=True)
 class TrecFile:
+    """A run or qrels with no header, whose fields are parted by whitespace."""
+
     origin: str
     text: bytes
     shape: Shape
@@ -70,7 +74,9 @@ class TrecFile:
             return None
         # A line above that shares a field with the first row is a broken row, not a title.
         titles = [
-            own for _, own in head[:start] if own[:1] != fields[:1] and own[1:2] != fields[1:2]
+            earlier
+            for _, earlier in head[:start]
+            if earlier[:1] != fields[:1] and earlier[1:2] != fields[1:2]
         ]
         if len(titles) < start:
             number = head[0][0]
@@ -160,7 +166,8 @@ def _has_empty_fields(text: bytes, gap: bytes) -> bool:
     """With NumPy, since `in` is slow for a pair of characters that are each common."""
     if text.startswith(gap):
         return True
-    data, step = np.frombuffer(text, np.uint8), 1 << 18
+    data = np.frombuffer(text, np.uint8)
+    step = 1 << 18
     for start in range(0, len(data), step):
         piece = data[start : start + step + 1]
         is_gap = piece == gap[0]

@@ -26,9 +26,9 @@ def workbook_table(origin: str, data: bytes, sheet: str | None, hints: Hints) ->
             )
         layouts = {name: _layout(origin, book, name, hints) for name in names}
         fits = {
-            name: (hints.matched(own.names), len(own.names) > 1, _is_visible(book, name))
-            for name, own in layouts.items()
-            if own
+            name: (hints.matched(layout.names), len(layout.names) > 1, _is_visible(book, name))
+            for name, layout in layouts.items()
+            if layout
         }
         if not fits:
             raise InputError(f"{origin} is empty. Check that the export finished.")
@@ -73,7 +73,8 @@ def _cells(book: Any, name: str, rows: int | None = None) -> pl.DataFrame:
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=rows, dtypes=dtype)
         return pl.DataFrame(sheet) if sheet.width else pl.DataFrame()
 
-    text, numbers = load("string"), load("float")
+    text = load("string")
+    numbers = load("float")
     # fastexcel rounds numbers to nine decimals when it gives them as text, which would merge scores.
     return pl.DataFrame(
         shown.zip_with(

@@ -22,7 +22,11 @@ def roc_and_pr(threshold: Array, tp: Array, fp: Array, prevalences: Iterable[flo
     return {
         "roc": {None: {"threshold": threshold, "fpr": fpr(c), "recall": caught}},
         "pr": {
-            own: {"threshold": threshold, "recall": caught, "precision": precision(c.at(own))}
-            for own in (None, *prevalences)
+            prevalence: {
+                "threshold": threshold,
+                "recall": caught,
+                "precision": precision(c.at(prevalence)),
+            }
+            for prevalence in (None, *prevalences)
         },
     }

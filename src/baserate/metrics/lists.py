@@ -71,7 +71,8 @@ def mrr(lists: RankedLists, k: CutOff = None) -> Array:
     places = np.minimum(lists.slots(k), latest) * ((lists.hits > 0) & (lists.hits_above == 0))
     block = np.repeat(np.arange(len(places)), places)
     passed = np.arange(len(block)) - (np.cumsum(places) - places)[block]
-    size, hits = lists.size[block], lists.hits[block]
+    size = lists.size[block]
+    hits = lists.hits[block]
     chance = _none_in_first(passed, size, hits) * hits / (size - passed)
     return lists.per_query(
         np.bincount(block, chance / (lists.above[block] + passed + 1), len(places))
@@ -80,7 +81,8 @@ def mrr(lists: RankedLists, k: CutOff = None) -> Array:
 
 def _precision_sum(lists: RankedLists, k: CutOff) -> Array:
     """A relevant item at a block's place i has, on average, (i − 1) × `density` of its hits above."""
-    slots, above = lists.slots(k), lists.above
+    slots = lists.slots(k)
+    above = lists.above
     inverse_ranks = lists.harmonic[above + slots] - lists.harmonic[above]
     inverse_ranks = np.where(slots == 1, 1 / (above + 1), inverse_ranks)  # Without the rounding.
     density = (lists.hits - 1) / np.maximum(lists.size - 1, 1)
@@ -252,10 +254,11 @@ def bpref(lists: RankedLists) -> Array:
 
     The mean over the R relevant items of 1 − min(non-relevant above, R) / min(R, all non-relevant).
     """
-    relevant, misses = lists.ideal.relevant[lists.query], lists.judged - lists.hits
+    relevant = lists.ideal.relevant[lists.query]
+    misses = lists.judged - lists.hits
     # Of the block's own non-relevant items, any number from none to all is equally likely above.
     room = np.clip(relevant - lists.sum_above(misses), 0, misses)
-    own = (room * (room + 1) / 2 + (misses - room) * room) / (misses + 1)
-    beaten_by = np.minimum(lists.sum_above(misses), relevant) + own
+    place_sum = (room * (room + 1) / 2 + (misses - room) * room) / (misses + 1)
+    beaten_by = np.minimum(lists.sum_above(misses), relevant) + place_sum
     penalty = _share(beaten_by, np.minimum(relevant, lists.ideal.irrelevant[lists.query]))
     return _share(lists.per_query(lists.hits * (1 - penalty)), lists.ideal.relevant)

@@ -275,9 +275,12 @@ def _parse(name: str, lists_first: bool) -> tuple[Metric, str | None]:
     for names in (_OF_LISTS, _OF_ROWS) if lists_first else (_OF_ROWS, _OF_LISTS):
         if stem in names:
             return names[stem], typed if equals else None
-    known = [*_OF_LISTS, *(f"{own}@{cut[2]}" for own in _OF_LISTS if not equals and cut)]
+    known = [
+        *_OF_LISTS,
+        *(f"{name_of_lists}@{cut[2]}" for name_of_lists in _OF_LISTS if not equals and cut),
+    ]
     if not lists_first:
-        known += [own + m.example[len(m.name) :] for own, m in _OF_ROWS.items()]
+        known += [spelling + m.example[len(m.name) :] for spelling, m in _OF_ROWS.items()]
     raise InputError(
         f"There is no metric {quoted(name)}.{did_you_mean(str(name), known)} "
         "`baserate metrics` lists them all."
@@ -337,7 +340,10 @@ def parse_requests(names: Iterable[str], lists_first: bool = False) -> list[Requ
 
 
 def refuse_answers(requests: Iterable[Request]) -> None:
-    if name := next((own.name for own in requests if own.metric.family is Family.ANSWERS), None):
+    if name := next(
+        (requested.name for requested in requests if requested.metric.family is Family.ANSWERS),
+        None,
+    ):
         raise InputError(
             f"{name} is no metric of rows: it comes with the answer of threshold, cascade, plan or "
             f"prevalence. `baserate metrics {name}` says which."

@@ -33,6 +33,8 @@ def first_kept_hour(newest: int | None) -> int:
 
 @dataclass(frozen=True)
 class Buckets:
+    """A store's snapshot, as counters for any span of hours."""
+
     snapshot: Snapshot
     rules: Rules
 
@@ -73,9 +75,9 @@ class Buckets:
 
     def _summed(self, stored: Sequence[bytes], moves: Array) -> Bucket:
         bucket = _merged(map(counters.decode, stored), self.rules)
-        for model, own_moves in _grouped(moves, moves["model"]):
+        for model, of_model in _grouped(moves, moves["model"]):
             bucket[model] = bucket.get(model, Counters.empty(self.rules)).with_moves(
-                own_moves, self.rules
+                of_model, self.rules
             )
         return bucket
 
@@ -83,9 +85,9 @@ class Buckets:
 def _merged(buckets: Iterable[Bucket], rules: Rules) -> dict[int, Counters]:
     parts = defaultdict(list)
     for bucket in buckets:
-        for model, own in bucket.items():
-            parts[model].append(own)
-    return {model: total_of(own, rules) for model, own in parts.items()}
+        for model, of_model in bucket.items():
+            parts[model].append(of_model)
+    return {model: total_of(held, rules) for model, held in parts.items()}
 
 
 def _grouped(moves: Array, keys: Array) -> Iterator[tuple[int, Array]]:
@@ -119,12 +121,13 @@ def fold(store: Store, rules: Rules) -> None:
         Buckets(replace(first.snapshot, journal=journal, buckets=buckets), rules)
         for journal, buckets in (((), second.buckets), (first.snapshot.journal, {}))
     )
-    stored, added = dict(held.series(EVERY_HOUR, 1)), dict(fresh.series(EVERY_HOUR, 1))
+    stored = dict(held.series(EVERY_HOUR, 1))
+    added = dict(fresh.series(EVERY_HOUR, 1))
     merged = {
         key: _merged([stored.get(key, {}), added.get(key, {})], rules) for key in stored | added
     }
     merged[ALL_TIME] = _merged([held.within(TOTAL), *added.values()], rules)
     written = dict.fromkeys(second.buckets) | {
-        key: counters.encode(own) for key, own in merged.items()
+        key: counters.encode(total) for key, total in merged.items()
     }
     store.replace(first.snapshot, written, kept_from)

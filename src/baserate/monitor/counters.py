@@ -24,6 +24,8 @@ Bucket = Mapping[int, "Counters"]  # By model.
 
 @dataclass(frozen=True, eq=False)
 class Counters:
+    """One model's summary, event counts and label delays, over some span of time."""
+
     summary: Summary  # Of the rows whose class is known.
     kinds: Array  # Kind × (no alarm, alarm)
     delays: Array  # Labels by their delay: under a second, and then in even ratios.
@@ -40,7 +42,8 @@ class Counters:
             rules.sign * moves["score"],
         )
         kinds = np.bincount(2 * kind + (scores >= rules.inner_threshold), sign, self.kinds.size)
-        known, labelled = kind <= Kind.TAKEN_AS_NEGATIVE, kind <= Kind.POSITIVE
+        known = kind <= Kind.TAKEN_AS_NEGATIVE
+        labelled = kind <= Kind.POSITIVE
         steps = np.log2(moves["delay"][labelled].astype(np.float64).clip(0.5)) * _STEPS_PER_DOUBLING
         delays = np.bincount(
             (steps + 1).clip(0, _DELAY_BINS - 1).astype(np.int64), sign[labelled], _DELAY_BINS
@@ -52,9 +55,9 @@ class Counters:
         )
 
     def less(self, part: "Counters") -> "Counters":
-        own = part.summary
-        bins = replace(own.histogram, total_weight=-own.histogram.total_weight)
-        removal = replace(own, histogram=bins, sums=-own.sums, alarms=-own.alarms)
+        summary = part.summary
+        bins = replace(summary.histogram, total_weight=-summary.histogram.total_weight)
+        removal = replace(summary, histogram=bins, sums=-summary.sums, alarms=-summary.alarms)
         return Counters(
             self.summary.merged(removal), self.kinds - part.kinds, self.delays - part.delays
         )
@@ -76,11 +79,11 @@ def total_of(all_counters: Iterable[Counters], rules: Rules) -> Counters:
         return first
     summary = first.summary
     for start in range(0, len(rest), 32):  # So that a long range takes little memory.
-        summary = summary.merged(*(own.summary for own in rest[start : start + 32]))
+        summary = summary.merged(*(other.summary for other in rest[start : start + 32]))
     return Counters(
         summary,
-        sum((own.kinds for own in rest), first.kinds),
-        sum((own.delays for own in rest), first.delays),
+        sum((other.kinds for other in rest), first.kinds),
+        sum((other.delays for other in rest), first.delays),
     )
 
 
@@ -96,7 +99,8 @@ def encode(bucket: Bucket) -> bytes:
 
 
 def decode(data: bytes) -> Bucket:
-    bucket, at = {}, 0
+    bucket = {}
+    at = 0
     try:
         while at < len(data):
             model, of_counts, of_summary = _PART.unpack_from(data, at)

@@ -8,18 +8,19 @@ from baserate.questions.demo import simulated
 from baserate.report import Report
 from baserate.stats.binormal import separation
 
-_DAY, _START, _ROWS_A_DAY = 86_400, 1_704_067_200, 10_000
+_DAY = 86_400
+_START = 1_704_067_200
+_ROWS_A_DAY = 10_000
 _BASE_RATES = (0.05, 0.05, 0.05, 0.05, 0.04, 0.025, 0.015, 0.01)
 
 
 def stream_demo() -> Report:
-    generator, gap = np.random.default_rng(0), separation(0.978)
+    generator = np.random.default_rng(0)
+    gap = separation(0.978)
     with Monitor(threshold=0.55, horizon="30d") as monitor:
         for day, rate in enumerate(_BASE_RATES):
-            ids, fraud = (
-                np.arange(_ROWS_A_DAY) + day * _ROWS_A_DAY,
-                np.arange(_ROWS_A_DAY) < rate * _ROWS_A_DAY,
-            )
+            ids = np.arange(_ROWS_A_DAY) + day * _ROWS_A_DAY
+            fraud = np.arange(_ROWS_A_DAY) < rate * _ROWS_A_DAY
             scores = special.expit(gap * generator.normal(gap * (fraud - 0.5)))
             times = _START + _DAY * (day + generator.random(_ROWS_A_DAY))
             labelled = times + generator.exponential(_DAY / 4, _ROWS_A_DAY)

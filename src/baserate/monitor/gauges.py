@@ -34,10 +34,10 @@ class Gauges(Collector):
 
         def add(name: str, value: float | None, *labels: str) -> None:
             if value is not None and not math.isnan(value):
-                own = GaugeMetricFamily(
+                family = GaugeMetricFamily(
                     f"baserate_{name}", name.replace("_", " "), labels=["model", "window"]
                 )
-                gauges.setdefault(name, own).add_metric(labels, value)
+                gauges.setdefault(name, family).add_metric(labels, value)
 
         for window, last in ("all", None), ("24h", "24h"):
             results = self._monitor.report(last=last, metrics=_EXPORTED, interval=False)._results
@@ -51,6 +51,8 @@ class Gauges(Collector):
                     add(row.metric + suffix, value, *labels)
             for model, counts in results.counts["models"].items():
                 for name, value in counts.items():
-                    for suffix, own in value.items() if isinstance(value, dict) else [("", value)]:
-                        add(name.replace("_seconds", f"_{suffix}_seconds"), own, model, window)
+                    for suffix, number in (
+                        value.items() if isinstance(value, dict) else [("", value)]
+                    ):
+                        add(name.replace("_seconds", f"_{suffix}_seconds"), number, model, window)
         yield from gauges.values()

@@ -36,7 +36,7 @@ class Ingestion:
 
     @property
     def words(self) -> str:
-        skipped = f", and skipped {counted(self.bad_lines, 'bad line')}" * bool(self.bad_lines)
+        skipped = f", and skipped {counted(self.bad_lines, 'bad line')}" if self.bad_lines else ""
         return (
             f"Read {counted(self.predictions, 'prediction')} and "
             f"{counted(self.labels, 'label')}{skipped}."
@@ -52,12 +52,12 @@ def read_files(
     read = [
         read_events(data, kind, fields, missing, rules.most_ahead) for kind, data in sources.items()
     ]
-    parts = [own for own, _, _ in read]
+    parts = [record for record, _, _ in read]
     model, value, time = (
-        np.concatenate([getattr(own, key) for own in parts]) for key in ("model", "value", "time")
+        np.concatenate([getattr(part, key) for part in parts]) for key in ("model", "value", "time")
     )
     whole = events.Events(
-        [key for own in parts for key in own.ids], model, value, time, parts[0].models
+        [key for part in parts for key in part.ids], model, value, time, parts[0].models
     )
     oldest = int(time.min(initial=events.now() if newest is None or "score" in sources else newest))
     if (
@@ -106,7 +106,8 @@ def ingest_stream(
             try:
                 if isinstance(line, InputError):
                     raise line
-                record, is_json = parse_json(line), True
+                record = parse_json(line)
+                is_json = True
                 good[number] = fields.events_in(record, kinds, events.now())
             except InputError as error:
                 if not is_json and ingestion.bad_lines == _MOST_LINES_BEFORE_JSON:
@@ -125,7 +126,7 @@ def _log_lines(
     skip: Callable[[int, InputError], None],
 ) -> None:
     """The store refuses a batch whole, so halves are tried until the lines at fault stand alone."""
-    batch = events.Events.of_rows([event for _, own in lines for event in own])
+    batch = events.Events.of_rows([event for _, of_line in lines for event in of_line])
     try:
         events.check_times(batch.time, monitor._rules.most_ahead)
         ingestion.log(monitor, batch)

@@ -65,11 +65,13 @@ class Batch:
 
     @classmethod
     def of(cls, events: Events, newest: int | None) -> "Batch":
-        ids, owner = list(dict.fromkeys(events.ids)), np.arange(len(events))
+        ids = list(dict.fromkeys(events.ids))
+        owner = np.arange(len(events))
         if len(ids) < len(events):
-            places = {own: place for place, own in enumerate(ids)}
-            owner = np.array([places[own] for own in events.ids])
-        entries, is_label = np.empty(len(events), ENTRY), events.model < 0
+            places = {key: place for place, key in enumerate(ids)}
+            owner = np.array([places[key] for key in events.ids])
+        entries = np.empty(len(events), ENTRY)
+        is_label = events.model < 0
         keys = np.array([*map(model_key, events.models), 0])
         entries["key"] = np.where(is_label, events.value > 0, keys[events.model])
         entries["score"] = np.where(is_label, 0, events.value)
@@ -90,7 +92,8 @@ def apply(batch: Batch, held: Held, rules: Rules) -> Change:
     after = before if batch.newest is None else max(before, batch.newest)
     cutoff = NEVER if rules.horizon is None else max(after - rules.horizon, NEVER)
     records = _Records(*_without_bystanders(batch, held, cutoff), rules)
-    owner, events = batch.owner, batch.entries
+    owner = batch.owner
+    events = batch.entries
     if rules.horizon is None:
         records.add(owner, events)
         return records.change(models, FOR_EVER)
@@ -106,7 +109,8 @@ def apply(batch: Batch, held: Held, rules: Rules) -> Change:
         records.forget((earliest < FOR_EVER) & (records.anchors() <= earliest - rules.horizon))
         in_time = arrival < np.minimum(records.anchors(), earliest)[owner] + rules.horizon
         records.add(owner[in_time], events[in_time])
-        owner, events = owner[~in_time], events[~in_time]
+        owner = owner[~in_time]
+        events = events[~in_time]
     records.forget(records.anchors() <= cutoff)
     return records.change(models, valid_until)
 
@@ -144,26 +148,29 @@ class _Records:
 
     def without_stale(self, owner: Array, events: Array, cutoff: int) -> tuple[Array, Array]:
         self.forget(self.anchors() <= cutoff)
-        is_old, is_label = events["last"] <= cutoff, events["key"] <= POSITIVE_LABEL
+        is_old = events["last"] <= cutoff
+        is_label = events["key"] <= POSITIVE_LABEL
         if not is_old.any():
             return owner, events
-        late, unmatched = (
-            is_old & ~is_label,
-            is_old & is_label & (self.anchors() == FOR_EVER)[owner],
-        )
+        late = is_old & ~is_label
+        unmatched = is_old & is_label & (self.anchors() == FOR_EVER)[owner]
         self._count(events[late], Kind.LATE)
         self._count(events[unmatched], Kind.UNMATCHED)
         return owner[~(late | unmatched)], events[~(late | unmatched)]
 
     def add(self, owner: Array, events: Array) -> None:
-        owners, both = np.concatenate((self.owner, owner)), _joined(self.entries, events)
+        owners = np.concatenate((self.owner, owner))
+        both = _joined(self.entries, events)
         order = np.lexsort((both["key"], owners))  # Stable, so that the first score stays.
-        owners, both, is_event = owners[order], both.take(order), order >= len(self.entries)
+        owners = owners[order]
+        both = both.take(order)
+        is_event = order >= len(self.entries)
         self.entries = both.take(np.flatnonzero(~is_event))  # The same ones, now in order of key.
         leads = np.ones(len(both), bool)
         leads[1:] = (owners[1:] != owners[:-1]) | (both["key"][1:] != both["key"][:-1])
         if not leads.all():
-            first, group = np.flatnonzero(leads), np.cumsum(leads) - 1
+            first = np.flatnonzero(leads)
+            group = np.cumsum(leads) - 1
             merged = both.take(first)
             agrees = both["score"] == merged["score"][group]
             merged["first"] = np.minimum.reduceat(np.where(agrees, both["first"], FOR_EVER), first)
@@ -203,17 +210,14 @@ class _Records:
             return
         undone = self._standing(owners, -1)
         undone = undone[undone["kind"] > Kind.POSITIVE]
-        final, expired = (
-            undone.copy(),
-            Kind.LEFT_OUT if self._rules.unlabelled == "drop" else Kind.TAKEN_AS_NEGATIVE,
-        )
-        final["kind"], final["sign"] = (
-            np.where(undone["kind"] == Kind.PENDING, expired, Kind.UNMATCHED),
-            1,
-        )
+        final = undone.copy()
+        expired = Kind.LEFT_OUT if self._rules.unlabelled == "drop" else Kind.TAKEN_AS_NEGATIVE
+        final["kind"] = np.where(undone["kind"] == Kind.PENDING, expired, Kind.UNMATCHED)
+        final["sign"] = 1
         self._moves += undone, final
         kept = np.flatnonzero(~owners[self.owner])
-        self.owner, self.entries = self.owner[kept], self.entries.take(kept)
+        self.owner = self.owner[kept]
+        self.entries = self.entries.take(kept)
         self._changed |= owners
 
     def _standing(self, owners: Array, sign: int) -> Array:
@@ -221,15 +225,20 @@ class _Records:
         rows = np.flatnonzero(owners[self.owner])
         if not len(rows):
             return np.zeros(0, MOVE)
-        owner, entries = self.owner[rows], self.entries.take(rows)
+        owner = self.owner[rows]
+        entries = self.entries.take(rows)
         is_label = entries["key"] <= POSITIVE_LABEL
-        latest, earliest = np.full((2, self.size), NEVER), np.full((2, self.size), FOR_EVER)
+        latest = np.full((2, self.size), NEVER)
+        earliest = np.full((2, self.size), FOR_EVER)
         places = entries["key"][is_label], owner[is_label]
-        latest[places], earliest[places] = entries["last"][is_label], entries["first"][is_label]
+        latest[places] = entries["last"][is_label]
+        earliest[places] = entries["first"][is_label]
         # Labels sort first, so an id whose last entry is one has no prediction.
         is_last = np.append(owner[1:] != owner[:-1], True) & (self._bystanders.sizes == 0)[owner]
         counts = np.flatnonzero(~is_label | is_last)
-        owner, entries, is_early = owner[counts], entries.take(counts), is_label[counts]
+        owner = owner[counts]
+        entries = entries.take(counts)
+        is_early = is_label[counts]
         came = np.minimum(*earliest)[owner]
         is_labelled = came < FOR_EVER
         entries["first"] = np.where(is_early, came, entries["first"])
@@ -247,10 +256,11 @@ class _Records:
             self._moves.append(_moves(entries, kind, 1))
 
     def change(self, models: list[str], valid_until: int) -> Change:
-        places, kept = np.flatnonzero(self._changed), np.flatnonzero(self._changed[self.owner])
+        places = np.flatnonzero(self._changed)
+        kept = np.flatnonzero(self._changed[self.owner])
         sizes = np.bincount(self.owner, minlength=self.size)[places]
         anchors = None if self._rules.horizon is None else self.anchors()[places]
-        moves = b"".join(own.tobytes() for own in self._moves)
+        moves = b"".join(move.tobytes() for move in self._moves)
         change = Change(places, sizes, self.entries.take(kept), anchors, moves, models, valid_until)
         return self._bystanders.put_back(change)
 
@@ -263,6 +273,8 @@ def _joined(first: Array, second: Array) -> Array:
 def _moves(entries: Array, kind: Kind, sign: int) -> Array:
     moves = np.zeros(len(entries), MOVE)
     moves["model"] = np.where(entries["key"] > POSITIVE_LABEL, entries["key"], ALL_MODELS)
-    moves["score"], moves["hour"] = entries["score"], entries["first"] // HOUR
-    moves["kind"], moves["sign"] = kind, sign
+    moves["score"] = entries["score"]
+    moves["hour"] = entries["first"] // HOUR
+    moves["kind"] = kind
+    moves["sign"] = sign
     return moves

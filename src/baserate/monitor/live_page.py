@@ -19,7 +19,7 @@ def live_page(monitor: Monitor, question: Mapping[str, Any]) -> str:
     days = {step["slice"].get("time") for step in report._results.slices} - {None}
     if "by" not in question and len(days) < _FEWEST_DAYS:
         report = monitor.report(**question, by="hour")
-    kept = {key: own for key, own in question.items() if key not in _OF_THE_WINDOW}
+    kept = {key: value for key, value in question.items() if key not in _OF_THE_WINDOW}
     is_range = "since" in question or "until" in question
     windows = [
         (

@@ -221,7 +221,8 @@ def rules_at(
     location: StoreAddress, namespace: str | None, given: dict[str, Any]
 ) -> tuple[Rules, int | None]:
     """Those of the store, or those that it would be made with; and its newest time."""
-    stated, store = Rules.stated(**given), _store_at(location, namespace)
+    stated = Rules.stated(**given)
+    store = _store_at(location, namespace)
     with closing(store):
         if (text := store.settings()) is None:
             return Rules.for_new_store(stated), None

@@ -40,17 +40,19 @@ async def read_body(request: Request) -> bytes:
 
 
 def log_body(monitor: Monitor, body: bytes, kind: str) -> int:
-    records, fields, clock = _records(parse_json(body), kind), EventFields(), events.now()
+    records = _records(parse_json(body), kind)
+    fields = EventFields()
+    clock = events.now()
     other = "label" if kind == "score" else "score"
 
     def in_record(record: Any) -> list[Event]:
-        own = fields.events_in(record, [kind], clock)
-        return own + (
+        found = fields.events_in(record, [kind], clock)
+        return found + (
             fields.events_in(record, [other], clock) if record.get(other) is not None else []
         )
 
     batch = events.Events.of_rows(
-        [event for own in events.each(records, in_record, at_index) for event in own]
+        [event for of_record in events.each(records, in_record, at_index) for event in of_record]
     )
     events.check_times(batch.time, monitor._rules.most_ahead)
     monitor._log(batch)
@@ -60,9 +62,9 @@ def log_body(monitor: Monitor, body: bytes, kind: str) -> int:
 def _records(document: Any, kind: str) -> list[Any]:
     """From a list of events, one event, or columns named as the Python methods name them."""
     is_columns = isinstance(document, dict) and "ids" in document
-    listing = (
-        document["ids"] if is_columns else [document] if isinstance(document, dict) else document
-    )
+    listing = document
+    if isinstance(document, dict):
+        listing = document["ids"] if is_columns else [document]
     if not isinstance(listing, list):
         raise InputError(f'Send a list of events, such as [{{"id": "a1", "{kind}": 1}}].')
     if len(listing) > MOST_EVENTS:
@@ -71,7 +73,9 @@ def _records(document: Any, kind: str) -> list[Any]:
         )
     if not is_columns:
         return listing
-    known = ["ids", f"{kind}s", "times", *["model"] * (kind == "score")]
+    known = ["ids", f"{kind}s", "times"]
+    if kind == "score":
+        known.append("model")
     if unknown := [key for key in document if key not in known]:
         raise InputError(f"There is no field {listed(unknown)}. There are {listed(known)}.")
     columns = {"id": listing, kind: document.get(f"{kind}s"), "time": document.get("times")}
@@ -100,8 +104,8 @@ def body_schema(kind: str) -> dict[str, Any]:
     )
     event = {"type": "object", "required": ["id", kind], "properties": fields | model}
     lists = {
-        f"{name}s": {"type": "array", "items": own, "maxItems": MOST_EVENTS}
-        for name, own in fields.items()
+        f"{name}s": {"type": "array", "items": schema, "maxItems": MOST_EVENTS}
+        for name, schema in fields.items()
     }
     columns = {"type": "object", "required": ["ids", f"{kind}s"], "properties": lists | model}
     schema = {"oneOf": [{"type": "array", "items": event, "maxItems": MOST_EVENTS}, event, columns]}

@@ -18,6 +18,8 @@ MOST_MODELS = 100
 
 @dataclass(frozen=True)
 class Rules:
+    """The settings that a store is created with, which every later writer must follow."""
+
     threshold: float | None = None
     horizon: int | None = None  # Microseconds.
     unlabelled: str = "drop"

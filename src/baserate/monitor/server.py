@@ -89,8 +89,8 @@ def make_app(monitor: Monitor, token: str | None, host: str) -> FastAPI:
         if token is None:  # A web page could otherwise reach it through a name that points here.
             named = request.headers.get("host", "").lower()
             if not any(
-                named.removesuffix(f":{named.rpartition(':')[2]}") == own or named == own
-                for own in _host_names(host)
+                named.removesuffix(f":{named.rpartition(':')[2]}") == allowed or named == allowed
+                for allowed in _host_names(host)
             ):
                 return _refusal(403, "With no token, this server answers only to a loopback name.")
         elif request.url.path != "/health" and not hmac.compare_digest(

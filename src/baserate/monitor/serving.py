@@ -51,7 +51,7 @@ def serve(
         uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH)
     )
     # Uvicorn raises the signal again once it has finished, which would make a clean stop a failure.
-    for own in signal.SIGTERM, signal.SIGINT:
-        signal.signal(own, lambda *_: setattr(server, "should_exit", True))
+    for stop in signal.SIGTERM, signal.SIGINT:
+        signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
     tell(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}")
     server.run([listener])

@@ -26,18 +26,16 @@ KNOWN = (Kind.NEGATIVE, Kind.POSITIVE, Kind.TAKEN_AS_NEGATIVE)
 _DELAYS = {"median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
 
 
-def counts_of(own: Sequence[Counters], shared: Counters) -> dict[str, Any]:
+def counts_of(parts: Sequence[Counters], shared: Counters) -> dict[str, Any]:
     """Of these models' predictions together. Labels are counted once, however many they serve."""
     whole = replace(
         shared,
-        kinds=sum((counters.kinds for counters in own), shared.kinds),
-        delays=sum((counters.delays for counters in own), shared.delays),
+        kinds=sum((counters.kinds for counters in parts), shared.kinds),
+        delays=sum((counters.delays for counters in parts), shared.delays),
     )
     count = whole.count
-    labelled, predictions = (
-        count(Kind.NEGATIVE, Kind.POSITIVE),
-        count(*KNOWN, Kind.PENDING, Kind.LEFT_OUT),
-    )
+    labelled = count(Kind.NEGATIVE, Kind.POSITIVE)
+    predictions = count(*KNOWN, Kind.PENDING, Kind.LEFT_OUT)
     return {
         "rows": count(*KNOWN),
         "positives": count(Kind.POSITIVE),
@@ -87,8 +85,8 @@ class View:
 
     def is_as_settled_as(self, earlier: "View") -> bool:
         """One class's labels often come sooner, so a window with fewer of them cannot be compared."""
-        own, theirs = (v.counts["rows"] / max(v.counts["predictions"], 1) for v in (self, earlier))
-        return bool(own >= 0.95 * theirs)
+        ours, theirs = (v.counts["rows"] / max(v.counts["predictions"], 1) for v in (self, earlier))
+        return bool(ours >= 0.95 * theirs)
 
     def labelling(self, age: float) -> Labelling:
         kinds = self.counters.kinds
@@ -179,7 +177,8 @@ class View:
     @cached_property
     def _pending_bounds(self) -> BoundedFigures:
         kinds = self.counters.kinds.astype(np.float64)
-        (fn, tp), (quiet, loud) = kinds[Kind.POSITIVE], kinds[Kind.PENDING]
+        (fn, tp) = kinds[Kind.POSITIVE]
+        (quiet, loud) = kinds[Kind.PENDING]
         tn, fp = kinds[[Kind.NEGATIVE, Kind.TAKEN_AS_NEGATIVE, Kind.PENDING]].sum(axis=0)
         so_far, *others = (
             Confusion(tp + a, fp - a, fn + b, tn - b, self.settings.volume)

@@ -15,6 +15,8 @@ from baserate.text import moment
 
 @dataclass(frozen=True)
 class Period:
+    """The span and step of a report, as the user gave them."""
+
     last: int | None = None  # In hours.
     since: int | None = None
     until: int | None = None
@@ -31,7 +33,7 @@ class Period:
             raise InputError(
                 f"Counters are kept by the hour, so {option('last')} must be whole hours, such as 1h."
             )
-        start, end = (None if own is None else events.one_time(own) for own in (since, until))
+        start, end = (None if time is None else events.one_time(time) for time in (since, until))
         if start is not None and end is not None and start >= end:
             raise InputError(f"{option('since')} must be before {option('until')}.")
         unit = by and parsers.choice("by", str(by).removeprefix("time:"), ("hour", "day"))
@@ -40,6 +42,8 @@ class Period:
 
 @dataclass(frozen=True)
 class Calendar:
+    """Turns a period into whole buckets, counted back from the newest event."""
+
     newest: int | None
     horizon: int | None
 

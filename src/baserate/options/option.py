@@ -40,7 +40,7 @@ class Option:
     @property
     def description(self) -> str:
         says_repeats = self.repeats and self.kind is not Kind.SWITCH
-        return self.help + " Repeats." * says_repeats
+        return self.help + (" Repeats." if says_repeats else "")
 
 
 def switch(name: str, help: str, **traits: Any) -> Option:

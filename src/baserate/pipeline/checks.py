@@ -104,7 +104,11 @@ def _check_bound(gate: Gate) -> None:
     if gate.suffix == ".delta":
         low, high = low - high, high - low
     if not low <= gate.bound <= high:
-        hint = f" For {gate.bound:g} percent, write {gate.bound:g}%." * (1 < abs(gate.bound) <= 100)
+        hint = (
+            f" For {gate.bound:g} percent, write {gate.bound:g}%."
+            if 1 < abs(gate.bound) <= 100
+            else ""
+        )
         raise InputError(
             f"The gate {quoted(gate.text)} does not depend on the data: that figure is always from "
             f"{low:g} to {high:g}.{hint}"

@@ -50,9 +50,8 @@ def compared(
     for model, row in zip(models[1:], _leading(results.differences, task.lead), strict=True):
         (after,) = _leading(model.estimates, task.lead)
         (row,) = marked_as_biased([row], findings)
-        if (
-            "too_few_differences" in muted
-        ):  # The user has accepted the risk of rare, larger changes.
+        if "too_few_differences" in muted:
+            # The user has accepted the risk of rare, larger changes.
             row = replace(row, unseen=None)
         support = task.support(model.measurement)
         contest = Contest(row, before.value, after.value, support, task.plan)

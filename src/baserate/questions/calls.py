@@ -90,7 +90,7 @@ def _described(value: Any, may_be_rows: bool = True) -> str:
     if isinstance(value, bool | int | float):
         return str(value)
     if not may_be_rows and isinstance(value, list | tuple):
-        return f"[{', '.join(_described(own) for own in value)}]"
+        return f"[{', '.join(_described(item) for item in value)}]"
     if not may_be_rows and isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key!r}: {_described(own)}" for key, own in value.items()) + "}"
+        return "{" + ", ".join(f"{key!r}: {_described(item)}" for key, item in value.items()) + "}"
     return f"<{type(value).__name__}>"

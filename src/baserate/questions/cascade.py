@@ -142,7 +142,7 @@ def cascade(
     budget = None if max_cost is None else parsers.amount("max_cost", max_cost)
     goal = Goal.of(settings, targets) or (Goal(settings) if budget else None)
     if tpr is not None or fpr is not None:
-        if any(own is not None for own in (data, label, stages, threshold, goal)):
+        if any(given is not None for given in (data, label, stages, threshold, goal)):
             raise InputError(
                 f"{option('tpr')} and {option('fpr')} are published rates: they take no rows, "
                 "thresholds or target."
@@ -174,7 +174,7 @@ def cascade(
     models = read_models(spec, *select_columns(spec))
     names = [rows.about.model for rows in models]
     _check_length(len(names), review)
-    own = zip(
+    by_stage = zip(
         models,
         lower_by_model(lower_is_positive, names),
         thresholds_by_model(threshold, names),
@@ -183,7 +183,7 @@ def cascade(
     )
     chain = [
         Stage(MemoryMeasurement.of(rows, settings, None, lower), cut, price)
-        for rows, lower, cut, price in own
+        for rows, lower, cut, price in by_stage
     ]
     point.require_both_classes(chain[0].measurement)
     unset = [stage.measurement.name for stage in chain if stage.threshold is None]
@@ -237,13 +237,15 @@ def _check_length(stages: int, review: Review | None) -> None:
 
 
 def _costs(cost: Any, names: Sequence[str]) -> list[float]:
-    found = values_by_model("cost", cost, names, lambda own: parsers.amount("cost", own, zero=True))
-    return [own or 0.0 for own in found]
+    found = values_by_model(
+        "cost", cost, names, lambda price: parsers.amount("cost", price, zero=True)
+    )
+    return [price or 0.0 for price in found]
 
 
 def _published(tpr: Any, fpr: Any, cost: Any, review: Review | None, settings: Settings) -> Results:
     recalls, fprs = (
-        [parsers.share(keyword, own, closed=True) for own in parsers.as_list(given)]
+        [parsers.share(keyword, typed, closed=True) for typed in parsers.as_list(given)]
         for keyword, given in (("tpr", tpr), ("fpr", fpr))
     )
     if len(recalls) != len(fprs):

@@ -11,7 +11,8 @@ from baserate.results import LeadIn
 from baserate.stats.binormal import separation
 
 _ROWS_PER_CLASS = 5_000
-_USERS, _ITEMS_PER_USER = 2_000, 40
+_USERS = 2_000
+_ITEMS_PER_USER = 40
 
 
 def base_rate_demo() -> Report:
@@ -35,11 +36,10 @@ def base_rate_demo() -> Report:
 
 def gauc_demo() -> Report:
     """A new model that has learnt which users click, and nothing about what they click on."""
-    generator, user = np.random.default_rng(0), np.arange(_USERS).repeat(_ITEMS_PER_USER)
-    keenness, appeal = (
-        1.5 * generator.standard_normal(_USERS)[user],
-        generator.standard_normal(len(user)),
-    )
+    generator = np.random.default_rng(0)
+    user = np.arange(_USERS).repeat(_ITEMS_PER_USER)
+    keenness = 1.5 * generator.standard_normal(_USERS)[user]
+    appeal = generator.standard_normal(len(user))
     clicked = generator.random(len(user)) < special.expit(keenness + appeal - 1)
     old, new = appeal / 2 + 0.5 * generator.standard_normal((2, len(user)))
     scores = {"old": special.expit(0.7 * old - 0.7), "new": special.expit(new + keenness - 1)}

@@ -90,7 +90,8 @@ def project(
         _rate("tpr", tpr, "sensitivity", sensitivity),
         _rate("fpr", fpr, "specificity", specificity),
     )
-    counts, sizes = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}, (positives, negatives)
+    counts = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+    sizes = (positives, negatives)
     area = None if auc is None else parsers.share("auc", auc)
     if any(value is not None for value in counts.values()):
         if any(value is not None for value in (*rates, *sizes)):
@@ -119,7 +120,8 @@ def _rate(keyword: str, value: Number, other_keyword: str, other: Number) -> flo
 
 
 def _check_auc(published: Published) -> None:
-    c, auc = published.confusion, published.auc
+    c = published.confusion
+    auc = published.auc
     if auc is None or not (c.positives and c.negatives):
         return
     recall, fpr = c.tp / c.positives, c.fp / c.negatives

@@ -71,7 +71,7 @@ def scorer(
 def _alarms(predicted: Any, positive: Any) -> Array:
     """By the labels' own rule, under which the text "1" or "true" is 1 too."""
     classes, codes = np.unique(predicted, return_inverse=True)
-    return np.array([class_key(own) == class_key(positive) for own in classes], float)[codes]
+    return np.array([class_key(name) == class_key(positive) for name in classes], float)[codes]
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,8 @@ class Scorer:
             from sklearn import config_context
             from sklearn.metrics import make_scorer
 
-        metric, self._measure = measure.requested.metric, measure
+        metric = measure.requested.metric
+        self._measure = measure
         response: Any = ("decision_function", "predict_proba", "predict")
         if measure.reads_labels:
             response = "predict"
@@ -167,12 +168,12 @@ class Scorer:
             response = ("predict_proba", "decision_function", "predict")
         self._plain, self._tuning = (
             make_scorer(
-                own,
+                function,
                 response_method=response,
                 greater_is_better=metric.better == "higher",
                 pos_label=positive,
             )
-            for own in (measure, replace(measure, is_tuning=True))
+            for function in (measure, replace(measure, is_tuning=True))
         )
         with config_context(enable_metadata_routing=True):
             self.set_score_request()
@@ -183,8 +184,8 @@ class Scorer:
             "sample_weight": True,
             "groups": self._measure.requested.metric.family in _IN_GROUPS,
         }
-        for own in self._plain, self._tuning:
-            own.set_score_request(**(usual | requests))
+        for inner in self._plain, self._tuning:
+            inner.set_score_request(**(usual | requests))
         return self
 
     def __call__(self, estimator: Any, X: Any, y: Any, **metadata: Any) -> float:
@@ -197,6 +198,6 @@ class Scorer:
 
     def __repr__(self) -> str:
         measure = self._measure
-        at = "".join(f" at {own}" for own in measure.settings.prevalences)
+        at = "".join(f" at {prevalence}" for prevalence in measure.settings.prevalences)
         sign = "−" if measure.requested.metric.better == "lower" else ""
         return f"<baserate scorer: {sign}{measure.name}{at}>"

@@ -57,13 +57,14 @@ class Sketch:
     ) -> None:
         self._sign = -1.0 if lower_is_positive else 1.0
         requested = dict.fromkeys(
-            self._sign * parsers.threshold(own) for own in parsers.as_list(threshold)
+            self._sign * parsers.threshold(given) for given in parsers.as_list(threshold)
         )
         if len(requested) > MOST_THRESHOLDS:
             raise InputError(
                 f"A sketch takes at most {MOST_THRESHOLDS} values of {option('threshold')}."
             )
-        self._summary, self._lock = Summary.empty(list(requested)), fork_safe_lock()
+        self._summary = Summary.empty(list(requested))
+        self._lock = fork_safe_lock()
         # The label, score and weight of each row from `add`, by the type of the score.
         self._waiting: dict[type, list[float]] = {np.float64: [], np.float32: []}
 
@@ -79,7 +80,9 @@ class Sketch:
         negative: Any = None,
     ) -> None:
         """Add rows: arrays, or columns of `data`, which may be on Spark. A bad batch changes nothing."""
-        if data is None and all(hasattr(own, "__len__") and not len(own) for own in (label, score)):
+        if data is None and all(
+            hasattr(given, "__len__") and not len(given) for given in (label, score)
+        ):
             return
         spec = RowSpec(
             data,
@@ -139,18 +142,19 @@ class Sketch:
 
     def merge(self, *others: "Sketch") -> "Sketch":
         """A new sketch of the rows of all. They must have the same thresholds and direction."""
-        own, parts = self._settled(), []
+        summary = self._settled()
+        parts = []
         for other in others:
             if not isinstance(other, Sketch):
                 raise InputError(f"A sketch merges with sketches, not {type(other).__name__}.")
             part = other._settled()
-            if other._sign != self._sign or set(part.thresholds) != set(own.thresholds):
+            if other._sign != self._sign or set(part.thresholds) != set(summary.thresholds):
                 raise InputError(
                     f"These sketches were made differently: {self._made()} and {other._made()}."
                 )
-            order = [part.thresholds.index(threshold) for threshold in own.thresholds]
+            order = [part.thresholds.index(threshold) for threshold in summary.thresholds]
             parts.append(replace(part, alarms=part.alarms[order]))
-        return self._of(own.merged(*parts), self._sign < 0)
+        return self._of(summary.merged(*parts), self._sign < 0)
 
     @question("evaluate")
     def report(
@@ -209,16 +213,15 @@ class Sketch:
         return type(self).from_bytes, (self.to_bytes(),)
 
     def _made(self) -> str:
-        thresholds = [self._sign * own for own in self._summary.thresholds]
-        return (
-            f"Sketch(threshold={thresholds or None}{', lower_is_positive=True' * (self._sign < 0)})"
-        )
+        thresholds = [self._sign * threshold for threshold in self._summary.thresholds]
+        direction = ", lower_is_positive=True" if self._sign < 0 else ""
+        return f"Sketch(threshold={thresholds or None}{direction})"
 
     def __repr__(self) -> str:
         return f"<{self._made()} of {self._settled().sums[:, ROWS].sum():,.0f} rows>"
 
 
 def refuse_other_families(requests: Iterable[Request]) -> None:
-    for own in requests:
-        if own.metric.family not in FAMILIES_OF_ROWS or own.average:
-            raise InputError(f"{own.name} needs the rows themselves: use evaluate.")
+    for requested in requests:
+        if requested.metric.family not in FAMILIES_OF_ROWS or requested.average:
+            raise InputError(f"{requested.name} needs the rows themselves: use evaluate.")

@@ -72,7 +72,8 @@ class Report:
         with `per_query`. A figure that the report does not hold raises `InputError`, which here is
         also a `KeyError`.
         """
-        results, stem = self._results, re.sub(r"(?i)\.(delta|held_out)$", "", str(name))
+        results = self._results
+        stem = re.sub(r"(?i)\.(delta|held_out)$", "", str(name))
         try:
             wanted = request(stem, lists_first=results.command == "rank")
         except InputError as error:
@@ -120,10 +121,12 @@ class Report:
             wanted = next(iter(self._results.conventions.get("prevalences", ())), None)
         else:
             wanted = None if given == "sample" else parsers.share("prevalence", given)
-        for own in held:
-            if own == wanted or (own and wanted and math.isclose(own, wanted, rel_tol=1e-12)):
-                return own
-        names = ["sample" if own is None else rate(own) for own in dict.fromkeys(held)]
+        for candidate in held:
+            if candidate == wanted or (
+                candidate and wanted and math.isclose(candidate, wanted, rel_tol=1e-12)
+            ):
+                return candidate
+        names = ["sample" if held_at is None else rate(held_at) for held_at in dict.fromkeys(held)]
         raise NotInReportError(
             f"This report has no {what} {'as sampled' if wanted is None else 'at ' + rate(wanted)}. "
             f"Choose prevalence= from {listed(names)}, or make the report at that prevalence."
@@ -168,7 +171,9 @@ class Report:
         versions = curves[name.lower()]
         moves = name.lower() in ("pr", "calibration", "isotonic", "net_benefit")
         at = self._prevalence(prevalence, list(versions), f"{name} curve") if moves else None
-        return pl.DataFrame({key: own.tolist() for key, own in versions[at].items()}, strict=False)
+        return pl.DataFrame(
+            {key: column.tolist() for key, column in versions[at].items()}, strict=False
+        )
 
     @property
     def plots(self) -> list[str]:
@@ -265,10 +270,10 @@ def _whole(rows: list[Estimate], key: str) -> list[Estimate]:
 
 
 def _in_slice(rows: list[Estimate], key: Mapping[str, Any]) -> list[Estimate]:
-    def spelled(own: Mapping[str, Any]) -> dict[str, str]:
+    def spelled(slice_key: Mapping[str, Any]) -> dict[str, str]:
         return {
             name.partition(":")[0].casefold(): str(value).removesuffix(".0")
-            for name, value in own.items()
+            for name, value in slice_key.items()
         }
 
     found = [row for row in rows if row.slice is not None and spelled(row.slice) == spelled(key)]

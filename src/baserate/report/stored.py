@@ -58,7 +58,9 @@ def read_results(path: Path) -> Results:
 def _results(document: Mapping[str, Any]) -> Results:
     conventions = _with_thresholds(document["conventions"])
     if isinstance(models := conventions.get("models"), dict):
-        conventions["models"] = {name: _with_thresholds(own) for name, own in models.items()}
+        conventions["models"] = {
+            name: _with_thresholds(of_model) for name, of_model in models.items()
+        }
     return Results(
         document["command"],
         _summary(document),
@@ -98,15 +100,20 @@ def _number(value: Any) -> Any:
 
 
 def _with_thresholds(conventions: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: _number(own) if key == "threshold" else own for key, own in conventions.items()}
+    return {
+        key: _number(value) if key == "threshold" else value for key, value in conventions.items()
+    }
 
 
 def _rows(kind: type, rows: Iterable[Mapping[str, Any]]) -> list[Any]:
     """Keys that a later version has added are passed over."""
-    names, made = {own.name for own in fields(kind)}, []
+    names = {field.name for field in fields(kind)}
+    made = []
     for row in rows:
         given = {
-            key: own if key in _TEXTS else _number(own) for key, own in row.items() if key in names
+            key: value if key in _TEXTS else _number(value)
+            for key, value in row.items()
+            if key in names
         }
         if issubclass(kind, Estimate) and given["value"] is None:
             given["value"] = math.nan
@@ -120,11 +127,11 @@ def _curves(
     curves: dict[str, Any] = {}
     for entry in entries:
         columns = {
-            key: np.array([math.nan if value is None else _number(value) for value in own])
-            for key, own in entry["columns"].items()
+            key: np.array([math.nan if value is None else _number(value) for value in column])
+            for key, column in entry["columns"].items()
         }
-        own = curves.setdefault(entry["model"], {})
+        of_model = curves.setdefault(entry["model"], {})
         if entry["name"] == "thresholds":
-            own |= roc_and_pr(columns["threshold"], columns["tp"], columns["fp"], prevalences)
-        own.setdefault(entry["name"], {})[entry["prevalence"]] = columns
+            of_model |= roc_and_pr(columns["threshold"], columns["tp"], columns["fp"], prevalences)
+        of_model.setdefault(entry["name"], {})[entry["prevalence"]] = columns
     return curves

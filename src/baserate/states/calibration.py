@@ -118,16 +118,18 @@ class Reliability:
 
     def pooled(self, sweep: Sweep, spread: Array) -> "Reliability":
         """On few enough bands to resample: a large sample has hundreds of isotonic blocks."""
-        state, fine = self.state, self.bands
+        state = self.state
+        fine = self.bands
         blocks = np.union1d(state.blocks[:: len(state.blocks) // _MOST_BLOCKS + 1], len(fine.pos))
         if len(blocks) == len(state.blocks):
             return self
         kept = np.unique(np.concatenate((blocks, state.bins, fine.positions(spread))))
         bands = Bands.of(sweep, np.array([fine.pos_cuts[kept], fine.neg_cuts[kept]]))
 
-        def means(own: Array, weight: Array) -> Array:
-            pooled, first = sum_between(weight, kept), own[:, kept[:-1]].copy()
-            np.divide(sum_between(own * weight, kept), pooled, out=first, where=pooled > 0)
+        def means(values: Array, weight: Array) -> Array:
+            pooled = sum_between(weight, kept)
+            first = values[:, kept[:-1]].copy()
+            np.divide(sum_between(values * weight, kept), pooled, out=first, where=pooled > 0)
             return first
 
         both = means(state.pos_means, fine.pos), means(state.neg_means, fine.neg)
@@ -169,13 +171,15 @@ def equal_weight_cuts(sweep: Sweep, prevalence: float | None) -> Array:
     left_above = whole * (np.arange(1, BINS) / BINS + 1e-12)[:, None]
     best = np.full(BINS - 1, sweep.score_range[1])
     for ordered in (ordered for ordered in (sweep.pos, sweep.neg) if len(ordered)):
-        low, span = np.zeros((BINS - 1, 1), np.int64), len(ordered)
+        low = np.zeros((BINS - 1, 1), np.int64)
+        span = len(ordered)
         while span:  # A 64-way search: the answer lies within `span` above `low`.
             step = span // 64 + 1
             probes = low + step * np.arange(1, 65) - 1
             pos, neg = cuts_above(sweep, ordered.scores.take(probes, mode="clip"))
             short = up * sweep.pos.weight_from(pos) + down * sweep.neg.weight_from(neg) > left_above
-            low, span = low + step * short.sum(axis=1, keepdims=True), step - 1
+            low = low + step * short.sum(axis=1, keepdims=True)
+            span = step - 1
         found = low[:, 0] < len(ordered)
         best[found] = np.minimum(best[found], ordered.scores[low[found, 0]])
     return cuts_above(sweep, best)
@@ -198,8 +202,8 @@ def sum_losses(
 ) -> Array:
     if ordered.losses is not None:
         # A factor from the sample's prevalence was rounded differently in each section.
-        nearest = min(ordered.losses, key=lambda own: abs(own - factor))
-        return np.array([sum_between(own, cuts) for own in ordered.losses[nearest]])
+        nearest = min(ordered.losses, key=lambda kept_factor: abs(kept_factor - factor))
+        return np.array([sum_between(losses, cuts) for losses in ordered.losses[nearest]])
 
     def of_chunk(chunk: slice) -> Array:
         scores = ordered.scores[chunk]

@@ -17,7 +17,8 @@ def dense_codes(keys: Array, compiled: bool) -> tuple[Array, int]:
     if span > 4 * len(keys):
         codes, examples = first_seen_codes(keys, compiled)
         return renumbered(codes, np.argsort(keys[examples])), len(examples)
-    offsets, present = keys - least if least else keys, np.zeros(span, bool)
+    offsets = keys - least if least else keys
+    present = np.zeros(span, bool)
     present[offsets] = True
     count = int(np.count_nonzero(present))
     return (offsets if count == span else (np.cumsum(present) - 1)[offsets]), count
@@ -28,13 +29,12 @@ def first_seen_codes(keys: Array, compiled: bool) -> tuple[Array, Array]:
     if not compiled:
         _, examples, codes = np.unique(keys, return_index=True, return_inverse=True)
         return codes, examples
-    codes, bits, keys = (
-        np.empty(len(keys), np.int64),
-        _FIRST_TABLE_BITS,
-        frozen(keys).view(np.int64),
-    )
+    codes = np.empty(len(keys), np.int64)
+    bits = _FIRST_TABLE_BITS
+    keys = frozen(keys).view(np.int64)
     while True:
-        table, examples = np.zeros((1 << bits, 2), np.int64), np.empty(1 << (bits - 1), np.int64)
+        table = np.zeros((1 << bits, 2), np.int64)
+        examples = np.empty(1 << (bits - 1), np.int64)
         done, count = _number.compiled(keys, bits, table, codes, examples)
         if done == len(keys):
             return codes, examples[:count]
@@ -62,7 +62,9 @@ def renumbered(codes: Array, order: Array) -> Array:
 @Kernel
 def _number(keys: Array, bits: int, table: Array, codes: Array, examples: Array) -> tuple[int, int]:
     """A slot holds a key and its code plus 1. Stops once half are taken."""
-    mask, shift, count = np.uint64(len(table) - 1), np.uint64(64 - bits), 0
+    mask = np.uint64(len(table) - 1)
+    shift = np.uint64(64 - bits)
+    count = 0
     for row in range(len(keys)):
         key = keys[row]
         slot = (np.uint64(key ^ (key >> 29)) * GOLDEN_RATIO) >> shift
@@ -73,6 +75,7 @@ def _number(keys: Array, bits: int, table: Array, codes: Array, examples: Array)
                 return row, count
             examples[count] = row
             count += 1
-            table[slot, 0], table[slot, 1] = key, count
+            table[slot, 0] = key
+            table[slot, 1] = count
         codes[row] = table[slot, 1] - 1
     return len(keys), count

@@ -13,6 +13,8 @@ _THINNED = 400
 
 @dataclass(frozen=True)
 class Frontier:
+    """The combinations of segments' thresholds that no other beats on both tp and fp."""
+
     tp: Array
     fp: Array
     choices: Array  # Combinations × segments.
@@ -21,16 +23,28 @@ class Frontier:
     @classmethod
     def of(cls, options: Sequence[tuple[Array, Array]], caps_alarms: bool) -> "Frontier":
         """Each segment's options are its tp and fp. Under a cap, more real alarms can be too many."""
-        tp, fp, choices, is_whole = np.zeros(1), np.zeros(1), np.zeros((1, 0), np.int64), True
-        for own_tp, own_fp in options:
-            own = _unbeaten(own_tp, own_fp, caps_alarms)
-            if len(own) * len(tp) > MOST_PAIRS:
-                own, kept, is_whole = own[_spread(len(own))], _spread(len(tp)), False
-                tp, fp, choices = tp[kept], fp[kept], choices[kept]
-            tp, fp = np.add.outer(tp, own_tp[own]).ravel(), np.add.outer(fp, own_fp[own]).ravel()
+        tp = np.zeros(1)
+        fp = np.zeros(1)
+        choices = np.zeros((1, 0), np.int64)
+        is_whole = True
+        for segment_tp, segment_fp in options:
+            useful = _unbeaten(segment_tp, segment_fp, caps_alarms)
+            if len(useful) * len(tp) > MOST_PAIRS:
+                useful = useful[_spread(len(useful))]
+                kept = _spread(len(tp))
+                is_whole = False
+                tp = tp[kept]
+                fp = fp[kept]
+                choices = choices[kept]
+            tp, fp = (
+                np.add.outer(tp, segment_tp[useful]).ravel(),
+                np.add.outer(fp, segment_fp[useful]).ravel(),
+            )
             kept = _unbeaten(tp, fp, caps_alarms)
-            before, added = np.divmod(kept, len(own))
-            tp, fp, choices = tp[kept], fp[kept], np.column_stack((choices[before], own[added]))
+            before, added = np.divmod(kept, len(useful))
+            tp = tp[kept]
+            fp = fp[kept]
+            choices = np.column_stack((choices[before], useful[added]))
         return cls(tp, fp, choices, is_whole)
 
 

@@ -35,9 +35,9 @@ class Gaps:
         )
         extra = np.array(
             [
-                np.ceil(own) if edges.dtype.kind == "i" and own % 1 else own
-                for own in more
-                if abs(own) < 2**63 or edges.dtype.kind == "f"
+                np.ceil(edge) if edges.dtype.kind == "i" and edge % 1 else edge
+                for edge in more
+                if abs(edge) < 2**63 or edges.dtype.kind == "f"
             ],
             edges.dtype,
         )
@@ -58,7 +58,7 @@ class Gaps:
         sums = self.total_weight, np.empty(0) if self.squares is None else self.squares, self.top
         # Threads meet at an edge, so that no two share a cell.
         middles = self.edges.searchsorted(
-            neg.scores[[own.start for own in shares(len(neg))[1:] if len(neg)]]
+            neg.scores[[share.start for share in shares(len(neg))[1:] if len(neg)]]
         )
         cuts = [
             0,
@@ -67,7 +67,7 @@ class Gaps:
         ]
 
         def count(ends: tuple[int, int]) -> None:
-            columns = (own[slice(*ends)] for own in (neg.scores, weights, squares))
+            columns = (column[slice(*ends)] for column in (neg.scores, weights, squares))
             _count.pick(self.compiled)(*map(frozen, (*columns, self.edges)), *sums)
 
         with self._lock:
@@ -93,10 +93,14 @@ def _count(
     top: Array,
 ) -> None:
     """A cell's rows are neighbours, so each cell is written once."""
-    one, rows, end = np.uint64(1), np.uint64(len(scores)), np.uint64(len(edges))
-    row, at = np.uint64(0), np.uint64(np.searchsorted(edges, scores[0]) if rows else 0)
+    one = np.uint64(1)
+    rows = np.uint64(len(scores))
+    end = np.uint64(len(edges))
+    row = np.uint64(0)
+    at = np.uint64(np.searchsorted(edges, scores[0]) if rows else 0)
     while row < rows:
-        first, score = row, scores[row]
+        first = row
+        score = scores[row]
         while at < end and edges[at] < score:
             at += one
         cell = at + at

@@ -22,6 +22,8 @@ _AUC_BINS = 20
 
 @dataclass(frozen=True)
 class GroupCensus:
+    """How many groups there are of each kind, and how their AUCs and sizes are spread."""
+
     groups: int
     mixed: int
     without_positives: int
@@ -32,13 +34,13 @@ class GroupCensus:
 
     def __add__(self, other: "GroupCensus") -> "GroupCensus":
         parts = []
-        for own in self, other:
-            holders = np.ones(len(own.sizes)) if own.holders is None else own.holders
+        for pairs in self, other:
+            holders = np.ones(len(pairs.sizes)) if pairs.holders is None else pairs.holders
             parts.append(
                 Histogram(
-                    own.sizes,
+                    pairs.sizes,
                     np.zeros(len(holders), bool),
-                    np.column_stack((holders, holders * own.sizes)),
+                    np.column_stack((holders, holders * pairs.sizes)),
                 )
             )
         holders, weight = Histogram.pooled(parts, _MOST_SIZES).total_weight.T
@@ -47,7 +49,8 @@ class GroupCensus:
             self.mixed + other.mixed,
             self.without_positives + other.without_positives,
         )
-        left_out, by_auc = self.weight_left_out + other.weight_left_out, self.by_auc + other.by_auc
+        left_out = self.weight_left_out + other.weight_left_out
+        by_auc = self.by_auc + other.by_auc
         return GroupCensus(*counts, left_out, by_auc, weight / holders, holders)
 
     def share_of_largest(self, groups: int) -> float:
@@ -140,7 +143,8 @@ class GroupPairs:
 
     @cached_property
     def census(self) -> GroupCensus:
-        sizes, lacking = self.pos + self.neg, int(np.count_nonzero(self.pos == 0))
+        sizes = self.pos + self.neg
+        lacking = int(np.count_nonzero(self.pos == 0))
         bins = (self.auc[self.mixed] * _AUC_BINS + 1e-9).astype(np.int64)
         return GroupCensus(
             len(sizes),
@@ -173,7 +177,8 @@ def _wins_by_search(sweep: Sweep, members: Membership) -> Array:
     """A negative's key is its group, then its place in the sweep."""
     pos, neg, stride = sweep.pos, sweep.neg, len(sweep.neg) + 1
     order = np.argsort(members.neg, kind="stable")
-    keys, base = members.neg[order] * stride + order, members.pos * stride
+    keys = members.neg[order] * stride + order
+    base = members.pos * stride
     ends = [
         keys.searchsorted(base + place)
         for place in (
@@ -184,9 +189,9 @@ def _wins_by_search(sweep: Sweep, members: Membership) -> Array:
     ]
     if neg.weights is not None:
         # As shares of each group, so that a light group is not lost in a heavy one's running total.
-        own = np.bincount(members.neg, neg.weights, members.count)
-        running = np.append(0, np.cumsum((neg.weights / own[members.neg])[order]))
-        ends = [(running[end] - running[ends[0]]) * own[members.pos] for end in ends]
+        neg_weight = np.bincount(members.neg, neg.weights, members.count)
+        running = np.append(0, np.cumsum((neg.weights / neg_weight[members.neg])[order]))
+        ends = [(running[end] - running[ends[0]]) * neg_weight[members.pos] for end in ends]
     beaten = (ends[1] + ends[2]) / 2 - ends[0]
     weighted = beaten if pos.weights is None else beaten * pos.weights
     return np.bincount(members.pos, weighted, members.count).astype(np.float64)
@@ -203,7 +208,9 @@ def _count_beaten(
     sums: Array,
 ) -> None:
     """For each group: the weight of its `others`, and of the pairs in which they are lower."""
-    at, end, one = np.uint64(0), np.uint64(len(others)), np.uint64(1)
+    at = np.uint64(0)
+    end = np.uint64(len(others))
+    one = np.uint64(1)
     weighted = len(weights) + len(other_weights) > 0
     for row in range(len(scores)):
         while at < end and others[at] < scores[row]:

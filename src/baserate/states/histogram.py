@@ -81,12 +81,15 @@ class Histogram:
         compiled: bool,
     ) -> "Histogram":
         """`scores` are float64, with no −0.0."""
-        histogram, done = self, 0
+        histogram = self
+        done = 0
         while done < len(scores):
             if compiled and most_bins and len(histogram.least) <= most_bins:
                 rest = slice(done, done + 4 * _PIECE_ROWS)
-                own = None if weight is None else weight[rest]
-                histogram, taken = histogram._absorbing(label[rest], scores[rest], own, most_bins)
+                rest_weight = None if weight is None else weight[rest]
+                histogram, taken = histogram._absorbing(
+                    label[rest], scores[rest], rest_weight, most_bins
+                )
                 done += taken
                 if taken == len(scores[rest]):
                     continue
@@ -95,7 +98,8 @@ class Histogram:
                 1.0 if weight is None else weight[piece, None]
             )
             rows = Histogram(scores[piece], np.zeros(len(total_weight), bool), total_weight)
-            histogram, done = Histogram.pooled([histogram, rows], most_bins), done + _PIECE_ROWS
+            histogram = Histogram.pooled([histogram, rows], most_bins)
+            done = done + _PIECE_ROWS
         return histogram
 
     def _absorbing(
@@ -103,13 +107,13 @@ class Histogram:
     ) -> tuple["Histogram", int]:
         """As many rows as fit at this shift, with no sort."""
         size = len(self.least)
-        least, mixed, total_weight = (
-            np.empty(most_bins),
-            np.zeros(most_bins, bool),
-            np.zeros((most_bins, 2)),
-        )
+        least = np.empty(most_bins)
+        mixed = np.zeros(most_bins, bool)
+        total_weight = np.zeros((most_bins, 2))
         keys = np.empty(most_bins, np.int64)
-        least[:size], mixed[:size], total_weight[:size] = self.least, self.mixed, self.total_weight
+        least[:size] = self.least
+        mixed[:size] = self.mixed
+        total_weight[:size] = self.total_weight
         keys[:size] = bin_keys(self.least, self.shift)
         rows = (
             bin_keys(scores, self.shift),
@@ -131,8 +135,8 @@ class Histogram:
         below = int(self.least.searchsorted(threshold)) - 1
         if below < 0 or not self.mixed[below]:
             return None
-        own, cut = bin_keys(np.array([self.least[below], threshold], np.float64), self.shift)
-        return below if own == cut else None
+        key, cut = bin_keys(np.array([self.least[below], threshold], np.float64), self.shift)
+        return below if key == cut else None
 
 
 @Kernel
@@ -155,7 +159,8 @@ def _absorb(
         if not table[slot]:
             if used == len(keys):
                 return row, used
-            keys[used], least[used] = key, scores[row]
+            keys[used] = key
+            least[used] = scores[row]
             used += 1
             table[slot] = used
         place = table[slot] - 1

@@ -37,7 +37,9 @@ def _vertices(fp: Array, tp: Array, compiled: bool) -> Array:
         bulges[1:-1] &= x[:-1] != 0
         kept = np.flatnonzero(bulges)
         stalled = len(kept) > 0.8 * len(alive)
-        alive, fp, tp = alive[kept], fp[kept], tp[kept]
+        alive = alive[kept]
+        fp = fp[kept]
+        tp = tp[kept]
         if stalled or compiled:
             break
     stack = np.empty(len(fp), np.int64)

@@ -29,9 +29,9 @@ class Placed:
     def at_extreme(self, best: bool) -> "Placed":
         """Ties in order of grade with the unjudged last, or the reverse; either suits every metric."""
         order = np.lexsort((-self.grade, self.above, self.query))
-        own = Placed(self.query[order], self.above[order], self.tied[order], self.grade[order])
-        offset = _place_in_run(_opens(own.query, own.above))
-        return own.untied(offset if best else own.tied - 1 - offset)
+        ordered = Placed(self.query[order], self.above[order], self.tied[order], self.grade[order])
+        offset = _place_in_run(_opens(ordered.query, ordered.above))
+        return ordered.untied(offset if best else ordered.tied - 1 - offset)
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,18 @@ class Ordering:
     def of(
         cls, query: Array, score: Array, judged: Array, grades: Array, sort: Sorter
     ) -> "Ordering":
-        opens, rows, position = _opens(query), None, judged
+        opens = _opens(query)
+        rows = None
+        position = judged
         heads = query[opens]
         if len(np.unique(heads)) < len(heads) or ((score[1:] > score[:-1]) & ~opens[1:]).any():
             rows = sort([query, score])
-            query, score = query[rows], score[rows]
+            query = query[rows]
+            score = score[rows]
             places = np.empty(len(rows), np.int64)
             places[rows] = np.arange(len(rows))
-            opens, position = _opens(query), places[judged]
+            opens = _opens(query)
+            position = places[judged]
         query_start, _ = _run_around(opens, position)
         opens[1:] |= score[1:] != score[:-1]
         start, stop = _run_around(opens, position)
@@ -100,10 +104,13 @@ class Ideal:
         def count(rows: Array) -> Array:
             return np.bincount(query[rows], minlength=len(retrieved))
 
-        relevant, irrelevant = count(grade >= min_grade), count((grade >= 0) & (grade < min_grade))
-        query, grade = query[grade > 0], grade[grade > 0]
+        relevant = count(grade >= min_grade)
+        irrelevant = count((grade >= 0) & (grade < min_grade))
+        query = query[grade > 0]
+        grade = grade[grade > 0]
         order = np.lexsort((-grade, query))
-        query, grade = query[order], grade[order]
+        query = query[order]
+        grade = grade[order]
         return cls(
             retrieved,
             relevant,
@@ -138,10 +145,13 @@ class RankedLists:
     @classmethod
     def of(cls, placed: Placed, ideal: Ideal) -> "RankedLists":
         order = np.lexsort((placed.above, placed.query))
-        query, above, grade = placed.query[order], placed.above[order], placed.grade[order]
+        query = placed.query[order]
+        above = placed.above[order]
+        grade = placed.grade[order]
         opens = _opens(query, above)
         block = np.cumsum(opens) - 1
-        hits, judged = np.bincount(block, grade >= ideal.min_grade), np.bincount(block)
+        hits = np.bincount(block, grade >= ideal.min_grade)
+        judged = np.bincount(block)
         return cls(
             ideal, query[opens], above[opens], placed.tied[order][opens], hits, judged, block, grade
         )

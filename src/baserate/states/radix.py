@@ -76,12 +76,16 @@ def _sort_buckets(
     carries = len(all_payload) > 0
     low_counts = np.empty(_DIGITS, np.uint64)
     high_counts = np.empty(_DIGITS, np.uint64)
-    digit, width, one = np.uint64(_DIGITS - 1), np.uint64(_DIGIT_BITS), np.uint64(1)
+    digit = np.uint64(_DIGITS - 1)
+    width = np.uint64(_DIGIT_BITS)
+    one = np.uint64(1)
     for bucket in range(len(edges) - 1):
         pending = [(edges[bucket], edges[bucket + 1])]
         while len(pending):
             start, stop = pending.pop()
-            keys, payload, size = all_keys[start:stop], all_payload[start:stop], stop - start
+            keys = all_keys[start:stop]
+            payload = all_payload[start:stop]
+            size = stop - start
             least, most = _MAGNITUDE, -_MAGNITUDE - 1
             for i in range(size):
                 least, most = min(least, keys[i]), max(most, keys[i])
@@ -180,9 +184,9 @@ def sort_by_class(
             )
 
     def sort(buckets: slice) -> None:
-        own = edges[buckets.start : buckets.stop + 1]
-        spare = np.empty((2, np.diff(own).max()), np.int64)
-        _sort_buckets.compiled(keys, carried, own, mirror, spare[0], spare[1])
+        part_edges = edges[buckets.start : buckets.stop + 1]
+        spare = np.empty((2, np.diff(part_edges).max()), np.int64)
+        _sort_buckets.compiled(keys, carried, part_edges, mirror, spare[0], spare[1])
 
     in_threads(scatter, range(len(parts)))
     buckets = len(edges) - 1

@@ -15,12 +15,12 @@ def slice_moments(sweep: Sweep, count: int) -> list[Array]:
     """For each class, slices × [·, Σw, Σw², Σw u, Σw² u, Σw² u²]: u is the others' weight below."""
 
     def of_class(sides: tuple[SortedScores, SortedScores]) -> Array:
-        own, other = sides
+        side, other = sides
         columns = (
-            own.scores,
-            own.row_ids,
-            own.weights,
-            own.squares,
+            side.scores,
+            side.row_ids,
+            side.weights,
+            side.squares,
             other.scores,
             other.row_ids,
             other.weights,
@@ -37,7 +37,8 @@ def slice_moments(sweep: Sweep, count: int) -> list[Array]:
 def slice_cells(ordered: SortedScores, threshold: float, count: int) -> Array:
     """[alarm, quiet] × [Σw, Σw²] × slices."""
     assert ordered.row_ids is not None
-    below, cells = ordered.count_below(threshold), []
+    below = ordered.count_below(threshold)
+    cells = []
     for part in slice(below, None), slice(below):
         weights = None if ordered.weights is None else ordered.weights[part]
         weight = np.bincount(ordered.row_ids[part], weights, count)
@@ -76,10 +77,12 @@ def _add_moments(
                 other_weights[tied] if len(other_weights) else 1.0
             ) / 2
             tied += 1
-        own, weight = row_ids[row], weights[row] if len(weights) else 1.0
-        square, under = squares[row] if len(squares) else weight * weight, sums[own, _OTHERS_SEEN]
-        sums[own, WEIGHT] += weight
-        sums[own, SQUARES] += square
-        sums[own, WINS] += weight * under
-        sums[own, FIRST] += square * under
-        sums[own, SECOND] += square * under * under
+        number = row_ids[row]
+        weight = weights[row] if len(weights) else 1.0
+        square = squares[row] if len(squares) else weight * weight
+        under = sums[number, _OTHERS_SEEN]
+        sums[number, WEIGHT] += weight
+        sums[number, SQUARES] += square
+        sums[number, WINS] += weight * under
+        sums[number, FIRST] += square * under
+        sums[number, SECOND] += square * under * under

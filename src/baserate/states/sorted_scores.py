@@ -101,15 +101,11 @@ class SortedScores:
 
     def part(self, entries: slice) -> "SortedScores":
         weights, row_ids = (
-            None if own is None else own[entries] for own in (self.weights, self.row_ids)
+            None if column is None else column[entries] for column in (self.weights, self.row_ids)
         )
-        squares = (
-            weights
-            if self.squares is self.weights
-            else None
-            if self.squares is None
-            else self.squares[entries]
-        )
+        squares = weights
+        if self.squares is not self.weights:
+            squares = None if self.squares is None else self.squares[entries]
         return SortedScores(self.scores[entries], weights, squares, row_ids)
 
     @classmethod
@@ -186,7 +182,8 @@ def sort_classes(
     compiled: bool,
 ) -> tuple[SortedScores, SortedScores]:
     """The positives' sorted class and the negatives'. Every row has a weight above 0."""
-    dtype, extras = exact_dtype(scores), [weight, count, row_ids]
+    dtype = exact_dtype(scores)
+    extras = [weight, count, row_ids]
     if not compiled:
         return _sorted_class(label, scores, dtype, extras), _sorted_class(
             ~label, scores, dtype, extras
@@ -240,12 +237,12 @@ def _weigh(
 def _sorted_class(
     member: Array, scores: Array, dtype: type, extras: list[Array | None]
 ) -> SortedScores:
-    own: Array = scores[member].astype(dtype, copy=False)
+    of_class: Array = scores[member].astype(dtype, copy=False)
     if all(column is None for column in extras):
-        own.sort()
-        return SortedScores(own)
-    order = np.argsort(own)
-    return _from_entries(own[order], extras, np.flatnonzero(member)[order])
+        of_class.sort()
+        return SortedScores(of_class)
+    order = np.argsort(of_class)
+    return _from_entries(of_class[order], extras, np.flatnonzero(member)[order])
 
 
 @Kernel
@@ -285,7 +282,9 @@ def _count_distinct(
         return None
 
     def fill(share: slice) -> tuple[Array, Array] | None:
-        keys, sums, used = np.full(_TABLE_SIZE, _VACANT), np.zeros(4 * _TABLE_SIZE), 0
+        keys = np.full(_TABLE_SIZE, _VACANT)
+        sums = np.zeros(4 * _TABLE_SIZE)
+        used = 0
         for chunk in chunks(share, 1 << 18):
             total_weight, squares = (
                 frozen(_NO_WEIGHTS if part is None else part)

@@ -32,7 +32,8 @@ class Summary:
 
     @classmethod
     def empty(cls, thresholds: Sequence[float], fixed_shift: int | None = None) -> "Summary":
-        sums, alarms = np.zeros((2, SUMS)), np.zeros((len(thresholds), 2, 2))
+        sums = np.zeros((2, SUMS))
+        alarms = np.zeros((len(thresholds), 2, 2))
         return cls(
             Histogram.empty(fixed_shift or 0),
             tuple(thresholds),
@@ -44,9 +45,9 @@ class Summary:
 
     @property
     def _most_bins(self) -> int | None:
-        return (
-            None if self.has_fixed_bins else MOST_WEIGHTED_BINS if self.is_weighted else MOST_BINS
-        )
+        if self.has_fixed_bins:
+            return None
+        return MOST_WEIGHTED_BINS if self.is_weighted else MOST_BINS
 
     def merged(self, *others: "Summary") -> "Summary":
         parts = (self, *others)
@@ -80,20 +81,21 @@ class Summary:
         )
         total_weight = combined_weight(weight, count)
         squares = total_weight if weight is None or total_weight is None else total_weight * weight
-        sums, alarms = self.sums.copy(), self.alarms.copy()
+        sums = self.sums.copy()
+        alarms = self.alarms.copy()
         for side, members in enumerate((np.flatnonzero(~label), np.flatnonzero(label))):
-            own = scores.take(members)
+            of_class = scores.take(members)
             copies, heft, heft_squared = (
                 None if c is None else c.take(members) for c in (count, total_weight, squares)
             )
             sums[side, ROWS:] += [
-                len(own) if c is None else c.sum() for c in (copies, heft, heft_squared)
+                len(of_class) if c is None else c.sum() for c in (copies, heft, heft_squared)
             ]
-            sums[side, :ROWS] += _loss_sums(own, bool(side), heft, copies)
+            sums[side, :ROWS] += _loss_sums(of_class, bool(side), heft, copies)
             for place, threshold in enumerate(self.thresholds):
                 # As NumPy compares: a float32 score that prints as 0.7 reaches a threshold of 0.7.
                 with np.errstate(over="ignore"):
-                    alarm = own >= threshold
+                    alarm = of_class >= threshold
                 alarms[place, side] += _total(alarm, heft), _total(alarm, heft_squared)
         exact = scores.astype(np.float64, copy=False) + 0.0
         histogram = self.histogram.with_rows(label, exact, total_weight, whole._most_bins, compiled)
@@ -112,7 +114,7 @@ def _loss_sums(
     certain = np.isinf(losses[LOG_LOSS])
     losses[LOG_LOSS, certain] = 0
     return [
-        *(_total(own, weight) for own in losses),
+        *(_total(loss, weight) for loss in losses),
         _total(certain, copies),
         _total(outside, copies),
     ]

@@ -13,7 +13,10 @@ from baserate.states.summary import SUMS, Summary
 FORMAT = 1
 _MAGIC = b"BRSK"
 _HEADER = struct.Struct("<4sHBBII")  # Magic, format, flags, shift, thresholds, bins.
-_WEIGHTED, _FIXED_BINS, _LOWER_IS_POSITIVE, _FLOAT32 = 1, 2, 4, 8
+_WEIGHTED = 1
+_FIXED_BINS = 2
+_LOWER_IS_POSITIVE = 4
+_FLOAT32 = 8
 
 
 def encode(summary: Summary, lower_is_positive: bool = False) -> bytes:
@@ -57,10 +60,8 @@ def decode(data: bytes) -> tuple[Summary, bool]:
         floats = np.frombuffer(data, "<f8", ends[-1], _HEADER.size).astype(np.float64)
         thresholds, sums, alarms, least = np.split(floats, ends[:-1])
         rest = np.frombuffer(data[_HEADER.size + floats.nbytes : -4], np.uint8)
-        mixed, rest = (
-            np.unpackbits(rest[: -(-size // 8)])[:size].astype(bool),
-            rest[-(-size // 8) :],
-        )
+        mixed = np.unpackbits(rest[: -(-size // 8)])[:size].astype(bool)
+        rest = rest[-(-size // 8) :]
         weight = rest.copy().view("<f8") if flags & _WEIGHTED else _from_varints(rest)
         histogram = Histogram(least, mixed, weight.astype(np.float64).reshape(size, 2), shift)
     except ValueError:

@@ -63,6 +63,8 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
+    """Both classes' sorted scores, from which every threshold's counts can be read."""
+
     pos: SortedScores
     neg: SortedScores
     compiled: bool = False
@@ -103,20 +105,25 @@ class Sweep:
     @cached_property
     def placements(self) -> tuple[Array, Array]:
         """For each entry of each class, the other class's weight on its right side; a tie is half."""
-        beaten, beaten_by = np.empty(len(self.pos)), np.full(len(self.neg), self.pos.above[0])
+        beaten = np.empty(len(self.pos))
+        beaten_by = np.full(len(self.neg), self.pos.above[0])
 
         def fill(block: Block) -> None:
-            c, starts = block.corners, block.pos_start
-            own = c.negatives - (c.fp - c.neg / 2)
-            distinct = len(own) == starts[-1] - starts[0]
-            beaten[starts[0] : starts[-1]] = own if distinct else own.repeat(np.diff(starts))
+            c = block.corners
+            starts = block.pos_start
+            negatives_beaten = c.negatives - (c.fp - c.neg / 2)
+            distinct = len(negatives_beaten) == starts[-1] - starts[0]
+            beaten[starts[0] : starts[-1]] = (
+                negatives_beaten if distinct else negatives_beaten.repeat(np.diff(starts))
+            )
             # The negatives under each corner and above the one before, then those tied with it.
             first = (
                 self.neg.scores.searchsorted(self.pos.scores[starts[0] - 1], "right")
                 if starts[0]
                 else 0
             )
-            values, ends = c.tp, block.neg_stop
+            values = c.tp
+            ends = block.neg_stop
             if c.neg.any():
                 values = np.column_stack((values, c.tp - c.pos / 2)).ravel()
                 ends = np.column_stack((block.neg_start, ends)).ravel()
@@ -136,7 +143,8 @@ class Sweep:
 
         Blocks are made on demand: held whole, the corners would outweigh the input.
         """
-        scores, step = self.pos.scores, compiling.CHUNK_ROWS
+        scores = self.pos.scores
+        step = compiling.CHUNK_ROWS
         if self.compiled:
             step = min(step, len(scores) // (2 * thread_count()) + 1)
         cuts = [0, len(scores)] if len(scores) else []
@@ -155,7 +163,9 @@ class Sweep:
             places = np.empty((3, len(scores) + 1), np.int64)
             lowest = int(np.searchsorted(others, scores[0]))
             size = _merge.compiled(frozen(scores), frozen(others), start, lowest, *places)
-            first, left, right = places[0, : size + 1], places[1, :size], places[2, :size]
+            first = places[0, : size + 1]
+            left = places[1, :size]
+            right = places[2, :size]
         else:
             opens = np.ones(len(scores) + 1, bool)
             np.not_equal(scores[1:], scores[:-1], out=opens[1:-1])
@@ -179,15 +189,18 @@ def _merge(
     scores: Array, others: Array, start: int, lowest: int, first: Array, left: Array, right: Array
 ) -> int:
     """For each distinct score: its first index, and the range of its ties among `others`."""
-    one, end = np.uint64(1), np.uint64(len(others))
-    size, at = np.uint64(0), np.uint64(lowest)
+    one = np.uint64(1)
+    end = np.uint64(len(others))
+    size = np.uint64(0)
+    at = np.uint64(lowest)
     for row in range(len(scores)):
         score = scores[row]
         if row and score == scores[row - 1]:
             continue
         while at < end and others[at] < score:
             at += one
-        first[size], left[size] = start + row, at
+        first[size] = start + row
+        left[size] = at
         while at < end and others[at] == score:
             at += one
         right[size] = at

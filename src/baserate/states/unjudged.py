@@ -7,7 +7,7 @@ import numpy as np
 from baserate.states.lists import Ideal, Placed, RankedLists
 
 
-def with_own_relevant(lists: RankedLists, depth: int, grade: float) -> RankedLists:
+def with_retrieved_relevant(lists: RankedLists, depth: int, grade: float) -> RankedLists:
     """Every unjudged item in the top `depth` is relevant. The ideal stays, so this errs high."""
     near = lists.above < depth
     unjudged = ((lists.size - lists.judged) * near).astype(np.int64)
@@ -16,7 +16,8 @@ def with_own_relevant(lists: RankedLists, depth: int, grade: float) -> RankedLis
     shown = np.minimum(lists.ideal.retrieved, depth)
     start = np.cumsum(shown) - shown
     opened = np.zeros(shown.sum() + 1, np.int64)
-    query, above = lists.query[near], lists.above[near]
+    query = lists.query[near]
+    above = lists.above[near]
     np.add.at(opened, start[query] + above, 1)
     np.add.at(opened, start[query] + np.minimum(above + lists.size[near], shown[query]), -1)
     free = np.flatnonzero(opened.cumsum()[:-1] == 0)

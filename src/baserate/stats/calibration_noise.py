@@ -34,7 +34,8 @@ def _variances(state: Calibration, bands: Bands, sampling: Sampling, cuts: Array
     Where a block holds one class only, the variance that its scores promise stands in.
     """
     pos, whole = state.pooled(cuts)
-    rate, promised = pos / whole, state.expected(cuts) / whole
+    rate = pos / whole
+    promised = state.expected(cuts) / whole
     up = state.positives / max(bands.pos.sum(), 1e-300) / state.total
     down = state.negatives / max(bands.neg.sum(), 1e-300) / state.total
     of_pos, of_neg, both = sampling.covariances(bands, cuts) * [[up**2], [down**2], [up * down]]
@@ -61,9 +62,9 @@ def after_best_shift(state: Calibration) -> tuple[float, Calibration]:
 
     def shifted(log_factor: float) -> Calibration:
         means = state.pos_means.copy(), state.neg_means.copy()
-        for label, own in zip((1, 0), means, strict=True):
-            own[SCORE] = shift_odds(own[SCORE].clip(0, 1), math.exp(log_factor))
-            own[SQUARED_ERROR] = (label - own[SCORE]) ** 2
+        for label, of_class in zip((1, 0), means, strict=True):
+            of_class[SCORE] = shift_odds(of_class[SCORE].clip(0, 1), math.exp(log_factor))
+            of_class[SQUARED_ERROR] = (label - of_class[SCORE]) ** 2
         return replace(state, pos_means=means[0], neg_means=means[1])
 
     log_factor = rising_root(lambda x: shifted(x).mean(SCORE) / state.prevalence - 1, 0.0, 1.0)

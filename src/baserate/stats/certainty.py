@@ -37,16 +37,20 @@ def risk_of_ratio(tp: Value, positives: Value, fp: Value, negatives: Value, leas
     a, m, b, n = np.broadcast_arrays(
         *(np.asarray(v, float) for v in (tp, positives, fp, negatives))
     )
-    risks, possible = np.ones(a.shape), np.array(a > 0)
+    risks = np.ones(a.shape)
+    possible = np.array(a > 0)
     # The log of Beta(x, y − x) has the cumulant function ln Γ(x + s) − ln Γ(y + s).
     shapes = np.array([a, m + 1, np.minimum(b + 1, n + 1), n + 1])[:, possible]
-    sign, way = np.array([[1], [-1], [1], [-1]]), np.array([[1], [1], [-1], [-1]])
+    sign = np.array([[1], [-1], [1], [-1]])
+    way = np.array([[1], [1], [-1], [-1]])
 
-    def slope(s: Value, own: Array) -> Array:
-        return np.asarray((sign * way * special.digamma(own + way * s)).sum(axis=0) - np.log(least))
+    def slope(s: Value, shapes: Array) -> Array:
+        return np.asarray(
+            (sign * way * special.digamma(shapes + way * s)).sum(axis=0) - np.log(least)
+        )
 
-    def curvature(s: Value, own: Array) -> Array:
-        return np.asarray((sign * special.zeta(2, own + way * s)).sum(axis=0))
+    def curvature(s: Value, shapes: Array) -> Array:
+        return np.asarray((sign * special.zeta(2, shapes + way * s)).sum(axis=0))
 
     ahead = slope(0, shapes) > 0.05 * np.sqrt(curvature(0, shapes))
     possible[possible] = ahead

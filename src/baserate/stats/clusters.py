@@ -33,6 +33,8 @@ _MOST_UNSEEN_PULL = 4  # From the coverage study.
 
 @dataclass(frozen=True)
 class ClusterSampling(Sampling):
+    """Rows that were drawn in clusters, so that a cluster is the independent unit."""
+
     members: Membership
     is_dealt: bool = field(default=False, kw_only=True)  # Independent rows, dealt into buckets.
 

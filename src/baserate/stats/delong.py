@@ -23,7 +23,9 @@ def placement_sums(sweep: Sweep, block: Block) -> Array:
     c = block.corners
     outscored_by = c.fp - c.neg / 2
     if sweep.pos.squares is sweep.pos.weights:
-        pos_squares, tied_squares, midway_squares = c.pos, c.neg, outscored_by
+        pos_squares = c.pos
+        tied_squares = c.neg
+        midway_squares = outscored_by
     else:
         pos_squares = -np.diff(sweep.pos.squares_from(block.pos_start))
         from_here = sweep.neg.squares_from(block.neg_start)
@@ -48,13 +50,15 @@ def auc_variance(sweep: Sweep, auc: float, sums: Array) -> float:
     """nan when a class has a single row."""
     sides = zip((sweep.pos, sweep.neg), (sweep.negatives, sweep.positives), sums, strict=True)
     return sum(
-        class_variance(own.total, own.total_squares, other, 1 - auc, s) for own, other, s in sides
+        class_variance(placed.total, placed.total_squares, other, 1 - auc, s)
+        for placed, other, s in sides
     )
 
 
 def class_variance(total: float, squares: float, other: float, mean: float, sums: Any) -> float:
     """One class's part, from Σw²u and Σw²u². `mean` is the mean of u, as a share of `other`."""
-    rows, (first, second) = total**2 / squares, sums
+    rows = total**2 / squares
+    (first, second) = sums
     if rows < 1 + 1e-9:
         return math.nan
     spread = second / other**2 - 2 * mean * first / other + mean**2 * squares

@@ -63,7 +63,8 @@ class Guarantee:
 
     def _passes(self, name: str, tp: Value, fp: Value, scale: float = 1) -> Array:
         m, n = self.sweep.positives * scale, self.sweep.negatives * scale
-        target, risk = self.targets[name], self._risk
+        target = self.targets[name]
+        risk = self._risk
         if name == "precision":
             return self._precision_risks(tp, fp, scale) <= risk / len(_STARTS)
         if name == "recall":
@@ -77,11 +78,14 @@ class Guarantee:
         return np.asarray(np.max(rates, axis=0) <= target)
 
     def _past_order_statistic(self, name: str) -> Allowed:
-        scores, rising = self.sweep.pos.scores, name != "recall"
+        scores = self.sweep.pos.scores
+        rising = name != "recall"
 
         def counts(index: int) -> tuple[float, float]:
             pos, neg = self.sweep.pos, self.sweep.neg
-            tp, fp = (own.weight_from(own.scores.searchsorted(scores[index])) for own in (pos, neg))
+            tp, fp = (
+                side.weight_from(side.scores.searchsorted(scores[index])) for side in (pos, neg)
+            )
             return float(tp), float(fp)
 
         turn = bisect_left(
@@ -101,35 +105,38 @@ class Guarantee:
     @property
     def _last_rank(self) -> float:
         """Past so many false alarms, not even full recall is precise enough."""
-        m, n, target = self.sweep.positives, self.sweep.negatives, self.targets["precision"]
+        m = self.sweep.positives
+        n = self.sweep.negatives
+        target = self.targets["precision"]
         share = min(self.prevalences, default=m / (m + n))
         return min(n * (1 - target) / target * share / (1 - share), n)
 
     def tested_scores(self) -> Array:
-        neg, last = self.sweep.neg, self._last_rank
+        neg = self.sweep.neg
+        last = self._last_rank
         steps = np.arange(np.log(max(last / _EVERY_RANK_UP_TO, 1)) * _EVERY_RANK_UP_TO + 1)
         later = _EVERY_RANK_UP_TO * np.exp(steps / _EVERY_RANK_UP_TO)
         ranks = np.concatenate((np.arange(1, _EVERY_RANK_UP_TO), later.round()))
         return np.unique(neg.scores[neg.index_at_share(ranks[ranks <= last + 1] / neg.total)])[::-1]
 
     def _precise(self) -> Allowed:
-        pos, neg, last, scores = (
-            self.sweep.pos,
-            self.sweep.neg,
-            self._last_rank,
-            self.tested_scores(),
-        )
+        pos = self.sweep.pos
+        neg = self.sweep.neg
+        last = self._last_rank
+        scores = self.tested_scores()
         # Positives count only down to the rank's own score, though its bound on FPR reaches further.
-        tp, fp = (own.weight_from(own.scores.searchsorted(scores)) for own in (pos, neg))
+        tp, fp = (side.weight_from(side.scores.searchsorted(scores)) for side in (pos, neg))
         above_all = pos.weight_from(pos.scores.searchsorted(neg.scores[-1], "right"))
         if above_all:
             tp, fp = np.append(above_all, tp), np.append(0, fp)
         starts = (fp.searchsorted(np.array(_STARTS) * last, "right") - 1).clip(0)
         fresh = np.bincount(starts, minlength=len(fp)) * self._risk / len(_STARTS)
-        passed, level = [], 0.0
+        passed = []
+        level = 0.0
         for risk, more in zip(self._precision_risks(tp, fp).tolist(), fresh.tolist(), strict=True):
             level += more
             passed.append(level > 0 and risk <= level)
             level *= passed[-1]
-        least_tp, most_fp = np.append(tp[passed], np.inf), fp[passed]
+        least_tp = np.append(tp[passed], np.inf)
+        most_fp = fp[passed]
         return lambda tp, fp: np.asarray(tp >= least_tp[most_fp.searchsorted(fp)])

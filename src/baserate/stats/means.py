@@ -30,7 +30,8 @@ def t_inflation(clusters: float, tail: float) -> float:
 
 def ratio_moves(top: Array, bottom: Array, clusters_per_item: int = 1) -> Array | None:
     """Each cluster's jackknife pull on Σ top / Σ bottom, scaled so their squares sum to its variance."""
-    count, whole = int(np.count_nonzero(bottom)), bottom.sum() / clusters_per_item
+    count = int(np.count_nonzero(bottom))
+    whole = bottom.sum() / clusters_per_item
     left = whole - bottom
     if count < 2 or left.min() <= whole * 1e-12:
         return None
@@ -88,7 +89,8 @@ def ratio_interval(
 def _beta_interval(
     top: Array, bottom: Array, tail: float, clusters_per_item: int
 ) -> Interval | None:
-    variance, clusters = ratio_variance(top, bottom, clusters_per_item), effective_count(bottom)
+    variance = ratio_variance(top, bottom, clusters_per_item)
+    clusters = effective_count(bottom)
     if math.isnan(variance):
         return None
     share = min(max(float(top.sum() / bottom.sum()), 0.0), 1.0)

@@ -26,9 +26,14 @@ def rogan_gladen(
     """The estimate, which may lie outside 0 to 1, and Lang and Reiczigel's (2014) limits."""
     estimate = (alarms / rows - fp / negatives) / (tp / positives - fp / negatives)
     z = -float(special.ndtri(tail))
-    rows, positives, negatives = rows + z**2, positives + 2, negatives + 2
-    apparent, recall, fpr = (alarms + z**2 / 2) / rows, (tp + 1) / positives, (fp + 1) / negatives
-    of_recall, of_fpr = recall * (1 - recall) / positives, fpr * (1 - fpr) / negatives
+    rows = rows + z**2
+    positives = positives + 2
+    negatives = negatives + 2
+    apparent = (alarms + z**2 / 2) / rows
+    recall = (tp + 1) / positives
+    fpr = (fp + 1) / negatives
+    of_recall = recall * (1 - recall) / positives
+    of_fpr = fpr * (1 - fpr) / negatives
     if recall - fpr <= z * math.sqrt(of_recall + of_fpr):  # The divisor could be 0.
         return estimate, 0.0, 1.0
     centre = (apparent - fpr) / (recall - fpr)
@@ -54,9 +59,11 @@ class Mixture:
 
     def pooled(self) -> "Mixture":
         """Neighbours that lack a class, as one bin. Apart, their noise would pass for that class."""
-        alike = [(own[1:] == 0) & (own[:-1] == 0) for own in (self.pos, self.neg)]
+        alike = [(counts[1:] == 0) & (counts[:-1] == 0) for counts in (self.pos, self.neg)]
         first = np.flatnonzero(np.append(True, ~(alike[0] | alike[1])))
-        return Mixture(*(np.add.reduceat(own, first) for own in (self.pos, self.neg, self.field)))
+        return Mixture(
+            *(np.add.reduceat(counts, first) for counts in (self.pos, self.neg, self.field))
+        )
 
     def _fitted(self, share: float) -> Array:
         """The likeliest bin shares of each class, and of the field, at this prevalence."""
@@ -67,7 +74,8 @@ class Mixture:
             # Given how many field rows are positive, each bin's condition is one quadratic.
             up, down = m + field_positives, n + rows - field_positives
             x, y = share / up, (1 - share) / down
-            of_x, of_y = x * (a + c), y * (b + c)
+            of_x = x * (a + c)
+            of_y = y * (b + c)
             pull = 2 * c / (of_x + of_y + np.sqrt((of_x - of_y) ** 2 + 4 * x * y * a * b))
             return a / up / (1 - x * pull).clip(1e-15), b / down / (1 - y * pull).clip(1e-15)
 
@@ -75,7 +83,7 @@ class Mixture:
             p, q = shares(field_positives)
             return float(np.log(p.sum() / q.sum()))
 
-        p, q = (own / own.sum() for own in shares(_falling_root(excess, 0, rows)))
+        p, q = (share / share.sum() for share in shares(_falling_root(excess, 0, rows)))
         return np.array([p, q, share * p + (1 - share) * q])
 
     def deviance(self, share: float) -> float:
@@ -89,7 +97,9 @@ class Mixture:
             return float(self._counts[2] @ ((p - q) / mixed))
 
         share = _falling_root(slope, _EDGE, 1 - _EDGE)
-        return 0.0 if share == _EDGE else 1.0 if share == 1 - _EDGE else share
+        if share == _EDGE:
+            return 0.0
+        return 1.0 if share == 1 - _EDGE else share
 
     def limits(self, tail: float) -> tuple[float, float]:
         """By profile likelihood, each with one more row of the kind that a sample most easily lacks."""

@@ -256,7 +256,8 @@ def randomisation_p(differences: Array, cluster: Array | None, seed: int) -> flo
         return float((np.abs(_signs(len(differences)) @ differences) >= observed).mean())
     # A random byte swaps eight units at once, through a table of their 256 sums.
     tables = np.append(differences, np.zeros(-len(differences) % 8)).reshape(-1, 8) @ _signs(8).T
-    generator, sums = np.random.default_rng(seed), np.zeros(RANDOMISATIONS)
+    generator = np.random.default_rng(seed)
+    sums = np.zeros(RANDOMISATIONS)
     for table in tables:
         sums += table.take(np.frombuffer(generator.bytes(RANDOMISATIONS), np.uint8))
     return (1 + int((np.abs(sums) >= observed).sum())) / (1 + RANDOMISATIONS)

@@ -229,7 +229,8 @@ def outer_limits(variants: Array, tail: float) -> tuple[float, float]:
     """The lowest lower percentile and the highest upper one, over rows of replicates."""
     ordered = np.sort(variants, axis=1)  # nan goes last.
     defined = np.count_nonzero(~np.isnan(ordered), axis=1)
-    rank, rows = (tail * defined - 0.5).clip(0).astype(int), np.arange(len(ordered))
+    rank = (tail * defined - 0.5).clip(0).astype(int)
+    rows = np.arange(len(ordered))
     low, high = (
         np.fmin.reduce(ordered[rows, rank]),
         np.fmax.reduce(ordered[rows, defined - 1 - rank]),

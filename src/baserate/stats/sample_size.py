@@ -61,7 +61,8 @@ def sizes_to_certify(
     """Positives and negatives whose melded test shows recall / fpr > ratio, with this power."""
 
     def enough(positives: int, negatives: int) -> bool:
-        (tp, of_tp), (fp, of_fp) = _outcomes(positives, recall), _outcomes(negatives, fpr)
+        (tp, of_tp) = _outcomes(positives, recall)
+        (fp, of_fp) = _outcomes(negatives, fpr)
         passes = certainty.risk_of_ratio(tp[:, None], positives, fp, negatives, ratio) <= risk
         return bool(of_tp @ passes @ of_fp >= power)
 
@@ -86,7 +87,8 @@ def _expected(share: float, rows: int) -> Rate:
 
 def _outcomes(rows: int, share: float) -> tuple[Array, Array]:
     """Binomial counts and their chances, pooled where there are many."""
-    mean, spread = rows * share, math.sqrt(rows * share * (1 - share))
+    mean = rows * share
+    spread = math.sqrt(rows * share * (1 - share))
     ends = max(mean - 4 * spread - 2, 0), min(mean + 4 * spread + 4, rows)
     tops = np.unique(np.linspace(*ends, _OUTCOMES).round())
     middles = ((np.append(tops[0] - 1, tops[:-1]) + 1 + tops) / 2).round()

@@ -81,7 +81,8 @@ class Sampling:
         if weights is None or weights.weighting is not Weighting.BLIND:
             return 0.0
         typical = typical_weights(*self.sweep.confusion(self.middle_score))
-        missed, false_alarm = self.unseen.fn or math.inf, self.unseen.fp or math.inf
+        missed = self.unseen.fn or math.inf
+        false_alarm = self.unseen.fp or math.inf
         positive = (typical.tn * weights.positive_scale - weights.mean(True)) / missed
         negative = (typical.tp / weights.positive_scale - weights.mean(False)) / false_alarm
         # Under a half, the unseen row is just the heaviest of weights that vary from row to row.
@@ -121,7 +122,8 @@ class Sampling:
 
     def folds(self, bands: Bands, parts: int, deals: int, seed: int) -> list[Array]:
         """Each class's weight dealt at random, as so many equal rows: (deals × parts) × bands."""
-        dealt, generator = [], np.random.default_rng(seed)
+        dealt = []
+        generator = np.random.default_rng(seed)
         for weight, squares in (bands.pos, bands.pos_squares), (bands.neg, bands.neg_squares):
             rows = np.divide(weight**2, squares, out=np.ones(len(weight)), where=weight > 0).round()
             taken = generator.multinomial(
@@ -132,5 +134,5 @@ class Sampling:
 
     def covariances(self, bands: Bands, cuts: Array) -> Array:
         """Between cuts: the variance of each class's weight, and their covariance."""
-        own = sum_between(np.array([bands.pos_squares, bands.neg_squares]), cuts)
-        return np.array([*own, np.zeros(len(cuts) - 1)])
+        squares = sum_between(np.array([bands.pos_squares, bands.neg_squares]), cuts)
+        return np.array([*squares, np.zeros(len(cuts) - 1)])

@@ -33,7 +33,8 @@ class Scale:
 
     def outward(self, sweep: Sweep, score: Any) -> float:
         """The shortest number that, as a threshold, alarms on this score and on none below it."""
-        score, sign = np.asarray(score).item(), -1 if self.lower_is_positive else 1
+        score = np.asarray(score).item()
+        sign = -1 if self.lower_is_positive else 1
         if isinstance(score, float) and math.isfinite(score):
             places = ((t.scores, t.scores.searchsorted(score)) for t in (sweep.pos, sweep.neg))
             below = max((scores[at - 1] for scores, at in places if at), default=-math.inf)
@@ -47,6 +48,6 @@ class Scale:
 
     def unrounded(self, score: Any) -> float:
         """For a score whose next one down is not known."""
-        own = np.asarray(score).item()
-        shortest = float(str(self.dtype.type(own))) if self.dtype.kind == "f" else own
+        value = np.asarray(score).item()
+        shortest = float(str(self.dtype.type(value))) if self.dtype.kind == "f" else value
         return (-shortest if self.lower_is_positive else shortest) + 0

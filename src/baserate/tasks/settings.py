@@ -9,7 +9,8 @@ from baserate.states.confusion import DEFAULT_VOLUME, UnstatedVolume
 from baserate.stats.interval import DEFAULT_REPLICATES, IntervalPlan
 from baserate.text import quoted
 
-_FEWEST_REPLICATES, _MOST_REPLICATES = 100, 100_000
+_FEWEST_REPLICATES = 100
+_MOST_REPLICATES = 100_000
 _LADDER = (0.1, 0.01, 0.001, 1e-4, 1e-5, 1e-6)
 _RUNGS = 3
 

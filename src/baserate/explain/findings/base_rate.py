@@ -15,7 +15,8 @@ from baserate.text import amount, counted, figure, listed, percent, rate
 # n π / (1 − π) is how many positives weigh as much, in the field, as all the sample's negatives
 # do one at a time. Under this, one unseen negative among the top scores changes the answer.
 LEAST_RESOLUTION = 10
-_HIGH_AUC, _LOW_AP = 0.85, 0.5
+_HIGH_AUC = 0.85
+_LOW_AP = 0.5
 
 
 def base_rate_findings(estimates: Estimates) -> Iterator[Finding]:
@@ -40,19 +41,23 @@ def negatives_needed(prevalence: float) -> int:
 
 
 def _precision_collapses(estimates: Estimates, prevalence: float | None) -> Finding | None:
-    field, recall = estimates.get("precision", prevalence), estimates.get("recall")
+    field = estimates.get("precision", prevalence)
+    recall = estimates.get("recall")
     if prevalence is None or field is None or not 0 < field.value < 0.5:
         return None
     if estimates.sample_prevalence is None:  # Published rates: compare with balanced classes.
         odds = field.value / (1 - field.value) * (1 - prevalence) / prevalence
-        before, source = odds / (1 + odds), "with balanced classes"
+        before = odds / (1 + odds)
+        source = "with balanced classes"
     elif sample := estimates.get("precision"):
-        before, source = sample.value, "in the sample"
+        before = sample.value
+        source = "in the sample"
     else:
         return None
     if field.value > before * 2 / 3:
         return None
-    need, command = "", None
+    need = ""
+    command = None
     if recall:
         needed = recall.value * prevalence / (1 - prevalence)
         fpr = needed * (1 / field.value - 1)
@@ -84,10 +89,8 @@ def _half_real(prevalence: float) -> str:
 
 
 def _accuracy_paradox(estimates: Estimates, prevalence: float | None) -> Finding | None:
-    accuracy, share = (
-        estimates.get("accuracy", prevalence),
-        prevalence or estimates.sample_prevalence,
-    )
+    accuracy = estimates.get("accuracy", prevalence)
+    share = prevalence or estimates.sample_prevalence
     if accuracy is None or not share or share > 0.25 or accuracy.value > 1 - share + 1e-12:
         return None
     return Finding(
@@ -99,7 +102,8 @@ def _accuracy_paradox(estimates: Estimates, prevalence: float | None) -> Finding
 
 
 def _roc_flatters(estimates: Estimates, prevalence: float | None) -> Finding | None:
-    auc, ap = estimates.get("roc_auc"), estimates.get("average_precision", prevalence)
+    auc = estimates.get("roc_auc")
+    ap = estimates.get("average_precision", prevalence)
     if not (auc and ap and auc.value >= _HIGH_AUC and ap.value < _LOW_AP):
         return None
     return Finding(
@@ -112,7 +116,8 @@ def _roc_flatters(estimates: Estimates, prevalence: float | None) -> Finding | N
 
 
 def _no_false_alarms(estimates: Estimates) -> Finding | None:
-    counts, plan = estimates.confusion, estimates.settings.plan
+    counts = estimates.confusion
+    plan = estimates.settings.plan
     if (
         counts is None
         and (fpr := estimates.get("fpr"))

@@ -49,7 +49,8 @@ def _between(estimates: Estimates) -> Finding | None:
 
 
 def _dominated(pairs: GroupPairs, estimates: Estimates) -> Finding | None:
-    weighted, macro = estimates.get("gauc"), estimates.get("gauc_macro")
+    weighted = estimates.get("gauc")
+    macro = estimates.get("gauc_macro")
     if not (weighted and macro) or abs(weighted.value - macro.value) < _MATERIAL_GAP:
         return None
     groups = pairs.census.mixed

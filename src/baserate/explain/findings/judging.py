@@ -52,7 +52,8 @@ def _unequal_shares(baseline: MeasuredRun, other: MeasuredRun) -> Finding | None
 
 def _pooled_from(source: MeasuredRun, rival: MeasuredRun) -> Finding | None:
     """Whether relevant documents fill one run's top right to some rank, and there they stop."""
-    relevant, in_top = source.sizes["relevant"], source.relevant_in_top
+    relevant = source.sizes["relevant"]
+    in_top = source.relevant_in_top
     total = float(relevant.sum())
     if source.depth is None or total < 2 * (relevant > 0).sum():
         return None

@@ -29,7 +29,8 @@ def ties_matter(estimates: Sequence[Estimate]) -> Iterator[Finding]:
 
 
 def many_unjudged(run: MeasuredRun) -> Iterator[Finding]:
-    share, depth = run.unjudged_share, run.depth
+    share = run.unjudged_share
+    depth = run.depth
     if share < _MANY_UNJUDGED:
         return
     step = "Judge them, or compare runs on bpref too, which ignores them."

@@ -75,7 +75,8 @@ def _coarse(measurement: BinaryMeasurement, estimates: Estimates) -> Finding | N
 
 def _miscalibrated(view: CalibrationView, estimates: Estimates) -> Finding | None:
     assert estimates.positives is not None
-    state, floor = view.state, view.floors["miscalibration"]
+    state = view.state
+    floor = view.floors["miscalibration"]
     if not state.mean(SCORE):
         return None
 

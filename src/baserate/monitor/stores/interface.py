@@ -49,6 +49,8 @@ class Held:
 
 @dataclass(frozen=True)
 class Change:
+    """What one batch writes, all or nothing."""
+
     places: Array  # Among the held ids.
     sizes: Array  # 0 deletes the id.
     entries: Array
@@ -58,12 +60,15 @@ class Change:
     valid_until: int  # It must be made anew if the store's newest time has reached this.
 
     def records(self) -> Iterator[bytes]:
-        data, ends = self.entries.tobytes(), (np.cumsum(self.sizes) * ENTRY.itemsize).tolist()
+        data = self.entries.tobytes()
+        ends = (np.cumsum(self.sizes) * ENTRY.itemsize).tolist()
         return (data[start:end] for start, end in zip([0, *ends], ends, strict=False))
 
 
 @dataclass(frozen=True)
 class Receipt:
+    """What a writer learns from a write, such as whether the journal is full."""
+
     journal_batches: int
     journal_bytes: int
     models: int
@@ -72,6 +77,8 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """All that a report needs of a store, read at one moment."""
+
     status: Status
     journal: Sequence[bytes]
     buckets: Mapping[int, bytes]

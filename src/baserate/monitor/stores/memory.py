@@ -118,11 +118,9 @@ class MemoryStore:
                 self._buckets = {
                     k: v for k, v in {**self._buckets, **buckets}.items() if v is not None
                 }
-                self._journal, self._folds, self._rolled = (
-                    self._journal[len(read.journal) :],
-                    self._folds + 1,
-                    rolled,
-                )
+                self._journal = self._journal[len(read.journal) :]
+                self._folds = self._folds + 1
+                self._rolled = rolled
 
     def warnings(self) -> list[str]:
         return []

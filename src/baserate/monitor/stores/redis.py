@@ -68,7 +68,7 @@ class RedisStore:
             ) from None
         self._password = self._client.connection_pool.connection_kwargs.get("password") or ""
         self.name = visible(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
-        self.name += f" (namespace {namespace})" * (namespace != "default")
+        self.name += f" (namespace {namespace})" if namespace != "default" else ""
         # The braces keep all keys in one slot, as scripts need behind a cluster's proxy.
         self._keys = [f"baserate:{{{namespace}}}:{key}" for key in _KEYS]
         self._script = self._client.register_script(
@@ -120,7 +120,8 @@ class RedisStore:
         horizon: int | None,
         decide: Callable[[Held], Change],
     ) -> Receipt:
-        asked, start = json.dumps(ids, ensure_ascii=False), time.monotonic()
+        asked = json.dumps(ids, ensure_ascii=False)
+        start = time.monotonic()
         while (waited := time.monotonic() - start) < _BUSY_SECONDS:
             held_newest, models, due, found, records, sizes, version = self._run(
                 "read", asked, newest, events.now(), horizon, MOST_DUE

@@ -93,7 +93,8 @@ class SqliteStore:
         decide: Callable[[Held], Change],
     ) -> Receipt:
         with self._file.writing() as db:
-            status, due = self._status(db)[0], []
+            status = self._status(db)[0]
+            due = []
             newest = later(status.newest, newest)
             if horizon and newest is not None:
                 query = "SELECT id FROM ids WHERE anchor <= ? LIMIT ?"
@@ -125,7 +126,8 @@ class SqliteStore:
     @staticmethod
     def _read(db: sqlite3.Connection, listed: str, count: int) -> tuple[Array, Array]:
         found, records = db.execute(_READ, [listed]).fetchone()
-        places, sizes = np.fromstring(found or "", np.int64, sep=","), np.zeros(count, np.int64)
+        places = np.fromstring(found or "", np.int64, sep=",")
+        sizes = np.zeros(count, np.int64)
         sizes[places >> 16] = (places & 0xFFFF) // ENTRY.itemsize
         return sizes, np.frombuffer(bytes.fromhex(records or ""), ENTRY)
 
@@ -151,7 +153,9 @@ class SqliteStore:
                 "size": size * ENTRY.itemsize,
                 "anchors": anchors,
             }
-            db.execute(_WRITE + ", anchor = excluded.anchor" * (anchors is not None), values)
+            db.execute(
+                _WRITE + (", anchor = excluded.anchor" if anchors is not None else ""), values
+            )
 
     def snapshot(self, spans: Sequence[Span], journal: bool = True) -> Snapshot:
         def read(db: sqlite3.Connection) -> Snapshot:

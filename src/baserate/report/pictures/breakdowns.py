@@ -12,7 +12,8 @@ from baserate.text import figure
 
 
 def groups(subject: Subject) -> Chart | None:
-    series, marks = [], []
+    series = []
+    marks = []
     for number, model in enumerate(subject.models):
         if (bins := subject.curve("groups", model)) is not None:
             label = model if len(subject.models) > 1 else None
@@ -24,7 +25,7 @@ def groups(subject: Subject) -> Chart | None:
         (("gauc", "Within groups"), ("roc_auc", "Over all rows"))
     ):
         if name in overall:
-            whose = f", {subject.model}" * (len(series) > 1)
+            whose = f", {subject.model}" if len(series) > 1 else ""
             marks.append(
                 Mark(
                     f"{words}{whose}: {figure(overall[name].value)}",
@@ -43,9 +44,9 @@ def groups(subject: Subject) -> Chart | None:
 
 def cut_offs(subject: Subject) -> Chart | None:
     curves = {
-        model: own
+        model: curve
         for model in subject.models
-        if (own := subject.curve("cut_offs", model)) is not None
+        if (curve := subject.curve("cut_offs", model)) is not None
     }
     if not curves:
         return None
@@ -91,12 +92,13 @@ def funnel(subject: Subject) -> Chart | None:
     for row in subject.asked_rows(row for row in subject.results.metrics if row.stage):
         by_stage[str(row.stage)][row.metric] = row.value
     stages = list(by_stage.values())
-    if not stages or not all(math.isfinite(own.get("real_alarms", math.nan)) for own in stages):
+    if not stages or not all(math.isfinite(stage.get("real_alarms", math.nan)) for stage in stages):
         return None
-    volume, share = stages[0]["volume"], stages[0]["prevalence"]
+    volume = stages[0]["volume"]
+    share = stages[0]["prevalence"]
     series = [
-        ("Positives", [volume * share, *(own["real_alarms"] for own in stages)]),
-        ("Negatives", [volume * (1 - share), *(own["false_alarms"] for own in stages)]),
+        ("Positives", [volume * share, *(stage["real_alarms"] for stage in stages)]),
+        ("Negatives", [volume * (1 - share), *(stage["false_alarms"] for stage in stages)]),
     ]
     least = min(value for _, values in series for value in values if value > 0)
     return Chart(
@@ -114,8 +116,9 @@ def funnel(subject: Subject) -> Chart | None:
 def mixture(subject: Subject) -> Chart | None:
     if (bins := subject.curve("mixture", subject.model)) is None:
         return None
-    edges, fitted = np.arange(len(bins["field"]) + 1) + 0.5, bins["positives"] + bins["negatives"]
-    least = min(own[own > 0].min() for own in (bins["field"], fitted))
+    edges = np.arange(len(bins["field"]) + 1) + 0.5
+    fitted = bins["positives"] + bins["negatives"]
+    least = min(shares[shares > 0].min() for shares in (bins["field"], fitted))
     return Chart(
         "The field against the best mixture",
         "The estimate is the share of positives that best explains the field's scores. Where the line "

@@ -51,12 +51,12 @@ def overview(results: Results) -> list[Chart]:
 
 
 def known_name(name: str) -> str:
-    if (own := str(name).lower().replace("-", "_")) not in PICTURES:
+    if (key := str(name).lower().replace("-", "_")) not in PICTURES:
         raise NotInReportError(
-            f"There is no plot {quoted(name)}.{did_you_mean(own, PICTURES)} There are "
+            f"There is no plot {quoted(name)}.{did_you_mean(key, PICTURES)} There are "
             f"{listed(PICTURES, 99)}."
         )
-    return own
+    return key
 
 
 def chart_named(
@@ -77,8 +77,10 @@ def chart_named(
         raise NotInReportError("This report has nothing to plot.")
     if name in held or name is None:
         whose = " for ".join(filter(None, (subject.metric, model)))
-        cause = ", which is the baseline" * (
-            name == "differences" and model == results.conventions.get("baseline")
+        cause = (
+            ", which is the baseline"
+            if name == "differences" and model == results.conventions.get("baseline")
+            else ""
         )
         raise NotInReportError(f"That plot has nothing to show of {visible(whose)}{cause}.")
     keyword = None if name == "time" and results.command != "monitor" else _NEEDS.get(name)

@@ -15,38 +15,40 @@ from baserate.text import amount, exact, figure, percent, rate
 SHARE = (-0.02, 1.02)
 _CAUGHT = Axis("Positives caught (recall)", "percent", limits=SHARE)
 _REAL = Axis("Alarms that are real (precision)", "percent", limits=SHARE)
-_MOST_CLASSES, _MOST_WITH_TEXT = 40, 10
+_MOST_CLASSES = 40
+_MOST_WITH_TEXT = 10
 
 
 def against_prevalence(subject: Subject) -> Chart | None:
-    points = {model: own for model in subject.models if (own := subject.shown_point(model))}
+    points = {model: found for model in subject.models if (found := subject.shown_point(model))}
     if not points:
         return None
     model, point = list(points.items())[-1]
-    sample, fields = subject.sample_share(model), subject.fields
+    sample = subject.sample_share(model)
+    fields = subject.fields
     marked = [*fields, *filter(None, [sample])]
     rates = np.geomspace(min(3e-4, *marked, 1) / 3, (max(0.5, *marked, 0) + 1) / 2, 80)
     series = [
         Series(
-            _point_name(subject, name, own),
+            _point_name(subject, name, point),
             rates,
-            own.precision(rates),
+            point.precision(rates),
             number,
-            band=_band(own, rates),
+            band=_band(point, rates),
         )
-        for number, (name, own) in enumerate(points.items())
+        for number, (name, point) in enumerate(points.items())
     ]
-    whose = f" for {model}" * (len(points) > 1)
+    whose = f" for {model}" if len(points) > 1 else ""
     marks = [
         Mark(f"{words} ({rate(at)}): {percent(value)} real{whose}", at, value, shape)
-        for words, shape, own in (
+        for words, shape, marked in (
             ("Field", 0, fields[:3]),
             ("Sample", 1, [sample] if sample else []),
         )
-        for at in own
+        for at in marked
         for value in [float(point.precision(at))]
     ]
-    band = f" The band is the {subject.level}." * any(own.band for own in series)
+    band = f" The band is the {subject.level}." if any(line.band for line in series) else ""
     return Chart(
         "Precision against prevalence",
         "The rarer positives are, the fewer alarms are real, though the model is the "
@@ -69,20 +71,28 @@ def _point_name(subject: Subject, model: str | None, point: Point) -> str | None
 def _band(point: Point, rates: Array) -> tuple[Array, Array] | None:
     if point.ratio_limits is None:
         return None
-    low, high = (np.array([chance_after(own, end) for own in rates]) for end in point.ratio_limits)
+    low, high = (
+        np.array([chance_after(prior, end) for prior in rates]) for end in point.ratio_limits
+    )
     return low, high
 
 
 def _swept(subject: Subject) -> dict[str | None, Confusion]:
     stops = {model: subject.curve("thresholds", model) for model in subject.models}
     return {
-        model: confusions(own["tp"], own["fp"]) for model, own in stops.items() if own is not None
+        model: confusions(curve["tp"], curve["fp"])
+        for model, curve in stops.items()
+        if curve is not None
     }
 
 
-def _own_points(subject: Subject) -> list[Point]:
-    points = (subject.own_point(model) for model in _swept(subject))
-    return [own for own in points if own and own.threshold is not None and own.recall + own.fpr]
+def _reported_points(subject: Subject) -> list[Point]:
+    points = (subject.reported_point(model) for model in _swept(subject))
+    return [
+        point
+        for point in points
+        if point and point.threshold is not None and point.recall + point.fpr
+    ]
 
 
 def _threshold_label(points: list[Point], number: int) -> str | None:
@@ -95,16 +105,18 @@ def _threshold_label(points: list[Point], number: int) -> str | None:
 def roc(subject: Subject, is_log: bool = False) -> Chart | None:
     if not (swept := _swept(subject)):
         return None
-    series, least = [], 1.0
+    series = []
+    least = 1.0
     for number, (model, c) in enumerate(swept.items()):
         x, y = np.append(0, fpr(c)), np.append(0, recall(c))
-        least, kept = min(least, x[x > 0].min()), (x > 0) | (not is_log)
+        least = min(least, x[x > 0].min())
+        kept = (x > 0) | (not is_log)
         auc = subject.asked(subject.overall(model)).get("roc_auc")
         label = f"{model}, AUC {figure(auc.value)}" if auc else model
         series.append(Series(label, x[kept], y[kept], number))
     chance = np.geomspace(least, 1, 50) if is_log else np.array([0, 1])
-    points = [own for own in _own_points(subject) if own.fpr or not is_log]
-    words = f"Negatives that alarm (false-positive rate{', log scale' * is_log})"
+    points = [point for point in _reported_points(subject) if point.fpr or not is_log]
+    words = f"Negatives that alarm (false-positive rate{(', log scale' if is_log else '')})"
     return Chart(
         "ROC curve",
         "Each threshold trades positives caught against false alarms; nearer the top left is better. "
@@ -114,8 +126,8 @@ def roc(subject: Subject, is_log: bool = False) -> Chart | None:
             _CAUGHT,
             [*series, Series("Guessing", chance, chance, None, dash=2)],
             [
-                Mark(_threshold_label(points, n), own.fpr, own.recall)
-                for n, own in enumerate(points)
+                Mark(_threshold_label(points, n), point.fpr, point.recall)
+                for n, point in enumerate(points)
             ],
         ),
     )
@@ -127,7 +139,9 @@ def precision_recall(subject: Subject) -> Chart | None:
         return None
     ladder = [rung for rung in subject.results.conventions.get("ladder", ()) if rung <= 0.01]
     fields = subject.fields[: 3 if len(swept) == 1 else 1] or ladder[:1]
-    series, marks, points = list[Series](), list[Mark](), _own_points(subject)
+    series = list[Series]()
+    marks = list[Mark]()
+    points = _reported_points(subject)
     for number, (model, c) in enumerate(swept.items()):
         for dash, at in enumerate((*fields, None)):
             place = "in the sample" if at is None else f"at {rate(at)} prevalence"
@@ -135,9 +149,11 @@ def precision_recall(subject: Subject) -> Chart | None:
                 (f"{model} {place}", number) if len(swept) > 1 else (place.capitalize(), dash)
             )
             series.append(Series(label, recall(c), precision(c.at(at)), colour, dash=dash))
-    for number, own in enumerate(points):
+    for number, point in enumerate(points):
         at = next(iter(fields), subject.sample_share(subject.model))
-        marks.append(Mark(_threshold_label(points, number), own.recall, float(own.precision(at))))
+        marks.append(
+            Mark(_threshold_label(points, number), point.recall, float(point.precision(at)))
+        )
     return Chart(
         "Precision and recall",
         "Catching more of the positives makes fewer of the alarms real; nearer the top right is better.",
@@ -146,7 +162,9 @@ def precision_recall(subject: Subject) -> Chart | None:
 
 
 def _score_axis(subject: Subject, low: float, high: float, is_log: bool) -> Axis:
-    return Axis(f"{subject.model}{' (log scale)' * is_log}", is_log=is_log, limits=(low, high))
+    return Axis(
+        f"{subject.model}{(' (log scale)' if is_log else '')}", is_log=is_log, limits=(low, high)
+    )
 
 
 def _is_log(edges: Array) -> bool:
@@ -162,7 +180,8 @@ def _threshold_marks(subject: Subject, low: float, high: float) -> list[Mark]:
 def scores(subject: Subject) -> Chart | None:
     if (bins := subject.curve("scores", subject.model)) is None:
         return None
-    edges, results = np.append(bins["from"], bins["to"][-1]), subject.results
+    edges = np.append(bins["from"], bins["to"][-1])
+    results = subject.results
     series = [
         Series(class_name(results, side), edges, bins[f"{side}s"], number, "area")
         for number, side in enumerate(("positive", "negative"))
@@ -185,8 +204,10 @@ def trade_off(subject: Subject) -> Chart | None:
     stops, bins = (subject.curve(name, subject.model) for name in ("thresholds", "scores"))
     if stops is None or bins is None:
         return None
-    x, c = stops["threshold"].astype(float), confusions(stops["tp"], stops["fp"])
-    edges, kept = np.append(bins["from"], bins["to"][-1]), np.abs(x) < 1e300
+    x = stops["threshold"].astype(float)
+    c = confusions(stops["tp"], stops["fp"])
+    edges = np.append(bins["from"], bins["to"][-1])
+    kept = np.abs(x) < 1e300
     return Chart(
         subject.whose("What the threshold trades"),
         "A stricter threshold makes more of the alarms real, and catches fewer of the positives.",
@@ -214,8 +235,9 @@ def calibration(subject: Subject) -> Chart | None:
     ]
     if not series:
         return None
-    top = max(float(np.nanmax([own.x, own.y])) for own in series) or 1.0
-    ends, limits = np.array([0, top]), (-0.03 * top, 1.04 * top)
+    top = max(float(np.nanmax([line.x, line.y])) for line in series) or 1.0
+    ends = np.array([0, top])
+    limits = (-0.03 * top, 1.04 * top)
     return Chart(
         f"Calibration {subject.place}",
         "Can a score be read as a chance? Rows are pooled by score. Under the diagonal, the scores "
@@ -230,7 +252,8 @@ def calibration(subject: Subject) -> Chart | None:
 
 @np.errstate(invalid="ignore")
 def confusion(subject: Subject) -> Chart | None:
-    results, axes = subject.results, ("What the model said", "The truth")
+    results = subject.results
+    axes = ("What the model said", "The truth")
     caption = "Each row is one true class, and the shading is the share of that class."
     classes = results.conventions.get("classes", ())
     counts = results.counts.get("models", {}).get(subject.model, results.counts)
@@ -251,7 +274,7 @@ def confusion(subject: Subject) -> Chart | None:
     texts = [
         [
             f"{amount(cells[i, j])}\n{words[i][j]}"
-            + f"\n{percent(shades[i, j])}" * bool(cells[i].any())
+            + (f"\n{percent(shades[i, j])}" if cells[i].any() else "")
             for j in (0, 1)
         ]
         for i in (0, 1)
@@ -267,7 +290,8 @@ def confusion(subject: Subject) -> Chart | None:
 def net_benefit(subject: Subject) -> Chart | None:
     if (curve := subject.curve("net_benefit", subject.model, subject.field)) is None:
         return None
-    x, top = curve["threshold"], max(curve["net_benefit"].max(), curve["all"].max(), 1e-9)
+    x = curve["threshold"]
+    top = max(curve["net_benefit"].max(), curve["all"].max(), 1e-9)
     bottom = min(-0.25 * top, np.median(curve["net_benefit"]) * 1.5)
     return Chart(
         f"Net benefit {subject.place}",

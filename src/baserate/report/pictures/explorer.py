@@ -16,8 +16,9 @@ _USUAL_RATE = 0.01
 
 
 def explorer_of(results: Results) -> Explorer | None:
-    subject, conventions = Subject(results), results.conventions
-    shown = {model: own for model in subject.models if (own := subject.shown_point(model))}
+    subject = Subject(results)
+    conventions = results.conventions
+    shown = {model: found for model in subject.models if (found := subject.shown_point(model))}
     if not shown:
         return None
     model, point = list(shown.items())[-1]
@@ -29,11 +30,17 @@ def explorer_of(results: Results) -> Explorer | None:
     )
     rates = sorted({*_RATES, *notes, start})
     volume = conventions.get("volume", DEFAULT_VOLUME)
-    models = [_model(subject, name, own) for name, own in shown.items()]
+    models = [_model(subject, name, point) for name, point in shown.items()]
     data = {
         "volume": volume,
         "level": subject.level,
-        "rates": [[own, rate(own) + (f", {notes[own]}" if own in notes else "")] for own in rates],
+        "rates": [
+            [
+                prevalence,
+                rate(prevalence) + (f", {notes[prevalence]}" if prevalence in notes else ""),
+            ]
+            for prevalence in rates
+        ],
         "rate": rates.index(start),
         "sample": None if sample is None or sample in subject.fields else rates.index(sample),
         "models": models,
@@ -41,7 +48,8 @@ def explorer_of(results: Results) -> Explorer | None:
     limits = point.ratio_limits and [chance_after(start, end) for end in point.ratio_limits]
     if data["sample"] == data["rate"]:
         limits = models[-1]["sample_limits"] or limits
-    c, real = point.at(start), float(point.precision(start))
+    c = point.at(start)
+    real = float(point.precision(start))
     texts = {
         "precision": percent(real),
         "interval": f"{subject.level} {percent(limits[0])} to {percent(limits[1])}"
@@ -63,31 +71,32 @@ def explorer_of(results: Results) -> Explorer | None:
 
 
 def _model(subject: Subject, model: str | None, shown: Point) -> dict[str, Any]:
-    stops, points = subject.curve("thresholds", model), [shown]
+    stops = subject.curve("thresholds", model)
+    points = [shown]
     cuts = [] if stops is None else stops["threshold"].tolist()
     if shown.threshold in cuts:  # Hard predictions have no threshold to move.
         points = [
             shown if cut == shown.threshold else subject.stop(model, at)
             for at, cut in enumerate(cuts)
         ]
-        points = [own for own in points if own.recall + own.fpr]
+        points = [point for point in points if point.recall + point.fpr]
         points = points if subject.is_lower_positive(model) else points[::-1]
     # As sampled, precision is a plain rate, whose interval is not the one at a stated prevalence.
     sampled = [
         row for row in subject.overall(model) if (row.metric, row.prevalence) == ("precision", None)
     ]
-    is_own = sampled and sampled[0].low is not None and shown == subject.own_point(model)
+    is_reported = sampled and sampled[0].low is not None and shown == subject.reported_point(model)
     return {
         "name": model,
         "start": points.index(shown),
-        "sample_limits": [sampled[0].low, sampled[0].high] if is_own else None,
+        "sample_limits": [sampled[0].low, sampled[0].high] if is_reported else None,
         "stops": [
             [
-                None if own.threshold is None else subject.rule(model, own.threshold),
-                own.recall,
-                own.fpr,
-                own.ratio_limits,
+                None if point.threshold is None else subject.rule(model, point.threshold),
+                point.recall,
+                point.fpr,
+                point.ratio_limits,
             ]
-            for own in points
+            for point in points
         ],
     }

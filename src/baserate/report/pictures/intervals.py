@@ -31,18 +31,23 @@ def _extremes(spans: Sequence[Span]) -> tuple[list[Span], str]:
         name: place
         for place, name in enumerate(order[: _MOST_ROWS // 2] + order[-_MOST_ROWS // 2 :])
     }
-    note = f" These are the lowest and highest of {len(order):,}." * (len(order) > _MOST_ROWS)
+    note = (
+        f" These are the lowest and highest of {len(order):,}." if len(order) > _MOST_ROWS else ""
+    )
     return sorted(
         (span for span in spans if span.row in kept), key=lambda span: kept[span.row]
     ), note
 
 
 def _bars_are(subject: Subject, spans: Sequence[Span]) -> str:
-    return f" Each line is a {subject.level}." * any(span.low is not None for span in spans)
+    return (
+        f" Each line is a {subject.level}." if any(span.low is not None for span in spans) else ""
+    )
 
 
 def slices(subject: Subject) -> Chart | None:
-    results, several = subject.results, len(subject.models) > 1
+    results = subject.results
+    several = len(subject.models) > 1
     if not results.slices or results.command == "monitor":
         return None
     metric = subject.metric or results.conventions.get("slice_metrics", ["precision"])[0]
@@ -58,7 +63,7 @@ def slices(subject: Subject) -> Chart | None:
     if not spans:
         return None
     whole = subject.asked(subject.overall(subject.model)).get(metric)
-    whose = f"All rows{f', {subject.model}' * several}"
+    whose = f"All rows{(f', {subject.model}' if several else '')}"
     return Chart(
         f"{metric} by slice",
         f"The same figure for each part of the rows.{_bars_are(subject, spans)}{note}",
@@ -107,15 +112,19 @@ def _names(subject: Subject) -> Sequence[str]:
 
 
 def differences(subject: Subject) -> Chart | None:
-    results, names = subject.results, _names(subject)
+    results = subject.results
+    names = _names(subject)
     rows = subject.asked_rows(
         row for row in results.differences if (row.slice, row.class_label) == (None, None)
     )
     names = [name for name in names if subject.is_share(name)] or names[:1]
-    several, lists_first = len({row.model for row in rows}) > 1, results.command == "rank"
+    several = len({row.model for row in rows}) > 1
+    lists_first = results.command == "rank"
 
     def named(name: str) -> str:
-        return name + " (lower is better)" * (request(name, lists_first).metric.better == "lower")
+        return name + (
+            " (lower is better)" if request(name, lists_first).metric.better == "lower" else ""
+        )
 
     spans = _spans(
         (named(name), row.model if several else None, row)
@@ -126,7 +135,9 @@ def differences(subject: Subject) -> Chart | None:
     if not spans:
         return None
     baseline = results.conventions["baseline"]
-    doubt = " Where it crosses 0, the difference could be chance." * bool(_bars_are(subject, spans))
+    doubt = (
+        " Where it crosses 0, the difference could be chance." if _bars_are(subject, spans) else ""
+    )
     return Chart(
         f"Differences from {baseline}, {subject.place}",
         f"How far each figure moves, {subject.place}.{_bars_are(subject, spans)}{doubt}",
@@ -140,20 +151,20 @@ def differences(subject: Subject) -> Chart | None:
 
 def estimates(subject: Subject) -> Chart | None:
     found = {model: subject.asked(subject.overall(model)) for model in subject.models}
-    held = list(dict.fromkeys(name for own in found.values() for name in own))
+    held = list(dict.fromkeys(name for by_name in found.values() for name in by_name))
     names = [name for name in _names(subject) if name in held] or ([] if subject.metric else held)
     names = [name for name in names if subject.is_share(name)] or names[:1]
     spans = _spans(
-        (name, model if len(found) > 1 else None, own[name])
+        (name, model if len(found) > 1 else None, by_name[name])
         for name in names[:_MOST_ROWS]
-        for model, own in found.items()
-        if name in own
+        for model, by_name in found.items()
+        if name in by_name
     )
     if not any(span.low is not None for span in spans):
         return None
     caption = f"How sure each figure is.{_bars_are(subject, spans)}"
     return Chart(
-        f"The figures {subject.place}{', as counted' * bool(subject.results.held_out)}",
+        f"The figures {subject.place}{(', as counted' if subject.results.held_out else '')}",
         caption,
         Spans(Axis("Value"), spans),
     )

@@ -13,7 +13,8 @@ _MOST_DOTTED = 40
 
 
 def over_time(subject: Subject) -> Chart | None:
-    results, several = subject.results, len(subject.models) > 1
+    results = subject.results
+    several = len(subject.models) > 1
     if results.command != "monitor":
         return None
     names = (
@@ -30,23 +31,25 @@ def over_time(subject: Subject) -> Chart | None:
     names = ([name for name in names if subject.is_share(name)] or names[:1])[: 1 if several else 3]
     series = list[Series]()
     for model, name in ((model, name) for model in subject.models for name in names):
-        own = {
+        by_time = {
             (row.slice or {})["time"]: row
             for row in rows
             if (row.model, row.metric) == (model, name)
         }
-        if any(math.isfinite(row.value) for row in own.values()):
+        if any(math.isfinite(row.value) for row in by_time.values()):
             series.append(
-                _steps(model if several else subject.measure([*own.values()]), own, len(series))
+                _steps(
+                    model if several else subject.measure([*by_time.values()]), by_time, len(series)
+                )
             )
     if not series:
         return None
     is_share = subject.is_share(names[0])
     # Beside figures restated at another prevalence, it would mislead.
     base_rate = _base_rate(subject) if is_share and subject.field is None else []
-    beside = ", beside how common positives were" * bool(base_rate)
+    beside = ", beside how common positives were" if base_rate else ""
     return Chart(
-        f"By {results.conventions['by']}" + f", {subject.place}" * bool(subject.field),
+        f"By {results.conventions['by']}" + (f", {subject.place}" if subject.field else ""),
         f"The figures of each {results.conventions['by']}'s predictions{beside}. A band is "
         f"the {subject.level}, or what labels still to come could make it.",
         Lines(

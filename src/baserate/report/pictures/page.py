@@ -54,7 +54,7 @@ _IN_PROSE |= {"average precision": "average_precision", "log loss": "log_loss"}
 
 def web_page(results: Results, made_by: str | None) -> Page:
     blocks = page_of(results, whole=True)
-    hidden = _FOR_PROGRAMS + _OF_THE_BASELINE * bool(results.verdicts)
+    hidden = _FOR_PROGRAMS + _OF_THE_BASELINE if results.verdicts else _FOR_PROGRAMS
     conventions = {
         key.replace("_", " "): _words(value, key in _RATES)
         for key, value in (*results.conventions.items(), ("rows", results.counts.get("rows")))
@@ -89,7 +89,9 @@ def _terms(results: Results) -> dict[str, str]:
 
     held = dict.fromkeys(row.metric for row in results.metrics)
     names = {
-        term: name for term, name in ({own: own for own in held} | _IN_PROSE).items() if has(term)
+        term: name
+        for term, name in ({metric: metric for metric in held} | _IN_PROSE).items()
+        if has(term)
     }
     meanings = _meanings(results, names.values())
     return (
@@ -102,14 +104,16 @@ def _terms(results: Results) -> dict[str, str]:
 def _words(value: Any, is_rate: bool = False) -> str:
     if isinstance(value, Mapping):
         return ", ".join(
-            key if isinstance(own, Mapping) else f"{key} {_words(own)}"
-            for key, own in value.items()
+            key if isinstance(item, Mapping) else f"{key} {_words(item)}"
+            for key, item in value.items()
         )
     if isinstance(value, list | tuple):
-        return ", ".join(_words(own, is_rate) for own in value)
+        return ", ".join(_words(item, is_rate) for item in value)
     if isinstance(value, float):
         return rate(value) if is_rate else exact(value)
-    return "yes" if value is True else f"{value:,}" if isinstance(value, int) else str(value)
+    if value is True:
+        return "yes"
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def _headings(results: Results, blocks: Sequence[Block]) -> list[str]:
@@ -124,15 +128,15 @@ def _meanings(results: Results, names: Iterable[str]) -> dict[str, str]:
     meanings = {}
     for name in names:
         with suppress(InputError):
-            own = request(name, results.command == "rank")
-            sentences = [own.metric.meaning]
-            if own.cut_off:
-                sentences.append(f"Only the top {exact(own.cut_off)} count.")
-            if own.average == "samples":
+            requested = request(name, results.command == "rank")
+            sentences = [requested.metric.meaning]
+            if requested.cut_off:
+                sentences.append(f"Only the top {exact(requested.cut_off)} count.")
+            if requested.average == "samples":
                 sentences.append("The average over the rows, each judged on its own labels.")
-            elif own.average:
-                sentences.append(f"The {own.average} average over the classes.")
-            if own.metric.better:
-                sentences.append(f"{own.metric.better.capitalize()} is better.")
+            elif requested.average:
+                sentences.append(f"The {requested.average} average over the classes.")
+            if requested.metric.better:
+                sentences.append(f"{requested.metric.better.capitalize()} is better.")
             meanings[name] = " ".join(sentences)
     return meanings

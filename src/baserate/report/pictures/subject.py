@@ -43,6 +43,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Subject:
+    """A report, with the model and metric that a picture is to show."""
+
     results: Results
     chosen_model: str | None = None
     metric: str | None = None
@@ -97,19 +99,19 @@ class Subject:
 
     def asked(self, rows: Sequence[Estimate]) -> Mapping[str, Estimate]:
         """Each metric at the field's prevalence if it moves with that, and else as sampled."""
-        own = (row for at in (None, self.field) for row in rows if row.prevalence == at)
-        return {row.metric: row for row in own}
+        ordered = (row for at in (None, self.field) for row in rows if row.prevalence == at)
+        return {row.metric: row for row in ordered}
 
     def asked_rows(self, rows: Iterable[Estimate]) -> list[Estimate]:
-        own = (
+        matching = (
             row
             for row in rows
             if row.prevalence in (None, self.field) and row.model in (None, *self.models)
         )
-        return sorted(own, key=lambda row: row.prevalence is not None)
+        return sorted(matching, key=lambda row: row.prevalence is not None)
 
     def measure(self, rows: Sequence[Estimate]) -> str:
-        return rows[-1].metric + f" {self.place}" * (rows[-1].prevalence is not None)
+        return rows[-1].metric + (f" {self.place}" if rows[-1].prevalence is not None else "")
 
     def is_share(self, name: str) -> bool:
         """Only such figures can share an axis."""
@@ -126,9 +128,10 @@ class Subject:
         share = 0.0 if c is None else float(np.sum(c.positives) / np.sum(c.total))
         return share if 0 < share < 1 else None
 
-    def own_point(self, model: str | None) -> Point | None:
+    def reported_point(self, model: str | None) -> Point | None:
         """The one that the report's figures are about."""
-        results, rows = self.results, self.overall(model)
+        results = self.results
+        rows = self.overall(model)
         if results.command == "threshold" and results.slices:
             return None  # Each segment has a threshold and a prevalence of its own.
         found = {row.metric: row for row in rows if row.prevalence is None}
@@ -137,7 +140,8 @@ class Subject:
             return Point(recall.threshold, recall.value, fpr.value, _ratio_limits_in(rows))
         if results.command == "plan" and {"tpr", "fpr"} <= set(results.conventions):
             return Point(None, results.conventions["tpr"], results.conventions["fpr"])
-        cut, stops = self.threshold(model), self.curve("thresholds", model)
+        cut = self.threshold(model)
+        stops = self.curve("thresholds", model)
         if stops is None or cut not in (cuts := stops["threshold"].tolist()):
             return None
         return self.stop(model, cuts.index(cut))
@@ -159,10 +163,12 @@ class Subject:
     def stop(self, model: str | None, at: int) -> Point:
         stops = self.curve("thresholds", model)
         assert stops is not None
-        rates, limits = [], None
+        rates = []
+        limits = None
         for name, quiet in ("tp", "fn"), ("fp", "tn"):
-            weight, squares = stops[name], stops.get(f"{name}_squares", stops[name])
-            rest = (max(float(own[-1] - own[at]), 0.0) for own in (weight, squares))
+            weight = stops[name]
+            squares = stops.get(f"{name}_squares", stops[name])
+            rest = (max(float(running[-1] - running[at]), 0.0) for running in (weight, squares))
             unseen = [
                 float(stops[key][at])
                 for key in (f"unseen_{name}", f"unseen_{quiet}")
@@ -175,18 +181,23 @@ class Subject:
             limits = ratio_limits(
                 rates[0], rates[1], (1 - self.results.conventions["confidence"]) / 2
             )
-        recall, fpr = (own.hits / (own.hits + own.misses) for own in rates)
+        recall, fpr = (counted.hits / (counted.hits + counted.misses) for counted in rates)
         return Point(stops["threshold"].tolist()[at], recall, fpr, limits)
 
     def shown_point(self, model: str | None) -> Point | None:
         """The report's own if anything alarms there, or else a stand-in."""
-        own = self.own_point(model)
-        return own if own is not None and own.recall + own.fpr > 0 else self._stand_in(model)[0]
+        point = self.reported_point(model)
+        return (
+            point
+            if point is not None and point.recall + point.fpr > 0
+            else self._stand_in(model)[0]
+        )
 
     def _stand_in(self, model: str | None) -> tuple[Point | None, str]:
         if (stops := self.curve("thresholds", model)) is None:
             return None, ""
-        found, cuts = self.asked(self.overall(model)), stops["threshold"].tolist()
+        found = self.asked(self.overall(model))
+        cuts = stops["threshold"].tolist()
         for name, words in _STAND_INS.items():
             if name in found and math.isfinite(cut := found[name].value) and cut in cuts:
                 return self.stop(model, cuts.index(cut)), words
@@ -196,7 +207,7 @@ class Subject:
     def caveat(self, model: str | None) -> str:
         """What a reader must know of the shown point, or nothing."""
         results = self.results
-        if self.shown_point(model) != self.own_point(model):
+        if self.shown_point(model) != self.reported_point(model):
             return f"The threshold here is only an example: it {self._stand_in(model)[1]}."
         if results.conventions.get("assumed_model"):
             return "This assumes normal scores: other models with the same AUC can differ widely."
@@ -214,7 +225,7 @@ def _ratio_limits_in(rows: Sequence[Estimate]) -> tuple[float, float] | None:
             if name == "lr_plus":
                 return row.low, row.high
             if row.prevalence is not None:
-                low, high = (_odds(own) / _odds(row.prevalence) for own in (row.low, row.high))
+                low, high = (_odds(limit) / _odds(row.prevalence) for limit in (row.low, row.high))
                 return low, high
     return None
 

@@ -17,6 +17,8 @@ class Lead:
 
 @dataclass(frozen=True)
 class Grid:
+    """A table of text."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     title: str | None = None
@@ -34,6 +36,8 @@ class Items:
 
 @dataclass(frozen=True)
 class Notes:
+    """Small print, under the tables."""
+
     lines: Sequence[str]
 
 

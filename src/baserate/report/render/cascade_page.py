@@ -32,10 +32,15 @@ def cascade_page(results: Results) -> list[Block]:
 def _funnel(results: Results, has_costs: bool) -> Grid:
     rows = []
     for stage in dict.fromkeys(row.stage for row in results.metrics if row.stage):
-        own = asked(results, (row for row in results.metrics if row.stage == stage))
-        rates = (percent(own[name].value) for name in ("prevalence", "precision", "recall"))
+        figures = asked(results, (row for row in results.metrics if row.stage == stage))
+        rates = (percent(figures[name].value) for name in ("prevalence", "precision", "recall"))
         rows.append(
-            [stage, cell(own["volume"], False), *rates, *[cell(own["cost"], False)] * has_costs]
+            [
+                stage,
+                cell(figures["volume"], False),
+                *rates,
+                *([cell(figures["cost"], False)] if has_costs else []),
+            ]
         )
     header = [
         "",
@@ -43,7 +48,7 @@ def _funnel(results: Results, has_costs: bool) -> Grid:
         "prevalence in",
         "precision out",
         "recall so far",
-        *["cost"] * has_costs,
+        *(["cost"] if has_costs else []),
     ]
     return Grid(header, rows, per_volume(results), align_right=True)
 

@@ -9,6 +9,8 @@ from baserate._types import Array
 
 @dataclass(frozen=True)
 class Axis:
+    """An axis's label and scale."""
+
     label: str
     unit: Literal["number", "percent", "count", "time"] = "number"
     is_log: bool = False
@@ -41,6 +43,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class Lines:
+    """Curves, with marks on them."""
+
     x: Axis
     y: Axis
     series: Sequence[Series]
@@ -49,6 +53,8 @@ class Lines:
 
 @dataclass(frozen=True)
 class Span:
+    """A value and its interval, on one row of a chart."""
+
     row: str
     value: float
     low: float | None
@@ -67,6 +73,8 @@ class Spans:
 
 @dataclass(frozen=True)
 class Bars:
+    """A bar for each row in each series."""
+
     x: Axis
     rows: Sequence[str]
     series: Sequence[tuple[str, Sequence[float]]]
@@ -74,6 +82,8 @@ class Bars:
 
 @dataclass(frozen=True)
 class Matrix:
+    """A grid of shaded cells."""
+
     x: str
     y: str
     columns: Sequence[str]
@@ -87,6 +97,8 @@ Drawing: TypeAlias = Lines | Spans | Bars | Matrix
 
 @dataclass(frozen=True)
 class Chart:
+    """What to draw, apart from how."""
+
     title: str
     caption: str  # How to read it. It also serves a reader who cannot see it.
     drawing: Drawing

@@ -71,7 +71,8 @@ def confusion_grid(results: Results, counts: Sequence[float]) -> Grid:
 
 
 def class_name(results: Results, side: str) -> str:
-    name, column = results.conventions.get(side), results.conventions.get("label")
+    name = results.conventions.get(side)
+    column = results.conventions.get("label")
     if name is None:
         return side
     return f"{column} = {name}" if name.lower() in ("0", "1", "-1", "true", "false") else str(name)
@@ -96,8 +97,8 @@ def _metrics(results: Results, shown: Sequence[Estimate], columns: Sequence[floa
     for estimate in shown:
         cells.setdefault(estimate.metric, {})[estimate.prevalence] = _cell(estimate)
     rows = [
-        [name, *(own.get(p, "" if p is None else without_field_figure(name)) for p in columns)]
-        for name, own in cells.items()
+        [name, *(by_field.get(p, "" if p is None else without_field_figure(name)) for p in columns)]
+        for name, by_field in cells.items()
     ]
     return Grid(["", *(_heading(results, prevalence) for prevalence in columns)], rows)
 
@@ -123,7 +124,7 @@ def _ladder(results: Results, estimates: Sequence[Estimate]) -> Grid:
         if name == "real_alarms" and paired:
             return f"{amount(estimate.value)} : {amount(by_key['false_alarms', rung].value)}"
         text = _value(estimate) if paired and name != "precision" else str(estimate)
-        return with_caveat(text + "*" * bool(estimate.note), estimate)
+        return with_caveat(text + ("*" if estimate.note else ""), estimate)
 
     header = ["real : false" if paired and name == "real_alarms" else name for name in names]
     rungs = results.conventions["ladder"]
@@ -145,10 +146,10 @@ def _operating_points(results: Results) -> Grid:
     rows = [
         [
             exact(threshold or 0),
-            *(_value(own[name]) for name in ("recall", "fpr")),
-            str(own["precision"]),
+            *(_value(figures[name]) for name in ("recall", "fpr")),
+            str(figures["precision"]),
         ]
-        for threshold, own in points.items()
+        for threshold, figures in points.items()
     ]
     header = ["threshold", "recall", "fpr", "precision" + (f" at {rate(field)}" if field else "")]
     if results.conventions.get("assumed_model"):
@@ -185,7 +186,7 @@ def figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
         if note:
             names.setdefault((math.isnan(estimate.value), note), []).append(name)
     for (is_undefined, note), metrics in names.items():
-        yield f"{', '.join(metrics)}: {'undefined, as ' * is_undefined}{note}."
+        yield f"{', '.join(metrics)}: {('undefined, as ' if is_undefined else '')}{note}."
 
 
 def _convention_notes(results: Results) -> Iterator[str]:

@@ -133,9 +133,9 @@ def _notes(results: Results, undefined: Sequence[Difference]) -> Iterator[str]:
     if ("weight" in conventions and results.command == "rank") or "average" in conventions:
         yield f"In each mean, {query_weights(conventions)}."
     cuts = {
-        name: own["threshold"]
-        for name, own in conventions["models"].items()
-        if own.get("threshold") is not None
+        name: of_model["threshold"]
+        for name, of_model in conventions["models"].items()
+        if of_model.get("threshold") is not None
     }
     if cuts and any(row.threshold is not None for row in results.metrics):
         yield f"Thresholds: {', '.join(f'{name} {exact(cut)}' for name, cut in cuts.items())}."

@@ -18,7 +18,9 @@ _SHAPES = "osD^vP"
 _TIMES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%S"]  # For ticks of years, months and so on.
 _ROUND_TIMES = ["", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M"]
 _HATCHES = (None, "////")
-_LONGEST_LABEL, _LONGEST_TICK, _SHORT_LABEL = 48, 26, 25
+_LONGEST_LABEL = 48
+_LONGEST_TICK = 26
+_SHORT_LABEL = 25
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # A $ in a name is no formula.
 
 Legend = list[tuple[Any, str | None]]
@@ -73,36 +75,36 @@ def _legend(ax: Axes, entries: Legend) -> None:
 
 
 def _scale(ax: Axes, side: str, axis: Axis) -> None:
-    own = ax.xaxis if side == "x" else ax.yaxis
-    own.set_label_text(_short(axis.label, 56), **_AS_TYPED)
+    ruler = ax.xaxis if side == "x" else ax.yaxis
+    ruler.set_label_text(_short(axis.label, 56), **_AS_TYPED)
     if axis.is_log:
         ax.set(**{f"{side}scale": "log"})
-        own.set_minor_locator(ticker.NullLocator())
+        ruler.set_minor_locator(ticker.NullLocator())
     if axis.limits != (None, None):
         ax.set(**{f"{side}lim": axis.limits})
     if axis.unit == "time":
         locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
         words = {"formats": _TIMES, "zero_formats": _ROUND_TIMES, "show_offset": False}
-        own.set_major_locator(locator)
-        own.set_major_formatter(dates.ConciseDateFormatter(locator, **words))  # type: ignore[no-untyped-call]
+        ruler.set_major_locator(locator)
+        ruler.set_major_formatter(dates.ConciseDateFormatter(locator, **words))  # type: ignore[no-untyped-call]
         return
     if axis.ticks:
-        own.set_major_locator(ticker.FixedLocator(list(axis.ticks)))
+        ruler.set_major_locator(ticker.FixedLocator(list(axis.ticks)))
     elif axis.is_log:
-        own.set_major_locator(ticker.LogLocator(numticks=7))
+        ruler.set_major_locator(ticker.LogLocator(numticks=7))
     else:
-        own.set_major_locator(
+        ruler.set_major_locator(
             ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=axis.unit == "count")
         )
     if axis.unit == "percent":
-        own.set_major_formatter(lambda value, _: percent(value, 4))
+        ruler.set_major_formatter(lambda value, _: percent(value, 4))
     elif axis.is_log or axis.unit == "count":
-        own.set_major_formatter(lambda value, _: f"{value:,.10g}")
+        ruler.set_major_formatter(lambda value, _: f"{value:,.10g}")
 
 
 def _lines(drawing: Lines, ax: Axes) -> Legend:
-    entries = [(_series(own, ax), own.label) for own in drawing.series]
-    entries += [(_mark(own, ax), own.label) for own in drawing.marks]
+    entries = [(_series(series, ax), series.label) for series in drawing.series]
+    entries += [(_mark(mark, ax), mark.label) for mark in drawing.marks]
     _scale(ax, "x", drawing.x)
     _scale(ax, "y", drawing.y)
     return entries
@@ -142,8 +144,10 @@ def _mark(mark: Mark, ax: Axes) -> Any:
 def _tick_labels(names: Sequence[str], width: int) -> list[str]:
     """On up to two lines. Any that still come out alike are numbered."""
     short = [_short(name, 2 * width - 4) for name in names]
-    short = [own + f" ({n})" * (short.count(own) > 1) for n, own in enumerate(short, 1)]
-    return [own if len(own) <= width else _in_two(own, width) for own in short]
+    short = [
+        label + (f" ({n})" if short.count(label) > 1 else "") for n, label in enumerate(short, 1)
+    ]
+    return [label if len(label) <= width else _in_two(label, width) for label in short]
 
 
 def _in_two(text: str, width: int) -> str:
@@ -156,7 +160,7 @@ def _in_two(text: str, width: int) -> str:
 
 def _rows(ax: Axes, names: Sequence[str], width: int = _LONGEST_TICK) -> None:
     labels = _tick_labels(names, width)
-    size = 8 if any("\n" in own for own in labels) else None
+    size = 8 if any("\n" in label for label in labels) else None
     ax.set_yticks(range(len(names)), labels, size=size, linespacing=0.95, **_AS_TYPED)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
@@ -164,15 +168,18 @@ def _rows(ax: Axes, names: Sequence[str], width: int = _LONGEST_TICK) -> None:
 
 def _spans(drawing: Spans, ax: Axes) -> Legend:
     rows = list(dict.fromkeys(span.row for span in drawing.spans))
-    names, entries = list(dict.fromkeys(span.series for span in drawing.spans)), Legend()
+    names = list(dict.fromkeys(span.series for span in drawing.spans))
+    entries = Legend()
     for number, name in enumerate(names):
-        own = [span for span in drawing.spans if span.series == name]
+        spans = [span for span in drawing.spans if span.series == name]
         offset = (number - (len(names) - 1) / 2) * 0.5 / len(names)
-        places = [rows.index(span.row) + offset for span in own]
-        ends = np.array([(span.low, span.high) for span in own], float)
+        places = [rows.index(span.row) + offset for span in spans]
+        ends = np.array([(span.low, span.high) for span in spans], float)
         ax.hlines(places, *ends.T, color=_colour(number), lw=1.9)
         shape = _SHAPES[number % len(_SHAPES)]
-        (dots,) = ax.plot([span.value for span in own], places, shape, color=_colour(number), ms=5)
+        (dots,) = ax.plot(
+            [span.value for span in spans], places, shape, color=_colour(number), ms=5
+        )
         entries.append((dots, name))
     if drawing.reference is not None:
         entries.append((_mark(drawing.reference, ax), drawing.reference.label))
@@ -182,10 +189,12 @@ def _spans(drawing: Spans, ax: Axes) -> Legend:
 
 
 def _bars(drawing: Bars, ax: Axes) -> Legend:
-    entries, height = Legend(), 0.8 / len(drawing.series)
+    entries = Legend()
+    height = 0.8 / len(drawing.series)
     for number, (name, values) in enumerate(drawing.series):
         places = np.arange(len(values)) - 0.4 + (number + 0.5) * height
-        hatch, colour = _HATCHES[number % len(_HATCHES)], _colour(number)
+        hatch = _HATCHES[number % len(_HATCHES)]
+        colour = _colour(number)
         face = "none" if hatch else colour
         entries.append(
             (ax.barh(places, values, 0.9 * height, fc=face, ec=colour, hatch=hatch), name)

@@ -18,7 +18,8 @@ def flat_dict(results: Results) -> dict[str, float]:
     groups = {"": results.metrics, ".delta": results.differences, ".held_out": results.held_out}
     has_models = len({row.model for row in results.metrics} - {None}) > 1
     moving = {row.metric for row in results.metrics if row.prevalence is not None}
-    fields, stems = results.conventions.get("prevalences") or [], set[str]()
+    fields = results.conventions.get("prevalences") or []
+    stems = set[str]()
     for suffix, rows in groups.items():
         for row in rows:
             if row.query is not None:
@@ -27,21 +28,23 @@ def flat_dict(results: Results) -> dict[str, float]:
             if row.prevalence != next(iter(fields), None) and row.metric in moving:
                 place = ["sample" if row.prevalence is None else f"prevalence_{row.prevalence}"]
             parts = [
-                *[row.model or ""] * has_models,
+                *([row.model or ""] if has_models else []),
                 *_context(row),
                 *place,
                 row.metric.replace("@", "_at_") + suffix,
             ]
             stem = first = "/".join(map(_allowed, filter(None, parts)))
             while stem in stems:  # Two names can come to the same once they are cleaned.
-                stem = f"{first}_{sum(own.startswith(first) for own in stems) + 1}"
+                stem = f"{first}_{sum(stem.startswith(first) for stem in stems) + 1}"
             stems.add(stem)
             numbers = {"": row.value, ".low": row.low, ".high": row.high}
             numbers |= {".bound_low": row.bound_low, ".bound_high": row.bound_high}
             numbers |= {".p_value": row.p_value} if isinstance(row, Difference) else {}
-            flat |= {stem + end: float(own) for end, own in numbers.items() if own is not None}
-    counts = {f"counts/{key}": own for key, own in results.counts.items()}
-    flat |= {key: float(own) for key, own in counts.items() if isinstance(own, int | float)}
+            flat |= {
+                stem + end: float(number) for end, number in numbers.items() if number is not None
+            }
+    counts = {f"counts/{key}": value for key, value in results.counts.items()}
+    flat |= {key: float(value) for key, value in counts.items() if isinstance(value, int | float)}
     if results.gates:
         flat["passed"] = float(all(gate.passed for gate in results.gates))
     return {key: value for key, value in flat.items() if math.isfinite(value)}

@@ -56,5 +56,5 @@ def gates_block(gates: Sequence[GateResult]) -> Block:
             slices_passed.setdefault(gate.gate, set()).add(slice_name(gate.slice))
     for text, names in slices_passed.items():
         names -= {slice_name(gate.slice) for gate in failed if gate.gate == text}
-        items += [("passed", f"{text} in {counted(len(names), 'slice')}")] * bool(names)
+        items += [("passed", f"{text} in {counted(len(names), 'slice')}")] if names else []
     return Items(title, items)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Explorer:
+    """The data and texts behind a page's sliders."""
+
     data: Mapping[str, Any]  # For explorer.js.
     texts: Mapping[str, str]  # What it shows at the start, for a reader with no JavaScript.
     real_in_100: int
@@ -27,6 +29,8 @@ class Explorer:
 
 @dataclass(frozen=True)
 class Page:
+    """All that the HTML template shows."""
+
     question: str
     blocks: Sequence[Block]
     charts: Sequence[Chart] = ()
@@ -64,8 +68,8 @@ def to_html(page: Page, as_fragment: bool = False) -> str:
 
     from baserate.report.render.images import inline_svg
 
-    script = _asset("explorer.js") * bool(page.explorer or page.windows) + _asset("live.js") * bool(
-        page.windows
+    script = (_asset("explorer.js") if page.explorer or page.windows else "") + (
+        _asset("live.js") if page.windows else ""
     )
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     # Should any text escape its escaping, it still can neither run nor call out.
@@ -82,7 +86,7 @@ def to_html(page: Page, as_fragment: bool = False) -> str:
         pictures=[(chart, Markup(inline_svg(chart))) for chart in page.charts],
         style=Markup(_asset("page.css")),
         script=Markup(script),
-        policy=policy + "; connect-src 'self'" * bool(page.windows),
+        policy=policy + ("; connect-src 'self'" if page.windows else ""),
         heading=_heading,
         version=__version__,
     )

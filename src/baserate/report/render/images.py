@@ -16,7 +16,9 @@ from baserate.forks import fork_safe_lock
 from baserate.report.render.charts import Chart, Spans
 from baserate.report.render.drawing import COLOURS, draw
 
-_WIDTH, _HEIGHT = 5.0, 3.9  # Inches. On a phone, the text is still about its natural size.
+# In inches. On a phone, the text is still about its natural size.
+_WIDTH = 5.0
+_HEIGHT = 3.9
 _STYLE: dict[str, Any] = {"svg.hashsalt": "baserate", "hatch.linewidth": 0.6, "pdf.fonttype": 42}
 _UNDATED: dict[str, dict[str, Any]] = {
     "png": {},
@@ -33,8 +35,14 @@ _lock = fork_safe_lock()  # Matplotlib's settings are global.
 
 def size_of(charts: Sequence[Chart]) -> tuple[float, float]:
     drawings = [chart.drawing for chart in charts]
-    rows = [len({span.row for span in own.spans}) for own in drawings if isinstance(own, Spans)]
-    heights = [1.6 + 0.26 * own for own in rows] + [_HEIGHT] * (len(rows) < len(charts))
+    rows = [
+        len({span.row for span in drawing.spans})
+        for drawing in drawings
+        if isinstance(drawing, Spans)
+    ]
+    heights = [1.6 + 0.26 * count for count in rows] + (
+        [_HEIGHT] if len(rows) < len(charts) else []
+    )
     return _WIDTH, max(heights)
 
 
@@ -47,7 +55,8 @@ def _styled(**settings: Any) -> Iterator[None]:
 def image(charts: Sequence[Chart], format: str) -> bytes:
     """All of them side by side, in rows of two or three."""
     columns = 3 if len(charts) > 4 else min(len(charts), 2)
-    rows, (width, height) = -(-len(charts) // columns), size_of(charts)
+    rows = -(-len(charts) // columns)
+    (width, height) = size_of(charts)
     installed = {font.name for font in font_manager.fontManager.ttflist}
     fonts = ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)]
     with _styled(**{"font.family": fonts}), warnings.catch_warnings(record=True) as raised:
@@ -57,8 +66,8 @@ def image(charts: Sequence[Chart], format: str) -> bytes:
             draw(chart, figure.add_subplot(rows, columns, place))
         figure.savefig(data := io.BytesIO(), format=format, dpi=150, metadata=_UNDATED[format])
     lacking = "No installed font has some of the names' letters. The HTML page shows them."
-    texts = (str(own.message) for own in raised)
-    for text in dict.fromkeys(lacking if re.match(_NO_GLYPH, own) else own for own in texts):
+    texts = (str(warning.message) for warning in raised)
+    for text in dict.fromkeys(lacking if re.match(_NO_GLYPH, text) else text for text in texts):
         warnings.warn(text, stacklevel=2)
     return data.getvalue()
 

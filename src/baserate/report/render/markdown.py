@@ -35,7 +35,9 @@ def _block(block: Block) -> str:
         table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
         return f"**{escaped(block.title)}**\n\n{table}" if block.title else table
     if isinstance(block, Items):
-        commands = {place: f"\n\n      {visible(own)}\n" for place, own in block.commands.items()}
+        commands = {
+            place: f"\n\n      {visible(command)}\n" for place, command in block.commands.items()
+        }
         items = "\n".join(
             f"- **{escaped(name)}**: {escaped(text)}{commands.get(place, '')}"
             for place, (name, text) in enumerate(block.items)

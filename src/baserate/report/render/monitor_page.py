@@ -45,12 +45,14 @@ _MOST_STEPS = 31
 
 
 def monitor_page(results: Results, whole: bool) -> list[Block]:
-    conventions, blocks = results.conventions, list[Block]([Lead(results.summary)])
-    names, shown = conventions["metrics"] or _SHOWN, list[Estimate]()
+    conventions = results.conventions
+    blocks = list[Block]([Lead(results.summary)])
+    names = conventions["metrics"] or _SHOWN
+    shown = list[Estimate]()
     for model in conventions["models"]:
-        own = [row for row in results.metrics if row.model == model]
+        of_model = [row for row in results.metrics if row.model == model]
         for key, heading in (MATURE, "past the horizon"), (None, "in the window"):
-            rows = [row for row in own if row.slice == key and row.metric in names]
+            rows = [row for row in of_model if row.slice == key and row.metric in names]
             rows = [row for row in rows if conventions["metrics"] or not math.isnan(row.value)]
             if rows:
                 blocks.append(_metrics(results, model, heading, names, rows))
@@ -60,12 +62,12 @@ def monitor_page(results: Results, whole: bool) -> list[Block]:
         ]
         if steps:
             blocks.append(
-                _series(results, steps if whole else steps[-_MOST_STEPS:], len(steps), own)
+                _series(results, steps if whole else steps[-_MOST_STEPS:], len(steps), of_model)
             )
     confidence = conventions["confidence"]
     notes = [
         *figure_notes([row for row in shown if not _is_open(row)]),
-        *[f"Brackets hold {rate(confidence or 0)} intervals."] * bool(confidence and shown),
+        *([f"Brackets hold {rate(confidence or 0)} intervals."] if confidence and shown else []),
     ]
     return [
         *blocks,
@@ -92,8 +94,10 @@ def _cell(row: Estimate | None, with_interval: bool = True) -> str:
 def _metrics(
     results: Results, model: str, heading: str, names: Sequence[str], rows: Sequence[Estimate]
 ) -> Grid:
-    conventions, by_key = results.conventions, {(row.metric, row.prevalence): row for row in rows}
-    fields, cut = conventions["prevalences"], conventions["threshold"]
+    conventions = results.conventions
+    by_key = {(row.metric, row.prevalence): row for row in rows}
+    fields = conventions["prevalences"]
+    cut = conventions["threshold"]
     rule = (
         model
         if cut is None
@@ -109,12 +113,17 @@ def _metrics(
         [
             name,
             shown(by_key.get((name, None))),
-            *(shown(by_key.get((name, own))) or without_field_figure(name) for own in fields),
+            *(
+                shown(by_key.get((name, prevalence))) or without_field_figure(name)
+                for prevalence in fields
+            ),
         ]
         for name in names
         if any(key[0] == name for key in by_key)
     ]
-    return Grid([rule, heading, *(f"at {rate(own)} prevalence" for own in fields)], body)
+    return Grid(
+        [rule, heading, *(f"at {rate(prevalence)} prevalence" for prevalence in fields)], body
+    )
 
 
 def _series(
@@ -145,26 +154,28 @@ def _series(
         ]
         for step in steps
     ]
-    title = f"By {results.conventions['by']}" + f", at {rate(field or 0)} prevalence" * bool(field)
+    title = f"By {results.conventions['by']}" + (
+        f", at {rate(field or 0)} prevalence" if field else ""
+    )
     if results.conventions["by"] == "hour" and ":" not in steps[0]["slice"]["time"]:
         title += "; hours are kept for a week, and whole days before that"
-    title += f" (the last {len(steps)} of {total:,}; a file has all)" * (len(steps) < total)
+    title += f" (the last {len(steps)} of {total:,}; a file has all)" if len(steps) < total else ""
     return Grid(["", "scored", "labelled", "base rate", *names], body, title, align_right=True)
 
 
 def _events(by_model: Mapping[str, Mapping[str, Any]]) -> Grid:
     counts = by_model.values()
     rows = [
-        [words, *(f"{own[key]:,}" for own in counts)]
+        [words, *(f"{of_window[key]:,}" for of_window in counts)]
         for key, words in _EVENTS.items()
-        if key in _ALWAYS or any(own[key] for own in counts)
+        if key in _ALWAYS or any(of_window[key] for of_window in counts)
     ]
     for key, words in (
         ("median", "label delay: median"),
         ("p90", "  nine in ten within"),
         ("max", "  longest"),
     ):
-        delays = [own["label_delay_seconds"][key] for own in counts]
+        delays = [of_window["label_delay_seconds"][key] for of_window in counts]
         if any(delay is not None for delay in delays):
             rows.append([words, *("" if delay is None else time_span(delay) for delay in delays)])
     return Grid(["", *by_model], rows, align_right=True)

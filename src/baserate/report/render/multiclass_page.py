@@ -21,14 +21,15 @@ def multiclass_page(results: Results) -> list[Block]:
             for name, row in zip(classes, results.counts["confusion"], strict=True)
         ]
         blocks.append(Grid(["true \\ predicted", *classes], rows, align_right=True))
-    mix, field = conventions["class_mix"], next(iter(conventions["prevalences"]), None)
+    mix = conventions["class_mix"]
+    field = next(iter(conventions["prevalences"]), None)
     overall = [e for e in results.metrics if e.class_label is None]
     if overall:
         cells: dict[str, list[str]] = {}
         for estimate in overall:
             cells.setdefault(estimate.metric, []).append(with_caveat(str(estimate), estimate))
         header = ["", "in the sample", *["at the field mix"][: bool(mix)]]
-        blocks.append(Grid(header, [[name, *own] for name, own in cells.items()]))
+        blocks.append(Grid(header, [[name, *shown_cells] for name, shown_cells in cells.items()]))
     if each := [e for e in results.metrics if e.class_label is not None and e.prevalence == field]:
         by_class = {
             name: [rate(mix[name]) if mix else amount(results.counts["classes"][name])]
@@ -41,7 +42,9 @@ def multiclass_page(results: Results) -> list[Block]:
         if conventions.get("multilabel"):
             header[0] = "label"
             title = "Each label"
-        blocks.append(Grid(header, [[name, *own] for name, own in by_class.items()], title))
+        blocks.append(
+            Grid(header, [[name, *shown_cells] for name, shown_cells in by_class.items()], title)
+        )
     notes = [*figure_notes(overall), *threshold_notes(conventions)]
     if conventions["confidence"] is not None:
         notes.append(f"Brackets hold {rate(conventions['confidence'])} intervals.")

@@ -97,7 +97,7 @@ def format_for(path: Path, stated: str | None = None) -> str:
 
 
 def image_format(path: Path) -> str | None:
-    return own if (own := path.suffix.lower()[1:]) in IMAGE_FORMATS else None
+    return suffix if (suffix := path.suffix.lower()[1:]) in IMAGE_FORMATS else None
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

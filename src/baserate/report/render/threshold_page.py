@@ -35,8 +35,8 @@ def threshold_page(results: Results) -> list[Block]:
 def asked(results: Results, rows: Iterable[Estimate]) -> dict[str, Estimate]:
     """Each figure at the first prevalence given, if it moves with that."""
     field = next(iter(results.conventions["prevalences"]), None)
-    own = [row for row in rows if row.prevalence in (None, field)]
-    return {row.metric: row for row in sorted(own, key=lambda row: row.prevalence is not None)}
+    in_field = [row for row in rows if row.prevalence in (None, field)]
+    return {row.metric: row for row in sorted(in_field, key=lambda row: row.prevalence is not None)}
 
 
 def at_field(results: Results) -> str:
@@ -54,11 +54,11 @@ def outcome_grid(results: Results, overall: dict[str, Estimate], heading: str) -
     held_out = asked(results, results.held_out)
     names = [name for name in results.conventions["metrics"] or _SHOWN if name in overall]
     columns = [overall, held_out][: 1 + bool(held_out)]
-    rows = [[name, *(cell(own.get(name)) for own in columns)] for name in names]
+    rows = [[name, *(cell(column.get(name)) for column in columns)] for name in names]
     for field in results.conventions["prevalences"][1:] if "precision" in names else ():
         found = (
-            next(r for r in own if (r.metric, r.prevalence) == ("precision", field))
-            for own in (results.metrics, results.held_out)[: len(columns)]
+            next(r for r in section if (r.metric, r.prevalence) == ("precision", field))
+            for section in (results.metrics, results.held_out)[: len(columns)]
         )
         rows.append([f"precision at {rate(field)}", *map(cell, found)])
     return [Grid(["", "on these rows", heading][: 1 + len(columns)], rows, per_volume(results))]
@@ -76,11 +76,15 @@ def _alternatives(results: Results, overall: dict[str, Estimate]) -> Grid:
     for role in _ROLES:
         threshold = overall.get(f"{role}_threshold")
         if threshold is not None and not math.isnan(threshold.value):
-            own = asked(
+            at_point = asked(
                 results,
                 (row for row in results.operating_points if row.threshold == threshold.value),
             )
-            figures = cell(own["precision"]), cell(own["recall"]), cell(own["fpr"], False)
+            figures = (
+                cell(at_point["precision"]),
+                cell(at_point["recall"]),
+                cell(at_point["fpr"], False),
+            )
             rows.append(
                 ["one for all" if role == "single" else role, exact(threshold.value), *figures]
             )
@@ -90,17 +94,23 @@ def _alternatives(results: Results, overall: dict[str, Estimate]) -> Grid:
 def _segments(results: Results) -> Grid:
     rows = []
     for segment in results.slices:
-        own = asked(results, (row for row in results.metrics if row.slice == segment["slice"]))
-        screened = own["threshold"].note is None
+        of_segment = asked(
+            results, (row for row in results.metrics if row.slice == segment["slice"])
+        )
+        screened = of_segment["threshold"].note is None
         rows.append(
             [
                 ", ".join(
-                    "(empty)" if own is None else str(own) for own in segment["slice"].values()
+                    "(empty)" if value is None else str(value)
+                    for value in segment["slice"].values()
                 ),
-                percent(own["volume"].value / results.conventions["volume"]),
-                percent(own["prevalence"].value),
-                str(own["threshold"]) if screened else "left out",
-                *(cell(own[name], False) for name in ("real_alarms", "false_alarms", "misses")),
+                percent(of_segment["volume"].value / results.conventions["volume"]),
+                percent(of_segment["prevalence"].value),
+                str(of_segment["threshold"]) if screened else "left out",
+                *(
+                    cell(of_segment[name], False)
+                    for name in ("real_alarms", "false_alarms", "misses")
+                ),
             ]
         )
     header = [
@@ -116,13 +126,13 @@ def _segments(results: Results) -> Grid:
 
 
 def _net_benefit(results: Results) -> Grid:
-    own = [row for row in results.metrics if row.metric.startswith("net_benefit")]
-    risks: Sequence[float | None] = list(dict.fromkeys(row.threshold for row in own))
+    benefits = [row for row in results.metrics if row.metric.startswith("net_benefit")]
+    risks: Sequence[float | None] = list(dict.fromkeys(row.threshold for row in benefits))
     if set(_ROUND_RISKS) < set(risks) and len(risks) == 99:
         risks = _ROUND_RISKS
     rows = []
     for risk in risks:
-        at = asked(results, (row for row in own if row.threshold == risk))
+        at = asked(results, (row for row in benefits if row.threshold == risk))
         rows.append(
             [rate(risk or 0), cell(at["net_benefit"]), cell(at["net_benefit_all"], False), "0"]
         )

@@ -37,7 +37,9 @@ from baserate.tasks.figures.at_threshold import ThresholdFigures
 from baserate.tasks.scale import Scale
 from baserate.tasks.settings import Settings
 
-_NEGATIVE, _POSITIVE = 0, 1  # A summary's two sides.
+# A summary's two sides.
+_NEGATIVE = 0
+_POSITIVE = 1
 _JUST_INSIDE = 1e-9
 
 

@@ -36,7 +36,7 @@ def curves_of(measurement: BinaryMeasurement, thresholds: Sequence[float] | None
         sums = weights[:, ::-1].cumsum(axis=1)[:, is_exact]
         shown = -scores if measurement.scale.lower_is_positive else scores
         both = roc_and_pr(shown, sums[0], sums[1], measurement.settings.prevalences)
-        curves |= {name: dict(own) for name, own in both.items()}
+        curves |= {name: dict(versions) for name, versions in both.items()}
         if thresholds is None:
             thresholds = (
                 [] if measurement.model.threshold is None else [measurement.model.threshold]
@@ -84,7 +84,8 @@ def _stops(
     measurement: BinaryMeasurement, scores: Array, sums: Array, thresholds: Sequence[float]
 ) -> Curve:
     """Few enough thresholds to draw, store and drag through, each printed so that it can be pasted."""
-    scale, stops = measurement.scale, {}
+    scale = measurement.scale
+    stops = {}
     for at in _thinned(sums[0], sums[1]).tolist():
         score = scores[at]
         shown = (
@@ -100,14 +101,15 @@ def _stops(
             if figures and figures.threshold is not None
             else measurement.at_threshold(threshold)
         )
-        c, squares = figures.confusion, figures.intervals and figures.intervals.squares
-        own = np.array([c.tp, c.fp, *((squares.tp, squares.fp) if squares else (0, 0))])
+        c = figures.confusion
+        squares = figures.intervals and figures.intervals.squares
+        stop = np.array([c.tp, c.fp, *((squares.tp, squares.fp) if squares else (0, 0))])
         stops = {
             cut: other
             for cut, other in stops.items()
-            if (other[:2] != own[:2]).any() or cut in thresholds
+            if (other[:2] != stop[:2]).any() or cut in thresholds
         }
-        stops[threshold] = own
+        stops[threshold] = stop
     cuts = sorted(stops, reverse=not scale.lower_is_positive)
     columns = np.array([stops[cut] for cut in cuts]).T
     # As floats, large integers would merge.
@@ -159,7 +161,7 @@ def _thinned(tp: Array, fp: Array) -> Array:
 def _score_histogram(measurement: BinaryMeasurement) -> Curve | None:
     pos, neg = measurement.sweep.pos, measurement.sweep.neg
     ends = np.array(
-        [own.scores[own.index_at_share([1 - _TAIL, 0.5, _TAIL])] for own in (pos, neg)], float
+        [side.scores[side.index_at_share([1 - _TAIL, 0.5, _TAIL])] for side in (pos, neg)], float
     )
     finite = ends[np.abs(ends) < 1e300]
     if not len(finite) or (low := finite.min()) == (high := finite.max()):
@@ -171,11 +173,13 @@ def _score_histogram(measurement: BinaryMeasurement) -> Curve | None:
     else:
         edges = np.linspace(low, high, _SCORE_BINS + 1)
     shares = [
-        own.between(np.array([0, *own.scores.searchsorted(edges[1:-1]), len(own)]))[0] / own.total
-        for own in (pos, neg)
+        side.between(np.array([0, *side.scores.searchsorted(edges[1:-1]), len(side)]))[0]
+        / side.total
+        for side in (pos, neg)
     ]
     if measurement.scale.lower_is_positive:
-        edges, shares = -edges[::-1], [own[::-1] for own in shares]
+        edges = -edges[::-1]
+        shares = [share[::-1] for share in shares]
     return {"from": edges[:-1], "to": edges[1:], "positives": shares[0], "negatives": shares[1]}
 
 

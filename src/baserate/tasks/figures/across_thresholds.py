@@ -70,14 +70,15 @@ class SweepFigures:
 
     def reading(self) -> Reading:
         """All blocks as one."""
-        readings, values = self._readings, {}
+        readings = self._readings
+        values = {}
         for request, prevalence in self._requests if readings else ():
             parts = [reading.values[request.name, prevalence] for reading in readings]
             values[request.name, prevalence] = request.reduction.of_parts(parts)
-        placements = [own.placements for own in readings if own.placements is not None]
+        placements = [reading.placements for reading in readings if reading.placements is not None]
         return Reading(
             values,
-            sum(own.tied_pairs for own in readings),
+            sum(reading.tied_pairs for reading in readings),
             np.sum(placements, axis=0) if placements else None,
             None,
         )
@@ -141,7 +142,8 @@ class SweepFigures:
 
     def _value(self, request: Request, prevalence: float | None) -> tuple[float, Any]:
         """The value, and the score at which it is reached if the metric picks a threshold."""
-        metric, key = request.metric, (request.name, prevalence)
+        metric = request.metric
+        key = (request.name, prevalence)
         parts = [reading.values[key] for reading in self._readings if reading.values]
         if not parts:  # No positives, so no corners: the negatives are one block.
             block = corners_of(np.zeros(1), np.array([self.sweep.negatives]))
@@ -187,7 +189,8 @@ class SweepFigures:
     ) -> Interval:
         if request.metric.interval is IntervalMethod.DELONG and self._needs_delong:
             return self._delong_interval(request, value, plan)
-        resampled, formula = self._around(focus), partial(self._formula, request, prevalence)
+        resampled = self._around(focus)
+        formula = partial(self._formula, request, prevalence)
         metric = request.metric
         has_allowance = metric.optimistic or metric.wavers  # Which covers a jump as well.
         may_jump = (

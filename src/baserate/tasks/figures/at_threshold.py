@@ -21,7 +21,9 @@ class ThresholdFigures:
         intervals: ConfusionIntervals | None,
         threshold: float | None = None,
     ) -> None:
-        self.confusion, self.intervals, self.threshold = confusion, intervals, threshold
+        self.confusion = confusion
+        self.intervals = intervals
+        self.threshold = threshold
 
     def per(self, volume: float) -> "ThresholdFigures":
         """The same, with another number of rows screened."""

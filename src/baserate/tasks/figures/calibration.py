@@ -75,14 +75,18 @@ class CalibrationFigures:
         isotonic: Array,
         certain_errors: Callable[[], Mapping[str, Any]],
     ) -> None:
-        self._sampling, self._sweep = sampling, sampling.sweep
-        self._settings, self._isotonic = settings, isotonic
+        self._sampling = sampling
+        self._sweep = sampling.sweep
+        self._settings = settings
+        self._isotonic = isotonic
         self._certain_errors = certain_errors
 
     @cached_property
     def views(self) -> dict[float | None, CalibrationView]:
-        sweep, settings = self._sweep, self._settings
-        views, spread = {}, spread_cuts(sweep, 16)
+        sweep = self._sweep
+        settings = self._settings
+        views = {}
+        spread = spread_cuts(sweep, 16)
         for factor, prevalences in odds_factors(sweep, settings).items():
             bins = [equal_weight_cuts(sweep, prevalence) for prevalence in prevalences]
             tables = reliabilities(sweep, spread, self._isotonic, bins, factor, settings.clip)
@@ -145,7 +149,8 @@ class CalibrationFigures:
     def _resampled_for(
         self, request: Request, resampled: Resampled[Calibration]
     ) -> Resampled[Calibration]:
-        weights, draws = self._sampling.weights, resampled.draws
+        weights = self._sampling.weights
+        draws = resampled.draws
         if weights is None or request.metric.interval is not IntervalMethod.RATIO_OF_MEANS:
             return resampled
         # As at a threshold, one giant row can decide this figure by its class alone.

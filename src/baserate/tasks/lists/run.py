@@ -14,7 +14,7 @@ from baserate.metrics.lists import judged, ndcg, precision, recall
 from baserate.metrics.registry import Request
 from baserate.options import parsers
 from baserate.states.lists import TIES
-from baserate.states.unjudged import with_others_relevant, with_own_relevant
+from baserate.states.unjudged import with_others_relevant, with_retrieved_relevant
 from baserate.tasks.figures.lists import list_values
 from baserate.text import quoted
 
@@ -91,12 +91,11 @@ class MeasuredRun:
     def of(
         cls, rankings: "Rankings", rules: Rules, requested: Sequence[Request], is_compared: bool
     ) -> "MeasuredRun":
-        run, judgments = rankings.run, rankings.judgments
+        run = rankings.run
+        judgments = rankings.judgments
         lists = run_lists(run, judgments, rules.ties, rules.min_grade)
-        ideal, found = (
-            lists.chosen.ideal,
-            lists.chosen.per_query(lists.chosen.hits).astype(np.int64),
-        )
+        ideal = lists.chosen.ideal
+        found = lists.chosen.per_query(lists.chosen.hits).astype(np.int64)
         # Columns of lists judge only the relevant.
         depth = None if rankings.form == "lists" else requested[0].cut_off or _USUAL_DEPTH
         top_grade = judgments.top_grade
@@ -104,7 +103,7 @@ class MeasuredRun:
         if is_compared and depth is not None:
             deepest = int(min(depth, _DEEPEST_TO_JUDGE))
             grade = max(top_grade, rules.min_grade)
-            cases = with_others_relevant, with_own_relevant
+            cases = with_others_relevant, with_retrieved_relevant
             if_judged = np.array(
                 [requested[0](case(lists.chosen, deepest, grade)) for case in cases]
             )
@@ -127,7 +126,7 @@ class MeasuredRun:
             run.dropped,
             top_grade,
             rankings.notes,
-            np.array([[own(lists.chosen, k).sum() for k in CUT_OFFS] for own in AT_CUT_OFFS]),
+            np.array([[metric(lists.chosen, k).sum() for k in CUT_OFFS] for metric in AT_CUT_OFFS]),
             ndcg(lists.chosen),
             run.fingerprint,
             if_judged,
@@ -138,10 +137,14 @@ class MeasuredRun:
     def end_to_end(cls, parts: Sequence["MeasuredRun"]) -> "MeasuredRun":
         import polars as pl
 
-        first, queries = parts[0], pl.concat([part.queries for part in parts])
-        order, counts, dropped = queries.arg_sort().to_numpy(), dict[str, int](), dict[str, int]()
+        first = parts[0]
+        queries = pl.concat([part.queries for part in parts])
+        order = queries.arg_sort().to_numpy()
+        counts = dict[str, int]()
+        dropped = dict[str, int]()
         for part in parts:
-            counts, dropped = added(counts, dict(part.counts)), added(dropped, dict(part.dropped))
+            counts = added(counts, dict(part.counts))
+            dropped = added(dropped, dict(part.dropped))
 
         def joined(arrays: Sequence[Array]) -> Array:
             return np.concatenate(arrays, axis=-1)[..., order]
@@ -184,8 +187,8 @@ class MeasuredRun:
         answered = (self.sizes["retrieved"] > 0) & (self.sizes["relevant"] > 0)
         is_known = answered.any() and self.depth
         return {
-            depth: 1 - float(own[answered].mean()) if is_known else 0.0
-            for depth, own in zip(_depths(self.depth), self.judged, strict=True)
+            depth: 1 - float(judged[answered].mean()) if is_known else 0.0
+            for depth, judged in zip(_depths(self.depth), self.judged, strict=True)
         }
 
     def means_by_cut_off(self, queries: int) -> dict[str, Array]:
@@ -199,7 +202,7 @@ class MeasuredRun:
     def relevant_in_top(self) -> dict[int, float]:
         """By cut-off, over all queries."""
         precisions = self.cut_off_sums[AT_CUT_OFFS.index(precision)]
-        return {k: k * float(own) for k, own in zip(CUT_OFFS, precisions, strict=True)}
+        return {k: k * float(precision) for k, precision in zip(CUT_OFFS, precisions, strict=True)}
 
 
 def _depths(depth: float | None) -> tuple[float, float]:

@@ -26,7 +26,8 @@ from baserate.io.table import Column, end_to_end
 from baserate.options.parsers import MISSING, choice
 from baserate.tasks.lists.run import MeasuredRun
 
-_BYTES_PER_ROW, _BYTES_PER_QUERY = 700, 250
+_BYTES_PER_ROW = 700
+_BYTES_PER_QUERY = 250
 _FEWEST_QUERIES_ALLOWED = 1_000_000
 _BY_NUMBER = "numbered row"  # The unit of a location that a partition gives.
 
@@ -41,7 +42,8 @@ def scaled_run(
         columns, indices = chosen_columns(
             source, lambda head: flat_columns(replace(spec, data=head), notes)
         )
-        roles, cells = list(columns), source.cells(indices, chunk_rows(engine, 2 * len(indices)))
+        roles = list(columns)
+        cells = source.cells(indices, chunk_rows(engine, 2 * len(indices)))
         rule = None
         if spec.positive is not None:
             rule = label_rule(engine, source, indices[roles.index("label")], spec.positive, None)
@@ -52,8 +54,8 @@ def scaled_run(
         )
         count = min(2 * rows // engine.budget.rows(_BYTES_PER_ROW) + 2, MOST_PARTITIONS)
 
-        def divide(own: Cells) -> tuple[None, Shards]:
-            frame = table.checked(own)
+        def divide(cells: Cells) -> tuple[None, Shards]:
+            frame = table.checked(cells)
             return None, (
                 (partition, frame[members])
                 for partition, members in rows_by_partition(hashed([frame["query"]]) % count)
@@ -87,7 +89,7 @@ def _gathered(first: Any, second: Any, most: int) -> list[MeasuredRun] | bool:
     fits = (
         isinstance(first, list)
         and isinstance(second, list)
-        and sum(len(own.queries) for own in first + second) <= most
+        and sum(len(part.queries) for part in first + second) <= most
     )
     return first + second if fits else False
 
@@ -103,10 +105,8 @@ class _Table:
 
     def checked(self, cells: Cells) -> pl.DataFrame:
         """What a row can be faulted for by itself is checked here, where its place is known."""
-        columns, drop = (
-            dict(zip(self.names, cells.columns, strict=True)),
-            choice("missing", self.spec.missing, MISSING) == "drop",
-        )
+        columns = dict(zip(self.names, cells.columns, strict=True))
+        drop = choice("missing", self.spec.missing, MISSING) == "drop"
         found: dict[str, Any] = {"row": cells.start + np.arange(len(cells.columns[0]))}
         for role, column in columns.items():
             if keyword_of(role) in ("by", "weight"):  # Checked later, with a row for each query.
@@ -117,7 +117,8 @@ class _Table:
                 continue
             if role == "label" and self.rule is not None:
                 classes = self.rule.classes(column)
-                values, missing = classes.is_positive.astype(np.float64), classes.missing
+                values = classes.is_positive.astype(np.float64)
+                missing = classes.missing
             else:
                 values, missing = to_numbers(column)
             if missing is not None and missing.any() and not drop:
@@ -148,9 +149,9 @@ class _Table:
 
         columns = {
             role: replace(
-                end_to_end([Column(own, shard[role], place) for shard in shards]), place=place
+                end_to_end([Column(name, shard[role], place) for shard in shards]), place=place
             )
-            for role, own in self.names.items()
+            for role, name in self.names.items()
         }
         columns.setdefault("item", Column("row", numbers + 1, place))
         try:

@@ -21,7 +21,7 @@ from baserate.states.sweep import Sweep
 from baserate.tasks.binary.scaled.scanned import ScannedChunks
 
 _BYTES_PER_ROW = 320
-_NOT_LINEAR = {own.__name__: own for own in (gauc, gauc_macro, gauc_positives)}
+_NOT_LINEAR = {metric.__name__: metric for metric in (gauc, gauc_macro, gauc_positives)}
 
 
 @dataclass(frozen=True)
@@ -82,22 +82,24 @@ class _Groups:
     units: Array
 
     def sums(self, numbering: Numbering) -> GroupSums:
-        row_ids, own = numbering.of(self.units), self.pairs
+        row_ids = numbering.of(self.units)
+        pairs = self.pairs
 
         def by_id(*columns: Array) -> Array:
             return np.array([np.bincount(row_ids, column, numbering.count) for column in columns])
 
-        ratios = {name: by_id(*formula(own)[:2]) for name, formula in _NOT_LINEAR.items()}
+        ratios = {name: by_id(*formula(pairs)[:2]) for name, formula in _NOT_LINEAR.items()}
         return GroupSums(
-            *by_id(own.pos, own.neg, own.pairs, own.wins),
+            *by_id(pairs.pos, pairs.neg, pairs.pairs, pairs.wins),
             ratios,
-            own.census,
+            pairs.census,
             not np.isnan(self.means).any(),
         )  # type: ignore[call-arg]
 
     def as_rows(self) -> Chunk:
         """A row for each class of each group, scored with the group's mean."""
-        weight, size = np.concatenate((self.pairs.pos, self.pairs.neg)), len(self.means)
+        weight = np.concatenate((self.pairs.pos, self.pairs.neg))
+        size = len(self.means)
         chunk = Chunk(
             np.arange(2 * size) < size,
             [np.tile(self.means, 2)],
@@ -130,10 +132,10 @@ def group_sums(
         return {partition: len(shard) for partition, shard in shards}, shards
 
     def result(found: Sequence[_Groups], is_crossed: bool) -> tuple[dict[Any, Any], Shards]:
-        sums = {model: own.sums(numbering) for model, own in enumerate(found)}
+        sums = {model: groups.sums(numbering) for model, groups in enumerate(found)}
         shards = [
-            (model, own.as_rows())
-            for model, own in enumerate(found)
+            (model, groups.as_rows())
+            for model, groups in enumerate(found)
             if with_means and sums[model].has_means
         ]
         return {**sums, "crossed": int(is_crossed)}, shards
@@ -150,10 +152,12 @@ def group_sums(
         def measure(partition: tuple[int, list[Chunk]]) -> tuple[dict[Any, Any], Shards]:
             """The huge groups' results join those of the first partition."""
             found = [_whole_groups(Chunk.joined(partition[1]), lower)] if light else []
-            sums, shards = dict[Any, Any](), list[Any]()
-            for own in found + (alone if not light or partition[0] == light[0] else []):
-                more, emitted = result(*own)
-                sums, shards = added(sums, more), [*shards, *emitted]
+            sums = dict[Any, Any]()
+            shards = list[Any]()
+            for measured in found + (alone if not light or partition[0] == light[0] else []):
+                more, emitted = result(*measured)
+                sums = added(sums, more)
+                shards = [*shards, *emitted]
             return sums, shards
 
         only_once = LocalDataset(lambda: iter([((0, []), 1.0)]))
@@ -169,34 +173,35 @@ def group_sums(
                 f"{option('cluster')}, or use {option('engine', 'memory')}."
             )
         sums = [found[model] for model in range(len(lower))]
-        for model, own in enumerate(sums):
-            if with_means and own.has_means and own.positives and own.negatives:
+        for model, of_model in enumerate(sums):
+            if with_means and of_model.has_means and of_model.positives and of_model.negatives:
                 (summary,) = ScannedChunks.of(rows.engine, means.shards(model)).auc_summaries(
                     [False], numbering
                 )
                 assert summary.sums is not None
-                sums[model] = replace(own, wins_by_mean_score=summary.sums.of_members.wins)
+                sums[model] = replace(of_model, wins_by_mean_score=summary.sums.of_members.wins)
         return sums
     finally:
         means.close()
 
 
 def _whole_groups(chunk: Chunk, lower: Sequence[bool]) -> tuple[list[_Groups], bool]:
-    own, found = chunk.others, []
-    codes = Codes.of([own["group"], own["group_too"]])
+    others = chunk.others
+    found = []
+    codes = Codes.of([others["group"], others["group_too"]])
     units = np.empty(codes.count, np.int64)
-    units[codes.of_row] = own["unit"]
+    units[codes.of_row] = others["unit"]
     for scores, is_lower in zip(chunk.scores, lower, strict=True):
         sweep = Sweep.of(
             chunk.label,
             negated(scores) if is_lower else scores,
-            own.get("weight"),
-            own.get("count"),
+            others.get("weight"),
+            others.get("count"),
             codes.of_row,
         )
         pairs = GroupPairs.of(sweep, Membership(sweep, *sweep.row_ids, codes.count))
         found.append(_Groups(pairs, pairs.mean_scores(), units))
-    return found, bool((units[codes.of_row] != own["unit"]).any())
+    return found, bool((units[codes.of_row] != others["unit"]).any())
 
 
 def _huge_group(
@@ -204,14 +209,16 @@ def _huge_group(
 ) -> tuple[list[_Groups], bool]:
     """Too large for one partition, it is divided by score, as all rows are for the global AUC."""
 
-    own, found = ScannedChunks.of(rows.engine, shards), []
-    units, (neg, pos) = own.scan.sample.others["unit"][:1], own.scan.total_weight[:, None]
+    scanned = ScannedChunks.of(rows.engine, shards)
+    found = []
+    units = scanned.scan.sample.others["unit"][:1]
+    (neg, pos) = scanned.scan.total_weight[:, None]
     means = (
         shards.fold(_score_sums, lambda a, b: a + b, "Measuring a large group")
         * np.where(lower, -1, 1)
         / (pos + neg)
     )
-    for summary, mean in zip(own.auc_summaries(lower), means, strict=True):
+    for summary, mean in zip(scanned.auc_summaries(lower), means, strict=True):
         assert summary.sums is not None
         pairs = GroupPairs(
             summary.sweep,
@@ -221,13 +228,13 @@ def _huge_group(
             summary.sums.of_members.wins[0].sum(keepdims=True),
         )
         found.append(_Groups(pairs, rounded_means(np.array([mean])), units))
-    return found, own.scan.units is None or len(own.scan.units) > 1
+    return found, scanned.scan.units is None or len(scanned.scan.units) > 1
 
 
 @np.errstate(invalid="ignore", over="ignore")
 def _score_sums(chunk: Chunk) -> Array:
     weight = 1.0 if chunk.total_weight is None else chunk.total_weight
-    return np.array([(own * weight).sum(dtype=np.float64) for own in chunk.scores])
+    return np.array([(scores * weight).sum(dtype=np.float64) for scores in chunk.scores])
 
 
 def count_clusters(rows: ScannedChunks) -> int:
@@ -238,7 +245,7 @@ def count_clusters(rows: ScannedChunks) -> int:
     def divide(chunk: Chunk) -> tuple[None, Shards]:
         units = np.unique(chunk.others["unit"])
         return None, (
-            (partition, units[own]) for partition, own in rows_by_partition(units % count)
+            (partition, units[members]) for partition, members in rows_by_partition(units % count)
         )
 
     def distinct(partition: tuple[int, list[Array]]) -> int:

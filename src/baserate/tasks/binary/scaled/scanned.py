@@ -35,7 +35,7 @@ class ScannedChunks:
         cls, engine: Engine, chunks: Dataset, alarms: Callable[[Chunk], list[Array]] = lambda _: []
     ) -> "ScannedChunks":
         scan = chunks.fold(
-            lambda own: ScanStatistics.of(own, alarms(own), 0),
+            lambda chunk: ScanStatistics.of(chunk, alarms(chunk), 0),
             partial(ScanStatistics.merged, most_positives=0),
             "Scanning the rows",
         )
@@ -46,12 +46,14 @@ class ScannedChunks:
         self, requests: Sequence[SweepRequest]
     ) -> Iterator[Callable[[Sequence[SweepRequest]], list[SweepSummary]]]:
         """The rows are divided once, and may then be read for several requests."""
-        scan, first = self.scan, requests[0]
+        scan = self.scan
+        first = requests[0]
         sorter = Sorter(scan, [request.scale.lower_is_positive for request in requests])
-        row_ids, lines = scan.numbering.count if scan.numbering else None, scan.size
+        row_ids = scan.numbering.count if scan.numbering else None
+        lines = scan.size
 
         def read(
-            own: Dataset, in_gaps: bool, requests: Sequence[SweepRequest]
+            sections: Dataset, in_gaps: bool, requests: Sequence[SweepRequest]
         ) -> list[SweepSummary]:
             def summary(section: tuple[int, int, Sweep]) -> dict[int, SweepSummary]:
                 model, place, sweep = section
@@ -59,7 +61,7 @@ class ScannedChunks:
                     model: SweepSummary.of(sweep, place, requests[model], row_ids, lines, in_gaps)
                 }
 
-            found = own.fold(summary, added, "Measuring each range of scores")
+            found = sections.fold(summary, added, "Measuring each range of scores")
             return [found[model] for model in range(len(requests))]
 
         # Calibration needs the negatives' own scores, and pairing needs their rows.
@@ -76,7 +78,7 @@ class ScannedChunks:
         self, lower: Sequence[bool], numbering: Numbering | None = None
     ) -> list[SweepSummary]:
         """For AUC alone. `tagging` is that of the rows that these came from."""
-        own = (
+        scanned = (
             self
             if numbering is None
             else replace(self, scan=replace(self.scan, units=numbering.units))
@@ -86,5 +88,5 @@ class ScannedChunks:
             SweepRequest(Scale(scores.dtype, low), Settings(), auc, None)
             for scores, low in zip(self.scan.ranges, lower, strict=True)
         ]
-        with own.summariser(requests) as read:
+        with scanned.summariser(requests) as read:
             return read(requests)

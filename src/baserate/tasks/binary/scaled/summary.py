@@ -27,7 +27,8 @@ from baserate.tasks.scale import Scale
 from baserate.tasks.settings import Settings
 
 WHOLE_UP_TO = 10_000  # Rows. A sweep this small keeps every score.
-_FINE, _COARSE = 600, 100
+_FINE = 600
+_COARSE = 100
 
 
 @dataclass(frozen=True)
@@ -79,16 +80,21 @@ class SweepSummary:
             Sampling(sweep), request.scale, request.settings, request.across, request.calibrates
         )
         reading = figures.reading()
-        scores = [own.scores[[0, -1]] for own in (sweep.pos, sweep.neg) if len(own)]
+        scores = [side.scores[[0, -1]] for side in (sweep.pos, sweep.neg) if len(side)]
         scores += [np.array([score]) for _, score in reading.values.values() if score is not None]
         scores += (
             [sweep.pos.scores[sweep.pos.index_at_share(OTHER_RECALLS)]] if len(sweep.pos) else []
         )
-        cuts = [own for own in (request.threshold, *request.other_thresholds) if own is not None]
+        cuts = [
+            threshold
+            for threshold in (request.threshold, *request.other_thresholds)
+            if threshold is not None
+        ]
         needed = [_apart(sweep, np.concatenate(scores))]
         needed.append(
             np.array(
-                [[own.count_below(cut) for cut in cuts] for own in (sweep.pos, sweep.neg)], np.int64
+                [[side.count_below(cut) for cut in cuts] for side in (sweep.pos, sweep.neg)],
+                np.int64,
             )
         )
         fine = [*needed, _spread(sweep, _FINE, lines)]
@@ -97,7 +103,9 @@ class SweepSummary:
         factors = list(odds_factors(sweep, request.settings).items()) if request.calibrates else []
         if request.calibrates:
             needed += [
-                equal_weight_cuts(sweep, own) for _, prevalences in factors for own in prevalences
+                equal_weight_cuts(sweep, prevalence)
+                for _, prevalences in factors
+                for prevalence in prevalences
             ]
             fine += [*needed, figures.isotonic_cuts]
         coarse = np.concatenate(
@@ -113,10 +121,12 @@ class SweepSummary:
         is_exact[0] = True
         if in_gaps and len(sweep.pos):
             is_exact |= bands.lowest == sweep.pos.scores.take(bands.pos_cuts[:-1], mode="clip")
-        part, sums = Part(place, bands, is_exact, losses, None, None), None
+        part = Part(place, bands, is_exact, losses, None, None)
+        sums = None
         if row_ids is not None:
-            members, cells = Membership(sweep, *sweep.row_ids, row_ids), Bands.of(sweep, coarse)
-            buckets = [(own % MOST_BUCKETS).astype(np.int16) for own in sweep.row_ids]
+            members = Membership(sweep, *sweep.row_ids, row_ids)
+            cells = Bands.of(sweep, coarse)
+            buckets = [(ids % MOST_BUCKETS).astype(np.int16) for ids in sweep.row_ids]
             cell = (cells.pos_cuts + cells.neg_cuts).searchsorted(
                 (bands.pos_cuts + bands.neg_cuts)[:-1], "right"
             ) - 1
@@ -148,12 +158,13 @@ class SweepSummary:
         """Each band is one tied block, at its lowest score."""
         classes = []
         for side, name in enumerate(("pos", "neg")):
-            weight, squares = self._joined(name), self._joined(f"{name}_squares")
+            weight = self._joined(name)
+            squares = self._joined(f"{name}_squares")
             kept = np.flatnonzero(weight)
             by_part = zip(*(part.losses.values() for part in self.parts), strict=True)
             losses = {
-                factor: np.concatenate(own, axis=2)[side][:, kept]
-                for factor, own in zip(self.parts[0].losses, by_part, strict=True)
+                factor: np.concatenate(losses, axis=2)[side][:, kept]
+                for factor, losses in zip(self.parts[0].losses, by_part, strict=True)
             }
             classes.append(
                 SortedScores(
@@ -167,20 +178,21 @@ class SweepSummary:
         """For each class: each entry's cell, and each cell's share in each bucket."""
         cells: list[Any] = [part.cell for part in self.parts]
         tables: list[Any] = [part.tables for part in self.parts]
-        starts = np.cumsum([0, *(own.shape[2] for own in tables)])
-        cell, whole = (
-            np.concatenate([own + start for own, start in zip(cells, starts, strict=False)]),
-            np.concatenate(tables, axis=2),
+        starts = np.cumsum([0, *(table.shape[2] for table in tables)])
+        cell = np.concatenate(
+            [of_part + start for of_part, start in zip(cells, starts, strict=False)]
         )
+        whole = np.concatenate(tables, axis=2)
         return [
-            (cell[self._joined(name) > 0], own / own.sum(axis=0).clip(1e-300))
-            for name, own in zip(("pos", "neg"), whole, strict=True)
+            (cell[self._joined(name) > 0], weights / weights.sum(axis=0).clip(1e-300))
+            for name, weights in zip(("pos", "neg"), whole, strict=True)
         ]
 
 
 def _apart(sweep: Sweep, scores: Array) -> Array:
     """Each in a band of its own, and the next score down too, which a printed threshold must clear."""
-    below, cuts = cuts_below(sweep, scores), [cuts_above(sweep, scores)]
+    below = cuts_below(sweep, scores)
+    cuts = [cuts_above(sweep, scores)]
     for ordered, places in zip((sweep.pos, sweep.neg), below, strict=True):
         cuts.append(cuts_below(sweep, ordered.scores[places[places > 0] - 1]))
     return np.concatenate([below, *cuts], axis=1)
@@ -194,9 +206,9 @@ def _spread(sweep: Sweep, detail: int, lines: int, may_be_whole: bool = True) ->
     shares = np.concatenate((np.linspace(0, 1, detail), from_an_end, 1 - from_an_end[::2]))
     scores = np.concatenate(
         [
-            own.scores[np.unique(own.index_at_share(shares))]
-            for own in (sweep.pos, sweep.neg)
-            if len(own)
+            side.scores[np.unique(side.index_at_share(shares))]
+            for side in (sweep.pos, sweep.neg)
+            if len(side)
         ]
     )
     below, above = cuts_below(sweep, scores), cuts_above(sweep, scores)

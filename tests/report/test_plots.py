@@ -46,8 +46,8 @@ def test_precision_against_prevalence_is_bayes_rule_with_the_field_and_sample_ma
     as_sampled = report.get("precision", prevalence="sample").value
     assert sample.get_xydata()[0] == pytest.approx([rows()["label"].mean(), as_sampled])
     band = ax.collections[0].get_paths()[0].vertices
-    own = br.evaluate(rows(), score="new", threshold=0.6, prevalence=rate[9])["precision"]
-    assert sorted(band[band[:, 0] == rate[9], 1]) == pytest.approx([own.low, own.high])
+    estimate = br.evaluate(rows(), score="new", threshold=0.6, prevalence=rate[9])["precision"]
+    assert sorted(band[band[:, 0] == rate[9], 1]) == pytest.approx([estimate.low, estimate.high])
 
 
 def test_the_curves_lie_on_those_of_scikit_learn():
@@ -91,8 +91,8 @@ def test_slices_and_differences_come_with_their_intervals():
     report = report_of("slices")
     ax = drawn(report, "slices", metric="auc")
     for tick, ends in zip(ax.get_yticklabels(), ax.collections[0].get_segments(), strict=True):
-        own = report.get("auc", slice={"country": tick.get_text()[-2:]})
-        assert ends[:, 0] == pytest.approx([own.low, own.high])
+        estimate = report.get("auc", slice={"country": tick.get_text()[-2:]})
+        assert ends[:, 0] == pytest.approx([estimate.low, estimate.high])
     delta = report_of("models")["auc.delta"]
     (ends,) = drawn(report_of("models"), "differences", metric="auc").collections[0].get_segments()
     assert ends[:, 0] == pytest.approx([delta.low, delta.high])
@@ -107,7 +107,9 @@ def test_cut_offs_are_the_metrics_at_each_k():
 
 def test_groups_are_counted_by_their_own_auc():
     label, score, user = (rows()[name] for name in ("label", "new", "user"))
-    aucs = [metrics.roc_auc_score(label[user == own], score[user == own]) for own in set(user)]
+    aucs = [
+        metrics.roc_auc_score(label[user == member], score[user == member]) for member in set(user)
+    ]
     counts, edges, _ = drawn(report_of("groups"), "groups").patches[0].get_data()
     assert list(counts) == list(np.histogram(aucs, edges)[0])
 
@@ -130,14 +132,16 @@ def test_the_funnel_and_the_series_show_the_reports_figures():
 def test_models_differ_in_more_than_colour_and_one_can_be_chosen():
     old, new, *_ = drawn(report_of("models"), "roc").lines
     assert old.get_color() != new.get_color() and old.get_linestyle() != new.get_linestyle()
-    assert not any("new" in own for own in legend(drawn(report_of("models"), "roc", model="old")))
+    assert not any(
+        "new" in entry for entry in legend(drawn(report_of("models"), "roc", model="old"))
+    )
 
 
 def test_a_name_is_never_a_formula_or_hidden(tmp_path):
     names = {"_first": rows()["old"], r"$\nope{$": rows()["new"]}
     ax = drawn(br.evaluate(label=rows()["label"], score=names, metrics="auc"), "roc")
     ax.figure.savefig(tmp_path / "roc.png")
-    assert [own.split(",")[0].strip() for own in legend(ax)[:2]] == list(names)
+    assert [entry.split(",")[0].strip() for entry in legend(ax)[:2]] == list(names)
 
 
 @pytest.mark.parametrize(

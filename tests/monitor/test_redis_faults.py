@@ -15,7 +15,7 @@ from conftest import ROOT, program
 from redis_server import RedisServer
 
 import baserate as br
-from baserate.monitor import books
+from baserate.monitor import buckets
 
 DAY, START = 86_400, 1_704_067_200  # 2024-01-01.
 KEYS = ("ids", "due", "journal", "buckets", "hours", "models")
@@ -58,7 +58,7 @@ def test_a_batch_with_a_refused_command_stores_nothing(own_redis, admin, command
 
 @pytest.mark.parametrize("command", ["ltrim", "zadd", "hdel", "zrem", "hincrby"])
 def test_a_fold_with_a_refused_command_loses_no_count(own_redis, admin, monkeypatch, command):
-    monkeypatch.setattr(books, "MOST_JOURNAL_BATCHES", 0)
+    monkeypatch.setattr(buckets, "MOST_JOURNAL_BATCHES", 0)
     admin.execute_command("ACL SETUSER writer on >pw ~* +@all")
     with br.Monitor(own_redis.url.replace(":s3cret", "writer:pw")) as monitor:
         log(monitor, 0, 10, day=0.5)
@@ -73,7 +73,7 @@ def test_a_fold_with_a_refused_command_loses_no_count(own_redis, admin, monkeypa
 
 @pytest.mark.parametrize("key", KEYS)
 def test_a_key_of_another_type_stops_a_batch_or_a_fold_whole(own_redis, admin, monkeypatch, key):
-    monkeypatch.setattr(books, "MOST_JOURNAL_BATCHES", 0)
+    monkeypatch.setattr(buckets, "MOST_JOURNAL_BATCHES", 0)
     name = f"baserate:{{default}}:{key}"
     with br.Monitor(own_redis.url, horizon="1d") as monitor:
         admin.set(name, "another program's")
@@ -174,7 +174,7 @@ def test_a_full_redis_refuses_a_batch_that_frees_less_than_it_takes(own_redis, a
 
 
 def test_the_commands_that_the_manual_names_are_enough(own_redis, admin, monkeypatch):
-    monkeypatch.setattr(books, "MOST_JOURNAL_BATCHES", 0)
+    monkeypatch.setattr(buckets, "MOST_JOURNAL_BATCHES", 0)
     sentence = (ROOT / "docs/live.md").read_text("utf-8").partition("An ACL must allow")[2]
     commands = re.findall("`(.+?)`", sentence.partition(".")[0])
     rights = [f"+{command.replace(' ', '|')}" for command in commands]

@@ -4,6 +4,7 @@ import gzip
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -110,8 +111,8 @@ def test_auto_leaves_memory_only_when_the_rows_would_not_fit(write, monkeypatch)
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, MemoryError])
 def test_nothing_spilled_outlives_an_error(tmp_path, monkeypatch, fault):
     def spills():
-        links = (os.path.realpath(f"/proc/self/fd/{own}") for own in os.listdir("/proc/self/fd"))  # noqa: PTH208
-        return [own for own in links if own.startswith(str(tmp_path))] + list(tmp_path.iterdir())
+        links = map(os.path.realpath, Path("/proc/self/fd").iterdir())
+        return [link for link in links if link.startswith(str(tmp_path))] + list(tmp_path.iterdir())
 
     def interrupt(*_):
         during.extend(spills())

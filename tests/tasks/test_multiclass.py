@@ -31,7 +31,9 @@ def by_scikit_learn(label, scores, weight):
         "mcc": sk.matthews_corrcoef(label, predicted, **by),
         "kappa": sk.cohen_kappa_score(label, predicted, **by),
         "log_loss": sk.log_loss(label, scores, **by),
-        "brier": sum(sk.brier_score_loss(label == n, own, **by) for n, own in enumerate(scores.T)),
+        "brier": sum(
+            sk.brier_score_loss(label == n, column, **by) for n, column in enumerate(scores.T)
+        ),
         "accuracy@top=2": sk.top_k_accuracy_score(label, scores, k=2, **by),
     }
     for average in "macro", "micro", "weighted":
@@ -85,7 +87,8 @@ def test_standard_errors_match_the_spread_over_samples():
         )
 
     values = [
-        [own[name].value for name in names] for own in (report(seed, False) for seed in range(100))
+        [drawn[name].value for name in names]
+        for drawn in (report(seed, False) for seed in range(100))
     ]
     assert [report(0, True)[name].se for name in names] == approx(
         np.std(values, axis=0).tolist(), rel=0.25
@@ -110,8 +113,10 @@ def test_yardstick(reference, weighted):
     expected = {} if weighted else {"roc_auc_hand_till": 0.8288674724037483}
     for file, name in files.items():
         published = json.loads((folder / f"expected/py-{file}.json").read_text())
-        own = published.get("case_weight", {}) if weighted else published
-        expected |= {name + suffixes[key]: value for key, value in own.items() if key in suffixes}
+        section = published.get("case_weight", {}) if weighted else published
+        expected |= {
+            name + suffixes[key]: value for key, value in section.items() if key in suffixes
+        }
     report = br.evaluate(
         folder / "hpc_cv.csv.gz",
         label="obs",

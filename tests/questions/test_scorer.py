@@ -90,8 +90,8 @@ def test_a_search_in_two_processes_picks_the_model_that_is_best_in_the_field():
     results = search.fit(X * [1, 10, 30], Y).cv_results_
     assert results["mean_test_ours"] == pytest.approx(results["mean_test_theirs"])
     assert search.best_params_ == {"shrinkage": 0.0}
-    own = pickle.loads(pickle.dumps(scoring["ours"]))
-    assert own(search, X, Y) == pytest.approx(oracle(search, X, Y))
+    restored = pickle.loads(pickle.dumps(scoring["ours"]))
+    assert restored(search, X, Y) == pytest.approx(oracle(search, X, Y))
 
 
 def test_weights_and_groups_arrive_by_routing(routing):

@@ -64,7 +64,7 @@ def rows_of(size=3000, seed=0):
             "guess": score > 0.4,
             "w": rng.lognormal(size=size) * (rng.random(size) > 0.02),
             "n": rng.integers(1, 5, size=size),
-            "user": [f"u{own}" for own in user],
+            "user": [f"u{number}" for number in user],
             "team": user // 3,
             "whale": np.where(rng.random(size) < 0.7, 0, user),
             "country": rng.choice(["DE", "FR", "", "NL"], size, p=[0.8, 0.1, 0.05, 0.05]),
@@ -78,7 +78,7 @@ ROWS = rows_of()
 def sharded(rows):
     """The second shard is empty, and the third has one class."""
     rest = rows[len(rows) // 2 :]
-    return [rows[: len(rows) // 2], rows[:0], *(rest.filter(label=own) for own in (0, 1))]
+    return [rows[: len(rows) // 2], rows[:0], *(rest.filter(label=value) for value in (0, 1))]
 
 
 def assert_same(ours, theirs, resampled=0.35):
@@ -93,8 +93,8 @@ def assert_same(ours, theirs, resampled=0.35):
                 else approx(true["value"], rel=1e-12, abs=1e-12)
             ), true
             assert all(
-                found.get(own) == true.get(own)
-                for own in ("metric", "model", "slice", "threshold", "query")
+                found.get(key) == true.get(key)
+                for key in ("metric", "model", "slice", "threshold", "query")
             ), true
             assert (found["low"] is None) == (true["low"] is None), true
             if true["low"] is not None and true["high"] != "Infinity":
@@ -107,7 +107,9 @@ def assert_same(ours, theirs, resampled=0.35):
                 ), true
     assert ours["counts"] == approx(theirs["counts"]) and ours["slices"] == theirs["slices"]
     assert {**ours["conventions"], "models": None} == {**theirs["conventions"], "models": None}
-    assert [own["code"] for own in ours["findings"]] == [own["code"] for own in theirs["findings"]]
+    assert [finding["code"] for finding in ours["findings"]] == [
+        finding["code"] for finding in theirs["findings"]
+    ]
 
 
 QUESTIONS = {
@@ -156,7 +158,7 @@ def test_evaluate_gives_the_answer_in_memory(engine, question):
     "options", [{}, {"weight": "w", "count": "n"}, {"score": "huge", "threshold": 20.5}]
 )
 def test_rare_positives_are_held_and_nothing_is_spilled(options, monkeypatch, backend):
-    monkeypatch.setattr("baserate.engines.chunked._SpilledPiles", None)
+    monkeypatch.setattr("baserate.engines.chunked._SpilledPartitions", None)
     rows = pl.concat([ROWS.filter(label=0), ROWS.filter(label=1)[:90]]).sample(
         fraction=1, shuffle=True, seed=0
     )
@@ -196,8 +198,8 @@ def test_the_compiled_path_on_arrays_equals_scikit_learn(backend):
         )
 
 
-def test_past_the_limit_of_tags_figures_stay_exact_and_intervals_close(monkeypatch):
-    monkeypatch.setattr(chunk, "MOST_TAGS", 1024)
+def test_past_the_limit_of_row_ids_figures_stay_exact_and_intervals_close(monkeypatch):
+    monkeypatch.setattr(chunk, "MOST_IDS", 1024)
     rows = rows_of(12_000).with_columns(user=pl.int_range(12_000) // 4)
     for options in (
         {"group": "user", "metrics": ["gauc", "auc", "auc_group_mean"]},
@@ -249,8 +251,8 @@ def test_the_order_of_a_list_is_not_lost_between_shards(engine):
 def test_rank_gives_the_answer_in_memory(engine, options):
     options, shards = {"label": "label", "score": "tied"} | options, sharded(ROWS)
     ours, theirs = (
-        own.to_dict()
-        for own in (engine(br.rank, shards, **options), br.rank(pl.concat(shards), **options))
+        report.to_dict()
+        for report in (engine(br.rank, shards, **options), br.rank(pl.concat(shards), **options))
     )
     for key in "metrics", "differences", "worst_queries":
         assert ours[key] == [approx(row) for row in theirs[key]]

@@ -77,8 +77,8 @@ def test_yardstick(reference, weighted):
     expected = {}
     for file, name in names.items():
         published = json.loads((folder / f"expected/py-{file}.json").read_text())
-        if "binary" in (own := published.get("case_weight", {}) if weighted else published):
-            expected[name] = own["binary"]
+        if "binary" in (section := published.get("case_weight", {}) if weighted else published):
+            expected[name] = section["binary"]
     assert len(expected) >= 10
     assert {name: report[name].value for name in expected} == approx(expected, abs=1e-12)
 

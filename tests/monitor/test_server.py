@@ -47,12 +47,14 @@ def test_it_listens_on_loopback_and_reports(client):
 
 def test_prometheus_can_read_the_metrics(client):
     samples = [
-        own
+        sample
         for family in text_string_to_metric_families(client.get("/metrics").text)
-        for own in family.samples
+        for sample in family.samples
     ]
     found = {
-        own.name: own.value for own in samples if own.labels == {"model": 'v"1\nx', "window": "all"}
+        sample.name: sample.value
+        for sample in samples
+        if sample.labels == {"model": 'v"1\nx', "window": "all"}
     }
     assert (
         found["baserate_precision"],
@@ -119,7 +121,9 @@ def test_a_token_guards_it_and_it_recovers_with_its_store(own_redis):
             client.post("/predictions", json=[GOOD]),
             *map(client.get, ("/report", "/metrics", "/health")),
         ]
-        assert all(own.status_code == 503 and "s3cret" not in own.text for own in down)
+        assert all(
+            response.status_code == 503 and "s3cret" not in response.text for response in down
+        )
         own_redis.start()
         assert client.post("/predictions", json=GOOD).status_code == 200
         assert client.get("/report").json()["counts"]["pending"] == 1

@@ -102,7 +102,7 @@ def test_a_monitor_outlives_a_restart_of_redis_and_never_shows_its_password(own_
         assert monitor.report()["auc"].value == 1 and "s3cret" not in repr(monitor)
     wrong = cli("monitor", "show", own_redis.url.replace("s3cret", "s3cret2"))
     malformed = cli("monitor", "show", own_redis.url.replace("s3cret", "s3cret/x"))
-    assert [own.code for own in (down, wrong, malformed)] == [3, 3, 2]
+    assert [outcome.code for outcome in (down, wrong, malformed)] == [3, 3, 2]
     assert "s3cret" not in down.err + wrong.err + malformed.err
 
 

@@ -26,8 +26,8 @@ def test_the_ways_to_state_a_study_agree_with_its_rows():
     ):
         report = br.project(**study, prevalence=0.001)
         for name in "precision", "f1", "recall":
-            own, other = report[name], rows[name]
-            assert (own.value, own.low, own.high) == approx((other.value, other.low, other.high))
+            ours, other = report[name], rows[name]
+            assert (ours.value, ours.low, ours.high) == approx((other.value, other.low, other.high))
 
 
 def test_without_a_prevalence_there_is_a_ladder_but_no_answer_to_index():

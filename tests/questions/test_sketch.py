@@ -4,10 +4,10 @@ import math
 import pickle
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -21,7 +21,7 @@ from baserate.states import summary
 from baserate.states.histogram import bin_keys
 
 ACROSS = [m.example.replace("top=100", "top=9") for m in REGISTRY if m.family is Family.SWEEP]
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = ROOT / "tests/fixtures"
 
 
 def sketch_of(label, score, weight=None, **options):
@@ -47,8 +47,8 @@ def test_the_cases_of_streams_and_shards(backend):
         sketch_of([1, 0, 1, 0], [0.9, 0.8, 0.7, 0.6]).report(threshold=0.9)["precision"].value == 1
     )
     first, *rest = (
-        sketch_of(*own)
-        for own in [([0, 1], [0.1, 0.2]), ([0, 1], [0.3, 0.4]), ([0], [0.05]), ([], [])]
+        sketch_of(*part)
+        for part in [([0, 1], [0.1, 0.2]), ([0, 1], [0.3, 0.4]), ([0], [0.05]), ([], [])]
     )
     assert first.merge(*rest).report()["auc"].value == approx(5 / 6)
     assert sketch_of([1, 0], [0.0, -0.0]).report()["auc"].value == 0.5
@@ -66,7 +66,7 @@ def test_while_the_scores_fit_it_is_evaluate(backend, lower):
 @given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=30), st.integers(0, 64))
 def test_bins_keep_the_order_of_scores_and_nest(scores, shift):
     ordered = np.sort(np.array([*scores, 0.5, 1, np.nextafter(1, 0), np.nextafter(0.5, 0)]) + 0.0)
-    fine, coarse = (bin_keys(ordered, own) for own in (shift, min(shift + 1, 64)))
+    fine, coarse = (bin_keys(ordered, bits) for bits in (shift, min(shift + 1, 64)))
     assert (fine[1:] >= fine[:-1]).all() and (coarse[1:] == coarse[:-1])[
         fine[1:] == fine[:-1]
     ].all()
@@ -133,7 +133,7 @@ def test_order_batching_and_merge_tree_change_no_count(backend, few_bins, seed, 
     singly = br.Sketch()
     for row in zip(label, score, strict=True):
         singly.add(*row)
-    bins = [own._settled().histogram for own in (sketch_of(label, score), parts[0], singly)]
+    bins = [built._settled().histogram for built in (sketch_of(label, score), parts[0], singly)]
     assert (
         len(
             {

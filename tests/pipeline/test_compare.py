@@ -18,8 +18,8 @@ def models(size=2000, lift=0.0, seed=0, apart=0.6):
     rng = np.random.default_rng(seed)
     label, shared = rng.random(size) < 0.3, rng.normal(size=size)
     old, new = (
-        special.expit(shared + (1.5 + own) * label + apart * rng.normal(size=size) - 1.5)
-        for own in (0, lift)
+        special.expit(shared + (1.5 + gain) * label + apart * rng.normal(size=size) - 1.5)
+        for gain in (0, lift)
     )
     return {"label": label, "score": {"old": old, "new": new}}
 
@@ -41,16 +41,16 @@ def test_the_published_paired_delong(reference, cli):
 @pytest.mark.parametrize("keyword", [None, "weight", "count"])
 def test_paired_delong_equals_the_table_of_all_pairs(backend, keyword):
     rows = models(300)
-    label, scores = rows["label"], {name: own.round(2) for name, own in rows["score"].items()}
+    label, scores = rows["label"], {name: scores.round(2) for name, scores in rows["score"].items()}
     weight = np.random.default_rng(0).integers(1, 4, 300) if keyword else np.ones(300)
-    old, new = (np.sign(own[label][:, None] - own[~label]) / 2 for own in scores.values())
+    old, new = (np.sign(column[label][:, None] - column[~label]) / 2 for column in scores.values())
     up, down = weight[label] / weight[label].sum(), weight[~label] / weight[~label].sum()
     delta, variance = up @ (new - old) @ down, 0
-    for share, own, moves in (
+    for share, weights, moves in (
         (up, weight[label], (new - old) @ down),
         (down, weight[~label], up @ (new - old)),
     ):
-        squares = share**2 / (own if keyword == "count" else 1)
+        squares = share**2 / (weights if keyword == "count" else 1)
         variance += squares @ (moves - delta) ** 2 / (1 - squares.sum())
     row = br.evaluate(
         label=label, score=scores, metrics="auc", **{keyword: weight} if keyword else {}
@@ -208,7 +208,7 @@ def runs(queries, seed=0):
     rng = np.random.default_rng(seed)
     qrels = {f"q{q}": {d: int(d < 2) for d in range(8)} for q in range(queries)}
     old, new = (
-        {q: {d: rng.normal(lift * g) for d, g in own.items()} for q, own in qrels.items()}
+        {q: {d: rng.normal(lift * g) for d, g in grades.items()} for q, grades in qrels.items()}
         for lift in (1, 1.3)
     )
     return {"old": old, "new": new}, qrels
@@ -237,7 +237,7 @@ def test_runs_get_paired_t_and_randomisation_tests(queries):
 def test_runs_are_measured_on_the_same_queries():
     data, qrels = runs(40)
     del data["new"]["q0"]
-    data["new"] = {query: own | {"x": 9, "y": 9.5} for query, own in data["new"].items()}
+    data["new"] = {query: scores | {"x": 9, "y": 9.5} for query, scores in data["new"].items()}
     report = br.rank(list(data.values()), qrels=qrels, absent="skip")
     assert report.to_dict()["counts"]["queries"] == 39
     assert message(report, "queries_missing").startswith("For run 2")
@@ -247,7 +247,7 @@ def test_runs_are_measured_on_the_same_queries():
 
 def test_named_runs_and_score_columns_on_the_command_line(cli, write):
     data, qrels = runs(5)
-    paths = [write(json.dumps(own), f"{name}.json") for name, own in data.items()]
+    paths = [write(json.dumps(run), f"{name}.json") for name, run in data.items()]
     judged = "--qrels", write(json.dumps(qrels), "qrels"), "--format", "json"
     assert cli("rank", paths[0], f"mine={paths[1]}", *judged).json["verdicts"][0]["model"] == "mine"
     table = b"q,label,a,b\n1,1,0.1,0.9\n1,0,0.5,0.5\n"
@@ -342,7 +342,7 @@ def test_a_gate_that_cannot_fail_is_refused_and_a_bound_can_be_gated():
         br.evaluate(label=[1, 0], score=[0.9, 0.1], require="fpr<5")
     rates = {"tpr": [0.9, 0.8], "fpr": [0.1, 0.05], "prevalence": 0.01}
     gates = ["precision>0.5", "precision.bound_low>0.5", "precision.bound_low>0.12"]
-    assert [own.passed for own in br.cascade(**rates, require=gates).gates] == [True, False, True]
+    assert [gate.passed for gate in br.cascade(**rates, require=gates).gates] == [True, False, True]
 
 
 def test_models_that_rank_alike_are_equivalent_but_not_identical():

@@ -208,8 +208,8 @@ def test_the_compiled_sort_equals_numpy(kind, monkeypatch):
     for tally, rows in (sweep.pos, label), (sweep.neg, ~label):
         assert np.all(tally.scores[1:] >= tally.scores[:-1])
         distinct, place = np.unique(score[rows], return_inverse=True)
-        own, own_place = np.unique(tally.scores, return_inverse=True)
-        assert np.array_equal(own, distinct)
+        unique, own_place = np.unique(tally.scores, return_inverse=True)
+        assert np.array_equal(unique, distinct)
         assert np.allclose(np.bincount(own_place, tally.weights), np.bincount(place, weight[rows]))
     # Through integers, since SciPy may give float32 ranks for float32 scores.
     ranks = stats.rankdata(np.unique(score, return_inverse=True)[1])[label]

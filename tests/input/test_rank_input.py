@@ -16,8 +16,8 @@ RUN = {"1": {"7": 0.9, "007": 0.5, "d#1": 0.1}, "2": {"a": -1.0, "b": -2.0}}
 QRELS = {"1": {"007": 1, "7": 0}, "2": {"a": 1, "z": 1}}
 MAP = (1 / 2 + 1 / 2) / 2
 MRR = (1 / 2 + 1) / 2
-RANKED = [(q, d, r, s) for q, own in RUN.items() for r, (d, s) in enumerate(own.items(), 1)]
-JUDGED = [(q, d, g) for q, own in QRELS.items() for d, g in own.items()]
+RANKED = [(q, d, r, s) for q, scores in RUN.items() for r, (d, s) in enumerate(scores.items(), 1)]
+JUDGED = [(q, d, g) for q, grades in QRELS.items() for d, g in grades.items()]
 
 
 def run_text(layout, header="", rows=RANKED):
@@ -54,9 +54,9 @@ RUNS = {
     "table": run_text("{s};{d};{q}", "Score;Doc ID;Query ID\n"),
     "table of ranks": run_text("{q},{d},{r}", "qid,docid,rank\n"),
     "nested JSON": json.dumps(RUN, indent=1),
-    "JSON of lists": json.dumps({q: list(own) for q, own in RUN.items()}),
+    "JSON of lists": json.dumps({q: list(scores) for q, scores in RUN.items()}),
     "JSON of objects": json.dumps(
-        {q: [{"id": d, "score": s} for d, s in own.items()] for q, own in RUN.items()}
+        {q: [{"id": d, "score": s} for d, s in scores.items()] for q, scores in RUN.items()}
     ),
     "JSON Lines": "\n".join(
         json.dumps({"qid": int(q), "docid": d, "score": s}) for q, d, _, s in RANKED

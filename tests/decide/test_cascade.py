@@ -83,10 +83,10 @@ def test_the_search_equals_brute_force(seed, goal, length, budget):
     def worth(cuts):
         alive = np.logical_and.accumulate(scores >= np.array(cuts)[:, None])
         spent = 1 + (alive[:-1] @ field).sum()
-        own = merit(goal, label, alive[-1], weight, 0.2) - spent * ("cost_fp" in goal)
-        return own if spent * 1e5 <= (budget or math.inf) + 1e-6 else -math.inf
+        gain = merit(goal, label, alive[-1], weight, 0.2) - spent * ("cost_fp" in goal)
+        return gain if spent * 1e5 <= (budget or math.inf) + 1e-6 else -math.inf
 
-    best = max(map(worth, itertools.product(*({*own, math.inf} for own in scores))))
+    best = max(map(worth, itertools.product(*({*column, math.inf} for column in scores))))
     stages = dict(zip("abc", scores, strict=False))
     report = br.cascade(
         label=label,
@@ -121,7 +121,8 @@ def test_the_rows_held_out_have_no_say():
         stages = dict(zip("ab", np.random.default_rng(seed).random((2, 400)), strict=True))
         reports.append(br.cascade(label=label, stages=stages, min_recall=0.1, interval=False))
     counted, held_out = (
-        np.mean([own[n].value for own in reports]) for n in ("precision", "precision.held_out")
+        np.mean([report[n].value for report in reports])
+        for n in ("precision", "precision.held_out")
     )
     assert counted > 0.56 and held_out == approx(0.5, abs=0.06)
     assert reports[0]["tp.held_out"].value + reports[0]["fn.held_out"].value == 60

@@ -106,9 +106,9 @@ def test_ties_equal_brute_force_over_all_orders(collection):
         given_order = sorted(scores, key=lambda d: -scores[d])
         for name in NAMES:
             values = [by_definition(name, order, qrels[query], least, top) for order in orders]
-            own = by_definition(name, given_order, qrels[query], least, top)
+            defined = by_definition(name, given_order, qrels[query], least, top)
             found = [report.get(name, query=query).value for report in reports.values()]
-            assert found == approx([np.mean(values), max(values), min(values), own]), name
+            assert found == approx([np.mean(values), max(values), min(values), defined]), name
     for name in NAMES:
         mean, best, worst = (reports[ties][name] for ties in ("average", "best", "worst"))
         if best.value - worst.value > 1e-9:

@@ -102,7 +102,7 @@ def test_names_that_clean_to_the_same_key_both_stay():
 
 
 def test_flat_keys_keep_signs_bounds_and_the_prevalences_shown():
-    age = [["<30", ">30"][own % 2] for own in rows()["id"]]
+    age = [["<30", ">30"][number % 2] for number in rows()["id"]]
     flat = br.evaluate(label=rows()["label"], score=rows()["new"], by={"age": age}).to_dict(
         flat=True
     )

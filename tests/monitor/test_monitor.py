@@ -7,12 +7,12 @@ import sqlite3
 import time
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta, timezone
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from conftest import ROOT
 from pytest import approx
 from support import codes, message
 
@@ -66,8 +66,8 @@ def test_spellings_of_an_id_a_score_and_a_time_are_one_event():
     ]
     ids = [[7], ["7"], np.array([7.0]), [" 7"], pl.Series([7]), pd.Series(["7.0"]), [b"7"]]
     with br.Monitor(threshold=0.7) as monitor:
-        for number, (own, at) in enumerate(zip(ids, times, strict=True)):
-            monitor.log_predictions(own, np.array([0.7], np.float32 if number % 2 else float), at)
+        for number, (batch, at) in enumerate(zip(ids, times, strict=True)):
+            monitor.log_predictions(batch, np.array([0.7], np.float32 if number % 2 else float), at)
         monitor.log_labels(["7", "007"], ["fraud", "ok"], date(2024, 1, 1), positive="fraud")
         report = monitor.report(by="hour")
         assert report.get("tp", slice={"time": "2024-01-01 12:00"}).value == 1
@@ -154,7 +154,7 @@ def test_other_files_and_newer_formats_are_left_alone(tmp_path, write):
 def test_a_stored_monitor_of_format_1_opens_and_goes_on(tmp_path):
     """It has a day and an hour in buckets, a batch in the journal, a pending id and an early label."""
     with br.Monitor(
-        shutil.copy(Path(__file__).parent / "fixtures/monitor-1.db", tmp_path), horizon="30d"
+        shutil.copy(ROOT / "tests/fixtures/monitor-1.db", tmp_path), horizon="30d"
     ) as monitor:
         assert counts(monitor, "labelled", "pending", "early_labels", "duplicates") == [5, 1, 1, 1]
         assert monitor.report(model="v1")["auc"].value == approx(2 / 3)
@@ -261,7 +261,7 @@ def test_a_bad_line_in_a_stream_does_not_lose_its_neighbours(cli, tmp_path):
     ]
     done = cli("monitor", "ingest", tmp_path / "m.db", stdin="\r\n".join(lines).encode())
     assert done.code == 2 and sorted(
-        own.split(":")[0][-1] for own in done.err.splitlines()[:-1]
+        line.split(":")[0][-1] for line in done.err.splitlines()[:-1]
     ) == [*"2357"]
     report = cli("monitor", "show", tmp_path / "m.db", "--format", "json").json
     assert (report["counts"]["labelled"], report["counts"]["pending"]) == (2, 0)
@@ -285,9 +285,9 @@ def test_files_of_any_kind_are_merged_by_time(cli, write, tmp_path):
         *given.split(),
         stdin=labels,
     ).json
-    own = found["counts"]["models"]["x"]
-    assert own["labelled"] == 2
-    assert [own["label_delay_seconds"][k] for k in ("median", "max")] == approx(
+    of_model = found["counts"]["models"]["x"]
+    assert of_model["labelled"] == 2
+    assert [of_model["label_delay_seconds"][k] for k in ("median", "max")] == approx(
         [60, 1800], rel=0.023
     )
 

@@ -38,10 +38,14 @@ def visit(browser, tmp_path):
             url = file.as_uri()
         contexts.append(browser.new_context(**settings))
         page = contexts[-1].new_page()
-        page.on("request", lambda own: own.url.startswith(url) or trouble.append(own.url))
+        page.on(
+            "request", lambda request: request.url.startswith(url) or trouble.append(request.url)
+        )
         page.on("pageerror", trouble.append)
-        page.on("console", lambda own: "Security" in own.text and trouble.append(own.text))
-        page.on("dialog", lambda own: (trouble.append(own.message), own.dismiss()))
+        page.on(
+            "console", lambda message: "Security" in message.text and trouble.append(message.text)
+        )
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         page.goto(url)
         return page
 
@@ -77,10 +81,10 @@ def test_every_kind_of_report_is_one_small_page_that_fits_a_phone(visit, kind, t
         "Figures",
         "How this was made",
     ]
-    headings = [own for own in page.locator("h2").all_inner_texts() if own in order]
+    headings = [heading for heading in page.locator("h2").all_inner_texts() if heading in order]
     assert headings == sorted(headings, key=order.index) and headings[-1] == order[-1]
     text = " ".join(page.locator("main").inner_text().split())
-    assert all(" ".join(own.message.split()) in text for own in report.findings)
+    assert all(" ".join(finding.message.split()) in text for finding in report.findings)
 
 
 def test_its_size_does_not_grow_with_the_rows():
@@ -151,8 +155,8 @@ def test_it_reads_the_same_without_javascript(visit, kind):
 
 
 def contrast(page, selector, part):
-    def luminance(own, name):
-        colour = page.locator(own).first.evaluate(f"(own) => getComputedStyle(own).{name}")
+    def luminance(selector, name):
+        colour = page.locator(selector).first.evaluate(f"(own) => getComputedStyle(own).{name}")
         levels = np.array(re.findall(r"\d+", colour)[:3], float) / 255
         return ((levels + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722] + 0.05
 
@@ -170,12 +174,12 @@ def test_dark_mode_is_legible_and_prints_dark_on_white(visit):
 
 
 def test_users_text_stays_text(visit):
-    own = rows()
+    table = rows()
     report = br.evaluate(
-        label=np.where(own["label"], *HOSTILE),
+        label=np.where(table["label"], *HOSTILE),
         positive=HOSTILE[0],
-        score=dict(zip(HOSTILE, (own["old"], own["new"]), strict=True)),
-        by={HOSTILE[1]: np.where(own["id"] % 2, *HOSTILE)},
+        score=dict(zip(HOSTILE, (table["old"], table["new"]), strict=True)),
+        by={HOSTILE[1]: np.where(table["id"] % 2, *HOSTILE)},
     )
     page = visit(report)
     assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)
@@ -223,7 +227,7 @@ def test_the_servers_page_follows_the_store_and_says_when_it_cannot(visit, tmp_p
 
 def test_the_words_of_the_answer_are_explained_beneath_it(visit):
     def terms(kind):
-        return {own[:-1] for own in visit(report_of(kind)).locator(".terms b").all_inner_texts()}
+        return {term[:-1] for term in visit(report_of(kind)).locator(".terms b").all_inner_texts()}
 
     assert terms("field") == {"precision", "AUC", "alarm", "prevalence", "interval"}
     assert terms("runs") == {"ndcg@10", "interval", "p"}

@@ -3,11 +3,10 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import polars as pl
 import pytest
-from conftest import program
+from conftest import ROOT, program
 from pytest import approx
 from sklearn import metrics as sk
 from support import simulated
@@ -56,9 +55,7 @@ def figures(rows):
 def test_executors_elsewhere_give_the_exact_answer_though_a_task_fails(rows, tmp_path, master):
     marker = tmp_path / "failed" if "cluster" in master else ""
     command = [sys.executable, "-c", SCRIPT, master, tmp_path / "rows.parquet", marker]
-    done = subprocess.run(
-        command, capture_output=True, text=True, cwd=Path(__file__).parent, timeout=300
-    )
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT / "tests", timeout=300)
     assert done.returncode == 0, done.stderr[-2000:]
     report = json.loads(done.stdout.splitlines()[-1])
     assert [row["value"] for row in report["metrics"]] == approx(figures(rows))

@@ -33,8 +33,8 @@ def test_a_slice_is_its_rows_evaluated_alone(backend, options, metrics):
         alone = br.evaluate(frame.filter(part=part), metrics="auc,precision,recall", **options)
         assert counts["positives"] == alone.to_dict()["counts"]["positives"]
         for name in "auc", "precision", "recall":
-            own, other = report.get(name, slice={"part": part}), alone[name]
-            assert (own.value, own.low, own.high) == approx((other.value, other.low, other.high))
+            ours, other = report.get(name, slice={"part": part}), alone[name]
+            assert (ours.value, ours.low, ours.high) == approx((other.value, other.low, other.high))
     assert report["auc"].value == approx(br.evaluate(frame, metrics="auc", **options)["auc"].value)
 
 
@@ -50,8 +50,8 @@ def test_class_weights_come_from_all_rows(metrics):
         sk.average_precision_score(label[rows], score[rows], **by),
     ]
     found = [report.get(name, slice={"part": "2"}) for name in metrics]
-    assert [own.value for own in found] == approx(expected[: len(metrics)])
-    assert all(own.low < own.value < own.high and own.prevalence == 0.01 for own in found)
+    assert [row.value for row in found] == approx(expected[: len(metrics)])
+    assert all(row.low < row.value < row.high and row.prevalence == 0.01 for row in found)
 
 
 @pytest.mark.parametrize("options", [{}, {"cluster": "w"}, {"prevalence": 0.1}])
@@ -105,7 +105,7 @@ def test_simpsons_paradox():
 def periods(times, by):
     data = {"label": [0] * len(times), "score": [0.5] * len(times), "t": times}
     return [
-        own["slice"]["t"] for own in br.evaluate(data, by=by, metrics="fpr").to_dict()["slices"]
+        entry["slice"]["t"] for entry in br.evaluate(data, by=by, metrics="fpr").to_dict()["slices"]
     ]
 
 

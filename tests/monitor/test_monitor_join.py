@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 from pytest import approx
 
 import baserate as br
-from baserate.monitor import books, join
+from baserate.monitor import buckets, join
 from baserate.monitor.stores import memory, redis, sqlite
 
 HOUR, DAY = 3600, 86_400
@@ -72,7 +72,7 @@ class Dictionary:
         for records, is_live in (self.live.values(), True), (self.gone, False):
             for predictions, labels in records:
                 counts["early_labels" if is_live else "unmatched_labels"] += not predictions
-                label = max(labels, key=lambda own: (labels[own], own), default=None)
+                label = max(labels, key=lambda key: (labels[key], key), default=None)
                 for model, (score, first, _) in predictions.items():
                     counts["labelled" if labels else "pending" if is_live else "expired"] += 1
                     if labels or (not is_live and self.unlabelled == "negative"):
@@ -88,7 +88,7 @@ def batches(values):
 
 
 def test_a_store_agrees_with_the_dictionary(new_store, monkeypatch):
-    monkeypatch.setattr(books, "MOST_JOURNAL_BATCHES", 2)
+    monkeypatch.setattr(buckets, "MOST_JOURNAL_BATCHES", 2)
     for module in memory, sqlite, redis:
         monkeypatch.setattr(module, "MOST_DUE", 1)
 
@@ -148,25 +148,29 @@ def test_a_store_agrees_with_the_dictionary(new_store, monkeypatch):
                 name: counts[name] for name in COUNTS
             }
             for row in found["metrics"]:
-                own = rows.get(row["model"], [])
+                of_model = rows.get(row["model"], [])
                 if day := (row["slice"] or {}).get("time"):
-                    own = [r for r in own if str(np.datetime64(r[2] // DAY, "D")) == day]
+                    of_model = [r for r in of_model if str(np.datetime64(r[2] // DAY, "D")) == day]
                 elif row["slice"]:
-                    own = [r for r in own if r[2] < self.mature_until(found)]
+                    of_model = [r for r in of_model if r[2] < self.mature_until(found)]
                 wins = [
-                    np.sign(a - b) / 2 + 0.5 for y, a, _ in own if y for n, b, _ in own if not n
+                    np.sign(a - b) / 2 + 0.5
+                    for y, a, _ in of_model
+                    if y
+                    for n, b, _ in of_model
+                    if not n
                 ]
                 expected = {
                     "roc_auc": np.mean(wins) if wins else None,
-                    "tp": sum(y for y, s, _ in own if s >= 0.5),
+                    "tp": sum(y for y, s, _ in of_model if s >= 0.5),
                 }
                 assert row["value"] == approx(expected[row["metric"]]) or (
-                    row["value"] is None and not own
+                    row["value"] is None and not of_model
                 )
 
         @staticmethod
         def mature_until(found):
-            until = next(own["until"] for own in found["slices"] if "until" in own)
+            until = next(window["until"] for window in found["slices"] if "until" in window)
             return np.datetime64(until[:-1], "s").astype(int)
 
         def teardown(self):
@@ -202,7 +206,7 @@ def test_a_further_model_adds_only_its_rows_to_the_journal(new_store, label_with
             monitor.log_predictions(ids, (ids + model) / 50, model=f"v{model}")
             if label_with_each_model or model == 29:
                 monitor.log_labels(ids, ids % 2)
-        moves = books.Buckets(monitor._store.snapshot([]), monitor._rules).moves
+        moves = buckets.Buckets(monitor._store.snapshot([]), monitor._rules).moves
         report = monitor.report(metrics="tp", interval=False)
     assert len(moves) <= 3 * 30 * len(ids)  # Pending, no longer pending, and labelled.
     for model in range(30):
@@ -210,7 +214,7 @@ def test_a_further_model_adds_only_its_rows_to_the_journal(new_store, label_with
 
 
 def test_a_hundred_models_fold_no_more_often_than_ten(monkeypatch):
-    monkeypatch.setattr(books, "MOST_JOURNAL_BYTES", 5000)
+    monkeypatch.setattr(buckets, "MOST_JOURNAL_BYTES", 5000)
     folds = []
     for models in 10, 100:
         with br.Monitor() as monitor:
