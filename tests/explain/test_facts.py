@@ -8,6 +8,7 @@ import pytest
 from gallery import MAKERS, report_of, rows
 
 import baserate as br
+from baserate.explain.findings.codes import CODES
 
 
 @pytest.mark.parametrize("kind", MAKERS)
@@ -51,3 +52,15 @@ def test_an_error_holds_its_location(tmp_path):
         br.evaluate(path)
     location = raised.value.location
     assert (location.origin, location.column, location.number) == (str(path), "score", 3)
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_a_finding_comes_only_from_the_commands_that_declare_it(kind):
+    document = report_of(kind).to_dict()
+    assert all(document["command"] in CODES[found["code"]] for found in document["findings"])
+
+
+@pytest.mark.parametrize("code", ["queries_missing", "horizon_too_short", "auc_is_between_groups"])
+def test_a_gate_on_a_finding_that_is_never_looked_for_is_refused(code):
+    with pytest.raises(br.InputError, match="could never fail"):
+        br.evaluate(rows(), score="new", fail_on=code)

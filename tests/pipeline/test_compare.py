@@ -291,7 +291,7 @@ def test_a_failed_gate_is_exit_1_with_its_figure_and_bound(cli, write, tmp_path)
     assert failed.code == 1 and "**FAILED**" in failed.out
     assert failed.err == (
         "Gate failed: auc>=0.7501 for score: The roc_auc is 0.75. It had to be at least 0.7501. "
-        "The figure itself falls short.\n"
+        "The figure itself misses that.\n"
     )
     (gate,) = json.loads((tmp_path / "r.json").read_text())["gates"]
     assert (gate["value"], gate["bound"], gate["passed"]) == (0.75, 0.7501, False)

@@ -66,7 +66,9 @@ def test_a_finding_can_fail_any_report_or_be_muted(question):
     assert code in codes(ask()) and ask().passed
     failed = ask(fail_on=code)
     assert not failed.passed and failed.gates[0].cause == code and "FAILED" in str(failed)
-    assert ask(fail_on="ties_matter").passed
+    command = ask().to_dict()["command"]
+    quiet = [name for name in CODES if command in CODES[name] and name not in codes(ask())]
+    assert all(ask(fail_on=name).passed for name in quiet[:1])
     muted = ask(mute=code.upper())
     assert code not in codes(muted) and code not in muted.to_text("json")
     with pytest.raises(br.InputError, match="is for slices"):
@@ -164,7 +166,7 @@ def test_a_gate_on_each_slice_takes_differences_segments_and_days():
     ("gate", "words"),
     [
         ("roc_auc.delta.low>0.05", "only its interval falls short"),
-        ("roc_auc.delta.low>0.1", "The figure itself falls short"),
+        ("roc_auc.delta.low>0.1", "The figure itself misses that"),
     ],
 )
 def test_a_failed_gate_is_explained_in_every_format(reference, cli, format, gate, words):
@@ -237,6 +239,6 @@ def test_a_finding_that_was_not_looked_for_passes_no_gate():
         br.evaluate(**ROWS, metrics="roc_auc", fail_on="miscalibrated")
     with pytest.raises(br.InputError, match="needs intervals"):
         br.evaluate(**ROWS, by=by, interval=False, fail_on="weak_slice")
-    with pytest.raises(br.InputError, match="only evaluate and rank look for it"):
+    with pytest.raises(br.InputError, match="a finding of evaluate, rank"):
         br.threshold(**ROWS, by=by, min_recall=0.8, fail_on="weak_slice")
     assert br.evaluate(**ROWS, metrics=["recall", "ks"], fail_on="no_false_alarms").passed

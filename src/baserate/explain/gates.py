@@ -16,7 +16,7 @@ from baserate.text import (
 
 _COMPARISONS = {">=": "at least", "<=": "at most", ">": "above", "<": "below"}
 _SHORTFALLS = {
-    "figure": "The figure itself falls short.",
+    "figure": "The figure itself misses that.",
     "interval": "The figure meets that, and only its interval falls short: more data could settle it.",
     "bound": "The figure meets that, and only its bound falls short.",
     "pending": "That does not settle it: wait for the labels, or ask for an older window.",

@@ -13,7 +13,11 @@ class Narrator(Protocol[Subject]):
     """Each task has one."""
 
     def report(self, measurement: Subject, estimates: Sequence[Estimate]) -> Results:
-        """One model's report: its summary, counts, conventions, findings and notes."""
+        """One model's report: its summary, counts, conventions, findings and notes.
+
+        The shared tables read two conventions: "metrics", the names of their rows, and
+        "confidence", which is None without intervals.
+        """
 
     def comparison(self, together: Results, reports: Sequence[Results]) -> Results:
         """`together` has every model's figures and their differences. The verdicts come after."""

@@ -1,4 +1,4 @@
-"""What the pipeline needs of any kind of model. A new task gives these, and nothing more."""
+"""What the pipeline needs of any kind of model. The words come from its `Narrator`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ class Measurement(Protocol):
     """One model on one set of rows."""
 
     def estimates(self, requests: Sequence[RequestAt]) -> list[Estimate]:
-        """In the order asked. A metric of each class gives a row for each."""
+        """In the order asked, each naming its model. A metric of each class gives a row for each."""
 
     def paired_with(self, baseline: Any) -> Pairing:
         """The baseline is of the same kind, and both have given their estimates."""

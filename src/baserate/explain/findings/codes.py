@@ -8,42 +8,53 @@ from baserate.options.parsers import as_list
 from baserate.results import Results
 from baserate.text import did_you_mean, listed, quoted
 
-CODES = (
-    "accuracy_paradox",
+_OF_SAMPLES = ("evaluate", "project", "sketch", "monitor", "threshold", "cascade")
+_OF_REPORTS = ("evaluate", "project", "sketch", "monitor")
+_OF_SCORES = ("evaluate", "sketch", "monitor")
+_OF_MODELS = ("evaluate", "rank")
+# Each code, with the commands that look for it.
+CODES = {
+    "accuracy_paradox": _OF_REPORTS,
+    "auc_is_between_groups": ("evaluate",),
+    "coarse_scores": _OF_SCORES,
+    "few_groups_dominate": ("evaluate",),
+    "field_is_no_mixture": ("prevalence",),
+    "horizon_too_short": ("monitor",),
+    "immature_window": ("monitor",),
+    "independence_assumed": ("cascade",),
+    "labels_biased": ("evaluate", "monitor", "threshold", "cascade", "prevalence"),
+    "lift_is_between_groups": ("evaluate",),
+    "many_groups_left_out": ("evaluate",),
+    "many_unjudged": ("rank",),
+    "miscalibrated": _OF_SCORES,
+    "missed_on_held_out": ("cascade",),
+    "no_false_alarms": _OF_SAMPLES,
+    "precision_collapses": _OF_REPORTS,
+    "precision_moved": ("monitor",),
+    "prevalence_unclear": ("prevalence",),
+    "queries_missing": ("rank",),
+    "roc_flatters": _OF_REPORTS,
+    "rows_not_shared": _OF_MODELS,
+    "scores_reversed": (*_OF_SCORES, "threshold"),
+    "simpsons_paradox": _OF_MODELS,
+    "slice_too_small": (*_OF_MODELS, "threshold", "monitor"),
+    "stages_not_independent": ("cascade",),
+    "target_not_guaranteed": ("threshold",),
+    "target_out_of_reach": ("threshold", "cascade", "plan"),
+    "ties_matter": _OF_MODELS,
+    "too_few_differences": _OF_MODELS,
+    "too_few_groups": (*_OF_MODELS, "threshold", "cascade"),
+    "too_few_negatives": _OF_SAMPLES,
+    "too_few_positives": _OF_SAMPLES,
+    "unequal_judging": ("rank",),
+    "weak_slice": _OF_MODELS,
+    "wide_bound": ("sketch", "monitor"),
+}
+_OF_GROUPS = (
     "auc_is_between_groups",
-    "coarse_scores",
     "few_groups_dominate",
-    "field_is_no_mixture",
-    "horizon_too_short",
-    "immature_window",
-    "independence_assumed",
-    "labels_biased",
     "lift_is_between_groups",
     "many_groups_left_out",
-    "many_unjudged",
-    "miscalibrated",
-    "missed_on_held_out",
-    "no_false_alarms",
-    "precision_collapses",
-    "precision_moved",
-    "prevalence_unclear",
-    "queries_missing",
-    "roc_flatters",
-    "rows_not_shared",
-    "scores_reversed",
-    "simpsons_paradox",
-    "slice_too_small",
-    "stages_not_independent",
-    "target_not_guaranteed",
-    "target_out_of_reach",
-    "ties_matter",
-    "too_few_differences",
-    "too_few_groups",
-    "too_few_negatives",
-    "too_few_positives",
-    "unequal_judging",
-    "weak_slice",
-    "wide_bound",
 )
 OF_SLICES = ("weak_slice", "simpsons_paradox")
 # The figures that a classifier's finding is read from.
@@ -68,14 +79,15 @@ _READ_FROM_ONE_LIKE = {
 def refuse_if_not_looked_for(code: str, results: Results) -> None:
     """A finding's absence is evidence only if the report would have given it."""
     gate = option("fail_on", code)
-    if code in OF_SLICES and results.slices:
-        if results.command not in ("evaluate", "rank"):
-            raise InputError(
-                f"{gate} could never fail here, as only evaluate and rank look for it. "
-                f"Use {option('require_each')}."
-            )
-        if code == "weak_slice" and results.conventions.get("confidence") is None:
-            raise InputError(f"{gate} needs intervals, which are turned off.")
+    if results.command not in CODES[code]:
+        step = f"Use {option('require_each')}" if code in OF_SLICES else "Leave it out"
+        raise InputError(
+            f"{gate} could never fail here, as it is a finding of {', '.join(CODES[code])}. {step}."
+        )
+    if code in _OF_GROUPS and "group" not in results.conventions:
+        raise InputError(f"{gate} could never fail without {option('group')}.")
+    if code == "weak_slice" and results.slices and results.conventions.get("confidence") is None:
+        raise InputError(f"{gate} needs intervals, which are turned off.")
     is_narrowed = results.command != "rank" and results.conventions.get("metrics")
     if is_narrowed and (lacking := _metrics_lacking(code, results)):
         more = " and ".join(lacking)

@@ -139,7 +139,7 @@ def _notes(results: Results, undefined: Sequence[Difference]) -> Iterator[str]:
     }
     if cuts and any(row.threshold is not None for row in results.metrics):
         yield f"Thresholds: {', '.join(f'{name} {exact(cut)}' for name, cut in cuts.items())}."
-    if conventions["confidence"] is not None:
+    if conventions.get("confidence") is not None:
         families = ["models"] if len(conventions["models"]) > 2 else []
         if any(row.class_label is not None for row in results.differences):
             families.append("classes")
