@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import baserate.cli.app  # noqa: F401  It declares the commands.
+from baserate.cli import monitor, questions  # noqa: F401  They declare the commands.
 from baserate.cli.building import COMMANDS
 from baserate.options.table import SECTIONS
 from baserate.questions.glossary import glossary

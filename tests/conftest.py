@@ -1,3 +1,4 @@
+import importlib
 import io
 import json
 import os
@@ -32,7 +33,7 @@ ROOT = Path(__file__).parent.parent
 @pytest.fixture(params=["plain", "compiled"])
 def backend(request, monkeypatch):
     """Runs a test on both paths. The compiled one gets tiny chunks, so that every seam is crossed."""
-    monkeypatch.setattr(compiled, "worth_compiling", lambda rows: request.param == "compiled")
+    monkeypatch.setattr(compiled, "worth_compiling", lambda *_: request.param == "compiled")
     if request.param == "compiled":
         monkeypatch.setattr(compiled, "CHUNK_ROWS", 7)
     return request.param
@@ -92,6 +93,13 @@ def program(name):
         return found
     reason = f"{name} is not installed"
     return (pytest.fail if os.environ.get("BASERATE_NO_SKIPS") else pytest.skip)(reason)
+
+
+def needed_module(name):
+    """As for a program."""
+    if os.environ.get("BASERATE_NO_SKIPS"):
+        return importlib.import_module(name)
+    return pytest.importorskip(name)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 import numpy as np
+import pytest
 from scipy import special
 
 import baserate as br
@@ -83,3 +84,24 @@ def serving(store, **environment):
         finally:
             process.terminate()
         assert (process.stderr.read(), process.wait()) == ("", 0)
+
+
+def refusal(question, **options):
+    with pytest.raises(br.InputError) as raised:
+        question(**options)
+    return raised.value
+
+
+def finding(report, code):
+    (found,) = [finding for finding in report.findings if finding.code == code]
+    return found
+
+
+def followed(question, way_out, **options):
+    """The same call, with one of the ways out that an error or a finding holds as `advice`."""
+    changed = options | dict(way_out)
+    return question(**{keyword: value for keyword, value in changed.items() if value is not None})
+
+
+def prose(report):
+    return " ".join(str(report).split())

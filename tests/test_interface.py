@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 from pathlib import Path
 
-import typer.main
+import click
 from gallery import MAKERS, report_of
 
 import baserate as br
@@ -51,8 +51,9 @@ def members(kind):
 
 
 def flags(name, command):
-    for part, child in getattr(command, "commands", {}).items():
-        yield from flags(f"{name} {part}", child)
+    context = click.Context(command)
+    for part in command.list_commands(context) if isinstance(command, click.Group) else ():
+        yield from flags(f"{name} {part}", command.get_command(context, part))
     for child in command.params:
         spellings = child.opts if child.param_type_name == "option" else ["ARGUMENT"]
         yield from (f"{name} {flag}" for flag in spellings if not getattr(child, "hidden", False))
@@ -84,11 +85,10 @@ def routes():
 
 
 def interface():
-    command = typer.main.get_command(app)
     metrics = (
         f"metric {name}" for metric in REGISTRY for name in (metric.example, *metric.aliases)
     )
-    return {*python_names(), *metrics, *flags("baserate", command), *json_keys(), *routes()}
+    return {*python_names(), *metrics, *flags("baserate", app), *json_keys(), *routes()}
 
 
 def test_the_interface_is_the_one_that_was_promised():

@@ -1,5 +1,7 @@
 """Where the command starts. Nothing slow is imported before Ctrl-C and failures are taken care of."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -17,22 +19,25 @@ class _CtrlC:
 
     def __call__(self, *_: object) -> None:
         if not self.has_work_begun:
-            os._exit(
-                INTERRUPTED
-            )  # There is nothing to tidy, and an import might swallow the error.
+            # There is nothing to tidy, and an import might swallow the error.
+            os._exit(INTERRUPTED)
         self.was_pressed = True
         raise KeyboardInterrupt
 
 
 def main() -> None:
     ctrl_c = _CtrlC()
-    if (
-        signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    ):  # A background job ignores it.
+    is_ignored = signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    if not is_ignored:  # As it is in a background job.
         signal.signal(signal.SIGINT, ctrl_c)
     for name in "stdout", "stderr":
         if getattr(sys, name) is None:  # The shell has closed it.
             setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
+    # BLAS is never given large work here, and its idle threads would spin on our cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage. Nor need they be searched again at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         from baserate.cli import app
 

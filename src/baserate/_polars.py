@@ -7,8 +7,10 @@ for them for ever. Linux, where forking is the custom, shows a process's threads
 import os
 import re
 import sys
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -16,11 +18,15 @@ from typing import TYPE_CHECKING, Any
 
 from baserate.errors import BaserateError
 
-__all__ = ["has_lost_threads", "pl"]
+__all__ = ["any_time_zone", "has_lost_threads", "pl"]
 
 _THREADS = Path("/proc/self/task")
 _WORKER_NAME = re.compile(r"polars-\d|async-executor|tokio-r")
 _FORKED_WITHOUT_EXEC = 0x40  # Among the flags in /proc/self/stat.
+
+_ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+_zone_lock = threading.Lock()
+_zone_users: list[bool] = []  # For the first: whether the user had set it already.
 
 # Processes in which Polars had threads when they forked. A child inherits the set.
 _forked_with_threads: set[int] = set()
@@ -48,6 +54,21 @@ if TYPE_CHECKING:
     import polars as pl
 else:
     pl = _Polars()
+
+
+@contextmanager
+def any_time_zone() -> Iterator[None]:
+    """Polars would otherwise refuse a whole table for one column at an offset such as +05:30."""
+    with _zone_lock:
+        _zone_users.append(_ANY_ZONE in os.environ and not _zone_users)
+        os.environ.setdefault(_ANY_ZONE, "1")
+    try:
+        yield
+    finally:
+        with _zone_lock:
+            was_set = _zone_users.pop()
+            if not (_zone_users or was_set):
+                del os.environ[_ANY_ZONE]
 
 
 def has_lost_threads() -> bool:

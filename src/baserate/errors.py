@@ -1,10 +1,11 @@
 """Errors and warnings."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from typing import Any
 
 from baserate.text import quoted, visible
 
@@ -33,6 +34,8 @@ class Location:
 
 
 Locator = Callable[[int], Location]  # From the index of a row that was read.
+# The ways out that a message names. Each has the options to set, by keyword; None leaves one out.
+Advice = Sequence[Mapping[str, Any]]
 
 
 class BaserateError(Exception):
@@ -42,16 +45,20 @@ class BaserateError(Exception):
 class InputError(BaserateError, ValueError):
     """The data or an option is wrong. The message names the cause and the way out."""
 
-    def __init__(self, problem: str = "", location: Location | None = None) -> None:
+    def __init__(
+        self, problem: str = "", location: Location | None = None, advice: Advice = ()
+    ) -> None:
         self.problem = problem
         self.location = location
+        self.advice = advice
         super().__init__(problem if location is None else f"{location}: {problem}")
 
     def at(self, location: Location) -> "InputError":
         """The same fault, from a caller that knows better where it is."""
-        if self.location is not None:
-            return InputError(self.problem, location)
-        return InputError(self.problem[:1].lower() + self.problem[1:], location)
+        problem = self.problem
+        if self.location is None:
+            problem = problem[:1].lower() + problem[1:]
+        return InputError(problem, location, self.advice)
 
 
 class NotInReportError(InputError, KeyError):
@@ -82,6 +89,16 @@ def option(keyword: str, value: object = None) -> str:
     if value is None:
         return f"`{keyword}`"
     return f'{keyword}="{visible(value)}"' if isinstance(value, str) else f"{keyword}={value}"
+
+
+def spelled(way_out: Mapping[str, Any]) -> str:
+    """Options as this caller would type them. A list is a flag that repeats."""
+    if not on_command_line.get():
+        return " and ".join(option(keyword, value) for keyword, value in way_out.items())
+    flags = []
+    for keyword, value in way_out.items():
+        flags += [flag(keyword, item) for item in (value if isinstance(value, list) else [value])]
+    return " ".join(flags)
 
 
 @contextmanager

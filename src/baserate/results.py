@@ -149,6 +149,8 @@ class Finding:
     bias: Bias | None = field(default=None, compare=False, repr=False)
     # The numbers and names that the message gives, for programs.
     figures: Mapping[str, Any] = field(default_factory=dict, kw_only=True, compare=False)
+    # The ways out that the message names: for each, the options to set. None leaves one out.
+    advice: Sequence[Mapping[str, Any]] = field(default=(), kw_only=True, compare=False)
 
     @property
     def statement(self) -> str:

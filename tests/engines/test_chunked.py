@@ -169,7 +169,7 @@ def test_what_a_pass_holds_does_not_grow_with_the_rows():
             np.where(rng.random(size) < 0.6, 0.5, rng.random(size)),
         )
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("baserate.states.compiled.worth_compiling", lambda rows: False)
+            patch.setattr("baserate.states.compiled.worth_compiling", lambda *_: False)
             tracemalloc.start()
             br.evaluate(
                 label=label,

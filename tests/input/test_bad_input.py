@@ -71,13 +71,13 @@ BAD_FILES = {
         '{"label":1,"score":1}\n\n{"label":0}\n',
         "line 3, column 'score': the cell is empty",
     ),
-    "list in a cell": ('[{"label":1,"score":[0.1,0.9]}]', "record 1, column 'score'.*one number"),
+    "list in a cell": ('[{"label":1,"score":[0.1,0.2]}]', "record 1, column 'score'.*2 numbers"),
     "xlsx cell": (
         workbook({"Data": [[], ["label", "score"], [1, 0.5], [], [0, "high"], [0, 0.1], [0, 0.2]]}),
         "sheet 'Data', row 5, column 'score': 'high'",
     ),
     "binary": (bytes(range(256)) * 9, "not text"),
-    "NumPy": (b"\x93NUMPY\x01\x00", "is a NumPy array"),
+    "NumPy": (b"\x93NUMPY\x01\x00", "cut-off NumPy file"),
     "deep": ('[{"a":' * 50_000, "nested deeper than the limit of 64"),
     "wide": ("a," * MOST_COLUMNS + "b\n", "the limit is 100,000"),
 }

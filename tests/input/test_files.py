@@ -16,8 +16,8 @@ import xlsxwriter
 import zstandard
 
 import baserate as br
+from baserate.columns.reading_rows import read_rows
 from baserate.columns.row_spec import RowSpec
-from baserate.columns.rows import read_rows
 from baserate.io import json_rows
 
 LABEL = [1, 0, 1, 0, 0, 1, 0]

@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 
 import baserate as br
+from baserate.columns.reading_rows import read_rows
 from baserate.columns.row_spec import RowSpec
-from baserate.columns.rows import read_rows
 
 SCORES = "id,score\n1,0.9\n2,0.2\n3,0.6\n"
 

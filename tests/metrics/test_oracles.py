@@ -197,7 +197,7 @@ def awkward_scores(rng, size):
 
 @pytest.mark.parametrize("kind", awkward_scores(np.random.default_rng(0), 8192))
 def test_the_compiled_sort_equals_numpy(kind, monkeypatch):
-    monkeypatch.setattr(compiled, "worth_compiling", lambda rows: True)
+    monkeypatch.setattr(compiled, "worth_compiling", lambda *_: True)
     rng, size = np.random.default_rng(1), 300_000
     score, label, weight = (
         awkward_scores(rng, size)[kind],
@@ -220,7 +220,7 @@ def test_the_compiled_sort_equals_numpy(kind, monkeypatch):
 def test_a_large_report_is_the_same_on_both_paths(monkeypatch):
     rows, reports = simulated(150_000, 150_000), []
     for compiles in False, True:
-        monkeypatch.setattr(compiled, "worth_compiling", lambda _, compiles=compiles: compiles)
+        monkeypatch.setattr(compiled, "worth_compiling", lambda *_, compiles=compiles: compiles)
         reports.append(
             br.evaluate(**rows, prevalence=0.01).to_frame().select("value", "low", "high")
         )

@@ -3,13 +3,12 @@
 import io
 import os
 import sys
-from typing import Annotated, TextIO
+from typing import TextIO
 
-import typer
+import click
 
 from baserate._version import __version__
-from baserate.cli import monitor, questions  # noqa: F401  They add to COMMANDS.
-from baserate.cli.building import COMMANDS
+from baserate.cli.building import CommandGroup
 from baserate.cli.running import typed_arguments
 from baserate.errors import InputError, UnavailableError, on_command_line
 
@@ -17,36 +16,18 @@ BAD_INPUT = 2
 UNAVAILABLE = 3
 PIPE_CLOSED = 141
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+app = CommandGroup(
+    "",
+    "baserate.cli.questions",
+    help="What will this model do in the field? Start with `baserate demo`.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-_monitor = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Does it still hold, live?"
+app.add_command(
+    CommandGroup(
+        "monitor", "baserate.cli.monitor", name="monitor", help="Does it still hold, live?"
+    )
 )
-app.add_typer(_monitor, name="monitor")
-for command in COMMANDS:
-    command.add_to(_monitor if command.name.startswith("monitor ") else app)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"baserate {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _top(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """What will this model do in the field? Start with `baserate demo`."""
+click.version_option(__version__, message="baserate %(version)s")(app)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -74,17 +55,20 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _run(arguments: list[str] | None) -> None:
-    """Typer exits with 1 for a closed pipe and for an EOFError, but 1 means a failed gate."""
+    """Not by Click's own `main`, which exits with 1 for many faults: 1 means a failed gate."""
+    typed = sys.argv[1:] if arguments is None else arguments
     try:
-        app(arguments, prog_name="baserate")
-    except SystemExit as stop:
-        cause = stop.__context__
-        if isinstance(cause, BrokenPipeError):
-            _drop_output(sys.stdout)
-            sys.exit(PIPE_CLOSED)
-        if isinstance(cause, typer.Abort):
-            raise cause.__cause__ or cause from None
-        raise
+        with app.make_context("baserate", list(typed)) as context:
+            app.invoke(context)
+    except click.exceptions.Exit as stop:
+        sys.exit(stop.exit_code)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(BAD_INPUT)
+    except BrokenPipeError:
+        _drop_output(sys.stdout)
+        sys.exit(PIPE_CLOSED)
+    sys.exit(0)
 
 
 def _drop_output(stream: TextIO) -> None:

@@ -3,12 +3,13 @@
 import inspect
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Any
 
-import typer
-from typer.core import TyperCommand
+import click
 
 from baserate.cli.running import Outputs
 from baserate.errors import InputError
@@ -16,9 +17,12 @@ from baserate.options.config import read_config
 from baserate.options.option import Kind, Option
 from baserate.options.table import declared
 from baserate.report.render.output import FORMATS
+from baserate.text import did_you_mean, quoted
 
 OUTPUT_OPTIONS = ("format", "output", "plot")
-_LOWER_FOR = "--lower-for"  # What --lower-is-positive=COLUMN becomes: Typer has no optional values.
+_LOWER_FOR = "--lower-for"  # What --lower-is-positive=COLUMN becomes: a switch takes no value.
+
+Keywords = Callable[[], Sequence[str]]  # Late, so that a command imports only its own question.
 
 
 @dataclass(frozen=True)
@@ -38,26 +42,23 @@ class Command:
 
     name: str
     run: Callable[[dict[str, Any]], None]
-    keywords: Sequence[str]
+    keywords: Keywords
     argument: Argument | None = None
-    options: dict[str, Option] = field(init=False)
 
-    def __post_init__(self) -> None:
-        options = {name: declared(name, self.name) for name in (*self.keywords, "config")}
-        object.__setattr__(self, "options", options)
+    @cached_property
+    def options(self) -> dict[str, Option]:
+        return {name: declared(name, self.name) for name in (*self.keywords(), "config")}
 
-    def add_to(self, app: typer.Typer) -> None:
+    def built(self) -> click.Command:
         parameters = [*_argument_parameter(self.argument)]
         for option in self.options.values():
             parameters += _parameters(option)
-
-        def callback(**typed: Any) -> None:
-            self.run(self._given(typed))
-
-        callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        callback.__annotations__ = {p.name: p.annotation for p in parameters}
-        help = inspect.getdoc(self.run)
-        app.command(self.name.split()[-1], cls=_StrictCommand, help=help)(callback)
+        return _StrictCommand(
+            self.name.split()[-1],
+            callback=lambda **typed: self.run(self._given(typed)),
+            params=parameters,
+            help=inspect.getdoc(self.run),
+        )
 
     def _given(self, typed: dict[str, Any]) -> dict[str, Any]:
         given = _as_keywords(typed)
@@ -73,10 +74,10 @@ COMMANDS: list[Command] = []
 
 
 def command(
-    name: str, keywords: Iterable[str], argument: Argument | None = None
+    name: str, keywords: Keywords, argument: Argument | None = None
 ) -> Callable[[Callable[[dict[str, Any]], None]], Command]:
     def register(run: Callable[[dict[str, Any]], None]) -> Command:
-        COMMANDS.append(Command(name, run, tuple(keywords), argument))
+        COMMANDS.append(Command(name, run, keywords, argument))
         return COMMANDS[-1]
 
     return register
@@ -88,56 +89,55 @@ def take_outputs(given: dict[str, Any], formats: Sequence[str] = FORMATS) -> Out
     return Outputs(format, output, plot, formats)
 
 
-def _parameter(name: str, kind: Any, details: Any, default: Any = None) -> inspect.Parameter:
-    annotation = Annotated[kind, details]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
+def _argument_parameter(argument: Argument | None) -> Iterator[click.Parameter]:
+    if argument is not None:
+        yield _DescribedArgument(argument)
 
 
-def _argument_parameter(argument: Argument | None) -> Iterator[inspect.Parameter]:
-    if argument is None:
-        return
-    details = typer.Argument(metavar=argument.value, help=argument.help, show_default=False)
-    if argument.is_required:
-        yield _parameter(argument.name, str, details, inspect.Parameter.empty)
-    else:
-        yield _parameter(
-            argument.name, list[str] | None if argument.repeats else str | None, details
+class _DescribedArgument(click.Argument):
+    """Click gives an argument no help of its own."""
+
+    def __init__(self, argument: Argument) -> None:
+        usage = argument.value if argument.is_required else f"[{argument.value}]"
+        if argument.repeats:
+            usage += "..."
+        super().__init__(
+            [argument.name],
+            required=argument.is_required,
+            nargs=-1 if argument.repeats else 1,
+            metavar=usage,
         )
+        self.described = argument
 
 
-def _switch(name: str, flags: Sequence[str], help: str) -> inspect.Parameter:
-    return _parameter(name, bool, typer.Option(*flags, help=help), False)
+def _switch(name: str, flags: Sequence[str], help: str) -> click.Option:
+    return click.Option([name, *flags], is_flag=True, help=help)
 
 
-def _parameters(option: Option) -> Iterator[inspect.Parameter]:
+def _parameters(option: Option) -> Iterator[click.Parameter]:
     if option.kind is not Kind.SWITCH:
-        kind: Any = list[str] if option.repeats else str
-        if option.kind is Kind.INTEGER:
-            kind = int
-        details = typer.Option(
-            *option.flags,
+        yield click.Option(
+            [option.name, *option.flags],
+            type=int if option.kind is Kind.INTEGER else str,
+            multiple=option.repeats,
             help=option.description,
             metavar=option.value,
             envvar=option.variable,
-            show_default=False,
         )
-        yield _parameter(option.name, kind | None, details)
     if option.name == "interval":
         yield _switch("no_interval", ["--no-interval"], "Skip the intervals.")
     elif option.kind is Kind.SWITCH:
         yield _switch(option.name, option.flags, option.description)
         if option.repeats:
-            yield _parameter("lower_for", list[str] | None, typer.Option(_LOWER_FOR, hidden=True))
+            yield click.Option(["lower_for", _LOWER_FOR], multiple=True, hidden=True)
 
 
 def _as_keywords(typed: dict[str, Any]) -> dict[str, Any]:
     """Only what was typed, so that every default is the question's own."""
     given = {
-        name: value
+        name: list(value) if isinstance(value, tuple) else value
         for name, value in typed.items()
-        if value is not None and value is not False and value != []
+        if value is not None and value is not False and value != ()
     }
     if given.pop("no_interval", False):
         if "interval" in given:
@@ -148,10 +148,10 @@ def _as_keywords(typed: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-class _StrictCommand(TyperCommand):
+class _StrictCommand(click.Command):
     """A flag that takes one value would otherwise keep the last, in silence."""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if any(_LOWER_FOR in parameter.opts for parameter in self.params):
             args = [re.sub("^--lower-is-positive(?==)", _LOWER_FOR, argument) for argument in args]
         typed = Counter(argument.partition("=")[0] for argument in args)
@@ -160,3 +160,35 @@ class _StrictCommand(TyperCommand):
             if takes_one and sum(typed[name] for name in parameter.opts) > 1:
                 raise InputError(f"{parameter.opts[0]} is given more than once. Give one.")
         return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for parameter in self.params:
+            if isinstance(parameter, _DescribedArgument):
+                with formatter.section("Arguments"):
+                    formatter.write_dl([(parameter.described.value, parameter.described.help)])
+        super().format_options(ctx, formatter)
+
+
+class CommandGroup(click.Group):
+    """The commands of a module, whose names begin with `prefix`. Each is built when asked for."""
+
+    def __init__(self, prefix: str, module: str, **details: Any) -> None:
+        super().__init__(**details)
+        self._prefix = prefix
+        self._module = module
+
+    def _declared(self) -> dict[str, Command]:
+        import_module(self._module)  # It adds to COMMANDS.
+        by_name = {command.name.rpartition(" ")[::2]: command for command in COMMANDS}
+        return {name: found for (prefix, name), found in by_name.items() if prefix == self._prefix}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self._declared(), *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if command := self._declared().get(cmd_name):
+            return command.built()
+        if cmd_name in self.commands or ctx.resilient_parsing:
+            return self.commands.get(cmd_name)
+        hint = did_you_mean(cmd_name, self.list_commands(ctx))
+        raise click.UsageError(f"No such command {quoted(cmd_name)}.{hint}", ctx)

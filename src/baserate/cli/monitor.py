@@ -26,7 +26,7 @@ _STORE = Argument("store", "STORE", "A SQLite file, or a redis:// URL.", is_requ
 _OF_A_NEW_STORE = ("threshold", "horizon", "unlabelled", "lower_is_positive")
 _OF_EVENTS = (
     *("predictions", "labels", "id", "score", "label", "time", "label_time", "model"),
-    *("positive", "negative", "missing"),
+    *("positive", "negative", "missing", "encoding"),
 )
 
 
@@ -34,7 +34,7 @@ def _tell(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-@command("monitor ingest", (*_OF_EVENTS, *keywords_of(Monitor), *OUTPUT_OPTIONS), _STORE)
+@command("monitor ingest", lambda: (*_OF_EVENTS, *keywords_of(Monitor), *OUTPUT_OPTIONS), _STORE)
 def _ingest(given: dict[str, Any]) -> None:
     """Store predictions and labels. Running it again is harmless.
 
@@ -54,7 +54,8 @@ def _ingest(given: dict[str, Any]) -> None:
 
     def work() -> Report:
         rules, newest = rules_at(store, namespace, settings)
-        stream = _event_stream(sources)
+        # A stream is UTF-8. Any other encoding is read as a file is.
+        stream = None if fields.encoding else _event_stream(sources)
         if stream is None:  # Read first, so that a bad file leaves no store behind.
             found, taken.notes = ingestion.read_files(sources, fields, missing, rules, newest)
         with Monitor(store, namespace=namespace, **settings) as monitor:
@@ -92,7 +93,15 @@ def _event_fields(given: dict[str, Any]) -> EventFields:
     score, label, time, label_time, model = columns
     positive, negative = given.get("positive", ()), given.get("negative", ())
     return EventFields(
-        given.get("id", ()), score, label, time, label_time, model, positive, negative
+        given.get("id", ()),
+        score,
+        label,
+        time,
+        label_time,
+        model,
+        positive,
+        negative,
+        given.get("encoding"),
     )
 
 
@@ -122,7 +131,7 @@ def _event_stream(sources: dict[str, list[str]]) -> io.BufferedReader | None:
 
 @command(
     "monitor show",
-    (*keywords_of(Monitor.report), "watch", "every", "namespace", *OUTPUT_OPTIONS),
+    lambda: (*keywords_of(Monitor.report), "watch", "every", "namespace", *OUTPUT_OPTIONS),
     _STORE,
 )
 def _show(given: dict[str, Any]) -> None:
@@ -158,7 +167,7 @@ def _watch(show_once: Callable[[], None], pause: float) -> None:
             time.sleep(pause)
 
 
-@command("monitor serve", ("host", "port", "token", *keywords_of(Monitor)), _STORE)
+@command("monitor serve", lambda: ("host", "port", "token", *keywords_of(Monitor)), _STORE)
 def _serve(given: dict[str, Any]) -> None:
     """Take events and give reports over HTTP. / is a live page; /openapi.json has the rest.
 

@@ -1,33 +1,24 @@
-"""A command for each question. Its flags are the question's keywords."""
+"""A command for each question. Its flags are the question's keywords.
 
-from collections.abc import Callable
+Questions are imported on use, so that a command waits for none but its own.
+"""
+
 from dataclasses import replace
 from typing import Any
 
-from baserate.cli.building import OUTPUT_OPTIONS, Argument, command, take_outputs
+import baserate
+from baserate.cli.building import OUTPUT_OPTIONS, Argument, Keywords, command, take_outputs
 from baserate.cli.running import files_or_stdin, run_report
 from baserate.errors import InputError
-from baserate.monitor.demo import stream_demo
 from baserate.options.table import keywords_of
-from baserate.questions.cascade import cascade
-from baserate.questions.demo import base_rate_demo, gauc_demo
-from baserate.questions.evaluate import evaluate
-from baserate.questions.glossary import glossary
-from baserate.questions.plan import plan
-from baserate.questions.prevalence import estimate_prevalence
-from baserate.questions.project import project
-from baserate.questions.rank import rank
-from baserate.questions.threshold import threshold
-from baserate.report import Report
 from baserate.report.render.output import RANK_FORMATS
 from baserate.text import listed, quoted
-
-DEMOS = {"precision": base_rate_demo, "gauc": gauc_demo, "stream": stream_demo}
 
 _FILES = Argument(
     "data",
     "FILE",
-    "CSV, TSV, Parquet, Arrow, JSON, JSON Lines or xlsx, compressed or not; a glob; or - for stdin.",
+    "CSV, TSV, Parquet, Arrow, JSON, JSON Lines, xlsx or NumPy, compressed or not; "
+    "a glob; or - for stdin.",
     repeats=True,
 )
 _RUNS = replace(
@@ -43,26 +34,31 @@ _DEMO = Argument(
 )
 
 
-def _flags_of(question: Callable[..., Report]) -> list[str]:
-    return [*keywords_of(question), *OUTPUT_OPTIONS]
+def _flags_of(question: str) -> Keywords:
+    return lambda: [*keywords_of(getattr(baserate, question)), *OUTPUT_OPTIONS]
 
 
-def _ask(question: Callable[..., Report], given: dict[str, Any]) -> None:
+def _ask(name: str, given: dict[str, Any]) -> None:
+    question = getattr(baserate, name)
     outputs = take_outputs(given)
     inputs = [file for name in ("data", "join", "field") for file in given.get(name, ())]
     run_report(lambda: question(**given), outputs, inputs)
 
 
-@command("demo", OUTPUT_OPTIONS, _DEMO)
+@command("demo", lambda: OUTPUT_OPTIONS, _DEMO)
 def _demo(given: dict[str, Any]) -> None:
     """Show me, on simulated data."""
+    from baserate.monitor.demo import stream_demo
+    from baserate.questions.demo import base_rate_demo, gauc_demo
+
+    demos = {"precision": base_rate_demo, "gauc": gauc_demo, "stream": stream_demo}
     name = given.get("name", "precision")
-    if name not in DEMOS:
-        raise InputError(f"There is no demo {quoted(name)}. There are {listed(DEMOS)}.")
-    run_report(DEMOS[name], take_outputs(given))
+    if name not in demos:
+        raise InputError(f"There is no demo {quoted(name)}. There are {listed(demos)}.")
+    run_report(demos[name], take_outputs(given))
 
 
-@command("evaluate", _flags_of(evaluate), _FILES)
+@command("evaluate", _flags_of("evaluate"), _FILES)
 def _evaluate(given: dict[str, Any]) -> None:
     """How good is this classifier, here and at my base rate?
 
@@ -77,10 +73,10 @@ def _evaluate(given: dict[str, Any]) -> None:
         given["label"] = labels[0]
     elif labels and not given.get("multilabel"):
         raise InputError("--label is given more than once. Give one, or add --multilabel.")
-    _ask(evaluate, given)
+    _ask("evaluate", given)
 
 
-@command("project", _flags_of(project))
+@command("project", _flags_of("project"))
 def _project(given: dict[str, Any]) -> None:
     """What do these published rates mean at my base rate?
 
@@ -89,10 +85,10 @@ def _project(given: dict[str, Any]) -> None:
     baserate project --tp 90 --fp 5 --fn 10 --tn 995 --prevalence 1/1000
     baserate project --auc 0.978 --prevalence 1%
     """
-    _ask(project, given)
+    _ask("project", given)
 
 
-@command("rank", _flags_of(rank), _RUNS)
+@command("rank", _flags_of("rank"), _RUNS)
 def _rank(given: dict[str, Any]) -> None:
     """How good are these ranked lists?
 
@@ -111,10 +107,10 @@ def _rank(given: dict[str, Any]) -> None:
         *named_runs,
         *(given.get(name, "") for name in ("qrels", "cluster", "queries")),
     ]
-    run_report(lambda: rank(**given), outputs, inputs)
+    run_report(lambda: baserate.rank(**given), outputs, inputs)
 
 
-@command("threshold", _flags_of(threshold), _FILES)
+@command("threshold", _flags_of("threshold"), _FILES)
 def _threshold(given: dict[str, Any]) -> None:
     """Where should the threshold be, and whom should I screen?
 
@@ -124,10 +120,10 @@ def _threshold(given: dict[str, Any]) -> None:
     """
     example = "baserate threshold scores.csv --min-precision 30%"
     given["data"] = files_or_stdin(given.get("data"), example)
-    _ask(threshold, given)
+    _ask("threshold", given)
 
 
-@command("cascade", _flags_of(cascade), _FILES)
+@command("cascade", _flags_of("cascade"), _FILES)
 def _cascade(given: dict[str, Any]) -> None:
     """What do several checks in a row give, and where should their thresholds be?
 
@@ -138,10 +134,10 @@ def _cascade(given: dict[str, Any]) -> None:
     if "tpr" not in given and "fpr" not in given:
         example = "baserate cascade scores.csv --stage cheap --stage dear --threshold 0.5"
         given["data"] = files_or_stdin(given.get("data"), example)
-    _ask(cascade, given)
+    _ask("cascade", given)
 
 
-@command("plan", _flags_of(plan))
+@command("plan", _flags_of("plan"))
 def _plan(given: dict[str, Any]) -> None:
     """What does a target need, and how many labels does it take?
 
@@ -150,10 +146,10 @@ def _plan(given: dict[str, Any]) -> None:
     baserate plan --max-fpr 0.1% --fpr 0.05%
     baserate plan --width 10% --prevalence 1% --tpr 90% --fpr 2%
     """
-    _ask(plan, given)
+    _ask("plan", given)
 
 
-@command("prevalence", _flags_of(estimate_prevalence), _FILES)
+@command("prevalence", _flags_of("estimate_prevalence"), _FILES)
 def _prevalence(given: dict[str, Any]) -> None:
     """How common are positives in the field, where nothing is labelled?
 
@@ -164,12 +160,18 @@ def _prevalence(given: dict[str, Any]) -> None:
     if "field" in given:
         example = "baserate prevalence labelled.csv --field unlabelled.csv"
         given["data"] = files_or_stdin(given.get("data"), example)
-    _ask(estimate_prevalence, given)
+    _ask("estimate_prevalence", given)
 
 
-@command("metrics", ("format", "output"), Argument("name", "NAME", "One metric, by name or alias."))
+@command(
+    "metrics",
+    lambda: ("format", "output"),
+    Argument("name", "NAME", "One metric, by name or alias."),
+)
 def _metrics(given: dict[str, Any]) -> None:
     """What does this metric mean?"""
+    from baserate.questions.glossary import glossary
+
     outputs = take_outputs(given)
     outputs.check()
     outputs.deliver(lambda format, _: glossary(given.get("name"), format))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from baserate.cli.progress_bar import showing_progress
 from baserate.errors import InputError
-from baserate.io.content import expand
+from baserate.io.paths import expand
 from baserate.io.stdin import open_stdin
 from baserate.options import parsers
 from baserate.questions.calls import without_secrets

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baserate.errors import InputError, option
+from baserate.io.values import is_tensor, tensor_values
 from baserate.options.parsers import as_list
 
 
@@ -49,6 +50,8 @@ def _of_one_model(given: Any, classes: Sequence[str], may_lack_names: bool) -> l
         return [ClassColumn(str(name), column) for name, column in given.items()]
     if isinstance(given, str) or _are_names(given):
         columns = [_named_column(text) for text in as_list(given)]
+        if len(columns) == 1 and len(classes) != 1:
+            return _places_in_vectors(columns[0].reference, classes)
     else:
         columns = _columns_of_matrix(given)
         if not columns or not (classes or may_lack_names or columns[0].of_class):
@@ -65,6 +68,15 @@ def _of_one_model(given: Any, classes: Sequence[str], may_lack_names: bool) -> l
     return [
         ClassColumn(name, column.reference) for name, column in zip(classes, columns, strict=True)
     ]
+
+
+def _places_in_vectors(column: str, classes: Sequence[str]) -> list[ClassColumn]:
+    if not classes:
+        raise InputError(
+            f"With one column of vectors, {option('class_scores')} needs {option('classes')} in the "
+            "order of their numbers."
+        )
+    return [ClassColumn(name, f"{column}[{place}]") for place, name in enumerate(classes)]
 
 
 def label_set_columns(given: Any, has_table: bool) -> list[ClassColumn]:
@@ -102,8 +114,10 @@ def _are_names(value: Any) -> bool:
 def _is_several_columns(value: Any) -> bool:
     if isinstance(value, Mapping) or getattr(value, "ndim", 0) == 2 or hasattr(value, "columns"):
         return True
-    is_list = isinstance(value, list | tuple) and bool(value)
-    return is_list and isinstance(value[0], str | list | tuple | set | frozenset | np.ndarray)
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    is_collection = isinstance(value[0], str | list | tuple | set | frozenset)
+    return is_collection or getattr(value[0], "ndim", 0) > 0
 
 
 def _columns_of_matrix(matrix: Any) -> list[ClassColumn]:
@@ -111,10 +125,12 @@ def _columns_of_matrix(matrix: Any) -> list[ClassColumn]:
     names = [str(name) for name in getattr(matrix, "columns", ())]
     if hasattr(matrix, "toarray"):
         matrix = matrix.toarray()
-    if hasattr(matrix, "detach"):
-        matrix = matrix.detach().cpu()
+    if isinstance(matrix, list | tuple) and matrix and is_tensor(matrix[0]):
+        matrix = list(map(tensor_values, matrix))
     try:
-        table = np.asarray(matrix)
+        table = tensor_values(matrix)
+        if table.ndim == 1 and table.dtype == object:  # A series with a vector in each cell.
+            table = np.array(table.tolist())
     except ValueError:  # Its rows differ in length.
         return []
     if table.ndim != 2:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from baserate._types import Array
-from baserate.columns.labels import class_key
+from baserate.columns.class_keys import keeping_apart
 from baserate.errors import InputError, option
 from baserate.options.parsers import as_list, share
 from baserate.text import listed, quoted
@@ -44,15 +44,16 @@ class ClassMix:
 def _named_shares(prevalence: Any, classes: Sequence[str]) -> dict[int, float]:
     if isinstance(prevalence, Mapping):
         prevalence = [f"{name}={value}" for name, value in prevalence.items()]
-    keys = [class_key(name) for name in classes]
+    key_of = keeping_apart(classes)
+    keys = [key_of(name) for name in classes]
     named: dict[int, float] = {}
     for item in as_list(prevalence):
         name, _, value = str(item).rpartition("=")
-        if class_key(name) not in keys or keys.index(class_key(name)) in named:
+        if key_of(name) not in keys or keys.index(key_of(name)) in named:
             raise InputError(
                 "With several classes, name each share once, as in "
                 f"{option('prevalence', classes[0] + '=1%')}, not {quoted(item)}. The classes are "
                 f"{listed(classes)}."
             )
-        named[keys.index(class_key(name))] = share("prevalence", value)
+        named[keys.index(key_of(name))] = share("prevalence", value)
     return named

@@ -2,25 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from baserate._types import Array
+from baserate.columns.class_codes import class_list, predicted_classes, true_classes
 from baserate.columns.class_columns import ByModel
-from baserate.columns.labels import class_key, distinct_values, shown, zeros_and_ones
-from baserate.columns.loader import Loaded, Parsed, ReadNotes, load, numbers, require_rows
+from baserate.columns.class_keys import distinct_values, empty_keys, keeping_apart
+from baserate.columns.labels import zeros_and_ones
+from baserate.columns.loader import Loaded, ReadNotes, load, numbers, require_rows
 from baserate.columns.numbers import weight_of_each
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names
 from baserate.columns.rows import Scores
 from baserate.columns.selection import Source
+from baserate.columns.vectors import with_elements
 from baserate.errors import InputError, option
-from baserate.io.cells import MISSING_WORDS
 from baserate.io.table import Column, Values
 from baserate.options.parsers import as_list
 from baserate.text import counted, listed, quoted
 
-_NO_CLASS = MISSING_WORDS - {"none", "-"}
 _ROWS_IN_CACHE = 1 << 14
 
 
@@ -29,7 +31,7 @@ class ClassRows:
     """One model's rows. A class is its index in `classes`.
 
     `label` and `predicted` hold each row's class; or, for a multilabel model, rows × classes of
-    booleans.
+    booleans. A prediction that is none of the classes has the index after the last.
     """
 
     about: ReadNotes
@@ -66,6 +68,13 @@ class ClassRows:
     @property
     def is_multilabel(self) -> bool:
         return self.label.ndim == 2
+
+    @property
+    def predicts_no_class(self) -> bool:
+        """Whether some prediction is none of the classes."""
+        if self.predicted is None or self.is_multilabel:
+            return False
+        return bool(self.predicted.max(initial=0) == len(self.classes))
 
     @property
     def total_weight(self) -> Array:
@@ -106,11 +115,15 @@ def is_multiclass(spec: RowSpec, columns: Mapping[str, Column]) -> bool:
         return False
     if zeros_and_ones(columns["label"]):
         return False
-    return len(set(distinct_values(columns["label"])[1]) - MISSING_WORDS) > 2
+    keys = distinct_values(columns["label"])[1]
+    return len(set(keys) - empty_keys(keys)) > 2
 
 
 def refuse_options_of_two_classes(spec: RowSpec) -> None:
-    for keyword in "score", "positive", "negative", "group":
+    keywords = ["score", "positive", "negative", "group", "predicted_positive"]
+    if spec.score_is_confidence:
+        keywords.append("score_is_confidence")
+    for keyword in keywords:
         if getattr(spec, keyword) is not None:
             raise InputError(
                 f"{option(keyword)} is for two classes. Leave it out, or judge one class against the "
@@ -124,16 +137,15 @@ def read_class_rows(
     """One for each model, all of the same rows."""
     refuse_options_of_two_classes(spec)
     require_rows(source, columns)
+    columns = with_elements(spec.columns(), columns)
     predictions = [column for role, column in columns.items() if keyword_of(role) == "predicted"]
     scored = spec.score_columns()
     listing = [str(column.of_class) for column in next(iter(scored.values()), ())]
-    classes = _classes(listing or spec.class_names, columns["label"], predictions)
-
-    def class_codes(column: Column) -> Parsed:
-        codes = _class_codes(column, classes)
-        return Parsed(codes, codes < 0 if codes.min() < 0 else None)
-
-    loaded = load(spec, source, columns, {"label": class_codes, "predicted": class_codes})
+    classes = class_list(listing or spec.class_names, columns["label"], predictions, source)
+    may_drop = spec.missing.lower() == "drop"
+    true_class = partial(true_classes, classes=classes, may_drop=may_drop, notes=source.notes)
+    predicted_class = partial(predicted_classes, classes=classes, notes=source.notes)
+    loaded = load(spec, source, columns, {"label": true_class, "predicted": predicted_class})
     shared = ClassRows.shared(loaded, list(classes.values()), loaded.get("label"))
     score_roles = roles_by_model("class_scores", scored, shared.classes)
     predicted_roles: dict[str | None, list[str]] = {}
@@ -145,11 +157,15 @@ def read_class_rows(
 
     def of_model(name: str | None, hard: Sequence[str], soft: Sequence[str]) -> ClassRows:
         names = {"label": columns["label"].name}
-        notes = list(source.notes)
+        notes = list(dict.fromkeys(source.notes))
         scores = [np.ascontiguousarray(loaded.get(role)) for role in soft]
         if hard:
             names["predicted"] = columns[hard[0]].name
-        dropped = loaded.without_label(hard or soft, class_codes if hard else numbers)
+        dropped = loaded.without_label(hard or soft, predicted_class if hard else numbers)
+        doubts = dict(about.doubts)
+        if hard and soft and (share := _share_against(scores, loaded.get(hard[0]))) > 0.5:
+            figures = {"predicted": names["predicted"], "share": share}
+            doubts["predictions_contradict_scores"] = figures
         return replace(
             shared,
             model=name,
@@ -158,7 +174,7 @@ def read_class_rows(
             predicts_from_scores=not hard,
             unlabelled=dropped
             and Scores(dropped[0][0] if hard else np.argmax(dropped[0], axis=0), dropped[1]),
-            about=replace(about, names=names, notes=notes),
+            about=replace(about, names=names, notes=notes, doubts=doubts),
         )
 
     return [of_model(*model) for model in models]
@@ -171,17 +187,19 @@ def roles_by_model(
     keyword: str, given: ByModel, classes: Sequence[str]
 ) -> dict[str | None, list[str]]:
     """Each model's roles in the order of the classes, whichever order its columns came in."""
-    keys = [class_key(name) for name in classes]
+    key_of = keeping_apart(classes)
+    keys = list(map(key_of, classes))
     roles: dict[str | None, list[str]] = {}
     start = 0
     for model, columns in given.items():
-        named = [class_key(column.of_class) for column in columns]
+        named = [key_of(column.of_class) for column in columns]
         if sorted(named) != sorted(keys):
             raise InputError(
                 f"In {option(keyword)}, {quoted(model)} has the classes "
                 f"{listed(column.of_class for column in columns)}, not {listed(classes)}."
             )
-        roles[model] = [f"{keyword} {start + named.index(key)}" for key in keys]
+        places = {key: place for place, key in enumerate(named, start)}
+        roles[model] = [f"{keyword} {places[key]}" for key in keys]
         start += len(columns)
     return roles
 
@@ -207,57 +225,11 @@ def with_model_gaps(loaded: Loaded, models: Sequence[ModelRoles]) -> ReadNotes:
     return replace(loaded.about, lacking={name: rows for name, rows in gaps.items() if rows})
 
 
-def listed_classes(listing: Sequence[str]) -> dict[str, str]:
-    """Each class's name, by its key."""
-    classes = {class_key(name): name for name in listing}
-    if len(classes) < max(len(listing), 2):
-        raise InputError(f"The classes must be two or more, and differ: {listed(listing)}.")
-    return classes
-
-
-def in_natural_order(classes: Mapping[str, str]) -> dict[str, str]:
-    """Numbers come first, and in order."""
-    keys = sorted(classes, key=lambda key: (0, int(key), key) if key.isdecimal() else (1, 0, key))
-    return {key: classes[key] for key in keys}
-
-
-def _classes(
-    listing: Sequence[str], labels: Column, predictions: Sequence[Column]
-) -> dict[str, str]:
-    if listing:
-        return listed_classes(listing)
-    actual = _names_in(labels)
-    found: dict[str, str] = {}
-    for column in predictions:
-        guessed = _names_in(column)
-        strange = sorted(set(guessed) - set(actual))
-        if len(strange) == len(guessed) or len(strange) > 2 * len(actual):
-            raise column.error(
-                0,
-                f"predictions such as {listed(strange, 3)} are not among the labels, which are "
-                f"{listed(sorted(actual))}. Spell them alike; for scores, use {option('class_scores')}.",
-            )
-        found |= guessed
-    return in_natural_order(found | actual)
-
-
-def _names_in(column: Column) -> dict[str, str]:
-    spellings = distinct_values(column)[1]
-    return {key: shown(values[0]) for key, values in spellings.items() if key not in _NO_CLASS}
-
-
-def _class_codes(column: Column, classes: Mapping[str, str]) -> Array:
-    """−1 where a cell is empty."""
-    cells, spellings = distinct_values(column)
-    place = {key: index for index, key in enumerate(classes)}
-    if strange := [key for key in spellings if key not in place and key not in MISSING_WORDS]:
-        row = cells.is_in(spellings[strange[0]]).arg_true()[0]
-        raise column.error(
-            row,
-            f"{quoted(cells[row])} is not one of the classes, which are {listed(classes.values())}.",
-        )
-    codes = {value: place.get(key, -1) for key, values in spellings.items() for value in values}
-    return cells.replace_strict(codes, default=-1).cast(int).to_numpy()
+def _share_against(scores: Sequence[Array], predicted: Array) -> float:
+    """Of the first rows: those whose predicted class does not have the top score."""
+    table = np.array([column[:_ROWS_IN_CACHE] for column in scores])
+    classes = predicted[:_ROWS_IN_CACHE].clip(max=len(scores) - 1)
+    return float(np.mean(table[classes, np.arange(len(classes))] < table.max(axis=0)))
 
 
 def _highest(scores: Sequence[Array], model: str | None, notes: list[str]) -> Array:

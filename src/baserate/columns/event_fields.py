@@ -51,6 +51,7 @@ class EventFields:
     model: str | None = None
     positive: Sequence[str] = ()
     negative: Sequence[str] = ()
+    encoding: str | None = None
     _other_label: list[Any] = field(default_factory=list)
 
     def events_in(self, record: Any, kinds: Sequence[str], clock: int) -> list[Event]:

@@ -14,7 +14,7 @@ from baserate.columns.times import Period
 from baserate.errors import option
 from baserate.io.layout import Hints
 from baserate.io.table import Column, name_key
-from baserate.options.parsers import MISSING, choice
+from baserate.options.parsers import MISSING, checked_encoding, choice
 from baserate.text import dropped_notes, quoted
 
 _YEARS = np.arange(1900, 2100) * events.SECOND  # As they come out if taken for seconds.
@@ -31,7 +31,10 @@ def read_events(
     typed = tuple(filter(None, (*fields.id, *named.values())))
     usual = {usual for role in ("id", kind) for tier in USUAL[role] for usual in tier}
     hints = Hints(
-        frozenset(usual | set(map(name_key, typed))), typed, (*fields.positive, *fields.negative)
+        frozenset(usual | set(map(name_key, typed))),
+        typed,
+        (*fields.positive, *fields.negative),
+        encoding=checked_encoding(fields.encoding),
     )
     source = Source.open(data, hints, None, None, "error")
     picks = _picks(source, kind, fields, named)

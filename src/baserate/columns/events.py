@@ -6,6 +6,7 @@ import re
 import time
 import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, TypeVar
@@ -13,12 +14,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.labels import class_key, to_classes
+from baserate.columns.class_keys import class_key
+from baserate.columns.labels import to_classes
 from baserate.columns.numbers import to_numbers
+from baserate.columns.times import epoch_times, is_spreadsheet_day, moment_in
 from baserate.errors import InputError, Locator, option
 from baserate.io.cells import MISSING_WORDS
 from baserate.io.frames import array_column, at_index
 from baserate.io.table import Column
+from baserate.io.values import is_tensor, series_of, tensor_values, without_tensors
 from baserate.options.parsers import as_list
 from baserate.text import listed, moment, quoted
 
@@ -71,6 +75,7 @@ def now() -> int:
 
 def one_id(value: Any, noun: str = "id", longest: int = LONGEST_ID) -> str:
     """Ids are text: 007 is not 7, but the number 7 is the text 7."""
+    value = without_tensors(value)
     if isinstance(value, bytes):  # Raw bytes, as of a UUID, go by their hex digits.
         value = value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
     if isinstance(value, list | tuple | dict | set | bool) or getattr(value, "ndim", 0) > 0:
@@ -104,10 +109,19 @@ def one_score(value: Any) -> float:
     try:
         score = float(value)
     except (TypeError, ValueError):
-        score = math.nan
+        score = _as_in_a_file(value)
     if math.isnan(score):
         raise InputError(f"The score {quoted(value)} is not a number.")
     return score + 0.0
+
+
+def _as_in_a_file(value: Any) -> float:
+    """Such as "90%", "0,9" or [0.9]. nan if it is no number."""
+    if isinstance(value, str | list):
+        with suppress(InputError):
+            values, missing = to_numbers(Column("score", series_of([value]), at_index))
+            return math.nan if missing is not None else float(values[0])
+    return math.nan
 
 
 def one_label(value: Any, positive: Sequence[Any] = (), negative: Sequence[Any] = ()) -> bool:
@@ -128,25 +142,19 @@ def one_label(value: Any, positive: Sequence[Any] = (), negative: Sequence[Any] 
 
 
 def one_time(value: Any) -> int:
-    """A datetime, a date, ISO 8601 text, or a number since 1970 whose size shows its unit."""
+    """A datetime, a date, a number since 1970 whose size shows its unit, or text as in a file."""
     given = value
+    value = without_tensors(value)
     try:
         if isinstance(value, np.datetime64):
             value = value.astype("datetime64[us]").item()
         if isinstance(value, str):
-            text = value.strip().removesuffix(" UTC")
-            if re.fullmatch(r"(19|20)\d{10}(\d\d)?", text):
-                text = f"{text[:8]}T{text[8:]}"
-            is_number = re.fullmatch(r"-?\d+(\.\d*)?", text) and not re.fullmatch(
-                r"(19|20)\d\d(\d{4})?", text
-            )
-            value = float(text) if is_number else datetime.fromisoformat(text)
+            value = _from_text(value.strip().removesuffix(" UTC"))
         if value != value:  # NaT passes for a datetime.
             raise ValueError
         if isinstance(value, datetime):
-            return ((value if value.tzinfo else value.replace(tzinfo=UTC)) - _EPOCH) // timedelta(
-                microseconds=1
-            )
+            aware = value if value.tzinfo else value.replace(tzinfo=UTC)
+            return (aware - _EPOCH) // timedelta(microseconds=1)
         if isinstance(value, date):
             return (value - _EPOCH.date()).days * 86_400 * SECOND
         if isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
@@ -159,10 +167,18 @@ def one_time(value: Any) -> int:
     )
 
 
-def epoch_times(values: Array) -> Array:
-    size = np.abs(values)
-    unit = np.where(size < 1e11, 1e6, np.where(size < 1e14, 1e3, np.where(size < 1e17, 1, 1e-3)))
-    return np.asarray((values * unit).clip(-2e17, 2e17).round().astype(np.int64))
+def _from_text(text: str) -> datetime | float:
+    """ISO 8601 and epochs are read at once. Any other form goes to the parser of columns."""
+    if re.fullmatch(r"(19|20)\d\d", text):
+        raise ValueError("a year is no time")
+    is_compact = re.fullmatch(r"(19|20)\d{6}((\d\d){2,3})?", text)
+    if re.fullmatch(r"-?\d+(\.\d*)?", text) and not is_compact:
+        if not is_spreadsheet_day(float(text)):
+            return float(text)
+    else:
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    return _EPOCH + timedelta(microseconds=moment_in(text))
 
 
 def check_times(times: Array, most_ahead: int, place: Locator | None = None) -> None:
@@ -231,6 +247,7 @@ def array_events(
     """Predictions of `model`, or labels if that is None. One value stands for a batch of one."""
     keyword = "labels" if model is None else "scores"
     names = id_list(_as_sequence(ids), at_index)
+    values = without_tensors(values)
     column = array_column(keyword, [values] if np.isscalar(values) else values)
     if len(column) != len(names):
         raise InputError(f"There are {len(names):,} ids but {len(column):,} {keyword}.")
@@ -260,6 +277,8 @@ def array_events(
 def _as_sequence(values: Any) -> Sequence[Any]:
     if isinstance(values, list):
         return values
+    if is_tensor(values):
+        values = np.atleast_1d(tensor_values(values))
     if len(getattr(values, "shape", ())) > 1:
         return _as_sequence(array_column("ids", values).values)
     for method in "to_pylist", "to_list":
@@ -269,6 +288,7 @@ def _as_sequence(values: Any) -> Sequence[Any]:
 
 
 def _array_times(times: Any, size: int) -> Array:
+    times = without_tensors(times)
     if times is None or np.isscalar(times) or isinstance(times, date):
         return np.full(size, now() if times is None else one_time(times))
     array = times.to_numpy() if hasattr(times, "to_numpy") else times

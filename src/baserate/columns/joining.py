@@ -10,7 +10,7 @@ from baserate._polars import pl
 from baserate._types import Array
 from baserate.columns.keys import comparable, required_ids
 from baserate.errors import InputError, option
-from baserate.io.table import Column, Table, name_key
+from baserate.io.table import ROW, Column, Table, name_key
 from baserate.text import counted, listed, quoted
 
 
@@ -33,7 +33,11 @@ def key_names(tables: Sequence[Table], on: Sequence[Any], notes: list[str]) -> S
     ids = [name for name in shared if name_key(name) == "id"] or shared
     if len(ids) != 1:
         have = f"They share {listed(shared)}." if shared else "They share no column name."
-        raise InputError(f"Say which column matches the files' rows, with {option('on')}. {have}")
+        raise InputError(
+            f"Say which column matches the files' rows, with {option('on')}. {have} If their rows "
+            f"are in the same order, add {option('on', ROW)}.",
+            advice=[*({"on": name} for name in shared), {"on": ROW}],
+        )
     notes.append(f"Joined on {quoted(ids[0])}, the key that the files share.")
     return ids
 
@@ -93,4 +97,5 @@ def _no_partner(
         f"({counted(int((~whole).sum()), 'row')} without a partner). Add "
         f"{option('unmatched', 'drop')} to leave such rows out, or "
         f"{option('unmatched', 'negative')} if no label means a negative.",
+        [{"unmatched": "drop"}, {"unmatched": "negative"}],
     )

@@ -4,7 +4,9 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
+from baserate.columns.zones import fixed_offset, on_the_clock
 from baserate.io.table import Column, Values
+from baserate.io.values import bytes_text
 
 
 def to_ids(column: Column) -> "pl.Series":
@@ -18,12 +20,31 @@ def to_ids(column: Column) -> "pl.Series":
             return ids.cast(pl.Int64)
     if ids.dtype.is_integer() and ids.dtype not in (pl.UInt64, pl.Int128):
         return ids.cast(pl.Int64)
-    ids = ids.cast(pl.String)
-    if all(tried.str.contains(r"^-?\d+\.0$").all() for tried in (ids.head(100), ids)):
-        ids = ids.str.strip_suffix(".0")  # The same, saved as text.
+    ids = _as_text(ids)
+    if ids.str.contains(".", literal=True).any():  # The same, saved as text.
+        ids = _whole_numbers_as_digits(ids)
     if _needs_tidying(ids):
         ids = ids.str.normalize("NFC").str.strip_chars().str.strip_chars("\x00").replace("", None)
     return ids
+
+
+def _as_text(ids: "pl.Series") -> "pl.Series":
+    if isinstance(ids.dtype, pl.Datetime):
+        offset = fixed_offset(ids)
+        zone = offset or ("%:z" if ids.dtype.time_zone else "")
+        times = on_the_clock(ids) if offset else ids
+        return times.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{zone}")
+    if ids.dtype != pl.Binary:
+        return ids.cast(pl.String)
+    distinct = ids.drop_nulls().unique()
+    return ids.replace_strict(distinct, list(map(bytes_text, distinct)), return_dtype=pl.String)
+
+
+def _whole_numbers_as_digits(ids: "pl.Series") -> "pl.Series":
+    """7.0 is 7, whatever else its column holds. So is NumPy's 7.000000000000000000e+00."""
+    if (is_long := ids.str.contains(r"^-?\d\.\d{18}e\+(0\d|1[0-5])$").fill_null(False)).any():
+        ids = ids.cast(pl.Float64, strict=False).cast(pl.String).zip_with(is_long, ids)
+    return ids.str.replace(r"^\s*(-?\d+)\.0\s*$", "${1}")
 
 
 def _needs_tidying(ids: "pl.Series") -> bool:

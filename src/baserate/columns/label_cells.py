@@ -7,7 +7,8 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.columns.labels import class_key, distinct_values, shown, to_classes, zeros_and_ones
+from baserate.columns.class_keys import class_key, distinct_values, keeping_apart, shown
+from baserate.columns.labels import to_classes, zeros_and_ones
 from baserate.columns.loader import Parsed
 from baserate.columns.nested import unordered_items
 from baserate.errors import InputError, option
@@ -85,7 +86,7 @@ class LabelLists:
             ones = indicator(self.items).values.reshape(-1, self.width)
             table[self.owner[:: self.width]] = ones
             return Parsed(table, self.missing)
-        cells, spellings = distinct_values(self.items)
+        cells, spellings = distinct_values(self.items, keeping_apart(classes.values()))
         place = {key: index for index, key in enumerate(classes)}
         for key, values in spellings.items():
             members = cells.is_in(values).fill_null(False).to_numpy()

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from baserate._polars import pl
 from baserate._types import Array
-from baserate.columns.labels import MOST_VALUES, Classes, distinct_values, to_classes
+from baserate.columns.class_keys import MOST_CLASSES, distinct_values
+from baserate.columns.labels import Classes, to_classes
 from baserate.errors import Location
-from baserate.io.frames import IN_MEMORY, series_of
 from baserate.io.table import Column
 
 if TYPE_CHECKING:
@@ -18,82 +20,72 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class LabelRule:
-    """What each distinct label means, decided once for every chunk."""
+    """What each spelling of a label means, decided once for every chunk."""
 
-    keys: Sequence[str]
-    of_keys: Classes
+    spellings: Sequence[str]
+    of_spellings: Classes
 
     def classes(self, column: Column) -> Classes:
-        cells, spellings = distinct_values(column)
+        cells, values = distinct_values(column, str)
 
-        def rows_of(chosen: Array | None) -> Array:
-            keys = (
-                ()
-                if chosen is None
-                else (key for key, is_chosen in zip(self.keys, chosen, strict=True) if is_chosen)
-            )
-            return (
-                cells.is_in([v for key in keys for v in spellings.get(key, [])])
-                .fill_null(False)
-                .to_numpy()
-            )
+        def rows_of(is_chosen: Array | None) -> Array:
+            chosen = () if is_chosen is None else set(compress(self.spellings, is_chosen))
+            members = [value for text in chosen for value in values.get(text, [])]
+            return cells.is_in(members).fill_null(False).to_numpy()
 
-        by_key = self.of_keys
-        missing = rows_of(by_key.missing) | cells.is_null().to_numpy()
+        meaning = self.of_spellings
         return replace(
-            by_key,
-            is_positive=rows_of(by_key.is_positive),
-            missing=missing,
-            neither=rows_of(by_key.neither),
+            meaning,
+            is_positive=rows_of(meaning.is_positive),
+            missing=rows_of(meaning.missing) | cells.is_null().to_numpy(),
+            neither=rows_of(meaning.neither),
         )
 
 
 @dataclass(frozen=True)
 class LabelCensus:
-    """The distinct labels seen so far, with each one's first place and rows. It merges."""
+    """Each spelling of a label seen so far, with its first place and its rows. It merges."""
 
     name: str
-    # For each class: its first row's number, place and spelling.
-    firsts: Mapping[str, tuple[int, Location, Any]]
+    firsts: Mapping[str, tuple[int, Location]]
     rows: Mapping[str, int]
 
     @classmethod
     def of(cls, chunk: "Cells") -> "LabelCensus":
         (column,) = chunk.columns
-        cells, spellings = distinct_values(column)
+        cells = distinct_values(column, str)[0].to_frame("cell").with_row_index("row").drop_nulls()
         firsts = {}
         rows = {}
-        for key, values in spellings.items():
-            members = cells.is_in(values).fill_null(False)
-            first = int(members.arg_max() or 0)
-            firsts[key] = (chunk.start + first, column.place(first), values[0])
-            rows[key] = int(members.sum())
+        for cell, first, size in cells.group_by("cell").agg(pl.min("row"), pl.len()).iter_rows():
+            firsts[str(cell)] = (chunk.start + first, column.place(first))
+            rows[str(cell)] = size
         return cls(column.name, firsts, rows)
 
     def merged(self, other: "LabelCensus") -> "LabelCensus":
-        ordered = sorted(
-            [*self.firsts.items(), *other.firsts.items()], key=lambda pair: -pair[1][0]
-        )
-        firsts = dict(sorted(dict(ordered).items(), key=lambda pair: pair[1][0])[: MOST_VALUES + 1])
-        return LabelCensus(
-            self.name,
-            firsts,
-            {key: self.rows.get(key, 0) + other.rows.get(key, 0) for key in firsts},
-        )
+        firsts: dict[str, tuple[int, Location]] = {}
+        for text, first in sorted([*self.firsts.items(), *other.firsts.items()], key=_row_of):
+            if len(firsts) <= MOST_CLASSES:
+                firsts.setdefault(text, first)
+        rows = {text: self.rows.get(text, 0) + other.rows.get(text, 0) for text in firsts}
+        return LabelCensus(self.name, firsts, rows)
 
     def rule(self, positive: Sequence[Any], negative: Sequence[Any]) -> LabelRule:
         """From a column with each class once; and the two commonest again, as an error names them."""
-        commonest = sorted(self.rows, key=self.rows.__getitem__, reverse=True)[:2]
-        keys = [*self.firsts, *commonest, *commonest[:1]]
-        values = series_of([self.firsts[key][2] for key in keys])
-        column = Column(
-            self.name,
-            values,
-            lambda row: self.firsts[keys[row]][1] if keys else Location(IN_MEMORY),
-        )
-        return LabelRule(
-            keys,
-            to_classes(column, positive, negative)
-            if keys
-            else Classes(np.zeros(0, bool), ["1"], ["0"]),
-        )
+        if not self.firsts:
+            return LabelRule([], Classes(np.zeros(0, bool), ["1"], ["0"]))
+        in_order = [text for text, _ in sorted(self.firsts.items(), key=_row_of)]
+        commonest = sorted(in_order, key=self.rows.__getitem__, reverse=True)[:2]
+        texts = [*in_order, *commonest, commonest[0]]
+        column = Column(self.name, _as_they_were(texts), lambda row: self.firsts[texts[row]][1])
+        return LabelRule(texts, to_classes(column, positive, negative))
+
+
+def _row_of(entry: tuple[str, tuple[int, Location]]) -> int:
+    return entry[1][0]
+
+
+def _as_they_were(texts: Sequence[str]) -> "pl.Series":
+    """Floats as floats, so that the class 1.0 is called 1."""
+    cells = pl.Series(texts)
+    numbers = cells.cast(pl.Float64, strict=False)
+    return numbers if numbers.cast(pl.String).eq_missing(cells).all() else cells

@@ -7,21 +7,21 @@ from functools import partial
 import numpy as np
 
 from baserate._types import Array
+from baserate.columns.class_codes import in_natural_order, listed_classes
 from baserate.columns.class_columns import ByModel, ClassColumn
+from baserate.columns.class_keys import keeping_apart
 from baserate.columns.class_rows import (
     ClassRows,
-    in_natural_order,
-    listed_classes,
     paired_roles,
     refuse_options_of_two_classes,
     with_model_gaps,
 )
 from baserate.columns.label_cells import LabelLists, indicator, is_indicator
-from baserate.columns.labels import class_key
 from baserate.columns.loader import Loaded, Parsed, Parser, load, numbers, require_rows
 from baserate.columns.row_spec import RowSpec, keyword_of
 from baserate.columns.rows import Scores
 from baserate.columns.selection import Source
+from baserate.columns.vectors import with_elements
 from baserate.errors import InputError, option
 from baserate.io.table import Column
 from baserate.text import counted, listed, quoted
@@ -64,7 +64,7 @@ class _Group:
             )
         if self.names is None:
             return list(self.roles)
-        keys = [class_key(name) for name in self.names]
+        keys = list(map(keeping_apart(classes.values()), self.names))
         if set(keys) == set(classes):
             return [self.roles[keys.index(key)] for key in classes]
         if self.are_names_given:
@@ -87,6 +87,7 @@ def read_label_sets(
     """One for each model, all of the same rows. Scores are not yet cut into predictions."""
     refuse_options_of_two_classes(spec)
     require_rows(source, columns)
+    columns = with_elements(spec.columns(), columns)
     truth = _groups("label", {None: spec.label_columns()}, columns)[None]
     predicted = _with_lists_apart(_groups("predicted", spec.predicted_columns(), columns), columns)
     scored = _groups("class_scores", spec.score_columns(), columns)

@@ -1,7 +1,5 @@
 """Which rows are positive."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,19 +8,25 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.errors import InputError, on_command_line, option
+from baserate.columns.class_keys import (
+    WORDS_THAT_MAY_BE_CLASSES,
+    Keying,
+    Spellings,
+    class_key,
+    distinct_values,
+    empty_keys,
+    keeping_apart,
+    merge_notes,
+    shown,
+    soft_label_words,
+)
+from baserate.errors import InputError, option, spelled
 from baserate.io.cells import MISSING_WORDS
 from baserate.io.table import Column
 from baserate.text import did_you_mean, listed, quoted
 
-# Spreadsheets write booleans in their own language.
-_TRUE = ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
-_FALSE = ("false", "falsch", "faux", "falso", "onwaar")
-_BOOLEANS = dict.fromkeys(_TRUE, "1") | dict.fromkeys(_FALSE, "0")
-_WHOLE = re.compile(r"\+?(-?\d+)([.,]0*)?(e[-+]0+)?")
-MOST_VALUES = 1000
 _MOST_SPELLED_OUT = 12
-_WORDS_THAT_MAY_BE_CLASSES = {"none", "-"}
+IGNORE_LABELS = ("-100", "-1", "255")  # As training code marks a row that is not to count.
 
 
 @dataclass(frozen=True)
@@ -34,51 +38,66 @@ class Classes:
     negative: Sequence[str]
     missing: Array | None = None
     neither: Array | None = None
+    notes: Sequence[str] = ()
+    # Those that the user named too: a prediction may have a class that no label has.
+    all_positive: Sequence[Any] = ()
+    all_negative: Sequence[Any] = ()
+    # For a word such as None that was taken as no label: the error, if rows may not be dropped.
+    doubt: InputError | None = None
 
 
-def class_key(value: Any) -> str:
-    """One spelling for each class, whatever its case, spacing or numeric type."""
-    text = unicodedata.normalize("NFKC", str(value)).strip().strip("\x00").casefold()
-    if whole := _WHOLE.fullmatch(text):
-        return str(int(whole[1])) if len(whole[1]) < 100 else text
-    return _BOOLEANS.get(text, text)
+def two_class_keying(positive: Sequence[Any], negative: Sequence[Any]) -> Keying:
+    on_both_sides = set(map(class_key, positive)) & set(map(class_key, negative))
+    return keeping_apart(v for v in (*positive, *negative) if class_key(v) in on_both_sides)
 
 
 def to_classes(column: Column, positive: Sequence[Any], negative: Sequence[Any]) -> Classes:
     if not positive and not negative and (plain := zeros_and_ones(column)):
         return plain
-    cells, spellings = distinct_values(column)
-    named = {class_key(value) for value in (*positive, *negative)}
+    key_of = two_class_keying(positive, negative)
+    cells, spellings = distinct_values(column, key_of)
+    named = {key_of(value) for value in (*positive, *negative)}
     absent = (MISSING_WORDS - named) & set(spellings)
     if len(set(spellings) - absent) < 2 and (named or not set(spellings) & {"0", "1"}):
-        absent -= _WORDS_THAT_MAY_BE_CLASSES
+        absent -= WORDS_THAT_MAY_BE_CLASSES
     found = {key: values for key, values in spellings.items() if key not in absent}
-    positives, negatives = _sides(column, cells, found, positive, negative)
+    doubtful = {key: spellings[key] for key in sorted(absent - empty_keys(spellings))}
+    labels = _Labels(column, cells, found, doubtful)
+    positives, negatives = labels.sides(positive, negative, key_of)
 
     def rows_of(keys: Any) -> Array:
         values = [value for key in keys for value in spellings.get(key, [])]
         return cells.is_in(values).fill_null(False).to_numpy()
 
     def names(keys: Sequence[str], typed: Sequence[Any]) -> list[str]:
-        spelled = [shown(found[key][0]) for key in keys if key in found]
-        return spelled or [str(value) for value in typed] or list(keys)
+        in_data = [shown(found[key][0]) for key in keys if key in found]
+        return in_data or [str(value) for value in typed] or list(keys)
 
     others = set(found) - {*positives, *negatives}
+    has_gaps = absent or cells.null_count()
     return Classes(
         rows_of(positives),
         names(positives, positive),
         names(negatives, negative),
-        rows_of(absent) | cells.is_null().to_numpy() if absent or cells.null_count() else None,
-        rows_of(others) if others else None,
+        missing=rows_of(absent) | cells.is_null().to_numpy() if has_gaps else None,
+        neither=rows_of(others) if others else None,
+        notes=merge_notes(column.name, found),
+        all_positive=positive,
+        all_negative=negative,
+        doubt=labels.class_or_gap(positives, negatives) if doubtful else None,
     )
 
 
 def to_alarms(column: Column, truth: Classes, drop_others: bool, notes: list[str]) -> Classes:
     """Predicted labels: spelled as the true ones are, or else as 0/1 or true/false."""
-    positives, negatives = ({class_key(n) for n in s} for s in (truth.positive, truth.negative))
+    positive = [*truth.positive, *truth.all_positive]
+    negative = [*truth.negative, *truth.all_negative]
+    key_of = two_class_keying(positive, negative)
+    positives = set(map(key_of, positive))
+    negatives = set(map(key_of, negative))
     if positives == {"1"} and zeros_and_ones(column):  # Needs no Polars, which a fork may stop.
         return to_classes(column, (), ())
-    cells, spellings = distinct_values(column)
+    cells, spellings = distinct_values(column, key_of)
     keys = set(spellings) - (MISSING_WORDS - positives - negatives)
     one_means_alarm = positives == {"1"} or not (positives | negatives) & {"0", "1", "-1"}
     # Not −1/1 for words: to scikit-learn's outlier detectors, −1 is the alarm.
@@ -89,42 +108,38 @@ def to_alarms(column: Column, truth: Classes, drop_others: bool, notes: list[str
             )
         return to_classes(column, (), ())
     strange = keys - positives - negatives
-    if strange and strange != keys and drop_others:
-        return to_classes(column, truth.positive, truth.negative)
-    if len(strange) > (not positives or not negatives):  # One may be the class the labels lack.
+    is_droppable = drop_others and strange != keys
+    may_be_the_class_that_labels_lack = len(strange) == 1 and not (positives and negatives)
+    if strange and not (is_droppable or may_be_the_class_that_labels_lack):
         row = cells.is_in([v for key in strange for v in spellings[key]]).arg_true()[0]
         raise column.error(
             row,
             f"{quoted(cells[row])} is not one of the labels, which are "
-            f"{listed([*truth.positive, *truth.negative])}. For scores, use {option('score')}.",
+            f"{listed([*truth.positive, *truth.negative])}. Say which predictions are alarms, with "
+            f"{option('predicted_positive')}. For scores, use {option('score')}.",
         )
-    return to_classes(column, truth.positive, truth.negative)
+    return to_classes(column, positive, negative)
 
 
-def distinct_values(column: Column) -> tuple["pl.Series", dict[str, list[Any]]]:
-    """The cells, and each class's spellings in order of appearance."""
-    cells = column.series()
-    if cells.dtype == pl.List(pl.String) and (cells.list.len() == 1).all():
-        cells = cells.list.first()
-    if cells.dtype.is_nested() or cells.dtype == pl.Object:
-        raise column.error(0, "each cell must be one label, not a list or an object.")
-    if not (cells.dtype.is_integer() or cells.dtype.is_float()):
-        cells = cells.cast(pl.String)
-    values = cells.drop_nulls().unique(maintain_order=True)
-    if len(values) > MOST_VALUES:
+def named_alarms(column: Column, alarms: Sequence[Any]) -> Classes:
+    """Predictions in words of their own. Any value that is not named is no alarm."""
+    cells, spellings = distinct_values(column)
+    named = set(map(class_key, alarms))
+    absent = empty_keys(spellings) - named
+    present = [key for key in spellings if key not in absent]
+    if len(present) > 1 and not named & set(present):
         raise column.error(
             0,
-            f"it holds {len(values):,} different values, such as {listed(values[:3])}, so it is no "
-            "column of labels. Are the label and the score swapped?",
+            f"no prediction is {listed(alarms)}, which {option('predicted_positive')} names. They "
+            f"are {listed(shown(spellings[key][0]) for key in present)}.",
         )
-    spellings: dict[str, list[Any]] = {}
-    for value in values:
-        spellings.setdefault(class_key(value), []).append(value)
-    return cells, spellings
 
+    def rows_of(keys: Any) -> Array:
+        values = [value for key in keys for value in spellings.get(key, [])]
+        return cells.is_in(values).fill_null(False).to_numpy()
 
-def shown(value: Any) -> str:
-    return value.strip() if isinstance(value, str) else str(value).removesuffix(".0")
+    missing = rows_of(absent) | cells.is_null().to_numpy()
+    return Classes(rows_of(named), [], [], missing if missing.any() else None)
 
 
 def zeros_and_ones(column: Column) -> Classes | None:
@@ -142,57 +157,106 @@ def zeros_and_ones(column: Column) -> Classes | None:
     return None
 
 
-def _sides(
-    column: Column,
-    cells: "pl.Series",
-    found: dict[str, list[Any]],
-    positive: Sequence[Any],
-    negative: Sequence[Any],
-) -> tuple[list[str], list[str]]:
-    """The keys of the positive class and of the negative one."""
-    positives, negatives = ([class_key(v) for v in side] for side in (positive, negative))
-    names = [shown(values[0]) for values in found.values()]
-    if both := set(positives) & set(negatives):
-        raise InputError(f"{listed(both)} is given as both the positive and the negative label.")
-    if not positives and not negatives:
+@dataclass(frozen=True)
+class _Labels:
+    """The distinct labels of a column, to be put on two sides."""
+
+    column: Column
+    cells: "pl.Series"
+    found: Spellings
+    doubtful: Spellings  # Words that may be a class, or may mean no label.
+
+    def _names(self, keys: Any) -> list[str]:
+        return [shown((self.found | self.doubtful)[key][0]) for key in keys]
+
+    def _first_row(self, keys: Any) -> int:
+        values = [value for key in keys for value in (self.found | self.doubtful)[key]]
+        return int(self.cells.is_in(values).arg_true()[0])
+
+    def sides(
+        self, positive: Sequence[Any], negative: Sequence[Any], key_of: Keying
+    ) -> tuple[list[str], list[str]]:
+        """The keys of the positive class and of the negative one."""
+        found = self.found
+        positives = list(map(key_of, positive))
+        negatives = list(map(key_of, negative))
+        if both := set(positives) & set(negatives):
+            raise InputError(
+                f"{listed(both)} is given as both the positive and the negative label."
+            )
+        if not positives and not negatives:
+            return self._usual_sides()
+        others = [key for key in found if key not in positives and key not in negatives]
+        for keyword, typed in ("positive", positive), ("negative", negative):
+            # A sample may lack a class, but then it holds only the other one.
+            if typed and not set(map(key_of, typed)) & set(found) and others and len(found) > 1:
+                names = self._names(found)
+                raise self.column.error(
+                    0,
+                    f"no label is {listed(typed)}, which {option(keyword)} names."
+                    f"{did_you_mean(str(typed[0]), names[:2000])} The labels are {listed(names)}.",
+                )
+        if len(others) > 1 and not (positives and negatives):
+            raise self._third_label("positive" if negatives else "negative", others, {})
+        return positives or others, negatives or others
+
+    def _usual_sides(self) -> tuple[list[str], list[str]]:
+        keys = set(self.found)
         for usual in "0", "-1":
-            if set(found) <= {"1", usual}:
+            if keys <= {"1", usual}:
                 return ["1"], [usual]
-        if not {"0", "1"} <= set(found):
-            raise InputError(
-                f"the labels are {listed(names)}. "
-                f"Say which is the positive one, with {option('positive')}.",
-                column.cell_at(0),
-            )
-        positives = ["1"]
-    others = [key for key in found if key not in positives and key not in negatives]
-    for keyword, typed in ("positive", positive), ("negative", negative):
-        # A sample may lack a class, but then it holds only the other one.
-        if typed and not {class_key(v) for v in typed} & set(found) and others and len(found) > 1:
-            raise InputError(
-                f"no label is {listed(typed)}, "
-                f"which {option(keyword)} names.{did_you_mean(str(typed[0]), names)} "
-                f"The labels are {listed(names)}.",
-                column.cell_at(0),
-            )
-    if positives and negatives:
-        return positives, negatives
-    if len(others) > 1:
-        usual = max(others, key=lambda key: cells.is_in(found[key]).sum())
-        advice = option("positive" if negatives else "negative", shown(found[usual][0]))
-        if not positive and not negative:
-            usual = "0"
-            advice = f"{option('positive', 1)} and {option('negative', 0)}"
-        row = cells.is_in([v for key in others if key != usual for v in found[key]]).arg_true()[0]
-        more = "The option repeats, for a class with several labels."
-        if positive and len(others) <= _MOST_SPELLED_OUT:
-            rest = [shown(found[key][0]) for key in others]
-            each = " ".join(option("negative", value) for value in rest)
-            each = each if on_command_line.get() else f"negative={rest}"
-            more = f"For one class against the rest: {each}."
-        raise column.error(
-            row,
-            f"{quoted(shown(cells[row]))} is a third label; the labels are {listed(names)}. To "
-            f"drop such rows, add {advice}. {more}",
+        if {"0", "1"} <= keys:
+            others = [key for key in self.found if key != "1"]
+            raise self._third_label("negative", others, {"positive": 1})
+        names = self._names(self.found)
+        problem = f"the labels are {listed(names)}. "
+        problem += f"Say which is the positive one, with {option('positive')}."
+        if self._are_soft:
+            raise self.column.error(0, f"{problem} {soft_label_words()}")
+        advice = [{"positive": name} for name in names] if len(names) == 2 else []
+        raise self.column.error(0, problem, advice)
+
+    @property
+    def _are_soft(self) -> bool:
+        fractions = [key for key in self.found if key not in ("0", "1")]
+        return all(key.startswith("0.") and key[2:].isdecimal() for key in fractions)
+
+    def _third_label(self, keyword: str, others: list[str], given: dict[str, Any]) -> InputError:
+        """`others` are the candidates for the side that `keyword` names."""
+        usual = "0" if given else max(others, key=self._size)
+        extra = [key for key in others if key != usual]
+        row = self._first_row(extra)
+        dropping = given | {keyword: self._names([usual])[0]}
+        problem = (
+            f"{quoted(shown(self.cells[row]))} is a third label; the labels are "
+            f"{listed(self._names(self.found))}."
         )
-    return positives or others, negatives or others
+        advice = [dropping]
+        ways = [f"To drop such rows, add {spelled(dropping)}."]
+        if self._are_soft:
+            ways.append(soft_label_words())
+        elif len(others) > _MOST_SPELLED_OUT:
+            ways.append("The option repeats, for a class with several labels.")
+        elif not set(extra) <= set(IGNORE_LABELS):
+            pooling = given | {keyword: self._names([*others, *self.doubtful])}
+            advice.insert(0, pooling)
+            ways.insert(0, f"For one class against the rest: {spelled(pooling)}.")
+        return self.column.error(row, " ".join([problem, *ways]), advice)
+
+    def _size(self, key: str) -> int:
+        return int(self.cells.is_in(self.found[key]).sum())
+
+    def class_or_gap(self, positives: list[str], negatives: list[str]) -> InputError:
+        (word, *_) = self._names(self.doubtful)
+        as_class = {
+            "positive": self._names(key for key in positives if key in self.found),
+            "negative": self._names(
+                [*(key for key in negatives if key in self.found), *self.doubtful]
+            ),
+        }
+        return self.column.error(
+            self._first_row(self.doubtful),
+            f"{quoted(word)} could be a class, or mean that there is no label. If it is a negative, "
+            f"give {spelled(as_class)}. To leave such rows out, add {option('missing', 'drop')}.",
+            [as_class, {"missing": "drop"}],
+        )

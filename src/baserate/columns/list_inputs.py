@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from baserate._polars import pl
+from baserate._types import Array
 from baserate.columns.keys import required_ids
-from baserate.columns.labels import to_classes
+from baserate.columns.labels import Classes, to_classes
+from baserate.columns.list_columns import Items, relevant_items, retrieved_items
+from baserate.columns.list_keys import colliding_queries, joined_key, names_in, rows_by_system
 from baserate.columns.listings import (
     USUAL_GRADES,
     USUAL_ITEMS,
@@ -17,21 +19,21 @@ from baserate.columns.listings import (
     USUAL_RANKS,
     USUAL_SCORES,
     Listing,
-    as_mapping,
     list_hints,
     read_listing,
-    run_name,
+    systems_in,
 )
-from baserate.columns.nested import exploded
+from baserate.columns.nested import IdFields
+from baserate.columns.query_clusters import cluster_pairs, query_clusters
 from baserate.columns.query_columns import QueryColumns
 from baserate.columns.rankings import Judgments, Run, checked_judgments, matched_run
 from baserate.columns.row_spec import keyword_of
-from baserate.columns.selection import Pick, Source
+from baserate.columns.selection import Doubts, Pick, Source
 from baserate.errors import InputError, option
-from baserate.io.files import open_table
-from baserate.io.frames import mapping_table
 from baserate.io.layout import Hints
-from baserate.io.table import Column, name_key
+from baserate.io.paths import stem_of
+from baserate.io.table import ROW, Column, name_key
+from baserate.io.values import tensor_values
 from baserate.options.parsers import MISSING, as_list, choice
 from baserate.text import quoted
 
@@ -61,6 +63,9 @@ class ListSpec:
     retrieved: Any = None
     relevant: Any = None
     positive: Any = None
+    negative: Any = None
+    system: Any = None
+    encoding: str | None = None
     cluster: Any = None
     lower_is_positive: bool = False
     duplicates: str = "error"
@@ -82,6 +87,7 @@ class Rankings:
     cluster: pl.Series | None = None  # Of each judged query.
     notes: list[str] = field(default_factory=list)
     of_queries: QueryColumns | None = None
+    doubts: Doubts = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -95,10 +101,28 @@ class _Parts:
     all_queries: Column | None = None
     cluster: tuple[Column, Column] | None = None  # Queries, and their clusters.
     of_queries: QueryColumns | None = None
+    has_item_ids: bool = True
 
 
-def read_rankings(spec: ListSpec, name: str | None = None) -> Rankings:
-    return _checked(spec, _table_parts(spec) if spec.qrels is None else _qrels_parts(spec), name)
+def read_rankings(spec: ListSpec, name: str | None = None) -> list[Rankings]:
+    """One for each system in the data, all with the same judgments."""
+    parts = _table_parts(spec) if spec.qrels is None else _qrels_parts(spec)
+    if parts.run.system is None:
+        return [_checked(spec, parts, name)]
+    rankings = []
+    for system, rows in rows_by_system(parts.run.system).items():
+        # Without ids, nothing says that two systems' rows are the same item.
+        qrels = parts.qrels if parts.has_item_ids else parts.qrels.take(rows)
+        run = replace(parts.run.take(rows), name=system, tag=system)
+        of_system = replace(parts, run=run, qrels=qrels, notes=list(parts.notes))
+        rankings.append(_checked(spec, of_system, system))
+    return rankings
+
+
+def grades_of(classes: Classes) -> Array:
+    """A label that is neither relevant nor irrelevant leaves its item unjudged."""
+    grades = classes.is_positive.astype(np.float64)
+    return grades if classes.neither is None else np.where(classes.neither, -1, grades)
 
 
 def flat_columns(spec: ListSpec, notes: list[str]) -> dict[str, Column]:
@@ -119,7 +143,8 @@ def _flat_parts(columns: Mapping[str, Column], origin: str, notes: list[str]) ->
     item = columns.get("item") or _row_numbers("row", query)
     run = Listing(origin, query, item, columns["score"], columns["score"].name)
     qrels = Listing(origin, query, item, columns["label"])
-    return _with_query_columns(_Parts("flat", run, qrels, notes, query), origin, columns)
+    parts = _Parts("flat", run, qrels, notes, query, has_item_ids="item" in columns)
+    return _with_query_columns(parts, origin, columns)
 
 
 def _with_query_columns(parts: _Parts, origin: str, columns: Mapping[str, Column]) -> _Parts:
@@ -137,11 +162,12 @@ def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
     drop_missing = choice("missing", spec.missing, MISSING) == "drop"
     keep_first = choice("duplicates", spec.duplicates, ("error", "first")) == "first"
     qrels = parts.qrels
-    if spec.positive is not None:
-        classes = to_classes(qrels.number, as_list(spec.positive), ())
-        grades = np.where(
-            False if classes.missing is None else classes.missing, np.nan, classes.is_positive
-        )
+    if spec.positive is not None or spec.negative is not None:
+        classes = to_classes(qrels.number, as_list(spec.positive), as_list(spec.negative))
+        parts.notes.extend(classes.notes)
+        grades = grades_of(classes)
+        if classes.missing is not None:
+            grades[classes.missing] = np.nan
         qrels = replace(qrels, number=replace(qrels.number, values=grades))
     judgments = checked_judgments(qrels, drop_missing, parts.all_queries)
     are_ranks = name_key(parts.run.number.name) in USUAL_RANKS
@@ -154,9 +180,12 @@ def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
         keep_first=keep_first,
         lower_is_better=spec.lower_is_positive or are_ranks,
     )
-    pairs = parts.cluster or (None if spec.cluster is None else _cluster_pairs(spec))
-    cluster = None if pairs is None else _query_clusters(*pairs, judgments.queries)
-    return Rankings(parts.form, judgments, run, cluster, parts.notes, parts.of_queries)
+    pairs = parts.cluster
+    if pairs is None and spec.cluster is not None:
+        pairs = cluster_pairs(spec.cluster, spec.query, spec.encoding, lambda: _open(spec))
+    cluster = None if pairs is None else query_clusters(*pairs, judgments.queries)
+    doubts = parts.qrels.doubts | parts.run.doubts
+    return Rankings(parts.form, judgments, run, cluster, parts.notes, parts.of_queries, doubts)
 
 
 def _qrels_parts(spec: ListSpec) -> _Parts:
@@ -170,15 +199,18 @@ def _qrels_parts(spec: ListSpec) -> _Parts:
         )
     if spec.relevant is not None:
         raise InputError(f"Give {option('qrels')} or {option('relevant')}, not both.")
-    qrels = read_listing(spec.qrels, False, spec.named("query", "item", "label"))
+    qrels = read_listing(spec.qrels, False, spec.named("query", "item", "label"), spec.encoding)
     if spec.retrieved is None:
-        run = read_listing(spec.data, True, spec.named("query", "item", "score"))
+        named = spec.named("query", "item", "score", "system")
+        run = read_listing(spec.data, True, named, spec.encoding)
     else:
         source = _open(spec)
         columns = _read(source, spec, {"query": USUAL_QUERIES, "retrieved": ()})
-        run = replace(
-            _from_lists(source, columns["query"], columns["retrieved"], None), notes=source.notes
-        )
+        ids = _id_fields(spec)
+        items = retrieved_items(columns["retrieved"], ids, source)
+        system = systems_in(source, spec.system, [columns["query"], *columns.values()], 1)
+        run = _listing(source, columns["query"], items, system)
+        run = replace(run, notes=[*source.notes, *ids.notes(_origin(source))])
     return _Parts("qrels", run, qrels, [*run.notes, *qrels.notes])
 
 
@@ -187,7 +219,9 @@ def _open(spec: ListSpec) -> Source:
 
 
 def hints_of(spec: ListSpec) -> Hints:
-    named = spec.named("query", "item", "label", "score", "retrieved", "relevant", "cluster")
+    named = spec.named(
+        "query", "item", "label", "score", "retrieved", "relevant", "cluster", "system"
+    )
     usual = (
         USUAL_QUERIES,
         USUAL_ITEMS,
@@ -196,7 +230,7 @@ def hints_of(spec: ListSpec) -> Hints:
         _USUAL_RETRIEVED,
         _USUAL_RELEVANT,
     )
-    return list_hints([*named.values(), *spec.of_queries.values()], *usual)
+    return list_hints([*named.values(), *spec.of_queries.values()], *usual, encoding=spec.encoding)
 
 
 def _read(
@@ -212,11 +246,25 @@ def _read(
         references["cluster"] = spec.cluster
     for key in "retrieved", "relevant":  # A matrix of ids, as a vector index returns it.
         if getattr(references.get(key), "ndim", 1) == 2:
-            references[key] = references[key].tolist()
+            references[key] = _rows_of(references[key])
     references |= chosen | dict(spec.of_queries)
-    columns = source.read({role: Pick(keyword_of(role), name) for role, name in references.items()})
+    of_query = [references.pop("query")] if "query" in references else []
+    if of_query and source.tables:
+        of_query = names_in(of_query[0])
+    is_by_row = any(isinstance(name, str) and name == ROW for name in of_query)
+    keys = {} if is_by_row else {f"query {at}": name for at, name in enumerate(of_query)}
+    picks = {role: Pick(keyword_of(role), name) for role, name in (keys | references).items()}
+    columns = source.read(picks)
     source.note_found(chosen)
-    return columns
+    if is_by_row:
+        return {"query": _row_numbers("row", next(iter(columns.values()))), **columns}
+    parts = [columns.pop(role) for role in keys]
+    return {"query": joined_key(parts), **columns} if parts else columns
+
+
+def _rows_of(matrix: Any) -> Any:
+    values = tensor_values(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+    return values.tolist()
 
 
 def _table_parts(spec: ListSpec) -> _Parts:
@@ -224,22 +272,42 @@ def _table_parts(spec: ListSpec) -> _Parts:
     has_lists = spec.named("retrieved", "relevant") or (
         not spec.named("label", "score") and source.find_usual("retrieved", _USUAL_RETRIEVED)
     )
-    if has_lists and (flat := spec.named("item", "label", "score")):
+    if not has_lists:
+        return _parts_of_flat_table(spec, source)
+    if flat := spec.named("label", "score"):
         raise InputError(
             f"{option(next(iter(flat)))} is for a flat table, not for columns of lists."
-        )
-    if not has_lists:
-        return _flat_parts(
-            _read(source, spec, _USUAL_FLAT, optional=("item",)), _origin(source), source.notes
         )
     usual = {"query": USUAL_QUERIES, "retrieved": _USUAL_RETRIEVED, "relevant": _USUAL_RELEVANT}
     columns = _read(source, spec, usual, optional=("query",))
     query = columns.get("query") or _row_numbers("row", columns["retrieved"])
-    _refuse_repeated_queries(query)
-    run = _from_lists(source, query, columns["retrieved"], None)
-    qrels = _from_lists(source, query, columns["relevant"], run.item)
-    parts = _Parts("lists", run, qrels, source.notes, query)
-    return _with_query_columns(parts, _origin(source), columns)
+    system = systems_in(source, spec.system, [query, *columns.values()], 1)
+    _refuse_repeated_queries(query, system)
+    ids = _id_fields(spec)
+    retrieved = retrieved_items(columns["retrieved"], ids, source)
+    relevant = relevant_items(columns["relevant"], retrieved, ids, source)
+    if spec.item is not None and not ids.used:
+        raise InputError(
+            f"{option('item')} is for a flat table, or for lists of objects. These lists hold ids."
+        )
+    run = _listing(source, query, retrieved, system)
+    qrels = _listing(source, query, relevant, None)
+    notes = [*source.notes, *ids.notes(_origin(source))]
+    return _with_query_columns(_Parts("lists", run, qrels, notes, query), _origin(source), columns)
+
+
+def _parts_of_flat_table(spec: ListSpec, source: Source) -> _Parts:
+    columns = _read(source, spec, _USUAL_FLAT, optional=("item",))
+    parts = _flat_parts(columns, _origin(source), source.notes)
+    system = systems_in(
+        source, spec.system, [parts.run.query, parts.run.item, *columns.values()], 2
+    )
+    doubts = source.doubts | (colliding_queries(columns["query"]) if system is None else {})
+    return replace(parts, run=replace(parts.run, system=system, doubts=doubts))
+
+
+def _id_fields(spec: ListSpec) -> IdFields:
+    return IdFields(None if spec.item is None else str(spec.item))
 
 
 def _origin(source: Source) -> str:
@@ -250,53 +318,28 @@ def _row_numbers(name: str, like: Column) -> Column:
     return Column(name, np.arange(1, len(like) + 1), like.place)
 
 
-def _from_lists(source: Source, query: Column, lists: Column, retrieved: Column | None) -> Listing:
-    owner, item, number = exploded(lists, retrieved)
-    if retrieved is None and len(lists) and not len(item):
-        raise lists.error(0, "every list is empty, so there is nothing to measure.")
-    origin = f"{_origin(source)}, column {quoted(lists.name)}"
-    return Listing(origin, query.take(owner), item, number, run_name(lists.name))
+def _listing(source: Source, query: Column, items: Items, system: Column | None) -> Listing:
+    name = items.ids.name
+    return Listing(
+        f"{_origin(source)}, column {quoted(name)}",
+        query.take(items.owner),
+        items.ids,
+        items.numbers,
+        stem_of(name),
+        system=None if system is None else system.take(items.owner),
+        doubts=source.doubts,
+    )
 
 
-def _refuse_repeated_queries(query: Column) -> None:
-    repeats = ~required_ids(query).is_first_distinct()
+def _refuse_repeated_queries(query: Column, system: Column | None) -> None:
+    key = query if system is None else joined_key([system, query])
+    repeats = ~required_ids(key).is_first_distinct()
     if repeats.any():
         row = repeats.arg_true()[0]
         raise query.error(
             row,
-            f"the query {quoted(query.values[row])} has a second row. Keep one, or name a column "
-            f"that tells them apart with {option('query')}.",
+            f"the query {quoted(query.values[row])} has a second row. To make each row a query, "
+            f"give {option('query', ROW)}; {option('query')} also takes several columns. If the "
+            f"rows are of different systems, name that column with {option('system')}.",
+            [{"query": ROW}],
         )
-
-
-def _cluster_pairs(spec: ListSpec) -> tuple[Column, Column]:
-    """From {query: cluster}, a column of the run, or a table whose first two columns are those."""
-    cluster = as_mapping(spec.cluster)
-    if isinstance(cluster, str) and not Path(cluster[:255]).exists():
-        source = _open(spec)
-        query = spec.query or source.find_usual("query", USUAL_QUERIES) or 1
-        columns = source.read({"query": Pick("query", query), "cluster": Pick("cluster", cluster)})
-        return columns["query"], columns["cluster"]
-    if isinstance(cluster, Mapping):
-        table = mapping_table({"query": list(cluster), "cluster": list(cluster.values())})
-    else:
-        table = open_table(cluster, Hints(frozenset({"cluster"}.union(*USUAL_QUERIES))))
-    if len(table.names) < 2:
-        raise InputError(f"{table.origin} must have two columns: the query and its cluster.")
-    query, cells = table.read([0, 1])
-    return query, cells
-
-
-def _query_clusters(query: Column, cluster: Column, queries: pl.Series) -> pl.Series:
-    frame = pl.DataFrame({"q": required_ids(query).cast(pl.String), "c": required_ids(cluster)})
-    differs = frame.select(pl.col("c") != pl.col("c").first().over("q")).to_series()
-    if differs.any():
-        row = differs.arg_true()[0]
-        raise cluster.error(
-            row, f"the query {quoted(frame['q'][row])} is in two clusters. Keep it in one."
-        )
-    aligned = queries.to_frame("q").join(frame.unique("q"), "q", "left", maintain_order="left")["c"]
-    if aligned.null_count():
-        lacking = queries[aligned.is_null().arg_true()[0]]
-        raise InputError(f"{option('cluster')} gives no cluster for the query {quoted(lacking)}.")
-    return aligned.cast(pl.String)

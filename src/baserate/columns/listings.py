@@ -2,25 +2,33 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.columns.nested import GRADE_NAMES, ITEM_NAMES, is_nested, nested_columns
+from baserate.columns.list_keys import (
+    colliding_queries,
+    if_it_parts_lists,
+    joined_key,
+    names_in,
+    system_column,
+)
+from baserate.columns.nested import GRADE_NAMES, ITEM_NAMES, IdFields, is_nested, nested_columns
 from baserate.columns.numbers import to_numbers
-from baserate.columns.selection import Source
+from baserate.columns.selection import Doubts, Pick, Source
 from baserate.errors import InputError, option
 from baserate.io import trec
-from baserate.io.content import expand, load
+from baserate.io.content import load
 from baserate.io.decoding import as_utf8
-from baserate.io.files import file_table, paths_in, text_table
+from baserate.io.files import file_table, text_table
 from baserate.io.frames import frame_table
-from baserate.io.json_rows import check_nesting, is_json, is_json_lines, parse_document
+from baserate.io.json_rows import check_nesting, is_json, is_json_lines, parse_document, part_of
 from baserate.io.layout import Hints, no_header_note
-from baserate.io.table import Column, Table, end_to_end, name_key
+from baserate.io.paths import DataFile, data_files, paths_in, stem_of
+from baserate.io.table import FILE, Column, Table, end_to_end, name_key, with_constants
+from baserate.options.parsers import checked_encoding
 from baserate.text import quoted
 
 USUAL_QUERIES = (
@@ -51,33 +59,74 @@ class Listing:
     name: str = "run"
     tag: str | None = None  # What a TREC run calls itself.
     notes: list[str] = field(default_factory=list)
+    system: Column | None = None  # Where the rows are of several runs.
+    doubts: Doubts = field(default_factory=dict)
+
+    def take(self, rows: Array) -> "Listing":
+        query, item, number = (cells.take(rows) for cells in (self.query, self.item, self.number))
+        return replace(self, query=query, item=item, number=number, system=None)
 
 
-def list_hints(named: Sequence[Any], *usual: Sequence[Sequence[str]]) -> Hints:
-    typed = tuple(name for name in named if isinstance(name, str) and not name.isdecimal())
-    return Hints(
-        frozenset(map(name_key, typed)).union(*(t for tiers in usual for t in tiers)), typed
-    )
+def list_hints(
+    named: Sequence[Any], *usual: Sequence[Sequence[str]], encoding: Any = None
+) -> Hints:
+    references = (name for reference in named for name in names_in(reference))
+    typed = tuple(name for name in references if isinstance(name, str) and not name.isdecimal())
+    keys = frozenset(map(name_key, typed)).union(*(tier for tiers in usual for tier in tiers))
+    # Unless the user has named it, for whatever role.
+    numeric = frozenset(USUAL_SCORES[0]) - set(map(name_key, typed))
+    return Hints(keys, typed, numeric=numeric, encoding=checked_encoding(encoding))
 
 
-def read_listing(data: Any, is_run: bool, named: Mapping[str, Any]) -> Listing:
-    """`named` holds the columns that the user gave: query, item, and score or label."""
-    hints = list_hints(list(named.values()), USUAL_QUERIES, USUAL_ITEMS, USUAL_GRADES, USUAL_SCORES)
+def read_listing(data: Any, is_run: bool, named: Mapping[str, Any], encoding: Any) -> Listing:
+    """`named` holds the columns that the user gave: query, item, score or label, and system."""
+    usual = USUAL_QUERIES, USUAL_ITEMS, USUAL_GRADES, USUAL_SCORES
+    hints = list_hints(list(named.values()), *usual, encoding=encoding)
     paths = paths_in(data)
     if paths is None:
         origin = "The run" if is_run else "The qrels"
         data = as_mapping(data)
         if is_nested(data) and hints.matched(map(str, data)) < 2:
-            nested = _three(nested_columns(origin, data, is_run))
-            return Listing(origin, *nested, notes=_no_names_in(origin, named))
+            return _from_nested(origin, data, is_run, named)
         return _from_table(replace(frame_table(data, hints.columns), origin=origin), is_run, named)
-    parts = [_from_file(name, is_run, named, hints) for name in expand(paths)]
+    files, notes = data_files(paths, hints)
+    parts = [_from_one_of_the_files(file, is_run, named, hints) for file in files]
+    notes += [note for part in parts for note in part.notes]
     if len(parts) == 1:
-        return parts[0]
+        return replace(parts[0], notes=notes)
     columns = zip(*((part.query, part.item, part.number) for part in parts), strict=True)
     query, item, number = map(end_to_end, columns)
-    notes = [note for part in parts for note in part.notes]
-    return replace(parts[0], query=query, item=item, number=number, notes=notes)
+    systems = [part.system for part in parts if part.system is not None]
+    system = end_to_end(systems) if len(systems) == len(parts) else None
+    doubts = parts[0].doubts | (colliding_queries(query) if system is None else {})
+    return replace(
+        parts[0], query=query, item=item, number=number, notes=notes, system=system, doubts=doubts
+    )
+
+
+def _from_one_of_the_files(
+    file: DataFile, is_run: bool, named: Mapping[str, Any], hints: Hints
+) -> Listing:
+    names = names_in(named.get("query"))
+    if FILE not in names:
+        return _from_file(file, is_run, named, hints)
+    rest = [name for name in names if name != FILE]
+    named = {key: value for key, value in {**named, "query": rest}.items() if value}
+    listing = _from_file(file, is_run, named, hints)
+    query = listing.query
+    of_file = replace(
+        query, name=FILE, values=pl.repeat(file.constants[FILE], len(query), eager=True)
+    )
+    return replace(listing, query=joined_key([of_file, query]))
+
+
+def _from_nested(origin: str, data: Any, is_run: bool, named: Mapping[str, Any]) -> Listing:
+    notes: list[str] = []
+    item = named.get("item")
+    ids = IdFields(item if isinstance(item, str) else None)
+    columns = _three(nested_columns(origin, data, is_run, ids, notes))
+    idle = {key: value for key, value in named.items() if key != "item" or not ids.used}
+    return Listing(origin, *columns, notes=notes + _no_names_in(origin, idle))
 
 
 def as_mapping(data: Any) -> Any:
@@ -90,38 +139,45 @@ def _three(columns: Sequence[Column]) -> tuple[Column, Column, Column]:
     return query, item, number
 
 
-def run_name(origin: str) -> str:
-    name = PurePath(origin).name
-    for suffix in ".gz", ".zst", ".bz2", ".xz", ".zip":
-        name = name.removesuffix(suffix)
-    return PurePath(name).stem
-
-
-def _from_file(name: str, is_run: bool, named: Mapping[str, Any], hints: Hints) -> Listing:
-    content = load(name)
+def _from_file(file: DataFile, is_run: bool, named: Mapping[str, Any], hints: Hints) -> Listing:
+    content = load(file.name)
     origin = content.origin
+    name = content.sheet or stem_of(origin)
     notes = list[str]()
     if content.kind != "text":
-        return _from_table(file_table(content, hints), is_run, named)
+        return _from_table(
+            with_constants(file_table(content, hints), file.constants), is_run, named
+        )
     assert isinstance(content.source, bytes)
-    text = as_utf8(origin, content.source, hints.typed, notes)
+    text = as_utf8(origin, content.source, hints, notes)
     if is_json(text):
         check_nesting(origin, text)
-        document = None if is_json_lines(text) else parse_document(origin, text, unique_keys=True)
-        if isinstance(document, dict) and _is_nested_document(document, hints):
-            columns = _three(nested_columns(origin, document, is_run))
-            return Listing(
-                origin, *columns, run_name(origin), notes=notes + _no_names_in(origin, named)
+        if not is_json_lines(text):
+            document = part_of(
+                origin, parse_document(origin, text, unique_keys=True), content.sheet
             )
+            if isinstance(document, dict) and _is_nested_document(document, hints):
+                listing = _from_nested(origin, document, is_run, named)
+                return replace(listing, name=name, notes=notes + listing.notes)
     elif not any(str(reference).isdecimal() for reference in named.values()):
         shape = trec.RUN if is_run else trec.QRELS
-        if file := trec.TrecFile.sniff(origin, text, shape, hints, notes):
-            tag = file.first_fields[5] if len(file.first_fields) > 5 else None
-            columns = _three(file.columns() if is_run else _graded(file.columns()))
-            return Listing(
-                origin, *columns, run_name(origin), tag, notes + _no_names_in(origin, named)
-            )
-    return _from_table(text_table(origin, text, hints, notes, content.sheet), is_run, named)
+        if lines := trec.TrecFile.sniff(origin, text, shape, hints, notes):
+            return replace(_from_trec(lines, is_run, named, notes), name=name)
+    table = text_table(origin, text, hints, notes, content.sheet)
+    return _from_table(with_constants(table, file.constants), is_run, named)
+
+
+def _from_trec(
+    file: trec.TrecFile, is_run: bool, named: Mapping[str, Any], notes: list[str]
+) -> Listing:
+    source = Source([], notes=notes)
+    query, item, number = _three(file.columns() if is_run else _graded(file.columns()))
+    system = None
+    if is_run and (tags := file.tags_if_several()) is not None:
+        system = tags if "system" in named else if_it_parts_lists(tags, [query, item], source)
+        named = {key: value for key, value in named.items() if key != "system"}
+    notes += _no_names_in(file.origin, named)
+    return Listing(file.origin, query, item, number, "run", file.tag, notes, system, source.doubts)
 
 
 def _no_names_in(origin: str, named: Mapping[str, Any]) -> list[str]:
@@ -143,27 +199,55 @@ def _is_nested_document(document: dict[str, Any], hints: Hints) -> bool:
 
 def _from_table(table: Table, is_run: bool, named: Mapping[str, Any]) -> Listing:
     source = Source([table])
-    keyword = "score" if is_run else "label"
-    if list(table.names) == [f"column {i + 1}" for i in range(len(table.names))] and not named:
+    has_no_header = list(table.names) == [f"column {i + 1}" for i in range(len(table.names))]
+    if has_no_header and not named.keys() - {"system"}:
         columns = _by_position(table, is_run)
     else:
-        # Options name the run's columns. They serve for the qrels only where the name is there too.
-        given = {k: v for k, v in named.items() if is_run or k == "label" or table.matches(v)}
-        query = given.get("query") or source.find_usual("query", USUAL_QUERIES)
-        item = given.get("item") or source.find_usual("item", USUAL_ITEMS)
-        usual = USUAL_SCORES if is_run else (*USUAL_GRADES, ("score",))
-        number = given.get(keyword) or source.find_usual(keyword, usual)
-        references = {"query": query, "item": item, keyword: number}
-        if not is_run and number is None and len(table.names) == 2:
-            del references[keyword]
-        if lacking := [key for key, reference in references.items() if reference is None]:
-            raise source.not_found(lacking[0])
-        columns = table.read([table.find(key, reference) for key, reference in references.items()])
-    notes = list(table.notes)
+        columns = _by_name(source, is_run, named)
     if len(columns) == 2:
         columns.append(replace(columns[1], name="grade", values=np.ones(len(columns[1]))))
-    name = run_name(table.origin) if not table.origin.startswith("The ") else "run"
-    return Listing(table.origin, *_three(columns), name, notes=notes)
+    system = systems_in(source, named.get("system"), columns, 2) if is_run else None
+    name = "run" if table.origin.startswith("The ") else stem_of(table.origin)
+    notes = [*table.notes, *source.notes]
+    return Listing(table.origin, *_three(columns), name, None, notes, system, source.doubts)
+
+
+def systems_in(
+    source: Source, named: Any, columns: Sequence[Column], key_size: int
+) -> Column | None:
+    """The first `key_size` of the columns would tell the rows of one system apart."""
+    if named is not None:
+        return source.read({"system": Pick("system", named)})["system"]
+    place = system_column(source.tables[0], columns) if source.tables else None
+    if place is None:
+        return None
+    return if_it_parts_lists(source.tables[0].read([place])[0], columns[:key_size], source)
+
+
+def _by_name(source: Source, is_run: bool, named: Mapping[str, Any]) -> list[Column]:
+    (table,) = source.tables
+    keyword = "score" if is_run else "label"
+    # Options name the run's columns. They serve for the qrels only where the name is there too.
+    given = {
+        key: reference
+        for key, reference in named.items()
+        if is_run or key == "label" or all(map(table.matches, names_in(reference)))
+    }
+    query = given.get("query") or source.find_usual("query", USUAL_QUERIES)
+    item = given.get("item") or source.find_usual("item", USUAL_ITEMS)
+    usual = USUAL_SCORES if is_run else (*USUAL_GRADES, ("score",))
+    number = given.get(keyword) or source.find_usual(keyword, usual)
+    references = {"query": query, "item": item, keyword: number}
+    if not is_run and number is None and len(table.names) == len(names_in(query)) + 1:
+        del references[keyword]
+    if lacking := [key for key, reference in references.items() if reference is None]:
+        raise source.not_found(lacking[0])
+    places = [
+        table.find(key, name) for key, names in references.items() for name in names_in(names)
+    ]
+    columns = table.read(places)
+    of_query = len(names_in(query))
+    return [joined_key(columns[:of_query]), *columns[of_query:]]
 
 
 def _by_position(table: Table, is_run: bool) -> list[Column]:
@@ -185,7 +269,10 @@ def _by_position(table: Table, is_run: bool) -> list[Column]:
             "tag`, or `query document rank`."
         )
     columns = table.read([0, 2, 4] if width > 4 else [0, 1, width - 1])
-    if width == 4 and set(columns[1].series().str.to_lowercase().unique()) <= _SPARE_COLUMN:
+    if (
+        width == 4
+        and set(columns[1].series().cast(str).str.to_lowercase().unique()) <= _SPARE_COLUMN
+    ):
         raise InputError(f"{table.origin} looks like qrels, not a run. Are the two swapped?")
     if width == 4 and _whole_number_order(columns[0], columns[2]) == "ranks":
         columns[2] = table.read([2])[0]  # query, document, score, rank

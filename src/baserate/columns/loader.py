@@ -15,7 +15,7 @@ from baserate._types import Array
 from baserate.columns.keys import key_ids
 from baserate.columns.numbers import to_numbers
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names
-from baserate.columns.selection import Source
+from baserate.columns.selection import Doubts, Source
 from baserate.columns.slice_keys import SliceKey, slice_ids_of, slices_with_gaps
 from baserate.errors import InputError, Locator, option
 from baserate.io.table import Column, Values
@@ -68,6 +68,7 @@ class ReadNotes:
     slice_columns: Sequence[str] = ()
     slices_with_gaps: Sequence[SliceKey] = ()  # Those that lost rows to a missing cell or label.
     arguments: Sequence[str] | None = None  # What reads these rows on the command line.
+    doubts: Doubts = field(default_factory=dict)
     # Of two classes: each one's labels, as the data spells them.
     positive: Sequence[str] = ()
     negative: Sequence[str] = ()
@@ -170,7 +171,7 @@ def load(
             parsed[role] = (parser_of.get(role) or parser_of[keyword_of(role)])(columns[role])
 
     size = len(next(iter(columns.values())))
-    leaving = Leaving(size, {"without a partner in the join": source.dropped})
+    leaving = Leaving(size, {"without a partner in the join": source.dropped}, copies=source.copies)
     may_drop = choice("missing", spec.missing, MISSING) == "drop"
     for cells in parsed.values():
         leaving.add(cells.neither, "with another label")
@@ -188,6 +189,7 @@ def load(
     about = ReadNotes(
         names=_names_by_keyword(columns),
         notes=source.notes,
+        doubts=source.doubts,
         dropped={reason: rows for reason, rows in leaving.reasons.items() if rows},
         slice_columns=list(slice_names.values()),
         slices_with_gaps=slices_with_gaps(spec, slice_names, slice_ids, gaps, source.without_label),
@@ -242,6 +244,7 @@ class Leaving:
     size: int
     reasons: dict[str, int]
     mask: Array | None = None
+    copies: Array | None = None  # How many of the user's rows each stands for, if not one.
 
     def among_the_rest(self, rows: Array | None) -> Array | None:
         return rows if rows is None or self.mask is None else rows & ~self.mask
@@ -249,13 +252,17 @@ class Leaving:
     def add(self, rows: Array | None, reason: str) -> None:
         fresh = self.among_the_rest(rows)
         if fresh is not None and fresh.any():
-            self.reasons[reason] = self.reasons.get(reason, 0) + int(fresh.sum())
+            self.reasons[reason] = self.reasons.get(reason, 0) + self._count(fresh)
             self.mask = fresh if self.mask is None else self.mask | fresh
+
+    def _count(self, rows: Array) -> int:
+        return int(rows.sum() if self.copies is None else self.copies[rows].sum())
 
     def add_missing(self, column: Column, rows: Array | None, may_drop: bool) -> None:
         fresh = self.among_the_rest(rows)
         if not may_drop and fresh is not None and fresh.any():
-            raise column.missing_error(fresh)
+            everyone = np.ones(self.size, bool)
+            raise column.missing_error(fresh).among(self._count(fresh), self._count(everyone))
         self.add(rows, "with a missing cell")
 
     def kept(self, may_be_empty: bool = False) -> Array | None:

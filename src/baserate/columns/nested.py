@@ -4,7 +4,8 @@ import ast
 import json
 import numbers
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ import numpy as np
 from baserate._polars import pl
 from baserate._types import Array
 from baserate.columns.numbers import to_numbers
-from baserate.errors import InputError, Location
+from baserate.errors import InputError, Location, option
 from baserate.io.cells import MISSING_WORDS, looks_numeric
-from baserate.io.frames import array_column, series_of
+from baserate.io.frames import array_column
 from baserate.io.table import Column, name_key
-from baserate.text import listed, quoted
+from baserate.io.values import is_tensor, series_of, without_tensors
+from baserate.text import counted, listed, quoted
 
 # docno first: beside it, PyTerrier's docid is only a place in its index.
 ITEM_NAMES = (
@@ -33,10 +35,60 @@ GRADE_NAMES = ("grade", "relevance", "rel", "label", "judgment", "judgement")
 _ID_FIELDS = (*ITEM_NAMES, "id", "_id", "chunk_id", "doc", "document", "item", "source")
 _GRADE_FIELDS = (*GRADE_NAMES, "relevant", "is_relevant", "rating", "relevance_score", "score")
 _COLLECTIONS = (Mapping, list, tuple, set, frozenset, np.ndarray)
-_SEPARATORS = ";|,\n "
 _QUOTED_ITEM = re.compile(r"""'([^']*)'|"([^"]*)\"""")
-_NUMPY_SCALAR = re.compile(r"\bnp\.\w+\(('[^']*'|[^()]*)\)")
+_NUMPY_SCALAR = re.compile(
+    r"\b(?:np\.\w+|tensor|array)\(('[^']*'|\[[^\]]*\]|[^(),]*)(?:, *\w+=[^()]*)?\)"
+)
 _LONGEST_LITERAL = 1 << 20
+
+
+@dataclass
+class IdFields:
+    """Which field of an object is its id, and which others could have been."""
+
+    named: str | None = None
+    used: dict[str, None] = field(default_factory=dict)
+    passed_over: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def candidates(self) -> Sequence[str]:
+        return _ID_FIELDS if self.named is None else [name_key(self.named)]
+
+    def id_in(self, fields: Mapping[str, Any]) -> Any:
+        present = [name for name in self.candidates if name in fields]
+        if not present:
+            return None
+        first, *others = present
+        self.used[first] = None
+        self.passed_over |= dict.fromkeys(others)
+        return fields[first]
+
+    def notes(self, origin: str) -> list[str]:
+        if not self.passed_over:
+            return []
+        other = next(iter(self.passed_over))
+        return [
+            f"{origin}: an object's id is its {listed(self.used)}. For another field, give "
+            f"{option('item', other)}."
+        ]
+
+
+def without_padding(ids: Column) -> Array | None:
+    """The rows that are items, if some are not. A vector index pads short lists with −1."""
+    cells = ids.series()
+    if cells.dtype == pl.String and cells.str.starts_with("-").any():
+        cells = cells.str.strip_chars().cast(pl.Float64, strict=False)
+    if not (cells.dtype.is_signed_integer() or cells.dtype.is_float()):
+        return None
+    is_padding = ((cells == -1) | (cells == -100)).fill_null(False)
+    # Ids that are hashes may be negative anyway.
+    if not is_padding.any() or not (is_padding | (cells >= 0)).all():
+        return None
+    return (~is_padding).arg_true().to_numpy().astype(np.int64)
+
+
+def padding_note(origin: str, items: int) -> str:
+    return f"{origin}: left out {counted(items, 'id')} of -1 or -100, as padding."
 
 
 def is_nested(data: Any) -> bool:
@@ -44,18 +96,21 @@ def is_nested(data: Any) -> bool:
     if not isinstance(data, Mapping):
         return False
     return all(
-        v is None or isinstance(v, (*_COLLECTIONS, str, numbers.Integral)) for v in data.values()
+        v is None or is_tensor(v) or isinstance(v, (*_COLLECTIONS, str, numbers.Integral))
+        for v in data.values()
     )
 
 
-def nested_columns(origin: str, data: Mapping[Any, Any], ordered: bool) -> list[Column]:
+def nested_columns(
+    origin: str, data: Mapping[Any, Any], ordered: bool, ids: IdFields, notes: list[str]
+) -> list[Column]:
     """The query, the document and a number: its score if `ordered`, or else its grade."""
     queries = list(data)
 
     def error(row: int, problem: str) -> InputError:
         return InputError(problem, Location(f"{origin}, query {quoted(queries[row])}"))
 
-    lengths, items, values = _flatten(data.values(), ordered, error)
+    lengths, items, values = _flatten(data.values(), ordered, error, ids)
     owner = np.repeat(np.arange(len(queries)), lengths)
 
     def place(row: int) -> Location:
@@ -63,35 +118,30 @@ def nested_columns(origin: str, data: Mapping[Any, Any], ordered: bool) -> list[
         return Location(f"{origin}, query {query}, document {quoted(items[row])}")
 
     name = "score" if ordered else "grade"
-    return [
+    columns = [
         Column("query", series_of(queries).gather(owner), place),
         Column("document", series_of(items), place),
         Column(name, array_column(name, values).values, place),
     ]
-
-
-def exploded(column: Column, retrieved: Column | None) -> tuple[Array, Column, Column]:
-    """For each document in a column of lists: its row, its id, and its score or grade.
-
-    A column of relevant ids comes with the `retrieved` ones, which show what an id can hold.
-    """
-
-    def known_ids() -> set[str]:
-        return set() if retrieved is None else set(retrieved.series().cast(pl.String).drop_nulls())
-
-    return _taken_apart(column, retrieved is None, known_ids, _SEPARATORS)
+    notes += ids.notes(origin)
+    if (kept := without_padding(columns[1])) is None:
+        return columns
+    notes.append(padding_note(origin, len(items) - len(kept)))
+    return [column.take(kept) for column in columns]
 
 
 def unordered_items(column: Column, known: set[str], separators: str) -> tuple[Array, Column]:
     """For each item in a column of sets: its row, and itself. One with a grade of 0 is not in it."""
-    owner, items, grades = _taken_apart(column, False, lambda: known, separators)
+    separator = find_separator(column.series(), known, separators)
+    owner, items, grades = taken_apart(column, False, known, separator, IdFields())
     kept = np.flatnonzero(to_numbers(grades)[0] > 0)
     return (owner, items) if len(kept) == len(owner) else (owner[kept], items.take(kept))
 
 
-def _taken_apart(
-    column: Column, ordered: bool, known_ids: Callable[[], set[str]], separators: str
+def taken_apart(
+    column: Column, ordered: bool, known: Container[str], separator: str | None, ids: IdFields
 ) -> tuple[Array, Column, Column]:
+    """For each item in a column of lists: its row, its id, and its score or grade."""
     cells = column.series()
     if isinstance(cells.dtype, pl.Array):
         cells = cells.arr.to_list()
@@ -102,13 +152,11 @@ def _taken_apart(
     else:
         if cells.dtype.is_float():
             cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        known = known_ids()
-        separator = _separator(cells, known, separators)
         parsed = (
             _parse_cell(c, separator, known, column, row) for row, c in enumerate(cells.to_list())
         )
-        lengths, ids, values = _flatten(parsed, ordered, column.error)
-        items = series_of(ids)
+        lengths, found, values = _flatten(parsed, ordered, column.error, ids)
+        items = series_of(found)
     owner = np.repeat(np.arange(len(cells)), lengths)
 
     def place(row: int) -> Location:
@@ -129,32 +177,32 @@ def _holds_objects(cells: pl.Series) -> bool:
     return cells.dtype.inner.is_nested()
 
 
-def _separator(cells: pl.Series, known: set[str], separators: str) -> str | None:
+def find_separator(cells: pl.Series, known: set[str], separators: str) -> str | None:
     """One for the whole column, and never a character that ids are seen to hold."""
     if cells.dtype != pl.String:
         return None
-    plain = cells.filter(~cells.str.contains(r"^\s*[\[{(]")).str.strip_chars()
+    plain = cells.filter(~cells.str.contains(r"^\s*((tensor|array)\()?[\[{(]")).str.strip_chars()
     ids = "".join(known)
     return next(
         (s for s in separators if s not in ids and plain.str.contains(s, literal=True).any()), None
     )
 
 
-def _parse_cell(cell: Any, separator: str | None, known: set[str], column: Column, row: int) -> Any:
+def _parse_cell(
+    cell: Any, separator: str | None, known: Container[str], column: Column, row: int
+) -> Any:
     if isinstance(cell, list):
         return [_json_or_text(item) for item in cell]
     if isinstance(cell, dict):  # A struct has every row's keys.
         return {key: value for key, value in cell.items() if value is not None}
     if not isinstance(cell, str) or cell.strip() in known:
         return cell
-    text = cell.strip()
+    text = _NUMPY_SCALAR.sub(r"\1", cell.strip())
     if text.lower() in MISSING_WORDS or text == "set()":
         return []
     if text[0] not in "[{(":
         return [item for item in text.split(separator) if item.strip()] if separator else [text]
-    return _parse_literal(
-        _NUMPY_SCALAR.sub(r"\1", text), lambda problem: column.error(row, problem)
-    )
+    return _parse_literal(text, lambda problem: column.error(row, problem))
 
 
 def _json_or_text(item: Any) -> Any:
@@ -189,12 +237,12 @@ def _parse_literal(text: str, error: Callable[[str], InputError]) -> Any:
 
 
 def _flatten(
-    lists: Iterable[Any], ordered: bool, error: Callable[[int, str], InputError]
+    lists: Iterable[Any], ordered: bool, error: Callable[[int, str], InputError], ids: IdFields
 ) -> tuple[Array, list[Any], list[Any]]:
     lengths: list[int] = []
     items: list[Any] = []
     values: list[Any] = []
-    for row, cell in enumerate(lists):
+    for row, cell in enumerate(map(without_tensors, lists)):
         if not isinstance(cell, _COLLECTIONS):
             cell = [] if cell is None else [cell]
         if isinstance(cell, Mapping):
@@ -203,10 +251,10 @@ def _flatten(
         elif ordered and isinstance(cell, set | frozenset):
             raise error(row, "a set has no order. Give a list, or a score for each document.")
         elif len(cell) and isinstance(next(iter(cell)), Mapping | list | tuple):
-            pairs = [_entry(entry, rank, ordered) for rank, entry in enumerate(cell)]
+            pairs = [_entry(entry, rank, ordered, ids) for rank, entry in enumerate(cell)]
             if None in pairs:
                 pair = " an [id, score] pair," if ordered else ""
-                fields = listed(_ID_FIELDS, 20)
+                fields = listed(ids.candidates, 20)
                 raise error(
                     row,
                     f"each document must be an id,{pair} or an object with one of the fields {fields}.",
@@ -220,7 +268,7 @@ def _flatten(
     return np.array(lengths, np.int64), items, values
 
 
-def _entry(entry: Any, place: int, ordered: bool) -> tuple[Any, Any] | None:
+def _entry(entry: Any, place: int, ordered: bool, ids: IdFields) -> tuple[Any, Any] | None:
     """A list's order is its ranking, whatever scores come with it: a reranker keeps the old ones."""
     if not isinstance(entry, Mapping):
         is_pair = isinstance(entry, Sequence) and not isinstance(entry, str) and len(entry) == 2
@@ -233,7 +281,7 @@ def _entry(entry: Any, place: int, ordered: bool) -> tuple[Any, Any] | None:
     metadata = entry.get("metadata")
     merged = {**(metadata if isinstance(metadata, Mapping) else {}), **entry}
     fields = {name_key(str(key)): value for key, value in merged.items() if value is not None}
-    item = next((fields[name] for name in _ID_FIELDS if name in fields), None)
+    item = ids.id_in(fields)
     if item is None:
         return None
     if ordered:

@@ -4,7 +4,8 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.io.cells import EITHER_WAY, MISSING_WORDS, UNSURE_MARK
+from baserate.columns.vectors import vectors_in, width_of
+from baserate.io.cells import EITHER_WAY, MISSING_WORDS, UNSURE_MARK, looks_numeric
 from baserate.io.table import Column
 from baserate.text import quoted
 
@@ -37,8 +38,16 @@ def _numeric_series(column: Column, series: "pl.Series") -> "pl.Series":
         return series.cast(pl.UInt8)
     if series.dtype.is_float() or (series.dtype.is_integer() and series.dtype != pl.Int128):
         return series
-    if series.dtype == pl.List(pl.String) and (series.list.len() == 1).all():
-        series = series.list.first()
+    if isinstance(series.dtype, pl.Enum) and not all(map(looks_numeric, series.dtype.categories)):
+        return series.to_physical().cast(pl.Int64)  # Its levels are in order, from 0.
+    if (vectors := vectors_in(column)) is not None:
+        if (width := width_of(vectors)) > 1:
+            raise column.error(
+                0,
+                f"each cell must be one number, and these have {width}. Name one of them, counting "
+                f"from 0, as in {quoted(f'{column.name}[1]')}.",
+            )
+        return vectors.list.first()
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
         raise column.error(0, "each cell must be one number, not a list or an object.")
     text = series.cast(pl.String)

@@ -8,13 +8,15 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate.columns.keys import required_ids, to_ids
+from baserate.columns.list_keys import joined_key, names_in
 from baserate.columns.listings import USUAL_QUERIES, as_mapping, list_hints
 from baserate.columns.loader import Loaded, Parsed, load
 from baserate.columns.row_spec import RowSpec, keyword_of
 from baserate.columns.selection import Pick, Source
 from baserate.errors import InputError, Location, option
-from baserate.io.frames import IN_MEMORY, at_index, series_of
+from baserate.io.frames import IN_MEMORY, at_index
 from baserate.io.table import Column, Table, name_key
+from baserate.io.values import series_of
 from baserate.text import counted, listed, quoted
 
 _USUAL_IDS = (*USUAL_QUERIES, ("id",))
@@ -62,6 +64,7 @@ class QuerySpec:
     weight: Any = None
     cluster: Any = None
     missing: str = "error"
+    encoding: str | None = None
 
     def as_rows(self) -> RowSpec:
         """For the loader, to which each query is a row. A dict is one column here."""
@@ -90,7 +93,11 @@ class QueryTable:
     def __init__(self, spec: QuerySpec) -> None:
         self._spec = spec
         self._references = spec.columns_of_tables()
-        hints = list_hints([spec.query, spec.cluster, *self._references.values()], _USUAL_IDS)
+        hints = list_hints(
+            [spec.query, spec.cluster, *self._references.values()],
+            _USUAL_IDS,
+            encoding=spec.encoding,
+        )
         self._source = Source.open(_as_table(spec.queries), hints, None, None, "error")
         table = self._source.tables[0]
         if table.origin == IN_MEMORY:
@@ -115,6 +122,8 @@ class QueryTable:
     def _ids(self, table: Table, judged: "pl.Series") -> Column:
         """The first likely column that holds judged queries. One named `query` may be their text."""
         given = self._spec.query
+        if isinstance(given, list | tuple) and len(names := names_in(given)) > 1:
+            return joined_key(table.read([table.find("query", name) for name in names]))
         likely = table.matches(given) if isinstance(given, str) else []
         for tier in _USUAL_IDS:
             likely += [
@@ -162,7 +171,8 @@ def load_queries(
             raise InputError(
                 f"{table.origin} lacks {counted(len(lacking), 'judged query', 'judged queries')} "
                 f"({listed(lacking, 3)}). Add them, or leave them out with "
-                f"{option('missing', 'drop')}."
+                f"{option('missing', 'drop')}.",
+                advice=[{"missing": "drop"}],
             )
         unknown |= ~is_known
         aligned = queries.to_frame("query").join(

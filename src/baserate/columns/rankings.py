@@ -118,7 +118,9 @@ def matched_run(
     found = pl.DataFrame({"q": query[rows], "i": item.gather(rows), "row": rows}).join(
         pl.DataFrame({"q": judgments.query, "i": judged_item, "grade": judgments.grade}), ["q", "i"]
     )
-    if found.is_empty() and len(judged_item) and not item.is_in(judged_item.implode()).any():
+    # Where part of an id was retrieved, the two do belong together, and a finding says more.
+    is_suspect = found.is_empty() and len(judged_item) and "ids_may_be_lists" not in listing.doubts
+    if is_suspect and not item.is_in(judged_item.implode()).any():
         raise _nothing_shared("document", listing.origin, item, judgments.origin, judged_item)
     found = found.filter(pl.col("grade") >= 0).sort("row")
     return Run(
@@ -193,8 +195,10 @@ def _first_of_each(
         raise listing.item.error(
             row,
             f"the query {quoted(listing.query.values[row])} lists the document {quoted(item[row])} "
-            f"again ({counted(len(repeats), 'repeat')} in all). Remove it, or add "
+            f"again ({counted(len(repeats), 'repeat')} in all). If the rows are of several "
+            f"systems, name that column with {option('system')}. If not, add "
             f"{option('duplicates', 'first')} to keep each document's best rank.",
+            [{"duplicates": "first"}],
         )
     best = frame.sort("s", descending=True, maintain_order=True).filter(is_first)
     return best["row"].sort().to_numpy()

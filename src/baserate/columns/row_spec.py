@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from baserate.columns.class_columns import (
     ByModel,
     ClassColumn,
@@ -16,15 +14,14 @@ from baserate.columns.class_columns import (
     predicted_set_columns,
     score_columns,
 )
-from baserate.columns.labels import distinct_values
-from baserate.columns.selection import Pick, Source, joined_sources
+from baserate.columns.selection import Source, check_lengths, joined_sources
+from baserate.columns.vectors import element_of
 from baserate.errors import InputError, flag, option
-from baserate.io.cells import looks_numeric
-from baserate.io.files import paths_in
 from baserate.io.frames import IN_MEMORY, array_column
 from baserate.io.layout import Hints
+from baserate.io.paths import paths_in
 from baserate.io.table import Column, Table, name_key
-from baserate.options.parsers import as_list
+from baserate.options.parsers import as_list, checked_encoding
 from baserate.text import listed
 
 if TYPE_CHECKING:
@@ -38,14 +35,16 @@ USUAL_SCORES = (
     ("score", "scores", "y_score", "y_prob", "y_proba", "y_pred_proba", "predicted_probability"),
     ("probability", "prob", "proba", "pred_prob", "pred_proba", "anomaly_score", "risk_score"),
     ("p", "risk", "logit"),
+    ("prediction_score", "probabilities", "probs"),
 )
-_USUAL_PREDICTIONS = (
+USUAL_PREDICTIONS = (
     ("y_pred", "pred", "prediction", "predictions", "predicted", "predicted_label"),
+    ("pred_label", "predicted_class", "pred_class", "prediction_label", "y_hat"),
 )
-_USUAL_WEIGHTS = {"weight": "weight", "sample_weight": "weight", "count": "count"}
 _SINGLE_ROLES = ("label", "weight", "count", "cost_fp", "cost_fn")
 _REPEATING_ROLES = ("score", "stages", "predicted", "group", "cluster", "by")
-_MODEL_ROLES = {"score 0", "stages 0", "predicted 0", "class_scores 0"}
+MODEL_ROLES = {"score 0", "stages 0", "predicted 0", "class_scores 0"}
+_NUMERIC_ROLES = ("score", "stages", "class_scores", "weight", "count", "cost_fp", "cost_fn")
 _MOST_NAMES = 50  # With a table, a longer list is the values themselves.
 
 
@@ -72,9 +71,12 @@ class RowSpec:
     class_scores: Any = None
     classes: Any = None
     multilabel: bool = False
+    predicted_positive: Any = None
+    score_is_confidence: bool = False
     stages: Any = None
     cost_fp: Any = None
     cost_fn: Any = None
+    encoding: str | None = None
 
     @property
     def class_names(self) -> list[str]:
@@ -123,7 +125,7 @@ class RowSpec:
         sources = [paths_in(source) for source in (self.data, *joined_sources(self.join))]
         columns = self.columns()
         named = all(isinstance(column, str | int) for column in columns.values())
-        if not named or not all(sources):
+        if not named or not all(sources) or self.score_is_confidence:
             return None
         files, *joined = ([os.fspath(path) for path in paths or ()] for paths in sources)
         values = {
@@ -137,6 +139,7 @@ class RowSpec:
             "join": [path for paths in joined for path in paths],
             "on": as_list(self.on),
             "unmatched": ([self.unmatched] if self.unmatched != "error" else []),
+            "encoding": as_list(self.encoding),
             "missing": ([self.missing] if self.missing != "error" else []),
         }
         flags = [flag(key, str(v)) for key, given in values.items() for v in given if v is not None]
@@ -152,8 +155,9 @@ class RowSpec:
         columns = {
             role: array_column(keyword_of(role), values) for role, values in self.columns().items()
         }
-        if len({len(column) for column in columns.values()}) > 1 or not columns:
-            select_columns(self)  # It says what is wrong.
+        if not columns:
+            raise Source([]).not_found("label")
+        check_lengths(columns.values())
         names: dict[str, Any] = {}
         for place, role in enumerate(columns, 1):
             names.setdefault(keyword_of(role), []).append(place)
@@ -189,41 +193,6 @@ def _references(by_model: ByModel) -> list[Any]:
     return [column.reference for columns in by_model.values() for column in columns]
 
 
-def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
-    given = spec.columns()
-    source = Source.open(spec.data, _hints(spec, given), spec.join, spec.on, spec.unmatched)
-    found = {}
-    if spec.label is None:
-        found["label"] = source.find_usual("label", USUAL_LABELS)
-        if found["label"] is None:
-            raise source.not_found("label")
-    undecided = False
-    if spec.multilabel and not _MODEL_ROLES & set(given):
-        found["predicted 0"] = source.find_usual("predicted", _USUAL_PREDICTIONS)
-        if found["predicted 0"] is None:
-            raise source.not_found("predicted", f" (or scores with {option('class_scores')})")
-    elif not _MODEL_ROLES & set(given):
-        found["score 0"] = source.find_usual("score", USUAL_SCORES)
-        if undecided := found["score 0"] is None:
-            found["score 0"] = source.find_usual("score", _USUAL_PREDICTIONS)
-        if found["score 0"] is None:
-            raise source.not_found("score", f" (or hard labels with {option('predicted')})")
-    picks = {role: Pick(keyword_of(role), name) for role, name in (given | found).items()}
-    columns = source.read(picks)
-    if undecided and _holds_labels(columns["score 0"]):
-        columns["predicted 0"] = columns.pop("score 0")
-        found["predicted 0"] = found.pop("score 0")
-    source.note_found({keyword_of(role): name for role, name in found.items()})
-    if "weight" not in given and "count" not in given:
-        names = (name for table in source.tables for name in table.names)
-        if unused := [name for name in names if name_key(name) in _USUAL_WEIGHTS]:
-            keyword = _USUAL_WEIGHTS[name_key(unused[0])]
-            source.notes.append(
-                f"Each row counts once: {listed(unused)} was not given as {keyword}."
-            )
-    return source, columns
-
-
 def keyword_of(role: str) -> str:
     return role.partition(" ")[0]
 
@@ -249,20 +218,29 @@ def _hints(spec: RowSpec, given: Mapping[str, Any]) -> Hints:
         return Hints()
     references = (*given.values(), *as_list(spec.on))
     names = [str(name) for name in references if isinstance(name, str | int)]
+    names += [element[0] for element in map(element_of, names) if element]
     usual: tuple[tuple[str, ...], ...] = USUAL_LABELS if spec.label is None else ()
-    if not _MODEL_ROLES & set(given):
-        usual += USUAL_SCORES + _USUAL_PREDICTIONS
+    if not MODEL_ROLES & set(given):
+        usual += USUAL_SCORES + USUAL_PREDICTIONS
     keys = {name_key(name) for name in names if not name.isdecimal()}.union(*usual)
     labels = map(str, (*as_list(spec.positive), *as_list(spec.negative)))
-    return Hints(frozenset(keys), tuple(names), tuple(labels))
+    return Hints(
+        frozenset(keys),
+        tuple(names),
+        tuple(labels),
+        _numeric(given),
+        checked_encoding(spec.encoding),
+    )
 
 
-def _holds_labels(column: Column) -> bool:
-    """A column called `prediction` may hold scores or classes."""
-    head = Column(column.name, column.values[:1000], column.place)
-    if isinstance(head.values, np.ndarray) and ((head.values > 0) & (head.values < 1)).any():
-        return False  # Probabilities. This needs no Polars, which a fork may stop.
-    keys = distinct_values(head)[1]
-    fractions = [key for key in keys if looks_numeric(key) and not key.lstrip("-").isdecimal()]
-    words = [key for key in keys if key and not looks_numeric(key)]
-    return not fractions and (bool(words) or column.series().drop_nulls().n_unique() <= 2)
+def _numeric(given: Mapping[str, Any]) -> frozenset[str]:
+    """The keys of the columns that are wanted only as numbers."""
+    numeric: set[str] = set()
+    others: set[str] = set()
+    for role, name in given.items():
+        if isinstance(name, str | int):
+            (numeric if keyword_of(role) in _NUMERIC_ROLES else others).add(name_key(str(name)))
+    if not MODEL_ROLES & set(given):
+        numeric = numeric.union(*USUAL_SCORES)
+    # A column that goes by its number may be any of them.
+    return frozenset() if any(map(str.isdecimal, others)) else frozenset(numeric - others)

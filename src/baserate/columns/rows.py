@@ -3,32 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.labels import Classes, to_alarms, to_classes
 from baserate.columns.loader import (
-    WEIGHT_RANGE,
-    Loaded,
-    Parsed,
-    Parser,
     ReadNotes,
-    load,
-    numbers,
-    require_rows,
 )
-from baserate.columns.numbers import to_numbers, weight_of_each
-from baserate.columns.row_spec import RowSpec, keyword_of, model_names, select_columns
-from baserate.columns.selection import Source
-from baserate.errors import InputError, Locator, option
-from baserate.io.table import Column, Values
-from baserate.options.parsers import as_list
-from baserate.text import counted, exact
-
-_COSTS = ("cost_fp", "cost_fn")
+from baserate.columns.numbers import weight_of_each
+from baserate.errors import Locator
+from baserate.io.table import Values
 
 
 @dataclass(frozen=True)
@@ -114,126 +99,3 @@ class Rows:
             unlabelled=None,
             place=None if place is None else lambda row: place(int(rows[row])),
         )
-
-
-def read_rows(spec: RowSpec) -> Rows:
-    rows, *others = read_models(spec, *select_columns(spec))
-    if others:
-        raise InputError("This takes the scores of one model. To compare several, use evaluate().")
-    return rows
-
-
-def read_models(
-    spec: RowSpec,
-    source: Source,
-    columns: Mapping[str, Column],
-    classes: Classes | None = None,
-    may_be_empty: bool = False,
-) -> list[Rows]:
-    """One for each model, all of the same rows. The last two are for a chunk of larger data."""
-    require_rows(source, columns)
-    if classes is None:
-        classes = to_classes(columns["label"], as_list(spec.positive), as_list(spec.negative))
-    loaded = load(spec, source, columns, _parsers(spec, source, columns, classes), may_be_empty)
-    keyword = next(word for word in ("score", "stages", "predicted") if loaded.roles_of(word))
-    roles = loaded.roles_of(keyword)
-    names = model_names(spec, keyword, [columns[role] for role in roles])
-    if len(loaded.roles_of("predicted")) not in (0, len(roles)):
-        raise InputError(f"Give one {option('predicted')} for each {option('score')}, or none.")
-
-    gaps = {name: loaded.gaps_in([role]) for name, role in zip(names, roles, strict=True)}
-    about = replace(
-        loaded.about,
-        lacking={name: rows for name, rows in gaps.items() if rows},
-        positive=classes.positive,
-        negative=classes.negative,
-    )
-    shared = Rows(
-        about=about,
-        label=loaded.get("label"),
-        weight=loaded.get("weight"),
-        count=loaded.get("count"),
-        group=loaded.all_of("group"),
-        cluster=loaded.all_of("cluster"),
-        by=loaded.by,
-        cost=_row_costs(loaded),
-    )
-    is_hard = keyword == "predicted"
-    parse = partial(_alarms, classes=classes, may_drop=True, notes=[]) if is_hard else numbers
-
-    def of_model(number: int) -> Rows:
-        role = roles[number]
-        dropped = loaded.without_label([role], parse)
-        return replace(
-            shared,
-            about=replace(
-                about,
-                names={**about.names, "predicted" if is_hard else "score": names[number]},
-                arguments=spec.arguments(f"score {number}"),
-            ),
-            score=None if is_hard else loaded.get(role),
-            predicted=loaded.get(f"predicted {number}"),
-            unscored=_unscored(loaded, role) if _is_later_stage(role) else None,
-            unlabelled=dropped and Scores(dropped[0][0], dropped[1]),
-            place=loaded.locator(role),
-        )
-
-    return [of_model(number) for number in range(len(roles))]
-
-
-def _parsers(
-    spec: RowSpec, source: Source, columns: Mapping[str, Column], classes: Classes
-) -> dict[str, Parser]:
-    no_label = classes.missing
-    if source.unlabelled is not None and no_label is not None:
-        no_label = no_label & ~source.unlabelled
-        rows = counted(source.unlabelled.sum(), "row")
-        source.notes.append(f"{rows} with no label count as negative.")
-    names_both_sides = bool(as_list(spec.positive) and as_list(spec.negative))
-    return {
-        "label": lambda _: Parsed(classes.is_positive, no_label, classes.neither),
-        "predicted": partial(
-            _alarms, classes=classes, may_drop=names_both_sides, notes=source.notes
-        ),
-        "cost_fp": lambda column: _costs(column, ~classes.is_positive),
-        "cost_fn": lambda column: _costs(column, classes.is_positive),
-        **dict.fromkeys(filter(_is_later_stage, columns), _scores_with_gaps),
-    }
-
-
-def _alarms(column: Column, classes: Classes, may_drop: bool, notes: list[str]) -> Parsed:
-    alarms = to_alarms(column, classes, may_drop, notes)
-    return Parsed(alarms.is_positive, alarms.missing, alarms.neither)
-
-
-def _is_later_stage(role: str) -> bool:
-    return keyword_of(role) == "stages" and role != "stages 0"
-
-
-def _scores_with_gaps(column: Column) -> Parsed:
-    """A cascade's later stage need not score the rows that never reach it."""
-    scores, unscored = to_numbers(column)
-    return Parsed(scores if unscored is None else np.where(unscored, 0, scores))
-
-
-def _unscored(loaded: Loaded, role: str) -> Array | None:
-    unscored = to_numbers(loaded.columns[role])[1]
-    return None if unscored is None else loaded.among_kept(unscored)
-
-
-def _costs(column: Column, concerned: Array) -> Parsed:
-    """Only the class that can make this mistake needs a cost. The other's is 1."""
-    costs, missing = to_numbers(column)
-    known = concerned if missing is None else concerned & ~missing
-    costs = np.where(known, costs, 1).astype(np.float64)
-    if (invalid := (costs < 0) | (costs > WEIGHT_RANGE[1])).any():
-        row = int(invalid.argmax())
-        raise column.error(
-            row, f"the cost is {exact(float(costs[row]))}; it must be finite, and 0 or more."
-        )
-    return Parsed(costs, None if missing is None else missing & concerned)
-
-
-def _row_costs(loaded: Loaded) -> Array | None:
-    given = [loaded.get(role) for role in _COSTS if role in loaded.columns]
-    return np.prod(given, axis=0) if given else None

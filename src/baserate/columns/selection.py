@@ -1,19 +1,25 @@
 """From what the user named, or left to be found, to columns of equal length."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
 from baserate._types import Array
-from baserate.errors import InputError, option
-from baserate.io.files import open_table, paths_in
+from baserate.columns.vectors import element_of
+from baserate.errors import InputError, option, spelled
+from baserate.io.files import open_table
 from baserate.io.frames import array_column
 from baserate.io.layout import Hints
-from baserate.io.table import Column, Table, name_key
+from baserate.io.paths import paths_in, stem_of
+from baserate.io.table import ROW, Column, Table, name_key
 from baserate.options.parsers import UNMATCHED, as_list, choice
 from baserate.text import listed, quoted
+
+# Signs that the plain reading may not be what was meant: by a finding's code, what it needs to know.
+Doubts = dict[str, dict[str, Any]]
 
 
 def joined_sources(join: Any) -> list[Any]:
@@ -42,7 +48,10 @@ class Source:
     on: Sequence[Any] = ()
     unmatched: str = "error"
     notes: list[str] = field(default_factory=list)
+    doubts: Doubts = field(default_factory=dict)
+    paths: Sequence[Any] = ()  # Of the data, as they were given.
     dropped: int = 0
+    copies: Array | None = None  # Where an engine has pooled equal rows: how many each stands for.
     unlabelled: Array | None = None  # Rows that no label was joined to.
     # By role: the cells of the rows that were dropped since no label was joined to them.
     without_label: dict[str, Column] = field(default_factory=dict)
@@ -57,10 +66,23 @@ class Source:
             raise InputError(f"{option('on')} and {option('unmatched')} need {option('join')}.")
         sources = [] if data is None else [data, *joined]
         tables = [open_table(source, hints) for source in sources]
-        for number, source in enumerate(sources):
-            if number and paths_in(source) is None:
+        for number, given in enumerate(sources):
+            if number and paths_in(given) is None:
                 tables[number] = replace(tables[number], origin=f"join{number}")
-        return cls(tables, as_list(on), unmatched)
+        if joined and not as_list(on) and any(list(t.names) == ["column 1"] for t in tables):
+            raise InputError(
+                "A file of one column has no key to join by. If the files' rows are in the same "
+                f"order, add {option('on', ROW)}.",
+                advice=[{"on": ROW}],
+            )
+        source = cls(tables, as_list(on), unmatched, paths=paths_in(data) or ())
+        if ROW in source.on:
+            if len(source.on) > 1 or unmatched != "error":
+                raise InputError(
+                    f"{option('on', ROW)} takes no other key, and no {option('unmatched')}."
+                )
+            source.tables = list(map(_named_as_its_file, tables))
+        return source
 
     def find_usual(self, keyword: str, tiers: Sequence[Sequence[str]]) -> str | None:
         """The one column with a usual name, from the first tier of names that has any."""
@@ -69,7 +91,8 @@ class Source:
             if len(set(found)) > 1:
                 raise InputError(
                     f"{self.tables[0].origin} has several columns that could be the {keyword}: "
-                    f"{listed(found)}. Choose one, as in {option(keyword, found[0])}."
+                    f"{listed(found)}. Choose one, as in {option(keyword, found[0])}.",
+                    advice=[{keyword: name} for name in dict.fromkeys(found)],
                 )
             if found:
                 return found[0]
@@ -87,12 +110,23 @@ class Source:
                 f"Give the {keyword} of each row, with {option(keyword)}{alternative}."
             )
         whole = self._all_columns()
+        if self._may_be_in_row_order():
+            by_row = {"data": self.paths[0], "join": self.paths[1], "on": ROW}
+            return InputError(
+                f"{whole.origin} has one column, and files given together are stacked. If one has "
+                f"the scores and the other the labels, give the first with "
+                f"{option('join', os.fspath(self.paths[1]))} and {option('on', ROW)}.",
+                advice=[by_row],
+            )
         may_list = keyword == "label" and (self.unmatched == "negative" or len(whole.names) == 1)
         return InputError(
             f"{whole.origin.removesuffix(',')}: say which column to use for "
             f"{option(keyword, 'NAME')}{alternative}. {whole.column_list()}"
             + (" A list of only the positives needs a column of 1s." if may_list else "")
         )
+
+    def _may_be_in_row_order(self) -> bool:
+        return len(self.paths) == 2 and len(self.tables) == len(self.tables[0].names) == 1
 
     def read(self, picks: Mapping[str, Pick]) -> dict[str, Column]:
         named = {role: self._locate(pick) for role, pick in picks.items() if pick.is_name}
@@ -104,18 +138,14 @@ class Source:
                 raise InputError(
                     f"{option('label')} and {option(picks[role].keyword)} both name {quoted(name)}."
                 )
-            if (
-                name_key(name) not in name_key(str(picks[role].reference))
-                and name != f"column {place[1] + 1}"
-            ):
+            is_as_typed = name_key(name) in name_key(str(picks[role].reference))
+            if not is_as_typed and name != f"column {place[1] + 1}":
                 self.notes.append(f"Column {picks[role].reference} is headed {quoted(name)}.")
         columns = self._read_tables(named) if named else {}
         for role, pick in picks.items():
             if not pick.is_name:
                 columns[role] = array_column(pick.keyword, pick.reference)
-        if len({len(column) for column in columns.values()}) > 1:
-            sizes = ", ".join(f"{quoted(c.name)} has {len(c):,}" for c in columns.values())
-            raise InputError(f"The columns differ in their number of rows: {sizes}.")
+        check_lengths(columns.values())
         self.notes[:0] = [note for table in self.tables for note in table.notes]
         return {role: columns[role] for role in picks}
 
@@ -136,12 +166,16 @@ class Source:
         holders = [i for i, table in enumerate(self.tables) if table.matches(pick.reference)]
         is_key = name_key(str(pick.reference)) in {name_key(str(key)) for key in self.on}
         if len(holders) > 1 and not is_key:
-            ways = " or ".join(
-                option(pick.keyword, f"{stems[i]}.{pick.reference}") for i in holders
+            advice = [{pick.keyword: f"{stems[i]}.{pick.reference}"} for i in holders]
+            ways = " or ".join(map(spelled, advice))
+            raise InputError(
+                f"Several files have a column {quoted(pick.reference)}. Write {ways}.",
+                advice=advice,
             )
-            raise InputError(f"Several files have a column {quoted(pick.reference)}. Write {ways}.")
         if holders:
             return holders[0], self.tables[holders[0]].find(pick.keyword, pick.reference)
+        if element := element_of(pick.reference):
+            return self._locate(Pick(pick.keyword, element[0]))
         stem, _, name = str(pick.reference).partition(".")
         if len(self.tables) > 1 and stems.count(stem) == 1:
             return stems.index(stem), self.tables[stems.index(stem)].find(pick.keyword, name)
@@ -152,6 +186,22 @@ class Source:
             index -= len(table.names)
         raise AssertionError("find() gave a column that no table has")
 
+    def _in_row_order(self, named: Mapping[str, tuple[int, int]]) -> dict[str, Column]:
+        columns: dict[str, Column] = {}
+        sizes = []
+        for number, table in enumerate(self.tables):
+            held = {role: index for role, (holder, index) in named.items() if holder == number}
+            read = table.read(list(held.values()) or [0])
+            columns |= dict(zip(held, read, strict=False))
+            sizes.append(len(read[0]))
+        if len(set(sizes)) > 1:
+            each = zip(self.tables, sizes, strict=True)
+            raise InputError(
+                f"{option('on', ROW)} needs as many rows in each file, but "
+                f"{' and '.join(f'{table.origin} has {size:,}' for table, size in each)}."
+            )
+        return columns
+
     def _read_tables(self, named: Mapping[str, tuple[int, int]]) -> dict[str, Column]:
         if len(self.tables) == 1:
             return dict(
@@ -159,6 +209,8 @@ class Source:
             )
         from baserate.columns.joining import key_names, match_rows
 
+        if ROW in self.on:
+            return self._in_row_order(named)
         on = key_names(self.tables, self.on, self.notes)
         keys = []
         columns: dict[str, Column] = {}
@@ -186,3 +238,21 @@ class Source:
         return {
             role: column.take(matching.rows[named[role][0]]) for role, column in columns.items()
         }
+
+
+def _named_as_its_file(table: Table) -> Table:
+    """A lone column with no header, which would be "column 1" in every file."""
+    if list(table.names) != ["column 1"]:
+        return table
+    name = stem_of(table.origin)
+
+    def read(indices: Sequence[int]) -> list[Column]:
+        return [replace(column, name=name) for column in table.read(indices)]
+
+    return replace(table, names=[name], read=read)
+
+
+def check_lengths(columns: Collection[Column]) -> None:
+    if len({len(column) for column in columns}) > 1:
+        sizes = ", ".join(f"{quoted(column.name)} has {len(column):,}" for column in columns)
+        raise InputError(f"The columns differ in their number of rows: {sizes}.")

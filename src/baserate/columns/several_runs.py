@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from baserate.columns.list_inputs import ListSpec
-from baserate.columns.listings import run_name
 from baserate.errors import InputError
-from baserate.io.content import expand, is_path
+from baserate.io.paths import expand, is_path, split_sheet, stem_of
 from baserate.text import listed
 
 _MOST_NAMES = 50
@@ -59,7 +58,10 @@ def _named_runs(data: Any) -> list[tuple[str, Any]]:
             runs.append((name, path))
         else:  # A folder is one run in parts, and a glob is several runs.
             paths = [str(item)] if Path(item).is_dir() else expand([item])
-            runs += [("stdin" if path == "-" else run_name(path), path) for path in paths]
+            runs += [
+                ("stdin" if path == "-" else split_sheet(path)[1] or stem_of(path), path)
+                for path in paths
+            ]
     names = [name for name, _ in runs]
     return [(str(source) if names.count(name) > 1 else name, source) for name, source in runs]
 
@@ -71,7 +73,9 @@ def _is_run(value: Any) -> bool:
             isinstance(entry, Mapping | list | tuple) for entry in value.values()
         )
     if is_path(value):
-        return not isinstance(value, str) or "/" in value or Path(value[:255]).exists()
+        return (
+            not isinstance(value, str) or "/" in value or Path(split_sheet(value[:255])[0]).exists()
+        )
     return hasattr(value, "columns") or hasattr(value, "collect_schema")
 
 

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.columns.events import epoch_times
-from baserate.errors import InputError, option
+from baserate.columns.zones import fixed_offset, in_utc, on_the_clock
+from baserate.errors import InputError, Location, option
 from baserate.io.cells import MISSING_WORDS
 from baserate.io.table import Column
 from baserate.text import quoted, visible
@@ -58,7 +60,8 @@ class Period:
 
     def moments(self, column: Column) -> tuple[Array, Array | None]:
         """Microseconds since 1970, and which are missing."""
-        times = self._times(column).dt.cast_time_unit("us")
+        times = self._times(column)
+        times = (in_utc(times) if fixed_offset(times) else times).dt.cast_time_unit("us")
         if self.zone is not None and getattr(times.dtype, "time_zone", None) is None:
             try:
                 times = times.dt.replace_time_zone(self.zone, ambiguous="earliest")
@@ -70,33 +73,32 @@ class Period:
         missing = times.is_null().to_numpy() if times.null_count() else None
         return times.to_physical().fill_null(0).to_numpy(), missing
 
-    def _times(self, column: Column) -> pl.Series:
+    def _times(self, column: Column) -> "pl.Series":
         times = column.series()
         if times.dtype == pl.Date:
             return times.cast(pl.Datetime)
         return times if isinstance(times.dtype, pl.Datetime) else self._parsed(column)
 
-    def labels(self, column: Column, notes: list[str]) -> pl.Series:
+    def labels(self, column: Column, notes: list[str]) -> "pl.Series":
         times = self._times(column)
         assert isinstance(times.dtype, pl.Datetime)
         is_calendar = times.dtype.time_zone is None and (times == times.dt.truncate("1d")).all()
         if self.zone is not None and not is_calendar:  # A date is the same in every zone.
             try:
-                aware = times if times.dtype.time_zone else times.dt.replace_time_zone("UTC")
-                times = aware.dt.convert_time_zone(self.zone)
+                times = in_utc(times).dt.convert_time_zone(self.zone)
             except pl.exceptions.PolarsError:
                 raise InputError(
                     f"{quoted(self.zone)} is no time zone, such as Europe/Berlin."
                 ) from None
         if zone := getattr(times.dtype, "time_zone", None):
             notes.append(f"Each {self.unit} of {quoted(column.name)} is in the time zone {zone}.")
-        hours = times.dt.replace_time_zone(None).dt.truncate("1h")
+        hours = on_the_clock(times).dt.truncate("1h")
         distinct = hours.drop_nulls().unique()
         return hours.replace_strict(
             distinct, distinct.dt.strftime(_LABELS[self.unit]), default=None
         )
 
-    def _parsed(self, column: Column) -> pl.Series:
+    def _parsed(self, column: Column) -> "pl.Series":
         if column.series().dtype.is_nested() or column.series().dtype in (pl.Duration, pl.Binary):
             raise column.error(0, "each cell must be one time, not a span, a list or an object.")
         text = (
@@ -122,7 +124,7 @@ class Period:
             )
         return times
 
-    def _from_text(self, column: Column, text: pl.Series) -> pl.Series:
+    def _from_text(self, column: Column, text: "pl.Series") -> "pl.Series":
         parts = text.str.extract_groups(_STAMP).struct.unnest()
         a = pl.col("a")
         b = pl.col("b")
@@ -131,7 +133,7 @@ class Period:
         a_named = a.str.contains("^[a-z]")
         b_named = b.str.contains("^[a-z]")
 
-        def dates(day_first: bool) -> pl.Series:
+        def dates(day_first: bool) -> "pl.Series":
             day_leads = b_named | (~a_named & day_first)
             year = (
                 pl.when(year_first).then(a).when(c.str.len_bytes() == 2).then("20" + c).otherwise(c)
@@ -164,9 +166,10 @@ class Period:
                     row,
                     f"{quoted(column.values[row])} could be day first or month first. Say which, with "
                     f"{option(keyword, typed + ':dmy')} or {option(keyword, typed + ':mdy')}.",
+                    [{keyword: f"{typed}:{order}"} for order in ("dmy", "mdy")],
                 )
 
-        def number(name: str) -> pl.Expr:
+        def number(name: str) -> "pl.Expr":
             return pl.col(name).cast(pl.Int64).fill_null(0)
 
         hour = (
@@ -196,7 +199,27 @@ class Period:
         return times.dt.replace_time_zone("UTC") if has_zone else times
 
 
-def _from_numbers(numbers: pl.Series, any_epoch: bool) -> pl.Series:
+def epoch_times(values: Array) -> Array:
+    """Microseconds, from numbers since 1970 whose size shows their unit."""
+    size = np.abs(values)
+    unit = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1], 1e-3)
+    return np.asarray((values * unit).clip(-2e17, 2e17).round().astype(np.int64))
+
+
+def is_spreadsheet_day(number: float) -> bool:
+    return _SPREADSHEET_DAYS[0] <= number <= _SPREADSHEET_DAYS[1]
+
+
+def moment_in(text: str) -> int:
+    """One time, read as a file's column of them would be."""
+    column = Column("time", pl.Series([text]), lambda _: Location(None))
+    times, missing = Period("time", _MOMENT).moments(column)
+    if missing is not None:
+        raise InputError("The time is empty.")
+    return int(times[0])
+
+
+def _from_numbers(numbers: "pl.Series", any_epoch: bool) -> "pl.Series":
     """20240403, a spreadsheet's day number, or an epoch whose size shows its unit."""
     typical = numbers.abs().median()
     typical = typical if isinstance(typical, float) else 0.0
@@ -205,10 +228,8 @@ def _from_numbers(numbers: pl.Series, any_epoch: bool) -> pl.Series:
         compact = digits.str.pad_end(14, "0").str.to_datetime("%Y%m%d%H%M%S", strict=False)
         if compact.null_count() == numbers.null_count() or typical < 1e8:
             return compact
-    is_days = _SPREADSHEET_DAYS[0] <= typical <= _SPREADSHEET_DAYS[1]
-    if (
-        any_epoch and not numbers.is_between(*_SPREADSHEET_DAYS).all()
-    ):  # As the monitor's methods read them.
+    is_days = is_spreadsheet_day(typical)
+    if any_epoch and not numbers.is_between(*_SPREADSHEET_DAYS).all():
         finite = numbers.is_finite().fill_null(False)
         exact = pl.Series(epoch_times(numbers.set(~finite, 0).to_numpy())).set(~finite, None)
         return exact.cast(pl.Datetime("us", "UTC"))

@@ -128,7 +128,8 @@ def _held_shares(rows: Rows, holdout: float, seed: int) -> Array:
         if not (side[rows.label].any() and side[~rows.label].any()):
             raise InputError(
                 f"There are too few rows to hold {rate(holdout)} out with both classes on each "
-                f"side. Add {option('holdout', 0)} to search them all, unchecked."
+                f"side. Add {option('holdout', 0)} to search them all, unchecked.",
+                advice=[{"holdout": 0}],
             )
     return held
 

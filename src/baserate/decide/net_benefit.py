@@ -25,7 +25,8 @@ def checked_risks(net_benefit: bool, risk: Any, harm: Any) -> tuple[list[float],
         )
     if harm is not None and not (risks or net_benefit):
         raise InputError(
-            f"{option('harm')} is part of net benefit: add {option('net_benefit', True)}."
+            f"{option('harm')} is part of net benefit: add {option('net_benefit', True)}.",
+            advice=[{"net_benefit": True}],
         )
     cost = 0.0 if harm is None else parsers.share("harm", harm, closed=True)
     return risks or list(_DEFAULT_RISKS if net_benefit else ()), cost

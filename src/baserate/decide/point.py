@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from baserate.columns.finding_columns import select_columns
 from baserate.columns.loader import ReadNotes
-from baserate.columns.row_spec import RowSpec, select_columns
-from baserate.columns.rows import read_models
+from baserate.columns.reading_rows import read_models
+from baserate.columns.row_spec import RowSpec
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Family, Request, parse_requests, request, shown_unasked
 from baserate.options import parsers

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.labels import class_key
+from baserate.columns.class_keys import class_key
 from baserate.columns.rows import Rows
 from baserate.engines.slicing import SliceCodes
 from baserate.errors import InputError, option

@@ -9,13 +9,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from baserate._polars import pl
+from baserate.columns.finding_columns import select_columns
 from baserate.columns.label_rule import LabelRule
 from baserate.columns.labels import zeros_and_ones
 from baserate.columns.loader import ReadNotes, no_rows_left
-from baserate.columns.row_spec import RowSpec, keyword_of, model_names, select_columns
-from baserate.columns.rows import Rows, Scores, read_models
+from baserate.columns.reading_rows import read_models
+from baserate.columns.row_spec import RowSpec, keyword_of, model_names
+from baserate.columns.rows import Rows, Scores
+from baserate.columns.scores import refuse_vectors_of_classes
+from baserate.columns.selection import Doubts
 from baserate.columns.selection import Source as Selection
 from baserate.columns.slice_keys import spelling
+from baserate.columns.vectors import element_of, with_elements
 from baserate.engines.checking import checked_fold, chosen_columns, chunk_rows, label_rule
 from baserate.engines.choice import Engine, Source
 from baserate.engines.chunk import Chunk
@@ -66,6 +71,7 @@ def _added(first: ReadNotes, second: ReadNotes) -> ReadNotes:
     return replace(
         first,
         dropped=added(dict(first.dropped), dict(second.dropped)),
+        doubts=second.doubts | first.doubts,
         lacking=added(dict(first.lacking), dict(second.lacking)),
         slices_with_gaps=list(with_gaps.values())[: MOST_SLICES + 1],
     )
@@ -146,6 +152,8 @@ def _looks_plain(labels: Column) -> bool:
     """Whether these first labels are 0/1 or true/false."""
     if zeros_and_ones(labels):  # Needs no Polars, which a fork may stop.
         return True
+    if labels.series().dtype.is_nested():
+        return False
     spellings = set(labels.series().cast(pl.String).unique().head(9).to_list())
     return spellings <= {"0", "1", "0.0", "1.0", "true", "false"}
 
@@ -153,6 +161,7 @@ def _looks_plain(labels: Column) -> bool:
 def models_in_head(source: Source, spec: RowSpec) -> list[str]:
     """Their names, which the first rows show."""
     columns = select_columns(replace(spec, data=source.head))[1]
+    columns = with_elements(spec.columns(), columns)
     keyword = "score" if "score 0" in columns else "predicted"
     of_models = [column for role, column in columns.items() if keyword_of(role) == keyword]
     return model_names(spec, keyword, of_models)
@@ -181,10 +190,14 @@ class CheckedSource:
     ) -> tuple["CheckedSource", Result]:
         """The pass that checks the rows also scans them."""
         head_notes: list[str] = []
+        head_doubts: Doubts = {}
 
         def select(head: Any) -> Mapping[str, Column]:
             selection, columns = select_columns(replace(spec, data=head))
             head_notes.extend(note for note in selection.notes if note not in head.notes)
+            head_doubts.update(selection.doubts)
+            if "score 0" in columns and not element_of(spec.columns().get("score 0")):
+                refuse_vectors_of_classes(columns["score 0"])
             return columns
 
         columns, indices = chosen_columns(source, select)
@@ -211,7 +224,12 @@ class CheckedSource:
             raise no_rows_left(found.models[0].dropped)
         notes = [*(note for _, note in found.notes), *head_notes]
         models = [
-            replace(about, notes=notes, arguments=spec.arguments(f"score {number}"))
+            replace(
+                about,
+                notes=notes,
+                doubts=head_doubts | about.doubts,
+                arguments=spec.arguments(f"score {number}"),
+            )
             for number, about in enumerate(found.models)
         ]
         return cls(cells.mapped(reader.chunk), models, found, source), scanned

@@ -29,10 +29,12 @@ def chosen_columns(
 ) -> tuple[dict[str, Column], list[int]]:
     """What `select` takes from the head, by role, and where each is among the source's columns."""
     read: dict[int, int] = {}
+    held: list[Column] = []
 
     def noting(indices: Sequence[int]) -> list[Column]:
         columns = source.head.read(indices)
         read.update(zip(map(id, columns), indices, strict=True))
+        held.extend(columns)  # So that no other takes its id.
         return columns
 
     columns = dict(select(replace(source.head, read=noting)))

@@ -4,17 +4,18 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from baserate._polars import pl
+from baserate._polars import any_time_zone, pl
 from baserate.engines.chunked import LocalDataset
 from baserate.engines.dataset import Budget, Dataset
 from baserate.errors import InputError, Location, option
-from baserate.io.content import expand
-from baserate.io.files import paths_in
+from baserate.io.compression import decompressed
+from baserate.io.content import reading
 from baserate.io.layout import Hints
+from baserate.io.paths import expand, paths_in
 from baserate.io.table import Table
 from baserate.options import parsers
 from baserate.text import quoted
@@ -26,8 +27,8 @@ _ENGINES = ("auto", "memory", "chunked", "spark")
 _USUAL_BUDGET = 10**9
 _BYTES_PER_CELL = 32
 _BYTES_PER_TEXT_BYTE = 6
-_TEXT_COMPRESSION = 5
-_SURELY_FITS = 1000  # No file expands by more than this.
+_SAMPLE_BYTES = 4 << 20
+_SMALLEST_LIMIT = 16 << 20  # On a file that must be held whole.
 
 
 class Source(Protocol):
@@ -86,7 +87,8 @@ class Engine:
         if name != "spark" and (is_spark_frame or master is not None):
             raise InputError(
                 f"A Spark DataFrame or {option('master')} needs {option('engine', 'spark')}, not "
-                f"{quoted(name)}."
+                f"{quoted(name)}.",
+                advice=[{"engine": "spark"}],
             )
         if name == "spark" and not is_spark_frame and paths_in(data) is None:
             raise InputError(f"{option('engine', 'spark')} takes a Spark DataFrame or files.")
@@ -101,24 +103,31 @@ class Engine:
         if unable is not None:
             raise InputError(
                 f"The {name} engine cannot do {unable} exactly. Leave it out, or use "
-                f"{option('engine', 'memory')}."
+                f"{option('engine', 'memory')}.",
+                advice=[{"engine": "memory"}],
             )
         return cls(name, Budget(limit or _USUAL_BUDGET), master)
 
     @contextmanager
     def opened(self, data: Any, hints: Hints) -> Iterator[Source]:
+        most_bytes = max(self.budget.working // _BYTES_PER_TEXT_BYTE, _SMALLEST_LIMIT)
+        hints = replace(hints, most_bytes=most_bytes)
         if self.name == "chunked":
             from baserate.io.chunks import ChunkedSource
 
             yield _LocalSource(ChunkedSource(data, hints))
             return
-        from baserate.engines.spark_source import SparkSource, spark_frame
+        from baserate.engines.spark_files import SparkFiles
+        from baserate.engines.spark_source import SparkSource, remote_frame, spark_session
 
         if (paths := paths_in(data)) is None:
             yield SparkSource.of(data, hints)
             return
-        with spark_frame(paths, self.master, hints) as frame:
-            yield SparkSource.of(frame, hints)
+        with spark_session(self.master) as session:
+            if any("://" in os.fspath(path) for path in paths):
+                yield SparkSource.of(remote_frame(session, paths), hints)
+            else:
+                yield SparkFiles.of(session, paths, hints)
 
 
 def _is_spark_frame(data: Any) -> bool:
@@ -142,34 +151,40 @@ def _fits(data: Any, columns: int, limit: int | None) -> bool:
     if paths is None and not hasattr(data, "collect_batches"):
         return True
     room = Budget(limit).working if limit else _free_memory() // 2
-    files = [Path(name) for name in expand(paths or ()) if Path(name).is_file()]
-    if paths and sum(file.stat().st_size for file in files) * _SURELY_FITS < room:
-        return True
-    needed = 0
-    with suppress(OSError, pl.exceptions.PolarsError):  # Reading it will say what is wrong.
-        needed = (
-            0
-            if paths
-            else data.select(pl.len()).collect(engine="streaming").item()
-            * columns
-            * _BYTES_PER_CELL
-        )
-        for file in files:
-            with file.open("rb") as opened:
-                start = opened.read(6)
-            if start.startswith(b"PAR1"):
-                needed += (
-                    pl.scan_parquet(file, glob=False).select(pl.len()).collect().item()
-                    * columns
-                    * _BYTES_PER_CELL
-                )
-            else:
-                needed += (
-                    file.stat().st_size
-                    * _BYTES_PER_TEXT_BYTE
-                    * (1 if start.isascii() and start[:1] != b"\x1f" else _TEXT_COMPRESSION)
-                )
-    return bool(needed <= room)
+    # Reading it will say what is wrong.
+    with suppress(OSError, InputError):
+        if paths is None:
+            return _lazy_rows(data) * columns * _BYTES_PER_CELL <= room
+        for name in expand(paths):
+            if Path(name).is_file():
+                room -= _bytes_needed(name, columns, room)
+            if room < 0:
+                return False
+    return True
+
+
+def _lazy_rows(frame: "pl.LazyFrame") -> int:
+    with suppress(pl.exceptions.PolarsError), any_time_zone():
+        return int(frame.select(pl.len()).collect(engine="streaming").item())
+    return 0
+
+
+def _bytes_needed(name: str, columns: int, room: int) -> int:
+    with Path(name).open("rb") as raw, reading(name):
+        size = Path(name).stat().st_size
+        start = raw.peek(6)
+        if start.startswith((b"PAR1", b"ARROW1")):
+            scan = pl.scan_parquet if start.startswith(b"PAR1") else pl.scan_ipc
+            return _lazy_rows(scan(name, glob=False)) * columns * _BYTES_PER_CELL
+        if (text := decompressed(name, raw, is_held=False)) is not None:
+            # The start shows how far it expands, unless it expands so far that it must be measured.
+            size = len(text.read(_SAMPLE_BYTES))
+            while size * _BYTES_PER_TEXT_BYTE <= room and raw.tell() < _SAMPLE_BYTES:
+                if not (piece := text.read(_SAMPLE_BYTES)):
+                    return size * _BYTES_PER_TEXT_BYTE
+                size += len(piece)
+            size = size * Path(name).stat().st_size // max(raw.tell(), 1)
+        return size * _BYTES_PER_TEXT_BYTE
 
 
 def _free_memory() -> int:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from baserate.engines.dataset import Dataset, Merge, Partitions, Result, Shards, Step
@@ -82,6 +82,11 @@ def _batch(partition: int, value: Any) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.array([partition], pa.int64()), blob], ["part", "blob"])
 
 
+def _unless_failed(merge: Merge[Any], first: Any, second: Any) -> Any:
+    errors = [result for result in (first, second) if isinstance(result, InputError)]
+    return errors[0] if errors else merge(first, second)
+
+
 def _values(batches: Any) -> Iterator[tuple[int, Any]]:
     for batch in batches:
         for partition, blob in zip(batch["part"].to_pylist(), batch["blob"], strict=True):
@@ -115,11 +120,14 @@ class SparkDataset:
 
         def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             partition = _start_task(spelled_as_flags)
-            results = list[Result]()
-            for item in items(batches):
-                result, shards = step(item)
-                yield from (_batch(*shard) for shard in shards)
-                results = [reduce(merge, [*results, result])]
+            results = list[Any]()
+            try:
+                for item in items(batches):
+                    result, shards = step(item)
+                    yield from (_batch(*shard) for shard in shards)
+                    results = [reduce(merge, [*results, result])]
+            except InputError as error:  # A file cannot be read. Spark would bury the message.
+                results = [error.with_traceback(None)]
             yield from (_batch(-1 - partition % _MERGERS, result) for result in results)
 
         return _mapped(self.frame, task)
@@ -128,11 +136,14 @@ class SparkDataset:
         def merger(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             values = (value for _, value in _values(batches))
             for first in values:
-                yield _batch(0, reduce(merge, values, first))
+                yield _batch(0, reduce(partial(_unless_failed, merge), values, first))
 
         results = _mapped(results.repartition("part"), merger)
         with running_spark():
             found: list[Result] = [pickle.loads(row["blob"]) for row in results.collect()]
+        for result in found:
+            if isinstance(result, InputError):
+                raise result
         return reduce(merge, found if empty is None else [empty, *found])
 
     def fold(

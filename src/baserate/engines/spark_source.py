@@ -12,14 +12,11 @@ from typing import Any
 from baserate._polars import pl
 from baserate.engines.dataset import Dataset
 from baserate.engines.spark import SparkDataset, running_spark
-from baserate.errors import InputError, Location, needs_extra, option
+from baserate.errors import InputError, Location, Locator, needs_extra, option
 from baserate.io.chunks import Cells
-from baserate.io.content import expand
 from baserate.io.frames import IN_MEMORY, at_index, lazy_table
 from baserate.io.layout import Hints
-from baserate.io.line_files import LineFile, line_file
-from baserate.io.table import Table
-from baserate.text import visible
+from baserate.io.table import Column, Table
 
 with needs_extra("spark", "The Spark engine"):
     import pyarrow as pa
@@ -35,6 +32,8 @@ class SparkSource:
 
     frame: Any
     head: Table
+    names: Sequence[str]  # Of the user's frame.
+    places: Sequence[int]  # For each column of `head`, the frame's column that holds it.
     whole_names: frozenset[str]
 
     @classmethod
@@ -43,23 +42,24 @@ class SparkSource:
             raise InputError(
                 "A streaming DataFrame has no end. Feed its batches to a Sketch or a Monitor."
             )
+        # By their places, since a name may repeat or hold a dot.
+        names = list(frame.columns)
         with running_spark():
-            first = pl.DataFrame(frame.limit(1000).toArrow()).lazy()
-        return cls(frame, lazy_table(first, IN_MEMORY, at_index, hints.columns), hints.columns)
+            frame = frame.toDF(*(f"c{place}" for place in range(len(names))))
+            head = _table_of(frame.limit(1000).toArrow(), names, at_index, hints.columns)
+        return cls(frame, head[0], names, head[1], hints.columns)
 
     def cells(self, indices: Sequence[int], rows: int) -> Dataset:
-        names = [self.head.names[index] for index in indices]
+        places = sorted({self.places[index] for index in indices})
+        names = [self.names[place] for place in places]
+        kept = [index for index, place in enumerate(self.places) if place in places]
+        wanted = [kept.index(index) for index in indices]
         whole = self.whole_names
-        tops = [
-            column
-            for column in self.frame.columns
-            if any(name == column or name.startswith(f"{column}.") for name in names)
-        ]
 
         def chunk(batches: list[pa.RecordBatch], start: int) -> Cells:
-            frame = pl.DataFrame(pa.Table.from_batches(batches)).lazy()
-            table = lazy_table(frame, IN_MEMORY, lambda row: _unplaced(start + row), whole)
-            return Cells(table.read([table.names.index(name) for name in names]), start)
+            arrow = pa.Table.from_batches(batches)
+            table, _ = _table_of(arrow, names, lambda row: _unplaced(start + row), whole)
+            return Cells(table.read(wanted), start)
 
         def items(batches: Iterator[pa.RecordBatch]) -> Iterator[Cells]:
             from pyspark import TaskContext
@@ -80,8 +80,7 @@ class SparkSource:
             if size:
                 yield chunk(held, start)
 
-        quoted = ("`" + column.replace("`", "``") + "`" for column in tops)
-        return SparkDataset(self.frame.select(*quoted), items)
+        return SparkDataset(self.frame.select(*(f"c{place}" for place in places)), items)
 
     def located(self, location: Location) -> Location:
         """A task knows a row's place only within its partition. Counting the others takes a job."""
@@ -95,63 +94,76 @@ class SparkSource:
         return replace(location, number=rows_before + row, unit="index")
 
 
+def _table_of(
+    arrow: Any, names: Sequence[str], place: Locator, whole: frozenset[str]
+) -> tuple[Table, list[int]]:
+    """A nested field is a column of its own. Also gives where each came from."""
+    tables = [
+        lazy_table(
+            pl.DataFrame(arrow.select([at]).rename_columns([name])).lazy(), IN_MEMORY, place, whole
+        )
+        for at, name in enumerate(names)
+    ]
+    fields = [(at, index) for at, table in enumerate(tables) for index in range(len(table.names))]
+
+    def read(indices: Sequence[int]) -> list[Column]:
+        return [tables[at].read([index])[0] for at, index in map(fields.__getitem__, indices)]
+
+    flat_names = [name for table in tables for name in table.names]
+    return Table(IN_MEMORY, flat_names, read), [at for at, _ in fields]
+
+
 def _unplaced(row: int) -> Location:
     """The number holds the partition in its high bits."""
     return Location(None, row, _IN_A_PARTITION)
 
 
 @contextmanager
-def spark_frame(paths: Sequence[Any], master: str | None, hints: Hints) -> Iterator[Any]:
-    """The files as a DataFrame. A session that this starts, it stops."""
+def spark_session(master: str | None) -> Iterator[Any]:
+    """The user's own, from whichever thread. A session that this starts, it stops."""
+    from pyspark.errors import PySparkException
     from pyspark.sql import SparkSession
 
-    session = SparkSession.getActiveSession()
-    is_ours = False
-    if session is None:
-        if master is None:
-            raise InputError(f"Say where Spark is, as in {option('master', 'local[*]')}.")
-        builder = SparkSession.builder.appName("baserate")
-        if master.startswith("local"):
-            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-            builder = builder.config("spark.ui.enabled", "false")
-        builder = builder.config("spark.log.level", "OFF").config(
-            "spark.ui.showConsoleProgress", "false"
-        )
-        builder = builder.config("spark.sql.csv.parser.columnPruning.enabled", "false")
-        with running_spark():
-            session = (
-                builder.remote(master) if master.startswith("sc://") else builder.master(master)
-            ).getOrCreate()
-        is_ours = True
     try:
-        with running_spark():
-            frame = _read(
-                session.read.option("mode", "FAILFAST"), list(map(os.fspath, paths)), hints
-            )
-        yield frame
-    finally:
-        if is_ours:
-            session.stop()
-
-
-def _read(reader: Any, paths: list[str], hints: Hints) -> Any:
-    """Text stays text, to be read by the same rules as in memory."""
-    first = paths[0] if "://" in paths[0] else expand(paths)[0]
-    paths = [
-        path if "://" in path else f"file://{Path(path).expanduser().absolute()}" for path in paths
-    ]
-    file: LineFile | None = None if "://" in first else line_file(first, hints)
-    if (file is None and "://" in first and re.search(r"\.jsonl?(\.\w+)?$", first)) or (
-        file and not file.separator
-    ):
-        return reader.option("primitivesAsString", "true").json(paths)
-    if file is None and not ("://" in first and re.search(r"\.[ct]sv(\.\w+)?$", first)):
-        return reader.parquet(*paths)
-    if file is not None and file.head_lines != 1:
+        running = SparkSession.active()
+    except PySparkException:
+        running = None
+    if running is not None:
+        yield running
+        return
+    if master is None:
         raise InputError(
-            f"Spark needs {visible(first)} to begin with its header. Use {option('engine', 'chunked')}."
+            f"Say where Spark is, as in {option('master', 'local[*]')}.",
+            advice=[{"master": "local[*]"}],
         )
-    by_name = "\t" if ".tsv" in first else ","
-    separator = file.separator if file else by_name
-    return reader.csv(paths, header=True, sep=separator, escape='"', enforceSchema=False)
+    builder = SparkSession.builder.appName("baserate")
+    if master.startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        builder = builder.config("spark.ui.enabled", "false")
+    builder = builder.config("spark.log.level", "OFF")
+    builder = builder.config("spark.ui.showConsoleProgress", "false")
+    builder = builder.config("spark.sql.csv.parser.columnPruning.enabled", "false")
+    builder = builder.remote(master) if master.startswith("sc://") else builder.master(master)
+    with running_spark():
+        session = builder.getOrCreate()
+    try:
+        yield session
+    finally:
+        session.stop()
+
+
+def remote_frame(session: Any, paths: Sequence[Any]) -> Any:
+    """Files that only Spark can reach. Text stays text, to be read by the same rules as in memory."""
+    urls = [
+        path if "://" in path else f"file://{Path(path).expanduser().absolute()}"
+        for path in dict.fromkeys(map(os.fspath, paths))
+    ]
+    reader = session.read.option("mode", "FAILFAST")
+    with running_spark():
+        if re.search(r"\.jsonl?(\.\w+)?$", urls[0]):
+            return reader.option("primitivesAsString", "true").json(urls)
+        if not re.search(r"\.[ct]sv(\.\w+)?$", urls[0]):
+            return reader.parquet(*urls)
+        separator = "\t" if ".tsv" in urls[0] else ","
+        return reader.csv(urls, header=True, sep=separator, escape='"', enforceSchema=False)

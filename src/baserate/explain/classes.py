@@ -14,6 +14,7 @@ from baserate.explain.findings.base_rate import thin_classes
 from baserate.explain.findings.differences import rows_not_shared
 from baserate.explain.findings.groups import too_few_clusters
 from baserate.explain.findings.labels import class_labels_biased
+from baserate.explain.findings.reading import doubts_on_classes
 from baserate.explain.headline import ASSUMPTION
 from baserate.explain.narrator import merged_findings, with_each_models_counts
 from baserate.metrics.registry import find
@@ -25,6 +26,7 @@ from baserate.tasks.task import Selection, Task
 from baserate.text import dropped_notes, figure, listed, percent, quoted, signed
 
 _NAMED = 3  # Classes in a sentence.
+_LARGEST_MATRIX = 1000
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class ClassNarrator:
 
     def _findings(self, measurement: ClassMeasurement) -> Iterator[Finding]:
         rows = measurement.rows
+        yield from doubts_on_classes(rows.about.doubts)
         yield from class_labels_biased(rows)
         yield from thin_classes(rows.classes, rows.class_totals(rows.count))
         if rows.cluster and self.settings.plan is not None:
@@ -128,10 +131,12 @@ def _counts(rows: ClassRows) -> dict[str, Any]:
         "dropped": sum(rows.about.dropped.values()),
         "classes": dict(zip(rows.classes, sizes, strict=True)),
     }
-    if not rows.is_multilabel:
-        size = len(rows.classes)
-        cells = np.bincount(rows.label * size + rows.predicted, rows.total_weight, size**2)
-        counts["confusion"] = cells.reshape(size, size).tolist()
+    size = len(rows.classes)
+    if not rows.is_multilabel and size <= _LARGEST_MATRIX:
+        # The last column, which is left out, is of predictions that are no class.
+        places = rows.label * (size + 1) + rows.predicted
+        cells = np.bincount(places, rows.total_weight, size * (size + 1))
+        counts["confusion"] = cells.reshape(size, -1)[:, :size].tolist()
     return counts
 
 

@@ -16,6 +16,7 @@ from baserate.explain.findings.differences import (
 from baserate.explain.findings.groups import group_findings, too_few_clusters
 from baserate.explain.findings.labels import labels_biased, labels_biased_for_any
 from baserate.explain.findings.lists import ties_matter
+from baserate.explain.findings.reading import doubts_on_scores
 from baserate.explain.findings.scores import score_findings
 from baserate.explain.headline import ASSUMPTION, classifier_summary, first_figure, sample_line
 from baserate.explain.narrator import merged_findings
@@ -29,6 +30,13 @@ from baserate.tasks.task import Selection, Task
 from baserate.text import percent, signed
 
 _OF_EACH_MODEL = ("threshold", "threshold_is_default", "lower_is_positive")
+_MAKE_COMPARISON_UNFAIR = (
+    "scores_reversed",
+    "minus_one_is_no_alarm",
+    "score_is_confidence",
+    "label_is_prediction",
+    "predictions_contradict_scores",
+)
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,7 @@ class ClassifierNarrator:
         return classifier_summary(estimates, model.decides and not model.threshold_is_default)
 
     def _findings(self, measurement: BinaryMeasurement, estimates: Estimates) -> Iterator[Finding]:
+        yield from doubts_on_scores(measurement)
         if self._is_alone:
             yield from labels_biased(measurement, measurement.model.threshold)
         if self._shows(Family.GROUPS) and measurement.within_groups is not None:
@@ -148,7 +157,7 @@ def _current_findings(reports: Sequence[Results]) -> list[Sequence[Finding]]:
     kept = [
         finding
         for finding in of_baseline
-        if finding in of_others[0] or finding.code == "scores_reversed"
+        if finding in of_others[0] or finding.code in _MAKE_COMPARISON_UNFAIR
     ]
     return [kept, *of_others]
 

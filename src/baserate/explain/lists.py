@@ -15,6 +15,7 @@ from baserate.explain.findings.differences import too_few_differences
 from baserate.explain.findings.groups import too_few_clusters
 from baserate.explain.findings.judging import unequal_judging
 from baserate.explain.findings.lists import many_unjudged, queries_missing, ties_matter
+from baserate.explain.findings.reading import doubts_on_lists
 from baserate.explain.narrator import merged_findings, with_each_models_counts
 from baserate.metrics.registry import Request
 from baserate.results import Curves, Estimate, Finding, Results
@@ -119,6 +120,7 @@ class ListNarrator:
         run = measurement.run
         absent = run.queries.filter(self._absent(run)).to_list()
         eligible = int(self.rules.eligible(run).sum())
+        yield from doubts_on_lists(run.doubts)
         yield from ties_matter(estimates)
         yield from queries_missing(absent, eligible, self.rules.absent == "skip")
         yield from many_unjudged(run)

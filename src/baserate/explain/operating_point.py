@@ -10,6 +10,7 @@ from baserate.explain.estimates import Estimates, sentence, where
 from baserate.explain.findings.base_rate import sample_size_findings
 from baserate.explain.findings.groups import too_few_clusters
 from baserate.explain.findings.labels import labels_biased
+from baserate.explain.findings.reading import label_is_prediction
 from baserate.explain.headline import ASSUMPTION, volume_line
 from baserate.metrics.registry import Request
 from baserate.results import Estimate, Finding
@@ -59,7 +60,11 @@ def evidence_findings(
     figures = Estimates(
         overall, measurement.settings, confusion=c, positives=positives, negatives=negatives
     )
-    findings = [*labels_biased(measurement, threshold), *sample_size_findings(figures)]
+    findings = [
+        *label_is_prediction(measurement),
+        *labels_biased(measurement, threshold),
+        *sample_size_findings(figures),
+    ]
     if measurement.settings.plan is not None:
         findings += too_few_clusters(measurement.sampling.effective_clusters, "clusters")
     return findings

@@ -7,24 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from baserate._polars import pl
-from baserate.io.content import expand, load
+from baserate.io.content import load
 from baserate.io.files import (
     columnar_frame,
     columnar_table,
     file_table,
-    partition_values,
-    paths_in,
     reading_columns,
 )
 from baserate.io.frames import IN_MEMORY, at_index, frame_table, lazy_fields, lazy_table
 from baserate.io.layout import Hints
 from baserate.io.line_files import HEAD_BYTES, Part, line_file
+from baserate.io.paths import DataFile, data_files, paths_in
 from baserate.io.table import Column, Table, position_in, with_constants
-from baserate.text import visible
 
 _HEAD_ROWS = 1000
 _TEXT_BYTES_PER_ROW = 12  # A block of text takes several times its size while it is parsed.
-_FILE_BITS = 40
+FILE_BITS = 40  # A row's number has its file's in the bits above these.
 
 
 @dataclass(frozen=True)
@@ -48,11 +46,17 @@ def _sliced(table: Table, rows: int) -> Iterator[Part]:
         yield replace(table, read=read), min((start + rows) / max(size, 1), 1)
 
 
-def _file_parts(name: str, hints: Hints, rows: int) -> Iterator[Part]:
+def file_parts(file: DataFile, hints: Hints, rows: int) -> Iterator[Part]:
+    for table, done in _parts(file.name, hints, rows):
+        yield with_constants(table, file.constants), done
+
+
+def _parts(name: str, hints: Hints, rows: int) -> Iterator[Part]:
     if (text := line_file(name, hints)) is not None:
-        yield from text.parts(hints, rows * _TEXT_BYTES_PER_ROW)
+        # A block is sized for its rows, however short they are.
+        yield from text.parts(rows * min(text.row_bytes, _TEXT_BYTES_PER_ROW))
         return
-    content = load(name)
+    content = load(name, hints.most_bytes)
     if not isinstance(content.source, Path):
         table = file_table(content, hints)
         table.notes.append(f"{content.origin} cannot be read in parts, so it was held whole.")
@@ -71,10 +75,7 @@ class ChunkedSource:
         self._data = data
         self._hints = hints
         paths = paths_in(data)
-        names = [] if paths is None else expand(paths)
-        # Spark leaves a file of no bytes for an empty partition.
-        self._files = [n for n in names if not Path(n).is_file() or Path(n).stat().st_size] or names
-        self._empty = [f"{visible(name)} is empty." for name in sorted({*names} - {*self._files})]
+        self.files, self.notes = ([], []) if paths is None else data_files(paths, hints)
         self._is_lazy = hasattr(data, "collect_batches") and isinstance(data, pl.LazyFrame)
         if self._is_lazy:
             self.head = lazy_table(data.head(_HEAD_ROWS), IN_MEMORY, at_index, hints.columns)
@@ -82,28 +83,21 @@ class ChunkedSource:
             self._data = data if isinstance(data, Table) else frame_table(data, hints.columns)
             self.head = next(_sliced(self._data, _HEAD_ROWS))[0]
         else:
-            self.head = next(self._parts(self._files[0], HEAD_BYTES // _TEXT_BYTES_PER_ROW))[0]
-
-    def _parts(self, name: str, rows: int) -> Iterator[Part]:
-        constants = partition_values(name)
-        return (
-            (with_constants(table, constants), done)
-            for table, done in _file_parts(name, self._hints, rows)
-        )
+            rows = HEAD_BYTES // _TEXT_BYTES_PER_ROW
+            self.head = next(file_parts(self.files[0], hints, rows))[0]
 
     def chunks(self, indices: Sequence[int], rows: int) -> Iterator[tuple[Cells, float | None]]:
         if self._is_lazy:
             yield from self._of_lazy_frame(indices, rows)
             return
-        for number, name in enumerate(self._files or [None]):
-            start = number << _FILE_BITS
-            for table, done in (
-                _sliced(self._data, rows) if name is None else self._parts(name, rows)
-            ):
+        sources = [file_parts(file, self._hints, rows) for file in self.files]
+        for number, parts in enumerate(sources or [_sliced(self._data, rows)]):
+            start = number << FILE_BITS
+            for table, done in parts:
                 columns = table.read([position_in(table, self.head, index) for index in indices])
                 if size := len(columns[0]):
-                    share = (number + (done or 0)) / max(len(self._files), 1)
-                    yield Cells(columns, start, [*table.notes, *self._empty]), share
+                    share = (number + (done or 0)) / max(len(self.files), 1)
+                    yield Cells(columns, start, [*table.notes, *self.notes]), share
                     start += size
 
     def _of_lazy_frame(self, indices: Sequence[int], rows: int) -> Iterator[tuple[Cells, None]]:

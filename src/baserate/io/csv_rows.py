@@ -2,17 +2,21 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 
 from baserate.errors import InputError, Location
 from baserate.io.layout import Row
+from baserate.io.line_shapes import follows_rfc
 
 SPACES = " "  # As a separator: any run of spaces and tabs.
 
 
-def split_rows(origin: str, data: bytes, separator: str) -> Iterator[Row]:
+def split_rows(origin: str, data: bytes, separator: str, width: int = 0) -> Iterator[Row]:
+    """`width` is that of the rows before these, if they are only part of a file."""
     taken: list[str] = []  # The lines of the row being read.
-    width = 0
+    # Spark escapes a quote with a backslash. In a file that is valid CSV, that is just a backslash.
+    has_escapes = b'\\"' in data and not follows_rfc(data, separator)
 
     def lines() -> Iterator[str]:
         for line in io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="\n"):
@@ -20,6 +24,8 @@ def split_rows(origin: str, data: bytes, separator: str) -> Iterator[Row]:
                 line = line.replace("\t", " ").strip()
                 # NumPy writes "# " before the header.
                 line = "#" + line[2:].lstrip() if line.startswith("# ") else line
+            if has_escapes and not taken and "\\" in line:
+                line = _without_escapes(line, separator)
             if not taken and '"' in line:
                 line = _with_plain_quoting(line, separator, width)
             taken.append(line)
@@ -47,8 +53,19 @@ def split_rows(origin: str, data: bytes, separator: str) -> Iterator[Row]:
         yield number, cells or [""]
 
 
-def _leniently(line: str, separator: str, escape: str | None = None) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True, escapechar=escape))
+def _leniently(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def _without_escapes(line: str, separator: str) -> str:
+    """Only inside a quoted cell does a backslash escape, and only a quote or another backslash."""
+    edge = re.escape(separator)
+    quoted_cell = rf'(?:^|(?<={edge})) *"((?:[^"\\]|\\.)*+)"(?= *(?:{edge}|$))'
+
+    def plain(cell: re.Match[str]) -> str:
+        return '"' + re.sub(r'\\(["\\])', r"\1", cell[1]).replace('"', '""') + '"'
+
+    return re.sub(quoted_cell, plain, line)
 
 
 def _with_plain_quoting(line: str, separator: str, width: int) -> str:
@@ -56,10 +73,6 @@ def _with_plain_quoting(line: str, separator: str, width: int) -> str:
     is_unbalanced = line.count('"') % 2
     if line.startswith("#") and is_unbalanced and line.count(separator) + 1 < max(width, 2):
         return line.replace('"', "")  # A comment's quote opens nothing.
-    if '\\"' in line:  # Spark escapes a quote with a backslash.
-        cells = _leniently(line, separator, "\\")
-        if len(cells) == (width or len(cells)) and not cells[-1].endswith("\n"):
-            return _quoted(cells, separator)
     if separator == "\t" and line.count("\t") + 1 == width and _opens_a_cell(line, separator):
         return _quoted(line.rstrip("\n").split("\t"), separator)  # Many TSV files never quote.
     return line

@@ -1,9 +1,13 @@
-"""CSV and its relatives. Polars reads a regular body; Python's csv reads the rest, line by line."""
+"""CSV and its relatives. The fast path reads a regular body; Python's csv reads the rest."""
 
 import csv
+import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from itertools import islice
+from typing import IO
 
 from baserate._polars import pl
 from baserate.errors import InputError, Location
@@ -20,11 +24,22 @@ from baserate.io.layout import (
     is_blank,
     usual_width,
 )
-from baserate.io.table import LONGEST_LINE, Column, Table, check_width
+from baserate.io.regular import Body, RegularReader
+from baserate.io.table import LONGEST_LINE, Column, Table, check_width, name_key
 
 _SEPARATORS = "\t;|,"  # In order of preference: a comma may be a decimal mark.
 _SAMPLE_BYTES = 1 << 20
+_HEAD_BYTES = 8 << 20  # The dialect is decided from these.
 _DECLARED = re.compile(rb'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Text:
+    """Delimited text, from its first line."""
+
+    decoded: Callable[[], bytes]  # All of it, as UTF-8 with plain line endings.
+    # As it was saved, if that seems to be UTF-8. The fast path then needs no copy of it.
+    opened: Callable[[], AbstractContextManager[IO[bytes]]] | None = None
 
 
 def delimited_table(origin: str, data: bytes, hints: Hints, notes: list[str]) -> Table:
@@ -32,13 +47,15 @@ def delimited_table(origin: str, data: bytes, hints: Hints, notes: list[str]) ->
     if declared := _DECLARED.match(data):
         separator = declared[1].decode()
         data = data[declared.end() :]
-    return body_table(origin, data, *shape_of(origin, data, hints, notes, separator), notes)
+    separator, layout = shape_of(origin, data, hints, notes, separator)
+    return body_table(origin, Text(lambda: data), separator, layout, hints, notes)
 
 
 def shape_of(
     origin: str, data: bytes, hints: Hints, notes: list[str], separator: str | None = None
 ) -> tuple[str, Layout]:
     check_line_lengths(origin, data)
+    data = data[: data.find(b"\n", _HEAD_BYTES) + 1 or None]
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     separator = separator or _find_separator(origin, data, hints)
     sample = _sample(origin, data, separator)
@@ -49,30 +66,51 @@ def shape_of(
     return separator, layout
 
 
-def body_table(origin: str, data: bytes, separator: str, layout: Layout, notes: list[str]) -> Table:
+def body_table(
+    origin: str, text: Text, separator: str, layout: Layout, hints: Hints, notes: list[str]
+) -> Table:
     mark = layout.decimal_mark
     if separator == "," and mark == ",":
         mark = None  # A quoted "1,2" may be a list, and says nothing of how 1.250 is meant.
     elif separator == ";" and mark is None:
         mark = UNSURE_MARK
 
+    # Until the file shows that it has decimal points, 1.250 may be a thousand and more.
+    as_floats = frozenset(
+        index
+        for index, name in enumerate(layout.names)
+        if mark == "." and {name_key(name), str(index + 1)} & hints.numeric
+    )
+
+    def body_of(indices: Sequence[int]) -> Body:
+        reader = RegularReader(origin, separator, layout, indices, as_floats)
+        if text.opened and (body := reader.read(text.opened, notes)):
+            return body
+        data = text.decoded()
+        if body := reader.read(lambda: in_memory(data), notes):
+            return body
+        width = len(layout.names) if layout.lines_before else 0
+        rows = body_rows(origin, "line", split_rows(origin, data, separator, width), layout, notes)
+        columns, lines = pick_cells(rows, indices)
+        return Body(columns, lines.__getitem__)
+
     def read(indices: Sequence[int]) -> list[Column]:
-        lines: range | pl.Series
-        if (columns := _read_regular(data, separator, layout, indices)) is not None:
-            lines = range(layout.first_data, layout.first_data + len(columns[0]))
-        else:
-            rows = body_rows(origin, "line", split_rows(origin, data, separator), layout, notes)
-            columns, lines = pick_cells(rows, indices)
+        wanted = sorted(set(indices))
+        body = body_of(wanted)
+        notes[:] = dict.fromkeys(notes)
+        line_of = body.line_of
 
         def place(row: int) -> Location:
-            return Location(origin, lines[row])
+            return Location(origin, line_of(row))
 
-        return [
-            Column(layout.names[i], values, place, mark)
-            for i, values in zip(indices, columns, strict=True)
-        ]
+        cells = dict(zip(wanted, body.columns, strict=True))
+        return [Column(layout.names[index], cells[index], place, mark) for index in indices]
 
     return Table(origin, layout.names, read, notes)
+
+
+def in_memory(data: bytes) -> IO[bytes]:
+    return io.BufferedReader(io.BytesIO(data))
 
 
 def pick_cells(rows: Iterator[Row], indices: Sequence[int]) -> tuple[list[pl.Series], pl.Series]:
@@ -122,58 +160,3 @@ def _sample(origin: str, data: bytes, separator: str) -> list[Row]:
         if not sample and separator == ",":
             raise
     return sample
-
-
-def _read_regular(
-    data: bytes, separator: str, layout: Layout, indices: Sequence[int]
-) -> list[pl.Series] | None:
-    """The columns, if each line of the body is one full row of data; otherwise None."""
-    start = 0
-    for _ in range(layout.first_data - 1):
-        start = data.find(b"\n", start) + 1 or len(data)
-    body = data[start : len(data) - len(data[-4096:]) + len(data[-4096:].rstrip(b"\n"))]
-    mark = separator.encode()
-    width = len(layout.names)
-    if not body or separator == SPACES or width < 2 or not _is_plain(body, mark, layout):
-        return None
-    rows = _count_full_rows(body, mark, width)
-    if rows is None:
-        return None
-    wanted = sorted(set(indices))
-    try:
-        frame = pl.read_csv(
-            body, has_header=False, separator=separator, columns=wanted, infer_schema=False
-        )
-    except pl.exceptions.PolarsError:
-        return None
-    if frame.height != rows:
-        return None
-    columns = [frame.to_series(wanted.index(i)) for i in indices]
-    return None if _has_filler(frame, wanted, layout) else columns
-
-
-def _is_plain(body: bytes, mark: bytes, layout: Layout) -> bool:
-    last = body[body.rfind(b"\n") + 1 :].decode().replace('"', "").split(mark.decode())
-    if b"#" in body and (body.startswith(b"#") or b"\n#" in body):
-        return False
-    if layout.is_footer(last) or b"---" in body[:1000].partition(b"\n")[0]:
-        return False
-    return b'"' not in body or not (mark + b' "' in body or b'\\"' in body)
-
-
-def _count_full_rows(body: bytes, mark: bytes, width: int) -> int | None:
-    """Polars pads short rows and ignores the tail of long ones, so the shape is checked here."""
-    skeleton = body.translate(None, bytes(set(range(256)) - set(mark + b'"\n'))) + b"\n"
-    if b'"' in skeleton:
-        skeleton = re.sub(rb'"[^"\n]*"', b"", skeleton.replace(b'""', b""))
-    rows = len(skeleton) // width
-    return rows if skeleton == (mark * (width - 1) + b"\n") * rows else None
-
-
-def _has_filler(frame: pl.DataFrame, wanted: Sequence[int], layout: Layout) -> bool:
-    """Whether some row may be blank, or the header again, as in files put end to end."""
-    cells = [pl.nth(n).fill_null("") for n in range(len(wanted))]
-    suspect = pl.all_horizontal(cell.str.strip_chars() == "" for cell in cells)
-    if layout.header is not None and len(layout.header) == len(layout.names):
-        suspect |= cells[-1] == layout.header[wanted[-1]]
-    return bool(frame.select(suspect.any()).item())

@@ -4,22 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
-from baserate._polars import pl
+from baserate._polars import any_time_zone, pl
 from baserate.errors import InputError, Location
-from baserate.io.content import Content, damaged, expand, is_path, load
+from baserate.io.content import Content, damaged, load
 from baserate.io.decoding import as_utf8
 from baserate.io.frames import frame_table, lazy_table
 from baserate.io.layout import Hints
+from baserate.io.numpy_files import numpy_table
+from baserate.io.paths import data_files, paths_in
 from baserate.io.table import Column, Table, stacked, with_constants
-from baserate.text import quoted, visible
+from baserate.text import quoted
 
-
-def paths_in(data: Any) -> list[Any] | None:
-    """The paths that `data` is, or None if it is held in memory."""
-    items = list(data) if isinstance(data, list | tuple) else [data]
-    return items if items and all(map(is_path, items)) else None
+LARGE_BYTES = 1 << 18  # A text file past this is read from the disk, and never held whole.
 
 
 def open_table(data: Any, hints: Hints) -> Table:
@@ -27,36 +24,34 @@ def open_table(data: Any, hints: Hints) -> Table:
         return data
     if (paths := paths_in(data)) is None:
         return frame_table(data, hints.columns)
-    names = expand(paths)
-    # Spark leaves a file of no bytes for an empty partition.
-    filled = [
-        name for name in names if not Path(name).is_file() or Path(name).stat().st_size
-    ] or names
-    tables = [
-        with_constants(file_table(load(name), hints), partition_values(name)) for name in filled
-    ]
-    tables[0].notes.extend(f"{visible(name)} is empty." for name in sorted({*names} - {*filled}))
+    files, notes = data_files(paths, hints)
+    tables = [with_constants(_table_at(file.name, hints), file.constants) for file in files]
+    tables[0].notes.extend(notes)
     return stacked(tables, f"{tables[0].origin} (the first of {len(tables)} files)")
 
 
-def partition_values(name: str) -> dict[str, str]:
-    """Columns that a partitioned folder keeps in its path, as in day=3/part-0.parquet."""
-    pairs = (folder.partition("=") for folder in Path(name).parts[:-1])
-    values = {unquote(key): unquote(value) for key, equals, value in pairs if key and equals}
-    return {key: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in values.items()}
+def _table_at(name: str, hints: Hints) -> Table:
+    from baserate.io.line_files import line_file
+
+    is_large = Path(name).is_file() and Path(name).stat().st_size > LARGE_BYTES
+    if is_large and (text := line_file(name, hints)) and text.dialect:
+        return text.whole()
+    return file_table(load(name), hints)
 
 
 def file_table(content: Content, hints: Hints) -> Table:
     # Readers are imported here, so that arrays in memory never wait for Polars to load.
-    if content.kind not in ("text", "workbook"):
+    if content.kind not in ("text", "workbook", "numpy"):
         return columnar_table(content, hints)
     assert isinstance(content.source, bytes)
+    if content.kind == "numpy":
+        return numpy_table(content.origin, content.source, content.sheet)
     if content.kind == "workbook":
         from baserate.io.workbook import workbook_table
 
         return workbook_table(content.origin, content.source, content.sheet, hints)
     notes: list[str] = []
-    text = as_utf8(content.origin, content.source, hints.typed + hints.labels, notes)
+    text = as_utf8(content.origin, content.source, hints, notes)
     return text_table(content.origin, text, hints, notes, content.sheet)
 
 
@@ -76,7 +71,8 @@ def text_table(origin: str, text: bytes, hints: Hints, notes: list[str], part: s
 @contextmanager
 def reading_columns(content: Content) -> Iterator[None]:
     try:
-        yield
+        with any_time_zone():
+            yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise damaged(content.origin, f"{content.kind.capitalize()} file", error) from None
 

@@ -1,18 +1,15 @@
 """Arrays and frames in memory, as columns and tables."""
 
-import json
-import math
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from baserate._polars import has_lost_threads, pl
-from baserate.errors import InputError, Location, Locator, option
-from baserate.io.table import DEEPEST_NESTING, Column, Table, Values, name_key
-from baserate.text import quoted
+from baserate._polars import any_time_zone, pl
+from baserate.errors import InputError, Location, Locator
+from baserate.io.table import DEEPEST_NESTING, Column, Table, name_key
+from baserate.io.values import column_values, is_tensor, library_of, table_values, tensor_values
 
 IN_MEMORY = "The data"
 
@@ -24,108 +21,12 @@ def at_index(row: int) -> Location:
 
 
 def array_column(name: str, values: Any) -> Column:
-    return Column(name, _values(name, values), at_index)
-
-
-def _library(value: Any) -> str:
-    return type(value).__module__.partition(".")[0]
-
-
-def _values(name: str, values: Any) -> Values:
-    library = _library(values)
-    if library == "pyarrow" or (library == "polars" and len(values.shape) == 1):
-        if not has_lost_threads() or not _holds_numbers(values):
-            return pl.Series(values)
-        values = np.asarray(values)  # Numbers need no Polars, so a forked child can still use them.
-    if library == "pandas" and values.ndim == 1 and not isinstance(values.dtype, np.dtype):
-        if values.dtype.kind in "biuf" and not values.isna().any():
-            return _values(name, values.to_numpy())
-        return series_of(values.tolist())
-    if isinstance(values, np.ma.MaskedArray):
-        values = values.tolist()
-    if hasattr(values, "detach"):  # A PyTorch tensor, which may be on a GPU.
-        values = values.detach().cpu()
-    if isinstance(values, Iterator):
-        values = list(values)
-    if isinstance(values, list | tuple) and not _plain_numbers(values):
-        return series_of(values)
-    array = np.asarray(values)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
-        shape = f"has shape {array.shape}" if array.ndim else f"is one {type(values).__name__}"
-        hint = ""
-        if array.shape[1:] == (2,):
-            hint = " For predict_proba, pass its [:, 1]."
-        elif array.ndim == 2:
-            hint = f" A column for each class needs {option('class_scores')} or {option('multilabel')}."
-        raise InputError(f"{quoted(name)} must hold one value for each row, but {shape}.{hint}")
-    if array.dtype.kind in "biuf":
-        return array.astype(array.dtype.newbyteorder("="), copy=False)
-    if array.dtype.kind == "M":
-        array = array.astype("datetime64[us]")
-    return series_of(array.tolist())
-
-
-def _holds_numbers(series: Any) -> bool:
-    """Of a Polars series or an Arrow array, by the name of its type."""
-    kind = series.dtype if hasattr(series, "dtype") else getattr(series, "type", None)
-    return bool(re.fullmatch(r"(?i)u?int(8|16|32|64)|float(32|64)?|double|bool(ean)?", str(kind)))
-
-
-def _plain_numbers(values: Sequence[Any]) -> bool:
-    kinds = set(map(type, values))
-    if not all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
-        return False
-    # NumPy would turn a list that mixes in a huge integer into floats, merging its neighbours.
-    if kinds == {int}:
-        return bool(max(values) < 2**63 and min(values) > -(2**63))
-    return int not in kinds or all(abs(v) < 2**63 for v in values if type(v) is int)
-
-
-def series_of(values: Sequence[Any]) -> "pl.Series":
-    """Python values of any mix of types. A mix becomes text, which loses nothing."""
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds <= {str}:
-        return pl.Series(values, dtype=pl.String)
-    if kinds in ({bool}, {float}):
-        return pl.Series(values)
-    if (
-        dict not in kinds
-        and any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds)
-        and not kinds & {set, frozenset}
-    ):
-        lists = [None if _is_missing(v) else _texts(v) for v in values]
-        return pl.Series(lists, dtype=pl.List(pl.String))
-    return pl.Series([_text(value) for value in values], dtype=pl.String)
-
-
-def _texts(value: Any) -> list[str | None]:
-    many = isinstance(value, list | tuple | np.ndarray)
-    return [_text(item) for item in (value if many else [value])]
-
-
-def _is_missing(value: Any) -> bool:
-    if isinstance(value, float | np.floating):
-        return math.isnan(value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
-
-
-def _text(value: Any) -> str | None:
-    if _is_missing(value):
-        return None
-    if isinstance(value, dict):
-        return json.dumps({str(key): item for key, item in value.items()}, default=str)
-    if isinstance(value, set | frozenset):
-        return repr({str(item) for item in value})
-    if isinstance(value, list | tuple):
-        return json.dumps(value, default=str)
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return Column(name, column_values(name, values), at_index)
 
 
 def frame_table(data: Any, whole: Names) -> Table:
     """A pandas, Polars or Arrow frame, a dict of columns, or a list of records."""
-    library = _library(data)
+    library = library_of(data)
     if library == "pandas" and data.ndim == 2:
         if any(name is not None and name not in data.columns for name in data.index.names):
             data = data.reset_index(allow_duplicates=True)
@@ -136,15 +37,20 @@ def frame_table(data: Any, whole: Names) -> Table:
         data = [row._asdict() for row in data]
     if isinstance(data, Mapping):
         return mapping_table(data)
+    if is_tensor(data):
+        data = tensor_values(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return mapping_table({name: data[name] for name in data.dtype.names})
     if isinstance(data, np.ndarray) and data.ndim == 2:
         return _table_of([f"column {i + 1}" for i in range(data.shape[1])], lambda i: data[:, i])
     if isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
         return records_table(data, IN_MEMORY, at_index, whole)
+    if library == "pyarrow" and hasattr(data, "column_names") and not _has_structs(data):
+        return _table_of(data.column_names, data.column)
     is_column = len(getattr(data, "shape", (0, 0))) == 1
     if not is_column and (hasattr(data, "lazy") or hasattr(data, "__arrow_c_stream__")):
-        frame = data if isinstance(data, pl.LazyFrame) else pl.DataFrame(data).lazy()
+        with any_time_zone():
+            frame = data if isinstance(data, pl.LazyFrame) else pl.DataFrame(data).lazy()
         return lazy_table(frame, IN_MEMORY, at_index, whole)
     raise InputError(
         f"The data must be a path, a frame or a dict of columns, not {type(data).__name__}. "
@@ -152,10 +58,21 @@ def frame_table(data: Any, whole: Names) -> Table:
     )
 
 
+def _has_structs(table: Any) -> bool:
+    """Of Arrow. Their fields become columns, which Polars sees to."""
+    return any(str(kind).startswith("struct") for kind in table.schema.types)
+
+
 def mapping_table(
     data: Mapping[Any, Any], origin: str = IN_MEMORY, place: Locator = at_index
 ) -> Table:
-    return _table_of(list(data), list(data.values()).__getitem__, origin, place)
+    """A column may be a function that gives it, so that it is loaded only if it is read."""
+    columns = list(data.values())
+
+    def column(index: int) -> Any:
+        return columns[index]() if isinstance(columns[index], partial) else columns[index]
+
+    return _table_of(list(data), column, origin, place)
 
 
 def _table_of(
@@ -167,7 +84,7 @@ def _table_of(
     names = [str(key) for key in keys]
 
     def read(indices: Sequence[int]) -> list[Column]:
-        return [Column(names[i], _values(names[i], column(i)), place) for i in indices]
+        return [Column(names[i], table_values(names[i], column(i)), place) for i in indices]
 
     return Table(origin, names, read)
 

@@ -4,7 +4,8 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -13,9 +14,10 @@ import numpy as np
 from baserate._polars import pl
 from baserate.errors import InputError, Location
 from baserate.io.decoding import check_line_lengths
-from baserate.io.frames import field_at, mapping_table, record_paths, records_table, series_of
+from baserate.io.frames import field_at, mapping_table, record_paths, records_table
 from baserate.io.layout import Hints
-from baserate.io.table import DEEPEST_NESTING, Column, Table
+from baserate.io.table import DEEPEST_NESTING, Column, Table, name_key
+from baserate.io.values import series_of
 from baserate.text import listed, quoted, visible
 
 _OPENING = re.compile(rb'(?:\s|//[^\n]*\n)*+(\{\s*["}\'/]|\[\s*[\[{\]"\d/-][^\n]*)')
@@ -34,13 +36,24 @@ def is_json(data: bytes) -> bool:
 def json_table(origin: str, data: bytes, hints: Hints, part: str | None) -> Table:
     check_nesting(origin, data)
     if is_json_lines(data):
+        if part is not None:
+            raise InputError(f"{origin} is JSON Lines, so there is no {quoted(part)} in it.")
         return lines_table(origin, data, hints)
-    document = parse_document(origin, data)
-    if part is not None:
-        if not isinstance(document, dict) or part not in document:
-            raise InputError(f"{origin} has no top-level key {quoted(part)}.")
-        document = document[part]
-    return _document_table(origin, document, hints)
+    document = part_of(origin, parse_document(origin, data), part)
+    return _document_table(origin, document, hints, f"{part}." if part else "")
+
+
+def part_of(origin: str, document: Any, part: str | None) -> Any:
+    """`part` is a key; or several with dots between, each inside the one before."""
+    if part is None:
+        return document
+    for key in document if isinstance(document, dict) else ():
+        if part == key:
+            return document[key]
+        if part.startswith(f"{key}."):
+            with suppress(InputError):
+                return part_of(origin, document[key], part[len(key) + 1 :])
+    raise InputError(f"{origin} has no top-level key {quoted(part)}.")
 
 
 def is_json_lines(data: bytes) -> bool:
@@ -107,12 +120,14 @@ def _invalid(origin: str, line: int, error: ValueError) -> InputError:
     )
 
 
-def _document_table(origin: str, document: Any, hints: Hints) -> Table:
+def _document_table(origin: str, document: Any, hints: Hints, within: str = "") -> Table:
+    """`within` is the path of keys that led here."""
+
     def place(row: int) -> Location:
         return Location(origin, row + 1, "record")
 
     if isinstance(document, dict):
-        document = _unwrapped(origin, document, hints)
+        document = _unwrapped(origin, document, hints, within)
     if isinstance(document, dict):
         return mapping_table(document, origin, place)
     if not document or not isinstance(document, list):
@@ -131,7 +146,7 @@ def _document_table(origin: str, document: Any, hints: Hints) -> Table:
     return mapping_table({f"column {i + 1}": c for i, c in enumerate(columns)}, origin, place)
 
 
-def _unwrapped(origin: str, document: dict[str, Any], hints: Hints) -> Any:
+def _unwrapped(origin: str, document: dict[str, Any], hints: Hints, within: str) -> Any:
     """Columns or records from an object: any of pandas' orients, or an envelope round a table."""
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
     inner = {key: value for key, value in document.items() if isinstance(value, dict)}
@@ -149,12 +164,16 @@ def _unwrapped(origin: str, document: dict[str, Any], hints: Hints) -> Any:
         best = max(_fit(table, hints) for table in tables.values())
         keys = [key for key, table in tables.items() if _fit(table, hints) == best]
         if len(keys) > 1:
+            names = [f"{'-' if origin == 'stdin' else origin}#{within}{key}" for key in keys]
             raise InputError(
                 f"{origin} holds several tables: {listed(keys)}. Name one, as in "
-                f"{origin}#{visible(keys[0])}, or name each that way to stack them."
+                f"{visible(names[0])}, or name each that way to stack them.",
+                advice=[{"data": name} for name in names],
             )
         table = tables[keys[0]]
-        return _unwrapped(origin, table, hints) if isinstance(table, dict) else table
+        if isinstance(table, dict):
+            return _unwrapped(origin, table, hints, f"{within}{keys[0]}.")
+        return table
     if len(lists) >= 2:
         return lists
     if not inner or len(inner) < len(document):
@@ -198,23 +217,41 @@ def _records(origin: str, data: bytes) -> Iterator[dict[str, Any]]:
         yield record
 
 
-def lines_table(origin: str, data: bytes, hints: Hints) -> Table:
+def keys_of_lines(
+    origin: str, head: bytes, hints: Hints, holds: Callable[[bytes], bool]
+) -> list[tuple[str, ...]]:
+    """The fields of the first records, and those that were asked for and first come further down."""
+    paths = record_paths(list(islice(_records(origin, head), _SAMPLE_RECORDS)), hints.columns)
+    known = {name_key(".".join(path)) for path in paths}
+    for name in hints.typed:
+        if name_key(name) in known or name.isdecimal():
+            continue
+        path = tuple(name.split("."))
+        if holds(f'"{name}"'.encode()):
+            paths.append((name,))
+        elif len(path) > 1 and holds(f'"{path[-1]}"'.encode()):
+            paths.append(path)
+    return paths
+
+
+def lines_table(
+    origin: str, data: bytes, hints: Hints, paths: Sequence[tuple[str, ...]] = ()
+) -> Table:
+    """`paths` are the fields, where this is one block of a file."""
     check_line_lengths(origin, data)
 
     def place(row: int) -> Location:
         return Location(origin, next(islice(_lines(data), row, None))[0])
 
-    if len(data) < _SMALL_BYTES:
+    if not paths and len(data) < _SMALL_BYTES:
         return records_table(list(_records(origin, data)), origin, place, hints.columns)
     sample = list(islice(_records(origin, data), _SAMPLE_RECORDS))
-    paths = record_paths(sample, hints.columns)
-    # A field that was asked for may first appear further down.
-    paths += [(w,) for w in hints.typed if (w,) not in paths and f'"{w}":'.encode() in data]
+    paths = paths or keys_of_lines(origin, data, hints, data.__contains__)
     names = [".".join(path) for path in paths]
 
     def read(indices: Sequence[int]) -> list[Column]:
         wanted = [paths[i] for i in indices]
-        columns = _read_flat(data, wanted, sample)
+        columns = None if len(sample) < _SAMPLE_RECORDS else _read_flat(data, wanted, sample)
         if columns is None:
             rows = [[field_at(r, path) for path in wanted] for r in _records(origin, data)]
             columns = [series_of(values) for values in zip(*rows, strict=True)]

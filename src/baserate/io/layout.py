@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from baserate.errors import InputError, Location
 from baserate.io.cells import MISSING_WORDS, decimal_mark_of, looks_numeric
@@ -12,6 +13,8 @@ from baserate.text import counted
 
 SAMPLE_ROWS = 300
 _SAMPLE_COLUMNS = 200
+BLANK = "blank row"
+COMMENT = "comment line"
 
 Row = tuple[int, Sequence[str]]  # The number that an editor shows, and the cells.
 
@@ -28,6 +31,9 @@ class Hints:
     columns: frozenset[str] = frozenset()  # As name keys.
     typed: tuple[str, ...] = ()  # Names and numbers of columns, as the user gave them.
     labels: tuple[str, ...] = ()
+    numeric: frozenset[str] = frozenset()  # The keys of columns that are read only as numbers.
+    encoding: str | None = None
+    most_bytes: int | None = None  # Of a file that can only be read whole.
 
     def matched(self, cells: Iterable[str]) -> int:
         return len(self.columns & {name_key(cell) for cell in cells if len(cell) < 200})
@@ -44,6 +50,7 @@ class Layout:
     decimal_mark: str | None
     sample: Sequence[Sequence[str]]  # The body's first rows.
     lines_before: int = 0  # Where only a block of the file is being read.
+    reaches_the_end: bool = True  # And so may have a row of totals.
 
     def notes(self, origin: str, unit: str) -> list[str]:
         notes = []
@@ -53,13 +60,34 @@ class Layout:
             notes.append(no_header_note(origin))
         return notes
 
-    @property
+    @cached_property
     def starts_with_numbers(self) -> bool:
         """If so, a row that starts with # was commented out. Otherwise it may be an id."""
         firsts = [cells[0] for cells in self.sample if not cells[0].startswith("#")]
         return 2 * len(firsts) > len(self.sample) and all(map(looks_numeric, firsts))
 
+    def why_skipped(self, cells: Sequence[str]) -> str | None:
+        """What kind of row this is, if it is in the body and is no data."""
+        if is_blank(cells):
+            return BLANK
+        if cells == self.header:
+            return "repeated header"
+        is_commented_out = self.starts_with_numbers and _COMMENTED_OUT.match(cells[0])
+        return COMMENT if is_commented_out or _is_comment(cells, len(self.names)) else None
+
+    def at_full_width(self, cells: Sequence[str], place: Location) -> Sequence[str]:
+        """Only empty cells may be lacking or over, and only where no column has a name."""
+        width = len(self.names)
+        if len(cells) == width:
+            return cells
+        named = max((i + 1 for i, name in enumerate(self.names) if name), default=width)
+        if len(cells) < named or any(cell.strip() for cell in cells[width:]):
+            raise _ragged(place, len(cells), width, self.header is not None)
+        return [*cells, *[""] * width][:width]
+
     def is_footer(self, cells: Sequence[str]) -> bool:
+        if not self.reaches_the_end or cells[0][:1].isdigit():
+            return False
         filled = [cell.strip() for cell in cells if cell.strip()]
         if len(filled) == 1 and _ROW_COUNT.fullmatch(filled[0]):
             return True
@@ -218,8 +246,6 @@ def body_rows(
 ) -> Iterator[Row]:
     """The data rows, each as wide as the header. `unit` is "line" or "row"."""
     width = len(layout.names)
-    hash_means_comment = layout.starts_with_numbers
-    named = max((i + 1 for i, name in enumerate(layout.names) if name), default=width)
     held: Row | None = None  # A row that is a footer if nothing follows it.
     may_have_footer = True
     skipped = Counter[str]()
@@ -228,44 +254,48 @@ def body_rows(
         number, cells = row
         if len(cells) == width:
             return row
-        if len(cells) < named or any(cell.strip() for cell in cells[width:]):
-            raise _ragged(origin, number, len(cells), width, layout.header is not None)
-        return number, [*cells, *[""] * width][:width]
+        return number, layout.at_full_width(cells, Location(origin, number))
 
     for row in rows:
         number, cells = row
-        if number < layout.first_data or is_blank(cells):
+        if number < layout.first_data:
             continue
-        if cells == layout.header:
-            skipped["repeated header"] += 1
-        elif _is_comment(cells, width) or (hash_means_comment and _COMMENTED_OUT.match(cells[0])):
-            skipped["comment line"] += 1
+        if reason := layout.why_skipped(cells):
+            skipped[reason] += 1
+            continue
+        if held is not None:
+            yield checked(held)
+            held = None
+            may_have_footer = False
+        if may_have_footer and layout.is_footer(cells):
+            held = row
         else:
-            if held is not None:
-                yield checked(held)
-                held = None
-                may_have_footer = False
-            if may_have_footer and not cells[0][:1].isdigit() and layout.is_footer(cells):
-                held = row
-            else:
-                yield checked(row)
-    notes += [f"{origin}: skipped {counted(count, what)}." for what, count in skipped.items()]
+            yield checked(row)
+    notes += skipped_notes(origin, skipped)
     if held is not None:
-        notes.append(
-            f"{origin}: skipped {unit} {layout.lines_before + held[0]}, which holds totals."
-        )
+        notes.append(footer_note(origin, unit, layout.lines_before + held[0]))
 
 
-def _ragged(origin: str, line: int, found: int, width: int, has_header: bool) -> InputError:
+def skipped_notes(origin: str, skipped: Counter[str]) -> list[str]:
+    return [
+        f"{origin}: skipped {counted(count, what)}."
+        for what, count in skipped.items()
+        if what != BLANK
+    ]
+
+
+def footer_note(origin: str, unit: str, number: int) -> str:
+    return f"{origin}: skipped {unit} {number}, which holds totals."
+
+
+def _ragged(place: Location, found: int, width: int, has_header: bool) -> InputError:
     way_out = (
         "The file may be cut off or hold a note here: mend or remove the line."
         if found < width
         else "A cell that holds the separator, such as a decimal comma, needs quotes round it."
     )
     expected = "the header has" if has_header else "other lines have"
-    return InputError(
-        f"{counted(found, 'field')}, where {expected} {width}. {way_out}", Location(origin, line)
-    )
+    return InputError(f"{counted(found, 'field')}, where {expected} {width}. {way_out}", place)
 
 
 def no_header_note(origin: str) -> str:

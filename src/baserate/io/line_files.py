@@ -1,27 +1,28 @@
 """Text with a row to a line, read a block at a time with its true line numbers."""
 
-import bz2
-import gzip
-import lzma
-import zlib
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
+from baserate._polars import pl
 from baserate.errors import InputError, Location
-from baserate.io.content import damaged, zstd_reader
-from baserate.io.decoding import as_utf8, wide_encoding
-from baserate.io.delimited import body_table, shape_of
-from baserate.io.json_rows import is_json, is_json_lines, lines_table
+from baserate.io.compression import decompressed
+from baserate.io.content import is_other_than_text, load, reading
+from baserate.io.decoding import as_utf8
+from baserate.io.delimited import Text, body_table, in_memory, shape_of
+from baserate.io.json_rows import check_nesting, is_json, is_json_lines, keys_of_lines, lines_table
 from baserate.io.layout import Hints, Layout
+from baserate.io.regular import line_blocks
 from baserate.io.table import LONGEST_LINE, Column, Table
+from baserate.progress import announce
 from baserate.text import visible
 
 HEAD_BYTES = 1 << 20
-_MOST_LINES_IN_QUOTES = 1000
+_WRAPPINGS = (b"sep=", b"```", b"~~~")  # What only the reader of whole files takes off.
 _MARKS = {"comma": r"^[-+]?\d+,\d+$", "thousands": r"^[-+]?[1-9]\d{0,2}\.\d{3}$"}
 
 Part = tuple[Table, float | None]  # With the share of its source that is then done.
@@ -29,110 +30,112 @@ Part = tuple[Table, float | None]  # With the share of its source that is then d
 
 @dataclass(frozen=True)
 class LineFile:
-    """Text with a row to a line. `separator` is None for JSON Lines."""
+    """Text with a row to a line. JSON Lines has no `dialect`."""
 
     name: str
-    separator: str | None = None
-    layout: Layout | None = None
+    hints: Hints
+    is_utf8: bool  # As far as its head shows.
+    row_bytes: int  # On average, in its head.
+    dialect: tuple[str, Layout] | None = None  # The separator, and the header.
     notes: list[str] = field(default_factory=list)
+    keys: Sequence[tuple[str, ...]] = ()  # Of JSON Lines: those that every block is to have.
 
     @property
-    def head_lines(self) -> int:
-        return self.layout.first_data - 1 if self.layout else 0
+    def origin(self) -> str:
+        return visible(self.name)
 
-    def parts(self, hints: Hints, block_bytes: int) -> Iterator[Part]:
-        origin = visible(self.name)
+    def whole(self) -> Table:
+        """Of delimited text. Only the columns that are read are held."""
+        assert self.dialect is not None
+        announce(f"Reading {self.origin}")
+        notes = list(self.notes)
+
+        def decoded() -> bytes:
+            data = load(self.name).source
+            assert isinstance(data, bytes)
+            return as_utf8(self.origin, data, self.hints, notes)
+
+        opened = partial(opened_text, self.name, is_held=True) if self.is_utf8 else None
+        return body_table(self.origin, Text(decoded, opened), *self.dialect, self.hints, notes)
+
+    def parts(self, block_bytes: int) -> Iterator[Part]:
         lines_before = 0
         size = max(Path(self.name).stat().st_size, 1)
         marks: dict[int, set[str]] = {}
-        with _opened(self.name) as (text, raw):
-            for block in self._blocks(text, block_bytes):
-                notes = [] if lines_before else list(self.notes)
-                with _lines_after(lines_before):
-                    in_files = (
-                        as_utf8(origin, block, hints.typed + hints.labels, notes)
-                        if block.strip()
-                        else b""
-                    )
-                    if in_files:
-                        table = self._table(origin, in_files, hints, notes, lines_before)
-                if in_files and self.layout and self.layout.decimal_mark is None:
-                    table = _watching_marks(table, marks)
-                if in_files:
+        head_lines = self.dialect[1].first_data - 1 if self.dialect else 0
+        with _opened(self.name, is_held=False) as (text, raw):
+            head = b"".join(text.readline(LONGEST_LINE) for _ in range(head_lines))
+            has_quotes = self.dialect is not None
+            blocks = line_blocks(self.origin, text, block_bytes, has_quotes)
+            for block, is_last in blocks if text.peek(1) else [(b"", True)]:
+                block = head + block
+                head = b""
+                if not block.isspace():
+                    with _lines_after(lines_before):
+                        table = self._of_block(block, lines_before, is_last)
+                    if self.dialect and self.dialect[1].decimal_mark is None:
+                        table = _watching_marks(table, marks)
                     yield _renumbered(table, lines_before), raw.tell() / size
                 lines_before += block.count(b"\n")
 
-    def _table(
-        self, origin: str, text: bytes, hints: Hints, notes: list[str], lines_before: int
-    ) -> Table:
-        if self.layout is None or self.separator is None:
-            return replace(lines_table(origin, text, hints), notes=notes)
-        layout = self.layout
+    def _of_block(self, block: bytes, lines_before: int, is_last: bool) -> Table:
+        notes = [] if lines_before else list(self.notes)
+        decoded = partial(as_utf8, self.origin, block, self.hints, notes)
+        if self.dialect is None:
+            text = decoded()
+            check_nesting(self.origin, text)
+            return replace(lines_table(self.origin, text, self.hints, self.keys), notes=notes)
+        separator, layout = self.dialect
+        layout = replace(layout, lines_before=lines_before, reaches_the_end=is_last)
         if lines_before:
-            layout = replace(layout, first_data=1, lines_before=lines_before)
-        return body_table(origin, text, self.separator, layout, notes)
+            layout = replace(layout, first_data=1)
+        source = Text(decoded, partial(in_memory, block) if self.is_utf8 else None)
+        return body_table(self.origin, source, separator, layout, self.hints, notes)
 
-    def _blocks(self, text: IO[bytes], size: int) -> Iterator[bytes]:
-        """Each ends with a line, and never inside quotes."""
-        head = b"".join(text.readline() for _ in range(self.head_lines))
-        while block := head + text.read(size):
-            lines = [block]
-            quotes = block.count(b'"')
-            head = b""
-            while line := text.readline(LONGEST_LINE):
-                if len(line) == LONGEST_LINE:
-                    raise InputError(
-                        f"{visible(self.name)} has a line longer than {LONGEST_LINE >> 20} MiB. "
-                        "Save one row to a line."
-                    )
-                lines.append(line)
-                quotes += line.count(b'"')
-                if (
-                    self.layout is None or not quotes % 2 or len(lines) > _MOST_LINES_IN_QUOTES
-                ):  # Or it was an inch mark.
-                    break
-            yield b"".join(lines)
+    def holds(self, word: bytes) -> bool:
+        with opened_text(self.name, is_held=False) as text:
+            return any(
+                word in block for block, _ in line_blocks(self.origin, text, HEAD_BYTES, False)
+            )
 
 
 @contextmanager
-def _opened(name: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+def _opened(name: str, is_held: bool) -> Iterator[tuple[io.BufferedReader, IO[bytes]]]:
     """The text, and the file that it comes out of."""
-    try:
-        with Path(name).open("rb") as raw:
-            start = raw.peek(10)
-            openers: dict[bytes, Any] = {
-                b"\x1f\x8b": gzip.open,
-                b"\x28\xb5\x2f\xfd": zstd_reader,
-                b"BZh91AY&SY": bz2.open,
-                b"\xfd7zXZ": lzma.open,
-            }
-            opener = next(
-                (opener for magic, opener in openers.items() if start.startswith(magic)), None
-            )
-            yield (opener(raw) if opener else raw), raw
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
-        raise damaged(visible(name), "compressed file or workbook", error) from None
-    except OSError as error:
-        raise InputError(f"Cannot read {visible(name)}: {error.strerror or error}.") from None
+    origin = visible(name)
+    with reading(origin), Path(name).open("rb") as raw:
+        yield decompressed(origin, raw, is_held) or raw, raw
+
+
+@contextmanager
+def opened_text(name: str, is_held: bool) -> Iterator[IO[bytes]]:
+    with _opened(name, is_held) as (text, _):
+        yield text
 
 
 def line_file(name: str, hints: Hints) -> LineFile | None:
     """None if it is anything else."""
     if name == "-" or not Path(name).is_file():
         return None
-    with _opened(name) as (text, _):
-        head = text.read(HEAD_BYTES) + text.readline(LONGEST_LINE)
-    is_plain = not head.startswith(
-        (b"PAR1", b"ARROW1", b"PK", b"\xff\xff", b"\xd0\xcf", b"sep=", b'"sep=', b"```")
-    )
-    if not is_plain or b"\n" not in head or b"\0" in head or wide_encoding(head):
+    with opened_text(name, is_held=False) as text:
+        head = text.read(HEAD_BYTES)
+        if is_other_than_text(head):
+            return None
+        head += text.readline(LONGEST_LINE)
+    is_wrapped = head.removeprefix(b"\xef\xbb\xbf").lstrip(b'"').lower().startswith(_WRAPPINGS)
+    if is_wrapped or b"\n" not in head:
         return None
     origin = visible(name)
-    notes = list[str]()
-    head = as_utf8(origin, head, hints.typed + hints.labels, [])
-    if is_json(head):
-        return LineFile(name) if is_json_lines(head) else None
-    return LineFile(name, *shape_of(origin, head, hints, notes), notes)
+    remarks: list[str] = []
+    head = as_utf8(origin, head, hints, remarks)
+    is_utf8 = not remarks and hints.encoding in (None, "utf-8")
+    file = LineFile(name, hints, is_utf8, len(head) // (head.count(b"\n") + 1) + 1)
+    if not is_json(head):
+        return replace(file, dialect=shape_of(origin, head, hints, file.notes))
+    if not is_json_lines(head):
+        return None
+    check_nesting(origin, head)
+    return replace(file, keys=keys_of_lines(origin, head, hints, file.holds))
 
 
 @contextmanager
@@ -171,6 +174,8 @@ def _watching_marks(table: Table, seen: dict[int, set[str]]) -> Table:
         columns = table.read(indices)
         for index, column in zip(indices, columns, strict=True):
             cells = column.series()
+            if cells.dtype != pl.String:
+                continue
             values = seen.setdefault(index, set())
             found = {kind: cells.str.contains(pattern) for kind, pattern in _MARKS.items()}
             new = {kind for kind, rows in found.items() if rows.any()}

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.errors import InputError, Location, Locator, option
+from baserate.errors import Advice, InputError, Location, Locator, option
 from baserate.text import counted, did_you_mean, listed, quoted
 
 Values: TypeAlias = "Array | pl.Series"  # NumPy holds only numbers and booleans.
@@ -16,6 +16,9 @@ Values: TypeAlias = "Array | pl.Series"  # NumPy holds only numbers and booleans
 MOST_COLUMNS = 100_000
 LONGEST_LINE = 64 << 20
 DEEPEST_NESTING = 64
+# In place of a column's name: each row's number, and the file that it is in.
+ROW = ":row"
+FILE = ":file"
 
 
 class MissingCellError(InputError):
@@ -29,6 +32,7 @@ class MissingCellError(InputError):
             f"{fault} ({counted(cells, 'such row')} of {rows:,}). Fill it in, or add "
             f"{option('missing', 'drop')} to leave such rows out.",
             location,
+            [{"missing": "drop"}],
         )
 
     def among(self, cells: int, rows: int) -> "MissingCellError":
@@ -47,28 +51,29 @@ class Column:
     values: Values
     place: Locator
     decimal_mark: str | None = None  # What the rest of the file uses, if it shows.
+    part_sizes: Sequence[int] = ()  # The rows of each file, where several were stacked.
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def error(self, row: int, problem: str) -> InputError:
-        return InputError(problem, self.cell_at(row))
+    def error(self, row: int, problem: str, advice: Advice = ()) -> InputError:
+        return InputError(problem, self.cell_at(row), advice)
 
     def cell_at(self, row: int) -> Location:
         return self.place(int(row)).in_column(self.name)
 
-    def missing_error(self, missing: Array) -> InputError:
+    def missing_error(self, missing: Array) -> MissingCellError:
         row = int(missing.argmax())
         cell = self.values[row]
+        cell = "NaN" if cell != cell else cell
         holds = "is empty" if cell is None or not str(cell).strip() else f"holds {quoted(cell)}"
         return MissingCellError(
             f"the cell {holds}", self.cell_at(row), int(missing.sum()), len(missing)
         )
 
     def between(self, start: int, stop: int) -> "Column":
-        return replace(
-            self, values=self.values[start:stop], place=lambda row: self.place(start + row)
-        )
+        values = self.values[start:stop]
+        return Column(self.name, values, lambda row: self.place(start + row), self.decimal_mark)
 
     def series(self) -> "pl.Series":
         if isinstance(self.values, pl.Series):
@@ -79,7 +84,7 @@ class Column:
         """These rows, in this order; −1 gives an empty cell."""
         wanted = pl.Series(rows)
         values = self.series().gather(wanted.set(wanted < 0, None))
-        return replace(self, values=values, place=lambda row: self.place(int(rows[row])))
+        return Column(self.name, values, lambda row: self.place(int(rows[row])), self.decimal_mark)
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,8 @@ class Table:
             numbers = " and ".join(str(i + 1) for i in found[:5])
             raise InputError(
                 f"{self.origin} has more than one column named {quoted(reference)}: numbers "
-                f"{numbers}. Choose by number, as in {option(keyword, found[0] + 1)}."
+                f"{numbers}. Choose by number, as in {option(keyword, found[0] + 1)}.",
+                advice=[{keyword: index + 1} for index in found[:5]],
             )
         if found:
             return found[0]
@@ -199,8 +205,23 @@ def end_to_end(pieces: Sequence[Column]) -> Column:
         return pieces[-1].place(row)
 
     parts = [piece.series() for piece in pieces if len(piece)] or [pieces[0].series()]
-    if len({part.dtype for part in parts}) > 1:  # Text loses nothing, whatever the types were.
-        nested = any(part.dtype.is_nested() for part in parts)
-        parts = [part.cast(pl.List(pl.String) if nested else pl.String) for part in parts]
     marks = {piece.decimal_mark for piece in pieces} - {None}
-    return Column(pieces[0].name, pl.concat(parts), place, marks.pop() if len(marks) == 1 else None)
+    mark = marks.pop() if len(marks) == 1 else None
+    sizes = [len(piece) for piece in pieces]
+    return Column(pieces[0].name, pl.concat(in_one_type(parts)), place, mark, sizes)
+
+
+def in_one_type(parts: Sequence["pl.Series"]) -> Sequence["pl.Series"]:
+    dtypes = {part.dtype for part in parts}
+    if len(dtypes) == 1:
+        return parts
+    if all(dtype.is_signed_integer() and dtype != pl.Int128 for dtype in dtypes):
+        return [part.cast(pl.Int64) for part in parts]
+    # Text loses nothing, whatever the types were.
+    is_nested = any(dtype.is_nested() for dtype in dtypes)
+    return [part.cast(pl.List(pl.String) if is_nested else pl.String) for part in parts]
+
+
+def filtered(table: Table, rows: Array) -> Table:
+    """Only these rows."""
+    return replace(table, read=lambda indices: [cells.take(rows) for cells in table.read(indices)])

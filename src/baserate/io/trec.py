@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -18,6 +18,8 @@ from baserate.io.table import Column
 from baserate.text import counted, quoted
 
 _LINES_SEARCHED = 30
+_TAG = 5
+_TAG_BYTES = 1 << 17
 _NO_BREAK_SPACE = "\u00a0".encode()
 _OTHER_SEPARATOR = re.compile(r'^"|[,;|]( |$)|^[^ ]*([,;])[^ ]*\2')
 
@@ -83,6 +85,22 @@ class TrecFile:
         elif start:
             notes.append(f"{origin}: skipped {counted(start, 'line')} above the table.")
         return cls(origin, text, shape, number, fields)
+
+    @property
+    def tag(self) -> str | None:
+        """What a run calls itself."""
+        return self.first_fields[_TAG] if len(self.first_fields) > _TAG else None
+
+    def tags_if_several(self) -> Column | None:
+        """Runs that were put end to end, or interleaved, differ within their first or last lines."""
+        start = self.text[:_TAG_BYTES].rpartition(b"\n")[0]
+        end = self.text[-_TAG_BYTES:].partition(b"\n")[2]
+        rows = (fields for _, fields in _lines(start + b"\n" + end) if RUN.fits(fields))
+        tags = {tuple(fields[_TAG : _TAG + 1]) for fields in rows}
+        if len(tags) < 2 or () in tags:
+            return None
+        with_tags = replace(self.shape, fields=[*self.shape.fields, "tag"], wanted=["query", "tag"])
+        return Column("tag", replace(self, shape=with_tags)._read(pl.String)["tag"], self.place)
 
     def place(self, row: int) -> Location:
         return Location(self.origin, self._row(row)[0])

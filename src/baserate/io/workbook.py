@@ -1,6 +1,10 @@
 """Spreadsheets."""
 
+import io
+import re
+import zipfile
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -8,15 +12,20 @@ import fastexcel
 
 from baserate._polars import pl
 from baserate.errors import InputError, Location
-from baserate.io.content import damaged
+from baserate.io.content import damaged, reading
 from baserate.io.delimited import pick_cells
 from baserate.io.layout import SAMPLE_ROWS, Hints, Layout, Row, body_rows, find_layout, is_blank
 from baserate.io.table import Column, Table
 from baserate.text import listed, quoted
 
+_ALWAYS_ALLOWED_CELLS = 5_000_000
+_MOST_EMPTY_CELLS_PER_FILLED = 20
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]{1,7})(\d{1,10})["'][^>]*(?<!/)>""")
+
 
 def workbook_table(origin: str, data: bytes, sheet: str | None, hints: Hints) -> Table:
     """The named sheet, or else the first of those that best have the columns wanted."""
+    _check_extent(origin, data)
     try:
         book = fastexcel.read_excel(data)
         names = [n for n in book.sheet_names if sheet is None or n.casefold() == sheet.casefold()]
@@ -56,6 +65,30 @@ def workbook_table(origin: str, data: bytes, sheet: str | None, hints: Hints) ->
         return [Column(layout.names[i], v, place) for i, v in zip(indices, columns, strict=True)]
 
     return Table(origin, layout.names, read, notes)
+
+
+def _check_extent(origin: str, data: bytes) -> None:
+    """The library holds a sheet as a full grid, so one stray cell far out would take all memory."""
+    if not data.startswith(b"PK"):
+        return
+    with reading(origin), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for member in archive.infolist():
+            if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", member.filename):
+                continue
+            places = _FILLED_CELL.findall(archive.read(member))
+            letters = max({letters for letters, _ in places}, key=_column_number, default=b"")
+            row = max((int(row) for row in {row for _, row in places}), default=0)
+            area = _column_number(letters) * row
+            if area > max(_ALWAYS_ALLOWED_CELLS, _MOST_EMPTY_CELLS_PER_FILLED * len(places)):
+                raise InputError(
+                    f"{origin} has a sheet that reaches column {letters.decode()} and row {row:,}, "
+                    f"with only {len(places):,} cells filled. Delete the stray cells, or save the "
+                    "table as CSV."
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
 
 
 def _is_visible(book: Any, name: str) -> bool:

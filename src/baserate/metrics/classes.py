@@ -89,7 +89,9 @@ def _beyond_chance(c: ClassCounts) -> Value:
 
 def _mcc(c: ClassCounts) -> Value:
     def spread(sizes: Array) -> Value:
-        return np.sqrt((sizes * (c.total[..., None] - sizes)).sum(axis=-1))
+        outside = (c.total - sizes.sum(axis=-1)).clip(0)  # Predictions that are no class.
+        within = (sizes * (c.total[..., None] - sizes)).sum(axis=-1)
+        return np.sqrt(within + outside * (c.total - outside))
 
     return _beyond_chance(c) / (spread(c.actual) * spread(c.predicted))
 

@@ -5,8 +5,8 @@ from functools import partial
 from math import inf
 
 import numpy as np
-from scipy.special import gammaln
 
+from baserate._scipy import special
 from baserate._types import Array
 from baserate.metrics.behaviour import IntervalMethod, PairedTest, State
 from baserate.metrics.registry import Family, Parameter, declare
@@ -38,7 +38,11 @@ def _none_in_first(places: Array, size: Array, hits: Array) -> Array:
     """The chance that the first places of a shuffled block hold no relevant item."""
     misses = size - hits
     left = np.maximum(misses - places, 0)
-    log = gammaln(misses + 1) - gammaln(left + 1) + (gammaln(size - places + 1) - gammaln(size + 1))
+    log = (
+        special.gammaln(misses + 1)
+        - special.gammaln(left + 1)
+        + (special.gammaln(size - places + 1) - special.gammaln(size + 1))
+    )
     return np.where(places == 0, 1, np.where(places <= misses, np.exp(log), 0))
 
 

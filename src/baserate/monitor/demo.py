@@ -1,8 +1,8 @@
 """A simulated stream whose base rate drifts while the model stays the same."""
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate.monitor.monitor import Monitor
 from baserate.questions.demo import simulated
 from baserate.report import Report

@@ -113,7 +113,8 @@ def ingest_stream(
                 if not is_json and ingestion.bad_lines == _MOST_LINES_BEFORE_JSON:
                     raise InputError(
                         "Stdin is not JSON Lines. For any other format, add "
-                        f"{option('predictions', '-')} or {option('labels', '-')}."
+                        f"{option('predictions', '-')} or {option('labels', '-')}.",
+                        advice=[{"predictions": "-"}, {"labels": "-"}],
                     ) from None
                 skip(number, error)
         _log_lines(monitor, list(good.items()), ingestion, skip)

@@ -1,5 +1,6 @@
 """Options as people type them, checked."""
 
+import codecs
 import math
 import numbers
 from collections.abc import Iterable, Sequence
@@ -104,6 +105,19 @@ def choice(keyword: str, value: Any, allowed: Sequence[str]) -> str:
     if str(value).lower() not in allowed:
         raise InputError(f"{option(keyword)} is one of {listed(allowed)}, not {quoted(value)}.")
     return str(value).lower()
+
+
+def checked_encoding(value: Any) -> str | None:
+    """By Python's own name for it."""
+    if value is None:
+        return None
+    try:
+        "a".encode(value)
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"{option('encoding')} is a text encoding, such as utf-8 or cp1252, not {quoted(value)}."
+        ) from None
+    return codecs.lookup(value).name
 
 
 def refuse_unused(reason: str, **given: Any) -> None:

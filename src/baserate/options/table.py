@@ -39,9 +39,12 @@ _COLUMNS = (
         commands=("evaluate", "rank"),
     ),
     named("predicted", "COLUMN", "Hard predictions."),
+    several("predicted_positive", "VALUE", "The prediction that is an alarm, if not as the label."),
+    switch("score_is_confidence", "The score is the chance of whichever class was predicted."),
     several("positive", "VALUE", "The positive label; not needed for 0/1 or true/false."),
     several("positive", "VALUE", "The relevant label, if labels are words.", commands=_RANK),
     several("negative", "VALUE", "The negative label; rows with any other are dropped."),
+    several("negative", "VALUE", "The irrelevant label; any other is unjudged.", commands=_RANK),
     switch("lower_is_positive", "Low scores mean positive."),
     switch("lower_is_positive", "Low scores rank first, as distances do.", commands=_RANK),
     switch(
@@ -76,14 +79,14 @@ _COLUMNS = (
     named(
         "class_scores",
         "COLUMN",
-        "For several classes: CLASS=COLUMN, or a column named as its class. "
+        "For several classes: CLASS=COLUMN, a column named as its class, or one column of vectors. "
         "For several models: MODEL=A,B,C.",
         spellings=("--class-score", "--class-scores"),
     ),
     several("classes", "A,B,C", "All the classes, in order, with commas between."),
     switch("multilabel", "A row may have any number of the classes."),
     several("join", "FILE", "Another file, with labels or scores."),
-    several("on", "COLUMN", "The key that matches the files' rows."),
+    several("on", "COLUMN", "The key that matches the files' rows, or :row for their order."),
     Option(
         "unmatched",
         "HOW",
@@ -95,6 +98,12 @@ _COLUMNS = (
         "HOW",
         "An empty or NaN cell: error (default) or drop.",
         parser=partial(parsers.choice, allowed=MISSING),
+    ),
+    Option(
+        "encoding",
+        "NAME",
+        "A text file's encoding, such as cp1251. Default: Unicode, or Windows-1252.",
+        parser=lambda _, value: parsers.checked_encoding(value),
     ),
 )
 
@@ -216,8 +225,9 @@ _LISTS = (
         "queries", "FILE", "A row for each query, with columns for --by, --weight or --cluster."
     ),
     Option("average", "HOW", "The mean is over queries (default), or over slices."),
-    Option("query", "COLUMN", "Query or user ids."),
-    Option("item", "COLUMN", "Document or item ids."),
+    several("query", "COLUMN", "Query or user ids; :row for each row, :file for each file."),
+    Option("item", "COLUMN", "Document or item ids; in lists of objects, the field that has them."),
+    Option("system", "COLUMN", "Which system each row is from, where a file holds several."),
     named("retrieved", "COLUMN", "Each query's list of ids, best first."),
     Option("relevant", "COLUMN", "Each query's relevant ids."),
     Option("min_grade", "GRADE", "The least relevant grade. Default: 1."),

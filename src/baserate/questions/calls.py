@@ -5,8 +5,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
+from itertools import islice
 from typing import Any, ParamSpec
 
+from baserate.io.paths import is_path
 from baserate.options.table import declared, keywords_of
 from baserate.questions.modes import Call, Mode, notes_on_idle_options
 from baserate.report import Report
@@ -19,6 +21,7 @@ _NEVER_ROWS = (
     *("segment_prevalence", "segment_share", "tpr", "fpr", "cost", "on"),
     *("require_each", "fail_on", "mute"),
 )
+_MAY_BE_FILES = ("data", "join", "qrels", "queries", "field", "cluster")
 _SECRET = re.compile(r"(?i)(?<=password=)[^&]*|(?<=token=)[^;&]*|^(?:(?!password=|token=).)*@")
 
 
@@ -47,7 +50,9 @@ def question(
                 if parser := options[name].parser:
                     parser(name, value)
             results = function(*values, **keywords)._results
-            idle = notes_on_idle_options(Call(given, results), modes)
+            sources = (*values, *(keywords.get(name) for name in _MAY_BE_FILES))
+            reads_files = any(map(_names_files, sources))
+            idle = notes_on_idle_options(Call(given, results, reads_files), modes)
             report = Report(replace(results, notes=[*idle, *results.notes]))
             report._made_by = _call_as_text(function, values, keywords)
             return report
@@ -55,6 +60,13 @@ def question(
         return ask
 
     return decorate
+
+
+def _names_files(source: Any) -> bool:
+    """As a path, or as a list or a dict of them."""
+    items = source.values() if isinstance(source, dict) else source
+    is_several = isinstance(source, dict | list | tuple)
+    return is_path(source) or (is_several and any(map(is_path, islice(items, 50))))
 
 
 def _is_default(value: Any, default: Any) -> bool:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from baserate._types import Number
-from baserate.columns.row_spec import RowSpec, select_columns
-from baserate.columns.rows import read_models
+from baserate.columns.finding_columns import select_columns
+from baserate.columns.reading_rows import read_models
+from baserate.columns.row_spec import RowSpec
 from baserate.decide import point
 from baserate.decide.cascade_results import cascade_results, searched_results
 from baserate.decide.goal import Goal, is_column
@@ -92,6 +93,7 @@ def cascade(
     on: str | int | Sequence[str | int] | None = None,
     unmatched: str = "error",
     missing: str = "error",
+    encoding: str | None = None,
     lower_is_positive: bool | str | Iterable[str] = False,
     metrics: str | Iterable[str] | None = None,
     require: str | Iterable[str] | None = None,
@@ -170,6 +172,7 @@ def cascade(
         on=on,
         unmatched=unmatched,
         missing=missing,
+        encoding=encoding,
     )
     models = read_models(spec, *select_columns(spec))
     names = [rows.about.model for rows in models]

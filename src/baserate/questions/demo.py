@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate.questions.evaluate import evaluate
 from baserate.report import Report
 from baserate.results import LeadIn

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from baserate.columns.class_mix import ClassMix
 from baserate.columns.class_rows import ClassRows, is_multiclass, read_class_rows
-from baserate.columns.row_spec import RowSpec, select_columns
-from baserate.columns.rows import read_models
+from baserate.columns.finding_columns import select_columns
+from baserate.columns.reading_rows import read_models
+from baserate.columns.row_spec import RowSpec
 from baserate.columns.selection import Source
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
@@ -54,6 +55,8 @@ def evaluate(
     label: Any = None,
     score: Any = None,
     predicted: Any = None,
+    predicted_positive: Any = None,
+    score_is_confidence: bool = False,
     positive: Any = None,
     negative: Any = None,
     prevalence: float | str | Iterable[float | str] | Mapping[Any, float | str] | None = None,
@@ -72,6 +75,7 @@ def evaluate(
     on: str | int | Sequence[str | int] | None = None,
     unmatched: str = "error",
     missing: str = "error",
+    encoding: str | None = None,
     lower_is_positive: bool | str | Iterable[str] = False,
     clip: float | str | None = None,
     metrics: str | Iterable[str] | None = None,
@@ -98,6 +102,9 @@ def evaluate(
         score: The model's scores. Higher means more likely positive. A list or a dict of them is
             several models, and the first is the baseline.
         predicted: Hard predictions, instead of a threshold.
+        predicted_positive: The prediction or predictions that are alarms, where they are not
+            spelled as the labels are: -1 for an outlier detector.
+        score_is_confidence: The score is the chance of whichever class is in `predicted`.
         positive: The positive label or labels. 0/1, true/false and -1/1 need none.
         negative: The negative label or labels. With `positive`, other rows are dropped and counted.
         prevalence: The share of positives in the field: 0.001, "0.1%", "1/1000" or "1:999", or
@@ -117,9 +124,10 @@ def evaluate(
         multilabel: A row may have any number of the classes. `label` and `predicted` are then 2-D
             arrays, columns of lists, or a column of 0 and 1 for each; `threshold` may be by label.
         join: Other files or frames that hold some of the columns.
-        on: The key columns that match their rows.
+        on: The key columns that match their rows, or ":row" for their order.
         unmatched: A row with no partner is an "error", or is to "drop", or is a "negative".
         missing: An empty or NaN cell is an "error", or its row is to "drop".
+        encoding: A text file's encoding, if it is neither Unicode nor Windows-1252.
         lower_is_positive: Low scores mean positive, and a row alarms when score ≤ threshold.
             True for every model, or the names of some.
         clip: Keep probabilities this far from 0 and 1 in log loss.
@@ -165,22 +173,29 @@ def evaluate(
         on=on,
         unmatched=unmatched,
         missing=missing,
+        encoding=encoding,
         group=group,
         by=by,
         class_scores=class_scores,
         classes=classes,
         multilabel=multilabel,
+        predicted_positive=predicted_positive,
+        score_is_confidence=score_is_confidence,
     )
     options = ModelOptions(threshold, lower_is_positive)
     unable = _only_in_memory(spec, selection, plan is not None)
     if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
+        from baserate.engines.counted_rows import as_counted_rows, predicts_classes
         from baserate.tasks.binary.scaled.task import scaled_task
 
-        settings = replace(settings, prevalences=parsers.prevalences(prevalence))
-        with scaled_task(scaled, spec, options, settings, selection) as task:
-            return Report(run(task, ClassifierNarrator(task, selection), checks, margin))
-
-    source, columns = select_columns(spec)
+        if not predicts_classes(scaled, spec):
+            _refuse_metrics_of_classes(selection)
+            settings = replace(settings, prevalences=parsers.prevalences(prevalence))
+            with scaled_task(scaled, spec, options, settings, selection) as task:
+                return Report(run(task, ClassifierNarrator(task, selection), checks, margin))
+        source, columns = as_counted_rows(scaled, spec)
+    else:
+        source, columns = select_columns(spec)
     if multilabel or is_multiclass(spec, columns):
         models, mix = _class_models(spec, source, columns, options, settings, prevalence)
         of_classes = class_task(models, mix, settings, selection)
@@ -243,12 +258,12 @@ def _only_in_memory(spec: RowSpec, selection: Selection, has_intervals: bool) ->
     """What the call asks for that the other engines cannot do, if anything."""
     roles = set(spec.columns())
     metrics = selection.everything
-    names_classes = spec.multilabel or spec.classes is not None or spec.class_scores is not None
     pairs_rows = roles & {"score 1", "predicted 1"} and not roles & {"group 0", "cluster 0"}
     if spec.join is not None or spec.on is not None:
         return option("join")
-    if names_classes or any(request.is_for_several_classes for request in metrics):
-        return "several classes"
+    has_scores = spec.class_scores is not None or (spec.classes is not None and "score 0" in roles)
+    if spec.multilabel or has_scores:
+        return "several classes with scores, or several labels"
     if {"score 0", "predicted 0"} <= roles:
         return f"{option('predicted')} beside {option('score')}"
     if any(request.metric.family is Family.LISTS for request in metrics):

@@ -8,8 +8,8 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.numbers import to_numbers
+from baserate.columns.reading_rows import read_rows
 from baserate.columns.row_spec import RowSpec
-from baserate.columns.rows import read_rows
 from baserate.errors import InputError, UndefinedMetricWarning
 from baserate.explain.reasons import worded
 from baserate.io.frames import array_column

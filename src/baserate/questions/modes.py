@@ -23,6 +23,7 @@ COLUMNS = (
     "on",
     "unmatched",
     "missing",
+    "encoding",
 )
 GATES = ("require", "require_each", "fail_on", "mute")
 INTERVALS = ("interval", "confidence", "replicates", "seed")
@@ -47,6 +48,7 @@ class Call:
 
     given: Mapping[str, Any]
     results: Results
+    reads_files: bool
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ def _outside_their_modes(call: Call, modes: Sequence[Mode]) -> Iterator[tuple[Se
 
 def _with_nothing_to_act_on(call: Call) -> Iterator[tuple[Sequence[str], str]]:
     results = call.results
+    if not call.reads_files:
+        yield ["encoding"], "where no file is read"
     of_resampling = ["replicates"]
     is_randomised = any(row.p_randomisation is not None for row in results.differences)
     if results.command not in _SEARCHES and not is_randomised:

@@ -68,6 +68,7 @@ def estimate_prevalence(
     on: str | int | Sequence[str | int] | None = None,
     unmatched: str = "error",
     missing: str = "error",
+    encoding: str | None = None,
     lower_is_positive: bool = False,
     require: str | Iterable[str] | None = None,
     require_each: str | Iterable[str] | None = None,
@@ -124,10 +125,11 @@ def estimate_prevalence(
         on=on,
         unmatched=unmatched,
         missing=missing,
+        encoding=encoding,
     )
     measurement = point.measured_alone(spec, Settings(plan=plan), lower_is_positive, "prevalence")
     point.require_both_classes(measurement)
-    scores, notes = read_field_scores(field, field_score, measurement.name, missing)
+    scores, notes = read_field_scores(field, field_score, measurement.about, spec)
     results = _from_rows(
         measurement, scores, None if threshold is None else parsers.threshold(threshold), plan
     )

@@ -9,6 +9,7 @@ from baserate.columns.loader import ReadNotes
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
 from baserate.explain.lists import ListNarrator
+from baserate.io.table import ROW
 from baserate.metrics.registry import Family, Request, parse_requests
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
@@ -41,6 +42,7 @@ _FLAT_TABLE = Mode(
             "cluster",
             "duplicates",
         ),
+        *("negative", "system", "encoding"),
         *("queries", "by", "weight", "average"),
         *("metrics", "min_grade", "ties", "empty", "trec_eval", "per_query", "margin"),
         *GATES,
@@ -61,7 +63,9 @@ def rank(
     score: Any = None,
     retrieved: Any = None,
     relevant: Any = None,
+    system: Any = None,
     positive: Any = None,
+    negative: Any = None,
     lower_is_positive: bool = False,
     metrics: str | Iterable[str] | None = None,
     min_grade: float | str = 1,
@@ -70,6 +74,7 @@ def rank(
     empty: str | None = None,
     duplicates: str = "error",
     missing: str = "error",
+    encoding: str | None = None,
     trec_eval: bool = False,
     per_query: bool = False,
     cluster: Any = None,
@@ -99,13 +104,16 @@ def rank(
             {query: {document: score}} or {query: [documents]}. A list or dict of runs is
             compared with its first; so are several `score` or `retrieved` columns.
         qrels: The judgments: a TREC or BEIR file, a table, or {query: {document: grade}}.
-        query: The column of query ids. Ids are text: 007 is not 7.
-        item: The column of document or item ids.
+        query: The column of query ids. Ids are text: 007 is not 7. Several columns may form
+            the key. ":row" makes each row a query, and ":file" keeps files' queries apart.
+        item: The column of document or item ids; in lists of objects, the field that has them.
         label: The column of grades. A negative grade means unjudged.
         score: The column of scores.
         retrieved: A column that holds each query's list, best first.
         relevant: A column that holds each query's relevant ids, or {id: grade}.
+        system: The column that says whose each row is, where the data holds several runs.
         positive: The relevant label or labels, where the labels are words.
+        negative: The irrelevant label or labels. An item with any other is unjudged.
         lower_is_positive: Low scores rank first, as distances and ranks do.
         metrics: Names such as "ndcg@10", "map" or "recall@100".
         min_grade: The least grade that is relevant.
@@ -114,6 +122,7 @@ def rank(
         empty: A query with nothing relevant is to "skip" (default), or scores "zero".
         duplicates: A repeated item is an "error", or keeps its "first" rank.
         missing: An empty score or grade is an "error", or its row is to "drop".
+        encoding: As for `evaluate`.
         trec_eval: Use trec_eval's conventions, as with its -c.
         per_query: Keep each query's figures too, for `report.get(name, query=...)`.
         cluster: Queries that are not independent, for intervals: a column; or, with `qrels`,
@@ -161,7 +170,10 @@ def rank(
             f"{option('average', 'slices')} needs slices: name them with {option('by')}."
         )
 
-    of_queries = QuerySpec(queries, query, by, weight, cluster, missing)
+    is_key_of_table = data is not None and isinstance(query, list | tuple)
+    if is_key_of_table and len(query) == 1 and isinstance(query[0], str):
+        query = query[0]
+    of_queries = QuerySpec(queries, query, by, weight, cluster, missing, encoding)
     table = None if queries is None else QueryTable(of_queries)
     spec = ListSpec(
         data,
@@ -173,6 +185,9 @@ def rank(
         retrieved=retrieved,
         relevant=relevant,
         positive=positive,
+        negative=negative,
+        system=system,
+        encoding=encoding,
         cluster=None if table and table.has_clusters else cluster,
         lower_is_positive=lower_is_positive,
         duplicates=duplicates,
@@ -207,6 +222,10 @@ def _only_in_memory(spec: "ListSpec") -> str | None:
         return "a run with qrels"
     if spec.retrieved is not None or spec.relevant is not None:
         return "columns of lists"
+    if spec.system is not None:
+        return "several systems in one table"
+    if isinstance(spec.query, list | tuple) or (isinstance(spec.query, str) and spec.query == ROW):
+        return "a query that is not one column"
     if spec.data is None or not isinstance(spec.cluster, str | int | None):
         return "a ranking of anything but a table's columns"
     return None

@@ -2,15 +2,16 @@
 
 import math
 import warnings
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.labels import class_key
+from baserate.columns.class_keys import class_key
+from baserate.columns.reading_rows import read_rows
 from baserate.columns.row_spec import RowSpec
-from baserate.columns.rows import read_rows
 from baserate.errors import InputError, UndefinedMetricWarning, needs_extra
 from baserate.explain.reasons import worded
 from baserate.metrics.registry import Family, Request, refuse_answers, request
@@ -19,6 +20,7 @@ from baserate.results import Estimate
 from baserate.tasks.binary.memory import MemoryMeasurement
 from baserate.tasks.estimates import at_each
 from baserate.tasks.settings import Settings
+from baserate.text import quoted
 
 _IN_GROUPS = (Family.GROUPS, Family.LISTS)
 
@@ -68,10 +70,23 @@ def scorer(
     return Scorer(_Measure(requested.name, settings, cut), positive)
 
 
-def _alarms(predicted: Any, positive: Any) -> Array:
+def _alarms(predicted: Any, labels: Any, positive: Any) -> Array:
     """By the labels' own rule, under which the text "1" or "true" is 1 too."""
     classes, codes = np.unique(predicted, return_inverse=True)
-    return np.array([class_key(name) == class_key(positive) for name in classes], float)[codes]
+    keys = list(map(class_key, classes))
+    known = {class_key(positive), *map(class_key, np.unique(labels))}
+    # A fold's labels may lack one class.
+    strange = [name for name, key in zip(classes, keys, strict=True) if key not in known]
+    if strange and (len(known) + len(strange) > 2 or not _is_whole(strange[0])):
+        raise InputError(
+            f"The estimator predicts {quoted(strange[0])}, which is no label. For a regressor, give "
+            "a `threshold`. For an outlier detector, negate its scores, or use evaluate."
+        )
+    return np.array([key == class_key(positive) for key in keys], float)[codes]
+
+
+def _is_whole(value: Any) -> bool:
+    return not isinstance(value, float | np.floating) or float(value).is_integer()
 
 
 @dataclass(frozen=True)
@@ -117,7 +132,7 @@ class _Measure:
         if np.ndim(y_pred) != 1:
             raise InputError("A scorer is for two classes, and this estimator has more.")
         if self.is_tuning or self.reads_labels:
-            y_pred = _alarms(y_pred, 1 if pos_label is None else pos_label)
+            y_pred = _alarms(y_pred, y_true, 1 if pos_label is None else pos_label)
         group = groups if metric.family in _IN_GROUPS else None
         spec = RowSpec(
             label=y_true, score=y_pred, positive=pos_label, weight=sample_weight, group=group
@@ -189,7 +204,20 @@ class Scorer:
         return self
 
     def __call__(self, estimator: Any, X: Any, y: Any, **metadata: Any) -> float:
-        return float(self._plain(estimator, X, y, **metadata))
+        return float(self._for_classes_of(estimator)(estimator, X, y, **metadata))
+
+    def _for_classes_of(self, estimator: Any) -> Any:
+        """scikit-learn takes the last class for the positive one, and "-1" sorts after "+1"."""
+        named = self._plain._kwargs.get("pos_label")
+        positive = class_key(1 if named is None else named)
+        matches = [
+            name for name in getattr(estimator, "classes_", ()) if class_key(name) == positive
+        ]
+        if len(matches) != 1 or matches[0] == (1 if named is None else named):
+            return self._plain
+        twin = copy(self._plain)
+        twin._kwargs = {**twin._kwargs, "pos_label": matches[0]}
+        return twin
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "_tuning" not in vars(self):  # Not while it is being copied.

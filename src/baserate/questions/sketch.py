@@ -8,8 +8,9 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.events import float_scores, one_label, one_score
+from baserate.columns.reading_rows import read_rows
 from baserate.columns.row_spec import RowSpec
-from baserate.columns.rows import Rows, read_rows
+from baserate.columns.rows import Rows
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
 from baserate.explain.sketch import SketchNarrator, no_rows_report

@@ -92,7 +92,13 @@ def _summary(document: Mapping[str, Any]) -> list[str]:
 
 def _finding(entry: Mapping[str, Any]) -> Finding:
     figures = {name: _number(value) for name, value in entry.get("figures", {}).items()}
-    return Finding(entry["code"], entry["message"], entry.get("command"), figures=figures)
+    return Finding(
+        entry["code"],
+        entry["message"],
+        entry.get("command"),
+        figures=figures,
+        advice=entry.get("advice", ()),
+    )
 
 
 def _number(value: Any) -> Any:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, cached_property, partial
 from itertools import pairwise
+from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
@@ -18,7 +19,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SMALL_ROWS = 20_000
-WARM_UP_ROWS = 2_000_000
+WARM_UP_ROWS = 2_000_000  # They take about a second uncompiled, as loading Numba does.
+_COMPILING_OVER_LOADING = 4
+_PLAIN_SORT_DISCOUNT = 30
 CHUNK_ROWS = 1 << 16
 MOST_THREADS = 16
 _LARGE_BLOCK_BYTES = 30 << 20
@@ -26,16 +29,33 @@ _MOST_UNTHREADED = 1 << 18  # Multiplications, in one product by OpenBLAS.
 _BLOCK_COLUMNS = 32
 
 _rows_seen = 0
+_plain_sorts = 0
 _sharers = ContextVar("sharers", default=1)
 
 
-def worth_compiling(rows: int) -> bool:
-    """Loading Numba takes about a second, so it waits until that much work has come in."""
-    global _rows_seen
+def worth_compiling(rows: int, is_plain_sort: bool = False) -> bool:
+    """Whether the work so far would have paid for loading Numba, and for compiling if need be.
+
+    NumPy does a sort with nothing to carry nearly as well. So one such sort never pays, short of
+    a huge one; but a second shows a process that will go on.
+    """
+    global _rows_seen, _plain_sorts
     if rows < SMALL_ROWS:
         return False
-    _rows_seen += rows
-    return _rows_seen >= WARM_UP_ROWS
+    is_lone_sort = is_plain_sort and not _plain_sorts and not _rows_seen
+    _plain_sorts += is_plain_sort
+    _rows_seen += rows // _PLAIN_SORT_DISCOUNT if is_lone_sort else rows
+    return _rows_seen >= WARM_UP_ROWS * (1 if _is_cached() else _COMPILING_OVER_LOADING)
+
+
+@cache
+def _is_cached() -> bool:
+    """Whether an earlier process left compiled kernels, in any place where Numba looks."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return any(Path(chosen).glob("states_*/*.nbi"))
+    users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
+    beside = Path(__file__).with_name("__pycache__")
+    return any(beside.glob("*.nbi")) or any(users.glob("numba/states_*/*.nbi"))
 
 
 class Kernel:
@@ -61,9 +81,8 @@ class Kernel:
 
         jit = partial(numba.njit, self.plain, nogil=True, error_model="numpy")
         if cache:
-            with suppress(
-                RuntimeError, OSError
-            ):  # No folder to cache in, as on a read-only install.
+            # There may be no folder to cache in, as on a read-only install.
+            with suppress(RuntimeError, OSError):
                 return cast(Callable[..., Any], jit(cache=True))
         return cast(Callable[..., Any], jit())
 

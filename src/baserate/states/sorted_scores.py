@@ -3,20 +3,23 @@
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 
+from baserate._scipy import loading_meanwhile
 from baserate._types import Array, Value
 from baserate.states.codes import GOLDEN_RATIO
 from baserate.states.compiled import Kernel, chunks, frozen, in_threads, shares
+from baserate.states.library_sort import sorted_in_place
 from baserate.states.radix import sort_by_class
 
 _EXACT_INTEGERS = 2**53
 _TABLE_BITS = 17
 _TABLE_SIZE = 1 << _TABLE_BITS
 _SAMPLE_ROWS = 8192
+_LARGE_ROWS = 500_000
 _SQUARES_CHUNK = 4096
 _VACANT = np.iinfo(np.int64).min  # The bits of −0.0, which is stored as 0.0.
 _NO_WEIGHTS = np.empty(0)
@@ -185,9 +188,14 @@ def sort_classes(
     dtype = exact_dtype(scores)
     extras = [weight, count, row_ids]
     if not compiled:
-        return _sorted_class(label, scores, dtype, extras), _sorted_class(
-            ~label, scores, dtype, extras
-        )
+        of_members = partial(_sorted_class, scores=scores, dtype=dtype, extras=extras)
+        members = label, ~label
+        if len(scores) < _LARGE_ROWS:
+            upper, lower = map(of_members, members)
+        else:
+            with loading_meanwhile():  # A rare class is soon sorted, and its core is then free.
+                upper, lower = in_threads(of_members, members)
+        return upper, lower
     may_pool = dtype is np.float64 and row_ids is None
     if may_pool and (hashed := _count_distinct(label, scores, weight, count)):
         return hashed
@@ -234,13 +242,19 @@ def _weigh(
     return total_weight, total_weight * weight[rows]
 
 
+def _of_members(scores: Array, member: Array) -> Array:
+    """A mask is quick where it has long runs. Elsewhere, listing its rows is."""
+    if np.count_nonzero(member) > 0.9 * len(member):
+        return np.asarray(scores[member])
+    return scores.compress(member)
+
+
 def _sorted_class(
     member: Array, scores: Array, dtype: type, extras: list[Array | None]
 ) -> SortedScores:
-    of_class: Array = scores[member].astype(dtype, copy=False)
+    of_class: Array = _of_members(scores, member).astype(dtype, copy=False)
     if all(column is None for column in extras):
-        of_class.sort()
-        return SortedScores(of_class)
+        return SortedScores(sorted_in_place(of_class))
     order = np.argsort(of_class)
     return _from_entries(of_class[order], extras, np.flatnonzero(member)[order])
 

@@ -78,7 +78,8 @@ class Sweep:
         count: Array | None = None,
         row_ids: Array | None = None,
     ) -> "Sweep":
-        compiled = compiling.worth_compiling(len(scores))
+        is_plain = weight is None and count is None and row_ids is None
+        compiled = compiling.worth_compiling(len(scores), is_plain)
         sweep = cls(*sort_classes(label, scores, weight, count, row_ids, compiled), compiled)
         if compiled:  # Running totals are filled in on first use: do both at once.
             in_threads(lambda ordered: ordered.total, (sweep.pos, sweep.neg))
@@ -171,13 +172,25 @@ class Sweep:
             np.not_equal(scores[1:], scores[:-1], out=opens[1:-1])
             first = np.flatnonzero(opens)
             distinct = scores[first[:-1]]
-            left, right = others.searchsorted(distinct), others.searchsorted(distinct, "right")
+            left, right = _ranges_among(others, distinct)
             first += start
         tp, fp = self.pos.weight_from(first), self.neg.weight_from(left)
         tied = self.neg.weight_from(right)
         np.subtract(fp, tied, out=tied)
         totals = np.float64(self.positives), np.float64(self.negatives)
         return Block(Corners(tp[:-1] - tp[1:], tied, tp[:-1], fp, *totals), first, left, right)
+
+
+def _ranges_among(others: Array, distinct: Array) -> tuple[Array, Array]:
+    """Where each score's ties begin and end. A search of only their span stays in the cache."""
+    start = others.searchsorted(distinct[0])
+    span = others[start : others.searchsorted(distinct[-1], "right")]
+    left = span.searchsorted(distinct)
+    right = left.copy()
+    if len(span):
+        tied = np.flatnonzero(span.take(left, mode="clip") == distinct)
+        right[tied] = span.searchsorted(distinct[tied], "right")
+    return left + start, right + start
 
 
 def _either_side(ordered: SortedScores, threshold: float) -> tuple[Array, Array]:

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate._types import Array, Value
 
 _LEAST_SCALE = 1e-15  # Hits that do not vary at all are a very narrow gamma variable.
 _NORMAL_GRID = np.linspace(-6, 6, 81)
-_GRID_LEVELS = special.ndtr(_NORMAL_GRID)
-_GRID_WEIGHTS = special.softmax(-(_NORMAL_GRID**2) / 2)
+_GRID_LEVELS = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _NORMAL_GRID])
+_GRID_DENSITY = np.exp(-(_NORMAL_GRID**2) / 2)
+_GRID_WEIGHTS = _GRID_DENSITY / _GRID_DENSITY.sum()
 
 
 class Beta(NamedTuple):

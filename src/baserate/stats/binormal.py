@@ -3,7 +3,8 @@
 import math
 
 import numpy as np
-from scipy import special
+
+from baserate._scipy import special
 
 _GRID = np.linspace(-9, 9, 3601)
 

@@ -1,8 +1,8 @@
 """One-sided tests that a rule's counts prove a target. Each gives the risk of being wrong."""
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate._types import Array, Value
 
 _NEWTON_STEPS = 40

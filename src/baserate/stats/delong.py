@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate._types import Array
 from baserate.states.compiled import dot
 from baserate.states.sweep import Block, Sweep

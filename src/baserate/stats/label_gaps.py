@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate._types import Array
 
 BIASED_RATIO = 1.25

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate._types import Array
 from baserate.states.compiled import dot
 from baserate.stats.beta import Rate

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate._types import Array
 from baserate.states.compiled import chunks, dot, in_threads
 from baserate.states.sorted_scores import SortedScores

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate._types import Array
 from baserate.metrics.registry import Family, Metric
 from baserate.stats.interval import PAIRED_BOOTSTRAP

@@ -11,8 +11,8 @@ from functools import cached_property, lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate._types import Array, Value
 from baserate.states.bands import Bands
 from baserate.states.compiled import reuse_freed_memory

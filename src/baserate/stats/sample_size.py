@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate._types import Array
 from baserate.stats import certainty
 from baserate.stats.beta import Rate, ratio_limits

@@ -156,6 +156,11 @@ def class_labels_biased(rows: ClassRows) -> Iterator[Finding]:
         return
     assert rows.predicted is not None
     kinds = [f"predicted as {quoted(name)}" for name in rows.classes]
+    if not rows.is_multilabel and len(kinds) in (
+        rows.predicted.max(),
+        rows.unlabelled.values.max(),
+    ):
+        kinds.append("predicted as no class")
     kept = rows.predicted
     dropped = rows.unlabelled.values
     if rows.is_multilabel:

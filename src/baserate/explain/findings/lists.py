@@ -55,4 +55,5 @@ def queries_missing(absent: Sequence[str], judged_queries: int, skipped: bool) -
         f"The run has nothing for {len(absent):,} of {judged_queries:,} judged queries "
         f"({listed(absent, 3)}); those {effect}. Run them, or change that with {flag('absent', other)}.",
         figures={"absent": len(absent), "queries": judged_queries},
+        advice=[{"absent": other}],
     )

@@ -53,6 +53,7 @@ def scores_reversed(measurement: BinaryMeasurement, estimates: Estimates) -> Fin
         f"be {figure(1 - auc.value)}. Check {flag('positive')}, or {step} "
         f"{flag('lower_is_positive')}.",
         figures={"roc_auc": auc.value},
+        advice=[{"lower_is_positive": None if measurement.scale.lower_is_positive else True}],
     )
 
 
@@ -88,6 +89,7 @@ def _miscalibrated(view: CalibrationView, estimates: Estimates) -> Finding | Non
         return None
     factor, shifted = after_best_shift(state)
     step = "Recalibrate them on held-out rows (isotonic or Platt) before reading them as chances."
+    advice = []
     if not loses(shifted) and not view.shifted:
         target = float(state.prevalence)
         trained = target / (target + factor * (1 - target))
@@ -95,6 +97,7 @@ def _miscalibrated(view: CalibrationView, estimates: Estimates) -> Finding | Non
             f"A shift of the prior would mend this: they behave as if trained at {percent(trained)}. "
             f"Apply shift_prior, or check with {flag('trained_prevalence', percent(trained))}."
         )
+        advice = [{"trained_prevalence": percent(trained)}]
     loss = (
         f", and miscalibration is {figure(miscalibration(state))} where noise gives {figure(floor)}"
     )
@@ -108,4 +111,5 @@ def _miscalibrated(view: CalibrationView, estimates: Estimates) -> Finding | Non
             "mean_score": float(state.mean(SCORE)),
             "observed": float(state.prevalence),
         },
+        advice=advice,
     )

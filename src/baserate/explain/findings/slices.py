@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
-from scipy import special
 
+from baserate._scipy import special
 from baserate._types import Array
 from baserate.columns.slice_keys import SliceKey
 from baserate.errors import flag
@@ -131,6 +131,7 @@ def slice_too_small(names: Sequence[str]) -> Finding:
         "a gate on each slice fails. Label more rows there, merge small slices, or skip them with "
         f"{flag('mute', 'slice_too_small')}.",
         figures={"slices": len(names)},
+        advice=[{"mute": "slice_too_small"}],
     )
 
 

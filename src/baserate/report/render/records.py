@@ -95,6 +95,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "message": finding.message,
         "command": finding.command,
         "figures": finding.figures or None,
+        "advice": finding.advice or None,
     }
     return {key: part for key, part in parts.items() if part is not None}
 

@@ -122,7 +122,9 @@ class ClassFigures:
             values = self.states.for_each_row(partial(self._of_each_rows_labels, request))
             return self._mean_of_rows(request, values, Overall(Reads.LABEL_SETS))
         if reads_predictions:
-            is_accuracy = request.name in SAME_AS_ACCURACY and not self._rows.is_multilabel
+            is_accuracy = request.name in SAME_AS_ACCURACY and not (
+                self._rows.is_multilabel or self._rows.predicts_no_class
+            )
             average = partial(_average_of_counts, request)
             return self._of_counts(request, Overall(Reads.COUNTS, average, None, is_accuracy))
         if is_pooled_sweep(request):
@@ -235,9 +237,8 @@ class ClassFigures:
         estimate = replace(estimate, value=float(top.sum() / bottom.sum()))
         least, most = request.metric.bounds
         most = form.most or most
-        if math.isinf(
-            most
-        ):  # As a share of a ceiling, for an interval that is skewed as losses are.
+        if math.isinf(most):
+            # As a share of a ceiling, for an interval that is skewed as losses are.
             most = 10 * max(float(values.max()), 1e-9)
         one_row = intervals.unseen_share(states, np.full(len(states.sizes), bottom.sum()), None)
         reach = min(most, float(values.max()) + 1) - least

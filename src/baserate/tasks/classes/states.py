@@ -97,6 +97,10 @@ class ClassStates:
             return np.column_stack([self.by_unit(column) for column in classes.T])
         size = len(self.rows.classes)
         codes = self.units.codes
+        if self.rows.predicts_no_class:
+            is_class = classes < size
+            among = is_class if among is None else among & is_class
+            classes = classes * is_class
         cells = codes.of_row * size + self.units.entries(classes)
         weight = combined_weight(
             self._entry_weight, None if among is None else self.units.entries(among)

@@ -134,7 +134,8 @@ def _refuse_other_kinds(metrics: Sequence[Request], is_multilabel: bool) -> None
         if is_of_sets and not is_multilabel:
             raise InputError(
                 f"{request.name} is for rows that may have several labels: "
-                f"add {option('multilabel', True)}."
+                f"add {option('multilabel', True)}.",
+                advice=[{"multilabel": True}],
             )
 
 

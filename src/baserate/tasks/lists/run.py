@@ -1,12 +1,13 @@
 """A run reduced to its figures for each query, whichever engine ranked it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from baserate._types import Array
+from baserate.columns.selection import Doubts
 from baserate.engines.dataset import added
 from baserate.engines.lists import run_lists
 from baserate.errors import InputError, option
@@ -85,6 +86,7 @@ class MeasuredRun:
     fingerprint: int
     # For a comparison, the first metric if unjudged documents are relevant: another run's, or its own.
     if_judged: Array | None = None
+    doubts: Doubts = field(default_factory=dict)
     of_queries: "QueryColumns | None" = None
 
     @classmethod
@@ -130,6 +132,7 @@ class MeasuredRun:
             ndcg(lists.chosen),
             run.fingerprint,
             if_judged,
+            rankings.doubts,
             rankings.of_queries,
         )
 

@@ -12,14 +12,21 @@ import polars as pl
 
 from baserate.columns.keys import required_ids
 from baserate.columns.label_rule import LabelRule
-from baserate.columns.list_inputs import ListSpec, Rankings, flat_columns, flat_rankings, hints_of
+from baserate.columns.list_inputs import (
+    ListSpec,
+    Rankings,
+    flat_columns,
+    flat_rankings,
+    grades_of,
+    hints_of,
+)
 from baserate.columns.numbers import to_numbers
 from baserate.columns.row_spec import keyword_of
 from baserate.engines.checking import Checked, checked_fold, chosen_columns, chunk_rows, label_rule
 from baserate.engines.choice import Engine, Source
 from baserate.engines.chunk import rows_by_partition
 from baserate.engines.dataset import MOST_PARTITIONS, Dataset, Shards, neither
-from baserate.engines.hashing import hashed, steady_ids
+from baserate.engines.hashing import as_text, hashed
 from baserate.errors import InputError, Location, option
 from baserate.io.chunks import Cells
 from baserate.io.table import Column, end_to_end
@@ -45,10 +52,14 @@ def scaled_run(
         roles = list(columns)
         cells = source.cells(indices, chunk_rows(engine, 2 * len(indices)))
         rule = None
-        if spec.positive is not None:
-            rule = label_rule(engine, source, indices[roles.index("label")], spec.positive, None)
+        if spec.positive is not None or spec.negative is not None:
+            rule = label_rule(
+                engine, source, indices[roles.index("label")], spec.positive, spec.negative
+            )
         names = {role: column.name for role, column in columns.items()}
-        table = _Table(replace(spec, data=None, positive=None), names, source.head.origin, rule)
+        table = _Table(
+            replace(spec, data=None, positive=None, negative=None), names, source.head.origin, rule
+        )
         rows, top_grade = checked_fold(
             cells, source, table.size_and_top_grade, _both, "Checking the rows"
         )
@@ -113,11 +124,11 @@ class _Table:
                 found[role] = column.series()
                 continue
             if role not in ("label", "score"):
-                found[role] = steady_ids(required_ids(column))
+                found[role] = as_text(required_ids(column))
                 continue
             if role == "label" and self.rule is not None:
                 classes = self.rule.classes(column)
-                values = classes.is_positive.astype(np.float64)
+                values = grades_of(classes)
                 missing = classes.missing
             else:
                 values, missing = to_numbers(column)

@@ -131,7 +131,15 @@ def measured_runs(
     from baserate.tasks.lists.scaled import scaled_run
 
     specs = separate_runs(spec)
-    measure = partial(MeasuredRun.of, rules=rules, requested=metrics, is_compared=len(specs) > 1)
-    if engine is None:
-        return [measure(read_rankings(of_run, name)) for name, of_run in specs]
-    return [scaled_run(engine, of_run, name, measure) for name, of_run in specs]
+    measure = partial(MeasuredRun.of, rules=rules, requested=metrics)
+    if engine is not None:
+        of_part = partial(measure, is_compared=len(specs) > 1)
+        return [scaled_run(engine, of_run, name, of_part) for name, of_run in specs]
+    runs = []
+    for name, of_run in specs:
+        systems = read_rankings(of_run, name)
+        for rankings in systems:
+            run = measure(rankings, is_compared=len(specs) > 1 or len(systems) > 1)
+            is_ambiguous = len(specs) > 1 and len(systems) > 1
+            runs.append(replace(run, name=f"{name}/{run.name}") if is_ambiguous else run)
+    return runs

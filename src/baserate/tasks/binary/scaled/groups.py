@@ -170,7 +170,8 @@ def group_sums(
             raise InputError(
                 f"The {rows.engine.name} engine cannot give intervals for groups that span "
                 "clusters. Leave out "
-                f"{option('cluster')}, or use {option('engine', 'memory')}."
+                f"{option('cluster')}, or use {option('engine', 'memory')}.",
+                advice=[{"cluster": None}, {"engine": "memory"}],
             )
         sums = [found[model] for model in range(len(lower))]
         for model, of_model in enumerate(sums):

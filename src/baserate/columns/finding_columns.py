@@ -1,0 +1,118 @@
+"""A classifier's columns: those that the user named, and those that are found by their names."""
+
+import numpy as np
+
+from baserate.columns.class_keys import class_key, distinct_values
+from baserate.columns.row_spec import (
+    MODEL_ROLES,
+    USUAL_LABELS,
+    USUAL_PREDICTIONS,
+    USUAL_SCORES,
+    RowSpec,
+    keyword_of,
+)
+from baserate.columns.selection import Pick, Source
+from baserate.columns.vectors import vectors_in
+from baserate.errors import InputError, option
+from baserate.io.cells import MISSING_WORDS, looks_numeric
+from baserate.io.table import ROW, Column, name_key
+from baserate.text import listed
+
+_USUAL_WEIGHTS = {"weight": "weight", "sample_weight": "weight", "count": "count"}
+_HEAD_ROWS = 1000
+
+
+def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
+    given = spec.columns()
+    source = Source.open(spec.data, spec.hints(), spec.join, spec.on, spec.unmatched)
+    found = _of_two_lone_columns(source) if not given.keys() & {"label", *MODEL_ROLES} else {}
+    if spec.label is None and not found:
+        found["label"] = _required(source, "label", USUAL_LABELS)
+    may_be_predictions = False
+    if not MODEL_ROLES & {*given, *found}:
+        if spec.multilabel:
+            alternative = f" (or scores with {option('class_scores')})"
+            found["predicted 0"] = _required(source, "predicted", USUAL_PREDICTIONS, alternative)
+        elif spec.classes is not None:
+            found["predicted 0"] = _required(source, "predicted", USUAL_PREDICTIONS)
+        elif score := source.find_usual("score", USUAL_SCORES):
+            found["score 0"] = score
+        else:
+            alternative = f" (or hard labels with {option('predicted')})"
+            found["score 0"] = _required(source, "score", USUAL_PREDICTIONS, alternative)
+            may_be_predictions = True
+    picks = {role: Pick(keyword_of(role), name) for role, name in (given | found).items()}
+    columns = source.read(picks)
+    if may_be_predictions and _holds_classes(columns["score 0"], columns["label"]):
+        columns["predicted 0"] = columns.pop("score 0")
+        found["predicted 0"] = found.pop("score 0")
+    source.note_found({keyword_of(role): name for role, name in found.items()})
+    _note_unused_columns(source, columns)
+    return source, columns
+
+
+def _required(
+    source: Source, keyword: str, usual: tuple[tuple[str, ...], ...], alternative: str = ""
+) -> str:
+    if (name := source.find_usual(keyword, usual)) is None:
+        raise source.not_found(keyword, alternative)
+    return name
+
+
+def _of_two_lone_columns(source: Source) -> dict[str, str]:
+    """In two files of one column each, the labels are those that have just two values."""
+    tables = source.tables
+    if ROW not in source.on or [len(table.names) for table in tables] != [1, 1]:
+        return {}
+    are_labels = [table.read([0])[0].series().drop_nulls().n_unique() <= 2 for table in tables]
+    names = [table.names[0] for table in tables]
+    if sum(are_labels) != 1 or names[0] == names[1]:
+        return {}
+    labels_at = are_labels.index(True)
+    return {"label": names[labels_at], "score 0": names[1 - labels_at]}
+
+
+def _note_unused_columns(source: Source, columns: dict[str, Column]) -> None:
+    used = {column.name for column in columns.values()}
+    unused = [name for table in source.tables for name in table.names if name not in used]
+
+    def named_as(usual: tuple[tuple[str, ...], ...]) -> list[str]:
+        return [name for tier in usual for name in unused if name_key(name) in tier]
+
+    weights = named_as((tuple(_USUAL_WEIGHTS),))
+    if weights and not columns.keys() & {"weight", "count"}:
+        keyword = _USUAL_WEIGHTS[name_key(weights[0])]
+        source.notes.append(f"Each row counts once: {listed(weights)} was not given as {keyword}.")
+    # Each becomes a finding only if the scores bear it out.
+    if (rivals := named_as(USUAL_LABELS)) and "label" in columns:
+        source.doubts["label_is_prediction"] = {"rival": rivals[0]}
+    predictions = named_as(USUAL_PREDICTIONS)
+    if predictions and "predicted 0" not in columns:
+        source.doubts["score_is_confidence"] = {"unused": predictions[0]}
+
+
+def _holds_classes(column: Column, labels: Column) -> bool:
+    """A column called `prediction` may hold scores or classes."""
+    head = column.between(0, _HEAD_ROWS)
+    if isinstance(head.values, np.ndarray) and ((head.values > 0) & (head.values < 1)).any():
+        return False  # Probabilities. This needs no Polars, which a fork may stop.
+    if not isinstance(head.values, np.ndarray) and _holds_vectors(head):
+        return False
+    keys = set(distinct_values(head)[1]) - MISSING_WORDS
+    if any(looks_numeric(key) and not key.lstrip("-").isdecimal() for key in keys):
+        return False
+    if not all(map(looks_numeric, keys)) or column.series().drop_nulls().n_unique() <= 2:
+        return True
+    # Whole numbers are scores beside two classes, and classes beside more that are like them.
+    classes = set(map(class_key, labels.series().drop_nulls().unique())) - MISSING_WORDS
+    return len(classes - {"-100"}) > 2 and 2 * len(keys & classes) >= len(keys)
+
+
+def _holds_vectors(head: Column) -> bool:
+    """Of scores. Printed tensors of whole numbers are classes."""
+    try:
+        vectors = vectors_in(head)
+    except InputError:
+        return False
+    numbers = None if vectors is None else vectors.explode().cast(float)
+    return numbers is not None and bool((numbers != numbers.floor()).any())

@@ -1,0 +1,218 @@
+"""From a classifier's columns to the rows of each of its models."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.class_keys import class_key
+from baserate.columns.finding_columns import select_columns
+from baserate.columns.labels import Classes, named_alarms, to_alarms, to_classes
+from baserate.columns.loader import (
+    WEIGHT_RANGE,
+    Loaded,
+    Parsed,
+    Parser,
+    load,
+    numbers,
+    require_rows,
+)
+from baserate.columns.numbers import to_numbers
+from baserate.columns.row_spec import RowSpec, keyword_of, model_names
+from baserate.columns.rows import Rows, Scores
+from baserate.columns.scores import (
+    contradiction,
+    from_confidence,
+    refuse_vectors_of_classes,
+    scores,
+)
+from baserate.columns.selection import Doubts, Source
+from baserate.columns.vectors import with_elements
+from baserate.errors import InputError, option
+from baserate.io.table import Column
+from baserate.options.parsers import as_list
+from baserate.text import counted, exact
+
+_COSTS = ("cost_fp", "cost_fn")
+
+
+def read_rows(spec: RowSpec) -> Rows:
+    rows, *others = read_models(spec, *select_columns(spec))
+    if others:
+        raise InputError("This takes the scores of one model. To compare several, use evaluate().")
+    return rows
+
+
+def read_models(
+    spec: RowSpec,
+    source: Source,
+    columns: Mapping[str, Column],
+    classes: Classes | None = None,
+    may_be_empty: bool = False,
+) -> list[Rows]:
+    """One for each model, all of the same rows. The last two are for a chunk of larger data."""
+    require_rows(source, columns)
+    columns = with_elements(spec.columns(), columns)
+    _check_options_of_predictions(spec, columns)
+    if classes is None:
+        if "score 0" in columns:
+            refuse_vectors_of_classes(columns["score 0"])
+        classes = to_classes(columns["label"], as_list(spec.positive), as_list(spec.negative))
+    if classes.doubt is not None and spec.missing.lower() != "drop":
+        raise classes.doubt
+    source.notes += classes.notes
+    loaded = load(spec, source, columns, _parsers(spec, source, columns, classes), may_be_empty)
+    keyword = next(word for word in ("score", "stages", "predicted") if loaded.roles_of(word))
+    roles = loaded.roles_of(keyword)
+    names = model_names(spec, keyword, [columns[role] for role in roles])
+    if len(loaded.roles_of("predicted")) not in (0, len(roles)):
+        raise InputError(f"Give one {option('predicted')} for each {option('score')}, or none.")
+
+    gaps = {name: loaded.gaps_in([role]) for name, role in zip(names, roles, strict=True)}
+    about = replace(
+        loaded.about,
+        lacking={name: rows for name, rows in gaps.items() if rows},
+        positive=classes.positive,
+        negative=classes.negative,
+    )
+    shared = Rows(
+        about=about,
+        label=loaded.get("label"),
+        weight=loaded.get("weight"),
+        count=loaded.get("count"),
+        group=loaded.all_of("group"),
+        cluster=loaded.all_of("cluster"),
+        by=loaded.by,
+        cost=_row_costs(loaded),
+    )
+    is_hard = keyword == "predicted"
+    # For the rows that have no label, of which nothing is to be said or refused.
+    parse: Parser = partial(scores, classes=classes, notes=[])
+    if is_hard:
+        parse = partial(_alarms, spec=spec, classes=classes, may_drop=True, source=Source([]))
+
+    def of_model(number: int) -> Rows:
+        role = roles[number]
+        dropped = loaded.without_label([role], parse)
+        score = None if is_hard else loaded.get(role)
+        predicted = loaded.get(f"predicted {number}")
+        doubts = dict(about.doubts)
+        if spec.score_is_confidence:
+            assert score is not None
+            score = from_confidence(score, predicted, columns[role].name, loaded.locator(role))
+            dropped = _unlabelled_from_confidence(loaded, number) or dropped
+        elif score is not None and predicted is not None:
+            column = columns[f"predicted {number}"].name
+            doubts |= _doubts_on(contradiction(score, predicted), column)
+        return replace(
+            shared,
+            about=replace(
+                about,
+                doubts=doubts,
+                names={**about.names, "predicted" if is_hard else "score": names[number]},
+                arguments=spec.arguments(f"score {number}"),
+            ),
+            score=score,
+            predicted=predicted,
+            unscored=_unscored(loaded, role) if _is_later_stage(role) else None,
+            unlabelled=dropped and Scores(dropped[0][0], dropped[1]),
+            place=loaded.locator(role),
+        )
+
+    return [of_model(number) for number in range(len(roles))]
+
+
+def _parsers(
+    spec: RowSpec, source: Source, columns: Mapping[str, Column], classes: Classes
+) -> dict[str, Parser]:
+    no_label = classes.missing
+    if source.unlabelled is not None and no_label is not None:
+        no_label = no_label & ~source.unlabelled
+        rows = counted(source.unlabelled.sum(), "row")
+        source.notes.append(f"{rows} with no label count as negative.")
+    names_both_sides = bool(as_list(spec.positive) and as_list(spec.negative))
+    return {
+        "label": lambda _: Parsed(classes.is_positive, no_label, classes.neither),
+        "score": partial(scores, classes=classes, notes=source.notes),
+        "stages": partial(scores, classes=classes, notes=source.notes),
+        "predicted": partial(
+            _alarms, spec=spec, classes=classes, may_drop=names_both_sides, source=source
+        ),
+        "cost_fp": lambda column: _costs(column, ~classes.is_positive),
+        "cost_fn": lambda column: _costs(column, classes.is_positive),
+        **dict.fromkeys(filter(_is_later_stage, columns), _scores_with_gaps),
+    }
+
+
+def _alarms(
+    column: Column, spec: RowSpec, classes: Classes, may_drop: bool, source: Source
+) -> Parsed:
+    if named := as_list(spec.predicted_positive):
+        alarms = named_alarms(column, named)
+    else:
+        alarms = to_alarms(column, classes, may_drop, source.notes)
+        has_minus_one = not alarms.is_positive.all() and "-1" in map(class_key, alarms.negative)
+        if has_minus_one and "-1" not in map(class_key, classes.negative):
+            source.doubts["minus_one_is_no_alarm"] = {"column": column.name}
+    return Parsed(alarms.is_positive, alarms.missing, alarms.neither)
+
+
+def _check_options_of_predictions(spec: RowSpec, columns: Mapping[str, Column]) -> None:
+    if "predicted 0" not in columns and spec.predicted_positive is not None:
+        raise InputError(f"{option('predicted_positive')} needs {option('predicted')}.")
+    if spec.score_is_confidence and not columns.keys() >= {"score 0", "predicted 0"}:
+        raise InputError(
+            f"{option('score_is_confidence')} needs both {option('score')} and {option('predicted')}."
+        )
+
+
+def _doubts_on(contradicts: str | None, column: str) -> Doubts:
+    codes = {"confidence": "score_is_confidence", "reversed": "predictions_contradict_scores"}
+    return {codes[contradicts]: {"predicted": column}} if contradicts else {}
+
+
+def _unlabelled_from_confidence(
+    loaded: Loaded, number: int
+) -> tuple[list[Array], Array | None] | None:
+    """Only of rows that are in the table: a join's leftovers would need two kinds of parser."""
+    roles = [f"score {number}", f"predicted {number}"]
+    dropped = replace(loaded, unmatched={}).without_label(roles, numbers)
+    if dropped is None:
+        return None
+    (confidence, alarms), count = dropped
+    return [np.where(alarms, confidence, 1 - confidence)], count
+
+
+def _is_later_stage(role: str) -> bool:
+    return keyword_of(role) == "stages" and role != "stages 0"
+
+
+def _scores_with_gaps(column: Column) -> Parsed:
+    """A cascade's later stage need not score the rows that never reach it."""
+    values, unscored = to_numbers(column)
+    return Parsed(values if unscored is None else np.where(unscored, 0, values))
+
+
+def _unscored(loaded: Loaded, role: str) -> Array | None:
+    unscored = to_numbers(loaded.columns[role])[1]
+    return None if unscored is None else loaded.among_kept(unscored)
+
+
+def _costs(column: Column, concerned: Array) -> Parsed:
+    """Only the class that can make this mistake needs a cost. The other's is 1."""
+    costs, missing = to_numbers(column)
+    known = concerned if missing is None else concerned & ~missing
+    costs = np.where(known, costs, 1).astype(np.float64)
+    if (invalid := (costs < 0) | (costs > WEIGHT_RANGE[1])).any():
+        row = int(invalid.argmax())
+        raise column.error(
+            row, f"the cost is {exact(float(costs[row]))}; it must be finite, and 0 or more."
+        )
+    return Parsed(costs, None if missing is None else missing & concerned)
+
+
+def _row_costs(loaded: Loaded) -> Array | None:
+    given = [loaded.get(role) for role in _COSTS if role in loaded.columns]
+    return np.prod(given, axis=0) if given else None

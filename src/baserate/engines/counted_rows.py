@@ -1,0 +1,97 @@
+"""Hard predictions of several classes, from more rows than fit: each distinct row with its count."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate.columns.class_keys import class_key, empty_keys
+from baserate.columns.finding_columns import select_columns
+from baserate.columns.label_rule import LabelCensus
+from baserate.columns.numbers import to_numbers
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.selection import Source as Selection
+from baserate.engines.checking import checked_fold, chosen_columns, chunk_rows
+from baserate.engines.choice import Engine, Source
+from baserate.errors import InputError, Location, option
+from baserate.io.chunks import Cells
+from baserate.io.table import Column, in_one_type
+
+_BYTES_PER_ROW = 400
+_FEWEST_ROWS_ALLOWED = 100_000
+_ROWS = "rows"
+
+
+def predicts_classes(engine: Engine, spec: RowSpec) -> bool:
+    """Whether the call is of hard predictions, and the labels have more than two classes."""
+    if spec.classes is not None:
+        return True
+    if any(given is not None for given in (spec.score, spec.positive, spec.negative)):
+        return False
+    spec = spec.as_table()
+    with engine.opened(spec.data, spec.hints()) as source:
+        _, columns, indices = _chosen(source, spec)
+        if "predicted 0" not in columns:
+            return False
+        labels = source.cells([indices[list(columns).index("label")]], chunk_rows(engine, 1))
+        census = checked_fold(
+            labels, source, LabelCensus.of, LabelCensus.merged, "Reading the labels"
+        )
+    keys = set(map(class_key, census.rows))
+    return len(keys - empty_keys(keys)) > 2
+
+
+def as_counted_rows(engine: Engine, spec: RowSpec) -> tuple[Selection, dict[str, Column]]:
+    """As `select_columns` would give them, with a `count`."""
+    spec = spec.as_table()
+    most = max(engine.budget.rows(_BYTES_PER_ROW), _FEWEST_ROWS_ALLOWED)
+    with engine.opened(spec.data, spec.hints()) as source:
+        selection, columns, indices = _chosen(source, spec)
+        cells = source.cells(indices, chunk_rows(engine, len(indices)))
+        merge = partial(_merged, most=most)
+        counted = checked_fold(cells, source, _counted, merge, "Counting the rows")
+    if counted.height > most:
+        raise InputError(
+            f"Several classes need their distinct rows in {option('memory')}, and there are over "
+            f"{most:,}. Raise it, or use {option('engine', 'memory')}.",
+            advice=[{"engine": "memory"}],
+        )
+    origin = source.head.origin
+    counted = counted.sort(pl.all())  # In one order, however the chunks came.
+    whole = {
+        role: replace(column, values=counted[str(at)], place=lambda _: Location(origin))
+        for at, (role, column) in enumerate(columns.items())
+    }
+    selection.copies = counted[_ROWS].to_numpy()
+    copies = selection.copies.astype(np.float64)
+    if "count" in whole:
+        given, missing = to_numbers(whole["count"])
+        copies *= given if missing is None else np.where(missing, np.nan, given)
+    name = whole["count"].name if "count" in whole else "count"
+    return selection, whole | {"count": Column(name, copies, whole["label"].place)}
+
+
+def _chosen(source: Source, spec: RowSpec) -> tuple[Selection, dict[str, Column], list[int]]:
+    selections = []
+
+    def select(head: Any) -> dict[str, Column]:
+        selection, columns = select_columns(replace(spec, data=head))
+        selections.append(selection)
+        return columns
+
+    columns, indices = chosen_columns(source, select)
+    return selections[0], columns, indices
+
+
+def _counted(cells: Cells) -> "pl.DataFrame":
+    frame = pl.DataFrame({str(at): column.series() for at, column in enumerate(cells.columns)})
+    return frame.group_by(frame.columns).agg(pl.len().cast(pl.Int64).alias(_ROWS))
+
+
+def _merged(first: "pl.DataFrame", second: "pl.DataFrame", most: int) -> "pl.DataFrame":
+    if first.height > most:  # It will be refused.
+        return first
+    both = pl.DataFrame(pl.concat(in_one_type(pair)) for pair in zip(first, second, strict=True))
+    return both.group_by(pl.exclude(_ROWS)).agg(pl.sum(_ROWS))

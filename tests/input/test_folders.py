@@ -1,0 +1,91 @@
+"""Which files a folder or a glob stands for, on every engine."""
+
+import json
+import threading
+
+import polars as pl
+import pytest
+from support import refusal
+
+import baserate as br
+
+GOOD = "label,prob\n1,0.9\n0,0.1\n"
+BAD = "label,prob\n1,0.1\n0,0.9\n"
+
+
+def save(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode("cp1252"))
+
+
+def rows_and_auc(*data, **options):
+    report = br.evaluate(*data, metrics="auc", interval=False, **options)
+    return report.to_dict()["counts"]["rows"], report["auc"].value
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "**", "**/*.csv", "*/*"])
+def test_a_folder_and_a_glob_skip_the_same_files(pattern, tmp_path):
+    hidden = {"_temporary/0.csv": BAD, "a/_SUCCESS": "x", "a/.0.csv.crc": "x", "a/_old.csv": BAD}
+    save(tmp_path, {"a/0.csv": GOOD, "b/0.csv": GOOD, **hidden})
+    assert rows_and_auc(tmp_path / pattern) == (4, 1)
+
+
+@pytest.mark.parametrize("engine", ["memory", "chunked"])
+@pytest.mark.parametrize("path", ["score=0.91/preds.csv", "score=0.91", "score=0.91/*.csv"])
+def test_a_folder_above_the_path_is_no_column(path, engine, tmp_path):
+    save(tmp_path, {"score=0.91/preds.csv": GOOD})
+    assert rows_and_auc(tmp_path / path, engine=engine) == (2, 1)
+
+
+def test_partitions_survive_a_shells_glob(tmp_path):
+    save(tmp_path, {"day=1/0.csv": GOOD, "day=2/0.csv": BAD})
+    report = br.evaluate(sorted(tmp_path.glob("*/*")), by="day")
+    assert report.get("auc", slice={"day": 2}).value == 0
+
+
+@pytest.mark.parametrize("pattern", ["", "*.parquet"])
+def test_a_delta_table_has_only_its_live_rows(pattern, tmp_path):
+    for name, text in ("old", BAD), ("new", GOOD):
+        pl.read_csv(text.encode()).write_parquet(tmp_path / f"{name}.parquet")
+    commits = [
+        [{"add": {"path": "old.parquet"}}],
+        [{"remove": {"path": "old.parquet"}}, {"add": {"path": "new.parquet"}}],
+    ]
+    log = {f"_delta_log/{n:020}.json": "\n".join(map(json.dumps, c)) for n, c in enumerate(commits)}
+    save(tmp_path, log)
+    assert rows_and_auc(tmp_path / pattern) == (2, 1)
+    (tmp_path / min(log)).unlink()
+    assert "pl.scan_delta" in str(refusal(br.evaluate, data=tmp_path / pattern))
+
+
+@pytest.mark.xdist_group("spark")
+def test_spark_reads_the_rows_that_memory_does(spark, tmp_path):
+    legacy = "label,prob,city\n1,0.9,Zürich\n0,0.1,Zörich\n"
+    save(tmp_path, {"id=007/plain/0.csv": legacy, "id=7/0.csv": legacy, "_SUCCESS": "x"})
+    options = {"by": ["id", "city"], "metrics": "fp", "interval": False}
+    for data in tmp_path, [tmp_path / "**/*.csv", tmp_path / "id=7/0.csv"]:
+        on_spark, in_memory = (
+            br.evaluate(data, engine=engine, **options).to_dict() for engine in ("spark", "memory")
+        )
+        assert len(on_spark["slices"]) == 4
+        assert on_spark["slices"] == in_memory["slices"]
+
+
+@pytest.mark.xdist_group("spark")
+def test_spark_with_awkward_columns_and_from_another_thread(spark, tmp_path):
+    from pyspark.ml.linalg import Vectors
+
+    rows = [(1, 0.9, 0, 0, Vectors.dense(0.9, 0.1)), (0, 0.1, 0, 0, Vectors.sparse(2, {1: 1.0}))]
+    frame = spark.createDataFrame(rows).toDF("label", "model.score", "x", "x", "probability")
+    assert rows_and_auc(frame, score="model.score") == (2, 1)
+    assert rows_and_auc(frame) == (2, 0)
+    save(tmp_path, {"0.csv": GOOD})
+    found = []
+    thread = threading.Thread(
+        target=lambda: found.append(rows_and_auc(tmp_path, master="local[1]"))
+    )
+    thread.start()
+    thread.join()
+    assert found == [(2, 1)]
+    assert frame.count() == 2  # The session is still running.
