@@ -60,10 +60,10 @@ def checked_judgments(
     grade = grade.astype(np.float64)
     if len(grade) and not np.isfinite(grade).all():
         raise listing.number.error(int(np.isfinite(grade).argmin()), "a grade must be finite.")
-    query = required_ids(listing.query).cast(pl.String)
+    query = required_ids(listing.query)
     item = required_ids(listing.item)
-    queries = query if all_queries is None else required_ids(all_queries).cast(pl.String)
-    queries = queries.unique().sort()
+    queries = query if all_queries is None else required_ids(all_queries)
+    queries = queries.unique().cast(pl.String).sort()
     if not len(queries):
         raise InputError(f"{listing.origin} has no rows. Check that the export finished.")
     codes = _numbered(query, queries)[0]
@@ -97,7 +97,7 @@ def matched_run(
         raise InputError(f"{listing.origin} has no rows. Check that the export finished.")
     if lower_is_better:
         score = -score if score.dtype.kind == "f" else ~score
-    names = required_ids(listing.query).cast(pl.String)
+    names = required_ids(listing.query)
     query, unjudged = _numbered(names, judgments.queries)
     if query.min() >= len(judgments.queries):
         raise _nothing_shared("query", listing.origin, names, judgments.origin, judgments.queries)
@@ -112,12 +112,15 @@ def matched_run(
         score = score[kept]
         keys = keys[kept]
 
-    # The hash finds the few rows that may be judged; the join on them is exact.
-    wanted = pl.Series(_pair_keys(judgments.query, judged_item)).implode()
-    rows = pl.Series(keys).is_in(wanted).arg_true().to_numpy().astype(np.int64)
-    found = pl.DataFrame({"q": query[rows], "i": item.gather(rows), "row": rows}).join(
-        pl.DataFrame({"q": judgments.query, "i": judged_item, "grade": judgments.grade}), ["q", "i"]
-    )
+    if np.array_equal(query, judgments.query) and item.equals(judged_item):  # A flat table.
+        found = pl.DataFrame({"row": np.arange(len(query)), "grade": judgments.grade})
+    else:
+        # The hash finds the few rows that may be judged; the join on them is exact.
+        wanted = pl.Series(_pair_keys(judgments.query, judged_item)).implode()
+        rows = pl.Series(keys).is_in(wanted).arg_true().to_numpy().astype(np.int64)
+        candidates = pl.DataFrame({"q": query[rows], "i": item.gather(rows), "row": rows})
+        graded = pl.DataFrame({"q": judgments.query, "i": judged_item, "grade": judgments.grade})
+        found = candidates.join(graded, ["q", "i"])
     # Where part of an id was retrieved, the two do belong together, and a finding says more.
     is_suspect = found.is_empty() and len(judged_item) and "ids_may_be_lists" not in listing.doubts
     if is_suspect and not item.is_in(judged_item.implode()).any():
@@ -166,9 +169,12 @@ def _with_numbers(listing: Listing, drop_missing: bool) -> tuple[Listing, Array,
 def _numbered(names: pl.Series, known: pl.Series) -> tuple[Array, int]:
     """Each row's index in `known`, or after it for other names; and how many others there are."""
     runs = names.rle().struct.unnest()  # A query's rows are usually together.
-    others = runs["value"].filter(~runs["value"].is_in(known.implode())).unique(maintain_order=True)
+    distinct = runs["value"].unique(maintain_order=True)
+    texts = distinct.cast(pl.String)
+    others = texts.filter(~texts.is_in(known.implode()))
     every = pl.concat([known, others])
-    codes = runs["value"].replace_strict(every, np.arange(len(every)), return_dtype=pl.Int32)
+    places = texts.replace_strict(every, np.arange(len(every)), return_dtype=pl.Int32)
+    codes = runs["value"].replace_strict(distinct, places, return_dtype=pl.Int32)
     return np.repeat(codes.to_numpy().astype(np.int32), runs["len"].to_numpy()), len(others)
 
 

@@ -25,7 +25,7 @@ from baserate.engines.checking import checked_fold, chosen_columns, chunk_rows, 
 from baserate.engines.choice import Engine, Source
 from baserate.engines.chunk import Chunk
 from baserate.engines.dataset import Dataset, Merge, added
-from baserate.engines.hashing import as_text, hashed
+from baserate.engines.hashing import as_text, hashed, second_hash
 from baserate.engines.slicing import MOST_SLICES
 from baserate.engines.unlabelled import label_histogram
 from baserate.errors import InputError, Location
@@ -37,7 +37,6 @@ from baserate.states.summary import MOST_BINS
 Result = TypeVar("Result")
 
 MOST_NOTES = 20
-_SECOND_SEED = 2
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class ChunkReader:
         others = {name: column for name, column in given.items() if column is not None}
         if first.group:
             others["group"] = hashed(first.group)
-            others["group_too"] = hashed(first.group, _SECOND_SEED)
+            others["group_too"] = second_hash(first.group)
         if first.cluster:
             others["unit"] = hashed(first.cluster)
         elif first.group:
@@ -131,7 +130,8 @@ class ChunkReader:
 
 
 def _slice_texts(rows: Rows, chunk: Chunk) -> dict[int, tuple[str, ...]]:
-    hashes, examples = np.unique(chunk.others["slice"], return_index=True)
+    examples = pl.Series(chunk.others["slice"]).arg_unique().to_numpy().astype(np.int64)
+    hashes = chunk.others["slice"][examples]
     columns = (as_text(ids[examples[: MOST_SLICES + 1]]).to_list() for ids in rows.by.values())
     return dict(zip(hashes.tolist(), zip(*columns, strict=True), strict=False))
 

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.columns.loader import ReadNotes
 from baserate.columns.numbers import combined_weight
 from baserate.columns.rows import Rows, Weighting
 from baserate.states.codes import GOLDEN_RATIO
 
-MOST_IDS = 65_536
+MOST_IDS = 1 << 16
+_FEWEST_TO_HASH = 20_000
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,14 @@ class Chunk:
         )
 
     def take(self, rows: Array | slice) -> "Chunk":
-        others = {name: values[rows] for name, values in self.others.items()}
-        return Chunk(self.label[rows], [scores[rows] for scores in self.scores], self.start, others)
+        def of(values: Array) -> Array:
+            return values[rows] if isinstance(rows, slice) else values.take(rows)
+
+        # The group is often the cluster too, and is then copied and spilled only once.
+        distinct = {id(values): values for values in self.others.values()}
+        taken = {key: of(values) for key, values in distinct.items()}
+        others = {name: taken[id(values)] for name, values in self.others.items()}
+        return Chunk(of(self.label), list(map(of, self.scores)), self.start, others)
 
     def split(self, partitions: Array) -> Iterator[tuple[int, "Chunk"]]:
         for partition, rows in rows_by_partition(partitions):
@@ -72,11 +80,30 @@ class Chunk:
 
 
 def rows_by_partition(partitions: Array) -> Iterator[tuple[int, Array]]:
-    order = np.argsort(partitions.astype(np.uint16), kind="stable")
     sizes = np.bincount(partitions)
+    # NumPy's radix sort takes a pass for each byte.
+    order = np.argsort(
+        partitions.astype(np.uint8 if len(sizes) <= 256 else np.uint16), kind="stable"
+    )
     for partition, rows in enumerate(np.split(order, sizes.cumsum()[:-1])):
         if len(rows):
             yield partition, rows
+
+
+def places_among(distinct: Array, keys: Array) -> Array:
+    """Each key is one of `distinct`, which ascend. Hashing finds it sooner than a search would."""
+    if len(keys) < _FEWEST_TO_HASH:
+        return distinct.searchsorted(keys)
+    places = np.arange(len(distinct))
+    return pl.Series(keys).replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy()
+
+
+def spread(hashes: Array, partitions: int) -> Array:
+    """A partition for each, by multiplication, which is quicker than a remainder."""
+    places = hashes.view(np.uint64) >> np.uint64(32)
+    places *= np.uint64(partitions)
+    places >>= np.uint64(32)
+    return places.view(np.int64)
 
 
 @dataclass(frozen=True)
@@ -91,6 +118,10 @@ class Numbering:
 
     def of(self, units: Array) -> Array:
         if self.units is not None:
-            return self.units.searchsorted(units)
-        mixed = (units.view(np.uint64) ^ (units.view(np.uint64) >> np.uint64(29))) * GOLDEN_RATIO
-        return np.asarray((mixed >> np.uint64(32)).astype(np.int64) % MOST_IDS)
+            return places_among(self.units, units)
+        mixed = units.view(np.uint64) >> np.uint64(29)
+        mixed ^= units.view(np.uint64)
+        mixed *= GOLDEN_RATIO
+        mixed >>= np.uint64(32)
+        mixed &= np.uint64(MOST_IDS - 1)
+        return mixed.view(np.int64)

@@ -204,7 +204,11 @@ def _sampled(chunk: Chunk) -> Chunk:
 
 
 def _slice_counts(chunk: Chunk) -> dict[int, Array]:
-    keys, codes = np.unique(chunk.others["slice"], return_inverse=True)
-    count = chunk.others.get("count", np.ones(len(chunk)))
-    sums = np.array([np.bincount(codes, weights) for weights in (None, count, count * chunk.label)])
-    return dict(zip(keys[:_MOST_SLICES].tolist(), sums.T, strict=False))
+    frame = pl.DataFrame({"key": chunk.others["slice"], "label": chunk.label})
+    rows, positives = pl.len(), pl.col("label").sum()
+    if "count" in chunk.others:
+        frame = frame.with_columns(count=chunk.others["count"])
+        rows, positives = pl.col("count").sum(), (pl.col("count") * pl.col("label")).sum()
+    sums = frame.group_by("key").agg(lines=pl.len(), rows=rows, positives=positives)
+    sums = sums.head(_MOST_SLICES)
+    return dict(zip(sums["key"], sums.drop("key").cast(pl.Float64).to_numpy(), strict=True))

@@ -49,6 +49,7 @@ def _none_in_first(places: Array, size: Array, hits: Array) -> Array:
 @metric(aliases=("success", "hit_rate", "hits", "hr"), trec_name="success")
 def hit(lists: RankedLists, k: CutOff = None) -> Array:
     """Whether any relevant item is retrieved."""
+    lists = lists.gainful
     first = (lists.hits > 0) & (lists.hits_above == 0)
     return lists.per_query(first * (1 - _none_in_first(lists.slots(k), lists.size, lists.hits)))
 
@@ -128,6 +129,7 @@ def dcg(lists: RankedLists, k: CutOff = None) -> Array:
 
 
 def _ndcg(lists: RankedLists, k: CutOff, gain: Callable[[Array, Array], Array]) -> Array:
+    lists = lists.gainful
     ideal = lists.ideal
     earned = _discounted(lists, k, gain(lists.item_grade, lists.query[lists.item_block]))
     best = gain(ideal.grade, ideal.query) / np.log2(ideal.above + 2) * (ideal.above < (k or np.inf))

@@ -51,14 +51,18 @@ class Ordering:
         rows = None
         position = judged
         heads = query[opens]
-        if len(np.unique(heads)) < len(heads) or ((score[1:] > score[:-1]) & ~opens[1:]).any():
+        is_scattered = len(heads) > 0 and np.bincount(heads).max() > 1
+        if is_scattered or ((score[1:] > score[:-1]) & ~opens[1:]).any():
             rows = sort([query, score])
             query = query[rows]
             score = score[rows]
-            places = np.empty(len(rows), np.int64)
-            places[rows] = np.arange(len(rows))
             opens = _opens(query)
-            position = places[judged]
+            # The judged rows too, so that every later step walks through them in order.
+            grade_of_row = np.full(len(rows), np.nan)
+            grade_of_row[judged] = grades
+            in_order = grade_of_row[rows]
+            position = np.flatnonzero(~np.isnan(in_order))
+            grades = in_order[position]
         query_start, _ = _run_around(opens, position)
         opens[1:] |= score[1:] != score[:-1]
         start, stop = _run_around(opens, position)
@@ -144,7 +148,8 @@ class RankedLists:
 
     @classmethod
     def of(cls, placed: Placed, ideal: Ideal) -> "RankedLists":
-        order = np.lexsort((placed.above, placed.query))
+        places = placed.query * (placed.above.max(initial=0) + 1) + placed.above
+        order = np.argsort(places, kind="stable")  # Quick where runs are in order already.
         query = placed.query[order]
         above = placed.above[order]
         grade = placed.grade[order]
@@ -155,6 +160,16 @@ class RankedLists:
         return cls(
             ideal, query[opens], above[opens], placed.tied[order][opens], hits, judged, block, grade
         )
+
+    @cached_property
+    def gainful(self) -> "RankedLists":
+        """Only the items with a grade above 0. That serves any metric that adds up their worth."""
+        items = np.flatnonzero(self.item_grade > 0)
+        block = self.item_block[items]
+        placed = Placed(
+            self.query[block], self.above[block], self.size[block], self.item_grade[items]
+        )
+        return RankedLists.of(placed, self.ideal)
 
     def per_query(self, terms: Array) -> Array:
         return np.bincount(self.query, terms, len(self.ideal.retrieved)).astype(np.float64)
@@ -208,5 +223,6 @@ def _place_in_run(opens: Array) -> Array:
 
 def _run_around(opens: Array, position: Array) -> tuple[Array, Array]:
     starts = np.flatnonzero(np.append(opens, True))
-    run = np.searchsorted(starts, position, "right")
+    is_dense = 8 * len(position) > len(opens)
+    run = opens.cumsum()[position] if is_dense else np.searchsorted(starts, position, "right")
     return starts[run - 1], starts[run]

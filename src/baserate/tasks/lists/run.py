@@ -128,8 +128,13 @@ class MeasuredRun:
             run.dropped,
             top_grade,
             rankings.notes,
-            np.array([[metric(lists.chosen, k).sum() for k in CUT_OFFS] for metric in AT_CUT_OFFS]),
-            ndcg(lists.chosen),
+            np.array(
+                [
+                    [metric(lists.chosen.gainful, k).sum() for k in CUT_OFFS]
+                    for metric in AT_CUT_OFFS
+                ]
+            ),
+            ndcg(lists.chosen.gainful),
             run.fingerprint,
             if_judged,
             rankings.doubts,

@@ -24,9 +24,9 @@ from baserate.columns.numbers import to_numbers
 from baserate.columns.row_spec import keyword_of
 from baserate.engines.checking import Checked, checked_fold, chosen_columns, chunk_rows, label_rule
 from baserate.engines.choice import Engine, Source
-from baserate.engines.chunk import rows_by_partition
+from baserate.engines.chunk import rows_by_partition, spread
 from baserate.engines.dataset import MOST_PARTITIONS, Dataset, Shards, neither
-from baserate.engines.hashing import as_text, hashed
+from baserate.engines.hashing import hashed
 from baserate.errors import InputError, Location, option
 from baserate.io.chunks import Cells
 from baserate.io.table import Column, end_to_end
@@ -69,7 +69,7 @@ def scaled_run(
             frame = table.checked(cells)
             return None, (
                 (partition, frame[members])
-                for partition, members in rows_by_partition(hashed([frame["query"]]) % count)
+                for partition, members in rows_by_partition(spread(hashed([frame["query"]]), count))
             )
 
         most = max(engine.budget.rows(_BYTES_PER_QUERY), _FEWEST_QUERIES_ALLOWED)
@@ -124,7 +124,7 @@ class _Table:
                 found[role] = column.series()
                 continue
             if role not in ("label", "score"):
-                found[role] = as_text(required_ids(column))
+                found[role] = required_ids(column)
                 continue
             if role == "label" and self.rule is not None:
                 classes = self.rule.classes(column)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.engines.chunk import Chunk, Numbering, rows_by_partition
+from baserate.engines.chunk import Chunk, Numbering, rows_by_partition, spread
 from baserate.engines.chunked import LocalDataset
 from baserate.engines.dataset import MOST_PARTITIONS, Dataset, Shards, added, neither
 from baserate.engines.grouping import Codes
@@ -112,11 +112,9 @@ class _Groups:
 def group_sums(
     rows: ScannedChunks, lower: Sequence[bool], with_means: bool, must_nest: bool
 ) -> list[GroupSums]:
-    scan, numbering, capacity = (
-        rows.scan,
-        rows.scan.numbering,
-        rows.engine.budget.rows(_BYTES_PER_ROW),
-    )
+    scan = rows.scan
+    numbering = scan.numbering
+    capacity = rows.engine.budget.rows(_BYTES_PER_ROW)
     assert numbering is not None
     count = min(-(-2 * scan.size // capacity), MOST_PARTITIONS)
     keys, sampled = np.unique(scan.sample.others["group"], return_counts=True)
@@ -127,7 +125,11 @@ def group_sums(
 
     def divide(chunk: Chunk) -> tuple[dict[int, int], Shards]:
         group = chunk.others["group"]
-        partitions = np.where(np.isin(group, huge), count + huge.searchsorted(group), group % count)
+        partitions = spread(group, count)
+        if len(huge):
+            partitions = np.where(
+                np.isin(group, huge), count + huge.searchsorted(group), partitions
+            )
         shards = list(chunk.split(partitions))
         return {partition: len(shard) for partition, shard in shards}, shards
 
@@ -189,7 +191,8 @@ def group_sums(
 def _whole_groups(chunk: Chunk, lower: Sequence[bool]) -> tuple[list[_Groups], bool]:
     others = chunk.others
     found = []
-    codes = Codes.of([others["group"], others["group_too"]])
+    key = [others["group"], others["group_too"]]
+    codes = Codes.of(key if key[1].any() else key[:1])
     units = np.empty(codes.count, np.int64)
     units[codes.of_row] = others["unit"]
     for scores, is_lower in zip(chunk.scores, lower, strict=True):

@@ -77,7 +77,7 @@ class ScannedChunks:
     def auc_summaries(
         self, lower: Sequence[bool], numbering: Numbering | None = None
     ) -> list[SweepSummary]:
-        """For AUC alone. `tagging` is that of the rows that these came from."""
+        """For AUC alone. `numbering` is that of the rows that these came from."""
         scanned = (
             self
             if numbering is None

@@ -16,7 +16,7 @@ from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Weighting
 from baserate.columns.slice_keys import SliceKey, slice_key
 from baserate.engines.choice import Engine
-from baserate.engines.chunk import Chunk, rows_by_partition
+from baserate.engines.chunk import Chunk, places_among, rows_by_partition
 from baserate.engines.dataset import Dataset, Shards, neither
 from baserate.engines.slicing import check_slice_count
 from baserate.io.frames import at_index
@@ -104,7 +104,7 @@ def _measured_by_hash(
     partition_of = np.where(is_large, shared[-1] + np.cumsum(is_large), shared)
 
     def slice_of(chunk: Chunk) -> Array:
-        return hashes.searchsorted(chunk.others["slice"])
+        return places_among(hashes, chunk.others["slice"])
 
     def divide(chunk: Chunk) -> tuple[None, Shards]:
         return None, chunk.split(partition_of[slice_of(chunk)])
