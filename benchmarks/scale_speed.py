@@ -1,14 +1,12 @@
 """Speed and memory on more rows than fit, and on Spark. All rows are simulated."""
 
-import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from contextlib import nullcontext
 from pathlib import Path
 
+import file_speed
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -38,14 +36,6 @@ BY_RANKS = """
         SELECT label, rank() OVER by_score AS first, cume_dist() OVER by_score AS last_share
         FROM read_parquet($path) WINDOW by_score AS (ORDER BY score)
     ) WHERE label = 1"""
-# The process reports its own peak: a child's usage would start from its parent's.
-MEASURED = """
-import atexit, re, sys
-from baserate.cli.app import main
-peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
-atexit.register(lambda: print(peak(), file=sys.stderr))
-main(sys.argv[1:])
-"""
 
 
 def data_folder():
@@ -67,25 +57,9 @@ def parquet(folder, rows, share):
 
 
 def command(path):
-    """The whole command's time, its AUC and its peak of resident bytes."""
-    arguments = [
-        "evaluate",
-        path,
-        "-m",
-        "auc",
-        "--engine",
-        "chunked",
-        "--memory",
-        "1GB",
-        "--format",
-        "json",
-    ]
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", MEASURED, *arguments], capture_output=True, text=True, check=True
+    return file_speed.command(
+        "evaluate", path, "-m", "auc", "--engine", "chunked", "--memory", "1GB"
     )
-    auc = json.loads(done.stdout)["metrics"][0]["value"]
-    return time.perf_counter() - start, auc, int(done.stderr.split()[-1]) * 1024
 
 
 def in_duckdb(query, path, runs):

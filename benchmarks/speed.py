@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import classifier_speed
 import comparison_speed
+import file_speed
 import live_speed
 import ranking_speed
 import remedy_speed
@@ -19,6 +20,7 @@ PARTS = (
     | comparison_speed.PARTS
     | remedy_speed.PARTS
     | live_speed.PARTS
+    | file_speed.PARTS
     | scale_speed.PARTS
 )
 PACKAGES = (

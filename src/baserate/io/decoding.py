@@ -28,7 +28,7 @@ def _encoding_of(data: bytes, hints: Hints) -> str | None:
 
     legacy = _legacy_candidate(data, hints)
     return chardet.detect(
-        data,
+        data.replace(b"\x1b", b" "),  # A terminal's colour codes are no sign of a binary file.
         max_bytes=len(data) or 1,
         include_encodings=[*_UNICODE, legacy],
         no_match_encoding=legacy,
