@@ -36,7 +36,8 @@ import sys, numpy as np, baserate as br
 def resident(name):
     return next(int(l.split()[1]) for l in open("/proc/self/status") if l.startswith(name)) * 1024
 columns = {name: values for name, values in np.load(sys.argv[1]).items()}
-br.evaluate(**{name: values[:2_000_000] for name, values in columns.items()})
+for _ in range(2):  # The second loads Numba, whose memory does not grow with the rows.
+    br.evaluate(**{name: values[:2_000_000] for name, values in columns.items()})
 open("/proc/self/clear_refs", "w").write("5")
 before = resident("VmRSS")
 br.evaluate(**columns, prevalence=0.001)

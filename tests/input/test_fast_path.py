@@ -124,6 +124,11 @@ def test_a_backslash_in_valid_csv_is_a_backslash(engine, write):
         assert report.to_dict()["slices"][0]["slice"] == {"a": 'a\\"b', "b": "C:\\x"}
 
 
+def test_colour_codes_do_not_make_a_file_binary(write):
+    path = write("answer,label,score\n\x1b[32myes\x1b[0m,1,0.9\n\x1b[31mno\x1b[0m,0,0.1\n")
+    assert br.evaluate(path, metrics="tp")["tp"].value == 1
+
+
 def test_an_encoding_that_the_user_knows(write, cli):
     path = write("label,score,city\n1,0.9,Москва\n0,0.1,Москва\n".encode("cp1251"))
     assert "Москва" in cli("evaluate", path, "--by", "city", "--encoding", "cp1251").out

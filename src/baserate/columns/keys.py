@@ -8,6 +8,8 @@ from baserate.columns.zones import fixed_offset, on_the_clock
 from baserate.io.table import Column, Values
 from baserate.io.values import bytes_text
 
+_NUMPY_FLOAT_LENGTHS = (24, 25)  # As savetxt writes them, without and with a sign.
+
 
 def to_ids(column: Column) -> "pl.Series":
     """Integers where the column holds nothing else, otherwise text; null where a cell is empty."""
@@ -21,9 +23,10 @@ def to_ids(column: Column) -> "pl.Series":
     if ids.dtype.is_integer() and ids.dtype not in (pl.UInt64, pl.Int128):
         return ids.cast(pl.Int64)
     ids = _as_text(ids)
-    if ids.str.contains(".", literal=True).any():  # The same, saved as text.
+    is_untidy, may_have_floats = _blemishes(ids)
+    if (is_untidy or may_have_floats) and ids.str.contains(".", literal=True).any():
         ids = _whole_numbers_as_digits(ids)
-    if _needs_tidying(ids):
+    if is_untidy:
         ids = ids.str.normalize("NFC").str.strip_chars().str.strip_chars("\x00").replace("", None)
     return ids
 
@@ -47,12 +50,18 @@ def _whole_numbers_as_digits(ids: "pl.Series") -> "pl.Series":
     return ids.str.replace(r"^\s*(-?\d+)\.0\s*$", "${1}")
 
 
-def _needs_tidying(ids: "pl.Series") -> bool:
-    """Whether any id is empty, padded or more than ASCII, which is quick to rule out."""
+def _blemishes(ids: "pl.Series") -> tuple[bool, bool]:
+    """Whether any id is empty, padded or more than ASCII, and whether any may be a printed float.
+
+    Both are quick to rule out.
+    """
     text = pl.col("id")
     untidy = (text < "!") | (text.str.len_chars() != text.str.len_bytes())
     untidy |= pl.any_horizontal(text.str.ends_with(padding) for padding in " \t\x00")
-    return bool(ids.to_frame("id").lazy().select(untidy.any()).collect(engine="streaming").item())
+    floats = text.str.ends_with(".0") | text.str.len_bytes().is_between(*_NUMPY_FLOAT_LENGTHS)
+    checks = ids.to_frame("id").lazy().select(untidy=untidy.any(), floats=floats.any())
+    is_untidy, may_have_floats = checks.collect(engine="streaming").row(0)
+    return is_untidy, may_have_floats
 
 
 def required_ids(column: Column) -> "pl.Series":

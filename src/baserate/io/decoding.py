@@ -17,6 +17,7 @@ _LEGACY = (
     *("cp932", "gb18030", "cp949", "cp950", "cp874", "mac_roman", "cp850", "koi8_r", "euc_jp"),
 )
 _FENCE = re.compile(rb"\s*?(```+|~~~+)[\w-]* *(?=\n)")
+_HEAD_BYTES = 1 << 16
 _END_OF_FILE = b"\x1a"  # As DOS marked it.
 
 
@@ -29,7 +30,7 @@ def _encoding_of(data: bytes, hints: Hints) -> str | None:
     legacy = _legacy_candidate(data, hints)
     return chardet.detect(
         data.replace(b"\x1b", b" "),  # A terminal's colour codes are no sign of a binary file.
-        max_bytes=len(data) or 1,
+        max_bytes=_HEAD_BYTES if data.isascii() else len(data),  # Any later byte may decide it.
         include_encodings=[*_UNICODE, legacy],
         no_match_encoding=legacy,
         compat_names=False,
