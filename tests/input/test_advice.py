@@ -10,7 +10,7 @@ import pytest
 from conftest import ROOT
 from pytest import approx
 from sklearn import metrics as sk
-from support import finding, followed, refusal
+from support import finding, followed, prose, refusal
 
 import baserate as br
 from baserate.errors import on_command_line, spelled
@@ -239,6 +239,27 @@ def test_queries_of_two_data_sets_can_be_kept_apart(form, tmp_path):
     call = {"data": tmp_path / "runs", "qrels": tmp_path / "qrels" if form == "TREC" else None}
     (way_out,) = finding(br.rank(**call), "query_ids_collide").advice
     assert followed(br.rank, way_out, **call)["mrr"].value == 0.75
+
+
+def test_chunks_notice_queries_of_two_data_sets(tmp_path):
+    (tmp_path / "news.csv").write_text("qid,doc,label,score\n1,a,1,0.9\n1,b,0,0.1\n2,a,1,0.5\n")
+    (tmp_path / "law.csv").write_text("qid,doc,label,score\n1,c,0,0.9\n1,d,1,0.1\n")
+    in_memory = finding(br.rank(tmp_path), "query_ids_collide")
+    assert finding(br.rank(tmp_path, engine="chunked"), "query_ids_collide") == in_memory
+
+
+def test_chunks_say_that_they_do_not_tell_systems_apart(write):
+    path = write("qid,system,doc,label,score\n1,x,a,1,0.9\n1,y,b,0,0.1\n")
+    assert "every row as of one system" in prose(br.rank(path, engine="chunked"))
+
+
+@pytest.mark.parametrize("engine", ["memory", "chunked"])
+def test_none_among_grades_in_words(engine, write):
+    rows = "qid,doc,label,score\n1,a,None,0.9\n1,b,Exact,0.5\n1,c,Partial,0.1\n"
+    call = {"data": write(rows), "positive": "Exact", "engine": engine, "metrics": "judged@3"}
+    with pytest.raises(br.InputError, match="could be a class") as raised:
+        br.rank(**call)
+    assert followed(br.rank, raised.value.advice[0], **call)["judged@3"].value == 1
 
 
 def test_systems_with_no_item_in_common_get_a_finding():

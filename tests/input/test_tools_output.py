@@ -204,3 +204,49 @@ def test_a_database_is_named_as_such(tmp_path, write):
     assert "sqlite3 -header -csv" in str(refusal(br.evaluate, data=tmp_path / "a.db"))
     duck = write(b"\x12\x34\x56\x78\x9a\xbc\xde\xf0DUCK\x40" + bytes(4000))
     assert "DuckDB database" in str(refusal(br.evaluate, data=duck))
+
+
+def test_tensors_as_options(torch):
+    report = br.evaluate(
+        label=LABEL, score=SCORE, threshold=torch.tensor(0.25), positive=torch.tensor(1)
+    )
+    assert (report["tp"].value, report["fp"].value) == (2, 1)
+    for classes in torch.arange(3), list(torch.arange(3)):
+        report = br.evaluate(label=[0, 1, 2], class_scores=torch.eye(3), classes=classes)
+        assert report.get("recall", class_label=0).value == 1
+
+
+@pytest.mark.parametrize(
+    "scores", ["score\n.9\n\n.1\n.8\n.2\n", "score\n\n.9\n.1\n.8\n.2\n", "\n.9\n.1\n.8\n.2\n"]
+)
+def test_a_blank_line_does_not_shift_rows_that_pair_by_order(scores, tmp_path):
+    (tmp_path / "label.csv").write_text("label\n1\n1\n0\n1\n\n")
+    (tmp_path / "score.csv").write_text(scores)
+    with pytest.raises(br.InputError, match="Write NA for an empty cell"):
+        br.evaluate(tmp_path / "score.csv", join=tmp_path / "label.csv", on=":row")
+
+
+@pytest.mark.parametrize(
+    ("ranks", "mrr"), [((2, 1), 1), ((2.0, 1.0), 1), (("2", "1"), 1), ((0.6, 0.1), 0.5)]
+)
+def test_an_entrys_rank_in_any_type(ranks, mrr):
+    entries = [{"id": item, "rank": rank} for item, rank in zip("ab", ranks, strict=True)]
+    assert br.rank({"retrieved": [entries], "gold": [["b"]]})["mrr"].value == mrr
+
+
+def test_a_log_of_one_line(write):
+    path = write('{"q": "q1", "ids": ["a", "b"], "gold": ["b"]}\n')
+    assert br.rank(path, query="q", retrieved="ids", relevant="gold")["mrr"].value == 0.5
+
+
+@pytest.mark.parametrize("form", [{}, {"engine": "chunked"}, {"qrels": {1: ["b"]}}])
+def test_rank_by_one_place_of_a_vector(form, write):
+    path = write("query,item,label,p\n1,a,0,[0.9 0.1]\n1,b,1,[0.2 0.8]\n")
+    assert br.rank(path, score="p[1]", **form)["mrr"].value == 1
+    assert br.rank(path, score="p[0]", **form)["mrr"].value == 0.5
+
+
+def test_one_of_several_systems_may_miss_everything():
+    run = {"q": [1] * 4, "system": list("xxyy"), "doc": list("abcd"), "score": [4, 3, 2, 1]}
+    report = br.rank(run, qrels={1: ["a"]}, system="system")
+    assert [report.get("mrr", model=name).value for name in "xy"] == [1, 0]

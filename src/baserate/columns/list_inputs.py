@@ -8,7 +8,7 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.columns.keys import required_ids
+from baserate.columns.keys import comparable, required_ids, to_ids
 from baserate.columns.labels import Classes, to_classes
 from baserate.columns.list_columns import Items, relevant_items, retrieved_items
 from baserate.columns.list_keys import colliding_queries, joined_key, names_in, rows_by_system
@@ -29,6 +29,7 @@ from baserate.columns.query_columns import QueryColumns
 from baserate.columns.rankings import Judgments, Run, checked_judgments, matched_run
 from baserate.columns.row_spec import keyword_of
 from baserate.columns.selection import Doubts, Pick, Source
+from baserate.columns.vectors import with_elements
 from baserate.errors import InputError, option
 from baserate.io.layout import Hints
 from baserate.io.paths import stem_of
@@ -102,15 +103,19 @@ class _Parts:
     cluster: tuple[Column, Column] | None = None  # Queries, and their clusters.
     of_queries: QueryColumns | None = None
     has_item_ids: bool = True
+    ids_are_shared: bool = False  # Some system's items are judged, so another may just miss all.
 
 
 def read_rankings(spec: ListSpec, name: str | None = None) -> list[Rankings]:
     """One for each system in the data, all with the same judgments."""
     parts = _table_parts(spec) if spec.qrels is None else _qrels_parts(spec)
-    if parts.run.system is None:
+    systems = parts.run.system
+    if systems is None:
         return [_checked(spec, parts, name)]
+    items, judged = comparable([to_ids(parts.run.item), to_ids(parts.qrels.item)])
+    parts = replace(parts, ids_are_shared=items.is_in(judged.implode()).any())
     rankings = []
-    for system, rows in rows_by_system(parts.run.system).items():
+    for system, rows in rows_by_system(systems).items():
         # Without ids, nothing says that two systems' rows are the same item.
         qrels = parts.qrels if parts.has_item_ids else parts.qrels.take(rows)
         run = replace(parts.run.take(rows), name=system, tag=system)
@@ -164,6 +169,8 @@ def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
     qrels = parts.qrels
     if spec.positive is not None or spec.negative is not None:
         classes = to_classes(qrels.number, as_list(spec.positive), as_list(spec.negative))
+        if classes.doubt is not None and not drop_missing:
+            raise classes.doubt
         parts.notes.extend(classes.notes)
         grades = grades_of(classes)
         if classes.missing is not None:
@@ -179,6 +186,7 @@ def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
         drop_missing=drop_missing,
         keep_first=keep_first,
         lower_is_better=spec.lower_is_positive or are_ranks,
+        ids_are_shared=parts.ids_are_shared,
     )
     pairs = parts.cluster
     if pairs is None and spec.cluster is not None:
@@ -298,6 +306,7 @@ def _table_parts(spec: ListSpec) -> _Parts:
 
 def _parts_of_flat_table(spec: ListSpec, source: Source) -> _Parts:
     columns = _read(source, spec, _USUAL_FLAT, optional=("item",))
+    columns = with_elements(spec.named("score"), columns)
     parts = _flat_parts(columns, _origin(source), source.notes)
     system = systems_in(
         source, spec.system, [parts.run.query, parts.run.item, *columns.values()], 2

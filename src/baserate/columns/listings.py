@@ -18,6 +18,7 @@ from baserate.columns.list_keys import (
 from baserate.columns.nested import GRADE_NAMES, ITEM_NAMES, IdFields, is_nested, nested_columns
 from baserate.columns.numbers import to_numbers
 from baserate.columns.selection import Doubts, Pick, Source
+from baserate.columns.vectors import element_of, with_elements
 from baserate.errors import InputError, option
 from baserate.io import trec
 from baserate.io.content import load
@@ -242,10 +243,14 @@ def _by_name(source: Source, is_run: bool, named: Mapping[str, Any]) -> list[Col
         del references[keyword]
     if lacking := [key for key, reference in references.items() if reference is None]:
         raise source.not_found(lacking[0])
+    if is_run and not table.matches(number) and (element := element_of(number)):
+        references["score"] = element[0]
     places = [
         table.find(key, name) for key, names in references.items() for name in names_in(names)
     ]
     columns = table.read(places)
+    if is_run:
+        columns[-1] = with_elements({"score": number}, {"score": columns[-1]})["score"]
     of_query = len(names_in(query))
     return [joined_key(columns[:of_query]), *columns[of_query:]]
 

@@ -18,6 +18,7 @@ from baserate.io.cells import MISSING_WORDS, looks_numeric
 from baserate.io.frames import array_column
 from baserate.io.table import Column, name_key
 from baserate.io.values import is_tensor, series_of, without_tensors
+from baserate.options.parsers import parse_number
 from baserate.text import counted, listed, quoted
 
 # docno first: beside it, PyTerrier's docid is only a place in its index.
@@ -260,7 +261,8 @@ def _flatten(
                     f"each document must be an id,{pair} or an object with one of the fields {fields}.",
                 )
             items += [pair[0] for pair in pairs if pair]
-            values += [pair[1] for pair in pairs if pair]
+            ranks = _stated_ranks(cell) if ordered else None
+            values += [-rank for rank in ranks] if ranks else [pair[1] for pair in pairs if pair]
         else:
             items += list(cell)
             values += range(0, -len(cell), -1) if ordered else [1] * len(cell)
@@ -278,12 +280,27 @@ def _entry(entry: Any, place: int, ordered: bool, ids: IdFields) -> tuple[Any, A
             if ordered and (is_score or (is_pair and type(entry[0]) is not type(entry[1])))
             else None
         )
-    metadata = entry.get("metadata")
-    merged = {**(metadata if isinstance(metadata, Mapping) else {}), **entry}
-    fields = {name_key(str(key)): value for key, value in merged.items() if value is not None}
+    fields = _fields_of(entry)
     item = ids.id_in(fields)
     if item is None:
         return None
     if ordered:
-        return item, -fields["rank"] if isinstance(fields.get("rank"), int) else -place
+        return item, -place
     return item, next((fields[name] for name in _GRADE_FIELDS if name in fields), 1)
+
+
+def _fields_of(entry: Mapping[Any, Any]) -> dict[str, Any]:
+    metadata = entry.get("metadata")
+    merged = {**(metadata if isinstance(metadata, Mapping) else {}), **entry}
+    return {name_key(str(key)): value for key, value in merged.items() if value is not None}
+
+
+def _stated_ranks(entries: Iterable[Any]) -> list[float] | None:
+    """If each has one: a whole number, or a tie's half. A fraction called `rank` is a score."""
+    ranks = []
+    for entry in entries:
+        rank = parse_number(_fields_of(entry).get("rank")) if isinstance(entry, Mapping) else None
+        if rank is None or not (rank.is_integer() or (rank > 1 and rank % 1 == 0.5)):
+            return None
+        ranks.append(rank)
+    return ranks

@@ -91,6 +91,7 @@ def matched_run(
     drop_missing: bool,
     keep_first: bool,
     lower_is_better: bool,
+    ids_are_shared: bool,
 ) -> Run:
     listing, score, missing = _with_numbers(listing, drop_missing)
     if not len(score):
@@ -123,7 +124,7 @@ def matched_run(
         found = candidates.join(graded, ["q", "i"])
     # Where part of an id was retrieved, the two do belong together, and a finding says more.
     is_suspect = found.is_empty() and len(judged_item) and "ids_may_be_lists" not in listing.doubts
-    if is_suspect and not item.is_in(judged_item.implode()).any():
+    if is_suspect and not ids_are_shared and not item.is_in(judged_item.implode()).any():
         raise _nothing_shared("document", listing.origin, item, judgments.origin, judged_item)
     found = found.filter(pl.col("grade") >= 0).sort("row")
     return Run(

@@ -2,6 +2,7 @@
 
 import numbers
 import os
+from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
@@ -81,7 +82,7 @@ class Source:
                 raise InputError(
                     f"{option('on', ROW)} takes no other key, and no {option('unmatched')}."
                 )
-            source.tables = list(map(_named_as_its_file, tables))
+            source.tables = list(map(_for_row_order, tables))
         return source
 
     def find_usual(self, keyword: str, tiers: Sequence[Sequence[str]]) -> str | None:
@@ -240,16 +241,33 @@ class Source:
         }
 
 
-def _named_as_its_file(table: Table) -> Table:
-    """A lone column with no header, which would be "column 1" in every file."""
-    if list(table.names) != ["column 1"]:
+def _for_row_order(table: Table) -> Table:
+    """A lone column with no header takes its file's name, as it would be "column 1" in each."""
+    if len(table.names) != 1:
         return table
-    name = stem_of(table.origin)
+    has_header = table.names[0] != "column 1"
+    name = table.names[0] if has_header else stem_of(table.origin)
 
     def read(indices: Sequence[int]) -> list[Column]:
-        return [replace(column, name=name) for column in table.read(indices)]
+        columns = [replace(column, name=name) for column in table.read(indices)]
+        _refuse_skipped_lines(columns[0], first_line=1 + has_header)
+        return columns
 
     return replace(table, names=[name], read=read)
+
+
+def _refuse_skipped_lines(column: Column, first_line: int) -> None:
+    """In a lone column a blank line may be an empty cell, and skipping it would shift the rest."""
+
+    def is_shifted(row: int) -> bool:
+        return (column.place(row).number or 0) > first_line + row
+
+    if len(column) and is_shifted(len(column) - 1):
+        raise column.error(
+            bisect_left(range(len(column)), True, key=is_shifted),
+            f"a line above this one is blank or no row, so {option('on', ROW)} cannot tell which row "
+            "this is. Write NA for an empty cell, and remove any other such line.",
+        )
 
 
 def check_lengths(columns: Collection[Column]) -> None:

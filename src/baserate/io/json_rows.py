@@ -155,7 +155,9 @@ def _unwrapped(origin: str, document: dict[str, Any], hints: Hints, within: str)
     if names and rows is not None and all(type(row) is list for row in rows):
         return [dict(zip(map(str, names), row, strict=False)) for row in rows]
     if hints.matched(lists) >= 2:
-        return lists
+        # A named column with a single value shows one record, as of a log with one line.
+        singles = document.keys() - lists.keys() - inner.keys()
+        return [document] if singles & set(hints.typed) else lists
     tables: dict[str, Any] = {k: v for k, v in lists.items() if v and isinstance(v[0], dict | list)}
     tables |= {
         k: v for k, v in inner.items() if any(isinstance(inner, list) for inner in v.values())

@@ -6,8 +6,6 @@ import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from baserate.errors import InputError, option
 from baserate.text import listed, quoted
 
@@ -20,9 +18,17 @@ def as_list(value: Any) -> list[Any]:
     """An option that may repeat: nothing, one value or several."""
     if value is None:
         return []
-    if isinstance(value, np.ndarray):
-        return list(np.atleast_1d(value).tolist())
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    value = _unwrapped(value)
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    if not is_several:
+        return [value]
+    return [item if getattr(item, "ndim", 1) else _unwrapped(item) for item in value]
+
+
+def _unwrapped(value: Any) -> Any:
+    """An array or a tensor as Python's own values."""
+    is_array = hasattr(type(value), "__dlpack__") and hasattr(value, "tolist")
+    return value.tolist() if is_array else value
 
 
 def parse_number(value: Any) -> float | None:

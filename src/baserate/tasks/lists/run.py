@@ -172,6 +172,7 @@ class MeasuredRun:
             counts=counts,
             cut_off_sums=np.sum([part.cut_off_sums for part in parts], axis=0),
             dropped=dropped,
+            doubts={code: facts for part in parts for code, facts in part.doubts.items()},
             placement=joined([part.placement for part in parts]),
             fingerprint=sum(part.fingerprint for part in parts) % 2**64,
             top_grade=max(part.top_grade for part in parts),

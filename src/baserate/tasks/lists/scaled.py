@@ -1,7 +1,8 @@
 """`rank` of a flat table, on the chunked and Spark engines. Each query is whole in one partition."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,8 +21,10 @@ from baserate.columns.list_inputs import (
     grades_of,
     hints_of,
 )
+from baserate.columns.list_keys import colliding_queries, system_column
 from baserate.columns.numbers import to_numbers
 from baserate.columns.row_spec import keyword_of
+from baserate.columns.vectors import with_elements
 from baserate.engines.checking import Checked, checked_fold, chosen_columns, chunk_rows, label_rule
 from baserate.engines.choice import Engine, Source
 from baserate.engines.chunk import rows_by_partition, spread
@@ -32,6 +35,7 @@ from baserate.io.chunks import Cells
 from baserate.io.table import Column, end_to_end
 from baserate.options.parsers import MISSING, choice
 from baserate.tasks.lists.run import MeasuredRun
+from baserate.text import quoted
 
 _BYTES_PER_ROW = 700
 _BYTES_PER_QUERY = 250
@@ -55,6 +59,14 @@ def scaled_run(
         if spec.positive is not None or spec.negative is not None:
             rule = label_rule(
                 engine, source, indices[roles.index("label")], spec.positive, spec.negative
+            )
+            doubt = rule.of_spellings.doubt
+            if doubt is not None and choice("missing", spec.missing, MISSING) != "drop":
+                raise doubt
+        if (place := system_column(source.head, list(columns.values()))) is not None:
+            notes.append(
+                f"This engine reads every row as of one system. If {quoted(source.head.names[place])} "
+                f"tells several apart, give it as {option('system')}, with {option('engine', 'memory')}."
             )
         names = {role: column.name for role, column in columns.items()}
         table = _Table(
@@ -92,6 +104,20 @@ def scaled_run(
     return replace(run, notes=list(dict.fromkeys([*notes, *run.notes])))
 
 
+def _by_file(column: Column, shards: Sequence[pl.DataFrame]) -> Column:
+    """As if it had been stacked from the files that its shards came from."""
+    sizes = Counter[str]()
+    for shard in shards:
+        sizes[shard["file"][0]] += len(shard)
+    files = list(sizes)
+    ends = np.cumsum(list(sizes.values()))
+
+    def place(row: int) -> Location:
+        return Location(files[ends.searchsorted(row, "right")])
+
+    return replace(column, place=place, part_sizes=list(sizes.values()))
+
+
 def _both(first: tuple[int, float], second: tuple[int, float]) -> tuple[int, float]:
     return first[0] + second[0], max(first[1], second[1])
 
@@ -117,6 +143,7 @@ class _Table:
     def checked(self, cells: Cells) -> pl.DataFrame:
         """What a row can be faulted for by itself is checked here, where its place is known."""
         columns = dict(zip(self.names, cells.columns, strict=True))
+        columns = with_elements(self.spec.named("score"), columns)
         drop = choice("missing", self.spec.missing, MISSING) == "drop"
         found: dict[str, Any] = {"row": cells.start + np.arange(len(cells.columns[0]))}
         for role, column in columns.items():
@@ -139,7 +166,9 @@ class _Table:
                 if missing is None
                 else pl.Series(values).set(pl.Series(missing), None)
             )
-        return pl.DataFrame(found)
+        # One byte a row, so that queries of the same name in two files can be noticed.
+        file = str(cells.columns[0].place(0).origin) if len(found["row"]) else ""
+        return pl.DataFrame(found).with_columns(file=pl.lit(file, pl.Enum([file])))
 
     def size_and_top_grade(self, cells: Cells) -> tuple[int, float]:
         grades = self.checked(cells)["label"]
@@ -168,7 +197,9 @@ class _Table:
         try:
             rankings = flat_rankings(self.spec, columns, self.origin, name)
             judgments = replace(rankings.judgments, top_grade_elsewhere=top_grade)
-            return Checked(len(numbers), [measure_run(replace(rankings, judgments=judgments))])
+            doubts = colliding_queries(_by_file(columns["query"], shards))
+            rankings = replace(rankings, judgments=judgments, doubts=rankings.doubts | doubts)
+            return Checked(len(numbers), [measure_run(rankings)])
         except InputError as error:
             row = error.location.number if error.location else None
             return Checked(len(numbers), None, (row or 0, error.with_traceback(None)))
