@@ -239,6 +239,14 @@ def test_a_log_of_one_line(write):
     assert br.rank(path, query="q", retrieved="ids", relevant="gold")["mrr"].value == 0.5
 
 
+def test_one_record_that_could_be_columns_has_both_readings_named(write):
+    record = '{"retrieved": ["a", "b"], "gold": ["b", "a"]}'
+    assert "put it inside [ and ]" in prose(br.rank(write(record)))
+    report = br.rank(write(f"[{record}]"))
+    assert report["mrr"].value == 1
+    assert "put it inside" not in prose(report)
+
+
 @pytest.mark.parametrize("form", [{}, {"engine": "chunked"}, {"qrels": {1: ["b"]}}])
 def test_rank_by_one_place_of_a_vector(form, write):
     path = write("query,item,label,p\n1,a,0,[0.9 0.1]\n1,b,1,[0.2 0.8]\n")

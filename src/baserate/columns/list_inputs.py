@@ -294,6 +294,8 @@ def _table_parts(spec: ListSpec) -> _Parts:
     ids = _id_fields(spec)
     retrieved = retrieved_items(columns["retrieved"], ids, source)
     relevant = relevant_items(columns["relevant"], retrieved, ids, source)
+    if "query" not in columns:
+        source.notes += _notes_if_one_record(columns["retrieved"], retrieved, _origin(source))
     if spec.item is not None and not ids.used:
         raise InputError(
             f"{option('item')} is for a flat table, or for lists of objects. These lists hold ids."
@@ -302,6 +304,19 @@ def _table_parts(spec: ListSpec) -> _Parts:
     qrels = _listing(source, query, relevant, None)
     notes = [*source.notes, *ids.notes(_origin(source))]
     return _with_query_columns(_Parts("lists", run, qrels, notes, query), _origin(source), columns)
+
+
+def _notes_if_one_record(column: Column, retrieved: Items, origin: str) -> list[str]:
+    """A log of one line is the same JSON as an object of columns with one id on each row."""
+    has_single_ids = (
+        len(retrieved.owner) == len(column) > 1 and not column.series().dtype.is_nested()
+    )
+    if not has_single_ids or column.place(0).unit != "record":
+        return []
+    return [
+        f"{origin} was read as {len(column):,} queries that each retrieved one id. If it is the "
+        "record of a single query, put it inside [ and ]."
+    ]
 
 
 def _parts_of_flat_table(spec: ListSpec, source: Source) -> _Parts:
