@@ -19,12 +19,13 @@ lint: .venv/has-lint
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/speed.py $(PARTS)
 
-coverage: .venv/has-core
+coverage: .venv/has-bench
 	$(BIN)/python benchmarks/interval_coverage.py
 	$(BIN)/python benchmarks/release_width.py
 	$(BIN)/python benchmarks/paired_tests.py
 	$(BIN)/python benchmarks/error_rates.py
 	$(BIN)/python benchmarks/guarantees.py
+	$(BIN)/python benchmarks/few_labels.py
 
 docs: .venv/has-core
 	$(BIN)/python docs/make_reference.py

@@ -5,6 +5,7 @@ import platform
 import sys
 from importlib.metadata import version
 
+import audit_speed
 import classifier_speed
 import comparison_speed
 import file_speed
@@ -19,6 +20,7 @@ PARTS = (
     | ranking_speed.PARTS
     | comparison_speed.PARTS
     | remedy_speed.PARTS
+    | audit_speed.PARTS
     | live_speed.PARTS
     | file_speed.PARTS
     | scale_speed.PARTS

@@ -17,6 +17,7 @@ from baserate.questions.plan import plan
 from baserate.questions.prevalence import estimate_prevalence
 from baserate.questions.project import project
 from baserate.questions.rank import rank
+from baserate.questions.sample import Sample, sample
 from baserate.questions.scorer import scorer
 from baserate.questions.sketch import Sketch
 from baserate.questions.threshold import threshold
@@ -31,6 +32,7 @@ __all__ = [
     "InputError",
     "Monitor",
     "Report",
+    "Sample",
     "Sketch",
     "UnavailableError",
     "UndefinedMetricWarning",
@@ -46,6 +48,7 @@ __all__ = [
     "project",
     "rank",
     "roc_auc",
+    "sample",
     "scorer",
     "shift_prior",
     "threshold",

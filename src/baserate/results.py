@@ -53,6 +53,8 @@ class Estimate:
     def __str__(self) -> str:
         if self.metric.endswith("threshold") and not math.isnan(self.value):
             return exact(self.value)  # Rounded, it would alarm on other rows.
+        if math.isnan(self.value) and self.bound_low is not None and self.bound_high is not None:
+            return f"{figure(self.bound_low)} to {figure(self.bound_high)}"
         if self.low is None or self.high is None:
             return figure(self.value)
         return figure_in_interval(self.value, self.low, self.high)
@@ -124,6 +126,7 @@ class Bias:
     prevalences: frozenset[float] | None = None
     models: frozenset[str] | None = None
     only_differences: bool = False
+    of_judge: bool = False  # It is about a judge's own figures, and no others.
     holding_as_sampled: frozenset[str] = frozenset()  # These are spared, but not at a prevalence.
     headline: str | None = None  # For the opening lines, if they show such a figure.
 
@@ -185,6 +188,17 @@ class Results:
     verdicts: Sequence[Verdict] = ()
     gates: Sequence[GateResult] = ()
     curves: Mapping[str, Curves] = field(default_factory=dict)  # By model.
+    judged: Sequence[Estimate] = ()  # The figures as a judge alone gives them.
+
+    @property
+    def by_suffix(self) -> dict[str, Sequence[Estimate]]:
+        """Each kind of figure, by what follows its metric's name."""
+        return {
+            "": self.metrics,
+            ".delta": self.differences,
+            ".held_out": self.held_out,
+            ".judge": self.judged,
+        }
 
 
 def by_class(

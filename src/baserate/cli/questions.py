@@ -30,7 +30,7 @@ _DEMO = Argument(
     "name",
     "NAME",
     "precision (default): AUC 0.978, yet 12% precision. gauc: a lift in AUC that no user feels. "
-    "stream: live precision falls with the base rate.",
+    "labels: 2,000 labels that tell of a million rows. stream: live precision falls with the base rate.",
 )
 
 
@@ -42,6 +42,7 @@ def _ask(name: str, given: dict[str, Any]) -> None:
     question = getattr(baserate, name)
     outputs = take_outputs(given)
     inputs = [file for name in ("data", "join", "field") for file in given.get(name, ())]
+    inputs += [given[name] for name in ("previous", "rows") if name in given]
     run_report(lambda: question(**given), outputs, inputs)
 
 
@@ -49,9 +50,14 @@ def _ask(name: str, given: dict[str, Any]) -> None:
 def _demo(given: dict[str, Any]) -> None:
     """Show me, on simulated data."""
     from baserate.monitor.demo import stream_demo
-    from baserate.questions.demo import base_rate_demo, gauc_demo
+    from baserate.questions.demo import base_rate_demo, gauc_demo, labels_demo
 
-    demos = {"precision": base_rate_demo, "gauc": gauc_demo, "stream": stream_demo}
+    demos = {
+        "precision": base_rate_demo,
+        "gauc": gauc_demo,
+        "labels": labels_demo,
+        "stream": stream_demo,
+    }
     name = given.get("name", "precision")
     if name not in demos:
         raise InputError(f"There is no demo {quoted(name)}. There are {listed(demos)}.")
@@ -74,6 +80,18 @@ def _evaluate(given: dict[str, Any]) -> None:
     elif labels and not given.get("multilabel"):
         raise InputError("--label is given more than once. Give one, or add --multilabel.")
     _ask("evaluate", given)
+
+
+@command("sample", _flags_of("sample"), _FILES)
+def _sample(given: dict[str, Any]) -> None:
+    """Which rows should I label, and how sure will they make me?
+
+    \b
+    baserate sample pool.parquet --score p --threshold 0.9 --budget 2000 --rows to_label.xlsx
+    """
+    example = "baserate sample pool.csv --budget 2000 --rows to_label.csv"
+    given["data"] = files_or_stdin(given.get("data"), example)
+    _ask("sample", given)
 
 
 @command("project", _flags_of("project"))
@@ -105,7 +123,7 @@ def _rank(given: dict[str, Any]) -> None:
     inputs = [
         *runs,
         *named_runs,
-        *(given.get(name, "") for name in ("qrels", "cluster", "queries")),
+        *(given.get(name, "") for name in ("qrels", "judge_qrels", "cluster", "queries")),
     ]
     run_report(lambda: baserate.rank(**given), outputs, inputs)
 

@@ -11,12 +11,13 @@ from baserate.columns.row_spec import (
     RowSpec,
     keyword_of,
 )
+from baserate.columns.sample_file import LABEL, STRATUM, WEIGHT
 from baserate.columns.selection import Pick, Source
 from baserate.columns.vectors import vectors_in
 from baserate.errors import InputError, option
 from baserate.io.cells import MISSING_WORDS, looks_numeric
 from baserate.io.table import ROW, Column, name_key
-from baserate.text import listed
+from baserate.text import listed, quoted
 
 _USUAL_WEIGHTS = {"weight": "weight", "sample_weight": "weight", "count": "count"}
 _HEAD_ROWS = 1000
@@ -25,12 +26,18 @@ _HEAD_ROWS = 1000
 def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     given = spec.columns()
     source = Source.open(spec.data, spec.hints(), spec.join, spec.on, spec.unmatched)
+    source.keeps_unlabelled = spec.keeps_unlabelled
+    source.taken = [spec.judge] if isinstance(spec.judge, str) else []
     found = _of_two_lone_columns(source) if not given.keys() & {"label", *MODEL_ROLES} else {}
     if spec.label is None and not found:
-        found["label"] = _required(source, "label", USUAL_LABELS)
+        found["label"] = _required(source, "label", ((LABEL,), *USUAL_LABELS))
+    found |= _of_a_sample(spec, source)
     may_be_predictions = False
     if not MODEL_ROLES & {*given, *found}:
-        if spec.multilabel:
+        if spec.judge is not None:  # With no score, the question is about the rate alone.
+            score = source.find_usual("score", USUAL_SCORES)
+            found |= {"score 0": score} if score else {}
+        elif spec.multilabel:
             alternative = f" (or scores with {option('class_scores')})"
             found["predicted 0"] = _required(source, "predicted", USUAL_PREDICTIONS, alternative)
         elif spec.classes is not None:
@@ -49,6 +56,39 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     source.note_found({keyword_of(role): name for role, name in found.items()})
     _note_unused_columns(source, columns)
     return source, columns
+
+
+def _of_a_sample(spec: RowSpec, source: Source) -> dict[str, str]:
+    """The columns that `sample` adds. Without them its rows would give wrong figures."""
+    holders = [number for number, table in enumerate(source.tables) if table.matches(STRATUM)]
+    has_weights = any(table.matches(WEIGHT) for table in source.tables)
+    is_overridden = spec.stratum is not None and name_key(str(spec.stratum)) != STRATUM
+    if is_overridden or not (holders or has_weights):
+        return {}
+    origin = source.tables[next(iter(holders), 0)].origin
+    if spec.weight is None and not (holders and has_weights):
+        raise InputError(
+            f"{origin} has only one of the columns {listed([STRATUM, WEIGHT])}, which sample adds. "
+            "Its rows stand for the pool only with both: put the other back."
+        )
+    if spec.weight is not None and not (holders and spec.takes_strata):
+        return {}
+    if not spec.takes_strata:
+        raise InputError(
+            f"{origin} holds rows that sample chose, which stand for different numbers of rows. Only "
+            f"evaluate and threshold use their strata, in memory. Here, add {option('weight', WEIGHT)}.",
+            advice=[{"weight": WEIGHT}],
+        )
+    if spec.weight is not None and name_key(str(spec.weight)) != WEIGHT:
+        raise InputError(
+            f"{origin} holds rows that sample chose, whose weights are in {quoted(WEIGHT)}. They "
+            f"take no other: leave out {option('weight')}.",
+            advice=[{"weight": None}],
+        )
+    source.sample_in = holders[0]
+    source.keeps_unlabelled = False
+    columns = {"stratum": STRATUM, "weight": WEIGHT}
+    return {role: name for role, name in columns.items() if getattr(spec, role) is None}
 
 
 def _required(

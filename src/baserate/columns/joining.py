@@ -43,9 +43,13 @@ def key_names(tables: Sequence[Table], on: Sequence[Any], notes: list[str]) -> S
 
 
 def match_rows(
-    tables: Sequence[Table], keys: Sequence[Sequence[Column]], unmatched: str, labels_in: int
+    tables: Sequence[Table],
+    keys: Sequence[Sequence[Column]],
+    may_drop: bool,
+    optional: int | None = None,
+    only_rows_of: int | None = None,
 ) -> Matching:
-    """`keys` holds each table's key columns. Under "negative", a row may lack only its label."""
+    """`keys` holds each table's key columns. A row need have no partner in the `optional` table."""
     parts = [comparable([required_ids(c) for c in columns]) for columns in zip(*keys, strict=True)]
     names = [f"key {i}" for i in range(len(parts))]
     joined = None
@@ -65,11 +69,11 @@ def match_rows(
             for table, part in zip(tables, parts[0], strict=True)
         )
         raise InputError(f"The files share no value of {quoted(keys[0][0].name)}: {examples}.")
-    if unmatched == "error" and not whole.all():
-        raise _no_partner(tables, keys, rows, whole)
-    if unmatched == "negative":
-        whole = np.all([partners >= 0 for i, partners in enumerate(rows) if i != labels_in], axis=0)
-    return Matching([partners[whole] for partners in rows], [partners[~whole] for partners in rows])
+    kept = np.all([partners >= 0 for i, partners in enumerate(rows) if i != optional], axis=0)
+    lost = ~kept if only_rows_of is None else ~kept & (rows[only_rows_of] >= 0)
+    if lost.any() and not may_drop:
+        raise _no_partner(tables, keys, rows, ~lost)
+    return Matching([partners[kept] for partners in rows], [partners[lost] for partners in rows])
 
 
 def _refuse_repeats(frame: pl.DataFrame, column: Column) -> None:

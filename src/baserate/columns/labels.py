@@ -45,6 +45,10 @@ class Classes:
     # For a word such as None that was taken as no label: the error, if rows may not be dropped.
     doubt: InputError | None = None
 
+    def raise_doubt_unless(self, may_drop: bool) -> None:
+        if self.doubt is not None and not may_drop:
+            raise self.doubt
+
 
 def two_class_keying(positive: Sequence[Any], negative: Sequence[Any]) -> Keying:
     on_both_sides = set(map(class_key, positive)) & set(map(class_key, negative))
@@ -52,7 +56,7 @@ def two_class_keying(positive: Sequence[Any], negative: Sequence[Any]) -> Keying
 
 
 def to_classes(column: Column, positive: Sequence[Any], negative: Sequence[Any]) -> Classes:
-    if not positive and not negative and (plain := zeros_and_ones(column)):
+    if not (positive or negative) and (plain := zeros_and_ones(column) or _with_gaps(column)):
         return plain
     key_of = two_class_keying(positive, negative)
     cells, spellings = distinct_values(column, key_of)
@@ -155,6 +159,22 @@ def zeros_and_ones(column: Column) -> Classes | None:
     if np.count_nonzero(ones) + np.count_nonzero(values == 0) == len(values):
         return Classes(ones, ["1"], ["0"])
     return None
+
+
+def _with_gaps(column: Column) -> Classes | None:
+    """A column of 0, 1 and empty cells, as a pool has of which few rows are labelled."""
+    values = column.values
+    if not isinstance(values, np.ndarray):
+        if not (values.dtype.is_float() or values.dtype.is_integer()):
+            return None
+        values = (values if values.dtype.is_float() else values.cast(pl.Float32)).to_numpy()
+    if values.dtype.kind != "f":
+        return None
+    missing = np.isnan(values)
+    labels = values[~missing]
+    if not ((labels == 0) | (labels == 1)).all():
+        return None
+    return Classes(values == 1, ["1"], ["0"], missing)
 
 
 @dataclass(frozen=True)

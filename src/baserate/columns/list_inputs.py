@@ -169,8 +169,7 @@ def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
     qrels = parts.qrels
     if spec.positive is not None or spec.negative is not None:
         classes = to_classes(qrels.number, as_list(spec.positive), as_list(spec.negative))
-        if classes.doubt is not None and not drop_missing:
-            raise classes.doubt
+        classes.raise_doubt_unless(may_drop=drop_missing)
         parts.notes.extend(classes.notes)
         grades = grades_of(classes)
         if classes.missing is not None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
+from baserate.columns.audit_notes import AuditNotes
 from baserate.columns.keys import key_ids
 from baserate.columns.numbers import to_numbers
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names
@@ -54,6 +55,7 @@ _PARSERS: dict[str, Parser] = {
     "count": numbers,
     "group": ids,
     "cluster": ids,
+    "stratum": ids,
 }
 
 
@@ -72,13 +74,22 @@ class ReadNotes:
     # Of two classes: each one's labels, as the data spells them.
     positive: Sequence[str] = ()
     negative: Sequence[str] = ()
+    may_be_audited: bool = False  # The question would take `audited` for these rows.
+    audit: AuditNotes | None = None
 
     @property
     def has_scores(self) -> bool:
         return "score" in self.names
 
     @property
+    def has_model(self) -> bool:
+        """With a judge there need be none."""
+        return self.has_scores or "predicted" in self.names
+
+    @property
     def model(self) -> str:
+        if not self.has_model:
+            return self.names["label"]
         return self.names["score" if self.has_scores else "predicted"]
 
     @property

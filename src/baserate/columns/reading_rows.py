@@ -9,19 +9,22 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.class_keys import class_key
 from baserate.columns.finding_columns import select_columns
+from baserate.columns.judge import judge_of
 from baserate.columns.labels import Classes, named_alarms, to_alarms, to_classes
 from baserate.columns.loader import (
     WEIGHT_RANGE,
     Loaded,
     Parsed,
     Parser,
+    ReadNotes,
     load,
     numbers,
     require_rows,
 )
 from baserate.columns.numbers import to_numbers
-from baserate.columns.row_spec import RowSpec, keyword_of, model_names
+from baserate.columns.row_spec import MODEL_ROLES, RowSpec, keyword_of, model_names
 from baserate.columns.rows import Rows, Scores
+from baserate.columns.sample_file import STRATUM, checked_weights, stratum_names
 from baserate.columns.scores import (
     contradiction,
     from_confidence,
@@ -31,7 +34,7 @@ from baserate.columns.scores import (
 from baserate.columns.selection import Doubts, Source
 from baserate.columns.vectors import with_elements
 from baserate.errors import InputError, option
-from baserate.io.table import Column
+from baserate.io.table import Column, name_key
 from baserate.options.parsers import as_list
 from baserate.text import counted, exact
 
@@ -60,10 +63,11 @@ def read_models(
         if "score 0" in columns:
             refuse_vectors_of_classes(columns["score 0"])
         classes = to_classes(columns["label"], as_list(spec.positive), as_list(spec.negative))
-    if classes.doubt is not None and spec.missing.lower() != "drop":
-        raise classes.doubt
+    classes.raise_doubt_unless(may_drop=spec.missing.lower() == "drop")
     source.notes += classes.notes
     loaded = load(spec, source, columns, _parsers(spec, source, columns, classes), may_be_empty)
+    if not MODEL_ROLES & set(columns):
+        return [_without_model(spec, loaded, classes)]
     keyword = next(word for word in ("score", "stages", "predicted") if loaded.roles_of(word))
     roles = loaded.roles_of(keyword)
     names = model_names(spec, keyword, [columns[role] for role in roles])
@@ -76,17 +80,9 @@ def read_models(
         lacking={name: rows for name, rows in gaps.items() if rows},
         positive=classes.positive,
         negative=classes.negative,
+        may_be_audited=spec.takes_strata and spec.group is None and spec.cluster is None,
     )
-    shared = Rows(
-        about=about,
-        label=loaded.get("label"),
-        weight=loaded.get("weight"),
-        count=loaded.get("count"),
-        group=loaded.all_of("group"),
-        cluster=loaded.all_of("cluster"),
-        by=loaded.by,
-        cost=_row_costs(loaded),
-    )
+    shared = _shared_rows(spec, loaded, classes, about)
     is_hard = keyword == "predicted"
     # For the rows that have no label, of which nothing is to be said or refused.
     parse: Parser = partial(scores, classes=classes, notes=[])
@@ -124,6 +120,40 @@ def read_models(
     return [of_model(number) for number in range(len(roles))]
 
 
+def is_audit(spec: RowSpec, columns: Mapping[str, Column]) -> bool:
+    return spec.keeps_unlabelled or "stratum" in columns
+
+
+def _shared_rows(spec: RowSpec, loaded: Loaded, classes: Classes, about: ReadNotes) -> Rows:
+    """What every model has."""
+    has_label = None
+    if is_audit(spec, loaded.columns):
+        gaps = (
+            np.zeros(len(classes.is_positive), bool) if classes.missing is None else classes.missing
+        )
+        has_label = loaded.among_kept(~gaps)
+    return Rows(
+        about=about,
+        label=loaded.get("label"),
+        weight=loaded.get("weight"),
+        count=loaded.get("count"),
+        group=loaded.all_of("group"),
+        cluster=loaded.all_of("cluster"),
+        by=loaded.by,
+        cost=_row_costs(loaded),
+        has_label=has_label,
+        stratum=loaded.get("stratum"),
+        judge=loaded.get("judge"),
+    )
+
+
+def _without_model(spec: RowSpec, loaded: Loaded, classes: Classes) -> Rows:
+    """For the rate alone. As a model, these rows never alarm."""
+    about = replace(loaded.about, positive=classes.positive, negative=classes.negative)
+    rows = _shared_rows(spec, loaded, classes, about)
+    return replace(rows, predicted=np.zeros(len(rows.label), bool), place=loaded.locator("label"))
+
+
 def _parsers(
     spec: RowSpec, source: Source, columns: Mapping[str, Column], classes: Classes
 ) -> dict[str, Parser]:
@@ -133,7 +163,12 @@ def _parsers(
         rows = counted(source.unlabelled.sum(), "row")
         source.notes.append(f"{rows} with no label count as negative.")
     names_both_sides = bool(as_list(spec.positive) and as_list(spec.negative))
+    of_audit = {}
+    if is_audit(spec, columns):
+        no_label = None
+        of_audit = _audit_parsers(spec, source, columns, classes)
     return {
+        **of_audit,
         "label": lambda _: Parsed(classes.is_positive, no_label, classes.neither),
         "score": partial(scores, classes=classes, notes=source.notes),
         "stages": partial(scores, classes=classes, notes=source.notes),
@@ -144,6 +179,31 @@ def _parsers(
         "cost_fn": lambda column: _costs(column, classes.is_positive),
         **dict.fromkeys(filter(_is_later_stage, columns), _scores_with_gaps),
     }
+
+
+def _audit_parsers(
+    spec: RowSpec, source: Source, columns: Mapping[str, Column], classes: Classes
+) -> dict[str, Parser]:
+    def sample_weights(column: Column) -> Parsed:
+        weight, missing = to_numbers(column)
+        if missing is not None or not (weight > 0).all():
+            stratum_names(columns["stratum"])  # A row that was added by hand has a better message.
+            return Parsed(weight, missing)
+        count = to_numbers(columns["count"])[0] if "count" in columns else None
+        return Parsed(checked_weights(columns["stratum"], column, weight, count, source.notes))
+
+    parsers: dict[str, Parser] = {
+        "judge": partial(
+            judge_of,
+            classes=classes,
+            named=as_list(spec.judge_positive),
+            may_drop=spec.missing.lower() == "drop",
+            notes=source.notes,
+        )
+    }
+    if "stratum" in columns and name_key(columns["stratum"].name) == STRATUM:
+        parsers["weight"] = sample_weights
+    return parsers
 
 
 def _alarms(

@@ -41,7 +41,7 @@ USUAL_PREDICTIONS = (
     ("y_pred", "pred", "prediction", "predictions", "predicted", "predicted_label"),
     ("pred_label", "predicted_class", "pred_class", "prediction_label", "y_hat"),
 )
-_SINGLE_ROLES = ("label", "weight", "count", "cost_fp", "cost_fn")
+_SINGLE_ROLES = ("label", "weight", "count", "cost_fp", "cost_fn", "stratum", "judge")
 _REPEATING_ROLES = ("score", "stages", "predicted", "group", "cluster", "by")
 MODEL_ROLES = {"score 0", "stages 0", "predicted 0", "class_scores 0"}
 _NUMERIC_ROLES = ("score", "stages", "class_scores", "weight", "count", "cost_fp", "cost_fn")
@@ -77,6 +77,26 @@ class RowSpec:
     cost_fp: Any = None
     cost_fn: Any = None
     encoding: str | None = None
+    audited: bool = False
+    stratum: Any = None
+    judge: Any = None
+    judge_positive: Any = None
+    takes_strata: bool = False  # The question can use the columns that `sample` adds.
+
+    @property
+    def keeps_unlabelled(self) -> bool:
+        """Whether the rows are the whole population, labelled or not."""
+        has_unweighted_strata = self.stratum is not None and self.weight is None
+        return self.audited or self.judge is not None or has_unweighted_strata
+
+    def check_audit_options(self) -> None:
+        if self.judge is None and self.judge_positive is not None:
+            raise InputError(f"{option('judge_positive')} needs {option('judge')}.")
+        if self.keeps_unlabelled and str(self.unmatched).lower() == "negative":
+            raise InputError(
+                f"In an audit a row with no label may be of either class, but "
+                f"{option('unmatched', 'negative')} says that it is a negative. Give one or the other."
+            )
 
     @property
     def class_names(self) -> list[str]:
@@ -125,7 +145,7 @@ class RowSpec:
         sources = [paths_in(source) for source in (self.data, *joined_sources(self.join))]
         columns = self.columns()
         named = all(isinstance(column, str | int) for column in columns.values())
-        if not named or not all(sources) or self.score_is_confidence:
+        if not named or not all(sources) or self.score_is_confidence or self.judge is not None:
             return None
         files, *joined = ([os.fspath(path) for path in paths or ()] for paths in sources)
         values = {
@@ -135,6 +155,7 @@ class RowSpec:
             "score": [columns.get(score)],
             "weight": as_list(self.weight),
             "count": as_list(self.count),
+            "stratum": as_list(self.stratum),
             "cluster": self._several(self.cluster) or self._several(self.group),
             "join": [path for paths in joined for path in paths],
             "on": as_list(self.on),
@@ -143,6 +164,8 @@ class RowSpec:
             "missing": ([self.missing] if self.missing != "error" else []),
         }
         flags = [flag(key, str(v)) for key, given in values.items() for v in given if v is not None]
+        if self.audited:
+            flags.append(flag("audited"))
         return [*(shlex.quote(re.sub("^-(?=.)", "./-", name)) for name in files), *flags]
 
     def hints(self) -> Hints:

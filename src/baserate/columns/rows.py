@@ -3,17 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.loader import (
-    ReadNotes,
-)
+from baserate.columns.loader import ReadNotes
 from baserate.columns.numbers import weight_of_each
 from baserate.errors import Locator
 from baserate.io.table import Values
+
+if TYPE_CHECKING:
+    from baserate.columns.judge import Judge
+
+_OF_EACH_ROW = (
+    *("label", "score", "predicted", "weight", "count", "cost", "unscored"),
+    *("has_label", "stratum", "judge"),
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,10 @@ class Rows:
     cost: Array | None = None  # Of getting each row wrong; 1 for a class with no cost column.
     unscored: Array | None = None  # Rows that a cascade's later stage has no score for.
     unlabelled: Scores | None = None  # Of the rows that were dropped for want of a label.
+    # Of an audit, whose rows stay whether they have a label or not.
+    has_label: Array | None = None
+    stratum: "Values | None" = None
+    judge: "Judge | None" = None
     place: Locator | None = None
     weighting: Weighting | None = None  # None: the rows themselves must show it.
     positive_scale: float = 1.0  # How far `reweighted` has raised positives over negatives.
@@ -86,7 +96,7 @@ class Rows:
     def take(self, rows: Array) -> "Rows":
         columns: dict[str, Any] = {
             name: column[rows]
-            for name in ("label", "score", "predicted", "weight", "count", "cost", "unscored")
+            for name in _OF_EACH_ROW
             if (column := getattr(self, name)) is not None
         }
         place = self.place

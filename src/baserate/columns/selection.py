@@ -56,6 +56,9 @@ class Source:
     unlabelled: Array | None = None  # Rows that no label was joined to.
     # By role: the cells of the rows that were dropped since no label was joined to them.
     without_label: dict[str, Column] = field(default_factory=dict)
+    keeps_unlabelled: bool = False  # A row that no label is joined to stays, with an empty one.
+    sample_in: int | None = None  # The table that holds a sample. Only its rows are wanted.
+    taken: Sequence[str] = ()  # Columns that have a role, so are not to be found for another.
 
     @classmethod
     def open(cls, data: Any, hints: Hints, join: Any, on: Any, unmatched: str) -> "Source":
@@ -87,8 +90,10 @@ class Source:
 
     def find_usual(self, keyword: str, tiers: Sequence[Sequence[str]]) -> str | None:
         """The one column with a usual name, from the first tier of names that has any."""
+        taken = set(map(name_key, self.taken))
+        names = [n for table in self.tables for n in table.names if name_key(n) not in taken]
         for tier in tiers:
-            found = [n for table in self.tables for n in table.names if name_key(n) in tier]
+            found = [name for name in names if name_key(name) in tier]
             if len(set(found)) > 1:
                 raise InputError(
                     f"{self.tables[0].origin} has several columns that could be the {keyword}: "
@@ -130,7 +135,7 @@ class Source:
         return len(self.paths) == 2 and len(self.tables) == len(self.tables[0].names) == 1
 
     def read(self, picks: Mapping[str, Pick]) -> dict[str, Column]:
-        named = {role: self._locate(pick) for role, pick in picks.items() if pick.is_name}
+        named = {role: self.place_of(pick) for role, pick in picks.items() if pick.is_name}
         for role, place in named.items():
             name = self.tables[place[0]].names[place[1]]
             if picks[role].keyword in ("score", "stages", "predicted") and place == named.get(
@@ -157,7 +162,7 @@ class Source:
         origin = f"{first.origin}, joined to {', '.join(table.origin for table in rest)},"
         return replace(first, origin=origin, names=[n for t in self.tables for n in t.names])
 
-    def _locate(self, pick: Pick) -> tuple[int, int]:
+    def place_of(self, pick: Pick) -> tuple[int, int]:
         """Which table and which column. A name that two files have is told apart as `file.name`."""
         if not self.tables:
             raise InputError(
@@ -176,7 +181,7 @@ class Source:
         if holders:
             return holders[0], self.tables[holders[0]].find(pick.keyword, pick.reference)
         if element := element_of(pick.reference):
-            return self._locate(Pick(pick.keyword, element[0]))
+            return self.place_of(Pick(pick.keyword, element[0]))
         stem, _, name = str(pick.reference).partition(".")
         if len(self.tables) > 1 and stems.count(stem) == 1:
             return stems.index(stem), self.tables[stems.index(stem)].find(pick.keyword, name)
@@ -221,7 +226,11 @@ class Source:
             columns |= dict(zip(held, read, strict=False))
             keys.append(read[len(held) :])
         labels_in = named["label"][0] if "label" in named else -1
-        matching = match_rows(self.tables, keys, self.unmatched, labels_in)
+        may_lack_label = self.unmatched == "negative" or self.keeps_unlabelled
+        optional = labels_in if may_lack_label and labels_in >= 0 else None
+        matching = match_rows(
+            self.tables, keys, self.unmatched != "error", optional, only_rows_of=self.sample_in
+        )
         self.dropped = matching.dropped
         if labels_in >= 0 and (no_label := matching.left_out[labels_in] < 0).any():
             self.without_label = {
@@ -229,13 +238,18 @@ class Source:
                 for role, column in columns.items()
                 if named[role][0] != labels_in
             }
-        if self.unmatched == "negative" and labels_in >= 0:
-            if shared := [r for r, (t, _) in named.items() if t == labels_in and r != "label"]:
+        if optional is not None:
+            lacks_label = matching.rows[optional] < 0
+            shared = [r for r, (t, _) in named.items() if t == optional and r != "label"]
+            if shared and (lacks_label.any() or not self.keeps_unlabelled):
+                why = "In an audit"
+                if not self.keeps_unlabelled:
+                    why = f"With {option('unmatched', 'negative')}"
                 raise InputError(
-                    f"With {option('unmatched', 'negative')}, some rows have nothing in the labels' "
-                    f"file, so {quoted(columns[shared[0]].name)} must come from another."
+                    f"{why}, some rows have nothing in the labels' file, so "
+                    f"{quoted(columns[shared[0]].name)} must come from another."
                 )
-            self.unlabelled = matching.rows[labels_in] < 0
+            self.unlabelled = None if self.keeps_unlabelled else lacks_label
         return {
             role: column.take(matching.rows[named[role][0]]) for role, column in columns.items()
         }

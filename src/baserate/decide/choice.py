@@ -33,7 +33,7 @@ def why_no_guarantee(goal: Goal, about: ReadNotes) -> str | None:
     """As the code of a reason."""
     if not goal.limits:
         return "guarantee_needs_target"
-    if "weight" in about.names:
+    if "weight" in about.names or about.audit is not None:
         return "guarantee_needs_equal_weights"
     return "guarantee_needs_independence" if about.has_clusters else None
 

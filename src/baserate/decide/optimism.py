@@ -4,6 +4,7 @@ The choice is made again on parts of the rows. How much better it looks there th
 its optimism, which is taken off the counts.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,7 +16,6 @@ from baserate.decide.goal import Goal, alarming, best_of, cost_of
 from baserate.results import Estimate
 from baserate.states.bands import corner_bands, corners_of, cuts_around, cuts_below, spread_cuts
 from baserate.states.confusion import Confusion
-from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.estimates import moved
 from baserate.tasks.figures.at_threshold import ThresholdFigures
@@ -84,9 +84,9 @@ def corrected_figures(
 ) -> ThresholdFigures:
     c = corrected(c, optimism)
     plan = measurement.settings.plan
-    up, down = (c.positives, c.negatives) / np.array(measurement.sampling.effective_rows)
-    squares = Confusion(c.tp * up, c.fp * down, c.fn * up, c.tn * down)
-    return ThresholdFigures(c, ConfusionIntervals(c, squares, plan) if plan else None, threshold)
+    cut = math.inf if threshold is None else measurement.scale.inward(threshold)
+    intervals = measurement.sampling.on_new_rows(c, cut, plan) if plan else None
+    return ThresholdFigures(c, intervals, threshold)
 
 
 def held_out_rows(expected: Sequence[Estimate], counted: Sequence[Estimate]) -> list[Estimate]:

@@ -9,13 +9,19 @@ from baserate.columns.finding_columns import select_columns
 from baserate.columns.loader import ReadNotes
 from baserate.columns.reading_rows import read_models
 from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import Rows
 from baserate.errors import InputError, option
+from baserate.explain.findings.audit import labels_needed
 from baserate.metrics.registry import Family, Request, parse_requests, request, shown_unasked
 from baserate.options import parsers
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
+from baserate.tasks.audit.measurement import AuditMeasurement
+from baserate.tasks.audit.task import design_of
+from baserate.tasks.audit.weighting import Weighted
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.binary.task import ModelOptions
 from baserate.tasks.estimates import Figures, RequestAt, at_each
 from baserate.tasks.per_model import lower_by_model
 from baserate.tasks.settings import Settings
@@ -77,8 +83,29 @@ def measured_alone(
 ) -> MemoryMeasurement:
     models = read_models(spec, *select_columns(spec))
     require_scores_of_one_model([rows.about for rows in models], command)
+    if models[0].has_label is not None:
+        return _audited(spec, models, settings, lower_is_positive)
     (is_lower,) = lower_by_model(lower_is_positive, [models[0].about.model])
     return MemoryMeasurement.of(models[0], settings, None, is_lower)
+
+
+def _audited(
+    spec: RowSpec, models: Sequence[Rows], settings: Settings, lower_is_positive: Any
+) -> MemoryMeasurement:
+    design = design_of(spec, models, ModelOptions(None, lower_is_positive), has_threshold=False)
+    if lacking := design.notes.without_labels:
+        needed = sum(labels_needed(stratum, design.notes) for stratum in lacking)
+        raise InputError(
+            f"A threshold cannot be chosen while a stratum has no label ({lacking[0].name}). Label "
+            f"some of its rows at random: about {needed:,} would show that it hides few positives."
+        )
+    weighted = Weighted.of(design)
+    measurement = AuditMeasurement(weighted, 0, settings)
+    if not (by := models[0].by):
+        return measurement
+    # The search over segments takes the labelled rows as weighted ones.
+    of_labelled = {name: ids[weighted.labelled] for name, ids in by.items()}
+    return measurement.on(replace(measurement.rows, by=of_labelled))
 
 
 def require_both_classes(measurement: BinaryMeasurement) -> None:

@@ -76,10 +76,13 @@ class ClassifierNarrator:
             curves={measurement.name: {**curves_of(measurement), **group_curves(measurement)}},
         )
 
+    def _ladder(self, measurement: BinaryMeasurement) -> tuple[float, ...]:
+        share = measurement.positive_share
+        return ladder_for(measurement.settings, share, self.selection, len(self.task.measurements))
+
     def _looked_up(self, measurement: BinaryMeasurement, rows: Sequence[Estimate]) -> Estimates:
         settings = measurement.settings
-        share = measurement.positive_share
-        ladder = ladder_for(settings, share, self.selection, len(self.task.measurements))
+        ladder = self._ladder(measurement)
         positives, negatives = measurement.sampling.effective_rows
         decisions = measurement.decisions if self._shows(Family.THRESHOLD) else None
         estimates = Estimates(
@@ -87,7 +90,7 @@ class ClassifierNarrator:
             settings,
             ladder,
             confusion=decisions.confusion if decisions else None,
-            sample_prevalence=share,
+            sample_prevalence=measurement.positive_share,
             positives=positives,
             negatives=negatives,
             threshold_arguments=_threshold_arguments(measurement),
@@ -136,7 +139,7 @@ class ClassifierNarrator:
             }
             summary += _lift_parts(changes, together.counts.get("pairs_within_share"))
             findings += lift_is_between_groups(changes)
-        if first.model.has_scores and not first.about.has_groups:
+        if first.model.has_scores and not (first.about.has_groups or first.about.audit):
             summary.append("Ranking within users or queries was not checked; --group would.")
         names = list(together.conventions["models"])
         return replace(

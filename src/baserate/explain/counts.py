@@ -3,24 +3,28 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from baserate.columns.audit_notes import AuditNotes
 from baserate.columns.rows import Weighting
 from baserate.errors import flag
 from baserate.metrics.registry import Family
 from baserate.tasks.binary.measurement import BinaryMeasurement
-from baserate.text import amount, counted, dropped_notes, percent
+from baserate.text import amount, counted, dropped_notes, exact, percent
 
 IDEAL_FROM_ROWS = (
     "The ideal list comes from the listed rows alone, so a relevant item that is not in the table "
     "costs nothing."
 )
 _NOTABLE_SHARE = 0.05
+_STRATA_LISTED = 4
 
 
 def count_notes(
     measurement: BinaryMeasurement, counts: Mapping[str, Any], families: Collection[Family] = ()
 ) -> Iterator[str]:
     yield from dropped_notes(measurement.about.dropped)
-    if "effective_rows" in counts:
+    if measurement.about.audit is not None:
+        yield from _audit_notes(measurement.about.audit)
+    elif "effective_rows" in counts:
         evidence = amount(counts["effective_rows"])
         yield f"Weighted, the {counts['rows']:,} rows hold the evidence of {evidence}."
         yield from _how_weights_were_read(measurement)
@@ -34,6 +38,29 @@ def count_notes(
         if lacking := counts.get("groups_without_positives"):
             yield f"Ranked-list metrics leave out the {counted(lacking, 'group')} with no positive."
     yield from _cluster_notes(measurement)
+
+
+def _audit_notes(audit: AuditNotes) -> Iterator[str]:
+    strata = audit.strata
+    sizes = "; ".join(f"{s.name}: {s.labels:,} of {amount(s.rows)}" for s in strata)
+    if len(strata) == 1:
+        yield "The figures assume that the labelled rows were drawn at random."
+    else:
+        yield (
+            "The figures assume that the labelled rows were drawn at random within each of "
+            f"{len(strata):,} strata{f' ({sizes})' if len(strata) <= _STRATA_LISTED else ''}."
+        )
+    if audit.found_step is not None:
+        yield f"The share with a label changes at the score {exact(audit.found_step)}, and only there."
+    if not audit.is_pool and audit.unlabelled_rows:
+        yield (
+            f"{counted(audit.unlabelled_rows, 'row has', 'rows have')} no label yet. The labelled "
+            "rows of each stratum stand for all of it."
+        )
+    if not audit.is_finite:
+        yield "The rows do not show how large the pool is, so the intervals take it to have no end."
+    elif any(stratum.labels >= stratum.rows for stratum in strata):
+        yield "A fully labelled stratum has no error: the intervals are about this pool, not the next."
 
 
 def _cluster_notes(measurement: BinaryMeasurement) -> Iterator[str]:

@@ -25,6 +25,10 @@ class Estimates:
     threshold_arguments: Sequence[str] | None = None  # For `baserate threshold` on these rows.
     has_scores: bool = False
     lead: str | None = None  # The figure that a report at a prevalence opens with.
+    as_given: str = "in this sample"  # Where a figure at no stated prevalence holds.
+
+    def where(self, prevalence: float | None) -> str:
+        return self.as_given if prevalence is None else where(prevalence)
 
     def get(self, metric: str, prevalence: float | None = None) -> Estimate | None:
         """The estimate, if it was computed and is defined."""

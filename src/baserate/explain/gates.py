@@ -19,6 +19,7 @@ _SHORTFALLS = {
     "figure": "The figure itself misses that.",
     "interval": "The figure meets that, and only its interval falls short: more data could settle it.",
     "bound": "The figure meets that, and only its bound falls short.",
+    "stratum_unlabelled": "It turns on a stratum that has no label yet.",
     "pending": "That does not settle it: wait for the labels, or ask for an older window.",
 }
 
@@ -82,7 +83,8 @@ def too_small(gate: Gate, row: Estimate, reason: str, confidence: float | None) 
 def _subject(gate: Gate, row: Estimate) -> str:
     if isinstance(row, Difference):
         return f"The change in {row.metric} from {row.baseline} to {row.model}"
-    return f"The {row.metric}{' to expect on new rows' if gate.suffix == '.held_out' else ''}"
+    whose = {".held_out": " to expect on new rows", ".judge": " by the judge alone"}
+    return f"The {row.metric}{whose.get(gate.suffix, '')}"
 
 
 def _required(gate: Gate, confidence: float | None) -> str:
@@ -94,9 +96,10 @@ def _required(gate: Gate, confidence: float | None) -> str:
 
 
 def _facts(gate: Gate, row: Estimate, confidence: float | None) -> str:
-    found = f"is {beside(row.value, gate.bound)}"
+    found = "is undefined" if math.isnan(row.value) else f"is {beside(row.value, gate.bound)}"
     least, most = row.bound_low, row.bound_high
-    if row.low is None and least is not None and most is not None and least < most:
+    is_open = row.low is None or math.isnan(row.value)
+    if is_open and least is not None and most is not None and least < most:
         found = f"could be from {beside(least, gate.bound)} to {beside(most, gate.bound)}"
     limit = None if gate.field == "value" else getattr(row, gate.field)
     which = "" if limit is None else f", which is {beside(limit, gate.bound)}"

@@ -1,12 +1,14 @@
 """One operating point in words. Thresholds, segments and cascades share these."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from baserate.errors import flag
 from baserate.explain.classifier import row_conventions
 from baserate.explain.counts import count_notes
 from baserate.explain.estimates import Estimates, sentence, where
+from baserate.explain.findings.audit import few_positives_labelled
 from baserate.explain.findings.base_rate import sample_size_findings
 from baserate.explain.findings.groups import too_few_clusters
 from baserate.explain.findings.labels import labels_biased
@@ -60,9 +62,13 @@ def evidence_findings(
     figures = Estimates(
         overall, measurement.settings, confusion=c, positives=positives, negatives=negatives
     )
+    audit = measurement.about.audit
+    if audit is not None:  # Its intervals hold however few its rows.
+        figures = replace(figures, positives=None, confusion=None)
     findings = [
         *label_is_prediction(measurement),
         *labels_biased(measurement, threshold),
+        *(few_positives_labelled(audit) if audit else ()),
         *sample_size_findings(figures),
     ]
     if measurement.settings.plan is not None:
@@ -75,8 +81,9 @@ def row_notes(measurement: BinaryMeasurement) -> list[str]:
     if not measurement.settings.prevalences:
         sweep = measurement.sweep
         share = sweep.positives / (sweep.positives + sweep.negatives)
+        source = "pool" if measurement.about.audit else "sample"
         assumed = (
-            f"This takes the field to be {percent(share, 3)} positive, as the sample is. "
+            f"This takes the field to be {percent(share, 3)} positive, as the {source} is. "
             f"If it is not, give {flag('prevalence')}."
         )
     return [*measurement.about.notes, *count_notes(measurement, measurement.counts()), assumed]

@@ -56,6 +56,13 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
         f"likely too high, for want of negatives: {rate(facts['prevalence'])} takes "
         f"{facts['needed']:,} independent ones"
     ),
+    # Audits.
+    "stratum_unlabelled": "a stratum has no label, so there are only bounds",
+    "no_gold_queries": "no query here has gold judgments",
+    "no_labelled_rows": "no row here has a label",
+    "judge_not_as_labels": lambda _: (
+        f"the judge's positive grades are not known ({option('judge_positive')})"
+    ),
     # Groups and lists.
     "no_mean_score": "a group with both infinities has no mean score",
     "weighted_lists": "a ranked list has no place for row weights",

@@ -57,16 +57,51 @@ _per_volume(
     "given_up", "threshold, with segments", "Positives in the segments that are not screened."
 )
 _found("f_beta", "threshold", "F-beta, for the beta given.", better="higher")
-_found(
-    "prevalence",
-    "prevalence, cascade and threshold",
-    "The share of positives in the field, a stage or a segment.",
+
+
+@answer(better=None, moves_with_prevalence=False, is_of_labels=True)
+def prevalence(c: Confusion) -> Value:
+    """The share of positives in the field, a stage or a segment.
+
+    From prevalence, cascade and threshold; and from evaluate, on an audit.
+    """
+    return c.positives / c.total
+
+
+_judge = partial(
+    _found, commands="evaluate, with a judge", moves_with_prevalence=False, is_of_labels=True
 )
+_judge("judge_agreement", meaning="The share of rows on which the judge agrees with gold.")
+_judge(
+    "judge_kappa", meaning="Cohen's agreement of the judge with gold; 0 is chance.", bounds=(-1, 1)
+)
+_judge("judge_precision", meaning="The share of the judge's positives that gold confirms.")
+_judge("judge_recall", meaning="The share of gold's positives that the judge finds.")
+_judge(
+    "judge_worth",
+    commands="evaluate and rank, with a judge",
+    meaning="How many gold labels would be as sure with no judge.",
+    bounds=(0, inf),
+    is_count=True,
+)
+OF_A_JUDGE = ("judge_agreement", "judge_kappa", "judge_precision", "judge_recall", "judge_worth")
 
 _found("independent_precision", "cascade", "Precision if the stages erred independently.")
 _fixed = partial(_found, moves_with_prevalence=False)
 _fixed("independent_recall", "cascade", "The product of the stages' own recalls.")
 _fixed("independent_fpr", "cascade", "The product of the stages' own false-positive rates.")
+
+_width = partial(_fixed, commands="sample", better="lower")
+_width("precision_width", meaning="The likely width of precision's interval.")
+_width("recall_width", meaning="The likely width of recall's interval.")
+_width("prevalence_width", meaning="The likely width of the prevalence's interval.")
+_width("roc_auc_width", meaning="The likely width of AUC's interval.")
+_width("average_precision_width", meaning="The likely width of average precision's interval.")
+_width(
+    "difference_width",
+    meaning="The likely width of the interval for two models' difference in average precision.",
+    bounds=(0, 2),
+)
 
 _fixed("fpr_needed", "plan", "The highest false-positive rate that gives the precision wanted.")
 _fixed("prevalence_needed", "plan", "The lowest prevalence that gives the precision wanted.")

@@ -99,6 +99,7 @@ class Metric:
     aliases: tuple[str, ...] = ()
     parameter: Parameter | None = None
     is_count: bool = False
+    is_of_labels: bool = False  # It is the same for every model, and an audit gives it.
     uses_volume: bool = False
     # A best or a fit, which noise only ever flatters.
     optimistic: bool = False
@@ -327,7 +328,9 @@ def request(name: str, lists_first: bool = False) -> Request:
     return Request(metric, argument)
 
 
-def parse_requests(names: Iterable[str], lists_first: bool = False) -> list[Request]:
+def parse_requests(
+    names: Iterable[str], lists_first: bool = False, of_labels: bool = False
+) -> list[Request]:
     """A name may be a list with commas, in which `ndcg@5,10` is two cut-offs."""
     found: list[Request] = []
     for name in (part.strip() for item in names for part in str(item).split(",") if part.strip()):
@@ -335,19 +338,19 @@ def parse_requests(names: Iterable[str], lists_first: bool = False) -> list[Requ
         found.append(
             request(f"{found[-1].metric.name}@{name}" if follows_cut_off else name, lists_first)
         )
-    refuse_answers(found)
+    refuse_answers(found, of_labels)
     return list(dict.fromkeys(found))
 
 
-def refuse_answers(requests: Iterable[Request]) -> None:
-    if name := next(
-        (requested.name for requested in requests if requested.metric.family is Family.ANSWERS),
-        None,
-    ):
-        raise InputError(
-            f"{name} is no metric of rows: it comes with the answer of threshold, cascade, plan or "
-            f"prevalence. `baserate metrics {name}` says which."
-        )
+def refuse_answers(requests: Iterable[Request], of_labels: bool = False) -> None:
+    """`of_labels` allows the figures that an audit gives."""
+    for requested in requests:
+        metric = requested.metric
+        if metric.family is Family.ANSWERS and not (of_labels and metric.is_of_labels):
+            raise InputError(
+                f"{metric.name} is no metric of rows: it comes with the answer of threshold, cascade, "
+                f"plan or prevalence, or of an audit. `baserate metrics {metric.name}` says which."
+            )
 
 
 def shown_unasked(*families: Family) -> list[Request]:

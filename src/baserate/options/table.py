@@ -20,6 +20,7 @@ _THRESHOLD = ("threshold",)
 _CASCADE = ("cascade",)
 _PLAN = ("plan",)
 _PREVALENCE = ("prevalence",)
+_SAMPLE = ("sample",)
 _SHOW = ("monitor show",)
 
 _COLUMNS = (
@@ -51,7 +52,7 @@ _COLUMNS = (
         "lower_is_positive",
         "Low scores mean positive; =COLUMN for one model.",
         repeats=True,
-        commands=("evaluate", "cascade"),
+        commands=("evaluate", "cascade", "sample"),
     ),
     Option("weight", "COLUMN", "Sampling or importance weights."),
     Option("weight", "COLUMN", "How much each query counts, such as its traffic.", commands=_RANK),
@@ -105,6 +106,22 @@ _COLUMNS = (
         "A text file's encoding, such as cp1251. Default: Unicode, or Windows-1252.",
         parser=lambda _, value: parsers.checked_encoding(value),
     ),
+)
+
+_FEW_LABELS = (
+    switch("audited", "Rows with no label stay in the population; the others are a random sample."),
+    Option("stratum", "COLUMN", "The strata within which rows were drawn at random."),
+    Option("judge", "COLUMN", "A cheap label or grade on every row; --label is gold on a few."),
+    several("judge_positive", "VALUE", "The judge's positive grade, if not as the label."),
+    Option("judge_qrels", "FILE", "A judge's judgments on all queries; --qrels is gold on some."),
+    Option("budget", "N", "How many rows to label."),
+    Option("rows", "FILE", "Write the chosen rows to a .csv, .tsv, .xlsx or .parquet file."),
+    Option("previous", "FILE", "An earlier round's rows, to which these are added."),
+    Option("label", "NAME", "What to call the empty column. Default: label.", commands=_SAMPLE),
+    named("score", "COLUMN", "A model's scores; give two to compare them.", commands=_SAMPLE),
+    Option("prevalence", "RATE", "Your guess at the pool's, for the forecast.", commands=_SAMPLE),
+    Option("seed", "N", "Fixes the choice. Default: 0.", kind=Kind.INTEGER, commands=_SAMPLE),
+    Option("engine", "NAME", "auto (default), memory or chunked.", commands=_SAMPLE),
 )
 
 _FIELD = (
@@ -321,6 +338,7 @@ _OUTPUT = (
 
 SECTIONS = {
     "Columns": _COLUMNS,
+    "Few labels": _FEW_LABELS,
     "The field": _FIELD,
     "Figures": _FIGURES,
     "Published rates and counts": _PUBLISHED,

@@ -15,8 +15,8 @@ def with_caveats(results: Results, muted: Sequence[str]) -> Results:
     findings = [finding for finding in results.findings if finding.code not in muted]
     headlines = dict.fromkeys(finding.bias.headline for finding in findings if finding.bias)
 
-    def finished(rows: Sequence[Row]) -> list[Row]:
-        return marked_as_biased([worded(row) for row in rows], findings)
+    def finished(rows: Sequence[Row], of_judge: bool = False) -> list[Row]:
+        return marked_as_biased([worded(row) for row in rows], findings, of_judge)
 
     return replace(
         results,
@@ -26,11 +26,18 @@ def with_caveats(results: Results, muted: Sequence[str]) -> Results:
         differences=finished(results.differences),
         held_out=finished(results.held_out),
         operating_points=finished(results.operating_points),
+        judged=finished(results.judged, of_judge=True),
     )
 
 
-def marked_as_biased(rows: list[Row], findings: Sequence[Finding]) -> list[Row]:
-    biases = [(finding.code, finding.bias) for finding in findings if finding.bias]
+def marked_as_biased(
+    rows: list[Row], findings: Sequence[Finding], of_judge: bool = False
+) -> list[Row]:
+    biases = [
+        (finding.code, finding.bias)
+        for finding in findings
+        if finding.bias and finding.bias.of_judge == of_judge
+    ]
     if not biases:
         return rows
     marked = []

@@ -15,7 +15,7 @@ from baserate.tasks.task import Selection
 from baserate.text import quoted
 
 _GATE = re.compile(
-    r"([^<>]+?)(\.delta|\.held_out)?(?:\.(low|high|bound_low|bound_high|value))?(>=|<=|>|<)([^<>=]+)",
+    r"([^<>]+?)(\.delta|\.held_out|\.judge)?(?:\.(low|high|bound_low|bound_high|value))?(>=|<=|>|<)([^<>=]+)",
     re.IGNORECASE,
 )
 
@@ -41,6 +41,7 @@ class Checks:
         by: Any = False,
         lists_first: bool = False,
         answers: bool = False,
+        of_labels: bool = False,
     ) -> "Checks":
         """`by` is that option as given, or False for a question that has no slices."""
         checks = cls(
@@ -53,7 +54,7 @@ class Checks:
             checked_codes("mute", mute),
         )
         if not answers:
-            refuse_answers(checks.requests)
+            refuse_answers(checks.requests, of_labels)
         if checks.require_each and (by is None or by is False):
             way_out = (
                 f"Name them with {option('by')}, or use" if by is None else "This has none: use"

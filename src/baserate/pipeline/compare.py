@@ -75,6 +75,7 @@ def _side_by_side(reports: Sequence[Results], differences: Sequence[Difference])
         findings=[],
         metrics=[row for report in reports for row in report.metrics],
         differences=differences,
+        judged=[row for report in reports for row in report.judged],
         worst_queries=[row for report in reports for row in report.worst_queries],
         curves={model: curves for report in reports for model, curves in report.curves.items()},
         conventions={

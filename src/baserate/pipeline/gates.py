@@ -69,10 +69,9 @@ class _Judge:
             raise InputError(
                 f"The gate {quoted(gate.text)} is on a difference, so it needs two models."
             )
-        held = {"": results.metrics, ".delta": results.differences, ".held_out": results.held_out}
         candidates = [
             row
-            for row in held[gate.suffix]
+            for row in results.by_suffix[gate.suffix]
             if (row.query, row.stage) == (None, None)
             and row.slice != MATURE
             and (row.slice is not None) == of_slices
@@ -165,6 +164,8 @@ class _Judge:
                 return "figure"
             return None if all(holding) and not gate.is_on_interval else "pending"
         if not gate.holds(value):
+            if row.reason == "stratum_unlabelled":
+                return row.reason
             if gate.field == "value" or not gate.holds(row.value):
                 return "figure"
             return "interval" if gate.is_on_interval else "bound"

@@ -70,6 +70,8 @@ def _difference(before: Estimate, after: Estimate) -> Difference:
 def _with_evidence(row: Difference, request: Request, evidence: Evidence) -> Difference:
     if evidence.outcomes is not None:
         row = replace(row, **asdict(evidence.outcomes))
+    if evidence.change is not None:
+        row = replace(row, value=evidence.change)
     test = evidence.test
     if test is None:
         return row

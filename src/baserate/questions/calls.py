@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
 from itertools import islice
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 from baserate.io.paths import is_path
 from baserate.options.table import declared, keywords_of
@@ -15,22 +15,23 @@ from baserate.report import Report
 from baserate.text import listed
 
 Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer", bound=Report)
 
 _NEVER_ROWS = (
     *("prevalence", "threshold", "metrics", "require", "positive", "negative", "risk", "classes"),
     *("segment_prevalence", "segment_share", "tpr", "fpr", "cost", "on"),
     *("require_each", "fail_on", "mute"),
 )
-_MAY_BE_FILES = ("data", "join", "qrels", "queries", "field", "cluster")
+_MAY_BE_FILES = ("data", "join", "qrels", "judge_qrels", "queries", "field", "cluster", "previous")
 _SECRET = re.compile(r"(?i)(?<=password=)[^&]*|(?<=token=)[^;&]*|^(?:(?!password=|token=).)*@")
 
 
 def question(
     command: str, *modes: Mode
-) -> Callable[[Callable[Arguments, Report]], Callable[Arguments, Report]]:
+) -> Callable[[Callable[Arguments, Answer]], Callable[Arguments, Answer]]:
     """Outside its `modes`, a question takes all its options. Each must be in the option table."""
 
-    def decorate(function: Callable[Arguments, Report]) -> Callable[Arguments, Report]:
+    def decorate(function: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
         defaults = keywords_of(function)
         options = {name: declared(name, command) for name in defaults}
         for mode in modes:
@@ -40,7 +41,7 @@ def question(
                 )
 
         @wraps(function)
-        def ask(*values: Arguments.args, **keywords: Arguments.kwargs) -> Report:
+        def ask(*values: Arguments.args, **keywords: Arguments.kwargs) -> Answer:
             given = {
                 name: value
                 for name, value in keywords.items()
@@ -49,11 +50,12 @@ def question(
             for name, value in given.items():
                 if parser := options[name].parser:
                     parser(name, value)
-            results = function(*values, **keywords)._results
+            report = function(*values, **keywords)
+            results = report._results
             sources = (*values, *(keywords.get(name) for name in _MAY_BE_FILES))
             reads_files = any(map(_names_files, sources))
             idle = notes_on_idle_options(Call(given, results, reads_files), modes)
-            report = Report(replace(results, notes=[*idle, *results.notes]))
+            report._results = replace(results, notes=[*idle, *results.notes])
             report._made_by = _call_as_text(function, values, keywords)
             return report
 

@@ -6,11 +6,15 @@ import numpy as np
 
 from baserate._scipy import special
 from baserate.questions.evaluate import evaluate
+from baserate.questions.sample import sample
 from baserate.report import Report
 from baserate.results import LeadIn
 from baserate.stats.binormal import separation
+from baserate.text import figure
 
 _ROWS_PER_CLASS = 5_000
+_POOL = 1_000_000
+_BUDGET = 2_000
 _USERS = 2_000
 _ITEMS_PER_USER = 40
 
@@ -46,6 +50,31 @@ def gauc_demo() -> Report:
     metrics = ["gauc", "roc_auc", "auc_within", "auc_between"]
     report = evaluate(label=clicked, score=scores, group=user, metrics=metrics)
     return simulated(report, f"two click models, on {_USERS:,} users")
+
+
+def labels_demo() -> Report:
+    """A million scores with no label. 2,000 rows are chosen and labelled, and tell of them all."""
+    generator = np.random.default_rng(0)
+    is_fraud = generator.random(_POOL) < 0.01
+    gap = separation(0.99)
+    evidence = gap * (generator.standard_normal(_POOL) + gap * (is_fraud - 0.5))
+    score = special.expit(evidence + special.logit(0.01))
+    rows = sample(score, threshold=0.5, budget=_BUDGET).rows
+    labelled = {column.name: column for column in rows} | {"fraud": is_fraud[rows["row"]]}
+    metrics = ["precision", "recall", "prevalence", "average_precision", "roc_auc"]
+    report = evaluate(labelled, label="fraud", score="score", threshold=0.5, metrics=metrics)
+
+    truth = evaluate(label=is_fraud, score=score, interval=False)
+    uniform = generator.choice(_POOL, _BUDGET, replace=False)
+    at_random = evaluate(label=is_fraud[uniform], score=score[uniform], metrics="precision")
+    return simulated(
+        report,
+        f"a fraud model on {_POOL:,} rows, of which {_BUDGET:,} were chosen and labelled",
+        f"With every label, precision is {truth['precision']}, recall {truth['recall']} and "
+        f"prevalence {figure(is_fraud.mean())}.",
+        f"{_BUDGET:,} rows drawn at random give precision {at_random['precision']}.",
+        "Try your own: baserate sample FILE --score COLUMN --budget 2000 --rows to_label.csv",
+    )
 
 
 def simulated(report: Report, subject: str, *notes: str) -> Report:

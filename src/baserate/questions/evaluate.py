@@ -7,27 +7,31 @@ from typing import Any, Literal
 from baserate.columns.class_mix import ClassMix
 from baserate.columns.class_rows import ClassRows, is_multiclass, read_class_rows
 from baserate.columns.finding_columns import select_columns
-from baserate.columns.reading_rows import read_models
+from baserate.columns.reading_rows import is_audit, read_models
 from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import Rows
 from baserate.columns.selection import Source
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
+from baserate.explain.audit import AuditNarrator
 from baserate.explain.classes import ClassNarrator
 from baserate.explain.classifier import ClassifierNarrator
 from baserate.io.table import Column
-from baserate.metrics.registry import Family, parse_requests
+from baserate.metrics.registry import Family, parse_requests, refuse_answers
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.run import run
 from baserate.questions.calls import question
 from baserate.questions.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
 from baserate.report import Report
+from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
+from baserate.tasks.audit.task import audit_task, design_of
 from baserate.tasks.binary.task import ModelOptions, memory_task
 from baserate.tasks.classes.task import class_task
 from baserate.tasks.classes.thresholds import with_predictions
 from baserate.tasks.settings import Settings, interval_plan
-from baserate.tasks.task import Selection
+from baserate.tasks.task import Selection, Task
 
 _OF_ANY_CLASSES = (
     *COLUMNS,
@@ -65,6 +69,10 @@ def evaluate(
     volume: int | str = DEFAULT_VOLUME,
     weight: Any = None,
     count: Any = None,
+    audited: bool = False,
+    stratum: Any = None,
+    judge: Any = None,
+    judge_positive: Any = None,
     group: Any = None,
     cluster: Any = None,
     by: Any = None,
@@ -115,6 +123,13 @@ def evaluate(
         volume: Rows screened, for counts of alarms and misses, and for `precision@top`.
         weight: Sampling or importance weights.
         count: How many identical rows each row stands for.
+        audited: Rows with no label stay in the population. The labelled ones are a random sample
+            within each stratum: by default the alarms, and the rest.
+        stratum: The strata within which rows were drawn at random. With `weight`, the rows are the
+            sample; without, the whole pool. The columns that `sample` adds are found unasked.
+        judge: A cheap label, grade or probability on every row, where `label` is gold on a few. It
+            implies `audited`. With no score, the report is of the prevalence alone.
+        judge_positive: The judge's positive grade or grades, if not spelled as the labels are.
         group: Measure the ranking within these, such as users. Several columns may form the key.
         cluster: Rows that are not independent, for intervals. The default is `group`.
         by: Slice by these columns. "time:week" slices a time by hour, day, week or month.
@@ -152,8 +167,10 @@ def evaluate(
     """
     plan = interval_plan(interval, confidence, replicates, seed)
     settings = Settings.of(None, volume, plan, trained_prevalence, clip)
-    requested = parse_requests(parsers.as_list(metrics))
-    checks = Checks.of(require, require_each, fail_on, mute, has_intervals=plan is not None, by=by)
+    requested = parse_requests(parsers.as_list(metrics), of_labels=True)
+    checks = Checks.of(
+        require, require_each, fail_on, mute, has_intervals=plan is not None, by=by, of_labels=True
+    )
     selection = checks.selection(requested)
     if predicted is not None and threshold is not None:
         raise InputError(f"Give {option('predicted')} or {option('threshold')}, not both.")
@@ -181,13 +198,19 @@ def evaluate(
         multilabel=multilabel,
         predicted_positive=predicted_positive,
         score_is_confidence=score_is_confidence,
+        audited=audited,
+        stratum=stratum,
+        judge=judge,
+        judge_positive=judge_positive,
     )
+    spec.check_audit_options()
     options = ModelOptions(threshold, lower_is_positive)
     unable = _only_in_memory(spec, selection, plan is not None)
     if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
         from baserate.engines.counted_rows import as_counted_rows, predicts_classes
         from baserate.tasks.binary.scaled.task import scaled_task
 
+        refuse_answers(selection.everything)
         if not predicts_classes(scaled, spec):
             _refuse_metrics_of_classes(selection)
             settings = replace(settings, prevalences=parsers.prevalences(prevalence))
@@ -195,10 +218,18 @@ def evaluate(
                 return Report(run(task, ClassifierNarrator(task, selection), checks, margin))
         source, columns = as_counted_rows(scaled, spec)
     else:
+        spec = replace(spec, takes_strata=True)
         source, columns = select_columns(spec)
+    if is_audit(spec, columns):
+        _refuse_several_classes(spec, columns)
+        _refuse_metrics_of_classes(selection)
+        settings = replace(settings, prevalences=parsers.prevalences(prevalence))
+        models = read_models(spec, source, columns)
+        return Report(_audited(spec, models, options, settings, selection, checks, margin))
+    refuse_answers(selection.everything)
     if multilabel or is_multiclass(spec, columns):
-        models, mix = _class_models(spec, source, columns, options, settings, prevalence)
-        of_classes = class_task(models, mix, settings, selection)
+        class_rows, mix = _class_models(spec, source, columns, options, settings, prevalence)
+        of_classes = class_task(class_rows, mix, settings, selection)
         narrator = ClassNarrator(of_classes, selection, settings, mix)
         return Report(run(of_classes, narrator, checks, margin))
 
@@ -206,6 +237,30 @@ def evaluate(
     settings = replace(settings, prevalences=parsers.prevalences(prevalence))
     task = memory_task(read_models(spec, source, columns), options, settings, selection)
     return Report(run(task, ClassifierNarrator(task, selection), checks, margin))
+
+
+def _audited(
+    spec: RowSpec,
+    models: Sequence[Rows],
+    options: ModelOptions,
+    settings: Settings,
+    selection: Selection,
+    checks: Checks,
+    margin: float | str | None,
+) -> Results:
+    if models[0].score is None:
+        options.refuse_without_scores(settings)
+    design = design_of(spec, models, options)
+    task: Task[Any] = audit_task(design, settings, selection)
+    return run(task, AuditNarrator(task, selection, design), checks, margin)
+
+
+def _refuse_several_classes(spec: RowSpec, columns: Mapping[str, Column]) -> None:
+    if spec.multilabel or is_multiclass(spec, columns):
+        raise InputError(
+            f"An audit is of two classes, and these rows have more. Judge one against the rest, with "
+            f"{option('positive')} and a {option('negative')} for each other class or grade."
+        )
 
 
 def _class_models(
@@ -261,6 +316,8 @@ def _only_in_memory(spec: RowSpec, selection: Selection, has_intervals: bool) ->
     pairs_rows = roles & {"score 1", "predicted 1"} and not roles & {"group 0", "cluster 0"}
     if spec.join is not None or spec.on is not None:
         return option("join")
+    if spec.keeps_unlabelled or spec.stratum is not None:
+        return "an audit"
     has_scores = spec.class_scores is not None or (spec.classes is not None and "score 0" in roles)
     if spec.multilabel or has_scores:
         return "several classes with scores, or several labels"

@@ -29,8 +29,8 @@ GATES = ("require", "require_each", "fail_on", "mute")
 INTERVALS = ("interval", "confidence", "replicates", "seed")
 ENGINES = ("engine", "memory", "master")
 
-# These hold rows out at random, so they use the seed even with no intervals.
-_SEARCHES = ("threshold", "cascade")
+# These draw rows at random, so they use the seed even with no intervals.
+_SEARCHES = ("threshold", "cascade", "sample")
 # These give only metrics, so an option that none of them uses does nothing.
 _OF_ANY_METRICS = ("evaluate", "project", "sketch", "monitor")
 _USED_BY: dict[tuple[str, ...], Callable[[Metric], bool]] = {

@@ -1,6 +1,7 @@
 """How good are these ranked lists?"""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from baserate.columns.loader import ReadNotes
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
+from baserate.explain.judged_lists import JudgedListNarrator
 from baserate.explain.lists import ListNarrator
 from baserate.io.table import ROW
 from baserate.metrics.registry import Family, Request, parse_requests
@@ -17,6 +19,7 @@ from baserate.pipeline.run import run
 from baserate.questions.calls import question
 from baserate.questions.modes import ENGINES, GATES, Mode
 from baserate.report import Report
+from baserate.tasks.lists.judged import judged_population, judged_task
 from baserate.tasks.lists.run import Rules
 from baserate.tasks.lists.task import list_task, measured_runs
 from baserate.tasks.settings import interval_plan
@@ -57,6 +60,7 @@ def rank(
     data: Any = None,
     *,
     qrels: Any = None,
+    judge_qrels: Any = None,
     query: Any = None,
     item: Any = None,
     label: Any = None,
@@ -104,6 +108,7 @@ def rank(
             {query: {document: score}} or {query: [documents]}. A list or dict of runs is
             compared with its first; so are several `score` or `retrieved` columns.
         qrels: The judgments: a TREC or BEIR file, a table, or {query: {document: grade}}.
+        judge_qrels: A judge's judgments on all queries, where `qrels` is gold on a random few.
         query: The column of query ids. Ids are text: 007 is not 7. Several columns may form
             the key. ":row" makes each row a query, and ":file" keeps files' queries apart.
         item: The column of document or item ids; in lists of objects, the field that has them.
@@ -170,6 +175,9 @@ def rank(
             f"{option('average', 'slices')} needs slices: name them with {option('by')}."
         )
 
+    if judge_qrels is not None:
+        _check_judge(qrels, averages_slices)
+
     is_key_of_table = data is not None and isinstance(query, list | tuple)
     if is_key_of_table and len(query) == 1 and isinstance(query[0], str):
         query = query[0]
@@ -197,14 +205,34 @@ def rank(
     scaled = Engine.chosen(data, engine, memory, master, _COLUMNS_HELD, _only_in_memory(spec))
     runs = measured_runs(spec, scaled, rules, requested)
 
-    # Every run is measured on the same queries.
+    # Every run is measured on the same queries: with a judge, on all that it saw.
+    on_all = runs
     included = np.flatnonzero(np.all([rules.included(each) for each in runs], axis=0))
     notes: list[str] = []
-    columns = table.columns(runs[0].queries, notes) if table else runs[0].of_queries
-    loaded = load_queries(of_queries, columns, runs[0].queries.gather(included), notes)
-    task = list_task(runs, included, loaded, requested, averages_slices, plan)
+    if judge_qrels is not None:
+        on_all = measured_runs(replace(spec, qrels=judge_qrels), None, rules, requested)
+        included = judged_population(runs, on_all, rules)
+    columns = table.columns(on_all[0].queries, notes) if table else on_all[0].of_queries
+    loaded = load_queries(of_queries, columns, on_all[0].queries.gather(included), notes)
     about = loaded.about if loaded else ReadNotes({}, notes)
-    return Report(run(task, ListNarrator(task, rules, per_query, about), checks, margin))
+    if judge_qrels is None:
+        task = list_task(runs, included, loaded, requested, averages_slices, plan)
+        return Report(run(task, ListNarrator(task, rules, per_query, about), checks, margin))
+    task = judged_task(runs, on_all, included, loaded, requested, rules, plan)
+    return Report(run(task, JudgedListNarrator(task, rules, per_query, about), checks, margin))
+
+
+def _check_judge(qrels: Any, averages_slices: bool) -> None:
+    if qrels is None:
+        raise InputError(
+            f"{option('judge_qrels')} is corrected by gold judgments on some queries: give those as "
+            f"{option('qrels')}. For the judge's figures alone, give its file there."
+        )
+    if averages_slices:
+        raise InputError(
+            f"With {option('judge_qrels')} the mean is over the queries. Leave out "
+            f"{option('average')}, or give each query 1 / its slice's size as {option('weight')}."
+        )
 
 
 def _list_metrics(metrics: Any, checks: Checks) -> list[Request]:

@@ -1,6 +1,7 @@
 """Where should the threshold be?"""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from baserate._types import Number
@@ -33,6 +34,8 @@ _NO_TARGET = Mode(
     takes=(
         *COLUMNS,
         "score",
+        "audited",
+        "stratum",
         "lower_is_positive",
         "prevalence",
         "net_benefit",
@@ -71,6 +74,8 @@ def threshold(
     segment_share: Mapping[Any, float | str] | Iterable[str] | None = None,
     weight: Any = None,
     count: Any = None,
+    audited: bool = False,
+    stratum: Any = None,
     cluster: Any = None,
     join: Any = None,
     on: str | int | Sequence[str | int] | None = None,
@@ -166,10 +171,14 @@ def threshold(
         by=by,
         cost_fp=cost_columns.get("cost_fp"),
         cost_fn=cost_columns.get("cost_fn"),
+        audited=audited,
+        stratum=stratum,
     )
+    spec.check_audit_options()
     if by is None and (segment_prevalence is not None or segment_share is not None):
         raise InputError(f"Name the column of segments, with {option('by')}.")
     reasons = {option("join"): join, option("by"): by, "a column of costs": cost_columns or None}
+    reasons["an audit"] = True if audited else stratum
     unable = next((what for what, given in reasons.items() if given is not None), None)
     unable = unable or ("several scores" if "score 1" in spec.columns() else None)
     measurement: BinaryMeasurement
@@ -180,6 +189,7 @@ def threshold(
             scaled, spec, settings, lower_is_positive, goal, level, risks
         )
     else:
+        spec = replace(spec, takes_strata=True)
         measurement = point.measured_alone(spec, settings, lower_is_positive, "threshold")
     point.require_both_classes(measurement)
     if goal is None:

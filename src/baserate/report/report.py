@@ -68,12 +68,13 @@ class Report:
 
         `roc_auc.delta` is a model's difference from the baseline, with its `.p_value`, and
         `precision.held_out` is a chosen threshold's precision without the optimism of choosing it.
+        `precision.judge` is the figure as a judge alone gives it.
         `threshold` picks one of the other operating points, and `query` one query of a report made
         with `per_query`. A figure that the report does not hold raises `InputError`, which here is
         also a `KeyError`.
         """
         results = self._results
-        stem = re.sub(r"(?i)\.(delta|held_out)$", "", str(name))
+        stem = re.sub(r"(?i)\.(delta|held_out|judge)$", "", str(name))
         try:
             wanted = request(stem, lists_first=results.command == "rank")
         except InputError as error:
@@ -81,18 +82,17 @@ class Report:
         suffix = str(name)[len(stem) :].lower()
         if suffix == ".delta" and not results.differences:
             raise NotInReportError(f"{name} is a difference, so it needs a report of two models.")
-        held = {
-            "": [*results.metrics, *(() if threshold is None else results.operating_points)],
-            ".delta": results.differences,
-            ".held_out": results.held_out,
-        }[suffix]
+        held = list(results.by_suffix[suffix])
+        if threshold is not None and not suffix:
+            held += results.operating_points
         rows: list[Estimate] = [row for row in held if row.metric == wanted.name]
         if not rows:
             way_out = f"Ask for it with metrics=[{wanted.name!r}]."
-            if suffix == ".held_out" or wanted.metric.family is Family.ANSWERS:
+            if suffix in (".held_out", ".judge") or wanted.metric.family is Family.ANSWERS:
                 way_out = f"It has {listed(dict.fromkeys(row.metric for row in held)) or 'none'}."
             raise NotInReportError(f"This report has no {wanted.name}{suffix}. {way_out}")
-        if model is None:
+        is_of_audit = wanted.metric.is_of_labels and results.command == "evaluate"
+        if model is None and not is_of_audit:
             _only_model(name, [row.model for row in rows])
         if query is not None and all(row.query is None for row in rows):
             raise NotInReportError("This report has no figures for each query. Add per_query=True.")
@@ -156,7 +156,7 @@ class Report:
         self, name: str, *, prevalence: float | str | None = None, model: str | None = None
     ) -> "pl.DataFrame":
         """A Polars frame: "roc", "pr", "calibration" (10 bins), "isotonic", "net_benefit",
-        "thresholds", "scores", "groups", "cut_offs" or "mixture".
+        "thresholds", "scores", "groups", "cut_offs", "mixture" or "widths".
 
         ROC and PR have a row for each distinct score, from the strictest threshold down. Past
         10,000 scores they keep about 2,000 exact points, dense at the ends.

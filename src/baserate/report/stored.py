@@ -78,6 +78,7 @@ def _results(document: Mapping[str, Any]) -> Results:
         _rows(Verdict, document["verdicts"]),
         _rows(GateResult, document["gates"]),
         _curves(document["curves"], conventions.get("prevalences", ())),
+        _rows(Estimate, document.get("judged", ())),
     )
 
 

@@ -10,7 +10,8 @@ _MOST_AT_ONCE = 1000  # More replicates are made in batches, so that memory does
 BOOTSTRAP = "Bayesian bootstrap"
 CLUSTER_BOOTSTRAP = "cluster bootstrap"
 PAIRED_BOOTSTRAP = "paired bootstrap"
-RESAMPLING = (BOOTSTRAP, CLUSTER_BOOTSTRAP, PAIRED_BOOTSTRAP)
+STRATIFIED_BOOTSTRAP = "stratified bootstrap"
+RESAMPLING = (BOOTSTRAP, CLUSTER_BOOTSTRAP, PAIRED_BOOTSTRAP, STRATIFIED_BOOTSTRAP)
 # These deal independent rows into buckets at random, and take the variance among those.
 OVER_CLASSES = "beta"
 PAIRED_JACKKNIFE = "paired jackknife"

@@ -166,7 +166,14 @@ class Resampled(Generic[State]):
 
     @cached_property
     def _first_batch(self) -> Batch[State]:
-        return Batch(self, self.draws.plan)
+        return self.batch(self.draws.plan)
+
+    def batch(self, plan: IntervalPlan) -> Batch[State]:
+        return Batch(self, plan)
+
+    def for_figure(self, formula: Callable[[State], Value]) -> "Resampled[State]":
+        """With the extra rows where they hurt this figure, if that is not the same for all."""
+        return self
 
     @cached_property
     def _with_each_bucket_again(self) -> State:
@@ -175,7 +182,7 @@ class Resampled(Generic[State]):
 
     def replicates(self, read: Callable[[Batch[State]], Value]) -> Array:
         """What `read` gives for every batch, joined along the last axis. Only one batch is kept."""
-        later = (Batch(self, plan) for plan in self.draws.plan.batches()[1:])
+        later = map(self.batch, self.draws.plan.batches()[1:])
         return np.concatenate([read(self._first_batch), *map(read, later)], axis=-1)
 
     def deviations(

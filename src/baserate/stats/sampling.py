@@ -1,8 +1,10 @@
 """How the rows were drawn, which decides how far every figure could move. Here: one by one."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +17,10 @@ from baserate.states.sweep import Sweep
 from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.stats.delong import UnseenShares, auc_interval, auc_variance
 from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.resampling import BandDraws
+from baserate.stats.resampling import BandDraws, Resampled
 from baserate.stats.unseen import RowWeights, typical_weights
+
+State = TypeVar("State")
 
 _UNEVEN = 2.5  # Times a typical row.
 
@@ -27,6 +31,7 @@ class Sampling:
 
     sweep: Sweep
     weights: RowWeights | None = field(default=None, kw_only=True)
+    has_formulas = True  # Otherwise every interval is resampled.
 
     @property
     def effective_rows(self) -> tuple[float, float]:
@@ -90,6 +95,25 @@ class Sampling:
 
     def draws(self, bands: Bands, plan: IntervalPlan) -> BandDraws:
         return BandDraws(bands, plan, self.unseen)
+
+    def resampled(
+        self,
+        bands: Bands,
+        plan: IntervalPlan,
+        build: Callable[[Array, Array], State],
+        may_recut: bool = False,
+    ) -> Resampled[State]:
+        """`may_recut` says that `build` takes any bands, so an extra row can have its own."""
+        return Resampled(self.draws(bands, plan), build, above_the_top=may_recut)
+
+    def on_new_rows(
+        self, confusion: Confusion, threshold: float, plan: IntervalPlan
+    ) -> ConfusionIntervals:
+        """For the counts that a threshold is expected to give, rather than those that it gave."""
+        c = confusion
+        up, down = (c.positives, c.negatives) / np.array(self.effective_rows)
+        squares = Confusion(c.tp * up, c.fp * down, c.fn * up, c.tn * down)
+        return ConfusionIntervals(c, squares, plan)
 
     def at_threshold(
         self, threshold: float, confusion: Confusion, squares: Confusion, plan: IntervalPlan

@@ -50,6 +50,9 @@ class Evidence:
     test: Test | None = None
     outcomes: Outcomes | None = None
     span: float | None = None  # How large it can be, if not as the metric's bounds say.
+    change: float | None = (
+        None  # Its own estimate, where that is surer than the figures' difference.
+    )
 
 
 class Pairing(Protocol):

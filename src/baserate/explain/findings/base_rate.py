@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from baserate._types import Array
 from baserate.errors import flag
-from baserate.explain.estimates import Estimates, sentence, where
+from baserate.explain.estimates import Estimates, sentence
 from baserate.metrics.registry import Family, find
 from baserate.results import Bias, Finding
 from baserate.stats.beta import Rate
@@ -51,7 +51,7 @@ def _precision_collapses(estimates: Estimates, prevalence: float | None) -> Find
         source = "with balanced classes"
     elif sample := estimates.get("precision"):
         before = sample.value
-        source = "in the sample"
+        source = estimates.as_given.replace("this", "the")
     else:
         return None
     if field.value > before * 2 / 3:
@@ -76,9 +76,9 @@ def _precision_collapses(estimates: Estimates, prevalence: float | None) -> Find
     return Finding(
         "precision_collapses",
         f"Precision falls from {percent(before)} {source} to {percent(field.value)} "
-        f"{where(prevalence)}: {amount(1 / field.value - 1)} false alarms for each real one. {need}"
-        "Raise the threshold, add a second check, or screen only where positives are commoner."
-        + (f" {step} {command}" if command else ""),
+        f"{estimates.where(prevalence)}: {amount(1 / field.value - 1)} false alarms for each real "
+        f"one. {need}Raise the threshold, add a second check, or screen only where positives are "
+        "commoner." + (f" {step} {command}" if command else ""),
         command,
         figures={"prevalence": prevalence, "precision": field.value, "precision_before": before},
     )
@@ -95,8 +95,8 @@ def _accuracy_paradox(estimates: Estimates, prevalence: float | None) -> Finding
         return None
     return Finding(
         "accuracy_paradox",
-        f"{sentence(where(prevalence))}, accuracy is {rate(accuracy.value)}, and always saying no "
-        f"scores {rate(1 - share)}. Judge the model by precision and recall instead.",
+        f"{sentence(estimates.where(prevalence))}, accuracy is {rate(accuracy.value)}, and always "
+        f"saying no scores {rate(1 - share)}. Judge the model by precision and recall instead.",
         figures={"prevalence": prevalence, "accuracy": accuracy.value, "always_no": 1 - share},
     )
 
@@ -108,7 +108,7 @@ def _roc_flatters(estimates: Estimates, prevalence: float | None) -> Finding | N
         return None
     return Finding(
         "roc_flatters",
-        f"AUC is {figure(auc.value)}, but average precision {where(prevalence)} is only "
+        f"AUC is {figure(auc.value)}, but average precision {estimates.where(prevalence)} is only "
         f"{figure(ap.value)}: AUC does not change as positives get rare. Compare models on "
         "average_precision, or on precision@recall=0.8.",
         figures={"prevalence": prevalence, "roc_auc": auc.value, "average_precision": ap.value},
@@ -139,7 +139,7 @@ def _no_false_alarms(estimates: Estimates) -> Finding | None:
     precision = estimates.get("precision", field)
     effect = ""
     if precision and precision.low is not None:
-        effect = f" and precision {where(field)} as low as {percent(precision.low)}"
+        effect = f" and precision {estimates.where(field)} as low as {percent(precision.low)}"
     return Finding(
         "no_false_alarms",
         f"None of {counted(estimates.negatives, 'negative')} alarmed, but the false-positive rate could "

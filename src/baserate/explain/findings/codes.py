@@ -24,9 +24,10 @@ CODES = {
     "ignore_label": ("evaluate",),
     "immature_window": ("monitor",),
     "independence_assumed": ("cascade",),
+    "judge_is_biased": _OF_MODELS,
     "label_is_prediction": ("evaluate", "threshold", "cascade"),
     "labels_are_sets": ("evaluate",),
-    "labels_biased": ("evaluate", "monitor", "threshold", "cascade", "prevalence"),
+    "labels_biased": ("evaluate", "monitor", "threshold", "cascade", "prevalence", "rank"),
     "lift_is_between_groups": ("evaluate",),
     "many_groups_left_out": ("evaluate",),
     "many_unjudged": ("rank",),
@@ -48,13 +49,14 @@ CODES = {
     "simpsons_paradox": _OF_MODELS,
     "slice_too_small": (*_OF_MODELS, "threshold", "monitor"),
     "stages_not_independent": ("cascade",),
+    "stratum_unlabelled": ("evaluate",),
     "target_not_guaranteed": ("threshold",),
     "target_out_of_reach": ("threshold", "cascade", "plan"),
     "ties_matter": _OF_MODELS,
     "too_few_differences": _OF_MODELS,
     "too_few_groups": (*_OF_MODELS, "threshold", "cascade"),
     "too_few_negatives": _OF_SAMPLES,
-    "too_few_positives": _OF_SAMPLES,
+    "too_few_positives": (*_OF_SAMPLES, "sample"),
     "unequal_judging": ("rank",),
     "weak_slice": _OF_MODELS,
     "wide_bound": ("sketch", "monitor"),
@@ -95,6 +97,12 @@ def refuse_if_not_looked_for(code: str, results: Results) -> None:
         )
     if code in _OF_GROUPS and "group" not in results.conventions:
         raise InputError(f"{gate} could never fail without {option('group')}.")
+    if code == "judge_is_biased" and not (results.judged and results.conventions["confidence"]):
+        raise InputError(f"{gate} could never fail without a judge's own figures, and intervals.")
+    if code == "labels_biased" and results.command == "rank" and not results.judged:
+        raise InputError(f"{gate} could never fail without {option('judge_qrels')}.")
+    if code == "stratum_unlabelled" and "strata" not in results.counts:
+        raise InputError(f"{gate} could never fail without {option('audited')} or strata.")
     if code == "weak_slice" and results.slices and results.conventions.get("confidence") is None:
         raise InputError(f"{gate} needs intervals, which are turned off.")
     is_narrowed = results.command != "rank" and results.conventions.get("metrics")

@@ -7,6 +7,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.class_rows import ClassRows
 from baserate.errors import flag
+from baserate.explain.findings.audit import not_drawn_at_random
 from baserate.explain.narrator import about_model
 from baserate.results import Bias, Finding
 from baserate.states.confusion import Confusion
@@ -17,9 +18,13 @@ from baserate.text import counted, exact, percent, quoted
 OF_ALARMS_ALONE = frozenset({"precision", "tp", "fp"})
 _FEWEST_GAPS = 3
 _OF_THE_POSITIVES = 0.01  # Fewer gaps than this cannot move a figure by much.
-_NEXT_STEP = (
+_WEIGHT_THEM = (
     "Label a random share of the rest too, and give each row 1 / its chance of a label as "
     f"{flag('weight')}."
+)
+_AUDIT_THEM = (
+    f"Add {flag('audited')} to keep those rows in the population. It assumes that the labelled rows "
+    f"were drawn at random within each stratum: the alarms and the rest, or those of {flag('stratum')}."
 )
 
 
@@ -49,6 +54,9 @@ def labels_biased(
     measurement: BinaryMeasurement, threshold: float | None, may_spare_precision: bool = True
 ) -> Iterator[Finding]:
     """Rows were dropped for want of a label, and they score unlike the rest."""
+    if measurement.about.audit is not None:
+        yield from not_drawn_at_random(measurement.about.audit)
+        return
     gaps = _gaps_of(measurement)
     if gaps is None:
         return
@@ -91,8 +99,9 @@ def labels_biased(
         "labels_biased",
         f"{percent(found.inside)} of {part} have a label, against {percent(found.outside)} of other "
         f"rows, and {counted(gaps.rows[:, 0].sum(), 'row')} with none were dropped. {effect}. "
-        f"{_NEXT_STEP}",
+        f"{_AUDIT_THEM if measurement.about.may_be_audited else _WEIGHT_THEM}",
         bias=label_bias(OF_ALARMS_ALONE if precision_holds else frozenset()),
+        advice=[{"audited": True}] if measurement.about.may_be_audited else [],
         figures=labelled_shares(found.inside, found.outside),
     )
 
@@ -134,6 +143,9 @@ def _is_weighted_back(
 
 def labels_biased_for_any(measurements: Sequence[BinaryMeasurement]) -> Iterator[Finding]:
     """Models share their rows, so gaps that one model's scores reveal bias them all."""
+    if (audit := measurements[0].about.audit) is not None:
+        yield from not_drawn_at_random(audit)
+        return
     showing = [
         (measurement, found)
         for measurement in measurements
@@ -184,7 +196,7 @@ def class_labels_biased(rows: ClassRows) -> Iterator[Finding]:
         "labels_biased",
         f"{percent(found.inside)} of rows {kinds[found.place]} have a label, against "
         f"{percent(found.outside)} of other rows, and {counted(totals[0], 'row')} with none were "
-        f"dropped. Recall, accuracy and AUC are not those of the field. {_NEXT_STEP}",
+        f"dropped. Recall, accuracy and AUC are not those of the field. {_WEIGHT_THEM}",
         bias=label_bias(frozenset()),
         figures=labelled_shares(found.inside, found.outside),
     )

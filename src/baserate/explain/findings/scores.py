@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from baserate.errors import flag
-from baserate.explain.estimates import Estimates, where
+from baserate.explain.estimates import Estimates
 from baserate.metrics.calibration import miscalibration, observed_over_expected, uncertainty
 from baserate.results import Finding
 from baserate.states.calibration import SCORE, Calibration
@@ -103,7 +103,7 @@ def _miscalibrated(view: CalibrationView, estimates: Estimates) -> Finding | Non
     )
     return Finding(
         "miscalibrated",
-        f"The scores are not probabilities {where(view.prevalence)}: they average "
+        f"The scores are not probabilities {estimates.where(view.prevalence)}: they average "
         f"{rate(state.mean(SCORE))} where {rate(state.prevalence)} of rows are positive"
         f"{loss if loses(state) else ''}. {step}",
         figures={

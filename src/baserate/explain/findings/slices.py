@@ -39,7 +39,10 @@ def weak_slices(
     sign = {"higher": 1, "lower": -1}.get(str(request.metric.better))
     if plan is None or sign is None:
         return
-    sizes = {id(size["slice"]): size.get("queries") or size["rows"] for size in results.slices}
+    sizes = {
+        id(size["slice"]): size.get("queries") or size.get("pool") or size["rows"]
+        for size in results.slices
+    }
     baselines = {verdict.baseline for verdict in results.verdicts}
     for model, all_rows in _by_model(results.metrics, request, prevalence).items():
         rows = [row for row in all_rows if row.slice is not None and row.low is not None]

@@ -6,6 +6,7 @@ from functools import partial
 from baserate.errors import NotInReportError, option
 from baserate.metrics.registry import request
 from baserate.report.pictures import breakdowns, classifier, intervals
+from baserate.report.pictures.labels import widths
 from baserate.report.pictures.over_time import over_time
 from baserate.report.pictures.subject import Subject
 from baserate.report.render.charts import Chart
@@ -15,6 +16,7 @@ from baserate.text import did_you_mean, listed, quoted, visible
 PICTURES: dict[str, Callable[[Subject], Chart | None]] = {
     "time": over_time,
     "differences": intervals.differences,
+    "widths": widths,
     "funnel": breakdowns.funnel,
     "slices": intervals.slices,
     "groups": breakdowns.groups,

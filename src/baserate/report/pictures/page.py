@@ -22,12 +22,13 @@ _QUESTIONS = {
     "rank": "How good are these ranked lists?",
     "threshold": "Where should the threshold be?",
     "cascade": "What do these checks give in a row?",
+    "sample": "Which rows should be labelled?",
     "plan": "What does this target need?",
     "prevalence": "How common are positives in the field?",
     "sketch": "How good is this model?",
     "monitor": "Does the model still hold, live?",
 }
-_FOR_PROGRAMS = ("trec_names", "ladder", "slice_metrics", "threshold_is_default")
+_FOR_PROGRAMS = ("trec_names", "ladder", "slice_metrics", "threshold_is_default", "next_command")
 _OF_THE_BASELINE = ("score", "run_tag")
 _RATES = (
     "prevalences",

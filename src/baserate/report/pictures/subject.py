@@ -75,6 +75,8 @@ class Subject:
     def place(self) -> str:
         if self.results.conventions.get("class_mix"):
             return "at the field mix"
+        if self.field is None and self.results.conventions.get("audited"):
+            return "in the pool"
         return "in the sample" if self.field is None else f"at {rate(self.field)} prevalence"
 
     @property

@@ -14,6 +14,7 @@ from baserate.report.render.blocks import (
     with_caveat,
     without_field_figure,
 )
+from baserate.report.render.judge_block import judge_block
 from baserate.results import Estimate, Results
 from baserate.text import amount, exact, figure, figures_alike, percent, rate
 
@@ -28,6 +29,8 @@ def classifier_page(results: Results) -> list[Block]:
     names = conventions["metrics"] or [
         n for n in table_rows() if any(key[0] == n for key in by_key)
     ]
+    if conventions.get("audited"):
+        names = list(dict.fromkeys([*names, "prevalence"]))
     notes = []
     if not conventions["metrics"] and (tp := by_key.get(("tp", None))):
         alarms = tp.value + by_key["fp", None].value
@@ -36,13 +39,14 @@ def classifier_page(results: Results) -> list[Block]:
             notes.append(
                 f"No score reaches 0.5. For figures at a threshold, add {flag('threshold')}."
             )
-        elif not math.isnan(alarms):
-            blocks.append(confusion_grid(results, [by_key[name, None].value for name in _COUNTS]))
+        elif not any(map(math.isnan, counts := [by_key[name, None].value for name in _COUNTS])):
+            blocks.append(confusion_grid(results, counts))
     columns = [None, *conventions["prevalences"]]
     shown = [by_key[n, p] for n in names for p in columns if (n, p) in by_key]
-    in_grid = [e for e in shown if conventions["metrics"] or not math.isnan(e.value)]
+    in_grid = [e for e in shown if conventions["metrics"] or _has_a_figure(e)]
     if in_grid:
         blocks.append(_metrics(results, in_grid, columns))
+    blocks += judge_block(results)
     if not conventions["metrics"] and results.counts.get("pairs_within_share") is not None:
         blocks.append(_auc_sources(results.counts["pairs_within_share"], by_key))
     on_ladder = [e for e in results.metrics if e.prevalence in conventions["ladder"]]
@@ -53,6 +57,10 @@ def classifier_page(results: Results) -> list[Block]:
     blocks += findings_block(results)
     notes += [*figure_notes(shown), *_ladder_notes(on_ladder), *_convention_notes(results)]
     return [*blocks, Notes([*notes, *results.notes])]
+
+
+def _has_a_figure(estimate: Estimate) -> bool:
+    return not math.isnan(estimate.value) or estimate.reason == "stratum_unlabelled"
 
 
 def _rule(results: Results) -> str:
@@ -67,7 +75,8 @@ def confusion_grid(results: Results, counts: Sequence[float]) -> Grid:
     tp, fp, fn, tn = map(amount, counts)
     positive, negative = (class_name(results, side) for side in ("positive", "negative"))
     rows = [[positive, tp, fn], [negative, fp, tn]]
-    return Grid([_rule(results), "alarm", "no alarm"], rows, align_right=True)
+    title = "The pool, as estimated" if results.conventions.get("audited") else None
+    return Grid([_rule(results), "alarm", "no alarm"], rows, title, align_right=True)
 
 
 def class_name(results: Results, side: str) -> str:
@@ -89,6 +98,8 @@ def _heading(results: Results, prevalence: float | None) -> str:
         return f"at {rate(prevalence)} prevalence"
     if results.conventions.get("assumed_model"):
         return "under the model"
+    if results.conventions.get("audited"):
+        return "in the pool"
     return "in the sample" if results.counts["rows"] else "as given"
 
 
@@ -100,7 +111,12 @@ def _metrics(results: Results, shown: Sequence[Estimate], columns: Sequence[floa
         [name, *(by_field.get(p, "" if p is None else without_field_figure(name)) for p in columns)]
         for name, by_field in cells.items()
     ]
-    return Grid(["", *(_heading(results, prevalence) for prevalence in columns)], rows)
+    header = ["", *(_heading(results, prevalence) for prevalence in columns)]
+    if own := {row.metric: _cell(row) for row in results.judged if row.prevalence is None}:
+        header.insert(2, "by the judge alone")
+        for row in rows:
+            row.insert(2, own.get(row[0], ""))
+    return Grid(header, rows)
 
 
 def _auc_sources(within: float, by_key: Mapping[tuple[str, float | None], Estimate]) -> Grid:
@@ -180,11 +196,12 @@ def figure_notes(shown: Sequence[Estimate]) -> Iterator[str]:
                 f"ties could put it from {figure(estimate.tie_low)} to {figure(estimate.tie_high)}"
             )
         low, high = estimate.bound_low, estimate.bound_high
-        if low is not None and high is not None and low < high:
+        has_bounds = estimate.reason == "stratum_unlabelled"
+        if low is not None and high is not None and low < high and not has_bounds:
             _, least, most = figures_alike(estimate.value, low, high)
             note = f"{note + '; ' if note else ''}bins leave it open from {least} to {most}"
         if note:
-            names.setdefault((math.isnan(estimate.value), note), []).append(name)
+            names.setdefault((not _has_a_figure(estimate), note), []).append(name)
     for (is_undefined, note), metrics in names.items():
         yield f"{', '.join(metrics)}: {('undefined, as ' if is_undefined else '')}{note}."
 

@@ -8,6 +8,7 @@ from typing import Any
 from baserate.metrics.registry import request, table_rows
 from baserate.report.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
 from baserate.report.render.classifier_page import figure_notes
+from baserate.report.render.judge_block import judge_block
 from baserate.report.render.multiclass_page import threshold_notes
 from baserate.report.render.rank_page import query_weights
 from baserate.results import Difference, Estimate, Results, by_class
@@ -29,6 +30,8 @@ def comparison_page(results: Results) -> list[Block]:
             rows = [[_name(row, results), *_cells(row, values)] for row in defined]
             blocks.append(Grid(["", *header], rows, _title(results)))
         blocks += _each_class(results, model, header, values)
+    blocks += _by_the_judge(results)
+    blocks += judge_block(results) if results.command == "evaluate" else []
     blocks += _each_query(results)
     blocks += findings_block(results)
     return [*blocks, Notes([*_notes(results, undefined), *results.notes])]
@@ -89,6 +92,17 @@ def _each_class(
         changes = changes[: _CLASSES_SHOWN // 2] + changes[-_CLASSES_SHOWN // 2 :]
     rows = [[str(row.class_label), *_cells(row, values)] for row in changes]
     yield Grid(["class", *header], rows, title)
+
+
+def _by_the_judge(results: Results) -> Iterator[Grid]:
+    shown = compared_metrics(results)
+    cells: dict[str, list[str]] = {}
+    for row in results.judged:
+        if row.metric in shown and row.prevalence is None:
+            cells.setdefault(row.metric, []).append(with_caveat(figure(row.value), row))
+    if cells:
+        rows = [[metric, *cells[metric]] for metric in shown if metric in cells]
+        yield Grid(["", *results.conventions["models"]], rows, "By the judge alone")
 
 
 def _each_query(results: Results) -> Iterator[Grid]:

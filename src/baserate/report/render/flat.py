@@ -15,12 +15,11 @@ _LONGEST_PART = 60
 def flat_dict(results: Results) -> dict[str, float]:
     """Only finite numbers: trackers refuse or misdraw the rest."""
     flat: dict[str, float] = {}
-    groups = {"": results.metrics, ".delta": results.differences, ".held_out": results.held_out}
     has_models = len({row.model for row in results.metrics} - {None}) > 1
     moving = {row.metric for row in results.metrics if row.prevalence is not None}
     fields = results.conventions.get("prevalences") or []
     stems = set[str]()
-    for suffix, rows in groups.items():
+    for suffix, rows in results.by_suffix.items():
         for row in rows:
             if row.query is not None:
                 continue

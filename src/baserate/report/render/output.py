@@ -18,6 +18,7 @@ from baserate.report.render.markdown import to_markdown
 from baserate.report.render.monitor_page import monitor_page
 from baserate.report.render.multiclass_page import multiclass_page
 from baserate.report.render.rank_page import rank_page, trec_text
+from baserate.report.render.sample_page import sample_page
 from baserate.report.render.slices_block import slices_block
 from baserate.report.render.terminal import to_terminal
 from baserate.report.render.threshold_page import threshold_page
@@ -30,6 +31,7 @@ RANK_FORMATS = (*FORMATS, "trec")
 _PAGES = {
     "threshold": threshold_page,
     "cascade": cascade_page,
+    "sample": sample_page,
     "plan": answers_page,
     "prevalence": answers_page,
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from baserate.errors import InputError
-from baserate.report.render.blocks import Block, Grid, Lead, Notes, findings_block
+from baserate.report.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
 from baserate.results import Estimate, Results
 from baserate.text import exact, rate, visible
 
@@ -30,8 +30,9 @@ def _four(value: float | None) -> str:
 
 def rank_page(results: Results) -> list[Block]:
     conventions = results.conventions
-    means = [e for e in results.metrics if e.query is None]
-    blocks: list[Block] = [Lead(results.summary), _means(means, conventions["confidence"])]
+    means = [e for e in results.metrics if e.query is None and e.metric != "judge_worth"]
+    table = _means(means, results.judged, conventions["confidence"])
+    blocks: list[Block] = [Lead(results.summary), table]
     if per_query := [e for e in results.metrics if e.query is not None]:
         blocks.append(_by_query(per_query, "Each query"))
     if results.worst_queries:
@@ -53,12 +54,17 @@ def query_weights(conventions: Mapping[str, Any]) -> str:
     return each
 
 
-def _means(means: Sequence[Estimate], confidence: float | None) -> Grid:
-    columns = {"": [e.metric for e in means], "mean": [_four(e.value) for e in means]}
+def _means(means: Sequence[Estimate], judged: Sequence[Estimate], confidence: float | None) -> Grid:
+    columns = {
+        "": [e.metric for e in means],
+        "mean": [with_caveat(_four(e.value), e) for e in means],
+    }
     if confidence and any(e.low is not None for e in means):
         columns[f"{rate(confidence)} interval"] = [
             f"[{_four(e.low)}, {_four(e.high)}]" for e in means
         ]
+    if judged:
+        columns["by the judge alone"] = [with_caveat(_four(e.value), e) for e in judged]
     ranges = [(_four(e.tie_low), _four(e.tie_high)) for e in means]
     if any(low != high for low, high in ranges):
         columns["ties, worst to best"] = [f"{a} to {b}" if a != b else "" for a, b in ranges]
@@ -79,6 +85,8 @@ def trec_text(results: Results) -> str:
         raise InputError("trec_eval's layout holds one run. For several, use json or csv.")
     if results.slices:
         raise InputError("trec_eval's layout has no place for slices. Use json or csv.")
+    if results.judged:
+        raise InputError("trec_eval's layout has no place for a judge's figures. Use json or csv.")
     return "\n".join(
         f"{name:<22}\t{visible(query)}\t{value}" for name, query, value in _trec_rows(results)
     )

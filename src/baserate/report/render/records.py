@@ -72,6 +72,8 @@ def to_dict(results: Results) -> dict[str, Any]:
         document["worst_queries"] = [row_of(estimate) for estimate in results.worst_queries]
     if results.command in ("threshold", "cascade"):
         document["held_out"] = [row_of(estimate) for estimate in results.held_out]
+    if results.judged:
+        document["judged"] = [row_of(estimate) for estimate in results.judged]
     if results.query_counts:
         document["query_counts"] = results.query_counts
     document["curves"] = [
@@ -107,16 +109,15 @@ def row_of(estimate: Estimate) -> dict[str, Any]:
 
 def long_table(results: Results) -> tuple[dict[str, type], list[dict[str, Any]]]:
     """The columns and rows of all figures. A difference is named as in `roc_auc.delta`."""
-    suffixed = {".delta": results.differences, ".held_out": results.held_out, "": results.metrics}
     rows: list[dict[str, Any]] = [
         row_of(row) | {"metric": row.metric + suffix}
-        for suffix in sorted(suffixed)
-        for row in suffixed[suffix]
+        for suffix, held in results.by_suffix.items()
+        for row in held
     ]
     for row in rows:
         row.pop("reason", None)  # A table has the note.
         row["slice"] = slice_name(row["slice"]) or None
-    return _columns([*results.metrics, *results.differences]), rows
+    return _columns([*results.metrics, *results.differences, *results.judged]), rows
 
 
 def _columns(rows: Sequence[Estimate]) -> dict[str, type]:

@@ -8,7 +8,7 @@ from baserate.text import rate, slice_name
 
 _ON_SCREEN = 12
 _ENDS = 5
-_COUNTS = ("rows", "positives", "queries")
+_COUNTS = ("pool", "rows", "positives", "queries")
 
 
 def slices_block(results: Results, whole: bool) -> Block:
@@ -41,6 +41,8 @@ def slices_block(results: Results, whole: bool) -> Block:
         column if row.prevalence is None else f"{column} at {place}"
         for column, row in next(iter(cells.values())).items()
     ]
+    if conventions.get("audited"):
+        counts = ["labels" if name == "rows" else name for name in counts]
     return Grid(["", *counts, *header], rows, title)
 
 

@@ -120,7 +120,8 @@ def _stops(
         "fp": columns[1],
     }
     plan = measurement.settings.plan
-    if plan is not None and not plan.always_resample and measurement.states.clusters is None:
+    has_formulas = measurement.sampling.has_formulas and measurement.states.clusters is None
+    if plan is not None and not plan.always_resample and has_formulas:
         curve |= {"tp_squares": columns[2], "fp_squares": columns[3]}  # All that an interval needs.
         curve |= _unseen_weights(measurement, cuts, columns)
     return curve

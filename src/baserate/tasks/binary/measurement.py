@@ -157,6 +157,8 @@ class BinaryMeasurement:
             "negatives": negatives,
             "dropped": sum(self.about.dropped.values()),
         }
+        if self.about.audit is not None:
+            return counts | dict(self.about.audit.counts())
         if states.is_weighted:
             squares = sweep.pos.total_squares + sweep.neg.total_squares
             counts["effective_rows"] = (sweep.positives + sweep.negatives) ** 2 / squares

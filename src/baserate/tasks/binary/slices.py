@@ -35,6 +35,7 @@ class Whole:
     positives: float
     negatives: float
     settings: Settings
+    shifts_precision = True  # At a prevalence, a slice's precision is its sampled one, shifted.
 
     @classmethod
     def of(cls, measurement: BinaryMeasurement) -> "Whole":
@@ -72,8 +73,7 @@ class Whole:
         shifted = moved(sampled, lambda share: float(shift_odds(np.array(share), factor)))
         return replace(shifted, prevalence=prevalence)
 
-    @staticmethod
-    def without_a_class(request: Request, prevalence: float, model: str | None) -> Estimate:
+    def without_a_class(self, request: Request, prevalence: float, model: str | None) -> Estimate:
         return replace(undefined(request, prevalence, "rows_of_one_class"), model=model)
 
 
@@ -124,7 +124,7 @@ class SliceMeasurement:
         whole = self.slice.whole
         if prevalence is None:
             return self.at(None).estimate(request, None)
-        if is_precision(request):
+        if whole.shifts_precision and is_precision(request):
             return whole.precision_at(request, self._estimate(request, None), prevalence)
         if not whole.has_both_classes:
             return whole.without_a_class(request, prevalence, self.at(None).name)

@@ -1,7 +1,7 @@
 """Estimates from the sweep, all in one pass over it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -60,7 +60,8 @@ class SweepFigures:
         self._needs_hull = hull
         self._plainly_resampled: dict[Any, Resampled[Corners]] = {}
         plan = settings.plan
-        self._needs_delong = bool(plan and not plan.always_resample) and any(
+        has_formulas = plan is not None and not plan.always_resample and sampling.has_formulas
+        self._needs_delong = has_formulas and any(
             request.metric.interval is IntervalMethod.DELONG for request, _ in self._requests
         )
 
@@ -154,11 +155,18 @@ class SweepFigures:
             return value, None
         return value, self.sweep.score_range[1] if _is_unmet(request, value) else score
 
-    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
+    def resampled(
+        self, request: Request, prevalence: float | None
+    ) -> tuple[Resampled[Corners], Callable[[Corners], Value]]:
+        """The replicates on which two models are compared, and the figure's formula of them."""
         resampled = self._around(self._value(request, prevalence)[1])
+        return resampled, partial(self._formula, request, prevalence)
+
+    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
+        resampled, formula = self.resampled(request, prevalence)
         # At one threshold, a heavy positive that one model misses may be one that the other catches.
         with_right_rows = request.metric.reports_threshold and self._sampling.heavy_stratum > 0
-        return resampled.deviations(partial(self._formula, request, prevalence), with_right_rows)
+        return resampled.deviations(formula, with_right_rows)
 
     def moves(self, request: Request) -> tuple[Array, Array]:
         """As sampled, with clusters: how far each replicate moves the figure, and each bucket."""
@@ -189,8 +197,8 @@ class SweepFigures:
     ) -> Interval:
         if request.metric.interval is IntervalMethod.DELONG and self._needs_delong:
             return self._delong_interval(request, value, plan)
-        resampled = self._around(focus)
         formula = partial(self._formula, request, prevalence)
+        resampled = self._around(focus).for_figure(formula)
         metric = request.metric
         has_allowance = metric.optimistic or metric.wavers  # Which covers a jump as well.
         may_jump = (
@@ -222,8 +230,8 @@ class SweepFigures:
 
     def _resample(self, focus: Any) -> Resampled[Corners]:
         assert self._settings.plan is not None
-        draws = self._sampling.draws(self._bands(focus), self._settings.plan)
-        return Resampled(draws, corners_of, above_the_top=True)
+        bands = self._bands(focus)
+        return self._sampling.resampled(bands, self._settings.plan, corners_of, may_recut=True)
 
     def _bands(self, focus: Any) -> Bands:
         """With a focus, they are finer around that score and coarser elsewhere."""

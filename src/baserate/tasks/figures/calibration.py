@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from baserate._types import Array
+from baserate._types import Array, Value
 from baserate.metrics.behaviour import IntervalMethod
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
@@ -107,8 +107,9 @@ class CalibrationFigures:
     ) -> Resampled[Calibration] | None:
         if self._settings.plan is None:
             return None
-        return Resampled(
-            self._sampling.draws(table.bands, self._settings.plan),
+        return self._sampling.resampled(
+            table.bands,
+            self._settings.plan,
             lambda pos, neg: replace(table.state, pos=pos, neg=neg).at(prevalence),
         )
 
@@ -130,9 +131,10 @@ class CalibrationFigures:
             reason = "certain_errors"
             facts |= self._certain_errors()
         elif view.resampled is not None and request.metric.interval:
-            interval = self._resampled_for(request, view.resampled).interval(request, value)
+            resampled = self._resampled_for(request, view.resampled).for_figure(request)
+            interval = resampled.interval(request, value)
             if request.metric.interval is IntervalMethod.BINNED_GAPS:
-                interval = interval._replace(low=value - ece_noise(view.resampled))
+                interval = interval._replace(low=value - ece_noise(resampled))
             elif request.metric.interval is IntervalMethod.ISOTONIC_FIT:
                 optimism = _FLOORS_OF_OPTIMISM * view.floors["miscalibration"]
                 # With few mistakes to go by, the fit can also gain a whole row by luck.
@@ -140,11 +142,17 @@ class CalibrationFigures:
                 interval = interval._replace(low=interval.low - optimism)
         return defined(request, prevalence, value, interval, reason=reason, facts=facts or None)
 
-    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
+    def resampled(
+        self, request: Request, prevalence: float | None
+    ) -> tuple[Resampled[Calibration], Callable[[Calibration], Value]]:
         """Two models' blocks end at different rows. Held fixed, they would part models that agree."""
         resampled = self.views[prevalence].resampled
         assert resampled is not None
-        return resampled.deviations(lambda state: request(Refitted.of(state)))
+        return resampled, lambda state: request(Refitted.of(state))
+
+    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
+        resampled, formula = self.resampled(request, prevalence)
+        return resampled.deviations(formula)
 
     def _resampled_for(
         self, request: Request, resampled: Resampled[Calibration]

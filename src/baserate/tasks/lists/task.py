@@ -1,6 +1,6 @@
 """Runs of ranked lists: which queries count, how much, and how they are sliced."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -76,8 +76,13 @@ def list_task(
     metrics: Sequence[Request],
     averages_slices: bool,
     plan: IntervalPlan | None,
+    measured: Callable[[Queries], list[ListMeasurement]] | None = None,
+    has_gold: Array | None = None,
 ) -> Task[ListMeasurement]:
-    """`included` numbers the queries that every run is measured on. `loaded` has a row for each."""
+    """`included` numbers the queries that every run is measured on. `loaded` has a row for each.
+
+    The last two are for runs with a judge, whose slices are as large as their gold queries.
+    """
     queries = Queries.among(included, runs[0].cluster_codes)
     if loaded is not None:
         if loaded.kept is not None:
@@ -88,17 +93,19 @@ def list_task(
         is_uneven = weight is not None and bool(weight.min() < weight.max())
         queries = replace(queries, weight=weight, is_uneven=is_uneven)
 
-    def measured(chosen: Queries) -> list[ListMeasurement]:
+    def as_they_are(chosen: Queries) -> list[ListMeasurement]:
         return [ListMeasurement(run, chosen, plan) for run in runs]
 
+    measured = measured or as_they_are
     requests = at_each(metrics, (None,))
     whole = queries
     slices = None
     if loaded is not None and loaded.by:
         codes = SliceCodes.of(loaded.by)
+        counted = None if has_gold is None else has_gold[queries.index]
         sizes = [
             {"slice": key, "queries": size}
-            for key, size in zip(codes.keys, codes.sizes(None), strict=True)
+            for key, size in zip(codes.keys, codes.sizes(counted), strict=True)
         ]
 
         def each(measure: Measure[Any]) -> list[Any]:

@@ -1,0 +1,151 @@
+"""A judge's column: a cheap label, grade or probability on every row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.class_keys import class_key, distinct_values, empty_keys, shown
+from baserate.columns.labels import Classes
+from baserate.columns.loader import Parsed
+from baserate.columns.numbers import to_numbers
+from baserate.errors import option
+from baserate.io.cells import looks_numeric
+from baserate.io.table import Column
+from baserate.text import counted, exact, listed, quoted
+
+_MOST_GRADES = 12  # More numbers than this are pooled into bands.
+_MOST_WORDS = 100
+_HEAD_ROWS = 1000
+_BAND_SHARES = (1 / 256, 1 / 64, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2)
+_EVEN = 0.5
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What a judge made of each row."""
+
+    grade: Array  # Indices into `grades`.
+    grades: Sequence[str]  # In order, if they are numbers.
+    is_positive: Array | None  # None where it is not known which grades mean positive.
+
+    def __getitem__(self, rows: Array) -> "Judge":
+        is_positive = None if self.is_positive is None else self.is_positive[rows]
+        return Judge(self.grade[rows], self.grades, is_positive)
+
+
+def judge_of(
+    column: Column, classes: Classes, named: Sequence[Any], may_drop: bool, notes: list[str]
+) -> Parsed:
+    """`named` are the grades that the user calls positive."""
+    if _holds_many_numbers(column):
+        judge, missing = _in_bands(column, named, notes)
+    else:
+        judge, missing = _as_grades(column, classes, named, notes)
+    if missing is not None and not may_drop:
+        _refuse_ungraded_gold(column, missing, classes)
+    if judge.is_positive is None:
+        notes.append(
+            f"The values of {quoted(column.name)} are not spelled as the labels are, so it has no "
+            f"figure of its own. Name its positive grades with {option('judge_positive')}."
+        )
+    return Parsed(judge, missing)
+
+
+def _holds_many_numbers(column: Column) -> bool:
+    cells = column.series().drop_nulls()
+    if cells.dtype.is_nested() or cells.n_unique() <= _MOST_GRADES:
+        return False
+    keys = set(map(class_key, cells.head(_HEAD_ROWS).unique()))
+    return all(map(looks_numeric, keys - empty_keys(keys)))
+
+
+def _in_bands(column: Column, named: Sequence[Any], notes: list[str]) -> tuple[Judge, Array | None]:
+    """Bands are narrow at both ends, since a rare class may lie at either."""
+    values, missing = to_numbers(column)
+    known = values if missing is None else values[~missing]
+    shares = np.array(_BAND_SHARES)
+    cuts = np.quantile(known, np.append(shares, 1 - shares), method="higher")
+    is_positive = None
+    if named:
+        is_positive = np.isin(values, _named_numbers(column, named))
+    elif known.min() >= 0 and known.max() <= 1:
+        is_positive = values >= _EVEN
+        cuts = np.append(cuts, _EVEN)
+        notes.append(f"The judge's own figure takes {quoted(column.name)} ≥ 0.5 as positive.")
+    cuts = np.unique(cuts)
+    grades = [f"under {exact(cuts[0])}", *(f"from {exact(cut)}" for cut in cuts)]
+    return Judge(cuts.searchsorted(values, "right"), grades, is_positive), missing
+
+
+def _named_numbers(column: Column, named: Sequence[Any]) -> list[float]:
+    keys = list(map(class_key, named))
+    if not all(map(looks_numeric, keys)):
+        raise column.error(
+            0, f"it holds numbers, but {option('judge_positive')} is {listed(named)}."
+        )
+    return list(map(float, keys))
+
+
+def _as_grades(
+    column: Column, classes: Classes, named: Sequence[Any], notes: list[str]
+) -> tuple[Judge, Array | None]:
+    cells, spellings = distinct_values(column)
+    keys = sorted(set(spellings) - empty_keys(spellings))
+    if len(keys) > _MOST_WORDS:
+        raise column.error(
+            0,
+            f"it holds {len(keys):,} different texts, such as {listed(keys[:2])}. A judge gives a "
+            "label, a grade or a number: pass its verdict alone.",
+        )
+    if all(map(looks_numeric, keys)):
+        keys.sort(key=lambda key: float(key.replace(",", ".")))
+    grade = np.full(len(cells), -1, np.int16)
+    for place, key in enumerate(keys):
+        grade[cells.is_in(spellings[key]).fill_null(False).to_numpy()] = place
+    grades = [shown(spellings[key][0]) for key in keys]
+    positive = _positive_keys(column, keys, classes, named, notes)
+    is_positive = None
+    if positive is not None:
+        is_positive = np.array([*(key in positive for key in keys), False])[grade]
+    missing = grade < 0
+    return Judge(grade, grades, is_positive), missing if missing.any() else None
+
+
+def _positive_keys(
+    column: Column, keys: Sequence[str], classes: Classes, named: Sequence[Any], notes: list[str]
+) -> set[str] | None:
+    if named:
+        positive = set(map(class_key, named))
+        if not positive & set(keys):
+            raise column.error(
+                0,
+                f"no grade is {listed(named)}, which {option('judge_positive')} names. They are "
+                f"{listed(keys)}.",
+            )
+        return positive
+    positive = set(map(class_key, (*classes.positive, *classes.all_positive)))
+    negative = set(map(class_key, (*classes.negative, *classes.all_negative)))
+    others = set(keys) - positive - negative
+    if not others:
+        return positive
+    if set(keys) <= {"0", "1"} and not (positive | negative) & {"0", "1"}:
+        notes.append(f"In {quoted(column.name)}, 1 or true was read as {listed(classes.positive)}.")
+        return {"1"}
+    if positive & set(keys) and not any(map(looks_numeric, others)):
+        notes.append(f"The judge's own figure takes {listed(sorted(others), 4)} as not positive.")
+        return positive
+    return None
+
+
+def _refuse_ungraded_gold(column: Column, missing: Array, classes: Classes) -> None:
+    ungraded = missing if classes.missing is None else missing & ~classes.missing
+    if ungraded.any():
+        raise column.error(
+            int(ungraded.argmax()),
+            f"this row has a gold label but no grade from the judge "
+            f"({counted(int(ungraded.sum()), 'such row')}). The judge's errors are measured on the "
+            "rows that have both, so run it on these too.",
+        )

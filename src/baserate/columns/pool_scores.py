@@ -1,0 +1,131 @@
+"""A pool of unlabelled scores, read a chunk at a time and as often as needed."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.labels import Classes
+from baserate.columns.loader import load, no_rows_in
+from baserate.columns.row_spec import USUAL_SCORES, RowSpec, model_names
+from baserate.columns.scores import scores
+from baserate.columns.selection import Pick, Source
+from baserate.columns.vectors import element_of, with_elements
+from baserate.errors import InputError, option
+from baserate.io.chunks import ChunkedSource
+from baserate.io.files import open_table
+from baserate.io.frames import array_column, mapping_table
+from baserate.io.paths import paths_in
+from baserate.io.table import Table
+
+_ZERO_AND_ONE = Classes(np.zeros(0, bool), ["1"], ["0"])
+
+
+@dataclass(frozen=True)
+class PoolChunk:
+    """Each model's scores, on the rows that have all of them."""
+
+    scores: Sequence[Array]
+    kept: Array | None  # Which of the chunk's rows those are. None is all.
+    table: Table
+    dropped: int
+
+
+@dataclass(frozen=True)
+class PoolScores:
+    """`chunks` gives the same rows in the same order each time."""
+
+    models: Sequence[str]
+    chunks: Callable[[bool], Iterator[PoolChunk]]  # True asks for every column in their tables.
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, spec: RowSpec, chunk_rows: Callable[[int], int] | None = None) -> "PoolScores":
+        """`chunk_rows` gives a chunk's rows from its columns. Without it, all rows are one chunk."""
+        spec = _with_a_table(spec)
+        # The pool has no labels, so none are looked for.
+        hints = replace(spec, label="").hints()
+        if chunk_rows is None:
+            table = open_table(spec.data, hints)
+            references, names, notes = _score_columns(spec, table)
+            whole = cache(partial(_chunk_of, spec, references, table))
+            return cls(names, lambda _: iter([whole()]), notes)
+        source = ChunkedSource(spec.data, hints)
+        references, names, notes = _score_columns(spec, source.head)
+        return cls(names, partial(_chunks_of, spec, references, source, chunk_rows), notes)
+
+
+def _with_a_table(spec: RowSpec) -> RowSpec:
+    """Bare scores get a column of row numbers, by which the chosen ones can be found again."""
+    data = spec.data
+    is_list = isinstance(data, list | tuple) and data and isinstance(data[0], int | float)
+    if paths_in(data) is None and (is_list or len(getattr(data, "shape", ())) == 1):
+        if spec.score is not None:
+            raise InputError(f"The data is one column of scores, so leave out {option('score')}.")
+        spec = replace(spec, data=None, score=data)
+    if spec.data is not None:
+        return spec
+    if spec.score is None:
+        raise InputError(f"Give the pool: a table, or its scores as {option('score')}.")
+    columns = [array_column("score", values) for values in spec.columns().values()]
+    names = ["score"] if len(columns) == 1 else model_names(spec, "score", columns)
+    by_name = {name: column.values for name, column in zip(names, columns, strict=True)}
+    table = mapping_table({"row": np.arange(len(columns[0])), **by_name})
+    return replace(spec, data=table, score=names)
+
+
+def _score_columns(spec: RowSpec, table: Table) -> tuple[dict[str, Any], list[str], list[str]]:
+    """What names each one, by role; the models' names; and notes."""
+    source = Source([table])
+    references = spec.columns()
+    if not references:
+        found = source.find_usual("score", USUAL_SCORES)
+        if found is None and len(table.names) != 1:
+            raise source.not_found("score")
+        references = {"score 0": found or table.names[0]}
+        source.note_found({"score": references["score 0"]})
+    if not all(isinstance(reference, str | int) for reference in references.values()):
+        raise InputError(
+            f"With a table, {option('score')} names its columns, which go with the rows."
+        )
+    columns = []
+    for reference in references.values():
+        name = table.names[source.place_of(Pick("score", reference))[1]]
+        is_element = element_of(reference) and not table.matches(reference)
+        columns.append(array_column(reference if is_element else name, np.zeros(0)))
+    return references, model_names(spec, "score", columns), source.notes
+
+
+def _chunk_of(spec: RowSpec, references: Mapping[str, Any], table: Table) -> PoolChunk:
+    source = Source([table])
+    picks = {role: Pick("score", reference) for role, reference in references.items()}
+    columns = with_elements(references, source.read(picks))
+    parser = partial(scores, classes=_ZERO_AND_ONE, notes=[])
+    loaded = load(RowSpec(missing=spec.missing), source, columns, {"score": parser}, True)
+    dropped = sum(loaded.about.dropped.values())
+    return PoolChunk(loaded.all_of("score"), loaded.kept, table, dropped)
+
+
+def _chunks_of(
+    spec: RowSpec,
+    references: Mapping[str, Any],
+    source: ChunkedSource,
+    chunk_rows: Callable[[int], int],
+    has_every_column: bool,
+) -> Iterator[PoolChunk]:
+    head = source.head
+    indices = list(range(len(head.names)))
+    if not has_every_column:
+        located = Source([head])
+        indices = [located.place_of(Pick("score", name))[1] for name in references.values()]
+    is_empty = True
+    for cells, _ in source.chunks(indices, chunk_rows(len(indices))):
+        held = dict(zip(indices, cells.columns, strict=True))
+        table = Table(head.origin, head.names, lambda at, held=held: [held[i] for i in at])  # type: ignore[misc]
+        is_empty = False
+        yield _chunk_of(spec, references, table)
+    if is_empty:
+        raise no_rows_in(head.origin)

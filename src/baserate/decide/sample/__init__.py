@@ -1,0 +1,1 @@
+"""Choosing which rows of a pool to label."""

@@ -1,0 +1,111 @@
+"""Drawing each stratum's rows, so that a larger sample always holds the smaller one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate._types import Array
+from baserate.columns.pool_scores import PoolChunk, PoolScores
+from baserate.decide.sample.strata import PoolStrata, cells_of
+from baserate.io.table import Column, in_one_type
+from baserate.progress import announce
+
+_SHUFFLE_STREAM = 1 << 20
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """The rows of all rounds so far, in a random order."""
+
+    cells: "pl.DataFrame"  # The pool's columns.
+    stratum: Array
+    is_new: Array
+    scores: Sequence[Array]
+
+
+def drawn_rows(
+    pool: PoolScores, strata: PoolStrata, labels: Array, earlier: Array, seed: int
+) -> Drawn:
+    announce("Drawing the rows")
+    # A row's number counts through the strata in turn, and within each through the pool.
+    starts = strata.rows.cumsum() - strata.rows
+    turns = [_first_drawn(seed, at, strata.rows[at], labels[at]) for at in range(len(strata))]
+    numbers = np.concatenate([start + turn for start, turn in zip(starts, turns, strict=True)])
+    is_new = np.concatenate([np.arange(n) >= old for n, old in zip(labels, earlier, strict=True)])
+    order = np.argsort(numbers)
+    wanted = numbers[order]
+
+    parts = []
+    places = []
+    scores = []
+    passed = starts.copy()
+    for chunk in pool.chunks(True):
+        stratum = strata.of_cell.take(cells_of(strata.models, chunk.scores))
+        rows = []
+        for at in range(len(strata)):
+            members = np.flatnonzero(stratum == at)
+            first, stop = wanted.searchsorted([passed[at], passed[at] + len(members)])
+            rows.append(members[wanted[first:stop] - passed[at]])
+            places.append(order[first:stop])
+            passed[at] += len(members)
+        chosen = np.concatenate(rows)
+        parts.append(_cells_of(chunk, chosen))
+        scores.append([values[chosen] for values in chunk.scores])
+
+    shuffled = np.argsort(_random_bits(seed, _SHUFFLE_STREAM, len(numbers)))
+    source = np.argsort(np.concatenate(places))[shuffled]
+    return Drawn(
+        _frame(parts)[source],
+        np.arange(len(strata)).repeat(labels)[shuffled],
+        is_new[shuffled],
+        [np.concatenate(of_model)[source] for of_model in zip(*scores, strict=True)],
+    )
+
+
+def _random_bits(seed: int, stream: int, size: int) -> Array:
+    """NumPy promises these for all its versions, which it does not for its other draws."""
+    return np.asarray(np.random.PCG64([seed, stream]).random_raw(size))
+
+
+def _first_drawn(seed: int, stratum: int, rows: int, wanted: int) -> Array:
+    """So many of a stratum's rows, in the order in which they first come up."""
+    tries = 2 * wanted
+    while True:
+        draws = (_random_bits(seed, stratum, tries) % np.uint64(rows)).astype(np.int64)
+        first_seen = np.sort(np.unique(draws, return_index=True)[1])
+        if len(first_seen) >= wanted:
+            return np.asarray(draws[first_seen[:wanted]])
+        tries *= 2
+
+
+def _cells_of(chunk: PoolChunk, chosen: Array) -> list[Column]:
+    rows = chosen if chunk.kept is None else chunk.kept[chosen]
+    table = chunk.table
+    return [
+        Column(name, column.values[rows], column.place)
+        for name, column in zip(table.names, table.read(range(len(table.names))), strict=True)
+    ]
+
+
+def _frame(parts: Sequence[Sequence[Column]]) -> "pl.DataFrame":
+    columns: dict[str, pl.Series] = {}
+    for pieces in zip(*parts, strict=True):
+        filled = [piece.series() for piece in pieces if len(piece)]
+        cells = pl.concat(in_one_type(filled))
+        if cells.dtype == pl.String and pieces[0].place(0).unit == "line":
+            cells = _as_numbers_if_lossless(cells)
+        name = pieces[0].name
+        columns[f"{name} ({len(columns) + 1})" if name in columns else name] = cells
+    return pl.DataFrame(columns)
+
+
+def _as_numbers_if_lossless(text: "pl.Series") -> "pl.Series":
+    """A text file has no types. 007 must stay text, and 7 should not."""
+    cells = text.replace("", None)
+    for dtype in pl.Int64, pl.Float64:
+        numbers = cells.cast(dtype, strict=False)
+        if cells.is_not_null().any() and numbers.cast(pl.String).eq_missing(cells).all():
+            return numbers
+    return text

@@ -1,0 +1,111 @@
+"""Rows as a file for a person to fill in. Their text stays text in a spreadsheet."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from baserate._polars import pl
+from baserate.errors import InputError
+from baserate.text import listed, quoted, visible
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_SUFFIXES = (*_SEPARATORS, ".xlsx", ".parquet")
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
+# A spreadsheet drops the zeros of the first kind, and rounds the second.
+_FRAGILE_ID = re.compile(r"0\d+|\d{12,}")
+_EXACT_IN_A_WORKBOOK = 10**15
+
+
+def check_suffix(path: Path) -> None:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise InputError(
+            f"Cannot tell a format from the name {visible(str(path))}. End it with one of "
+            f"{', '.join(_SUFFIXES)}."
+        )
+
+
+def file_bytes(frame: "pl.DataFrame", path: Path) -> bytes:
+    suffix = path.suffix.lower()
+    if suffix in _SEPARATORS:
+        return _delimited(frame, _SEPARATORS[suffix])
+    file = io.BytesIO()
+    if suffix == ".parquet":
+        frame.write_parquet(file)
+    else:
+        _write_workbook(frame, file)
+    return file.getvalue()
+
+
+def notes_on_fragile_ids(frame: "pl.DataFrame", path: Path) -> list[str]:
+    if path.suffix.lower() not in _SEPARATORS:
+        return []
+    fragile = [
+        column.name
+        for column in frame
+        if any(_FRAGILE_ID.fullmatch(str(cell)) for cell in _cells(column))
+    ]
+    if not fragile:
+        return []
+    return [
+        f"A spreadsheet would read {listed(fragile, 3)} as numbers, and drop zeros or digits. An "
+        ".xlsx file keeps them."
+    ]
+
+
+def _cells(column: "pl.Series") -> list[Any]:
+    """Numbers, booleans, text and None."""
+    if column.dtype.is_float():  # Through text, so that a float32 0.7 stays 0.7.
+        return [None if text is None else float(text) for text in column.cast(pl.String)]
+    if column.dtype.is_integer() or column.dtype == pl.Boolean:
+        return column.to_list()
+    if column.dtype.is_nested():
+        return [json.dumps(cell, default=str, ensure_ascii=False) for cell in column.to_list()]
+    return [None if cell is None else str(cell) for cell in column.to_list()]
+
+
+def _lines(frame: "pl.DataFrame") -> Iterator[tuple[Any, ...]]:
+    yield tuple(frame.columns)
+    yield from zip(*map(_cells, frame), strict=True)
+
+
+def _delimited(frame: "pl.DataFrame", separator: str) -> bytes:
+    file = io.StringIO()
+    csv.writer(file, delimiter=separator).writerows(map(_as_text, line) for line in _lines(frame))
+    text = file.getvalue()
+    # Without the mark, Excel reads UTF-8 as the machine's own encoding.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@")
+    return "'" + cell if is_formula and not _PLAIN_NUMBER.fullmatch(cell.strip()) else cell
+
+
+def _write_workbook(frame: "pl.DataFrame", file: io.BytesIO) -> None:
+    from xlsxwriter import Workbook
+
+    as_typed = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
+    with Workbook(file, as_typed) as workbook:
+        sheet = workbook.add_worksheet("rows")
+        sheet.freeze_panes(1, 0)
+        for row, line in enumerate(_lines(frame)):
+            for column, cell in enumerate(line):
+                is_text = isinstance(cell, str) or _is_past_a_workbook(cell)
+                write = sheet.write_string if is_text else sheet.write
+                if write(row, column, str(cell) if is_text else cell):
+                    raise InputError(
+                        f"Row {row:,} of {quoted(frame.columns[column])} is past what a workbook "
+                        "holds: 1,048,576 rows, and 32,767 characters in a cell. Write a .csv file."
+                    )
+
+
+def _is_past_a_workbook(cell: Any) -> bool:
+    if isinstance(cell, float):
+        return not math.isfinite(cell)
+    return isinstance(cell, int) and abs(cell) >= _EXACT_IN_A_WORKBOOK

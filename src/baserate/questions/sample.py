@@ -1,0 +1,185 @@
+"""Which rows should I label?"""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from baserate.columns.row_spec import RowSpec
+from baserate.engines.choice import Engine
+from baserate.errors import InputError, flag, option
+from baserate.explain.sample import sample_results
+from baserate.io.paths import expand, paths_in
+from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.gates import with_gates
+from baserate.questions.calls import question
+from baserate.report import Report
+from baserate.report.render.output import write_whole
+from baserate.results import Results
+from baserate.stats.interval import IntervalPlan
+from baserate.tasks.binary.task import ModelOptions
+from baserate.tasks.settings import checked_seed
+from baserate.text import dropped_notes, exact, visible
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from baserate.decide.sample.choice import Choice
+
+MOST_LABELS = 1_000_000
+_FORECAST_REPLICATES = 400
+_COLUMNS_HELD = 8  # A guess at the pool's, all of which are read.
+
+
+class Sample(Report):
+    """The report of `sample`, with the rows that it chose."""
+
+    def __init__(self, results: Results, rows: "pl.DataFrame") -> None:
+        super().__init__(results)
+        self._rows = rows
+
+    @property
+    def rows(self) -> "pl.DataFrame":
+        """In random order, with the pool's columns, `baserate_stratum` and `baserate_weight`."""
+        return self._rows
+
+
+@question("sample")
+def sample(
+    data: Any = None,
+    *,
+    budget: int | str | None = None,
+    score: Any = None,
+    threshold: float | str | Iterable[float | str] | Mapping[str, float] | None = None,
+    rows: str | os.PathLike[str] | None = None,
+    previous: Any = None,
+    label: str | None = None,
+    prevalence: float | str | None = None,
+    lower_is_positive: bool | str | Iterable[str] = False,
+    missing: str = "error",
+    encoding: str | None = None,
+    require: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
+    confidence: float | str = 0.95,
+    seed: int | None = 0,
+    engine: str = "auto",
+    memory: str | int | None = None,
+) -> Sample:
+    """Which rows of this pool should be labelled, and how sure will they make me?
+
+    Label the rows, and give them to `evaluate`, which finds their strata and weights unasked.
+
+    Args:
+        data: The pool: a path, a frame, or its scores alone.
+        budget: How many rows to choose.
+        score: The model's scores. Two models get rows that tell which is better.
+        threshold: The one that the rows will be judged at. The default is 0.5 for probabilities.
+        rows: A .csv, .tsv, .xlsx or .parquet file to write them to, with an empty label column.
+        previous: An earlier round's rows, labelled or not. These are added to them.
+        label: What to call the empty column.
+        prevalence: A guess at the pool's share of positives, if the scores are not calibrated.
+        require: Gates on the forecast, such as "precision_width<=0.1".
+        seed: The same pool, options and seed always give the same rows.
+
+    The other arguments are those of `evaluate`.
+
+    >>> chosen = sample(score=[row / 1000 for row in range(1000)], threshold=0.9, budget=100)
+    >>> chosen.rows.columns, round(chosen.rows["baserate_weight"].sum())
+    (['row', 'score', 'baserate_stratum', 'baserate_weight'], 1000)
+    """
+    # These load Polars.
+    from baserate.columns.pool_scores import PoolScores
+    from baserate.decide.sample import rounds
+    from baserate.decide.sample.choice import Choice
+    from baserate.decide.sample.strata import PoolStrata
+    from baserate.engines.checking import chunk_rows
+    from baserate.io.writing import notes_on_fragile_ids
+
+    if budget is None:
+        raise InputError(f"Say how many rows can be labelled, as in {option('budget', 2000)}.")
+    size = parsers.whole_number("budget", budget, 1, MOST_LABELS)
+    guess = None if prevalence is None else parsers.share("prevalence", prevalence)
+    plan = IntervalPlan(parsers.probability("confidence", confidence), True, _FORECAST_REPLICATES)
+    checks = Checks.of(require, None, fail_on, mute, has_intervals=False, answers=True)
+    target = None if rows is None else Path(rows).expanduser()
+    if target is not None:
+        rounds.check_target(target, _files_in(data, previous))
+    parsers.choice("engine", engine, ("auto", "memory", "chunked"))
+    chunked = Engine.chosen(data, engine, memory, None, _COLUMNS_HELD, None)
+    if chunked is not None and chunked.name != "chunked":
+        raise InputError("sample does not run on Spark. Save the pool as Parquet, and give that.")
+
+    earlier = None if previous is None else rounds.Round.read(previous)
+    spec = RowSpec(data, score=score, missing=missing, encoding=encoding)
+    pool = PoolScores.of(spec, partial(chunk_rows, chunked) if chunked else None)
+    if len(pool.models) > 2:
+        raise InputError(f"Rows are chosen for one model or two, not {len(pool.models)}.")
+    of_models = ModelOptions(threshold, lower_is_positive).for_each(pool.models)
+    strata = PoolStrata.of(pool, *zip(*of_models, strict=True))
+    choice = Choice.of(pool, strata, size, earlier, guess, checked_seed(seed))
+
+    column = (earlier and earlier.label_name(label)) or rounds.label_column(choice.rows, label)
+    notes = list(pool.notes)
+    if strata.dropped:
+        notes += dropped_notes({"with a missing cell": strata.dropped})
+    if target is not None:
+        notes += notes_on_fragile_ids(choice.rows, target)
+    results = sample_results(
+        choice.outlook(column, plan),
+        _conventions(choice, column, plan, target),
+        strata.dropped,
+        notes,
+    )
+    results = with_gates(results, checks)
+    if target is not None:
+        _write(choice.rows, column, target)
+    return Sample(results, choice.rows)
+
+
+def _files_in(*sources: Any) -> list[Path]:
+    names = [name for source in sources for name in expand(paths_in(source) or ())]
+    return [Path(name).resolve() for name in names]
+
+
+def _write(rows: "pl.DataFrame", label: str, target: Path) -> None:
+    import polars as pl
+
+    from baserate.decide.sample.rounds import refuse_to_lose_labels
+    from baserate.io.writing import file_bytes
+
+    if label not in rows:
+        rows = rows.with_columns(pl.lit(None, pl.String).alias(label))
+    refuse_to_lose_labels(target, rows, label)
+    write_whole(target, file_bytes(rows, target))
+
+
+def _conventions(
+    choice: "Choice", label: str, plan: IntervalPlan, target: Path | None
+) -> dict[str, Any]:
+    models = choice.strata.models
+    return {
+        "score": ", ".join(model.name for model in models),
+        "thresholds": {model.name: model.threshold for model in models},
+        "label": label,
+        "confidence": plan.confidence,
+        "seed": choice.seed,
+        "file": target and str(target),
+        "next_command": target and _evaluating(choice, label, target),
+    }
+
+
+def _evaluating(choice: "Choice", label: str, target: Path) -> str:
+    models = choice.strata.models
+    words = ["baserate evaluate", shlex.quote(visible(str(target))), flag("label", label)]
+    for model in models:
+        whose = f"{model.name}=" if len(models) > 1 else ""
+        words.append(flag("score", model.name))
+        if model.threshold is not None:
+            words.append(flag("threshold", whose + exact(model.threshold)))
+        if model.lower_is_positive:
+            words.append(f"{flag('lower_is_positive')}={shlex.quote(visible(model.name))}")
+    return " ".join(words)

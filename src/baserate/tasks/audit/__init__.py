@@ -1,0 +1,1 @@
+"""Classifiers on a population of which only some rows have a label."""

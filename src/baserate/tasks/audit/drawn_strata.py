@@ -1,0 +1,104 @@
+"""The strata within which rows were drawn at random: those that were named, or that are implied."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.sample_file import SAME_WEIGHT, disagreeing_weights
+from baserate.engines.grouping import Codes
+from baserate.errors import InputError, option
+from baserate.io.table import Column
+from baserate.tasks.audit.partition import (
+    Joining,
+    Partition,
+    all_apart,
+    apart_where_labelled_unlike,
+)
+from baserate.tasks.audit.pool import Pool
+from baserate.text import quoted
+
+MOST_STRATA = 1000
+ALL_ROWS = "all rows"
+
+
+@dataclass(frozen=True)
+class DrawnStrata:
+    """Each has a name that reads in a sentence."""
+
+    partition: Partition
+    names: Sequence[str]
+
+    @classmethod
+    def of(cls, pool: Pool) -> "DrawnStrata":
+        """By default the alarms and the rest. Any other column divides them only if labels follow it."""
+        strata = _named(pool) or cls(Partition.whole(len(pool)), [ALL_ROWS])
+        if not pool.is_whole:
+            return strata
+        for number, (model, alarms) in enumerate(pool.alarms):
+            is_default = number == 0 and pool.rows.stratum is None
+            names = "no alarm", "alarms"
+            if len(pool.alarms) > 1:
+                names = f"no alarm from {model}", f"alarms of {model}"
+            joining = all_apart if is_default else apart_where_labelled_unlike
+            strata = strata.divided(pool, alarms, names, joining)
+        return strata.by_judge(pool)
+
+    def by_judge(self, pool: Pool) -> "DrawnStrata":
+        judge = pool.rows.judge
+        if judge is None:
+            return self
+        column = pool.rows.about.names["judge"]
+        return self.divided(
+            pool,
+            judge.grade,
+            judge.grades,
+            apart_where_labelled_unlike,
+            lambda grades: f"{column} = {grades}",
+        )
+
+    def divided(
+        self,
+        pool: Pool,
+        level: Array,
+        levels: Sequence[str],
+        joining: Joining,
+        worded: Callable[[str], str] = str,
+    ) -> "DrawnStrata":
+        division = self.partition.divided(pool, level, len(levels), joining)
+        siblings = np.bincount(division.parents)[division.parents]
+        names = []
+        for parent, held, count in zip(division.parents, division.levels, siblings, strict=True):
+            name = self.names[parent]
+            if count > 1:
+                ends = dict.fromkeys(levels[place] for place in (held[0], held[-1]))
+                part = worded(" to ".join(ends))
+                name = part if name == ALL_ROWS else f"{name}, {part}"
+            names.append(name)
+        return DrawnStrata(division.partition, names)
+
+
+def _named(pool: Pool) -> DrawnStrata | None:
+    rows = pool.rows
+    if rows.stratum is None:
+        return None
+    codes = Codes.of([rows.stratum])
+    if codes.count > MOST_STRATA:
+        raise InputError(
+            f"{option('stratum')} gives {codes.count:,} strata; the limit is {MOST_STRATA:,}. "
+            "Merge those whose rows had the same chance of a label."
+        )
+    example = np.zeros(codes.count, np.int64)
+    example[codes.of_row[::-1]] = np.arange(len(pool))[::-1]
+    values = np.asarray(rows.stratum[example]).tolist()
+    if rows.weight is not None:
+        usual = rows.weight[example][codes.of_row]
+        if (disagrees := np.abs(rows.weight / usual - 1) > SAME_WEIGHT).any():
+            row = int(disagrees.argmax())
+            assert rows.place is not None
+            column = Column(rows.about.names["weight"], rows.weight, rows.place)
+            stratum = values[codes.of_row[row]]
+            raise disagreeing_weights(column, row, stratum, rows.weight[row], usual[row])
+    names = [f"{rows.about.names['stratum']} {quoted(value)}" for value in values]
+    return DrawnStrata(Partition(codes.narrow, codes.count), names)

@@ -1,0 +1,86 @@
+"""What a judge says by itself, how far it agrees with gold, and what it is worth."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.metrics.registry import Family, request
+from baserate.results import Estimate
+from baserate.tasks.audit.design import Design
+from baserate.tasks.audit.drawn_strata import DrawnStrata
+from baserate.tasks.audit.measurement import AuditMeasurement
+from baserate.tasks.audit.partition import Partition
+from baserate.tasks.audit.weighting import Weighted, finest_parts
+from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.estimates import RequestAt, defined, undefined
+from baserate.tasks.settings import Settings
+
+# The judge is measured as a model would be.
+_AGREEMENT = {
+    "judge_agreement": "accuracy",
+    "judge_kappa": "kappa",
+    "judge_precision": "precision",
+    "judge_recall": "recall",
+}
+
+
+def judged_figures(measurement: AuditMeasurement, requests: Sequence[RequestAt]) -> list[Estimate]:
+    """As if the judge's labels were true. Every row has one, so there is no interval."""
+    rows = measurement.outputs.rows
+    if rows.judge is None or rows.judge.is_positive is None:
+        return []
+    settings = replace(measurement.settings, plan=None)
+    as_judged = MemoryMeasurement.of_model(
+        measurement.model, replace(rows, label=rows.judge.is_positive), settings
+    )
+    as_judged.prepare(requests)
+    return [
+        replace(defined(metric, None, as_judged.positive_share), model=measurement.name)
+        if metric.metric.family is Family.ANSWERS
+        else as_judged.estimate(metric, prevalence)
+        for metric, prevalence in requests
+    ]
+
+
+def figures_of_judge(design: Design, weighted: Weighted, settings: Settings) -> list[Estimate]:
+    pool = design.pool
+    if len(pool.with_judge) > len(pool.models):
+        judge = AuditMeasurement(weighted, len(pool.models), settings)
+        rows = judge.estimates([(request(metric), None) for metric in _AGREEMENT.values()])
+    else:
+        rows = [undefined(request(name), None, "judge_not_as_labels") for name in _AGREEMENT]
+    named = [replace(row, metric=name) for name, row in zip(_AGREEMENT, rows, strict=True)]
+    return [*named, _worth(design, weighted)]
+
+
+def _worth(design: Design, weighted: Weighted) -> Estimate:
+    """How many gold labels would give the prevalence as surely with no judge."""
+    worth = request("judge_worth")
+    pool = design.pool
+    if len(weighted.uncovered):
+        return undefined(worth, None, "stratum_unlabelled")
+    unjudged = replace(
+        pool, models=[replace(each, rows=replace(each.rows, judge=None)) for each in pool.models]
+    )
+    alone = replace(design, strata=DrawnStrata.of(unjudged).partition)
+    with_judge = _variance(weighted, finest_parts(design)[0])
+    without = _variance(weighted, finest_parts(alone, uses_judge=False)[0])
+    # Both count one unseen row, as the intervals do, so that a judge with no error yet has a limit.
+    strata = weighted.audit.strata
+    unseen = float((strata.unlabelled_share * strata.unseen**2).max())
+    gain = (without + unseen) / (with_judge + unseen) if unseen else 1.0
+    return defined(worth, None, round(design.notes.labels * gain))
+
+
+def _variance(weighted: Weighted, parts: Partition) -> float:
+    """Of the positives' number, had as many rows been labelled at random in each of these parts."""
+    audited = weighted.audit.rows
+    rows, labels = parts.sizes(weighted.pool)
+    part = parts.of_row[weighted.labelled]
+    total: Array = np.bincount(part, audited.weight, parts.parts)
+    rate = np.bincount(part, audited.weight * audited.label, parts.parts) / total
+    unlabelled_share = 1 - labels / rows if weighted.pool.is_whole else 1.0
+    seen = unlabelled_share * total**2 * rate * (1 - rate) / np.maximum(labels - 1, 1)
+    return float(seen.sum())

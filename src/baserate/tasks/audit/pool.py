@@ -1,0 +1,109 @@
+"""All the rows of an audit, labelled or not, and what each model says of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.numbers import weight_of_each
+from baserate.columns.rows import Rows
+from baserate.engines.memory import negated
+from baserate.tasks.binary.model import Model
+from baserate.tasks.scale import Scale
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """One model on these rows."""
+
+    model: Model
+    rows: Rows
+
+    @classmethod
+    def of(
+        cls, rows: Rows, threshold: float | None = None, lower_is_positive: bool = False
+    ) -> "Outputs":
+        values = rows.outputs
+        model = Model(
+            rows.about.model,
+            Scale(values.dtype, lower_is_positive),
+            has_scores=rows.score is not None,
+            has_predictions=rows.predicted is not None,
+            scores_lie_in_0_to_1=bool(values.min() >= 0 and values.max() <= 1),
+            given_threshold=threshold,
+        )
+        return cls(model, rows)
+
+    @cached_property
+    def scores(self) -> Array:
+        """As a sweep holds them: higher is positive. Hard predictions are 0 and 1."""
+        values = self.rows.outputs
+        if values.dtype.kind == "b":
+            return values.view(np.uint8)
+        return negated(values) if self.model.scale.lower_is_positive else values
+
+    @cached_property
+    def alarms(self) -> Array | None:
+        if self.rows.predicted is not None or self.model.threshold is None:
+            return self.rows.predicted
+        return self.model.scale.alarms(self.rows.outputs, self.model.threshold)
+
+    def take(self, rows: Array) -> "Outputs":
+        return Outputs(self.model, self.rows.take(rows))
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The whole population; or a sample of it, in which each row weighs what it stands for."""
+
+    models: Sequence[Outputs]
+    is_whole: bool
+    is_finite: bool
+    # False where no threshold is in use yet, so a default one says nothing of the strata.
+    has_threshold: bool = True
+
+    @property
+    def rows(self) -> Rows:
+        return self.models[0].rows
+
+    def __len__(self) -> int:
+        return len(self.rows.label)
+
+    @cached_property
+    def labelled(self) -> Array:
+        assert self.rows.has_label is not None
+        return np.flatnonzero(self.rows.has_label)
+
+    @cached_property
+    def labelled_count(self) -> Array | None:
+        return None if self.rows.count is None else self.rows.count[self.labelled]
+
+    @cached_property
+    def total_weight(self) -> Array | None:
+        """None where every row weighs 1."""
+        rows = self.rows
+        if rows.weight is None and rows.count is None:
+            return None
+        return weight_of_each(rows.weight, rows.count, len(self))
+
+    @property
+    def alarms(self) -> list[tuple[str, Array]]:
+        """Of each model that has them, by its name."""
+        if not (self.has_threshold and self.rows.about.has_model):
+            return []
+        return [(each.model.name, each.alarms) for each in self.models if each.alarms is not None]
+
+    @cached_property
+    def with_judge(self) -> list[Outputs]:
+        """The models; and last the judge as one more, if it is known which grades are positive."""
+        rows = self.rows
+        if rows.judge is None or rows.judge.is_positive is None:
+            return list(self.models)
+        about = replace(rows.about, names={"predicted": rows.about.names["judge"]})
+        as_model = replace(rows, about=about, score=None, predicted=rows.judge.is_positive)
+        return [*self.models, Outputs.of(as_model)]
+
+    def take(self, rows: Array) -> "Pool":
+        return replace(self, models=[each.take(rows) for each in self.models])

@@ -1,0 +1,177 @@
+"""Classifiers on an audit: which figures they get, and how their rows are sliced."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import Rows
+from baserate.engines.slicing import SliceCodes
+from baserate.errors import InputError, option
+from baserate.metrics.answers import OF_A_JUDGE
+from baserate.metrics.registry import Request, request
+from baserate.options import parsers
+from baserate.progress import announce
+from baserate.results import Estimate
+from baserate.stats.means import FEWEST_ROWS
+from baserate.tasks.audit.design import Design
+from baserate.tasks.audit.measurement import AuditMeasurement, Unlabelled
+from baserate.tasks.audit.pool import Outputs, Pool
+from baserate.tasks.audit.weighting import Weighted
+from baserate.tasks.binary.slices import BinarySlice, ClassWeights, Whole
+from baserate.tasks.binary.task import (
+    ModelOptions,
+    binary_slices,
+    requests_for,
+    slice_metrics,
+    slice_size,
+)
+from baserate.tasks.estimates import RequestAt, at_each, undefined
+from baserate.tasks.settings import Settings
+from baserate.tasks.task import Measure, Selection, Slices, Support, Task
+
+
+def design_of(
+    spec: RowSpec, models: Sequence[Rows], options: ModelOptions, has_threshold: bool = True
+) -> Design:
+    first = models[0]
+    parsers.refuse_unused(
+        "is not for an audit, whose rows are drawn one by one from the pool. Leave it out",
+        group=spec.group,
+        cluster=spec.cluster,
+    )
+    assert first.has_label is not None
+    has_weighted_strata = first.stratum is not None and first.weight is not None
+    # Strata with no weights and no gaps were drawn in proportion, from more rows than are known.
+    is_proportional = not (spec.audited or spec.judge is not None) and first.has_label.all()
+    is_whole = not (has_weighted_strata or is_proportional)
+    counts_rows = first.weight is not None and bool(first.weight.min() >= 1)
+    given = options.for_each([rows.about.model for rows in models])
+    outputs = [Outputs.of(rows, *of_model) for rows, of_model in zip(models, given, strict=True)]
+    announce("Finding the strata")
+    design = Design.of(Pool(outputs, is_whole, is_whole or counts_rows, has_threshold))
+    noted = [
+        replace(each, rows=replace(each.rows, about=replace(each.rows.about, audit=design.notes)))
+        for each in outputs
+    ]
+    return replace(design, pool=replace(design.pool, models=noted))
+
+
+def audit_task(design: Design, settings: Settings, selection: Selection) -> Task[AuditMeasurement]:
+    pool = design.pool
+    weighted = Weighted.of(design)
+    measurements = [AuditMeasurement(weighted, at, settings) for at in range(len(pool.models))]
+    first = measurements[0]
+    selection = _of_the_models(selection, pool.rows)
+    prevalence = request("prevalence")
+    requests: list[RequestAt] = [(prevalence, None)]
+    lead = prevalence
+    if pool.rows.about.has_model:
+        requests = list(dict.fromkeys([*requests_for(selection, settings, False), *requests]))
+        # AUC turns on the few positives that score lowest, which an audit knows least about.
+        lead = request("average_precision" if first.model.has_scores else "f1")
+    (lead_at,) = at_each([*selection.requested, lead][:1], settings.populations[:1])
+    slices = _slices(design, measurements, selection) if pool.rows.by else None
+    return Task(measurements, requests, lead_at, _support, settings.plan, slices)
+
+
+def _of_the_models(selection: Selection, rows: Rows) -> Selection:
+    """Less the judge's figures, which come with every report that has one."""
+    for metric in selection.everything:
+        if metric.name in OF_A_JUDGE and rows.judge is None:
+            raise InputError(
+                f"{metric.name} is a figure of a judge: name it with {option('judge')}."
+            )
+        if not (metric.metric.is_of_labels or rows.about.has_model):
+            raise InputError(f"{metric.name} needs a model: name its {option('score')}.")
+
+    def kept(metrics: Sequence[Request]) -> list[Request]:
+        return [metric for metric in metrics if metric.name not in OF_A_JUDGE]
+
+    return Selection(
+        kept(selection.requested), kept(selection.gate_metrics), kept(selection.slice_gate_metrics)
+    )
+
+
+def _support(measurement: AuditMeasurement) -> Support:
+    positives, negatives = measurement.states.class_rows
+    return Support(positives + negatives, "labels", min(positives, negatives) >= FEWEST_ROWS)
+
+
+@dataclass(frozen=True)
+class _Whole(Whole):
+    """The sizes of its classes are estimates, so a slice's precision must be resampled with them."""
+
+    is_covered: bool
+    shifts_precision = False
+
+    @property
+    def has_both_classes(self) -> bool:
+        return self.is_covered and super().has_both_classes
+
+    def without_a_class(self, request: Request, prevalence: float, model: str | None) -> Estimate:
+        if self.is_covered:
+            return super().without_a_class(request, prevalence, model)
+        return replace(undefined(request, prevalence, "stratum_unlabelled"), model=model)
+
+
+def _slices(
+    design: Design, measurements: Sequence[AuditMeasurement], selection: Selection
+) -> Slices:
+    first = measurements[0]
+    pool = design.pool
+    codes = SliceCodes.of(pool.rows.by)
+    metrics = [request("prevalence")]
+    if pool.rows.about.has_model:
+        usual = slice_metrics(measurements, selection)
+        metrics = usual if selection.requested else list(dict.fromkeys([*usual, *metrics]))
+    sweep = first.sweep
+    is_covered = not len(first.weighted.uncovered)
+    whole = _Whole(sweep.positives, sweep.negatives, first.settings, is_covered)
+
+    def of_members(members: Array) -> Sequence[Any]:
+        assert pool.rows.has_label is not None
+        if not pool.rows.has_label[members].any():
+            return [Unlabelled(measurement.name) for measurement in measurements]
+        build = partial(_measured_slice, design, first.weighted, members)
+        return BinarySlice(build, metrics, whole).measurements(len(measurements))
+
+    def each(measure: Measure[Any]) -> list[Any]:
+        return [measure(of_members(members)) for members in codes.members()]
+
+    return binary_slices(first, metrics, _slice_sizes(codes, pool), each)
+
+
+def _measured_slice(
+    design: Design,
+    whole: Weighted,
+    members: Array,
+    requests: Sequence[RequestAt],
+    settings: Settings,
+    weights: ClassWeights | None,
+) -> list[AuditMeasurement]:
+    if not design.pool.is_whole:
+        weighted = whole.within(members)
+    else:
+        weighted = Weighted.of(design.take(members))
+        if weights is not None:
+            weighted = weighted.beside_the_rest_of(whole, members)
+    weighted = replace(weighted, audit=replace(weighted.audit, class_weights=weights))
+    return [AuditMeasurement(weighted, at, settings) for at in range(len(design.pool.models))]
+
+
+def _slice_sizes(codes: SliceCodes, pool: Pool) -> list[dict[str, Any]]:
+    """Its rows are the labelled ones, which a gate's evidence is counted in."""
+    count = pool.rows.count
+    labelled = codes.sizes(count, pool.labelled)
+    positives = codes.sizes(count, pool.labelled[pool.rows.label[pool.labelled]])
+    given = count if pool.is_whole else pool.total_weight
+    population = np.bincount(codes.codes.of_row, given).round()
+    return [
+        slice_size(key, rows, found) | ({"pool": int(size)} if pool.is_finite else {})
+        for key, rows, found, size in zip(codes.keys, labelled, positives, population, strict=True)
+    ]
