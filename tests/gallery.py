@@ -69,6 +69,15 @@ def _monitor():
         return monitor.report(by="day")
 
 
+def _audit(share_of_others, **options):
+    table = rows()
+    has_label = (table["new"] >= 0.5) | (table["id"] % 100 < 100 * share_of_others)
+    labels = {"label": np.where(has_label, table["label"], np.nan)}
+    return br.evaluate(
+        table | labels, **{"label": "label", "score": "new", **options}, audited=True
+    )
+
+
 def _of_new(function, **options):
     return lambda: function(rows(), **{"label": "label", "score": "new", **options})
 
@@ -76,6 +85,10 @@ def _of_new(function, **options):
 MAKERS = {
     "field": _of_new(br.evaluate, prevalence="1%", threshold=0.6),
     "plain": _of_new(br.evaluate),
+    "audit": lambda: _audit(0.2, by="country", prevalence="2%"),
+    "bounds": lambda: _audit(0),
+    "judge": lambda: _audit(0.2, judge=rows()["old"] > 0.4, score=["old", "new"]),
+    "sample": lambda: br.sample(rows(), score="new", budget=300),
     "weights": _of_new(br.evaluate, weight="weight", prevalence="2%"),
     "models": _of_new(br.evaluate, score=["old", "new"], prevalence="1%", require="auc.delta>0"),
     "slices": _of_new(br.evaluate, by="country"),

@@ -34,6 +34,7 @@ def table():
         "animal": animals[animal],
         "guess": animals[chances.argmax(axis=1)],
         "other_guess": np.where(rng.random(SIZE) < 0.8, animals[animal], "owl"),
+        "some_labels": np.where(np.arange(SIZE) % 3 == 0, label, np.nan),
         **dict(zip(animals.tolist(), chances.T, strict=True)),
     }
 
@@ -93,6 +94,9 @@ MODES = {
     "evaluate two models": (br.evaluate, {**_ROWS, "score": ["score", "new"]}),
     "evaluate in chunks": (br.evaluate, {**_SCORES, "engine": "chunked"}),
     "evaluate gauc": (br.evaluate, {**_SCORES, "group": "user", "metrics": "gauc"}),
+    "evaluate an audit": (br.evaluate, {**_SCORES, "label": "some_labels", "audited": True}),
+    "evaluate with a judge": (br.evaluate, {**_ROWS, "label": "some_labels", "judge": "alarm"}),
+    "sample": (br.sample, {"data": table(), "score": "score", "budget": 100}),
     "evaluate predicted classes": (br.evaluate, {**_ROWS, "label": "animal", "predicted": "guess"}),
     "evaluate scored classes": (
         br.evaluate,
@@ -118,6 +122,10 @@ MODES = {
     "rank two models": (br.rank, {**_FLAT, "score": ["score", "new"]}),
     "rank slices": (br.rank, {**_RUN, "queries": _QUERIES, "by": "country"}),
     "rank a run": (br.rank, _RUN),
+    "rank with a judge": (
+        br.rank,
+        {**_RUN, "qrels": dict(list(_RUN["qrels"].items())[:50]), "judge_qrels": _by_user("alarm")},
+    ),
     "rank lists": (br.rank, {"data": _lists()}),
     "threshold for a limit": (br.threshold, {**_SCORES, "min_precision": 0.6}),
     "threshold for costs": (br.threshold, {**_SCORES, "cost_fp": 1, "cost_fn": 5}),
@@ -147,6 +155,14 @@ VALUES = {
     "lower_is_positive": True,
     "weight": "w",
     "count": "n",
+    "audited": True,
+    "stratum": "country",
+    "judge": "other_alarm",
+    "judge_positive": False,
+    "judge_qrels": _by_user("other_alarm"),
+    "budget": 200,
+    "rows": "no/such/folder/rows.csv",
+    "previous": br.sample(table(), score="score", budget=50).rows,
     "group": "team",
     "cluster": "team",
     "by": "country",

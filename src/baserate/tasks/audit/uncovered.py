@@ -42,7 +42,8 @@ def _blocks(weighted: Weighted, outputs: Outputs) -> tuple[Array, Array, Array]:
     rows = rows[np.argsort(outputs.scores[rows])]
     alarms = np.zeros(len(rows), bool) if outputs.alarms is None else outputs.alarms[rows]
     rows = np.concatenate((rows[~alarms], rows[alarms]))
-    places = np.append(np.ceil(_BLOCK_ENDS * len(rows)), [0, np.count_nonzero(~alarms), len(rows)])
+    ends = np.arange(len(rows)) if len(rows) <= len(_BLOCK_ENDS) else _BLOCK_ENDS * len(rows)
+    places = np.append(np.ceil(ends), [0, np.count_nonzero(~alarms), len(rows)])
     cuts = np.unique(places.astype(np.int64))
     total_weight = weighted.pool.total_weight
     weight = np.diff(cuts) * 1.0
