@@ -250,4 +250,7 @@ ACT_ON_OTHER_INPUT = {"missing", "duplicates", "mute", "engine", "memory"}
 ALREADY_SO = {
     ("rank lists", "ties"),  # These lists have none.
     ("net benefit", "interval"),  # It is always resampled.
+    ("evaluate an audit", "interval"),  # So are these.
+    ("evaluate with a judge", "interval"),
+    ("evaluate with a judge", "audited"),  # A judge implies it.
 }

@@ -191,6 +191,11 @@ class Results:
     judged: Sequence[Estimate] = ()  # The figures as a judge alone gives them.
 
     @property
+    def knows_its_field(self) -> bool:
+        """Then a `prevalence` only adds figures, and those of the pool or field stay the answer."""
+        return bool(self.conventions.get("audited") or self.conventions.get("field"))
+
+    @property
     def by_suffix(self) -> dict[str, Sequence[Estimate]]:
         """Each kind of figure, by what follows its metric's name."""
         return {

@@ -4,6 +4,7 @@ import csv
 import shlex
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from audits import covers, pool, truths
@@ -217,11 +218,45 @@ class TestTheFile:
             choose(table, rows=path)
         assert pl.read_csv(path).equals(filled)
 
+    def test_no_other_file_is_written_over(self, table, tmp_path):
+        (tmp_path / "gold.csv").write_text("id,label\n1,0\n")
+        with pytest.raises(br.InputError, match="would be lost"):
+            choose(table, rows=tmp_path / "gold.csv")
+
+    def test_a_second_round_keeps_one_spelling_of_each_cell(self, table, tmp_path):
+        table = table.with_columns(
+            tags=pl.concat_list("id", "id"),
+            flag=pl.col("id") % 2 == 0,
+            at=pl.datetime(2024, 1, 2, 3),
+            label=pl.lit(None, pl.Int64),
+        )
+        choose(table, rows=tmp_path / "first.csv", budget=100)
+        first = pl.read_csv(tmp_path / "first.csv", infer_schema=False).with_columns(label=0.5)
+        first.write_parquet(tmp_path / "filled.parquet")
+        rows = choose(table, previous=tmp_path / "filled.parquet", budget=100).rows
+        assert set(rows["text"]) == set(TEXTS) and set(rows["label"]) == {0.5, None}
+        assert (rows["flag"] == (rows["id"] % 2 == 0)).all() and rows["at"].n_unique() == 1
+
     def test_the_pools_own_labels_are_kept_apart(self, table, tmp_path):
         choose(table.with_columns(label=0), rows=tmp_path / "rows.csv")
         saved = pl.read_csv(tmp_path / "rows.csv")
         filled = saved.with_columns(baserate_label=pool()["truth"][saved["id"]])
         assert br.evaluate(filled)["prevalence"].value > 0
+
+
+def test_rows_can_be_traced_to_the_pool(tmp_path):
+    scores = pd.Series(pool()["score"], index=[f"tx{row}" for row in pool()["id"]])
+    for data in scores, scores.to_frame("score"):
+        rows = br.sample(data, budget=100).rows
+        assert scores[rows["index"].to_list()].tolist() == rows["score"].to_list()
+    scores.to_csv(tmp_path / "scores.csv", index=False, header=["p"])
+    rows = br.sample(tmp_path / "scores.csv", budget=100, engine="chunked", memory="4MB").rows
+    assert scores.iloc[rows["row"].to_list()].tolist() == rows["p"].to_list()
+
+
+def test_another_stratum_cannot_replace_the_samples(chosen):
+    with pytest.raises(br.InputError, match="Leave out `stratum`"):
+        evaluated(chosen.rows, stratum="country")
 
 
 def test_other_questions_do_not_take_the_rows_for_a_fair_sample(chosen):
@@ -264,6 +299,7 @@ def test_too_small_a_budget_is_told_the_least_that_will_do():
     [
         ({"budget": None}, "Say how many"),
         ({"score": ["score", "old", "id"]}, "one model or two"),
+        ({"label": "score"}, "is in use"),
         ({"rows": "rows.docx"}, "Cannot tell a format"),
         ({"rows": "no/such/rows.csv"}, "folder does not exist"),
         ({"previous": pool()}, "rows of an earlier sample"),

@@ -115,9 +115,16 @@ def test_every_metric_of_an_audit_covers_the_pools(prevalence):
     missed = [
         name
         for name in OF_ROWS
-        if name not in ("tp", "fp", "fn", "tn") and not covers(report[name], plain[name].value)
+        if name not in ("tp", "fp", "fn", "tn")
+        and not covers(report.get(name, prevalence=prevalence), plain[name].value)
     ]
     assert not missed
+
+
+def test_a_prevalence_adds_figures_and_replaces_none():
+    report = audited(audit(), prevalence=0.5, require="precision>0.9")
+    assert report["precision"].value == audited(audit())["precision"].value
+    assert [(gate.prevalence, gate.passed) for gate in report.gates] == [(None, False), (0.5, True)]
 
 
 def test_an_audit_knows_its_alarm_rate_exactly():
@@ -220,7 +227,7 @@ class TestAStratumWithNoLabel:
         report = audited(audit(1, 0), require=["precision.low>0.5", "recall.low>0.5", "recall>0"])
         assert report["precision"].value == pytest.approx(truths(pool())["precision"])
         assert [gate.passed for gate in report.gates] == [True, False, False]
-        assert "labels_biased" not in codes(report)
+        assert not codes(audited(audit(1, 0) | {"pred": pool()["llm"]})) - {"stratum_unlabelled"}
         assert f"{report['recall'].bound_low:.3f} to 1.000" in str(report)
 
     def test_the_labels_that_it_asks_for_would_settle_recall(self):
@@ -299,7 +306,9 @@ def test_slices_cover_their_own_truth(make):
         key = {"slice": {"country": country}}
         for name, true in truths(pool(), among=pool()["country"] == country).items():
             assert covers(report.get(name, prevalence="sample", **key), true), name
-        assert covers(report.get("precision", **key), plain.get("precision", **key).value)
+        assert covers(
+            report.get("precision", prevalence=0.005, **key), plain.get("precision", **key).value
+        )
 
 
 def test_a_slice_of_a_sample_is_its_weighted_rows():

@@ -112,7 +112,8 @@ def test_a_judge_may_answer_in_words_grades_or_chances():
     in_words = br.evaluate(label=words, judge=np.where(llm, "Wrong", "right"), positive="wrong")
     graded = rate_by(table, 2 * llm + table["id"] % 2, judge_positive=[2, 3])
     chances = rate_by(table, (llm + table["id"] / 20_001) / 2)
-    for report in in_words, graded, chances:
+    scored = rate_by(table, 50 * llm + table["id"] % 50, judge_positive=50)
+    for report in in_words, graded, chances, scored:
         assert report["prevalence.judge"].value == pytest.approx(llm.mean())
         assert covers(report["prevalence"], table["truth"].mean())
     unnamed = rate_by(table, 2 * llm + table["id"] % 2)
@@ -219,6 +220,14 @@ class TestRankedLists:
             ours, theirs = (each.get("precision@3.delta", slice=key) for each in (report, true))
             assert covers(ours, theirs.value)
         assert [size["queries"] for size in report.to_dict()["slices"]] == [35, 35]
+
+    def test_a_slice_may_have_no_gold_query(self, lists):
+        runs, human, judge = lists
+        by = {query: int(query) // 100 for query in human}
+        report = self.ranked(runs, self.some(human), judge_qrels=judge, by=by)
+        second = report.to_dict()["slices"][1]["slice"]
+        assert report.get("precision@3", model="new", slice=second).reason == "no_gold_queries"
+        assert "left out" not in str(report)
 
     def test_queries_with_nothing_relevant_by_gold_are_skipped(self, lists):
         runs, human, judge = lists

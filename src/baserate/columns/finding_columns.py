@@ -62,10 +62,15 @@ def _of_a_sample(spec: RowSpec, source: Source) -> dict[str, str]:
     """The columns that `sample` adds. Without them its rows would give wrong figures."""
     holders = [number for number, table in enumerate(source.tables) if table.matches(STRATUM)]
     has_weights = any(table.matches(WEIGHT) for table in source.tables)
-    is_overridden = spec.stratum is not None and name_key(str(spec.stratum)) != STRATUM
-    if is_overridden or not (holders or has_weights):
+    if not (holders or has_weights):
         return {}
     origin = source.tables[next(iter(holders), 0)].origin
+    if spec.stratum is not None and name_key(str(spec.stratum)) != STRATUM:
+        raise InputError(
+            f"{origin} holds rows that sample chose, whose strata are in {quoted(STRATUM)}. Leave out "
+            f"{option('stratum')}. For the figures of each part, use {option('by')}.",
+            advice=[{"stratum": None}],
+        )
     if spec.weight is None and not (holders and has_weights):
         raise InputError(
             f"{origin} has only one of the columns {listed([STRATUM, WEIGHT])}, which sample adds. "
@@ -76,7 +81,8 @@ def _of_a_sample(spec: RowSpec, source: Source) -> dict[str, str]:
     if not spec.takes_strata:
         raise InputError(
             f"{origin} holds rows that sample chose, which stand for different numbers of rows. Only "
-            f"evaluate and threshold use their strata, in memory. Here, add {option('weight', WEIGHT)}.",
+            f"evaluate and threshold use their strata, with {option('engine', 'memory')}. Otherwise, "
+            f"add {option('weight', WEIGHT)}.",
             advice=[{"weight": WEIGHT}],
         )
     if spec.weight is not None and name_key(str(spec.weight)) != WEIGHT:

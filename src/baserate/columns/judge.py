@@ -70,7 +70,12 @@ def _in_bands(column: Column, named: Sequence[Any], notes: list[str]) -> tuple[J
     cuts = np.quantile(known, np.append(shares, 1 - shares), method="higher")
     is_positive = None
     if named:
-        is_positive = np.isin(values, _named_numbers(column, named))
+        least = _named_cut(column, named)
+        is_positive = values >= least
+        cuts = np.append(cuts, least)
+        notes.append(
+            f"The judge's own figure takes {quoted(column.name)} ≥ {exact(least)} as positive."
+        )
     elif known.min() >= 0 and known.max() <= 1:
         is_positive = values >= _EVEN
         cuts = np.append(cuts, _EVEN)
@@ -80,13 +85,15 @@ def _in_bands(column: Column, named: Sequence[Any], notes: list[str]) -> tuple[J
     return Judge(cuts.searchsorted(values, "right"), grades, is_positive), missing
 
 
-def _named_numbers(column: Column, named: Sequence[Any]) -> list[float]:
+def _named_cut(column: Column, named: Sequence[Any]) -> float:
     keys = list(map(class_key, named))
-    if not all(map(looks_numeric, keys)):
+    if len(keys) > 1 or not looks_numeric(keys[0]):
         raise column.error(
-            0, f"it holds numbers, but {option('judge_positive')} is {listed(named)}."
+            0,
+            f"it holds many different numbers, so {option('judge_positive')} is the least one that "
+            f"means positive, not {listed(named)}.",
         )
-    return list(map(float, keys))
+    return float(keys[0])
 
 
 def _as_grades(

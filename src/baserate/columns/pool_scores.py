@@ -20,6 +20,7 @@ from baserate.io.files import open_table
 from baserate.io.frames import array_column, mapping_table
 from baserate.io.paths import paths_in
 from baserate.io.table import Table
+from baserate.io.values import library_of
 
 _ZERO_AND_ONE = Classes(np.zeros(0, bool), ["1"], ["0"])
 
@@ -61,6 +62,10 @@ class PoolScores:
 def _with_a_table(spec: RowSpec) -> RowSpec:
     """Bare scores get a column of row numbers, by which the chosen ones can be found again."""
     data = spec.data
+    if library_of(data) == "pandas" and not _has_plain_index(data):
+        named = data.rename(data.name or "score").to_frame() if data.ndim == 1 else data
+        score = named.columns[0] if data.ndim == 1 and spec.score is None else spec.score
+        return replace(spec, data=named.reset_index(allow_duplicates=True), score=score)
     is_list = isinstance(data, list | tuple) and data and isinstance(data[0], int | float)
     if paths_in(data) is None and (is_list or len(getattr(data, "shape", ())) == 1):
         if spec.score is not None:
@@ -75,6 +80,10 @@ def _with_a_table(spec: RowSpec) -> RowSpec:
     by_name = {name: column.values for name, column in zip(names, columns, strict=True)}
     table = mapping_table({"row": np.arange(len(columns[0])), **by_name})
     return replace(spec, data=table, score=names)
+
+
+def _has_plain_index(data: Any) -> bool:
+    return bool(np.array_equal(data.index, np.arange(len(data))))
 
 
 def _score_columns(spec: RowSpec, table: Table) -> tuple[dict[str, Any], list[str], list[str]]:

@@ -56,10 +56,9 @@ class AuditNarrator(ClassifierNarrator):
         model = measurement.model
         lines = []
         if self.selection.requested and self.task.lead[0].name != "prevalence":
-            lines = [first_figure(estimates, self.task.lead[0].name)]
+            in_pool = replace(estimates, settings=replace(estimates.settings, prevalences=()))
+            lines = [first_figure(in_pool, self.task.lead[0].name)]
         elif measurement.about.has_model and not self.selection.requested:
-            if (field := estimates.settings.populations[0]) and estimates.get("precision", field):
-                lines = [*precision_lines(estimates), *volume_line(estimates, field)]
             if model.decides:
                 lines += _share_line(estimates, "precision", "In the pool, {} of alarms are real")
                 lines += _share_line(estimates, "recall", "The alarms catch {} of the positives")
@@ -68,7 +67,10 @@ class AuditNarrator(ClassifierNarrator):
         audit = self.design.notes
         rows = f"its {amount(audit.population)} rows" if audit.is_finite else "its rows"
         of_rate = f"{counted(audit.labels, 'label')} put the pool's positives at {{}} of {rows}"
-        return [*lines, *_share_line(estimates, "prevalence", of_rate)]
+        lines += _share_line(estimates, "prevalence", of_rate)
+        if (field := estimates.settings.populations[0]) and estimates.get("precision", field):
+            lines += [*precision_lines(estimates), *volume_line(estimates, field)]
+        return lines
 
     def _findings(self, measurement: BinaryMeasurement, estimates: Estimates) -> Iterator[Finding]:
         audit = self.design.notes
@@ -130,7 +132,8 @@ def _share_line(estimates: Estimates, metric: str, claim: str) -> list[str]:
         return [sentence(f"{claim.format(between)}.")]
     if math.isnan(row.value):
         return []
-    interval = "" if row.low == row.high else estimates.interval_words(row, as_percent=True)
+    is_exact = row.low is None or math.isclose(row.low, row.high or 0)
+    interval = "" if is_exact else estimates.interval_words(row, as_percent=True)
     return [sentence(f"{claim.format(percent(row.value))}{interval}.")]
 
 

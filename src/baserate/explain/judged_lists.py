@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from baserate.tasks.lists.judged import JudgedMeasurement
 from baserate.tasks.lists.task import ListMeasurement
 from baserate.text import counted, figure
 
+_FEWEST_TO_TEST = 5  # Gold queries.
 _BY_CHANCE = 4  # Standard errors.
 _ASSUMPTION = "The figures assume that the queries with gold judgments were drawn at random."
 _OWN_CORRECTION = (
@@ -32,7 +34,11 @@ class JudgedListNarrator(ListNarrator):
 
     def report(self, measurement: ListMeasurement, estimates: Sequence[Estimate]) -> Results:
         assert isinstance(measurement, JudgedMeasurement)
-        results = super().report(measurement, estimates)
+        # The queries that are left out are those that not even the judge saw.
+        counts = {**measurement.run.counts, **_left_out(measurement)}
+        as_judged = copy(measurement)
+        as_judged.run = replace(measurement.run, counts=counts)
+        results = super().report(as_judged, estimates)
         own = [measurement.by_judge_alone(request, self.rules) for request in self._metrics]
         worth = measurement.worth(self._metrics[0])
         gold = len(measurement.queries)
@@ -60,13 +66,13 @@ class JudgedListNarrator(ListNarrator):
         if measurement.has_other_queries:
             yield from self._unusual_gold(measurement)
         plan = self.task.plan
-        if plan is None or not len(measurement.queries):
+        if plan is None or len(measurement.queries) < _FEWEST_TO_TEST:
             return
         level = 2 * plan.tail / len(self._metrics)
         apart = []
         for request, corrected, judged in zip(self._metrics, estimates, own, strict=True):
             test = measurement.bias_of_judge(request, plan)
-            if test is not None and test.p_value < level:
+            if test is not None and test.p_value < level and not math.isnan(judged.value):
                 apart.append((corrected, judged))
         yield from judge_is_biased("the judge", apart)
 
@@ -82,7 +88,16 @@ class JudgedListNarrator(ListNarrator):
 
     def comparison(self, together: Results, reports: Sequence[Results]) -> Results:
         results = super().comparison(together, reports)
-        return replace(results, notes=[*results.notes, _OWN_CORRECTION])
+        counts = reports[0].counts
+        basis = (
+            f"That is corrected from gold on {counts['queries']:,} queries to the judge's "
+            f"{counts['queries_judged']:,}."
+        )
+        return replace(results, summary=[basis], notes=[*results.notes, _OWN_CORRECTION])
+
+
+def _left_out(measurement: JudgedMeasurement) -> dict[str, int]:
+    return {"unjudged_queries": measurement.by_judge.counts["unjudged_queries"]}
 
 
 def _inverse_sizes(queries: JudgedQueries) -> float:

@@ -96,11 +96,11 @@ def _summary(outlook: Outlook) -> Iterator[str]:
     name = "the change in average precision" if lead.metric == "difference" else lead.metric
     yield (
         f"Expect an interval for {name} about {figure(lead.widths[labels])} wide. A uniform sample "
-        f"would take about {about(lead.uniform_labels)} labels for that."
+        f"would take about {about(round(lead.uniform_labels))} labels for that."
     )
-    if recall := newest.get("recall"):
+    if (recall := newest.get("recall")) and recall.widths[labels] > 1e-9:
         yield (
-            f"For recall, expect {figure(recall.widths[labels])}. Misses hide among the low scores, "
+            f"Recall's will be about {figure(recall.widths[labels])} wide. Misses hide among the low scores, "
             "where no choice of rows finds them cheaply."
         )
 

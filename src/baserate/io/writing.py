@@ -57,6 +57,17 @@ def notes_on_fragile_ids(frame: "pl.DataFrame", path: Path) -> list[str]:
     ]
 
 
+def as_saved_text(column: "pl.Series") -> "pl.Series":
+    return pl.Series(
+        [None if cell is None else str(cell) for cell in _cells(column)], dtype=pl.String
+    )
+
+
+def without_guards(text: "pl.Series") -> "pl.Series":
+    """Less the mark that kept a spreadsheet from running it."""
+    return text.str.replace(r"^'(\s*[-=+@])", "${1}")
+
+
 def _cells(column: "pl.Series") -> list[Any]:
     """Numbers, booleans, text and None."""
     if column.dtype.is_float():  # Through text, so that a float32 0.7 stays 0.7.

@@ -85,7 +85,8 @@ class _Judge:
             )
         fields = results.conventions.get("prevalences", ())
         at_fields = [row for row in rows if row.prevalence in fields]
-        asked = at_fields or [row for row in rows if row.prevalence is None]
+        as_given = [row for row in rows if row.prevalence is None]
+        asked = as_given + at_fields if results.knows_its_field else at_fields or as_given
         return [row for row in asked if baseline is None or row.model != baseline]
 
     def in_each_slice(self, gate: Gate, too_small: dict[str, None]) -> Iterator[GateResult]:

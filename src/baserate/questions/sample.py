@@ -16,6 +16,7 @@ from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.gates import with_gates
 from baserate.questions.calls import question
+from baserate.questions.modes import Mode
 from baserate.report import Report
 from baserate.report.render.output import write_whole
 from baserate.results import Results
@@ -47,7 +48,17 @@ class Sample(Report):
         return self._rows
 
 
-@question("sample")
+_NO_FILE = Mode(
+    "where no file is written or read back",
+    lambda call: not call.given.keys() & {"rows", "previous"},
+    takes=(
+        *("budget", "score", "threshold", "prevalence", "lower_is_positive", "missing", "encoding"),
+        *("require", "fail_on", "mute", "confidence", "seed", "engine", "memory"),
+    ),
+)
+
+
+@question("sample", _NO_FILE)
 def sample(
     data: Any = None,
     *,
@@ -122,7 +133,9 @@ def sample(
     strata = PoolStrata.of(pool, *zip(*of_models, strict=True))
     choice = Choice.of(pool, strata, size, earlier, guess, checked_seed(seed))
 
-    column = (earlier and earlier.label_name(label)) or rounds.label_column(choice.rows, label)
+    column = rounds.label_column(choice.rows, label, pool.models)
+    if earlier is not None:
+        column = earlier.label_name(label) or column
     notes = list(pool.notes)
     if strata.dropped:
         notes += dropped_notes({"with a missing cell": strata.dropped})

@@ -117,7 +117,9 @@ class Report:
         return next(row for row in rows if row.prevalence == at)
 
     def _prevalence(self, given: Any, held: list[float | None], what: str) -> float | None:
-        if given is None:
+        if given is None and self._results.knows_its_field:
+            wanted = None
+        elif given is None:
             wanted = next(iter(self._results.conventions.get("prevalences", ())), None)
         else:
             wanted = None if given == "sample" else parsers.share("prevalence", given)

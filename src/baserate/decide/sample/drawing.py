@@ -1,7 +1,7 @@
 """Drawing each stratum's rows, so that a larger sample always holds the smaller one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,6 +41,7 @@ def drawn_rows(
     places = []
     scores = []
     passed = starts.copy()
+    rows_before = 0
     for chunk in pool.chunks(True):
         stratum = strata.of_cell.take(cells_of(strata.models, chunk.scores))
         rows = []
@@ -51,7 +52,8 @@ def drawn_rows(
             places.append(order[first:stop])
             passed[at] += len(members)
         chosen = np.concatenate(rows)
-        parts.append(_cells_of(chunk, chosen))
+        parts.append(_cells_of(chunk, chosen, rows_before))
+        rows_before += len(stratum) + chunk.dropped
         scores.append([values[chosen] for values in chunk.scores])
 
     shuffled = np.argsort(_random_bits(seed, _SHUFFLE_STREAM, len(numbers)))
@@ -80,13 +82,16 @@ def _first_drawn(seed: int, stratum: int, rows: int, wanted: int) -> Array:
         tries *= 2
 
 
-def _cells_of(chunk: PoolChunk, chosen: Array) -> list[Column]:
+def _cells_of(chunk: PoolChunk, chosen: Array, rows_before: int) -> list[Column]:
     rows = chosen if chunk.kept is None else chunk.kept[chosen]
     table = chunk.table
-    return [
+    columns = [
         Column(name, column.values[rows], column.place)
         for name, column in zip(table.names, table.read(range(len(table.names))), strict=True)
     ]
+    if len(columns) == 1:  # Nothing else says which row a score is of.
+        columns.insert(0, replace(columns[0], name="row", values=rows + rows_before))
+    return columns
 
 
 def _frame(parts: Sequence[Sequence[Column]]) -> "pl.DataFrame":

@@ -16,8 +16,8 @@ from baserate.columns.sample_file import LABEL, STRATUM, WEIGHT, StratumName, st
 from baserate.errors import InputError, option
 from baserate.io.files import open_table
 from baserate.io.layout import Hints
-from baserate.io.table import Column, Table, in_one_type, name_key
-from baserate.io.writing import check_suffix
+from baserate.io.table import Column, Table, name_key
+from baserate.io.writing import as_saved_text, check_suffix, without_guards
 from baserate.text import quoted, visible
 
 _USUAL_LABEL = "label"
@@ -103,20 +103,34 @@ class Round:
             elif ours is None:
                 stacked[name] = pl.concat([theirs.clear(len(self.names)), theirs])
             else:
-                stacked[name] = pl.concat(in_one_type([_like(ours, theirs), theirs]))
+                stacked[name] = pl.concat(_in_one_spelling(ours, theirs))
         return pl.DataFrame(stacked)
 
 
-def _like(saved: "pl.Series", original: "pl.Series") -> "pl.Series":
-    """A column that has been through a file, in the pool's type again if all its cells fit that."""
+def _in_one_spelling(saved: "pl.Series", original: "pl.Series") -> list["pl.Series"]:
+    """A column that has been through a file: in the pool's type if that loses nothing, or as text."""
+    if saved.dtype == pl.String:
+        saved = without_guards(saved).replace("", None)
+    if saved.dtype == pl.String and original.dtype == pl.Boolean:
+        saved = saved.str.to_lowercase()
+        if saved.is_in(["true", "false"]).all():
+            saved = saved == "true"
     with suppress(pl.exceptions.PolarsError):
-        return saved.cast(original.dtype)
-    return saved
+        typed = saved.cast(original.dtype)
+        if not saved.dtype.is_float() or original.dtype.is_float() or (typed == saved).all():
+            return [typed, original]
+    if saved.dtype.is_numeric() and original.dtype.is_numeric():
+        return [saved.cast(pl.Float64), original.cast(pl.Float64)]
+    return [as_saved_text(saved), as_saved_text(original)]
 
 
-def label_column(rows: "pl.DataFrame", given: str | None) -> str:
+def label_column(rows: "pl.DataFrame", given: str | None, models: Sequence[str]) -> str:
     """The name of the column to fill in. One that the pool has already is kept as it is."""
     name = given or _USUAL_LABEL
+    if name_key(name) in map(name_key, (*models, STRATUM, WEIGHT)):
+        raise InputError(
+            f"{option('label')} names the column to fill in, and {quoted(name)} is in use."
+        )
     held = next((column for column in rows.columns if name_key(column) == name_key(name)), None)
     if held is None:
         return name
@@ -134,19 +148,18 @@ def check_target(path: Path, inputs: Sequence[Path]) -> None:
 
 
 def refuse_to_lose_labels(path: Path, rows: "pl.DataFrame", label: str) -> None:
-    """An earlier sample may be replaced only if nothing has been added to it."""
-    if not path.is_file():
+    """Only an earlier sample may be replaced, and only if nothing has been filled in."""
+    if not path.is_file() or not path.stat().st_size:
         return
-    try:
+    of_pool = {column.name for column in rows if not _is_empty(column)} - {label}
+    with suppress(InputError):
         table = _open(path)
-        added = [at for at, name in enumerate(table.names) if name not in rows or name == label]
-        is_filled = table.matches(STRATUM) and not all(
-            _is_empty(column.series()) for column in table.read(added)
-        )
-    except InputError:
-        return
-    if is_filled:
-        raise InputError(
-            f"{visible(str(path))} holds a sample with labels, which would be lost. Choose another "
-            f"name for {option('rows')}. To add to that sample, give it as {option('previous')}."
-        )
+        to_fill = [at for at, name in enumerate(table.names) if name not in of_pool]
+        if table.matches(STRATUM) and all(
+            _is_empty(cells.series()) for cells in table.read(to_fill)
+        ):
+            return
+    raise InputError(
+        f"{visible(str(path))} is there already, and any labels in it would be lost. Choose another "
+        f"name for {option('rows')}. To add to a sample, give it as {option('previous')}."
+    )

@@ -77,6 +77,8 @@ def stratum_unlabelled(audit: AuditNotes) -> Iterator[Finding]:
     named = "; ".join(
         f"{stratum.name}, with {counted(stratum.rows, 'row')}" for stratum in lacking[:_NAMED]
     )
+    if len(lacking) > _NAMED:
+        named += f"; and {len(lacking) - _NAMED:,} more"
     yield Finding(
         "stratum_unlabelled",
         f"{counted(len(lacking), 'stratum has', 'strata have')} no label ({named}). Those rows could "
@@ -118,9 +120,9 @@ def judge_is_biased(judge: str, apart: Sequence[tuple[Estimate, Estimate]]) -> I
     )
     yield Finding(
         "judge_is_biased",
-        f"By itself, {judge} puts {facts}. Quote the corrected figures, and keep some gold labels "
-        "coming.",
-        bias=Bias(of_judge=True),
+        f"By itself, {judge} puts {facts}. So none of its own figures is evidence: quote the corrected "
+        "ones, and keep some gold labels coming.",
+        bias=Bias(models=frozenset({str(apart[0][0].model)}), of_judge=True),
         figures={gold.metric: {"judge": own.value, "corrected": gold.value} for gold, own in apart},
     )
 

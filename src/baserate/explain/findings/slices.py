@@ -40,7 +40,7 @@ def weak_slices(
     if plan is None or sign is None:
         return
     sizes = {
-        id(size["slice"]): size.get("queries") or size.get("pool") or size["rows"]
+        id(size["slice"]): size.get("pool") or size.get("rows") or size.get("queries", 0)
         for size in results.slices
     }
     baselines = {verdict.baseline for verdict in results.verdicts}

@@ -52,6 +52,8 @@ def _shown(results: Results, model: str) -> list[Difference]:
     """Each metric at the field's prevalences if it has figures there, or else as sampled."""
     rows = [row for row in results.differences if row.model == model and row.class_label is None]
     in_field = {row.metric for row in rows if row.prevalence is not None}
+    if results.knows_its_field:
+        in_field = set()
     return [
         row
         for name in compared_metrics(results)

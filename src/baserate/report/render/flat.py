@@ -17,7 +17,7 @@ def flat_dict(results: Results) -> dict[str, float]:
     flat: dict[str, float] = {}
     has_models = len({row.model for row in results.metrics} - {None}) > 1
     moving = {row.metric for row in results.metrics if row.prevalence is not None}
-    fields = results.conventions.get("prevalences") or []
+    fields = [] if results.knows_its_field else results.conventions.get("prevalences") or []
     stems = set[str]()
     for suffix, rows in results.by_suffix.items():
         for row in rows:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
+from baserate.columns.audit_notes import AuditNotes
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Rows
 from baserate.engines.slicing import SliceCodes
@@ -54,11 +55,18 @@ def design_of(
     outputs = [Outputs.of(rows, *of_model) for rows, of_model in zip(models, given, strict=True)]
     announce("Finding the strata")
     design = Design.of(Pool(outputs, is_whole, is_whole or counts_rows, has_threshold))
-    noted = [
-        replace(each, rows=replace(each.rows, about=replace(each.rows.about, audit=design.notes)))
-        for each in outputs
-    ]
+    noted = [_with_notes(each, design.notes) for each in outputs]
     return replace(design, pool=replace(design.pool, models=noted))
+
+
+def _with_notes(outputs: Outputs, notes: AuditNotes) -> Outputs:
+    about = outputs.rows.about
+    doubts = dict(about.doubts)
+    # The labelled rows alone may well all score above a half.
+    if "score_is_confidence" in doubts and outputs.rows.outputs.min() < 0.5:
+        del doubts["score_is_confidence"]
+    about = replace(about, audit=notes, doubts=doubts)
+    return replace(outputs, rows=replace(outputs.rows, about=about))
 
 
 def audit_task(design: Design, settings: Settings, selection: Selection) -> Task[AuditMeasurement]:
@@ -74,7 +82,7 @@ def audit_task(design: Design, settings: Settings, selection: Selection) -> Task
         requests = list(dict.fromkeys([*requests_for(selection, settings, False), *requests]))
         # AUC turns on the few positives that score lowest, which an audit knows least about.
         lead = request("average_precision" if first.model.has_scores else "f1")
-    (lead_at,) = at_each([*selection.requested, lead][:1], settings.populations[:1])
+    (lead_at,) = at_each([*selection.requested, lead][:1], (None,))
     slices = _slices(design, measurements, selection) if pool.rows.by else None
     return Task(measurements, requests, lead_at, _support, settings.plan, slices)
 
