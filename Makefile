@@ -26,6 +26,8 @@ coverage: .venv/has-bench
 	$(BIN)/python benchmarks/error_rates.py
 	$(BIN)/python benchmarks/guarantees.py
 	$(BIN)/python benchmarks/few_labels.py
+	$(BIN)/python benchmarks/no_labels.py
+	$(BIN)/python benchmarks/alert_rates.py
 
 docs: .venv/has-core
 	$(BIN)/python docs/make_reference.py

@@ -8,10 +8,8 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +17,9 @@ from harness import markdown
 from oracles import METRICS
 from populations import Population
 
-RELEASE = "f9c2cd7"
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from first_release import environment_of_release
+
 TARGET = 1.1
 TRIALS = 15
 SHAPES = ("normal", "skewed", "ties", "thinned", "sampled")
@@ -27,7 +27,6 @@ AUCS = (0.7, 0.9, 0.99)
 SIZES = {20: 1_000, 200: 2_000, 1_000: 20_000}  # Expected positives, and rows.
 CELLS = list(itertools.product(SHAPES, AUCS, SIZES))
 RELEASED = [name for name in METRICS if name not in ("youden", "eer", "fpr@recall=0.9")]
-ROOT = Path(__file__).parent.parent
 
 
 def widths():
@@ -43,18 +42,15 @@ def widths():
         yield [[np.nan if e.low is None else e.high - e.low for e in rows] for rows in reports]
 
 
-def widths_by(source):
-    environment = os.environ | {"PYTHONPATH": str(source), "OPENBLAS_NUM_THREADS": "1"}
+def widths_by(environment):
+    environment = environment | {"OPENBLAS_NUM_THREADS": "1"}
     output = subprocess.check_output([sys.executable, __file__, "--measure"], env=environment)
     return np.array(json.loads(output))
 
 
 def main():
-    archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE, "src"])
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
-        with tarfile.open(fileobj=BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
-        ours, released = pool.map(widths_by, (ROOT / "src", Path(folder) / "src"))
+        ours, released = pool.map(widths_by, (os.environ, environment_of_release(folder)))
     with np.errstate(invalid="ignore", divide="ignore"):
         ratios = np.nanmedian(np.where(ours == released, 1, ours / released), axis=1)
     rows = []

@@ -27,6 +27,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+pytest_plugins = ["chromium"]
+
 ROOT = Path(__file__).parent.parent
 
 

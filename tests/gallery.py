@@ -69,6 +69,23 @@ def _monitor():
         return monitor.report(by="day")
 
 
+def _monitor_without_labels():
+    table = rows()
+    with br.Monitor(threshold=0.5) as monitor:
+        times = START + table["id"] * HOUR / 25
+        monitor.log_predictions(table["id"], table["new"], times)
+        monitor.log_labels(table["id"][:1800], table["label"][:1800], times[:1800] + HOUR)
+        return monitor.report(last="3d", by="day", alert=["precision<0.95", "recall<0.2"])
+
+
+def _field():
+    """Positives are a third as common in it."""
+    table = rows()
+    return {
+        name: column[~table["label"] | (table["id"] % 3 == 0)] for name, column in table.items()
+    }
+
+
 def _audit(share_of_others, **options):
     table = rows()
     has_label = (table["new"] >= 0.5) | (table["id"] % 100 < 100 * share_of_others)
@@ -109,6 +126,9 @@ MAKERS = {
     "prevalence": _of_new(br.estimate_prevalence, field=rows()["new"][:1500]),
     "sketch": _sketch,
     "monitor": _monitor,
+    "monitor without labels": _monitor_without_labels,
+    "no labels": _of_new(br.evaluate, field=_field(), by="country"),
+    "threshold with no labels": _of_new(br.threshold, field=_field(), min_precision=0.6),
 }
 
 

@@ -96,6 +96,7 @@ MODES = {
     "evaluate gauc": (br.evaluate, {**_SCORES, "group": "user", "metrics": "gauc"}),
     "evaluate an audit": (br.evaluate, {**_SCORES, "label": "some_labels", "audited": True}),
     "evaluate with a judge": (br.evaluate, {**_ROWS, "label": "some_labels", "judge": "alarm"}),
+    "evaluate a field": (br.evaluate, {**_SCORES, "field": table()}),
     "sample": (br.sample, {"data": table(), "score": "score", "budget": 100}),
     "evaluate predicted classes": (br.evaluate, {**_ROWS, "label": "animal", "predicted": "guess"}),
     "evaluate scored classes": (
@@ -130,6 +131,7 @@ MODES = {
     "threshold for a limit": (br.threshold, {**_SCORES, "min_precision": 0.6}),
     "threshold for costs": (br.threshold, {**_SCORES, "cost_fp": 1, "cost_fn": 5}),
     "threshold for segments": (br.threshold, {**_SCORES, "min_precision": 0.6, "by": "country"}),
+    "threshold for a field": (br.threshold, {**_SCORES, "min_precision": 0.6, "field": table()}),
     "net benefit": (br.threshold, {**_SCORES, "net_benefit": True, "risk": 0.3}),
     "cascade as given": (br.cascade, {**_STAGES, "threshold": 0.4}),
     "cascade by search": (br.cascade, {**_STAGES, "min_precision": 0.8}),
@@ -139,6 +141,7 @@ MODES = {
     "prevalence from scores": (br.estimate_prevalence, {**_SCORES, "field": table()}),
     "prevalence from counts": (br.estimate_prevalence, {**COUNTS, "alarms": 900, "volume": 10_000}),
     "monitor": (_monitor().report, {}),
+    "monitor with an alert": (_monitor().report, {"last": "2d", "alert": "precision<0.8"}),
     "sketch": (_sketch().report, {}),
 }
 
@@ -231,6 +234,9 @@ VALUES = {
     "since": START + 86_400,
     "until": START + 86_400,
     "model": "new",
+    "reference": "1d",
+    "alert": "recall<0.95",
+    "false_alerts": 1e-30,
     "require": "recall>0.5",
     "require_each": "recall>0.5",
     "fail_on": "too_few_positives",

@@ -72,8 +72,8 @@ def merit(goal, label, alarm, weight, prevalence):
 
 
 @contextmanager
-def serving(store, **environment):
-    command = [sys.executable, "-m", "baserate", "monitor", "serve", store, "--port", "0"]
+def serving(store, *options, **environment):
+    command = [sys.executable, "-m", "baserate", "monitor", "serve", store, "--port", "0", *options]
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
     ) as process:

@@ -57,7 +57,7 @@ def users_files(tmp_path, monkeypatch):
     frame.select("id", "fraud").write_csv("labels.csv")
     frame.select("tx", "label", "at").write_csv("chargebacks.csv")
     for name in "predictions", "scores", "last_week", "clicks/0":
-        kept = ("label", "user") if "/" in name else ("id", "tx", "at")
+        kept = ("label", "user") if "/" in name else ("id", "tx", "at", "country")
         frame.select("score", *kept).write_parquet(f"{name}.parquet")
     classes = ["ok", "abuse", "fraud"]
     scores = {"ok": [0.8, 0.1, 0.3], "abuse": [0.1, 0.8, 0.3], "p_fraud": [0.1, 0.1, 0.4]}

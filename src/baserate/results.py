@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from baserate._types import Array
-from baserate.text import exact, figure, figure_in_interval
+from baserate.text import exact, figure, figure_in_interval, slice_name
 
 MATURE = {"window": "mature"}  # The slice of a monitor's newest window that is past the horizon.
 # Of a report that was made from rates alone.
@@ -40,6 +40,8 @@ class Estimate:
     bound_high: float | None = None
     # The codes of the report's findings that call it biased.
     biased_by: str | None = field(default=None, kw_only=True)
+    # Of a figure that is estimated with no labels: what it takes to have stayed the same.
+    assumption: str | None = field(default=None, kw_only=True)
     # What `note` says, for programs: a code such as "no_positives", and the figures that go with it.
     reason: str | None = field(default=None, kw_only=True)
     facts: Mapping[str, Any] | None = field(default=None, kw_only=True, compare=False)
@@ -119,6 +121,24 @@ class GateResult:
 
 
 @dataclass(frozen=True)
+class Alert:
+    """One alert of a monitor, for one model. Times are ISO 8601, at the start of a day.
+
+    `cause` is "base_rate" or "model", where the labels show which has moved.
+    """
+
+    alert: str
+    model: str
+    fired: bool
+    since: str | None = None  # The day on which it fired.
+    began: str | None = None  # The likeliest first day of the change.
+    value: float | None = None  # The rate from then on.
+    cause: str | None = None
+    through: str | None = None  # The last day whose labels have come. None if no day was judged.
+    explanation: str = ""
+
+
+@dataclass(frozen=True)
 class Bias:
     """Which figures a finding calls biased. None means any."""
 
@@ -131,7 +151,8 @@ class Bias:
     headline: str | None = None  # For the opening lines, if they show such a figure.
 
     def touches(self, row: Estimate) -> bool:
-        is_spared = row.prevalence is None and row.metric in self.holding_as_sampled
+        is_as_sampled = row.prevalence is None and row.assumption is None
+        is_spared = is_as_sampled and row.metric in self.holding_as_sampled
         return (
             not (is_spared or math.isnan(row.value))
             and (self.metrics is None or row.metric in self.metrics)
@@ -189,6 +210,20 @@ class Results:
     gates: Sequence[GateResult] = ()
     curves: Mapping[str, Curves] = field(default_factory=dict)  # By model.
     judged: Sequence[Estimate] = ()  # The figures as a judge alone gives them.
+    # The figures of rows with no labels, under each assumption. The leading one comes first.
+    estimated: Sequence[Estimate] = ()
+    alerts: Sequence[Alert] = ()
+
+    @property
+    def passed(self) -> bool:
+        return all(gate.passed for gate in self.gates) and not any(a.fired for a in self.alerts)
+
+    @property
+    def leading_estimates(self) -> list[Estimate]:
+        first: dict[tuple[Any, ...], Estimate] = {}
+        for row in self.estimated:
+            first.setdefault((row.metric, row.model, slice_name(row.slice)), row)
+        return list(first.values())
 
     @property
     def knows_its_field(self) -> bool:
@@ -203,6 +238,7 @@ class Results:
             ".delta": self.differences,
             ".held_out": self.held_out,
             ".judge": self.judged,
+            ".estimate": self.estimated,
         }
 
 

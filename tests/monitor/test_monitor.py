@@ -134,7 +134,7 @@ def test_other_files_and_newer_formats_are_left_alone(tmp_path, write):
     br.Monitor(tmp_path / "newer.db").close()
     changes = {
         "other.db": "CREATE TABLE t (x)",
-        "newer.db": """UPDATE status SET settings = '{"format": 2}'""",
+        "newer.db": """UPDATE status SET writes = 1, settings = '{"format": 3}'""",
     }
     for name, change in changes.items():
         with closing(sqlite3.connect(tmp_path / name)) as db, db:
@@ -324,8 +324,10 @@ def test_the_real_label_delays_of_election_forecasts(cli, reference, tmp_path):
     assert "horizon_too_short" in [finding["code"] for finding in short["findings"]]
 
 
-def test_the_demo_blames_the_base_rate(cli):
-    assert "Choose the threshold anew" in cli("demo", "stream").prose
+def test_the_demo_estimates_the_fall_before_its_labels_come(cli):
+    shown = cli("demo", "stream").prose
+    assert "For 2024-01-12 alone, the estimate of precision is 13%" in shown
+    assert "the last day's precision will be 0.119" in shown
 
 
 def test_labels_with_no_times_cannot_expire_a_store_of_old_predictions(cli, write, tmp_path):

@@ -90,7 +90,7 @@ def test_a_stored_time_from_the_future_is_read_as_the_clock_and_mended(new_store
                 client.hset(f"baserate:{{{where['namespace']}}}:status", "newest", ahead)
         else:
             with closing(sqlite3.connect(where["store"])) as db, db:
-                db.execute("UPDATE status SET newest = ?", [ahead])
+                db.execute("UPDATE status SET writes = writes + 1, newest = ?", [ahead])
         assert counts(monitor, last="24h")["predictions"] == 24
         monitor.log_labels(HOURS, np.ones(48), START + HOURS * HOUR)
         set_clock(END + 2 * DAY)

@@ -17,6 +17,7 @@ from baserate.io.event_stream import starts_json_lines
 from baserate.io.stdin import open_stdin
 from baserate.monitor import ingest as ingestion
 from baserate.monitor.monitor import Monitor, existing_monitor, rules_at
+from baserate.monitor.watching import OF_REPORTS, Watching
 from baserate.options import parsers
 from baserate.options.parsers import MISSING
 from baserate.options.table import keywords_of
@@ -167,7 +168,11 @@ def _watch(show_once: Callable[[], None], pause: float) -> None:
             time.sleep(pause)
 
 
-@command("monitor serve", lambda: ("host", "port", "token", *keywords_of(Monitor)), _STORE)
+@command(
+    "monitor serve",
+    lambda: ("host", "port", "token", *keywords_of(Monitor), *OF_REPORTS, "stale_after"),
+    _STORE,
+)
 def _serve(given: dict[str, Any]) -> None:
     """Take events and give reports over HTTP. / is a live page; /openapi.json has the rest.
 
@@ -179,5 +184,6 @@ def _serve(given: dict[str, Any]) -> None:
     host = given.pop("host", "127.0.0.1")
     port = given.pop("port", 8000)
     token = given.pop("token", None) or None
+    watching = Watching.taken_from(given)
     with serving.listen(host, port, token) as listener, Monitor(**given) as monitor:
-        serving.serve(monitor, listener, token, _tell)
+        serving.serve(monitor, listener, token, _tell, watching)

@@ -30,7 +30,7 @@ _DEMO = Argument(
     "name",
     "NAME",
     "precision (default): AUC 0.978, yet 12% precision. gauc: a lift in AUC that no user feels. "
-    "labels: 2,000 labels that tell of a million rows. stream: live precision falls with the base rate.",
+    "labels: 2,000 labels that tell of a million rows. stream: precision falls before the labels come.",
 )
 
 

@@ -123,5 +123,8 @@ def run_report(
         outputs.deliver(report._text)
     for line in failure_lines(report.gates):
         print(f"Gate failed: {visible(line)}", file=sys.stderr)
+    for alert in (alert for alert in report.alerts if alert.fired):
+        line = f"{alert.alert} for {alert.model}: {alert.explanation}"
+        print(f"Alert fired: {visible(line)}", file=sys.stderr)
     if not report.passed:
         sys.exit(GATE_FAILED)

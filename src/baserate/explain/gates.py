@@ -83,6 +83,8 @@ def too_small(gate: Gate, row: Estimate, reason: str, confidence: float | None) 
 def _subject(gate: Gate, row: Estimate) -> str:
     if isinstance(row, Difference):
         return f"The change in {row.metric} from {row.baseline} to {row.model}"
+    if row.assumption is not None:
+        return f"The {row.metric}, as estimated under {row.assumption},"
     whose = {".held_out": " to expect on new rows", ".judge": " by the judge alone"}
     return f"The {row.metric}{whose.get(gate.suffix, '')}"
 

@@ -1,14 +1,19 @@
 """A monitor's window in words."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from baserate.columns.audit_notes import AuditNotes
 from baserate.errors import flag
+from baserate.explain import field
 from baserate.explain.estimates import Estimates
+from baserate.explain.findings.audit import not_drawn_at_random, stratum_unlabelled
 from baserate.explain.headline import precision_lines
 from baserate.explain.narrator import about_model
-from baserate.results import Finding, LeadIn
+from baserate.results import Estimate, Finding, LeadIn
+from baserate.stats.interval import IntervalPlan
 from baserate.text import counted, figure, moment, percent
 
 ALL_TIME = "over all time"
@@ -20,6 +25,10 @@ DEFAULT_THRESHOLD = "The threshold is 0.5 by default; a store takes its own when
 NO_THRESHOLD = (
     "Not every score is a probability of the positive class, so there is no default threshold. "
     f"For precision and recall, add {flag('threshold')}."
+)
+SCORES_NOT_KEPT = (
+    "Some of this window's unlabelled predictions were stored in format 1, which kept no scores of "
+    "theirs, so drift is not checked."
 )
 WHOLE_BUCKETS = "Windows are whole hours, and whole days further back than a week."
 
@@ -46,13 +55,15 @@ def outcome_lines(counts: Mapping[str, Any], estimates: Estimates, is_immature: 
         return _pending_lines(counts["pending"], estimates)
     lines = []
     if estimates.get("precision"):
-        share = percent(counts["positives"] / counts["rows"], 3)
+        audited = estimates.get("prevalence")
+        share = percent(audited.value if audited else counts["positives"] / counts["rows"], 3)
         as_sampled = Estimates(estimates.rows, replace(estimates.settings, prevalences=()))
         lines += precision_lines(as_sampled, place=f"at their base rate of {share}")
     if estimates.settings.prevalences:
         lines += precision_lines(estimates)
     if auc := estimates.get("roc_auc"):
-        without = f", without the {counts['pending']:,} pending" if counts["pending"] else ""
+        is_partial = counts["pending"] and not estimates.get("prevalence")
+        without = f", without the {counts['pending']:,} pending" if is_partial else ""
         lines.append(f"AUC is {figure(auc.value)}{estimates.interval_words(auc)}{without}.")
     return lines
 
@@ -63,6 +74,42 @@ def _pending_lines(pending: int, estimates: Estimates) -> list[str]:
         return []
     bounds = f"from {percent(precision.bound_low)} to {percent(precision.bound_high)}"
     return [f"With {pending:,} still pending, precision will be {bounds}."]
+
+
+def estimate_lines(rows: Sequence[Estimate], plan: IntervalPlan | None) -> list[str]:
+    is_rejected = any(row.reason == "assumption_rejected" for row in rows)
+    return list(field.field_lines(rows, is_rejected, plan, "Going by the scores alone"))
+
+
+def last_step_lines(rows: Sequence[Estimate]) -> list[str]:
+    """A window's estimate is a mean, which hides where a series has got to."""
+    of_precision = [row for row in rows if row.metric == "precision"]
+    if not of_precision or math.isnan((lead := of_precision[0]).value) or lead.slice is None:
+        return []
+    return [f"For {lead.slice['time']} alone, the estimate of precision is {percent(lead.value)}."]
+
+
+def estimate_notes(reference: str) -> list[str]:
+    return [
+        f"Estimates go by the labelled predictions {reference}. {field.BLIND_SPOT}",
+        field.ASSUMPTIONS_NOTE,
+    ]
+
+
+def audit_notes(has_every_score: bool) -> list[str]:
+    notes = [
+        "The figures assume that the labelled rows are a random sample of the alarms, and of the rest."
+    ]
+    if not has_every_score:
+        notes.append(
+            "Format 1 kept no scores of the unlabelled rows, so that could not be checked."
+        )
+    return notes
+
+
+def audit_findings(notes: AuditNotes) -> list[Finding]:
+    step = "Have the rows to review drawn at random."
+    return [*not_drawn_at_random(notes, step), *stratum_unlabelled(notes)]
 
 
 def of_model(finding: Finding, model: str, is_one_of_several: bool) -> Finding:

@@ -63,6 +63,20 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
     "judge_not_as_labels": lambda _: (
         f"the judge's positive grades are not known ({option('judge_positive')})"
     ),
+    # A field with no labels.
+    "no_field_rows": "there are no rows to estimate",
+    "sample_lacks_a_class": "the labelled rows are not of both classes",
+    "sample_on_one_side": "the labelled rows all lie on the other side of the threshold",
+    "slice_not_in_sample": "the sample has no row of this slice",
+    "no_positives_shown": "the scores show no positives",
+    "field_too_small": "the field has too few rows for it",
+    "assumption_rejected": "the scores rule this assumption out",
+    "scores_not_kept": "the store has no scores of these unlabelled rows, which are from format 1",
+    "no_reference": "the reference has no labelled predictions",
+    "reference_not_at_random": "the earlier labels are not a random sample of the alarms and the rest",
+    "reference_labels_biased": lambda _: (
+        f"the earlier labels are no fair sample; if they are an audit, add {option('audited', True)}"
+    ),
     # Groups and lists.
     "no_mean_score": "a group with both infinities has no mean score",
     "weighted_lists": "a ranked list has no place for row weights",

@@ -100,8 +100,8 @@ def _summary(outlook: Outlook) -> Iterator[str]:
     )
     if (recall := newest.get("recall")) and recall.widths[labels] > 1e-9:
         yield (
-            f"Recall's will be about {figure(recall.widths[labels])} wide. Misses hide among the low scores, "
-            "where no choice of rows finds them cheaply."
+            f"Recall's will be about {figure(recall.widths[labels])} wide. Misses hide among the low "
+            "scores, where no choice of rows finds them cheaply."
         )
 
 

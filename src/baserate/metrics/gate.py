@@ -15,7 +15,7 @@ class Gate:
 
     text: str
     request: Request
-    suffix: str  # ".delta", ".held_out", ".judge" or none.
+    suffix: str  # ".delta", ".held_out", ".judge", ".estimate" or none.
     field: str
     comparison: str
     bound: float

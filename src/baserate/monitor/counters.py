@@ -2,7 +2,8 @@
 
 import struct
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from baserate.errors import InputError
 from baserate.monitor.join import Kind
 from baserate.monitor.rules import Rules
 from baserate.states import summary_bytes
+from baserate.states.histogram import Histogram
 from baserate.states.summary import Summary
 
 SHIFT = 42  # 1,024 bins for each doubling of a score. Fixed, so that a row can be taken out again.
@@ -29,29 +31,27 @@ class Counters:
     summary: Summary  # Of the rows whose class is known.
     kinds: Array  # Kind × (no alarm, alarm)
     delays: Array  # Labels by their delay: under a second, and then in even ratios.
+    # Of every prediction, labelled or not, as negatives. It lacks those that format 1 counted.
+    scores: Histogram
 
     @classmethod
     def empty(cls, rules: Rules) -> "Counters":
         summary = Summary.empty([rules.inner_threshold], SHIFT)
-        return cls(summary, np.zeros((len(Kind), 2), np.int64), np.zeros(_DELAY_BINS, np.int64))
+        kinds = np.zeros((len(Kind), 2), np.int64)
+        return cls(summary, kinds, np.zeros(_DELAY_BINS, np.int64), Histogram.empty(SHIFT))
 
     def with_moves(self, moves: Array, rules: Rules) -> "Counters":
-        kind, sign, scores = (
-            moves["kind"],
-            moves["sign"].astype(np.float64),
-            rules.sign * moves["score"],
-        )
-        kinds = np.bincount(2 * kind + (scores >= rules.inner_threshold), sign, self.kinds.size)
+        kind = moves["kind"]
+        sign = moves["sign"].astype(np.float64)
+        scores = rules.sign * moves["score"]
+        kinds, delays = counts_of_moves(moves, rules)
         known = kind <= Kind.TAKEN_AS_NEGATIVE
-        labelled = kind <= Kind.POSITIVE
-        steps = np.log2(moves["delay"][labelled].astype(np.float64).clip(0.5)) * _STEPS_PER_DOUBLING
-        delays = np.bincount(
-            (steps + 1).clip(0, _DELAY_BINS - 1).astype(np.int64), sign[labelled], _DELAY_BINS
-        )
+        scored = kind <= Kind.LEFT_OUT
         return Counters(
             self.summary.with_rows(kind[known] == Kind.POSITIVE, scores[known], None, sign[known]),
-            self.kinds + kinds.astype(np.int64).reshape(-1, 2),
-            self.delays + delays.astype(np.int64),
+            self.kinds + kinds,
+            self.delays + delays,
+            _pooled([self.scores, Histogram.of_counts(scores[scored] + 0.0, sign[scored], SHIFT)]),
         )
 
     def less(self, part: "Counters") -> "Counters":
@@ -59,18 +59,51 @@ class Counters:
         bins = replace(summary.histogram, total_weight=-summary.histogram.total_weight)
         removal = replace(summary, histogram=bins, sums=-summary.sums, alarms=-summary.alarms)
         return Counters(
-            self.summary.merged(removal), self.kinds - part.kinds, self.delays - part.delays
+            self.summary.merged(removal),
+            self.kinds - part.kinds,
+            self.delays - part.delays,
+            _pooled([self.scores, replace(part.scores, total_weight=-part.scores.total_weight)]),
         )
+
+    @property
+    def predictions(self) -> Array:
+        """Without an alarm, and with one."""
+        return np.asarray(self.kinds[: Kind.LEFT_OUT + 1].sum(axis=0))
+
+    @property
+    def every_score(self) -> Histogram | None:
+        """None if some unlabelled rows are from format 1, which kept no score of theirs."""
+        for bins in self.scores, self.summary.histogram:
+            if bins.total_weight.sum() == self.predictions.sum():
+                return bins
+        return None
 
     def count(self, *kinds: Kind) -> int:
         return int(self.kinds[list(kinds)].sum())
 
     def delay_at(self, share: float) -> float | None:
-        """In seconds, to within 2.2%."""
-        if not self.delays.any():
-            return None
-        step = int(self.delays.cumsum().searchsorted(share * self.delays.sum()))
-        return float(2 ** ((step - 0.5) / _STEPS_PER_DOUBLING)) if step else 0.0
+        return delay_at(self.delays, share)
+
+
+def delay_at(delays: Array, share: float) -> float | None:
+    """In seconds, to within 2.2%."""
+    if not delays.any():
+        return None
+    step = int(delays.cumsum().searchsorted(share * delays.sum()))
+    return float(2 ** ((step - 0.5) / _STEPS_PER_DOUBLING)) if step else 0.0
+
+
+def counts_of_moves(moves: Array, rules: Rules) -> tuple[Array, Array]:
+    """What they add to `kinds`, and to `delays`."""
+    kind = moves["kind"]
+    sign = moves["sign"].astype(np.float64)
+    alarms = rules.sign * moves["score"] >= rules.inner_threshold
+    kinds = np.bincount(2 * kind + alarms, sign, 2 * len(Kind))
+    labelled = kind <= Kind.POSITIVE
+    steps = np.log2(moves["delay"][labelled].astype(np.float64).clip(0.5)) * _STEPS_PER_DOUBLING
+    step = (steps + 1).clip(0, _DELAY_BINS - 1).astype(np.int64)
+    delays = np.bincount(step, sign[labelled], _DELAY_BINS)
+    return kinds.astype(np.int64).reshape(-1, 2), delays.astype(np.int64)
 
 
 def total_of(all_counters: Iterable[Counters], rules: Rules) -> Counters:
@@ -78,41 +111,92 @@ def total_of(all_counters: Iterable[Counters], rules: Rules) -> Counters:
     if not rest:
         return first
     summary = first.summary
+    scores = first.scores
     for start in range(0, len(rest), 32):  # So that a long range takes little memory.
-        summary = summary.merged(*(other.summary for other in rest[start : start + 32]))
+        others = rest[start : start + 32]
+        summary = summary.merged(*(other.summary for other in others))
+        scores = _pooled([scores, *(other.scores for other in others)])
     return Counters(
         summary,
         sum((other.kinds for other in rest), first.kinds),
         sum((other.delays for other in rest), first.delays),
+        scores,
+    )
+
+
+def _pooled(parts: Sequence[Histogram]) -> Histogram:
+    """A row that format 1 counted can leave for another hour, and take out what was never put in."""
+    bins = Histogram.pooled(parts, None)
+    kept = bins.total_weight[:, 0] > 0
+    return (
+        bins
+        if kept.all()
+        else Histogram(bins.least[kept], bins.mixed[kept], bins.total_weight[kept], SHIFT)
     )
 
 
 def encode(bucket: Bucket) -> bytes:
-    parts: list[bytes] = []
+    """Every prediction's score is one more part, under the complement of its model's key.
+
+    Format 1 takes that for a model that it does not know, so an old process still reads the rest.
+    """
+    parts = []
     for model, counters in bucket.items():
-        counts = zlib.compress(
-            np.append(counters.kinds, counters.delays).astype("<i8").tobytes(), 1
-        )
-        summary = summary_bytes.encode(counters.summary)
-        parts += _PART.pack(model, len(counts), len(summary)), counts, summary
+        counts = np.append(counters.kinds, counters.delays)
+        parts.append(_part(model, counts, counters.summary))
+        if len(counters.scores.least):
+            no_sums = Summary.empty(counters.summary.thresholds, SHIFT)
+            parts.append(_part(~model, 0 * counts, replace(no_sums, histogram=counters.scores)))
     return b"".join(parts)
 
 
-def decode(data: bytes) -> Bucket:
-    bucket = {}
+def _part(key: int, counts: Array, summary: Summary) -> bytes:
+    packed = zlib.compress(counts.astype("<i8").tobytes(), 1)
+    encoded = summary_bytes.encode(summary)
+    return _PART.pack(key, len(packed), len(encoded)) + packed + encoded
+
+
+def _parts(data: bytes) -> Iterator[tuple[int, bytes, bytes]]:
     at = 0
+    while at < len(data):
+        key, of_counts, of_summary = _PART.unpack_from(data, at)
+        start = at + _PART.size
+        at = start + of_counts + of_summary
+        yield key, data[start : start + of_counts], data[start + of_counts : at]
+
+
+def _kinds_and_delays(packed: bytes) -> tuple[Array, Array]:
+    counts = np.frombuffer(zlib.decompress(packed), "<i8")
+    return counts[:-_DELAY_BINS].reshape(-1, 2), counts[-_DELAY_BINS:]
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
     try:
-        while at < len(data):
-            model, of_counts, of_summary = _PART.unpack_from(data, at)
-            start = at + _PART.size
-            at = start + of_counts + of_summary
-            counts = np.frombuffer(zlib.decompress(data[start : start + of_counts]), "<i8")
-            summary = summary_bytes.decode(data[start + of_counts : at])[0]
-            bucket[model] = Counters(
-                summary, counts[:-_DELAY_BINS].reshape(-1, 2), counts[-_DELAY_BINS:]
-            )
+        yield
     except (struct.error, zlib.error, InputError):
         raise InputError(
             "The store's counters are damaged. Restore it from a copy, or ingest the events anew."
         ) from None
-    return bucket
+
+
+def decode(data: bytes) -> Bucket:
+    with _reading():
+        parts = {key: (counts, summary_bytes.decode(bins)[0]) for key, counts, bins in _parts(data)}
+        return {
+            model: Counters(
+                summary,
+                *_kinds_and_delays(counts),
+                parts[~model][1].histogram if ~model in parts else Histogram.empty(SHIFT),
+            )
+            for model, (counts, summary) in parts.items()
+            if model >= 0
+        }
+
+
+def decode_counts(data: bytes, model: int) -> tuple[Array, Array] | None:
+    """One model's `kinds` and `delays`, with no time spent on its scores."""
+    with _reading():
+        return next(
+            (_kinds_and_delays(part) for key, part, _ in _parts(data) if key == model), None
+        )

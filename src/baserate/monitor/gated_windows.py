@@ -19,7 +19,7 @@ class GatedWindows:
 
     def grounds(self, gate: Gate, row: Estimate, results: Results) -> Grounds:
         """The window asked for, unless its pending labels leave the gate open."""
-        pending = _pending(row, results)
+        pending = 0 if row.assumption else _pending(row, results)
         has_bounds = row.bound_low is not None and row.low is None
         is_open = pending > 0 and has_bounds
         here = Grounds(row, None if row.slice else span_words(self.requested), is_open)

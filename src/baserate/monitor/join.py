@@ -5,18 +5,26 @@ what the new one does, so repeats, corrections and order need no cases of their 
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
 
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.events import SECOND, Events
+from baserate.columns.events import SECOND, Events, now
 from baserate.errors import InputError
 from baserate.monitor.bystanders import Bystanders
 from baserate.monitor.rules import HOUR, MOST_MODELS, Rules
-from baserate.monitor.stores.interface import ENTRY, FOR_EVER, NEVER, POSITIVE_LABEL, Change, Held
+from baserate.monitor.stores.interface import (
+    ENTRY,
+    FOR_EVER,
+    NEVER,
+    POSITIVE_LABEL,
+    Change,
+    Feeds,
+    Held,
+)
 from baserate.text import quoted
 
 ALL_MODELS = 0
@@ -62,6 +70,7 @@ class Batch:
     entries: Array
     models: list[str]
     newest: int | None  # The time to which it moves the store, if that is later.
+    feeds: Feeds
 
     @classmethod
     def of(cls, events: Events, newest: int | None) -> "Batch":
@@ -77,7 +86,13 @@ class Batch:
         entries["score"] = np.where(is_label, 0, events.value)
         entries["first"] = entries["last"] = events.time
         used = np.flatnonzero(np.bincount(events.model + 1)[1:]).tolist()
-        return cls(ids, owner, entries, [events.models[code] for code in used], newest)
+        models = [events.models[code] for code in used]
+        # An event from the future must not make a feed that has stopped look live.
+        times = (events.time[kind] for kind in (~is_label, is_label))
+        feeds = Feeds(
+            *(min(int(of_kind.max()), now()) if len(of_kind) else None for of_kind in times)
+        )
+        return cls(ids, owner, entries, models, newest, feeds)
 
 
 def apply(batch: Batch, held: Held, rules: Rules) -> Change:
@@ -96,7 +111,7 @@ def apply(batch: Batch, held: Held, rules: Rules) -> Change:
     events = batch.entries
     if rules.horizon is None:
         records.add(owner, events)
-        return records.change(models, FOR_EVER)
+        return replace(records.change(models, FOR_EVER), feeds=batch.feeds)
     owner, events = records.without_stale(owner, events, before - rules.horizon)
     # Another writer could forget these ids meanwhile, and they would then be counted anew.
     valid_until = max(
@@ -112,7 +127,7 @@ def apply(batch: Batch, held: Held, rules: Rules) -> Change:
         owner = owner[~in_time]
         events = events[~in_time]
     records.forget(records.anchors() <= cutoff)
-    return records.change(models, valid_until)
+    return replace(records.change(models, valid_until), feeds=batch.feeds)
 
 
 def _without_bystanders(batch: Batch, held: Held, cutoff: int) -> tuple[Bystanders, Held]:

@@ -5,28 +5,87 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
+from baserate.columns import events
 from baserate.monitor.monitor import Monitor
 from baserate.report.pictures.page import web_page
-from baserate.report.render.html import to_html
+from baserate.report.render.blocks import Lead
+from baserate.report.render.html import Feed, Link, Live, Page, to_html
+from baserate.results import Results
+from baserate.text import time_span
 
 _WINDOWS = {"All time": None, "30 days": "30d", "7 days": "7d", "24 hours": "24h"}
 _OF_THE_WINDOW = ("last", "since", "until", "by")
 _FEWEST_DAYS = 3
+_A_DAY = 86_400
 
 
-def live_page(monitor: Monitor, question: Mapping[str, Any]) -> str:
+def live_page(
+    monitor: Monitor, asked: Mapping[str, Any], watching: Mapping[str, Any], stale_after: float
+) -> str:
+    """`asked` is the query, which its links keep. `stale_after` is in seconds."""
+    question = with_defaults(asked, watching)
     report = monitor.report(**{"by": "day", **question})
     days = {step["slice"].get("time") for step in report._results.slices} - {None}
     if "by" not in question and len(days) < _FEWEST_DAYS:
         report = monitor.report(**question, by="hour")
-    kept = {key: value for key, value in question.items() if key not in _OF_THE_WINDOW}
-    is_range = "since" in question or "until" in question
-    windows = [
-        (
-            name,
-            "?" + urlencode(kept | ({"last": last} if last else {}), doseq=True),
-            last == question.get("last") and not is_range,
-        )
-        for name, last in _WINDOWS.items()
+    results = report._results
+    live = Live(
+        _windows(asked), _steps(asked, results.conventions["by"]), _feeds(results, stale_after)
+    )
+    return to_html(replace(web_page(results, report._made_by), live=live))
+
+
+def with_defaults(asked: Mapping[str, Any], watching: Mapping[str, Any]) -> dict[str, Any]:
+    """The server's options, but for those that this query overrides or has no place for."""
+    question = {**watching, **asked}
+    if "reference" not in asked and not question.keys() & {"last", "since"}:
+        question.pop("reference", None)
+    if "threshold" in asked and "alert" not in asked:
+        question.pop("alert", None)
+    return question
+
+
+def error_page(problem: str) -> str:
+    page = Page("This page cannot be shown", [Lead([problem])])
+    return to_html(
+        replace(page, live=Live([Link("Back to the report", "?", False)], refreshes=False))
+    )
+
+
+def _address(question: Mapping[str, Any]) -> str:
+    return "?" + urlencode({key: value for key, value in question.items() if value}, doseq=True)
+
+
+def _windows(asked: Mapping[str, Any]) -> list[Link]:
+    kept = {key: value for key, value in asked.items() if key not in _OF_THE_WINDOW}
+    is_range = "since" in asked or "until" in asked
+    links = []
+    for name, last in _WINDOWS.items():
+        # A reference is counted back from a window's start, which all time lacks.
+        query = kept | ({"last": last} if last else {"reference": None})
+        links.append(Link(name, _address(query), last == asked.get("last") and not is_range))
+    return links
+
+
+def _steps(asked: Mapping[str, Any], shown: str) -> list[Link]:
+    return [
+        Link(f"By {unit}", _address({**asked, "by": unit}), unit == shown)
+        for unit in ("hour", "day")
     ]
-    return to_html(replace(web_page(report._results, report._made_by), windows=windows))
+
+
+def _feeds(results: Results, stale_after: float) -> list[Feed]:
+    # Labels often come in daily batches, or later still.
+    usual_delay = results.counts["label_delay_seconds"]["median"] or 0
+    limits = {"prediction": stale_after, "label": max(stale_after, 2 * _A_DAY, usual_delay)}
+    feeds = []
+    for kind, limit in limits.items():
+        newest = results.conventions[f"newest_{kind}"]
+        if newest is None:
+            feeds.append(Feed(f"No {kind} is known to have come", kind == "prediction"))
+            continue
+        age = max((events.now() - events.one_time(newest)) / events.SECOND, 0)
+        ago = "under 2m" if age < 120 else time_span(age)
+        opening = "Stale: the newest" if age > limit else "The newest"
+        feeds.append(Feed(f"{opening} {kind} is {ago} old", age > limit))
+    return feeds

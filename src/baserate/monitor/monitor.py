@@ -12,9 +12,11 @@ from typing import Any, Literal, Self
 from baserate.columns import events
 from baserate.errors import InputError, Location, UnavailableError, option
 from baserate.io.frames import at_index
-from baserate.metrics.registry import parse_requests
+from baserate.metrics.registry import parse_requests, refuse_answers
 from baserate.monitor import buckets, join
-from baserate.monitor.reporting import Question, monitor_results
+from baserate.monitor.alerts import DEFAULT_FALSE_ALERTS, AlertRules
+from baserate.monitor.question import Question
+from baserate.monitor.reporting import monitor_results
 from baserate.monitor.rules import Rules
 from baserate.monitor.stores.interface import Receipt, Store
 from baserate.monitor.stores.memory import MemoryStore
@@ -24,6 +26,7 @@ from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.gates import with_gates
 from baserate.questions.calls import question
+from baserate.questions.modes import GATES, INTERVALS, Mode
 from baserate.questions.sketch import refuse_other_families
 from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
@@ -32,6 +35,15 @@ from baserate.text import quoted
 
 Moment = str | date | float | None
 StoreAddress = str | os.PathLike[str] | None
+
+_NO_ALERT = Mode(
+    "without an alert",
+    lambda call: "alert" not in call.given,
+    takes=(
+        *("last", "since", "until", "by", "model", "prevalence", "threshold", "volume"),
+        *("audited", "reference", "metrics", *GATES, *INTERVALS),
+    ),
+)
 
 
 class Monitor:
@@ -83,9 +95,19 @@ class Monitor:
                     f"There is no monitor store at {store.name}. `baserate monitor ingest` makes one."
                 )
             self._rules = Rules.of_store(text, stated or {}, store.name)
+            self._old_settings = None if text == self._rules.to_text() else text
+            if stated is not None:
+                self._migrate()
         except BaseException:
             store.close()
             raise
+
+    def _migrate(self) -> None:
+        """A store that cannot be written is read as it is. A write then says why it cannot be."""
+        if self._old_settings is not None:
+            with suppress(UnavailableError):
+                self._open_store.migrate(self._old_settings, self._rules.to_text())
+                self._old_settings = None
 
     def log_predictions(
         self, ids: Any, scores: Any, times: Any = None, *, model: str = events.DEFAULT_MODEL
@@ -120,6 +142,7 @@ class Monitor:
 
     def _log(self, found: events.Events) -> None:
         events.check_times(found.time, self._rules.most_ahead, at_index)
+        self._migrate()
         receipt = self._store_batch(found)
         with suppress(
             UnavailableError
@@ -136,7 +159,7 @@ class Monitor:
         decide = partial(join.apply, batch, rules=self._rules)
         return self._open_store.update(batch.ids, batch.newest, self._rules.horizon, decide)
 
-    @question("monitor show")
+    @question("monitor show", _NO_ALERT)
     def report(
         self,
         *,
@@ -148,6 +171,10 @@ class Monitor:
         prevalence: float | str | Iterable[float | str] | None = None,
         threshold: float | str | None = None,
         volume: int | str = DEFAULT_VOLUME,
+        audited: bool = False,
+        reference: str | timedelta | None = None,
+        alert: str | Iterable[str] | None = None,
+        false_alerts: float | str = DEFAULT_FALSE_ALERTS,
         metrics: str | Iterable[str] | None = None,
         require: str | Iterable[str] | None = None,
         require_each: str | Iterable[str] | None = None,
@@ -167,22 +194,46 @@ class Monitor:
             by: Add a series, by "hour" or "day".
             model: Only this one.
             threshold: Another than the store's, which may come with bounds.
+            audited: The labelled rows are a random sample of the alarms, and of the rest.
+            reference: The earlier span that estimates and drift go by: so long before the window,
+                as in "30d", or "2024-01-01..2024-02-01". The default is all before the window.
+            alert: A rate and its limit, such as "precision<0.3", for `report.alerts`. It is judged
+                on every day up to the window's end, and is valid however often it is read.
+            false_alerts: The chance of any false alert in a year.
 
         The other arguments are those of `evaluate`.
         """
         settings = Settings.of(
             prevalence, volume, interval_plan(interval, confidence, replicates, seed)
         )
-        requested = parse_requests(parsers.as_list(metrics))
+        requested = parse_requests(parsers.as_list(metrics), of_labels=bool(audited))
+        has_intervals = settings.plan is not None
         checks = Checks.of(
-            require, require_each, fail_on, mute, has_intervals=settings.plan is not None, by=by
+            require, require_each, fail_on, mute, has_intervals=has_intervals, by=by, of_labels=True
         )
-        gate_metrics = checks.requests
-        refuse_other_families([*requested, *gate_metrics])
+        gates = [*checks.require, *checks.require_each]
+        measured = [gate.request for gate in gates if gate.suffix != ".estimate"]
+        estimated = [gate.request for gate in gates if gate.suffix == ".estimate"]
+        of_rows = [r for r in (*requested, *measured) if not (audited and r.name == "prevalence")]
+        refuse_answers(of_rows)
+        refuse_other_families(of_rows)
+        if audited and self._rules.unlabelled == "negative":
+            raise InputError(
+                f"In this store a row with no label is a negative, so it is no audit. Leave out "
+                f"{option('audited')}."
+            )
         cut = None if threshold is None else parsers.threshold(threshold)
         name = None if model is None else events.one_model(model)
         question = Question(
-            Period.of(last, since, until, by), name, cut, settings, requested, gate_metrics
+            Period.of(last, since, until, by, reference),
+            name,
+            cut,
+            settings,
+            requested,
+            measured,
+            estimated,
+            bool(audited),
+            AlertRules.of(alert, false_alerts, cut, self._rules),
         )
         results, windows = monitor_results(self._open_store, self._rules, question)
         return Report(with_gates(results, checks, windows.grounds))

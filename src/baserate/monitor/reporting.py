@@ -1,10 +1,10 @@
 """A monitor's report, from its counters."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from baserate.columns.events import DEFAULT_MODEL, SECOND
 from baserate.errors import InputError
@@ -12,51 +12,34 @@ from baserate.explain import monitor as words
 from baserate.explain.estimates import Estimates
 from baserate.explain.findings.base_rate import sample_size_findings
 from baserate.explain.findings.bounds import FOR_A_MONITOR, wide_bound
-from baserate.explain.findings.monitor import label_findings, precision_moved
-from baserate.metrics.registry import Request, parse_requests, shown_unasked
-from baserate.monitor.buckets import TOTAL, Buckets, first_kept_hour
+from baserate.explain.findings.monitor import label_findings
+from baserate.explain.reasons import worded
+from baserate.metrics.registry import parse_requests, shown_unasked
+from baserate.monitor.alerts import Watch
+from baserate.monitor.buckets import EVERY_HOUR, TOTAL, Buckets, first_kept_hour
+from baserate.monitor.changes import Changes, Step
 from baserate.monitor.counters import Bucket
+from baserate.monitor.estimates import Reference
 from baserate.monitor.gated_windows import GatedWindows
+from baserate.monitor.history import History, less
+from baserate.monitor.question import Question
 from baserate.monitor.rules import HOUR, Rules
 from baserate.monitor.spans import Spans
 from baserate.monitor.stores.interface import Span, Store
 from baserate.monitor.view import View, counts_of
-from baserate.monitor.windows import Period, ends, span_words
+from baserate.monitor.windows import ends, span_words
+from baserate.pipeline.field import IN_HEADLINE, SHOWN
 from baserate.pipeline.slices import slice_rows
-from baserate.results import MATURE, Curves, Estimate, Finding, Results
-from baserate.states.confusion import Confusion
+from baserate.results import MATURE, Alert, Curves, Estimate, Finding, Results
 from baserate.tasks.binary.curves import curves_of
 from baserate.tasks.binary.task import FAMILIES_OF_ROWS
-from baserate.tasks.estimates import RequestAt, at_each
-from baserate.tasks.settings import Settings
+from baserate.tasks.field.drift import drift_curve
+from baserate.tasks.field.estimates import can_be_estimated
 from baserate.tasks.task import Slices
 from baserate.text import listed, moment, quoted, time_span
 
+_DAYS_WATCHED = 366
 _IN_SERIES = ("precision", "recall", "fpr", "roc_auc", "tp", "fp", "fn", "tn")
-_CELLS = ("tp", "fp", "fn", "tn")
-
-
-@dataclass(frozen=True)
-class Question:
-    """The options of one report."""
-
-    period: Period
-    model: str | None
-    threshold: float | None
-    settings: Settings
-    requested: Sequence[Request]
-    gate_metrics: Sequence[Request]
-
-    def requests(self, usual: list[Request]) -> list[RequestAt]:
-        metrics = [*(self.requested or usual), *self.gate_metrics]
-        return at_each(metrics, (None, *self.settings.prevalences))
-
-
-class _Step(NamedTuple):
-    """One hour or day of a series."""
-
-    start: int
-    view: View
 
 
 @dataclass
@@ -65,7 +48,9 @@ class _Sections:
 
     summary: list[str] = field(default_factory=list)
     metrics: list[Estimate] = field(default_factory=list)
+    estimated: list[Estimate] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     slices: list[Mapping[str, Any]] = field(default_factory=list)
     curves: dict[str, Curves] = field(default_factory=dict)
 
@@ -77,8 +62,10 @@ def monitor_results(store: Store, rules: Rules, question: Question) -> tuple[Res
         snapshot = store.snapshot(spans.to_read())
         newest = snapshot.status.newest
         if Spans.of(question.period, rules, newest) == spans:
-            results = _Reading(Buckets(snapshot, rules), spans, question).results(store.warnings())
-            return results, GatedWindows(spans.requested, spans.mature)
+            reading = _Reading(
+                Buckets(snapshot, rules), History(store, rules, newest), spans, question
+            )
+            return reading.results(store.warnings()), GatedWindows(spans.requested, spans.mature)
 
 
 @dataclass(frozen=True)
@@ -86,6 +73,7 @@ class _Reading:
     """One question, put to one snapshot of the store."""
 
     buckets: Buckets
+    history: History
     spans: Spans
     question: Question
 
@@ -96,7 +84,7 @@ class _Reading:
             self._add_model(view, sections)
         sections.metrics.sort(key=lambda row: (row.slice is not None, _by_version(row.model or "")))
         counts = counts_of([view.counters for view in views], views[0].shared)
-        notes = [*self._notes(), *warnings]
+        notes = [*dict.fromkeys(sections.notes), *self._notes(), *warnings]
         if self.question.settings.prevalences:
             notes.append(words.ASSUMPTION)
         return Results(
@@ -109,7 +97,25 @@ class _Reading:
             notes,
             slices=sections.slices,
             curves=sections.curves,
+            estimated=sections.estimated,
+            alerts=list(self._alerts()),
         )
+
+    def _alerts(self) -> Iterator[Alert]:
+        alerts = self.question.alerts
+        for view in self._views if alerts.rules else ():
+            until = EVERY_HOUR[1] if self.spans.requested == TOTAL else self.spans.requested[1]
+            days = self.history.days(view.model, until, _DAYS_WATCHED)
+            watch = Watch(
+                view.model,
+                days,
+                view.rules,
+                self._newest or 0,
+                view.is_audited,
+                view.uses_stored_threshold,
+            )
+            risk = alerts.false_alerts / (len(alerts.rules) * len(self._views))
+            yield from (watch.alert(rule, risk) for rule in alerts.rules)
 
     @property
     def _newest(self) -> int | None:
@@ -119,11 +125,7 @@ class _Reading:
     def _mature(self) -> Bucket:
         if self.spans.young is None:
             return self.buckets.within(self.spans.mature) if self.spans.mature else {}
-        young = self.buckets.within(self.spans.young)
-        return {
-            key: counters.less(young[key]) if key in young else counters
-            for key, counters in self.buckets.within(TOTAL).items()
-        }
+        return less(self.buckets.within(TOTAL), self.buckets.within(self.spans.young))
 
     @cached_property
     def _series(self) -> list[tuple[int, Bucket]]:
@@ -134,7 +136,8 @@ class _Reading:
 
     def _view(self, model: str, bucket: Bucket) -> View:
         question = self.question
-        return View(model, bucket, self.buckets.rules, question.settings, question.threshold)
+        rules = self.buckets.rules
+        return View(model, bucket, rules, question.settings, question.threshold, question.audited)
 
     @cached_property
     def _views(self) -> list[View]:
@@ -173,20 +176,68 @@ class _Reading:
         series = self._slices(steps)
         sections.metrics += slice_rows(series)[0]
         sections.slices += series.sizes
+        sections.curves |= _curves(mature if view.is_immature else view)
+        findings = [*self._add_comparison(view, steps, sections), *findings]
         sections.findings += [
             words.of_model(finding, view.model, is_one_of_several) for finding in findings
         ]
-        if measurement := (mature if view.is_immature else view).measurement:
-            sections.curves[view.model] = curves_of(measurement)
+        if view.audit is not None:
+            sections.notes += words.audit_notes(view.counters.every_score is not None)
 
-    def _steps(self, model: str) -> list[_Step]:
-        steps = [_Step(start, self._view(model, bucket)) for start, bucket in self._series]
+    def _add_comparison(self, view: View, steps: list[Step], sections: _Sections) -> list[Finding]:
+        """The estimates and the drift, against the reference. It gives their findings."""
+        span = self.spans.reference
+        question = self.question
+        reference = Reference(self._view(view.model, self.history.within(span) if span else {}))
+        is_asked = bool(question.estimate_metrics or question.period.reference)
+        is_needed = view.lacks_many_labels and reference.view.counts["rows"] > 0
+        if is_asked or is_needed:
+            self._add_estimates(view, steps, reference, sections)
+        bands = reference.scores_beside(view)
+        if span is None or bands is None:
+            if span is not None and view.counters.every_score is None:
+                sections.notes.append(words.SCORES_NOT_KEPT)
+            return []
+        drift: Curves = {"drift": {None: drift_curve(bands, view.rules.lower_is_positive)}}
+        sections.curves[view.model] = {**sections.curves.get(view.model, {}), **drift}
+        window = Step(self.spans.requested, view)
+        return list(Changes(view.model, self.history).drift(bands, window, reference, span))
+
+    def _add_estimates(
+        self, view: View, steps: list[Step], reference: Reference, sections: _Sections
+    ) -> None:
+        question = self.question
+        usual = [*IN_HEADLINE, *(question.requested or SHOWN), *question.estimate_metrics]
+        requests = list(filter(can_be_estimated, dict.fromkeys(usual)))
+        rows = [worded(row) for row in reference.estimates(view, requests)]
+        sections.estimated += rows
+        sections.summary += words.estimate_lines(rows, question.settings.plan)
+        if self.spans.reference is not None:
+            sections.notes += words.estimate_notes(span_words(self.spans.reference))
+        of_steps = list(
+            filter(can_be_estimated, dict.fromkeys([*IN_HEADLINE, *question.estimate_metrics]))
+        )
+        for step in steps:
+            if step.view.lacks_many_labels or question.estimate_metrics:
+                key = {"time": self._label(step.span[0])}
+                found = [
+                    replace(row, slice=key) for row in reference.estimates(step.view, of_steps)
+                ]
+                sections.estimated += found
+                if step is steps[-1] and len(steps) > 1:
+                    sections.summary += words.last_step_lines(found)
+
+    def _steps(self, model: str) -> list[Step]:
+        steps = [
+            Step((start, self._end_of(start)), self._view(model, bucket))
+            for start, bucket in self._series
+        ]
         return [step for step in steps if step.view.counts["predictions"]]
 
-    def _slices(self, steps: list[_Step]) -> Slices:
+    def _slices(self, steps: list[Step]) -> Slices:
         sizes = [
-            {"slice": {"time": self._label(start)}, "model": view.model, **view.counts}
-            for start, view in steps
+            {"slice": {"time": self._label(span[0])}, "model": view.model, **view.counts}
+            for span, view in steps
         ]
         requests = self.question.requests(parse_requests(_IN_SERIES))
         return Slices(
@@ -199,46 +250,37 @@ class _Reading:
     def _label(self, start: int) -> str:
         return moment(start * HOUR)[: 10 if self._is_day(start) else None]
 
-    def _findings(self, view: View, rows: list[Estimate], steps: list[_Step]) -> Iterator[Finding]:
+    def _findings(self, view: View, rows: list[Estimate], steps: list[Step]) -> Iterator[Finding]:
         if moved := self._moved(view, steps):
             yield moved
         newest = self._newest or 0
         end = newest if self.spans.requested == TOTAL else self.spans.requested[1] * HOUR
         yield from label_findings(view.labelling(age=max(newest - end, 0) / SECOND))
-        if view.measurement is not None and not view.is_immature:
+        if view.audit is not None:
+            notes = view.audit.about.audit
+            assert notes is not None
+            yield from words.audit_findings(notes)
+        elif view.measurement is not None and not view.is_immature:
             yield from wide_bound(rows, self.question.settings.prevalences, FOR_A_MONITOR)
             yield from _sample_size_findings(view, rows)
 
-    def _moved(self, view: View, steps: list[_Step]) -> Finding | None:
+    def _moved(self, view: View, steps: list[Step]) -> Finding | None:
         """Against the window before; or else within the series."""
         spans = self.spans
         latest = self._view(view.model, self._mature) if spans.mature else view
         earlier = self._view(
             view.model, self.buckets.within(spans.earlier) if spans.earlier else {}
         )
-        before = earlier.confusion
-        after = latest.confusion
-        if before and after and spans.earlier and latest.is_as_settled_as(earlier):
-            now = span_words(spans.mature or spans.requested)
-            return precision_moved(before, after, span_words(spans.earlier), now)
-        return self._moved_in_series(steps)
-
-    def _moved_in_series(self, steps: list[_Step]) -> Finding | None:
-        """The last step against the first half."""
-        settled = {
-            start: view.confusion
-            for start, view in steps
-            if view.confusion and view.is_as_settled_as(steps[0].view)
-        }
-        starts = list(settled)
-        if len(starts) < 2:
-            return None
-        early = starts[: len(starts) // 2]
-        last = starts[-1]
-        sums = (sum(getattr(settled[start], cell) for start in early) for cell in _CELLS)
-        then = span_words((early[0], self._end_of(early[-1])))
-        now = span_words((last, self._end_of(last)))
-        return precision_moved(Confusion(*sums), settled[last], then, now)
+        changes = Changes(view.model, self.history)
+        if (
+            earlier.confusion
+            and latest.confusion
+            and spans.earlier
+            and latest.is_as_settled_as(earlier)
+        ):
+            now = Step(spans.mature or spans.requested, latest)
+            return changes.precision_moved([Step(spans.earlier, earlier)], now)
+        return changes.in_series(steps)
 
     def _end_of(self, start: int) -> int:
         return start + (24 if self._is_day(start) else 1)
@@ -274,9 +316,7 @@ class _Reading:
             rules.threshold,
             *(view.measurement.model.threshold for view in self._views if view.measurement),
         )
-        newest = None
-        if self._newest is not None:
-            newest = moment(self._newest, seconds=True).replace(" ", "T") + "Z"
+        feeds = self.buckets.snapshot.status.feeds
         return {
             "models": {view.model: {} for view in self._views},
             "threshold": next((cut for cut in thresholds if cut is not None), None),
@@ -286,10 +326,24 @@ class _Reading:
             "since": since,
             "until": until,
             "by": question.period.by,
-            "newest": newest,
+            "newest": _iso(self._newest),
+            "newest_prediction": _iso(feeds.prediction),
+            "newest_label": _iso(feeds.label),
+            "audited": question.audited,
             "metrics": [request.name for request in question.requested] or None,
             **question.settings.conventions(()),
         }
+
+
+def _iso(time: int | None) -> str | None:
+    return None if time is None else moment(time, seconds=True).replace(" ", "T") + "Z"
+
+
+def _curves(view: View) -> dict[str, Curves]:
+    measurement = view.audit or view.measurement
+    if measurement is None or (view.is_audited and view.lacks_many_labels):
+        return {}
+    return {view.model: curves_of(measurement)}
 
 
 def _lines(

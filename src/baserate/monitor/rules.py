@@ -11,7 +11,7 @@ from baserate.options import parsers
 from baserate.tasks.binary.model import DEFAULT_THRESHOLD
 from baserate.text import exact, time_span
 
-FORMAT = 1
+FORMAT = 2  # Format 1 kept no scores of unlabelled predictions.
 HOUR = 3600 * SECOND
 MOST_MODELS = 100
 
@@ -57,7 +57,7 @@ class Rules:
             version = held.pop("format")
         except (ValueError, KeyError, AttributeError):
             raise InputError(f"{store} holds something else under baserate's name.") from None
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise InputError(
                 f"{store} has format {version}, and this baserate reads {FORMAT}. Upgrade baserate."
             )

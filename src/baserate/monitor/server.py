@@ -10,9 +10,11 @@ from typing import Annotated, Any
 from baserate._version import __version__
 from baserate.columns import events
 from baserate.errors import InputError, UnavailableError, needs_extra
-from baserate.monitor.live_page import live_page
+from baserate.monitor.live_page import error_page, live_page, with_defaults
 from baserate.monitor.monitor import Monitor
 from baserate.monitor.rules import MOST_MODELS
+from baserate.monitor.watching import NOTHING_WATCHED, Watching
+from baserate.options import parsers
 from baserate.options.option import Option
 from baserate.options.table import declared, keywords_of
 from baserate.text import listed
@@ -39,6 +41,7 @@ _LIMITS = (
     f"An id has at most {events.LONGEST_ID} characters, and a store {MOST_MODELS} models (else 400). "
     "A refused batch changes nothing. After a 503, send it again."
 )
+_YES = ("true", "1")
 _DECLARED = (declared(name, "monitor show") for name in keywords_of(Monitor.report))
 _OPTIONS = {option.name: option for option in _DECLARED if option.over_http}
 
@@ -48,7 +51,11 @@ def _question(request: Request, **given: Any) -> dict[str, Any]:
         raise InputError(
             f"There is no option {listed(sorted(unknown))}. There are {listed(_OPTIONS)}."
         )
-    return {name: value for name, value in given.items() if value is not None}
+    asked = {name: value for name, value in given.items() if value is not None}
+    if "audited" in asked:
+        switch = parsers.choice("audited", asked["audited"] or "true", (*_YES, "false", "0"))
+        asked["audited"] = switch in _YES
+    return asked
 
 
 def _query_parameter(option: Option) -> Parameter:
@@ -67,7 +74,9 @@ _question.__signature__ = Signature(  # type: ignore[attr-defined]
 Asked = Annotated[dict[str, Any], Depends(_question)]
 
 
-def make_app(monitor: Monitor, token: str | None, host: str) -> FastAPI:
+def make_app(
+    monitor: Monitor, token: str | None, host: str, watching: Watching = NOTHING_WATCHED
+) -> FastAPI:
     # The interactive pages would load their scripts from elsewhere.
     app = FastAPI(
         title="baserate monitor",
@@ -76,11 +85,13 @@ def make_app(monitor: Monitor, token: str | None, host: str) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    for kind, status in (InputError, 400), (UnavailableError, 503):
-        app.add_exception_handler(
-            kind, lambda _, error, status=status: _refusal(status, str(error))
-        )
-    app.add_exception_handler(Refusal, lambda _, error: _refusal(error.status_code, error.detail))
+    app.add_exception_handler(InputError, lambda request, error: _answer(request, 400, str(error)))
+    app.add_exception_handler(
+        UnavailableError, lambda request, error: _answer(request, 503, str(error))
+    )
+    app.add_exception_handler(
+        Refusal, lambda request, error: _answer(request, error.status_code, error.detail)
+    )
 
     @app.middleware("http")
     async def guard(
@@ -121,18 +132,24 @@ def make_app(monitor: Monitor, token: str | None, host: str) -> FastAPI:
     @app.get("/", response_class=HTMLResponse)
     def page(question: Asked) -> Response:
         """The report as a page that refreshes itself. A browser sends the token as its password."""
-        return HTMLResponse(live_page(monitor, question), headers={"Cache-Control": "no-store"})
+        html = live_page(monitor, question, watching.options, watching.stale_after)
+        return HTMLResponse(html, headers={"Cache-Control": "no-store"})
 
     @app.get("/report")
     def report(question: Asked) -> Response:
         """What `baserate monitor show --format json` prints."""
-        return Response(monitor.report(**question).to_text("json"), media_type="application/json")
+        found = monitor.report(**with_defaults(question, watching.options))
+        return Response(found.to_text("json"), media_type="application/json")
 
     @app.get("/metrics", response_class=Response)
-    def prometheus() -> Response:
-        """All time and the last 24 hours, in Prometheus's text format."""
+    def prometheus(
+        alert: Annotated[list[str] | None, Query()] = None, false_alerts: str | None = None
+    ) -> Response:
+        """All time and the last 24 hours, and each alert, in Prometheus's text format."""
+        asked = {"alert": alert, "false_alerts": false_alerts}
+        options = {**watching.options, **{name: value for name, value in asked.items() if value}}
         registry = CollectorRegistry()
-        registry.register(Gauges(monitor))
+        registry.register(Gauges(monitor, options))
         return Response(
             generate_latest(registry), media_type="text/plain; version=0.0.4; charset=utf-8"
         )
@@ -160,6 +177,13 @@ def _token_in(request: Request) -> bytes:
 
 def _host_names(host: str) -> list[str]:
     return [f"[{name}]" if ":" in name else name for name in (*LOOPBACK_NAMES, host.lower())]
+
+
+def _answer(request: Request, status: int, message: str) -> Response:
+    """A browser gets a page, and a program JSON."""
+    if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+        return HTMLResponse(error_page(message), status)
+    return _refusal(status, message)
 
 
 def _refusal(status: int, message: str) -> JSONResponse:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from baserate.errors import InputError, needs_extra
 from baserate.monitor.monitor import Monitor
 from baserate.monitor.server import make_app
+from baserate.monitor.watching import Watching
 from baserate.text import quoted
 
 with needs_extra("server", "The server"):
@@ -43,10 +44,16 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
 
 
 def serve(
-    monitor: Monitor, listener: socket.socket, token: str | None, tell: Callable[[str], None]
+    monitor: Monitor,
+    listener: socket.socket,
+    token: str | None,
+    tell: Callable[[str], None],
+    watching: Watching,
 ) -> None:
+    if watching.options:  # A bad one should stop the start, and not fail every request.
+        monitor.report(last="1h", interval=False, **watching.options)
     host, port = listener.getsockname()[:2]
-    app = make_app(monitor, token, host)
+    app = make_app(monitor, token, host, watching)
     server = uvicorn.Server(
         uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH)
     )

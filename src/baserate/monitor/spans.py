@@ -16,6 +16,7 @@ class Spans:
     mature: Span | None
     earlier: Span | None  # Than the mature one, if there is one.
     series: Span | None
+    reference: Span | None  # For estimates and drift.
 
     @classmethod
     def of(cls, period: Period, rules: Rules, newest: int | None) -> "Spans":
@@ -25,7 +26,10 @@ class Spans:
         series = None
         if period.by is not None:
             series = EVERY_HOUR if requested == TOTAL else requested
-        return cls(requested, mature, calendar.before(mature or requested), series)
+        earlier = calendar.before(mature or requested)
+        return cls(
+            requested, mature, earlier, series, _reference(period, calendar, requested, mature)
+        )
 
     @property
     def young(self) -> Span | None:
@@ -37,3 +41,15 @@ class Spans:
     def to_read(self) -> list[Span]:
         mature = [TOTAL, self.young] if self.young else [self.mature]
         return list(filter(None, (self.requested, *mature, self.earlier, self.series)))
+
+
+def _reference(
+    period: Period, calendar: Calendar, window: Span, mature: Span | None
+) -> Span | None:
+    """Where a missing label means a negative, only the time past the horizon has its negatives."""
+    if mature is not None and window[0] > mature[1]:
+        window = mature[1], window[1]
+    span = calendar.reference(period, window)
+    return (
+        span if span is None or mature is None else (span[0], max(min(span[1], mature[1]), span[0]))
+    )

@@ -11,18 +11,21 @@ import numpy as np
 from baserate.columns.events import SECOND
 from baserate.explain.findings.monitor import Labelling
 from baserate.metrics.registry import Family, Request
+from baserate.monitor.audited import audited_measurement
 from baserate.monitor.counters import Bucket, Counters
 from baserate.monitor.join import ALL_MODELS, Kind, model_key
 from baserate.monitor.rules import Rules
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
 from baserate.stats.confusion_intervals import ConfusionIntervals
+from baserate.tasks.audit.measurement import AuditMeasurement
 from baserate.tasks.binary.binned import BinnedMeasurement, BoundedFigures
 from baserate.tasks.estimates import RequestAt, Unavailable, undefined
 from baserate.tasks.figures.at_threshold import ThresholdFigures
 from baserate.tasks.settings import Settings
 
 KNOWN = (Kind.NEGATIVE, Kind.POSITIVE, Kind.TAKEN_AS_NEGATIVE)
+_MANY_UNLABELLED = 0.1
 _DELAYS = {"median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
 
 
@@ -65,6 +68,7 @@ class View:
     rules: Rules
     settings: Settings
     other_threshold: float | None
+    is_audited: bool = False
 
     @cached_property
     def counters(self) -> Counters:
@@ -101,34 +105,60 @@ class View:
             positives=kinds[Kind.POSITIVE],
             stored_threshold=self.rules.sign * self.rules.inner_threshold,
             uses_stored_threshold=self.uses_stored_threshold,
+            is_audited=self.is_audited,
         )
 
     @property
-    def _given_threshold(self) -> float | None:
+    def given_threshold(self) -> float | None:
         return self.rules.threshold if self.other_threshold is None else self.other_threshold
 
     @cached_property
     def measurement(self) -> BinnedMeasurement | None:
         if not self.counts["rows"]:
             return None
-        cut = self._given_threshold
+        cut = self.given_threshold
         return BinnedMeasurement(
             self.counters.summary, self.model, self.settings, cut, self.rules.lower_is_positive
         )
 
+    @cached_property
+    def audit(self) -> AuditMeasurement | None:
+        if not (self.is_audited and self.counts["rows"]):
+            return None
+        return audited_measurement(
+            self.counters, self.model, self.rules, self.settings, self.given_threshold
+        )
+
+    @property
+    def lacks_many_labels(self) -> bool:
+        if self.is_audited:
+            notes = self.audit and self.audit.about.audit
+            return not notes or bool(notes.without_labels)
+        return bool(self.counts["rows"] < (1 - _MANY_UNLABELLED) * self.counts["predictions"])
+
     @property
     def uses_stored_threshold(self) -> bool:
-        cut = self.measurement.model.threshold if self.measurement else self._given_threshold
+        cut = self.measurement.model.threshold if self.measurement else self.given_threshold
         if cut is None:
             return self.measurement is None and not self.rules.lower_is_positive
         return self.rules.sign * cut == self.rules.inner_threshold
 
     @property
     def confusion(self) -> Confusion | None:
-        decisions = self.measurement and not self.is_immature and self.measurement.decisions
+        if self.is_immature or (self.is_audited and self.lacks_many_labels):
+            return None
+        measurement = self.audit or self.measurement
+        decisions = measurement and measurement.decisions
         return decisions.confusion if decisions else None
 
+    @property
+    def labelled_alarms(self) -> float:
+        decisions = self.measurement and self.measurement.decisions
+        return float(decisions.confusion.alarms) if decisions else 0.0
+
     def estimates(self, requests: Sequence[RequestAt]) -> list[Estimate]:
+        if self.audit is not None:
+            return self.audit.estimates(requests)
         if self.measurement is None:
             rows = [Unavailable("no_labels").estimate(*pair) for pair in requests]
         else:

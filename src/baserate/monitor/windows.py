@@ -21,9 +21,11 @@ class Period:
     since: int | None = None
     until: int | None = None
     by: str | None = None
+    # The earlier span to compare with: as `last`, counted back from the window, or as a range.
+    reference: "Period | None" = None
 
     @classmethod
-    def of(cls, last: Any, since: Any, until: Any, by: Any) -> "Period":
+    def of(cls, last: Any, since: Any, until: Any, by: Any, reference: Any = None) -> "Period":
         if last is not None and (since is not None or until is not None):
             raise InputError(
                 f"Give {option('last')} or a range ({option('since')}, {option('until')}), not both."
@@ -37,7 +39,20 @@ class Period:
         if start is not None and end is not None and start >= end:
             raise InputError(f"{option('since')} must be before {option('until')}.")
         unit = by and parsers.choice("by", str(by).removeprefix("time:"), ("hour", "day"))
-        return cls(span and span // HOUR, start, end, unit)
+        earlier = None if reference is None else cls._as_reference(reference)
+        if earlier is not None and earlier.last and span is None and start is None:
+            raise InputError(
+                f"{option('reference')} is counted back from the window's start. Give the window, "
+                f"with {option('last')} or {option('since')}."
+            )
+        return cls(span and span // HOUR, start, end, unit, earlier)
+
+    @classmethod
+    def _as_reference(cls, reference: Any) -> "Period":
+        since, is_range, until = str(reference).partition("..")
+        if is_range:
+            return cls.of(None, since.strip() or None, until.strip() or None, None)
+        return cls(-(-events.duration("reference", reference) // HOUR))
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,16 @@ class Calendar:
             return None
         length = self._length(span)
         return EVERY_HOUR[0] if length is None else self.down(end - length), end
+
+    def reference(self, period: Period, window: Span) -> Span | None:
+        """By default all before the window."""
+        given = period.reference
+        if given is not None and given.last is None:
+            return EVERY_HOUR if self.span(given) == TOTAL else self.span(given)
+        if window[0] <= EVERY_HOUR[0]:
+            return None
+        start = EVERY_HOUR[0] if given is None else self.down(window[0] - (given.last or 0))
+        return start, window[0]
 
     def before(self, span: Span) -> Span | None:
         length = self._length(span)

@@ -140,6 +140,9 @@ _FIELD = (
     Option("volume", "N", "With no file: rows screened in the field.", commands=_PREVALENCE),
     several("field", "FILE", "Unlabelled scores from the field."),
     Option("field_score", "COLUMN", "Their column, if not named as --score is."),
+    several(
+        "field_score", "COLUMN", "Their column, if not named as --score is.", commands=_EVALUATE
+    ),
     Option("alarms", "N", "With no file: rows that alarmed in the field."),
 )
 
@@ -278,6 +281,14 @@ _MONITOR = (
     Option("last", "SPAN", "So long back from the newest event, such as 24h or 7d."),
     Option("since", "TIME", "From this time on, such as 2024-04-03. In UTC."),
     Option("until", "TIME", "Up to this time, without it."),
+    Option(
+        "reference",
+        "SPAN",
+        "The earlier time that estimates and drift go by, such as 30d or SINCE..UNTIL. Default: all.",
+    ),
+    several("alert", "RULE", "Exit 1 while a rate is surely past a limit, as in 'precision<0.3'."),
+    Option("false_alerts", "RATE", "The chance of any false alert in a year. Default: 5%."),
+    Option("stale_after", "SPAN", "The page calls predictions stale after this. Default: 1h."),
     switch("watch", "Show it again and again, until Ctrl-C."),
     Option("every", "N", "Seconds between reports, with --watch. Default: 2."),
     Option("host", "ADDRESS", "Default: 127.0.0.1. Beyond loopback it needs a token."),

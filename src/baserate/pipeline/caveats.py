@@ -26,6 +26,7 @@ def with_caveats(results: Results, muted: Sequence[str]) -> Results:
         differences=finished(results.differences),
         held_out=finished(results.held_out),
         operating_points=finished(results.operating_points),
+        estimated=finished(results.estimated),
         judged=finished(results.judged, of_judge=True),
     )
 

@@ -15,7 +15,7 @@ from baserate.tasks.task import Selection
 from baserate.text import quoted
 
 _GATE = re.compile(
-    r"([^<>]+?)(\.delta|\.held_out|\.judge)?(?:\.(low|high|bound_low|bound_high|value))?(>=|<=|>|<)([^<>=]+)",
+    r"([^<>]+?)(\.delta|\.held_out|\.judge|\.estimate)?(?:\.(low|high|bound_low|bound_high|value))?(>=|<=|>|<)([^<>=]+)",
     re.IGNORECASE,
 )
 

@@ -1,11 +1,11 @@
 """Judging a report by its checks. A gate passes only on evidence."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from baserate.errors import InputError
+from baserate.errors import InputError, option
 from baserate.explain import gates as gate_words
 from baserate.explain.findings.base_rate import negatives_needed
 from baserate.explain.findings.codes import OF_SLICES, refuse_if_not_looked_for
@@ -71,7 +71,7 @@ class _Judge:
             )
         candidates = [
             row
-            for row in results.by_suffix[gate.suffix]
+            for row in self._figures(gate)
             if (row.query, row.stage) == (None, None)
             and row.slice != MATURE
             and (row.slice is not None) == of_slices
@@ -88,6 +88,23 @@ class _Judge:
         as_given = [row for row in rows if row.prevalence is None]
         asked = as_given + at_fields if results.knows_its_field else at_fields or as_given
         return [row for row in asked if baseline is None or row.model != baseline]
+
+    def _figures(self, gate: Gate) -> Sequence[Estimate]:
+        """With a `field`, a plain gate is about it. A monitor's must ask for the estimate."""
+        results = self.results
+        if gate.suffix == ".estimate":
+            return results.leading_estimates
+        held = results.by_suffix[gate.suffix]
+        if gate.suffix or not results.conventions.get("field"):
+            return held
+        if not any(row.metric == gate.request.name for row in results.estimated):
+            if gate.request.name != "threshold":
+                raise InputError(
+                    f"The gate {quoted(gate.text)} is on a figure that only labels can give, and the "
+                    f"field has none. To judge the sample, leave out {option('field')}."
+                )
+            return held
+        return [*results.leading_estimates, *(row for row in held if row.prevalence is not None)]
 
     def in_each_slice(self, gate: Gate, too_small: dict[str, None]) -> Iterator[GateResult]:
         """It adds the names of the slices that it cannot judge to `too_small`."""
@@ -209,6 +226,8 @@ def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
     metric = gate.request.metric
     if math.isnan(row.value):
         return _Lack(str(row.note))
+    if row.assumption is not None and "predictions" in size:  # Its labels are the reference's.
+        size = {}
     if metric.family is Family.SWEEP and row.prevalence is not None:
         needed = negatives_needed(row.prevalence)
         if size.get("negatives", needed) < needed:

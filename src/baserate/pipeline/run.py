@@ -1,5 +1,7 @@
 """One question, from its measurements to its results."""
 
+from collections.abc import Callable
+
 from baserate.explain.narrator import Narrator
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.compare import checked_margin, compared
@@ -16,8 +18,12 @@ def run(
     narrator: Narrator[AnyMeasurement],
     checks: Checks,
     margin: float | str | None = None,
+    in_field: Callable[[Results], Results] | None = None,
 ) -> Results:
-    """Measure each model, compare them, do both again in each slice, and judge the gates."""
+    """Measure each model, compare them, do both again in each slice, and judge the gates.
+
+    `in_field` adds the estimates for a field, before the gates.
+    """
     least_change = checked_margin(margin, len(task.measurements))
     announce("Computing metrics and intervals")
     models = [Measured.of(measurement, task.requests) for measurement in task.measurements]
@@ -27,4 +33,4 @@ def run(
         results = compared(task, narrator, models, reports, least_change, checks.mute)
     if task.slices is not None:
         results = with_slices(results, task.slices, task.plan)
-    return with_gates(results, checks)
+    return with_gates(in_field(results) if in_field else results, checks)

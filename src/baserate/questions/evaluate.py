@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from baserate.columns.class_mix import ClassMix
 from baserate.columns.class_rows import ClassRows, is_multiclass, read_class_rows
@@ -16,15 +17,15 @@ from baserate.errors import InputError, option
 from baserate.explain.audit import AuditNarrator
 from baserate.explain.classes import ClassNarrator
 from baserate.explain.classifier import ClassifierNarrator
-from baserate.io.table import Column
+from baserate.io.table import Column, Values
 from baserate.metrics.registry import Family, parse_requests, refuse_answers
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.run import run
 from baserate.questions.calls import question
+from baserate.questions.field import Field
 from baserate.questions.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
 from baserate.report import Report
-from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
 from baserate.tasks.audit.task import audit_task, design_of
 from baserate.tasks.binary.task import ModelOptions, memory_task
@@ -64,6 +65,8 @@ def evaluate(
     positive: Any = None,
     negative: Any = None,
     prevalence: float | str | Iterable[float | str] | Mapping[Any, float | str] | None = None,
+    field: Any = None,
+    field_score: Any = None,
     trained_prevalence: float | str | None = None,
     threshold: float | str | Iterable[float | str] | Mapping[str, float] | None = None,
     volume: int | str = DEFAULT_VOLUME,
@@ -117,6 +120,9 @@ def evaluate(
         negative: The negative label or labels. With `positive`, other rows are dropped and counted.
         prevalence: The share of positives in the field: 0.001, "0.1%", "1/1000" or "1:999", or
             several. With `weight` it is a share of the weight.
+        field: The same model's scores on rows with no labels: an array, or any data. The report is
+            then about those rows, and `engine` is for them.
+        field_score: Their column, if it is not named as the sample's is.
         trained_prevalence: Shift the scores from this rate before judging their calibration.
         threshold: Alarm when score ≥ threshold. The default is 0.5 for probabilities. A list or a
             dict gives each model its own.
@@ -206,7 +212,9 @@ def evaluate(
     spec.check_audit_options()
     options = ModelOptions(threshold, lower_is_positive)
     unable = _only_in_memory(spec, selection, plan is not None)
-    if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
+    in_field = Field.of(field, field_score, engine, memory, master)
+    width = max(len(spec.columns()), 2)
+    if in_field is None and (scaled := Engine.chosen(data, engine, memory, master, width, unable)):
         from baserate.engines.counted_rows import as_counted_rows, predicts_classes
         from baserate.tasks.binary.scaled.task import scaled_task
 
@@ -220,14 +228,11 @@ def evaluate(
     else:
         spec = replace(spec, takes_strata=True)
         source, columns = select_columns(spec)
-    if is_audit(spec, columns):
-        _refuse_several_classes(spec, columns)
-        _refuse_metrics_of_classes(selection)
-        settings = replace(settings, prevalences=parsers.prevalences(prevalence))
-        models = read_models(spec, source, columns)
-        return Report(_audited(spec, models, options, settings, selection, checks, margin))
-    refuse_answers(selection.everything)
+    is_of_audit = is_audit(spec, columns)
+    if not (is_of_audit or in_field):
+        refuse_answers(selection.everything)
     if multilabel or is_multiclass(spec, columns):
+        _refuse_for_several_classes(is_of_audit, in_field)
         class_rows, mix = _class_models(spec, source, columns, options, settings, prevalence)
         of_classes = class_task(class_rows, mix, settings, selection)
         narrator = ClassNarrator(of_classes, selection, settings, mix)
@@ -235,8 +240,42 @@ def evaluate(
 
     _refuse_metrics_of_classes(selection)
     settings = replace(settings, prevalences=parsers.prevalences(prevalence))
-    task = memory_task(read_models(spec, source, columns), options, settings, selection)
-    return Report(run(task, ClassifierNarrator(task, selection), checks, margin))
+    models = read_models(spec, source, columns)
+    of_sample = (_audited if is_of_audit else _in_memory)(
+        spec, models, options, settings, selection
+    )
+    adding_field = None
+    if in_field is not None:
+        adding_field = partial(
+            in_field.added_to,
+            spec=spec,
+            measurements=of_sample.task.measurements,
+            selection=selection,
+            by=of_sample.by,
+        )
+    return Report(run(of_sample.task, of_sample.narrator, checks, margin, adding_field))
+
+
+class _Sample(NamedTuple):
+    """Models of two classes, whose rows are in memory."""
+
+    task: Task[Any]
+    narrator: ClassifierNarrator
+    by: Mapping[str, Values]  # Of the rows that its measurements hold.
+
+
+def _in_memory(
+    spec: RowSpec,
+    models: Sequence[Rows],
+    options: ModelOptions,
+    settings: Settings,
+    selection: Selection,
+) -> _Sample:
+    # The prevalence may have been named for a field.
+    selection = selection.less(["prevalence"])
+    refuse_answers(selection.everything)
+    task = memory_task(models, options, settings, selection)
+    return _Sample(task, ClassifierNarrator(task, selection), models[0].by)
 
 
 def _audited(
@@ -245,21 +284,21 @@ def _audited(
     options: ModelOptions,
     settings: Settings,
     selection: Selection,
-    checks: Checks,
-    margin: float | str | None,
-) -> Results:
+) -> _Sample:
     if models[0].score is None:
         options.refuse_without_scores(settings)
     design = design_of(spec, models, options)
     task: Task[Any] = audit_task(design, settings, selection)
-    return run(task, AuditNarrator(task, selection, design), checks, margin)
+    by = {name: ids[design.pool.labelled] for name, ids in models[0].by.items()}
+    return _Sample(task, AuditNarrator(task, selection, design), by)
 
 
-def _refuse_several_classes(spec: RowSpec, columns: Mapping[str, Column]) -> None:
-    if spec.multilabel or is_multiclass(spec, columns):
+def _refuse_for_several_classes(is_of_audit: bool, field: Field | None) -> None:
+    if is_of_audit or field is not None:
         raise InputError(
-            f"An audit is of two classes, and these rows have more. Judge one against the rest, with "
-            f"{option('positive')} and a {option('negative')} for each other class or grade."
+            f"{'An audit' if is_of_audit else 'A field'} is of two classes, and these rows have more. "
+            f"Judge one against the rest, with {option('positive')} and a {option('negative')} for "
+            "each other class or grade."
         )
 
 

@@ -110,7 +110,13 @@ def _with_nothing_to_act_on(call: Call) -> Iterator[tuple[Sequence[str], str]]:
 
 
 def _figures(results: Results) -> list[Estimate]:
-    return [*results.metrics, *results.differences, *results.operating_points, *results.held_out]
+    return [
+        *results.metrics,
+        *results.differences,
+        *results.operating_points,
+        *results.held_out,
+        *results.estimated,
+    ]
 
 
 def _is_resampled(row: Estimate) -> bool:

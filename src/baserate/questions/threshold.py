@@ -9,6 +9,7 @@ from baserate.columns.row_spec import RowSpec
 from baserate.decide import point
 from baserate.decide.choice import Choice
 from baserate.decide.goal import Goal, is_column
+from baserate.decide.in_field import chosen_for_field, on_the_sample, with_the_choice
 from baserate.decide.narrowing import Narrowing
 from baserate.decide.net_benefit import checked_risks, with_net_benefit
 from baserate.engines.choice import Engine
@@ -17,9 +18,11 @@ from baserate.explain.findings.labels import labels_biased
 from baserate.explain.operating_point import conventions_of, row_notes
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
+from baserate.pipeline.field import with_field
 from baserate.pipeline.gates import with_gates
 from baserate.pipeline.slices import with_emptied_slices
 from baserate.questions.calls import question
+from baserate.questions.field import Field
 from baserate.questions.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
 from baserate.report import Report
 from baserate.results import Results
@@ -27,6 +30,7 @@ from baserate.states.confusion import DEFAULT_VOLUME
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.memory import MemoryMeasurement
 from baserate.tasks.settings import Settings, checked_seed, interval_plan
+from baserate.tasks.task import Selection
 
 _NO_TARGET = Mode(
     "on net benefit alone",
@@ -57,6 +61,8 @@ def threshold(
     positive: Any = None,
     negative: Any = None,
     prevalence: Number | Iterable[float | str] = None,
+    field: Any = None,
+    field_score: Any = None,
     min_precision: Number = None,
     min_recall: Number = None,
     max_fpr: Number = None,
@@ -104,6 +110,7 @@ def threshold(
     rows, and `report["precision.held_out"]` is what to expect on new ones.
 
     Args:
+        field: Unlabelled scores. The limits are then met there, under the leading assumption.
         min_precision: The least share of alarms that must be real, at every prevalence given.
         min_recall: The least share of positives to catch.
         max_fpr: The highest false-positive rate.
@@ -181,6 +188,19 @@ def threshold(
     reasons["an audit"] = True if audited else stratum
     unable = next((what for what, given in reasons.items() if given is not None), None)
     unable = unable or ("several scores" if "score 1" in spec.columns() else None)
+    if (in_field := Field.of(field, field_score, engine, memory, master)) is not None:
+        parsers.refuse_unused(
+            f"does not go with {option('field')}, whose figures rest on an assumption",
+            guarantee=guarantee,
+            by=by,
+            net_benefit=True if risks else None,
+        )
+        assert goal is not None
+        spec = replace(spec, takes_strata=True)
+        sample = point.measured_alone(spec, settings, lower_is_positive, "threshold")
+        selection = checks.selection(requested)
+        results = _for_field(in_field, spec, sample, goal, selection, checked_seed(seed))
+        return Report(with_gates(results, checks))
     measurement: BinaryMeasurement
     if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
         from baserate.decide.scaled import scaled_measurement
@@ -208,6 +228,25 @@ def threshold(
     if risks:
         results = with_net_benefit(results, measurement, risks, harm_per_row)
     return Report(with_gates(results, checks))
+
+
+def _for_field(
+    field: Field,
+    spec: RowSpec,
+    sample: MemoryMeasurement,
+    goal: Goal,
+    selection: Selection,
+    seed: int,
+) -> Results:
+    """The field is read twice: to choose the threshold, and to count its alarms."""
+    point.require_both_classes(sample)
+    (model,), counts = field.read(spec, [sample], [None])
+    choice = chosen_for_field(model, goal, list(selection.requested), seed)
+    if (chosen := choice.conventions["threshold"]) is not None:
+        (model,), counts = field.read(spec, [sample], [chosen])
+    results = on_the_sample(choice, model)
+    results = with_field(results, [model], counts, selection, {}, field.sample_command(model))
+    return with_the_choice(results, choice, model, goal)
 
 
 def _refuse_with_segments(guarantee: float | None, has_cost_column: bool) -> None:

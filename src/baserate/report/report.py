@@ -16,7 +16,7 @@ from baserate.report.render import output, records
 from baserate.report.render.flat import flat_dict
 from baserate.report.render.html import to_html
 from baserate.report.stored import read_results
-from baserate.results import Estimate, Finding, GateResult, Results, Verdict
+from baserate.results import Alert, Estimate, Finding, GateResult, Results, Verdict
 from baserate.text import listed, quoted, rate, slice_name
 
 if TYPE_CHECKING:
@@ -63,18 +63,20 @@ class Report:
         query: str | int | None = None,
         class_label: Any = None,
         stage: str | None = None,
+        assumption: str | None = None,
     ) -> Estimate:
         """One figure. `prevalence` is a rate that the report holds, or "sample".
 
         `roc_auc.delta` is a model's difference from the baseline, with its `.p_value`, and
         `precision.held_out` is a chosen threshold's precision without the optimism of choosing it.
-        `precision.judge` is the figure as a judge alone gives it.
+        `precision.judge` is the figure as a judge alone gives it, and `precision.estimate` the one
+        for rows with no labels, under the leading `assumption` or the one given.
         `threshold` picks one of the other operating points, and `query` one query of a report made
         with `per_query`. A figure that the report does not hold raises `InputError`, which here is
         also a `KeyError`.
         """
         results = self._results
-        stem = re.sub(r"(?i)\.(delta|held_out|judge)$", "", str(name))
+        stem = re.sub(r"(?i)\.(delta|held_out|judge|estimate)$", "", str(name))
         try:
             wanted = request(stem, lists_first=results.command == "rank")
         except InputError as error:
@@ -82,16 +84,23 @@ class Report:
         suffix = str(name)[len(stem) :].lower()
         if suffix == ".delta" and not results.differences:
             raise NotInReportError(f"{name} is a difference, so it needs a report of two models.")
+        if not suffix and self._means_estimate(wanted.name, prevalence, threshold, assumption):
+            suffix = ".estimate"
         held = list(results.by_suffix[suffix])
         if threshold is not None and not suffix:
             held += results.operating_points
         rows: list[Estimate] = [row for row in held if row.metric == wanted.name]
         if not rows:
             way_out = f"Ask for it with metrics=[{wanted.name!r}]."
-            if suffix in (".held_out", ".judge") or wanted.metric.family is Family.ANSWERS:
+            if (
+                suffix in (".held_out", ".judge", ".estimate")
+                or wanted.metric.family is Family.ANSWERS
+            ):
                 way_out = f"It has {listed(dict.fromkeys(row.metric for row in held)) or 'none'}."
             raise NotInReportError(f"This report has no {wanted.name}{suffix}. {way_out}")
-        is_of_audit = wanted.metric.is_of_labels and results.command == "evaluate"
+        is_of_audit = (
+            wanted.metric.is_of_labels and results.command == "evaluate" and suffix != ".estimate"
+        )
         if model is None and not is_of_audit:
             _only_model(name, [row.model for row in rows])
         if query is not None and all(row.query is None for row in rows):
@@ -105,16 +114,27 @@ class Report:
                 f"{name} is for each class: give class_label=, or ask for {wanted.name}_macro."
             )
         texts = {"query": query, "class_label": class_label}
-        choices = {"model": model, "threshold": threshold} | {
+        choices = {"model": model, "threshold": threshold, "assumption": assumption} | {
             k: v if v is None else str(v) for k, v in texts.items()
         }
         for key, value in choices.items():
             if value is not None:
                 rows = _having(rows, key, value)
+        if suffix == ".estimate" and prevalence is None:
+            return rows[0]
         if not wanted.metric.moves_with_prevalence and all(row.prevalence is None for row in rows):
             return rows[0]
         at = self._prevalence(prevalence, [row.prevalence for row in rows], wanted.name)
         return next(row for row in rows if row.prevalence == at)
+
+    def _means_estimate(
+        self, metric: str, prevalence: Any, threshold: Any, assumption: Any
+    ) -> bool:
+        """With a `field`, a plain name does. A monitor's estimates must be asked for."""
+        results = self._results
+        is_of_field = results.conventions.get("field") and prevalence is None and threshold is None
+        is_held = any(row.metric == metric for row in results.estimated)
+        return assumption is not None or bool(is_of_field and is_held)
 
     def _prevalence(self, given: Any, held: list[float | None], what: str) -> float | None:
         if given is None and self._results.knows_its_field:
@@ -150,15 +170,20 @@ class Report:
         return list(self._results.gates)
 
     @property
+    def alerts(self) -> list[Alert]:
+        """The state of each `alert` of a monitor, for each model."""
+        return list(self._results.alerts)
+
+    @property
     def passed(self) -> bool:
-        """Whether every gate held. True if there are none."""
-        return all(gate.passed for gate in self._results.gates)
+        """Whether every gate held and no alert fired. True if there are none."""
+        return self._results.passed
 
     def curve(
         self, name: str, *, prevalence: float | str | None = None, model: str | None = None
     ) -> "pl.DataFrame":
         """A Polars frame: "roc", "pr", "calibration" (10 bins), "isotonic", "net_benefit",
-        "thresholds", "scores", "groups", "cut_offs", "mixture" or "widths".
+        "thresholds", "scores", "groups", "cut_offs", "mixture", "widths" or "drift".
 
         ROC and PR have a row for each distinct score, from the strictest threshold down. Past
         10,000 scores they keep about 2,000 exact points, dense at the ends.

@@ -14,6 +14,7 @@ from baserate.errors import InputError
 from baserate.metrics.curves import roc_and_pr
 from baserate.report.render import output, records
 from baserate.results import (
+    Alert,
     Curves,
     Difference,
     Estimate,
@@ -79,6 +80,8 @@ def _results(document: Mapping[str, Any]) -> Results:
         _rows(GateResult, document["gates"]),
         _curves(document["curves"], conventions.get("prevalences", ())),
         _rows(Estimate, document.get("judged", ())),
+        _rows(Estimate, document.get("estimated", ())),
+        _rows(Alert, document.get("alerts", ())),
     )
 
 

@@ -16,6 +16,7 @@ from baserate.states.compiled import Kernel, frozen
 _HALF = int(np.float64(0.5).view(np.int64))
 _ROOM_BELOW_ONE = 52 << 51  # What [0.5, 1) takes, spread out as 1 − score, in halved keys.
 _PIECE_ROWS = 1 << 16
+_MOST_TABLE_BINS = 1 << 17
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -44,6 +45,20 @@ class Histogram:
     @classmethod
     def empty(cls, shift: int = 0) -> "Histogram":
         return cls(np.zeros(0), np.zeros(0, bool), np.zeros((0, 2)), shift)
+
+    @classmethod
+    def of_counts(cls, scores: Array, counts: Array, shift: int) -> "Histogram":
+        """Rows of one class. A count of −1 takes a row out. It is fit only to be `pooled`."""
+        keys = bin_keys(scores, shift)
+        if not len(keys) or int(keys.max()) - int(keys.min()) > _MOST_TABLE_BINS:
+            return cls(scores, np.ones(len(scores), bool), np.outer(counts, (1, 0)), shift)
+        # Most scores span few enough bins to be counted in a table, with no sort.
+        keys -= keys.min()
+        rows = np.bincount(keys, counts)
+        least = np.full(len(rows), np.inf)
+        np.minimum.at(least, keys, scores)
+        held = np.flatnonzero(rows)
+        return cls(least[held], np.ones(len(held), bool), np.outer(rows[held], (1, 0)), shift)
 
     @classmethod
     def pooled(cls, parts: Sequence["Histogram"], most_bins: int | None) -> "Histogram":

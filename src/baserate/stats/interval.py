@@ -11,7 +11,8 @@ BOOTSTRAP = "Bayesian bootstrap"
 CLUSTER_BOOTSTRAP = "cluster bootstrap"
 PAIRED_BOOTSTRAP = "paired bootstrap"
 STRATIFIED_BOOTSTRAP = "stratified bootstrap"
-RESAMPLING = (BOOTSTRAP, CLUSTER_BOOTSTRAP, PAIRED_BOOTSTRAP, STRATIFIED_BOOTSTRAP)
+FIELD_BOOTSTRAP = "bootstrap of sample and field"
+RESAMPLING = (BOOTSTRAP, CLUSTER_BOOTSTRAP, PAIRED_BOOTSTRAP, STRATIFIED_BOOTSTRAP, FIELD_BOOTSTRAP)
 # These deal independent rows into buckets at random, and take the variance among those.
 OVER_CLASSES = "beta"
 PAIRED_JACKKNIFE = "paired jackknife"

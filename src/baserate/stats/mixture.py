@@ -57,10 +57,14 @@ class Mixture:
     def _counts(self) -> Array:
         return np.array([self.pos, self.neg, self.field], np.float64) + _TRACE
 
+    @property
+    def pooling_starts(self) -> Array:
+        alike = [(counts[1:] == 0) & (counts[:-1] == 0) for counts in (self.pos, self.neg)]
+        return np.flatnonzero(np.append(True, ~(alike[0] | alike[1])))
+
     def pooled(self) -> "Mixture":
         """Neighbours that lack a class, as one bin. Apart, their noise would pass for that class."""
-        alike = [(counts[1:] == 0) & (counts[:-1] == 0) for counts in (self.pos, self.neg)]
-        first = np.flatnonzero(np.append(True, ~(alike[0] | alike[1])))
+        first = self.pooling_starts
         return Mixture(
             *(np.add.reduceat(counts, first) for counts in (self.pos, self.neg, self.field))
         )
@@ -100,6 +104,12 @@ class Mixture:
         if share == _EDGE:
             return 0.0
         return 1.0 if share == 1 - _EDGE else share
+
+    @cached_property
+    def evidence(self) -> Array:
+        """Each bin's slope of the log likelihood in the prevalence, at the estimate."""
+        p, q, mixed = self._fitted(self.estimate)
+        return np.asarray((p - q) / mixed)
 
     def limits(self, tail: float) -> tuple[float, float]:
         """By profile likelihood, each with one more row of the kind that a sample most easily lacks."""

@@ -26,6 +26,10 @@ class Selection:
     def everything(self) -> list[Request]:
         return [*self.requested, *self.gate_metrics]
 
+    def less(self, names: Sequence[str]) -> "Selection":
+        parts = self.requested, self.gate_metrics, self.slice_gate_metrics
+        return Selection(*([r for r in part if r.name not in names] for part in parts))
+
     def for_all_rows(self, usual: Sequence[Request]) -> list[Request]:
         return list(dict.fromkeys([*(self.requested or usual), *self.gate_metrics]))
 

@@ -19,7 +19,8 @@ _NAMED = 3
 _UNFAIR = Bias(headline="The labelled rows are not a fair sample, so the figures are biased.")
 
 
-def not_drawn_at_random(audit: AuditNotes) -> Iterator[Finding]:
+def not_drawn_at_random(audit: AuditNotes, step: str | None = None) -> Iterator[Finding]:
+    """`step` is for a question that has no option to name other strata."""
     positives = sum(stratum.positives for stratum in audit.strata)
     has_other_strata = len(audit.strata) - len(audit.without_labels) > 1 or len(audit.strata) == 1
     if (
@@ -36,13 +37,14 @@ def not_drawn_at_random(audit: AuditNotes) -> Iterator[Finding]:
             figures={"positives": positives},
         )
     elif audit.uneven is not None:
-        yield _unevenly_labelled(audit, audit.uneven)
+        yield _unevenly_labelled(audit, audit.uneven, step)
 
 
-def _unevenly_labelled(audit: AuditNotes, uneven: UnevenLabels) -> Finding:
-    step = "Label the rows in the order of the file, which is random, and skip none."
+def _unevenly_labelled(audit: AuditNotes, uneven: UnevenLabels, step: str | None) -> Finding:
     advice = []
-    if audit.is_pool:
+    if step is None and not audit.is_pool:
+        step = "Label the rows in the order of the file, which is random, and skip none."
+    elif step is None:
         step = f"If rows were drawn within other strata, name those with {flag('stratum')}."
         if uneven.step is not None:
             at_step = flag("threshold", exact(uneven.step))

@@ -44,12 +44,13 @@ CODES = {
     "roc_flatters": _OF_REPORTS,
     "rows_not_shared": _OF_MODELS,
     "score_is_confidence": ("evaluate",),
+    "scores_drifted": ("evaluate", "threshold", "monitor"),
     "scores_reversed": (*_OF_SCORES, "threshold"),
     "several_systems": ("rank",),
     "simpsons_paradox": _OF_MODELS,
     "slice_too_small": (*_OF_MODELS, "threshold", "monitor"),
     "stages_not_independent": ("cascade",),
-    "stratum_unlabelled": ("evaluate",),
+    "stratum_unlabelled": ("evaluate", "monitor"),
     "target_not_guaranteed": ("threshold",),
     "target_out_of_reach": ("threshold", "cascade", "plan"),
     "ties_matter": _OF_MODELS,
@@ -101,7 +102,15 @@ def refuse_if_not_looked_for(code: str, results: Results) -> None:
         raise InputError(f"{gate} could never fail without a judge's own figures, and intervals.")
     if code == "labels_biased" and results.command == "rank" and not results.judged:
         raise InputError(f"{gate} could never fail without {option('judge_qrels')}.")
-    if code == "stratum_unlabelled" and "strata" not in results.counts:
+    if code == "scores_drifted" and not any(
+        "drift" in curves for curves in results.curves.values()
+    ):
+        needs = (
+            "earlier scores to compare with" if results.command == "monitor" else option("field")
+        )
+        raise InputError(f"{gate} could never fail without {needs}.")
+    is_audit = results.conventions.get("audited")
+    if code == "stratum_unlabelled" and not is_audit:
         raise InputError(f"{gate} could never fail without {option('audited')} or strata.")
     if code == "weak_slice" and results.slices and results.conventions.get("confidence") is None:
         raise InputError(f"{gate} needs intervals, which are turned off.")

@@ -1,12 +1,15 @@
 """What can mislead in live figures, and what a change in them came from."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from baserate._types import Array
 from baserate.errors import flag
+from baserate.explain.alerts import Causes
 from baserate.explain.findings.labels import (
     OF_ALARMS_ALONE,
     label_bias,
@@ -19,10 +22,14 @@ from baserate.stats.label_gaps import BIASED_RATIO
 from baserate.text import counted, exact, percent, time_span
 
 _SURE = 3  # Standard errors. Reports are read again and again, so chance gets many tries.
+_SURE_OF_A_MOVE = 3.7  # Read hourly, a day's window gets about a hundred tries in a month.
 _MANY_PENDING = 0.1
 _MANY_LOST = 0.05
 _MATERIAL_MOVE = 0.02
-_LABEL_AT_RANDOM = "Have a random share of all rows labelled."
+_LABEL_AT_RANDOM = (
+    "If the labelled rows are a random sample of the alarms and of the rest, "
+    f"add {flag('audited')}."
+)
 
 
 @dataclass(frozen=True)
@@ -39,11 +46,12 @@ class Labelling:
     positives: Array
     stored_threshold: float
     uses_stored_threshold: bool
+    is_audited: bool
 
 
 def label_findings(window: Labelling) -> Iterator[Finding]:
     immature = _immature(window)
-    biased = _biased(window, is_young=immature is not None)
+    biased = None if window.is_audited else biased_labels(window, is_young=immature is not None)
     yield from filter(None, (immature, biased, _horizon_too_short(window)))
 
 
@@ -66,7 +74,7 @@ def _immature(window: Labelling) -> Finding | None:
             f"There is no label for {waiting} within the horizon of {time_span(window.horizon)}, so "
             "each may yet prove positive. Go by the bounds, or by a window that is past the horizon."
         )
-    elif pending > _MANY_PENDING * predictions and not is_past_usual_delay:
+    elif pending > _MANY_PENDING * predictions and not (is_past_usual_delay or window.is_audited):
         message = (
             f"There is no label yet for {waiting}. Labels that come early may not be typical, so the "
             f"figures can still move. Compare with an older window ({flag('until')})."
@@ -77,7 +85,7 @@ def _immature(window: Labelling) -> Finding | None:
     return Finding("immature_window", message, figures=figures)
 
 
-def _biased(window: Labelling, is_young: bool) -> Finding | None:
+def biased_labels(window: Labelling, is_young: bool = False) -> Finding | None:
     if window.unlabelled_are_negative:
         return None
     if not _differ(tuple(window.labelled), tuple(window.predictions)):
@@ -98,7 +106,7 @@ def _biased(window: Labelling, is_young: bool) -> Finding | None:
             "so these figures are not those of the field."
         )
     elif of_alarms * BIASED_RATIO < 1:
-        # The store keeps no scores of unlabelled rows, so it cannot show which alarms were chosen.
+        # Only an audit's report looks at which of the alarms were chosen.
         holding = frozenset({"alarm_rate"})
         message = (
             f"{percent(of_alarms)} of alarms {shares}. Recall, the false-positive rate and AUC are not "
@@ -117,6 +125,7 @@ def _biased(window: Labelling, is_young: bool) -> Finding | None:
         f"{message} {_LABEL_AT_RANDOM}",
         bias=label_bias(holding),
         figures=labelled_shares(of_alarms, of_others),
+        advice=[{"audited": True}],
     )
 
 
@@ -141,34 +150,41 @@ def _horizon_too_short(window: Labelling) -> Finding | None:
     )
 
 
-def precision_moved(before: Confusion, after: Confusion, then: str, now: str) -> Finding | None:
-    if not _differ((before.tp, after.tp), (before.alarms, after.alarms)):
+@dataclass(frozen=True)
+class Stretch:
+    """Some of a model's time, for comparison with another."""
+
+    confusion: Confusion
+    labelled_alarms: float
+    days: float
+    words: str
+
+
+def precision_moved(before: Stretch, after: Stretch, wobble: Callable[[], float]) -> Finding | None:
+    """`wobble` gives the correlation of one day's alarms, which takes a look at earlier days."""
+    both = before, after
+    if not all(
+        each.labelled_alarms and each.confusion.positives * each.confusion.negatives
+        for each in both
+    ):
         return None
-    windows = before, after
-    old, new = (float(window.tp / window.alarms) for window in windows)
-    has_both_classes = all(window.positives and window.negatives for window in windows)
-    if abs(new - old) < _MATERIAL_MOVE or not has_both_classes:
+    old, new = (float(each.confusion.tp / each.confusion.alarms) for each in both)
+    share = np.average((old, new), weights=[each.labelled_alarms for each in both])
+
+    def is_sure(correlation: float) -> bool:
+        noise = sum(1 / each.labelled_alarms + correlation / max(each.days, 1) for each in both)
+        return bool(abs(new - old) > _SURE_OF_A_MOVE * math.sqrt(share * (1 - share) * noise))
+
+    if abs(new - old) < _MATERIAL_MOVE or not (is_sure(0) and is_sure(wobble())):
         return None
-    rates = [float(window.positives / window.total) for window in windows]
-    # Each cause changed first and changed last, averaged, so that the two parts add up.
-    moves = [_precision(window, rates[1]) - _precision(window, rates[0]) for window in windows]
-    of_rate = sum(moves) / 2
-    of_model = new - old - of_rate
-    step = "Look for drift in the inputs, or retrain."
-    if abs(of_rate) > abs(of_model):
-        step = "Choose the threshold anew for today's base rate."
-    recalls = [percent(window.tp / window.positives) for window in windows]
-    fprs = [percent(window.fp / window.negatives) for window in windows]
+    causes = Causes.of("precision", before.confusion, after.confusion)
     return Finding(
         "precision_moved",
-        f"Precision was {percent(old)} {then}, and {percent(new)} {now}. The base rate accounts for "
-        f"{100 * of_rate:+z.1f} points: it went from {percent(rates[0])} to {percent(rates[1])}. "
-        f"The model accounts for {100 * of_model:+z.1f}: recall went from {recalls[0]} to "
-        f"{recalls[1]}, and the false-positive rate from {fprs[0]} to {fprs[1]}. {step}",
-        figures={"before": old, "after": new, "of_base_rate": of_rate, "of_model": of_model},
+        f"Precision was {percent(old)} {before.words}, and {percent(new)} {after.words}. {causes.words}",
+        figures={
+            "before": old,
+            "after": new,
+            "of_base_rate": causes.of_base_rate,
+            "of_model": causes.of_model,
+        },
     )
-
-
-def _precision(confusion: Confusion, prevalence: float) -> float:
-    projected = confusion.at(prevalence)
-    return float(projected.tp / projected.alarms)

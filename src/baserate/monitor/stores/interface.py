@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,17 +19,31 @@ MOST_DUE = 5_000  # Ids forgotten in one step, besides those of its batch.
 Span = tuple[int, int]  # Keys of buckets, from the first up to the second.
 
 
+class Feeds(NamedTuple):
+    """The times of the newest prediction and the newest label, where they are known."""
+
+    prediction: int | None = None
+    label: int | None = None
+
+    def with_later(self, other: "Feeds") -> "Feeds":
+        return Feeds(*map(later, self, other))
+
+
+NO_FEEDS = Feeds()
+
+
 @dataclass(frozen=True)
 class Status:
     """The store's time, which never runs ahead of the clock, and its models."""
 
     newest: int | None
     models: Sequence[str]
+    feeds: Feeds = NO_FEEDS
 
     @classmethod
-    def stored(cls, newest: int | None, models: Sequence[str]) -> "Status":
+    def stored(cls, newest: int | None, models: Sequence[str], feeds: Feeds) -> "Status":
         """A writer with a fast clock, or an older release, may have left a time from the future."""
-        return cls(None if newest is None else min(newest, events.now()), models)
+        return cls(None if newest is None else min(newest, events.now()), models, feeds)
 
 
 @dataclass(frozen=True)
@@ -58,6 +72,7 @@ class Change:
     moves: bytes  # For the journal.
     new_models: Sequence[str]
     valid_until: int  # It must be made anew if the store's newest time has reached this.
+    feeds: Feeds = NO_FEEDS  # Of the batch.
 
     def records(self) -> Iterator[bytes]:
         data = self.entries.tobytes()
@@ -93,6 +108,9 @@ class Store(Protocol):
 
     def settings(self, proposed: str | None = None) -> str | None:
         """Those of the store. If it has none yet, it takes the proposed."""
+
+    def migrate(self, old: str, new: str) -> None:
+        """Make a store of format 1 one of format 2, with these settings, unless that has been done."""
 
     def update(
         self,

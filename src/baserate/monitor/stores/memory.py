@@ -42,6 +42,9 @@ class MemoryStore:
         self._settings = self._settings or proposed
         return self._settings
 
+    def migrate(self, old: str, new: str) -> None:
+        """It never outlives the version that made it."""
+
     def update(
         self,
         ids: Sequence[str],
@@ -60,7 +63,8 @@ class MemoryStore:
             finally:
                 for key in filter(self._anchors.__contains__, due):
                     heapq.heappush(self._by_anchor, (self._anchors[key], key))
-            self._status = Status(newest, (*self._status.models, *change.new_models))
+            models = (*self._status.models, *change.new_models)
+            self._status = Status(newest, models, self._status.feeds.with_later(change.feeds))
             return Receipt(
                 len(self._journal),
                 sum(map(len, self._journal)),

@@ -112,9 +112,26 @@ local function unpacked(names, places, sizes, records, anchors)
   return set, anchored, gone
 end
 
+-- The times of a batch's newest prediction and label, where they are the newest yet, for HSET.
+local function later_feeds(prediction, label)
+  local values = {}
+  for field, time in pairs({newest_prediction = prediction, newest_label = label}) do
+    if time ~= '' and tonumber(time) > (tonumber(redis.call('HGET', status, field)) or -math.huge) then
+      values[#values + 1], values[#values + 2] = field, time
+    end
+  end
+  return values
+end
+
+-- Format 1's writers check the settings in every write, so this one step turns them away.
+function steps.migrate(old, new)
+  if redis.call('HGET', status, 'settings') == old then redis.call('HSET', status, 'settings', new) end
+  return redis.call('HGET', status, 'settings')
+end
+
 -- Gives nothing if another writer came between, and the caller starts again.
 function steps.write(settings, listed, version_read, digest, valid_until, newest_read, newest, horizon,
-                     places, sizes, records, anchors, moves, ...)
+                     places, sizes, records, anchors, moves, prediction, label, ...)
   local names = cjson.decode(listed)
   local held_newest, held_settings, journal_bytes =
     unpack(redis.call('HMGET', status, 'newest', 'settings', 'journal_bytes'))
@@ -135,6 +152,7 @@ function steps.write(settings, listed, version_read, digest, valid_until, newest
     {'ZREM', due, gone},
     {'HSET', status, {'settings', settings, 'journal_bytes', journal_bytes}},
     {'HSET', status, newest == '' and {} or {'newest', newest}},
+    {'HSET', status, later_feeds(prediction, label)},
     {'HSET', ids, set},
     {'ZADD', due, anchored},
     {'RPUSH', models, {...}},
@@ -159,7 +177,8 @@ function steps.snapshot(with_journal, spans)
     end
   end
   local moves = with_journal == '1' and redis.call('LRANGE', journal, 0, -1) or {}
-  return {redis.call('HMGET', status, 'newest', 'folds', 'rolled'), redis.call('LRANGE', models, 0, -1), moves, found}
+  local held = redis.call('HMGET', status, 'newest', 'folds', 'rolled', 'newest_prediction', 'newest_label')
+  return {held, redis.call('LRANGE', models, 0, -1), moves, found}
 end
 
 -- After these arguments come pairs of an hour and its bucket, which is empty to delete it.

@@ -18,6 +18,7 @@ from baserate.monitor.stores.interface import (
     ENTRY,
     MOST_DUE,
     Change,
+    Feeds,
     Held,
     Receipt,
     Snapshot,
@@ -113,6 +114,10 @@ class RedisStore:
         self._settings = None if held is None else str(held.decode(errors="replace"))
         return self._settings
 
+    def migrate(self, old: str, new: str) -> None:
+        if self._run("migrate", old, new) == new.encode():
+            self._settings = new
+
     def update(
         self,
         ids: Sequence[str],
@@ -147,6 +152,7 @@ class RedisStore:
                     [] if change.anchors is None else list(map(str, change.anchors.tolist()))
                 ),
                 change.moves,
+                *change.feeds,
                 *change.new_models,
             )
             if written:
@@ -160,10 +166,11 @@ class RedisStore:
 
     def snapshot(self, spans: Sequence[Span], journal: bool = True) -> Snapshot:
         ranges = json.dumps([list(map(str, span)) for span in spans])
-        (newest, folds, rolled), models, moves, found = self._run("snapshot", int(journal), ranges)
+        held, models, moves, found = self._run("snapshot", int(journal), ranges)
+        newest, folds, rolled, *feeds = held
         buckets = {int(hour): data for hour, data in found}
         return Snapshot(
-            _status(newest, models), moves, buckets, int(folds or 0), rolled and int(rolled)
+            _status(newest, models, feeds), moves, buckets, int(folds or 0), rolled and int(rolled)
         )
 
     def replace(self, read: Snapshot, buckets: Mapping[int, bytes | None], rolled: int) -> None:
@@ -194,7 +201,8 @@ def _digest(records: bytes, sizes: bytes, models: int) -> str:
     return hashlib.sha1(sizes + records + b"%d" % models, usedforsecurity=False).hexdigest()
 
 
-def _status(newest: bytes | None, models: list[bytes]) -> Status:
-    return Status.stored(
-        None if newest is None else int(newest), [name.decode() for name in models]
-    )
+def _status(
+    newest: bytes | None, models: list[bytes], feeds: Sequence[bytes | None] = ()
+) -> Status:
+    time, *of_feeds = (None if held is None else int(held) for held in (newest, *feeds))
+    return Status.stored(time, [name.decode() for name in models], Feeds(*of_feeds))

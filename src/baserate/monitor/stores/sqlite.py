@@ -13,6 +13,7 @@ from baserate.monitor.stores.interface import (
     ENTRY,
     MOST_DUE,
     Change,
+    Feeds,
     Held,
     Receipt,
     Snapshot,
@@ -31,6 +32,14 @@ _SCHEMA = (
     "CREATE INDEX due ON ids (anchor) WHERE anchor IS NOT NULL",
     "CREATE TABLE journal (batch INTEGER PRIMARY KEY, moves BLOB NOT NULL)",
     "CREATE TABLE buckets (hour INTEGER PRIMARY KEY, ledgers BLOB NOT NULL)",
+)
+# Format 1's writers do not count their writes, so the trigger turns away any that is still open.
+_TO_FORMAT_2 = (
+    "ALTER TABLE status ADD COLUMN writes INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE status ADD COLUMN newest_prediction INTEGER",
+    "ALTER TABLE status ADD COLUMN newest_label INTEGER",
+    "CREATE TRIGGER old_writers BEFORE UPDATE ON status WHEN NEW.writes = OLD.writes "
+    "BEGIN SELECT RAISE(ABORT, 'it now has format 2, so upgrade baserate'); END",
 )
 # A batch goes in as one JSON array and one blob, which SQLite cuts up faster than Python binds rows.
 _READ = """
@@ -64,10 +73,19 @@ class SqliteStore:
         with self._file.writing() as db:
             if (held := self._settings(db)) is not None:
                 return held
-            for statement in _SCHEMA:
+            for statement in (*_SCHEMA, *_TO_FORMAT_2):
                 db.execute(statement)
-            db.execute("INSERT INTO status VALUES (?, NULL, '[]', 0, NULL)", [proposed])
+            db.execute(
+                "INSERT INTO status (settings, models, folds) VALUES (?, '[]', 0)", [proposed]
+            )
             return proposed
+
+    def migrate(self, old: str, new: str) -> None:
+        with self._file.writing() as db:
+            if self._settings(db) == old:
+                db.execute("UPDATE status SET settings = ?", [new])
+                for statement in _TO_FORMAT_2:
+                    db.execute(statement)
 
     def _settings(self, db: sqlite3.Connection) -> str | None:
         if db.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID:
@@ -80,10 +98,10 @@ class SqliteStore:
 
     @staticmethod
     def _status(db: sqlite3.Connection) -> tuple[Status, int, int | None]:
-        newest, models, folds, rolled = db.execute(
-            "SELECT newest, models, folds, rolled FROM status"
-        ).fetchone()
-        return Status.stored(newest, json.loads(models)), folds, rolled
+        # Format 1 has only the first five.
+        row = db.execute("SELECT * FROM status").fetchone()
+        _, newest, models, folds, rolled = row[:5]
+        return Status.stored(newest, json.loads(models), Feeds(*row[6:])), folds, rolled
 
     def update(
         self,
@@ -117,7 +135,11 @@ class SqliteStore:
             if change.moves:
                 db.execute("INSERT INTO journal (moves) VALUES (?)", [change.moves])
             models = [*status.models, *change.new_models]
-            db.execute("UPDATE status SET newest = ?, models = ?", (newest, json.dumps(models)))
+            db.execute(
+                "UPDATE status SET newest = ?, models = ?, newest_prediction = ?, newest_label = ?, "
+                "writes = writes + 1",
+                (newest, json.dumps(models), *status.feeds.with_later(change.feeds)),
+            )
             batches, size = db.execute(
                 "SELECT count(*), total(length(moves)) FROM journal"
             ).fetchone()
@@ -181,7 +203,9 @@ class SqliteStore:
                 "DELETE FROM journal WHERE batch IN (SELECT batch FROM journal ORDER BY batch LIMIT ?)",
                 [len(read.journal)],
             )
-            db.execute("UPDATE status SET folds = folds + 1, rolled = ?", [rolled])
+            db.execute(
+                "UPDATE status SET folds = folds + 1, rolled = ?, writes = writes + 1", [rolled]
+            )
 
     def warnings(self) -> list[str]:
         return []

@@ -6,6 +6,7 @@ from functools import partial
 from baserate.errors import NotInReportError, option
 from baserate.metrics.registry import request
 from baserate.report.pictures import breakdowns, classifier, intervals
+from baserate.report.pictures.drift import drift
 from baserate.report.pictures.labels import widths
 from baserate.report.pictures.over_time import over_time
 from baserate.report.pictures.subject import Subject
@@ -17,6 +18,7 @@ PICTURES: dict[str, Callable[[Subject], Chart | None]] = {
     "time": over_time,
     "differences": intervals.differences,
     "widths": widths,
+    "drift": drift,
     "funnel": breakdowns.funnel,
     "slices": intervals.slices,
     "groups": breakdowns.groups,
@@ -35,7 +37,13 @@ PICTURES: dict[str, Callable[[Subject], Chart | None]] = {
     "estimates": intervals.estimates,
 }
 _OF_ANY_METRIC = ("slices", "classes", "differences", "cut_offs", "time", "estimates")
-_NEEDS = {"time": "by", "slices": "by", "groups": "group", "net_benefit": "net_benefit"}
+_NEEDS = {
+    "time": "by",
+    "slices": "by",
+    "drift": "field",
+    "groups": "group",
+    "net_benefit": "net_benefit",
+}
 
 
 def charts_of(results: Results) -> dict[str, Chart]:

@@ -24,10 +24,11 @@ def explorer_of(results: Results) -> Explorer | None:
     model, point = list(shown.items())[-1]
     sample = subject.sample_share(model)
     rungs = [rung for rung in conventions.get("ladder", ()) if rung <= _USUAL_RATE]
-    start = subject.field or next(iter(rungs), sample) or _USUAL_RATE
-    notes = ({sample: "as in the sample"} if sample else {}) | dict.fromkeys(
-        subject.fields, "as given"
-    )
+    estimated = subject.estimated_prevalence(model)
+    start = subject.field or estimated or next(iter(rungs), sample) or _USUAL_RATE
+    notes = {sample: "as in the sample"} if sample else {}
+    notes |= {estimated: "as estimated"} if estimated else {}
+    notes |= dict.fromkeys(subject.fields, "as given")
     rates = sorted({*_RATES, *notes, start})
     volume = conventions.get("volume", DEFAULT_VOLUME)
     models = [_model(subject, name, point) for name, point in shown.items()]

@@ -1,15 +1,19 @@
 """The picture of a monitor's series."""
 
 import math
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from baserate.report.pictures.classifier import SHARE
 from baserate.report.pictures.subject import Subject
 from baserate.report.render.charts import Axis, Chart, Lines, Series
+from baserate.report.render.monitor_page import base_rate_of_steps
 from baserate.results import Estimate
 
 _MOST_DOTTED = 40
+_ESTIMATED_DASH = 2
 
 
 def over_time(subject: Subject) -> Chart | None:
@@ -24,24 +28,26 @@ def over_time(subject: Subject) -> Chart | None:
     )
     rows = subject.asked_rows(row for row in results.metrics if row.slice and "time" in row.slice)
     if (
-        not any(row.metric in names and math.isfinite(row.value) for row in rows)
+        not any(
+            row.metric in names and math.isfinite(row.value) for row in (*rows, *results.estimated)
+        )
         and not subject.metric
     ):
         names = ["roc_auc"]
     names = ([name for name in names if subject.is_share(name)] or names[:1])[: 1 if several else 3]
     series = list[Series]()
-    for model, name in ((model, name) for model in subject.models for name in names):
+    for colour, (model, name) in enumerate(product(subject.models, names)):
         by_time = {
             (row.slice or {})["time"]: row
             for row in rows
             if (row.model, row.metric) == (model, name)
         }
         if any(math.isfinite(row.value) for row in by_time.values()):
-            series.append(
-                _steps(
-                    model if several else subject.measure([*by_time.values()]), by_time, len(series)
-                )
-            )
+            label = model if several else subject.measure([*by_time.values()])
+            series.append(_steps(label, by_time, colour))
+        if estimated := _estimated(subject, model, name):
+            steps = _steps(f"{model if several else name}, estimated", estimated, colour)
+            series.append(replace(steps, dash=_ESTIMATED_DASH))
     if not series:
         return None
     is_share = subject.is_share(names[0])
@@ -87,17 +93,18 @@ def _steps(label: str | None, rows: dict[str, Estimate], colour: int) -> Series:
 
 
 def _base_rate(subject: Subject) -> list[Series]:
-    is_waiting = subject.results.conventions["unlabelled"] == "negative"
-    shares = {
-        step["slice"]["time"]: step["positives"] / step["rows"]
-        for step in subject.results.slices
-        if step["model"] == subject.model
-        and "time" in step["slice"]
-        and step["rows"]
-        and not (is_waiting and step["pending"])
+    shares = base_rate_of_steps(subject.results, subject.model)
+    if not shares:
+        return []
+    times = np.array(list(shares), "M8[m]")
+    return [Series(subject.whose("Base rate"), times, np.array([*shares.values()]), None)]
+
+
+def _estimated(subject: Subject, model: str | None, name: str) -> dict[str, Estimate]:
+    """By time. They are of the window's own base rate, so not for a picture at another."""
+    return {
+        row.slice["time"]: row
+        for row in subject.results.leading_estimates
+        if (row.model, row.metric) == (model, name) and row.slice and subject.field is None
+        if math.isfinite(row.value)
     }
-    return (
-        [Series("Base rate", np.array(list(shares), "M8[m]"), np.array([*shares.values()]), None)]
-        if shares
-        else []
-    )

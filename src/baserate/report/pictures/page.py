@@ -28,7 +28,14 @@ _QUESTIONS = {
     "sketch": "How good is this model?",
     "monitor": "Does the model still hold, live?",
 }
-_FOR_PROGRAMS = ("trec_names", "ladder", "slice_metrics", "threshold_is_default", "next_command")
+_FOR_PROGRAMS = (
+    "trec_names",
+    "ladder",
+    "slice_metrics",
+    "threshold_is_default",
+    "next_command",
+    "field",
+)
 _OF_THE_BASELINE = ("score", "run_tag")
 _RATES = (
     "prevalences",

@@ -130,6 +130,11 @@ class Subject:
         share = 0.0 if c is None else float(np.sum(c.positives) / np.sum(c.total))
         return share if 0 < share < 1 else None
 
+    def estimated_prevalence(self, model: str | None) -> float | None:
+        rows = self.results.leading_estimates
+        found = (r for r in rows if (r.metric, r.model, r.slice) == ("prevalence", model, None))
+        return next((row.value for row in found if 0 < row.value < 1), None)
+
     def reported_point(self, model: str | None) -> Point | None:
         """The one that the report's figures are about."""
         results = self.results

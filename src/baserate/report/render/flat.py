@@ -44,8 +44,8 @@ def flat_dict(results: Results) -> dict[str, float]:
             }
     counts = {f"counts/{key}": value for key, value in results.counts.items()}
     flat |= {key: float(value) for key, value in counts.items() if isinstance(value, int | float)}
-    if results.gates:
-        flat["passed"] = float(all(gate.passed for gate in results.gates))
+    if results.gates or results.alerts:
+        flat["passed"] = float(results.passed)
     return {key: value for key, value in flat.items() if math.isfinite(value)}
 
 
@@ -54,6 +54,8 @@ def _context(row: Estimate) -> Iterator[str]:
         yield f"{name}_{'empty' if value is None else value}"
     if row.class_label is not None:
         yield f"class_{row.class_label}"
+    if row.assumption is not None:
+        yield row.assumption
     if row.stage is not None:
         yield f"stage_{row.stage}"
     if row.metric.startswith("net_benefit"):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from baserate.report.render.blocks import Block, Items
-from baserate.results import GateResult
+from baserate.results import Alert, GateResult
 from baserate.text import beside, counted, rate, slice_name
 
 _MOST_SLICES_SHOWN = 20
@@ -58,3 +58,18 @@ def gates_block(gates: Sequence[GateResult]) -> Block:
         names -= {slice_name(gate.slice) for gate in failed if gate.gate == text}
         items += [("passed", f"{text} in {counted(len(names), 'slice')}")] if names else []
     return Items(title, items)
+
+
+def alerts_block(alerts: Sequence[Alert]) -> Items:
+    fired = sum(alert.fired for alert in alerts)
+    items = [
+        (_state(alert), f"{alert.alert} for {alert.model}: {alert.explanation}")
+        for alert in sorted(alerts, key=lambda alert: not alert.fired)
+    ]
+    return Items(f"Alerts: {fired or 'none'} of {len(alerts)} fired", items)
+
+
+def _state(alert: Alert) -> str:
+    if alert.fired:
+        return "FIRED"
+    return "quiet" if alert.through else "not judged"

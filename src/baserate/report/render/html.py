@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from baserate._version import __version__
 from baserate.report.render.blocks import Block, Grid, Items, Lead, Notes
@@ -27,6 +27,31 @@ class Explorer:
     real_in_100: int
 
 
+class Link(NamedTuple):
+    """To another view of a live page."""
+
+    name: str
+    address: str
+    is_current: bool
+
+
+class Feed(NamedTuple):
+    """How lately predictions, or labels, have come."""
+
+    words: str
+    is_stale: bool
+
+
+@dataclass(frozen=True)
+class Live:
+    """What a server's page has above its report."""
+
+    windows: Sequence[Link]
+    steps: Sequence[Link] = ()
+    feeds: Sequence[Feed] = ()
+    refreshes: bool = True
+
+
 @dataclass(frozen=True)
 class Page:
     """All that the HTML template shows."""
@@ -40,8 +65,7 @@ class Page:
     made_by: str | None = None
     headlines: Sequence[int] = (0,)  # Which of the opening sentences.
     terms: Mapping[str, str] = field(default_factory=dict)  # Those sentences' words, explained.
-    # Only on a live page: name, link, and whether it is this one.
-    windows: Sequence[tuple[str, str, bool]] = ()
+    live: Live | None = None
 
 
 @cache
@@ -68,9 +92,9 @@ def to_html(page: Page, as_fragment: bool = False) -> str:
 
     from baserate.report.render.images import inline_svg
 
-    script = (_asset("explorer.js") if page.explorer or page.windows else "") + (
-        _asset("live.js") if page.windows else ""
-    )
+    refreshes = page.live is not None and page.live.refreshes
+    script = _asset("explorer.js") if page.explorer or refreshes else ""
+    script += _asset("live.js") if refreshes else ""
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     # Should any text escape its escaping, it still can neither run nor call out.
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
@@ -86,7 +110,8 @@ def to_html(page: Page, as_fragment: bool = False) -> str:
         pictures=[(chart, Markup(inline_svg(chart))) for chart in page.charts],
         style=Markup(_asset("page.css")),
         script=Markup(script),
-        policy=policy + ("; connect-src 'self'" if page.windows else ""),
+        policy=policy + ("; connect-src 'self'" if refreshes else ""),
+        refreshes=refreshes,
         heading=_heading,
         version=__version__,
     )

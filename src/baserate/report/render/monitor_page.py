@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from baserate.report.render.answers_page import cell
@@ -15,6 +16,7 @@ from baserate.report.render.blocks import (
     without_field_figure,
 )
 from baserate.report.render.classifier_page import figure_notes
+from baserate.report.render.field_blocks import assumption_grid
 from baserate.results import MATURE, Estimate, Results
 from baserate.text import exact, percent, rate, time_span
 
@@ -49,21 +51,27 @@ def monitor_page(results: Results, whole: bool) -> list[Block]:
     blocks = list[Block]([Lead(results.summary)])
     names = conventions["metrics"] or _SHOWN
     shown = list[Estimate]()
+    if conventions.get("audited"):
+        names = list(dict.fromkeys([*names, "prevalence"]))
     for model in conventions["models"]:
+        whose = f": {model}" if len(conventions["models"]) > 1 else ""
         of_model = [row for row in results.metrics if row.model == model]
         for key, heading in (MATURE, "past the horizon"), (None, "in the window"):
             rows = [row for row in of_model if row.slice == key and row.metric in names]
-            rows = [row for row in rows if conventions["metrics"] or not math.isnan(row.value)]
+            rows = [row for row in rows if conventions["metrics"] or _has_a_figure(row)]
             if rows:
                 blocks.append(_metrics(results, model, heading, names, rows))
                 shown += rows
+        blocks += assumption_grid(results, model, f"Estimated from the scores alone{whose}")
         steps = [
             step for step in results.slices if step["model"] == model and "time" in step["slice"]
         ]
         if steps:
-            blocks.append(
-                _series(results, steps if whole else steps[-_MOST_STEPS:], len(steps), of_model)
+            series = _series(
+                results, steps if whole else steps[-_MOST_STEPS:], len(steps), of_model
             )
+            blocks.append(replace(series, title=f"{series.title}{whose}"))
+            blocks += _estimated_series(results, model, whose, whole)
     confidence = conventions["confidence"]
     notes = [
         *figure_notes([row for row in shown if not _is_open(row)]),
@@ -75,6 +83,31 @@ def monitor_page(results: Results, whole: bool) -> list[Block]:
         *findings_block(results),
         Notes([*notes, *results.notes]),
     ]
+
+
+def _has_a_figure(row: Estimate) -> bool:
+    return not math.isnan(row.value) or row.reason == "stratum_unlabelled"
+
+
+def _estimated_series(results: Results, model: str, whose: str, whole: bool) -> list[Block]:
+    by_time: dict[str, list[Estimate]] = defaultdict(list)
+    for row in results.leading_estimates:
+        if row.model == model and row.slice:
+            by_time[row.slice["time"]].append(row)
+    body = [
+        [
+            time,
+            *(cell(row, False).replace("undefined", "") for row in rows),
+            str(rows[0].assumption),
+        ]
+        for time, rows in by_time.items()
+        if not math.isnan(rows[0].value)
+    ]
+    if not body:
+        return []
+    header = ["", *(row.metric for row in next(iter(by_time.values()))), "assuming"]
+    title = f"Estimated by {results.conventions['by']}{whose}"
+    return [Grid(header, body if whole else body[-_MOST_STEPS:], title, align_right=True)]
 
 
 def _is_open(row: Estimate) -> bool:
@@ -103,7 +136,8 @@ def _metrics(
         if cut is None
         else f"{model} {'≤' if conventions['lower_is_positive'] else '≥'} {exact(cut)}"
     )
-    pending = 0 if rows[0].slice else results.counts["models"][model]["pending"]
+    is_whole = rows[0].slice or conventions.get("audited")
+    pending = 0 if is_whole else results.counts["models"][model]["pending"]
 
     def shown(row: Estimate | None) -> str:
         leaves_out = pending and row and row.note and not (_is_open(row) or math.isnan(row.value))
@@ -138,15 +172,13 @@ def _series(
             field,
         ):  # The field's figure comes last, and wins.
             by_time[row.slice.get("time")][row.metric] = row
+    base_rates = base_rate_of_steps(results, steps[0]["model"])
     body = [
         [
             step["slice"]["time"],
             f"{step['predictions']:,}",
             percent(step["labelled_share"]),
-            percent(step["positives"] / step["rows"])
-            if step["rows"]
-            and not (step["pending"] and results.conventions["unlabelled"] == "negative")
-            else "",
+            percent(base_rates[time]) if (time := step["slice"]["time"]) in base_rates else "",
             *(
                 _cell(by_time[step["slice"]["time"]][name], False).replace("undefined", "")
                 for name in names
@@ -161,6 +193,25 @@ def _series(
         title += "; hours are kept for a week, and whole days before that"
     title += f" (the last {len(steps)} of {total:,}; a file has all)" if len(steps) < total else ""
     return Grid(["", "scored", "labelled", "base rate", *names], body, title, align_right=True)
+
+
+def base_rate_of_steps(results: Results, model: str | None) -> dict[str, float]:
+    """By time, where the labels show it."""
+    if results.conventions.get("audited"):
+        return {
+            row.slice["time"]: row.value
+            for row in results.metrics
+            if (row.metric, row.model) == ("prevalence", model)
+            and row.slice
+            and not math.isnan(row.value)
+        }
+    is_waiting = results.conventions["unlabelled"] == "negative"
+    return {
+        step["slice"]["time"]: step["positives"] / step["rows"]
+        for step in results.slices
+        if step["model"] == model and "time" in step["slice"] and step["rows"]
+        if not (is_waiting and step["pending"])
+    }
 
 
 def _events(by_model: Mapping[str, Mapping[str, Any]]) -> Grid:

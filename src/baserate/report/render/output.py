@@ -13,7 +13,8 @@ from baserate.report.render.blocks import Block
 from baserate.report.render.cascade_page import cascade_page
 from baserate.report.render.classifier_page import classifier_page
 from baserate.report.render.comparison_page import comparison_page
-from baserate.report.render.gates_block import gate_line, gates_block
+from baserate.report.render.field_blocks import field_blocks, settling_block
+from baserate.report.render.gates_block import alerts_block, gate_line, gates_block
 from baserate.report.render.markdown import to_markdown
 from baserate.report.render.monitor_page import monitor_page
 from baserate.report.render.multiclass_page import multiclass_page
@@ -54,6 +55,8 @@ def rendered(results: Results, format: str, whole: bool = False) -> str:
         columns, rows = records.long_table(results)
         failed = (gate for gate in results.gates if not gate.passed)
         rows += ({"metric": "failed gate", "note": gate_line(gate)} for gate in failed)
+        fired = (alert for alert in results.alerts if alert.fired)
+        rows += ({"metric": "fired alert", "model": a.model, "note": a.explanation} for a in fired)
         return records.csv_text(list(columns), rows)
     if format == "trec":
         return trec_text(results)
@@ -66,8 +69,13 @@ def page_of(results: Results, whole: bool) -> list[Block]:
         blocks = _PAGES[results.command](results)
     else:
         blocks = (monitor_page if results.command == "monitor" else _measured)(results, whole)
+    if results.conventions.get("field"):
+        blocks[1:1] = field_blocks(results, whole)
+        blocks.insert(len(blocks) - 1, settling_block(results))
     if results.gates:
         blocks.insert(1, gates_block(results.gates))
+    if results.alerts:
+        blocks.insert(1, alerts_block(results.alerts))
     return blocks
 
 

@@ -39,6 +39,7 @@ _WHERE_THEY_APPLY: dict[str, type] = {
     "bound_low": float,
     "bound_high": float,
     "biased_by": str,
+    "assumption": str,
     "tie_low": float,
     "tie_high": float,
     "p_randomisation": float,
@@ -61,7 +62,7 @@ def to_dict(results: Results) -> dict[str, Any]:
         "slices": results.slices,
         "verdicts": [asdict(verdict) for verdict in results.verdicts],
         "gates": [asdict(gate) for gate in results.gates],
-        "passed": all(gate.passed for gate in results.gates),
+        "passed": results.passed,
         "operating_points": [row_of(estimate) for estimate in results.operating_points],
         "counts": results.counts,
         "conventions": results.conventions,
@@ -74,6 +75,10 @@ def to_dict(results: Results) -> dict[str, Any]:
         document["held_out"] = [row_of(estimate) for estimate in results.held_out]
     if results.judged:
         document["judged"] = [row_of(estimate) for estimate in results.judged]
+    if results.estimated:
+        document["estimated"] = [row_of(estimate) for estimate in results.estimated]
+    if results.command == "monitor":
+        document["alerts"] = [asdict(alert) for alert in results.alerts]
     if results.query_counts:
         document["query_counts"] = results.query_counts
     document["curves"] = [
@@ -117,7 +122,9 @@ def long_table(results: Results) -> tuple[dict[str, type], list[dict[str, Any]]]
     for row in rows:
         row.pop("reason", None)  # A table has the note.
         row["slice"] = slice_name(row["slice"]) or None
-    return _columns([*results.metrics, *results.differences, *results.judged]), rows
+    return _columns(
+        [*results.metrics, *results.differences, *results.judged, *results.estimated]
+    ), rows
 
 
 def _columns(rows: Sequence[Estimate]) -> dict[str, type]:

@@ -17,6 +17,11 @@ _ROUND_RISKS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7)
 def threshold_page(results: Results) -> list[Block]:
     overall = asked(results, (row for row in results.metrics if row.slice is None))
     blocks: list[Block] = [Lead(results.summary)]
+    if results.conventions.get("field"):  # Its own tables come from `field_blocks`.
+        expected = [[row.metric, cell(row)] for row in results.held_out if row.metric in _SHOWN[:3]]
+        if expected:
+            blocks.append(Grid(["", ""], expected, "Less the luck of choosing on this sample"))
+        return [*blocks, *findings_block(results), closing_notes(results)]
     if results.conventions.get("threshold") is not None:
         blocks.append(confusion_grid(results, [overall[n].value for n in ("tp", "fp", "fn", "tn")]))
     if results.slices:

@@ -96,13 +96,7 @@ def _of_the_models(selection: Selection, rows: Rows) -> Selection:
             )
         if not (metric.metric.is_of_labels or rows.about.has_model):
             raise InputError(f"{metric.name} needs a model: name its {option('score')}.")
-
-    def kept(metrics: Sequence[Request]) -> list[Request]:
-        return [metric for metric in metrics if metric.name not in OF_A_JUDGE]
-
-    return Selection(
-        kept(selection.requested), kept(selection.gate_metrics), kept(selection.slice_gate_metrics)
-    )
+    return selection.less(OF_A_JUDGE)
 
 
 def _support(measurement: AuditMeasurement) -> Support:

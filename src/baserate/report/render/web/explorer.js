@@ -25,7 +25,13 @@
 
   const chanceAfter = (rate, ratio) => (ratio === "Infinity" ? 1 : (rate * ratio) / (rate * ratio + 1 - rate));
 
-  function start(root) {
+  // The place of the value that is nearest. New data has other stops, so a place would mean another.
+  function nearest(values, wanted) {
+    const gaps = values.map((value) => Math.abs(value - wanted));
+    return Math.max(gaps.indexOf(Math.min(...gaps.filter((gap) => !Number.isNaN(gap)))), 0);
+  }
+
+  function start(root, positions) {
     const data = JSON.parse(root.dataset.explorer);
     const [choice, prevalence, threshold] = ["model", "prevalence", "threshold"].map((name) =>
       root.querySelector(`[name=${name}]`),
@@ -66,6 +72,27 @@
       threshold.parentElement.hidden = model().stops[0][0] === null;
     }
 
+    const rates = data.rates.map(([rate]) => rate);
+    const cuts = () => model().stops.map(([rule]) => parseFloat(rule?.slice(1)));
+
+    // A slider that the reader has not moved follows the data.
+    root.positions = () => ({
+      model: model().name,
+      rate: +prevalence.value === data.rate ? null : rates[prevalence.value],
+      cut: +threshold.value === model().start ? null : (root.wantedCut ?? cuts()[threshold.value]),
+    });
+
+    function restore({ model: name, rate, cut }) {
+      const place = data.models.findIndex((each) => each.name === name);
+      if (choice && place >= 0) choice.selectedIndex = place;
+      chooseModel();
+      if (rate !== null) prevalence.value = nearest(rates, rate);
+      if (cut !== null) threshold.value = nearest(cuts(), cut);
+      root.wantedCut = cut; // So that it does not creep from one refresh to the next.
+      root.classList.add("moved");
+    }
+
+    for (const control of [choice, threshold]) control?.addEventListener("input", () => (root.wantedCut = null));
     choice?.addEventListener("input", chooseModel);
     root.addEventListener("input", () => {
       root.classList.add("moved");
@@ -77,11 +104,15 @@
       chooseModel();
       show();
     });
+    if (positions) restore(positions);
     root.classList.add("ready");
     show();
   }
 
-  const startAll = () => document.querySelectorAll(".baserate .explorer:not(.ready)").forEach(start);
-  document.addEventListener("baserate-refreshed", startAll);
+  function startAll(positions) {
+    for (const root of document.querySelectorAll(".baserate .explorer:not(.ready)")) start(root, positions);
+  }
+
+  document.addEventListener("baserate-refreshed", (event) => startAll(event.detail));
   startAll();
 })();

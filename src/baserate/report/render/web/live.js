@@ -1,27 +1,41 @@
 // Fetches the page again and again. If that fails, it says how old the figures are.
 (() => {
   const PAUSE_MS = 5000;
+  const SCROLLED = "main .table";
+  const FOCUSABLE = "main :is(input, select, button, .table)";
   const status = document.querySelector("[data-status]");
+  const all = (selector) => [...document.querySelectorAll(selector)];
   let shown = new Date();
   let latest = null;
 
-  function tell(isStale) {
+  function tell(hasFailed) {
     const time = shown.toLocaleTimeString();
-    status.textContent = isStale ? `Not live: these figures are from ${time}` : `Live, as of ${time}`;
-    status.classList.toggle("stale", isStale);
+    const hasStopped = document.querySelector("[data-feeds] .stale") !== null;
+    const state = hasStopped ? "Checked at" : "Live, as of";
+    status.textContent = hasFailed ? `Not live: these figures are from ${time}` : `${state} ${time}`;
+    status.classList.toggle("stale", hasFailed);
   }
 
-  function replaceWith(text) {
-    const main = document.querySelector("main");
-    const fresh = new DOMParser().parseFromString(text, "text/html").querySelector("main");
-    // Sliders that the reader has moved stay put until they are reset.
-    const kept = main.querySelector(".explorer.moved");
-    const focused = kept?.contains(document.activeElement) ? document.activeElement : null;
-    if (kept) fresh.querySelector(".explorer")?.replaceWith(kept);
-    main.replaceWith(fresh);
-    focused?.focus({ preventScroll: true });
-    document.dispatchEvent(new Event("baserate-refreshed"));
-    latest = kept ? null : text;
+  // The reader's place stays as it is: the page's scroll, each table's, the focus and the sliders.
+  function replaceMain(fresh) {
+    const page = [scrollX, scrollY];
+    const tables = all(SCROLLED).map((table) => [table.scrollLeft, table.scrollTop]);
+    const focused = all(FOCUSABLE).indexOf(document.activeElement);
+    const positions = document.querySelector(".explorer.moved")?.positions();
+    document.querySelector("main").replaceWith(fresh);
+    document.dispatchEvent(new CustomEvent("baserate-refreshed", { detail: positions }));
+    all(SCROLLED).forEach((table, place) => table.scrollTo(...(tables[place] ?? [0, 0])));
+    all(FOCUSABLE)[focused]?.focus({ preventScroll: true });
+    scrollTo(...page);
+  }
+
+  function show(text) {
+    const fresh = new DOMParser().parseFromString(text, "text/html");
+    document.querySelector("[data-feeds]").replaceWith(fresh.querySelector("[data-feeds]"));
+    const main = fresh.querySelector("main");
+    if (main.innerHTML === latest) return;
+    latest = main.innerHTML;
+    replaceMain(main);
   }
 
   async function refresh() {
@@ -34,7 +48,7 @@
         if (!response.ok) throw new Error(response.statusText);
         const text = await response.text();
         if (document.querySelector("main input:active") === null) {
-          if (text !== latest) replaceWith(text);
+          show(text);
           shown = new Date();
         }
         tell(false);

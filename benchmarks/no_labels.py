@@ -1,0 +1,180 @@
+"""A field with no labels: how far off is the estimate, and do its intervals cover?
+
+Name parts to run only those. NannyML pins old libraries, so it runs in an environment of its own:
+set NANNYML_PYTHON to that one's interpreter.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from audit_populations import REFERENCE_DATA, SHAPES
+from few_labels import truths
+from harness import markdown, worker_pool
+from scipy import special
+
+import baserate as br
+
+CHUNK = 5000
+TRIALS = 400
+LEAST_COVERED = 0.93
+FIGURES = ("precision", "recall", "prevalence", "roc_auc", "average_precision")
+# Each way to make a field of the later years, with the most that its mean error may be.
+FIELDS = {("as it is", None): 0.015}
+FIELDS |= {("base rate", rate): 0.03 for rate in (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)}
+FIELDS |= {("base rate, in order", rate): 0.03 for rate in (0.01, 0.2)}
+FIELDS |= {("tilted", slope): 0.03 for slope in (-4, -2, -1, 1, 2, 4)}
+
+
+@cache
+def census():
+    """The first year's labels and scores, and the later years'."""
+    folder = REFERENCE_DATA / "census"
+    rows = pl.read_parquet(folder / "predictions.parquet").join(
+        pl.read_parquet(folder / "labels.parquet"), "id", maintain_order="left"
+    )
+    is_first = rows["year"] == rows["year"].min()
+    return [
+        (part["employed"].to_numpy() == 1, part["predicted_probability"].to_numpy())
+        for part in (rows.filter(is_first), rows.filter(~is_first))
+    ]
+
+
+def census_fields(kind, setting):
+    """Chunks of the later years, after thinning by label or by score.
+
+    In the file's order, each chunk is unlike the rest within both classes too. Shuffled, only the
+    thinning sets it apart.
+    """
+    label, score = census()[1]
+    chance = np.ones(len(label))
+    if kind.startswith("base rate"):
+        chance = np.where(label, setting / label.mean(), (1 - setting) / (1 - label.mean()))
+    elif kind == "tilted":
+        chance = np.exp(setting * score)
+    rng = np.random.default_rng(1)
+    kept = np.flatnonzero(rng.random(len(label)) < chance / chance.max())
+    if kind in ("base rate", "tilted"):
+        rng.shuffle(kept)
+    chunks = kept[: len(kept) // CHUNK * CHUNK].reshape(-1, CHUNK)
+    return [(label[rows], score[rows]) for rows in chunks]
+
+
+def census_cell(kind, setting):
+    label, score = census()[0]
+    errors = []
+    rejections = []
+    for truth, field in census_fields(kind, setting):
+        row = br.evaluate(label=label, score=score, field=field, metrics="precision")["precision"]
+        errors.append(abs(row.value - truth[field >= 0.5].mean()))
+        rejections.append(row.assumption != "same_classes")
+    return len(errors), np.mean(errors), np.mean(rejections)
+
+
+def nannyml_errors():
+    interpreter = os.environ.get("NANNYML_PYTHON")
+    if interpreter is None:
+        return [None] * len(FIELDS)
+    fields = [census_fields(*field) for field in FIELDS]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "rows.npz"
+        scores = np.concatenate([score for chunks in fields for _, score in chunks])
+        np.savez(path, label=census()[0][0], score=census()[0][1], field=scores)
+        script = Path(__file__).with_name("nannyml_precision.py")
+        done = subprocess.run(
+            [interpreter, script, path, str(CHUNK)], capture_output=True, check=True
+        )
+    estimates = iter(json.loads(done.stdout.splitlines()[-1]))
+    return [
+        np.mean([abs(next(estimates) - truth[field >= 0.5].mean()) for truth, field in chunks])
+        for chunks in fields
+    ]
+
+
+def errors(workers):
+    if not REFERENCE_DATA.is_dir():
+        print("\nNo reference data, so no errors on census.")
+        return []
+    outcomes = workers.starmap(census_cell, FIELDS, chunksize=1)
+    rows = [
+        [
+            f"{kind} {setting or ''}",
+            chunks,
+            f"{error:.3f}",
+            f"{peer:.3f}" if peer else "",
+            f"{share:.0%}",
+        ]
+        for (kind, setting), (chunks, error, share), peer in zip(
+            FIELDS, outcomes, nannyml_errors(), strict=True
+        )
+    ]
+    print(f"\nMean error of precision on census, in chunks of {CHUNK:,}\n")
+    print(markdown(["Field", "Chunks", "baserate", "NannyML", "same_classes ruled out"], rows))
+    limits = FIELDS.values()
+    return [row for row, cell, most in zip(rows, outcomes, limits, strict=True) if cell[1] > most]
+
+
+def rows_of(rng, shape, size, prevalence):
+    label = rng.random(size) < prevalence
+    return label, SHAPES[shape](rng, label)
+
+
+def coverage_cell(shape, sample_rows, change):
+    """The sample is a fifth positive. `change` is the field's base rate, or a tilt by score."""
+    rng = np.random.default_rng([list(SHAPES).index(shape), sample_rows])
+    threshold = float(np.quantile(rows_of(rng, shape, 100_000, 0.2)[1], 0.85))
+    assumption = "same_calibration" if change == "tilted" else "same_classes"
+    missed = []
+    widths = []
+    leads = []
+    for seed in range(TRIALS):
+        label, score = rows_of(rng, shape, sample_rows, 0.2)
+        truth, field = rows_of(rng, shape, 20_000, 0.2 if change == "tilted" else change)
+        if change == "tilted":
+            rank = np.searchsorted(np.sort(field), field) / len(field)
+            kept = rng.random(len(field)) < special.expit(3 - 5 * np.abs(2 * rank - 1.2))
+            truth, field = truth[kept], field[kept]
+        options = {"threshold": threshold, "metrics": FIGURES, "seed": seed}
+        report = br.evaluate(label=label, score=score, field=field, **options)
+        rows = [report.get(name, assumption=assumption) for name in FIGURES]
+        low, high = np.array([(row.low, row.high) for row in rows], float).T
+        true = truths(truth, field, threshold)
+        missed.append((low > true) | (high < true))
+        widths.append(high - low)
+        leads.append(report["prevalence"].assumption == assumption)
+    return 1 - np.mean(missed, axis=0), np.nanmedian(widths, axis=0), np.mean(leads)
+
+
+def coverage(workers):
+    cells = list(product(SHAPES, (500, 10_000), (0.01, 0.1, "tilted")))
+    outcomes = workers.starmap(coverage_cell, cells, chunksize=1)
+    rows = [
+        [
+            *cell,
+            *(f"{c:.1%} ({w:.2g})" for c, w in zip(covered, widths, strict=True)),
+            f"{leads:.0%}",
+        ]
+        for cell, (covered, widths, leads) in zip(cells, outcomes, strict=True)
+    ]
+    print(f"\nCoverage (and median width) under the true assumption, in {TRIALS} trials\n")
+    print(markdown(["Scores", "Sample", "Field", *FIGURES, "It leads"], rows))
+    return [row for row, cell in zip(rows, outcomes, strict=True) if min(cell[0]) < LEAST_COVERED]
+
+
+def main():
+    parts = {part.__name__: part for part in (errors, coverage)}
+    with worker_pool() as workers:
+        missed = [miss for name in sys.argv[1:] or parts for miss in parts[name](workers)]
+    print(f"\n{len(missed)} targets missed.", *missed, sep="\n")
+    sys.exit(bool(missed))
+
+
+if __name__ == "__main__":
+    main()

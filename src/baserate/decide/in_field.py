@@ -1,0 +1,96 @@
+"""A threshold for a field with no labels: chosen on the sample as the field would weigh it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from baserate.decide import point
+from baserate.decide.choice import Choice
+from baserate.decide.goal import Goal
+from baserate.errors import InputError
+from baserate.explain.aims import aim_words
+from baserate.explain.findings.labels import labels_biased
+from baserate.explain.operating_point import rule_words
+from baserate.explain.reasons import reason_words
+from baserate.metrics.registry import Request, find
+from baserate.results import Estimate, Results
+from baserate.tasks.binary.curves import curves_of
+from baserate.tasks.field.task import ModelInField, as_in_the_field
+
+_OF_THE_SEARCH = ("target_out_of_reach", "scores_reversed")
+_OF_THE_GOAL = ("cost", "cost_all", "cost_none", "f_beta")
+
+
+def chosen_for_field(
+    model: ModelInField, goal: Goal, requested: list[Request], seed: int
+) -> Results:
+    """Its figures are those of the reweighted sample, whose intervals lack the field's error."""
+    if reason := model.overall.why_none:
+        raise InputError(f"No threshold can be chosen for the field: {reason_words(reason)}.")
+    sample = model.measurement
+    # A prevalence that was given only adds figures: the goal is to hold in the field.
+    settings = replace(sample.settings, prevalences=())
+    reweighted = as_in_the_field(model)
+    reweighted = reweighted.on(reweighted.rows, settings)
+    results = Choice(reweighted, goal.at(settings), None, seed).results(requested)
+    findings = [finding for finding in results.findings if finding.code in _OF_THE_SEARCH]
+    return replace(
+        results,
+        findings=[*findings, *labels_biased(sample, results.conventions["threshold"])],
+        conventions={**results.conventions, "prevalences": list(sample.settings.prevalences)},
+        counts=sample.counts(),
+        notes=sample.about.notes,
+        operating_points=[],
+    )
+
+
+def on_the_sample(choice: Results, model: ModelInField) -> Results:
+    """The chosen threshold, with its figures as counted in the sample."""
+    sample = model.measurement
+    threshold = model.cuts.threshold
+    rows = [row for row in choice.metrics if row.metric in ("threshold", "nearest_threshold")]
+    if threshold is not None:
+        requests = point.requests_at(sample.settings)
+        rows += point.estimates_of(sample.at_threshold(threshold), requests, model=sample.name)
+    marked = [threshold] if threshold is not None and math.isfinite(threshold) else []
+    return replace(choice, metrics=rows, curves={sample.name: curves_of(sample, marked)})
+
+
+def with_the_choice(results: Results, choice: Results, model: ModelInField, goal: Goal) -> Results:
+    """`results` has the field's estimates at the chosen threshold."""
+    threshold = model.cuts.threshold
+    lead = choice.summary
+    if threshold is not None:
+        aim = aim_words(goal.at(replace(goal.settings, prevalences=())))
+        lead = [f"Alarm when {rule_words(model.measurement, threshold)}, for {aim} in the field."]
+    assumption = model.overall.not_rejected[0]
+    of_goal = [
+        Estimate(row.metric, row.value, model=row.model, assumption=assumption)
+        for row in choice.metrics
+        if row.metric in _OF_THE_GOAL
+    ]
+    return replace(
+        results,
+        summary=[*lead, *results.summary],
+        estimated=[*results.estimated, *of_goal],
+        held_out=_held_out(results.leading_estimates, choice),
+    )
+
+
+def _held_out(estimates: Sequence[Estimate], choice: Results) -> list[Estimate]:
+    """Each estimate, less the optimism that the search had. Its interval spans both."""
+    counted = {row.metric: row.value for row in choice.metrics}
+    expected = {row.metric: row.value for row in choice.held_out}
+    rows = []
+    for row in estimates:
+        if math.isfinite(row.value + expected.get(row.metric, math.nan)):
+            least, most = find(row.metric).bounds
+            shift = expected[row.metric] - counted[row.metric]
+            value = min(max(row.value + shift, least), most)
+            low = None if row.low is None else max(row.low + min(shift, 0), least)
+            high = None if row.high is None else min(row.high + max(shift, 0), most)
+            held_out = replace(
+                row, value=value, low=low, high=high, bound_low=None, bound_high=None
+            )
+            rows.append(replace(held_out, reason="cross_validated", note=None))
+    return rows

@@ -1,0 +1,102 @@
+"""What to say of a field that has no labels."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from baserate.explain.estimates import interval_words
+from baserate.results import Estimate, Finding
+from baserate.stats.assumptions import NEW_ALARMS_FALSE, SAME_CALIBRATION, SAME_CLASSES
+from baserate.stats.interval import IntervalPlan
+from baserate.tasks.field.drift import Drift
+from baserate.tasks.field.estimates import FieldEstimates
+from baserate.tasks.scale import Scale
+from baserate.text import figure, percent
+
+MEANINGS = {
+    SAME_CLASSES: "each class scores as before, and only their mix has moved",
+    SAME_CALIBRATION: "a score means what it meant",
+    NEW_ALARMS_FALSE: "there are as many real alarms per row as before",
+}
+BLIND_SPOT = "Positives that have come to look like negatives cannot be seen without labels."
+ASSUMPTIONS_NOTE = (
+    "; ".join(f"{name} assumes that {meaning}" for name, meaning in MEANINGS.items())
+    + ". Only the first can be tested."
+)
+_WIDE_RANGE = 0.05
+
+
+def leading(rows: Sequence[Estimate], metric: str) -> Estimate | None:
+    """If it is defined."""
+    row = next((row for row in rows if row.metric == metric and row.slice is None), None)
+    return None if row is None or math.isnan(row.value) else row
+
+
+def field_lines(
+    rows: Sequence[Estimate], is_rejected: bool, plan: IntervalPlan | None, place: str
+) -> Iterator[str]:
+    """`place` opens the first sentence, as in "In the field"."""
+    precision = leading(rows, "precision")
+    recall = leading(rows, "recall")
+    prevalence = leading(rows, "prevalence")
+    if prevalence is None:
+        yield f"{place}, nothing can be estimated: {rows[0].note}."
+        return
+
+    def share(row: Estimate, of_what: str) -> str:
+        return f"{percent(row.value)} of {of_what}{interval_words(row, plan, as_percent=True)}"
+
+    of_rate = share(prevalence, "rows are positive")
+    if precision is None:
+        yield f"{place}, about {of_rate}."
+    else:
+        caught = f", and {share(recall, 'those are caught')}" if recall else ""
+        yield f"{place}, about {share(precision, 'alarms are real')}."
+        yield f"About {of_rate}{caught}."
+    tested = " The scores rule out a change of base rate alone." if is_rejected else ""
+    if prevalence.assumption == SAME_CLASSES:
+        tested = " The scores do not rule that out."
+    yield f"That assumes that {MEANINGS[str(prevalence.assumption)]}.{tested}"
+    lead = precision or prevalence
+    assert lead.bound_low is not None and lead.bound_high is not None
+    if lead.bound_high - lead.bound_low > _WIDE_RANGE * lead.value:
+        yield (
+            f"Under the assumptions that cannot be ruled out, {lead.metric} is from "
+            f"{percent(lead.bound_low)} to {percent(lead.bound_high)}."
+        )
+
+
+def scores_drifted(
+    drift: Drift | None,
+    model: str,
+    scale: Scale,
+    field: FieldEstimates | None,
+    before: str,
+    after: str,
+) -> Iterator[Finding]:
+    """`before` and `after` name the two sets of rows, as in "the sample" and "the field"."""
+    if drift is None:
+        return
+    score = scale.unrounded(drift.edge)
+    rows = f"have {model} {'≤' if scale.lower_is_positive else '≥'} {figure(score)}"
+    if drift.is_threshold:
+        rows = "alarm"
+    explanation = ""
+    is_mixture = None
+    if field is not None and not field.why_none:
+        is_mixture = field.not_rejected[0] == SAME_CLASSES
+        explanation = (
+            "A change in the base rate alone would do that. "
+            if is_mixture
+            else "No change in the base rate alone would do that, so check the model's inputs. "
+        )
+    yield Finding(
+        "scores_drifted",
+        f"The scores have moved: {percent(drift.in_field)} of the rows in {after} {rows}, against "
+        f"{percent(drift.in_sample)} in {before}. {explanation}Only labels can show the effect.",
+        figures={
+            "score": score,
+            "share_before": drift.in_sample,
+            "share_after": drift.in_field,
+            "is_base_rate_alone": is_mixture,
+        },
+    )

@@ -1,0 +1,201 @@
+"""Alerts on a model's rates, worked out afresh from its days, so that reading changes nothing."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.events import SECOND
+from baserate.errors import InputError, option
+from baserate.explain import alerts as words
+from baserate.metrics.registry import find
+from baserate.monitor.counters import delay_at
+from baserate.monitor.history import DAY, Days
+from baserate.monitor.join import Kind
+from baserate.monitor.rules import HOUR, Rules
+from baserate.options import parsers
+from baserate.results import Alert
+from baserate.states.confusion import Confusion
+from baserate.stats.change import DailyRate, open_change
+from baserate.stats.label_gaps import worst_imbalance
+from baserate.text import listed, moment, quoted
+
+DEFAULT_FALSE_ALERTS = 0.05
+RATES = ("precision", "recall", "fpr", "alarm_rate", "prevalence")
+
+_ALERT = re.compile(r"([^<>]+)([<>])=?([^<>=]+)")
+_NEARLY_ALL = 0.98  # Of the labels that a day will get.
+_BY_CHANCE = 3  # Standard errors.
+_DAYS_BEFORE = 30  # That a change is set against, for its cause.
+_QUIET, _ALARMS = 0, 1
+
+
+@dataclass(frozen=True)
+class AlertRule:
+    """One alert, such as `precision<0.3`."""
+
+    text: str
+    rate: str
+    is_below: bool
+    limit: float
+
+    @classmethod
+    def of(cls, typed: Any) -> "AlertRule":
+        text = "".join(str(typed).split()).replace("≤", "<").replace("≥", ">")
+        parts = _ALERT.fullmatch(text)
+        if parts is None:
+            raise InputError(
+                f"{quoted(typed)} is not an alert. Write a rate, < or >, and its limit, in quotes: "
+                f"{option('alert', 'precision<0.3')}."
+            )
+        rate = "" if "." in parts[1] else find(parts[1]).name
+        if rate not in RATES:
+            raise InputError(f"An alert is on {listed(RATES)}, not on {quoted(parts[1])}.")
+        if find(rate).better == ("lower" if parts[2] == "<" else "higher"):
+            raise InputError(
+                f"{quoted(typed)} would fire when {rate} gets better. Unlike a gate, an alert names "
+                "what must not happen: turn it round."
+            )
+        return cls(text, rate, parts[2] == "<", parsers.share("alert", parts[3]))
+
+
+@dataclass(frozen=True)
+class AlertRules:
+    """All of a report's alerts, which share the chance of a false one."""
+
+    rules: Sequence[AlertRule]
+    false_alerts: float
+
+    @classmethod
+    def of(
+        cls, alert: Any, false_alerts: Any, threshold: float | None, store: Rules
+    ) -> "AlertRules":
+        rules = list(dict.fromkeys(map(AlertRule.of, parsers.as_list(alert))))
+        if rules and threshold is not None and store.sign * threshold != store.inner_threshold:
+            raise InputError(
+                f"An alert is on the store's own threshold, where its counts are exact. Leave out "
+                f"{option('threshold')}."
+            )
+        return cls(rules, parsers.share("false_alerts", false_alerts))
+
+
+@dataclass(frozen=True)
+class Watch:
+    """One model's days, as its alerts see them."""
+
+    model: str
+    days: Days
+    rules: Rules
+    newest: int
+    is_audited: bool
+    has_threshold: bool
+
+    def alert(self, rule: AlertRule, risk: float) -> Alert:
+        quiet = Alert(rule.text, self.model, fired=False)
+        if not (self.has_threshold or rule.rate == "prevalence"):
+            return replace(quiet, explanation=words.NO_THRESHOLD)
+        days = self.days if rule.rate == "alarm_rate" else self._settled(rule.rate == "precision")
+        if rule.rate not in ("precision", "alarm_rate") and self._has_biased_labels(days):
+            return replace(quiet, explanation=words.labels_biased(rule.rate))
+        days = days.take(self._daily(rule.rate, days).rows > 0)
+        if not len(days):
+            return replace(quiet, explanation=words.NO_DAYS)
+        daily = self._daily(rule.rate, days)
+        limit = rule.limit
+        if rule.is_below:
+            daily = DailyRate(daily.rows - daily.hits, daily.rows, -daily.offset)
+            limit = 1 - limit
+        through = _iso(days.starts[-1])
+        change = open_change(daily, limit, risk)
+        if change is None:
+            return replace(quiet, through=through, explanation=words.quiet(len(days), through))
+        after = days.take(slice(change.began, None))
+        before = days.take(slice(max(change.began - _DAYS_BEFORE, 0), change.began))
+        fired = replace(
+            quiet,
+            fired=True,
+            since=_iso(days.starts[change.fired]),
+            began=_iso(after.starts[0]),
+            value=self._value(rule.rate, after),
+            through=through,
+        )
+        return words.explained(fired, rule.rate, self._labelled(before), self._labelled(after))
+
+    def _settled(self, alarms_alone: bool = False) -> Days:
+        """The days whose labels have come. Those that come first are seldom typical."""
+        days = self.days
+        sides = [_ALARMS] if alarms_alone else [_QUIET, _ALARMS]
+        pending = days.count(Kind.PENDING)[:, sides]
+        if self.rules.unlabelled == "negative":
+            return days.take(pending.sum(axis=1) == 0)
+        predictions = days.predictions[:, sides]
+        share = np.where(predictions, 1 - pending / predictions.clip(1), 1)
+        usual: Array | float = 1.0
+        is_old = np.zeros(len(days), bool)
+        longest_wait = delay_at(days.delays, 0.99)
+        age = (self.newest - days.starts * HOUR) / SECOND
+        # In a young stream, the longest wait so far is only its age.
+        if len(days) and longest_wait is not None and age[0] >= 1.5 * longest_wait:
+            usual = np.quantile(share, 0.75, axis=0)
+            is_old = age - DAY * HOUR / SECOND > longest_wait
+        noise = np.sqrt(usual * (1 - np.asarray(usual)) / predictions.clip(1))
+        return days.take(is_old | (share >= _NEARLY_ALL * usual - _BY_CHANCE * noise).all(axis=1))
+
+    def _has_biased_labels(self, days: Days) -> bool:
+        labelled = (days.positives + days.negatives).sum(axis=0)
+        sides = np.column_stack((days.predictions.sum(axis=0) - labelled, labelled))
+        if self.is_audited or not sides.sum(axis=1).all():
+            return False
+        return worst_imbalance(sides[:1], sides.sum(axis=0), least_rows=3) is not None
+
+    def _weights(self, days: Days) -> Array:
+        """How many rows a labelled one stands for, by day and side. 0 where a side has no label."""
+        if not self.is_audited:
+            return np.ones((len(days), 2))
+        labelled = days.positives + days.negatives
+        return np.where(days.predictions, days.predictions / labelled.clip(1) * (labelled > 0), 1)
+
+    def _daily(self, rate: str, days: Days) -> DailyRate:
+        no_offset = np.zeros(len(days))
+        if rate == "alarm_rate":
+            return DailyRate(days.predictions[:, _ALARMS], days.predictions.sum(axis=1), no_offset)
+        positives, negatives = days.positives, days.negatives
+        if rate == "precision":
+            return DailyRate(positives[:, _ALARMS], (positives + negatives)[:, _ALARMS], no_offset)
+        weights = self._weights(days)
+        is_covered = weights.min(axis=1) > 0
+        if rate == "prevalence":  # As if every row had been labelled as seldom as the rarest are.
+            scaled = is_covered[:, None] * weights / weights.max(axis=1, keepdims=True).clip(1)
+            rows = (scaled * (positives + negatives)).sum(axis=1)
+            return DailyRate((scaled * positives).sum(axis=1), rows, no_offset)
+        of_class = is_covered[:, None] * (positives if rate == "recall" else negatives)
+        logs = np.log(weights.clip(1))
+        return DailyRate(
+            of_class[:, _ALARMS], of_class.sum(axis=1), logs[:, _QUIET] - logs[:, _ALARMS]
+        )
+
+    def _confusion(self, days: Days) -> Confusion:
+        weights = self._weights(days)
+        (fn, tp), (tn, fp) = (
+            (weights * side).sum(axis=0) for side in (days.positives, days.negatives)
+        )
+        return Confusion(tp, fp, fn, tn)
+
+    def _labelled(self, days: Days) -> Confusion | None:
+        """Where the labels of these days can tell the base rate from the model."""
+        days = days.take(np.isin(days.starts, self._settled().starts))
+        c = self._confusion(days)
+        is_telling = c.positives and c.negatives and c.alarms and not self._has_biased_labels(days)
+        return c if is_telling else None
+
+    def _value(self, rate: str, days: Days) -> float:
+        if rate == "alarm_rate":
+            return float(days.predictions[:, _ALARMS].sum() / days.predictions.sum())
+        return float(find(rate).formula(self._confusion(days)))
+
+
+def _iso(hour: int) -> str:
+    return moment(int(hour) * HOUR, seconds=True).replace(" ", "T") + "Z"

@@ -1,0 +1,201 @@
+"""A model's figures in the field, under each assumption, and which of those leads."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from baserate._types import Array, Value
+from baserate.metrics.registry import Family, Request, missing_need
+from baserate.results import Estimate
+from baserate.states.bands import corners_of
+from baserate.states.confusion import Confusion
+from baserate.stats import assumptions
+from baserate.stats.assumptions import (
+    ASSUMPTIONS,
+    NEW_ALARMS_FALSE,
+    SAME_CALIBRATION,
+    SAME_CLASSES,
+    ClassMixture,
+)
+from baserate.stats.beta import Rate
+from baserate.stats.field_bootstrap import Chances, FieldBootstrap, FieldDraws
+from baserate.stats.interval import Interval
+from baserate.stats.strata import ClassBands
+from baserate.tasks.binary.field import misplaced_share
+from baserate.tasks.estimates import defined, undefined
+from baserate.tasks.field.bands import FieldBands
+from baserate.tasks.settings import Settings
+
+_FAMILIES = (Family.THRESHOLD, Family.SWEEP)
+# No real field is an exact mixture. One that explains all but this much of the scores' move stands.
+_OF_THE_MOVE = 0.16
+
+
+def can_be_estimated(request: Request) -> bool:
+    metric = request.metric
+    return request.name == "prevalence" or (metric.family in _FAMILIES and not metric.is_count)
+
+
+def without_estimates(
+    requests: Sequence[Request], reason: str, model: str | None = None
+) -> list[Estimate]:
+    return [
+        replace(undefined(request, None, reason), model=model, assumption=assumption)
+        for request in requests
+        for assumption in ASSUMPTIONS
+    ]
+
+
+class FieldEstimates:
+    """Chances are found on bands wide enough to show a rate, and then spread over the fine ones."""
+
+    def __init__(self, fine: FieldBands, settings: Settings, threshold: float | None) -> None:
+        self.fine = fine
+        self._starts = fine.starts_of_wider_bands()
+        self._bands = fine.pooled(self._starts)
+        self._settings = settings
+        self._threshold = threshold
+        self._mixture = ClassMixture(self._bands.rows, self._bands.independent_rows)
+        self._bootstraps: dict[str, FieldBootstrap] = {}
+
+    @cached_property
+    def why_none(self) -> str | None:
+        """The code of the reason, if nothing can be estimated."""
+        rows = self.fine.rows
+        if not rows.field.any():
+            return "no_field_rows"
+        return None if rows.pos.any() and rows.neg.any() else "sample_lacks_a_class"
+
+    @cached_property
+    def misplaced(self) -> float | None:
+        """The share of the field that the best mixture misplaces, if that rejects `same_classes`."""
+        misplaced = None if self.why_none else misplaced_share(self._mixture.mixture)
+        return misplaced if misplaced and misplaced > _OF_THE_MOVE * self._mixture.moved else None
+
+    @property
+    def not_rejected(self) -> Sequence[str]:
+        """The first of them leads."""
+        has_mixture = self.why_none or (
+            self.misplaced is None and self._mixture.tells_classes_apart
+        )
+        return ASSUMPTIONS if has_mixture else ASSUMPTIONS[1:]
+
+    def estimates(self, requests: Sequence[Request]) -> list[Estimate]:
+        """For each metric, the leading assumption's first."""
+        if self.why_none:
+            return without_estimates(requests, self.why_none)
+        order = dict.fromkeys([*self.not_rejected, *ASSUMPTIONS])
+        found = []
+        for request in requests:
+            rows = [replace(self._estimate(request, name), assumption=name) for name in order]
+            values = [row.value for row in rows if row.assumption in self.not_rejected]
+            if values := [value for value in values if not math.isnan(value)]:
+                rows = [replace(row, bound_low=min(values), bound_high=max(values)) for row in rows]
+            found += rows
+        return found
+
+    def _chances(self, assumption: str) -> Chances:
+        by_assumption: dict[str, Chances] = {
+            SAME_CLASSES: self._mixture.chances,
+            SAME_CALIBRATION: assumptions.if_calibration_holds,
+            NEW_ALARMS_FALSE: partial(
+                assumptions.if_new_alarms_are_false, first_alarm=self._bands.first_alarm or 0
+            ),
+        }
+        return by_assumption[assumption]
+
+    def classes(self, assumption: str) -> ClassBands:
+        """The field's, in the fine bands. Within a wider band, a class lies as in the sample."""
+        wide = self._bands.rows
+        positives = wide.field * self._chances(assumption)(wide)
+        fine = self.fine.rows
+        return ClassBands(
+            self._spread(positives, fine.pos, fine.field),
+            self._spread(wide.field - positives, fine.neg, fine.field),
+        )
+
+    def _spread(self, weights: Array, as_sampled: Array, or_else: Array) -> Array:
+        sizes = np.diff(self._starts, append=len(as_sampled))
+        is_sampled = np.add.reduceat(as_sampled, self._starts).repeat(sizes) > 0
+        shape = np.where(is_sampled, as_sampled, or_else)
+        totals = np.maximum(np.add.reduceat(shape, self._starts), 1e-300)
+        return np.asarray(shape / totals.repeat(sizes) * weights.repeat(sizes))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _estimate(self, request: Request, assumption: str) -> Estimate:
+        is_at_threshold = request.metric.family is Family.THRESHOLD
+        threshold = self._threshold if is_at_threshold else None
+        if is_at_threshold and threshold is None:
+            return undefined(request, None, "no_threshold")
+        if request.name == "alarm_rate":
+            return self._alarm_rate(request)
+        if reason := self._why_undefined(request, assumption):
+            return undefined(request, None, reason, threshold)
+        value = float(self._figure(request, self.fine.first_alarm, self.classes(assumption)))
+        if math.isnan(value):
+            return undefined(request, None, "field_too_small", threshold)
+        interval = None
+        if self._settings.plan is not None:
+            figure = partial(self._figure, request, self._bands.first_alarm)
+            interval = self._bootstrap(assumption).interval(figure, value)
+        is_rejected = assumption == SAME_CLASSES and self.misplaced is not None
+        reason = "assumption_rejected" if is_rejected else None
+        return defined(request, None, value, interval, threshold=threshold, reason=reason)
+
+    def _why_undefined(self, request: Request, assumption: str) -> str | None:
+        if assumption == SAME_CLASSES and not self._mixture.tells_classes_apart:
+            return "no_signal"
+        rows = self.fine.rows
+        first = self.fine.first_alarm
+        if request.metric.family is Family.THRESHOLD:
+            for side in slice(None, first), slice(first, None):
+                if rows.field[side].any() and not (rows.pos + rows.neg)[side].any():
+                    return "sample_on_one_side"
+        reason = missing_need(
+            request.metric.needs, self._confusion(first, self.classes(assumption))
+        )
+        return "no_positives_shown" if reason == "no_positives" else reason
+
+    def _confusion(self, first_alarm: int | None, classes: ClassBands) -> Confusion:
+        first = first_alarm or 0
+        (fn, tp), (tn, fp) = (
+            (side[..., :first].sum(axis=-1), side[..., first:].sum(axis=-1)) for side in classes
+        )
+        return Confusion(tp, fp, fn, tn, self._settings.volume)
+
+    def _figure(self, request: Request, first_alarm: int | None, classes: ClassBands) -> Value:
+        if request.metric.family is not Family.SWEEP:
+            return request(self._confusion(first_alarm, classes))
+        # A band that the field leaves empty would have no precision.
+        is_filled = np.atleast_2d(classes.pos + classes.neg)[0] > 0
+        corners = corners_of(classes.pos[..., is_filled], classes.neg[..., is_filled])
+        settings = self._settings
+        screened_row = settings.screened_row_of(float(self.fine.rows.field.sum()))
+        corners = replace(corners, volume=settings.volume, screened_row=screened_row)
+        return (request.reduction.over(request(corners)) / request.metric.over(corners))[..., 0]
+
+    @cached_property
+    def _draws(self) -> FieldDraws:
+        assert self._settings.plan is not None
+        return FieldDraws(self._bands.rows, self._bands.noise, self._settings.plan)
+
+    def _bootstrap(self, assumption: str) -> FieldBootstrap:
+        if assumption not in self._bootstraps:
+            self._bootstraps[assumption] = FieldBootstrap(self._draws, self._chances(assumption))
+        return self._bootstraps[assumption]
+
+    def _alarm_rate(self, request: Request) -> Estimate:
+        """It is counted in the field, and needs no assumption."""
+        field = self.fine.rows.field
+        alarms = float(field[self.fine.first_alarm :].sum())
+        others = float(field.sum()) - alarms
+        interval = None
+        if (plan := self._settings.plan) is not None:
+            limits = Rate(alarms, others, alarms, others).limits(plan.tail)
+            interval = Interval(*limits, "Clopper-Pearson")
+        return defined(
+            request, None, alarms / (alarms + others), interval, threshold=self._threshold
+        )

@@ -1,0 +1,56 @@
+"""A real browser, and what its page shows."""
+
+import os
+
+import pytest
+from conftest import program
+from playwright.sync_api import sync_playwright
+
+import baserate as br
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program(os.environ.get("BASERATE_CHROMIUM", "chromium"))
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a report or a URL. A request for anything else, an error or a dialog fails the test."""
+    trouble, contexts = [], []
+
+    def open_page(report, **settings):
+        url = report
+        if isinstance(report, br.Report):
+            report.save(file := tmp_path / f"{len(contexts)}.html")
+            url = file.as_uri()
+        contexts.append(browser.new_context(**settings))
+        page = contexts[-1].new_page()
+        page.on(
+            "request", lambda request: request.url.startswith(url) or trouble.append(request.url)
+        )
+        page.on("pageerror", trouble.append)
+        page.on(
+            "console", lambda message: "Security" in message.text and trouble.append(message.text)
+        )
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.goto(url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not trouble
+
+
+def shown(page):
+    return page.evaluate(
+        "Object.fromEntries([...document.querySelectorAll('[data-show]')]"
+        ".map((own) => [own.dataset.show, own.textContent]))"
+    )
+
+
+def slider(page, name):
+    return page.locator(f"input[name={name}]")

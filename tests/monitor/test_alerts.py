@@ -1,0 +1,144 @@
+import json
+
+import numpy as np
+import pytest
+from pytest import approx
+from support import finding, prose, refusal
+
+import baserate as br
+
+START, DAY = 1_704_067_200, 86_400
+HEALTHY = (80, 120, 20, 780)  # A day's tp, fp, fn and tn: precision 0.4 and recall 0.8.
+WORSE_MODEL = (80, 240, 20, 660)
+RARER = (40, 127, 10, 823)
+
+
+def log_days(monitor, days, first=0, model="m", labels=slice(None)):
+    for day, cells in enumerate(days, first):
+        ids = np.arange(sum(cells)) + 10_000 * day
+        time = START + day * DAY + 3600
+        monitor.log_predictions(ids, np.repeat([0.9, 0.9, 0.1, 0.1], cells), time, model=model)
+        if len(ids[labels]):
+            monitor.log_labels(ids[labels], np.repeat([1, 0, 1, 0], cells)[labels], time)
+    return monitor
+
+
+def stream(days, **options):
+    return log_days(br.Monitor(threshold=0.5), days, **options)
+
+
+def state(monitor, alert, **options):
+    (found,) = monitor.report(alert=alert, **options).alerts
+    return found
+
+
+def codes(report):
+    return [each.code for each in report.findings]
+
+
+@pytest.mark.parametrize(
+    ("day", "alert", "value", "cause"),
+    [
+        (WORSE_MODEL, "precision<0.38", 0.25, "model"),
+        (RARER, "precision<0.38", 40 / 167, "base_rate"),
+        ((50, 120, 50, 780), "recall<0.78", 0.5, "model"),
+        (WORSE_MODEL, "fpr>0.15", 240 / 900, "model"),
+        (WORSE_MODEL, "alarm_rate>22%", 0.32, "model"),
+        (RARER, "prevalence<0.09", 0.05, "base_rate"),
+    ],
+)
+def test_an_alert_says_since_when_and_what_moved(day, alert, value, cause):
+    monitor = stream([HEALTHY] * 20)
+    assert not state(monitor, alert).fired
+    found = state(log_days(monitor, [day] * 4, 20), alert)
+    assert (found.fired, found.began, found.cause) == (True, "2024-01-21T00:00:00Z", cause)
+    assert found.value == approx(value) and found.began <= found.since < "2024-01-24"
+
+
+def test_it_clears_soon_after_a_long_incident_and_fires_again():
+    monitor = stream([HEALTHY] * 15 + [WORSE_MODEL] * 30)
+    assert state(monitor, "precision<0.38").fired
+    assert not state(log_days(monitor, [HEALTHY] * 3, 45), "precision<0.38").fired
+    again = state(log_days(monitor, [WORSE_MODEL] * 4, 48), "precision<0.38")
+    assert again.began == "2024-02-18T00:00:00Z"
+    assert state(monitor, "precision<0.38", until="2024-02-01").began == "2024-01-16T00:00:00Z"
+
+
+def test_reading_changes_nothing_and_every_store_agrees(new_store):
+    days = [HEALTHY] * 10 + [WORSE_MODEL] * 4
+    with br.Monitor(**new_store(), threshold=0.5) as read_daily:
+        for day, cells in enumerate(days):
+            found = state(log_days(read_daily, [cells], day), "precision<0.38")
+    assert found.fired and found == state(stream(days), "precision<0.38")
+
+
+def test_a_wobbling_stream_at_its_limit_raises_nothing():
+    real = np.random.default_rng(0).binomial(2000, np.resize([0.36, 0.44, 0.4, 0.45, 0.35], 40))
+    monitor = stream([(tp, 2000 - tp, 100, 900) for tp in real])
+    for day in range(20, 40):
+        window = {"since": START + day * DAY, "until": START + (day + 1) * DAY}
+        report = monitor.report(**window, alert="precision<0.4", interval=False)
+        assert report.passed and "precision_moved" not in codes(report)
+    fallen = log_days(monitor, [(200, 1800, 100, 900)], 40).report(last="24h")
+    assert finding(fallen, "precision_moved").figures["after"] == 0.1
+
+
+def test_days_whose_labels_are_still_coming_are_not_judged():
+    monitor = stream([HEALTHY] * 25, labels=slice(80, None))
+    for day in range(20):  # A real alarm is confirmed five days after a false one is cleared.
+        monitor.log_labels(np.arange(80) + 10_000 * day, [1] * 80, START + (day + 5) * DAY)
+    found = state(monitor, "precision<0.38")
+    assert not found.fired and found.through == "2024-01-20T00:00:00Z"
+    log_days(monitor, [WORSE_MODEL] * 4, 25, labels=slice(0))
+    assert state(monitor, "alarm_rate>0.22").fired
+
+
+def test_labels_of_all_alarms_and_a_few_others_need_audited():
+    def tenth_of_the_rest(cells):
+        return np.r_[: sum(cells[:2]), sum(cells[:2]) : sum(cells) : 10]
+
+    monitor = stream([HEALTHY] * 20, labels=tenth_of_the_rest(HEALTHY))
+    assert "audited" in state(monitor, "recall<0.75").explanation
+    report = monitor.report(audited=True, alert=["recall<0.75", "prevalence>0.12"])
+    assert [report[name].value for name in ("recall", "prevalence")] == approx([0.8, 0.1])
+    assert report["recall"].low < 0.78 and report.passed and "labels_biased" not in codes(report)
+
+    blind = (80, 120, 100, 700)
+    log_days(monitor, [blind] * 5, 20, labels=tenth_of_the_rest(blind))
+    found = state(monitor, "recall<0.75", audited=True)
+    assert found.fired and found.value == approx(80 / 180)
+
+
+def test_each_model_has_its_own_alert():
+    monitor = stream([HEALTHY] * 14, model="old")
+    log_days(monitor, [WORSE_MODEL] * 8, 14, model="new")
+    alerts = monitor.report(alert="precision<0.38").alerts
+    assert {each.model: each.fired for each in alerts} == {"old": False, "new": True}
+
+
+def test_an_alert_is_in_the_exit_code_and_in_every_format(cli, tmp_path):
+    with br.Monitor(store := tmp_path / "m.db", threshold=0.5) as monitor:
+        log_days(monitor, [HEALTHY] * 10 + [RARER] * 4)
+        report = monitor.report(alert="precision<0.38")
+    assert "FIRED" in prose(report) and "FIRED" in report.to_text("html")
+    report.save(saved := tmp_path / "report.json")
+    assert br.Report.load(saved).alerts == report.alerts
+    fired = cli("monitor", "show", store, "--alert", "precision<0.38", "--format", "json")
+    assert fired.code == 1 and json.loads(fired.out)["alerts"][0]["cause"] == "base_rate"
+    assert cli("monitor", "show", store, "--alert", "recall<0.7").code == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"alert": "precision"}, "is not an alert"),
+        ({"alert": "precision>0.3"}, "turn it round"),
+        ({"alert": "auc<0.9"}, "An alert is on"),
+        ({"alert": "precision.low<0.3"}, "An alert is on"),
+        ({"alert": "precision<30"}, "alert"),
+        ({"alert": "precision<0.3", "false_alerts": 0}, "false_alerts"),
+        ({"alert": "precision<0.3", "threshold": 0.7}, "own threshold"),
+    ],
+)
+def test_a_bad_alert_names_its_cause(options, cause):
+    assert cause in str(refusal(stream([HEALTHY]).report, **options))

@@ -1,0 +1,70 @@
+"""The server's page, in Chromium."""
+
+import time
+
+import numpy as np
+import pytest
+from chromium import shown, slider
+from playwright.sync_api import expect
+from support import serving
+
+import baserate as br
+
+pytestmark = pytest.mark.xdist_group("chromium")
+
+DAY = 86_400
+REFRESH = {"timeout": 60_000}
+
+
+def log(store, first, cells, days_ago=0.0, models=("m",)):
+    """`cells` are the true and false alarms, the misses, and the rest."""
+    ids = first + np.arange(sum(cells))
+    at = time.time() - days_ago * DAY
+    with br.Monitor(store, threshold=0.5) as monitor:
+        for model in models:
+            monitor.log_predictions(ids, np.repeat([0.9, 0.8, 0.2, 0.1], cells), at, model=model)
+        monitor.log_labels(ids, np.repeat([1, 0, 1, 0], cells), at)
+
+
+def test_a_refresh_brings_new_figures_and_keeps_the_readers_place(visit, tmp_path):
+    log(store := tmp_path / "m.db", 0, (80, 100, 20, 800), days_ago=3)
+    with serving(store) as client:
+        page = visit(str(client.base_url), viewport={"width": 900, "height": 400})
+        feeds = page.locator("[data-feeds]")
+        expect(feeds).to_contain_text("Stale: the newest prediction is 3d old")
+        expect(page.locator("[data-status]")).not_to_contain_text("Live")
+        slider(page, "prevalence").fill("0")
+        before = shown(page)
+        page.evaluate("scrollTo(0, 700)")
+
+        log(store, 1000, (20, 100, 80, 800))
+        expect(page.locator("[data-show=recall]")).to_have_text("50%", **REFRESH)
+        assert before["recall"] == "80%" and shown(page)["prevalence"] == before["prevalence"]
+        assert page.evaluate("scrollY") == 700
+        expect(feeds).not_to_contain_text("Stale")
+
+
+def test_a_reader_chooses_the_step_sees_whose_panels_are_and_is_told_of_a_bad_query(
+    visit, tmp_path
+):
+    for day in range(8):
+        log(store := tmp_path / "m.db", 1000 * day, (20, 180, 20, 780), 7 - day, ("v1", "v2"))
+    with serving(store, "--alert", "precision<0.4") as client:
+        page = visit(str(client.base_url))
+        assert page.locator("li.failed").count() == 2
+        for title in page.locator("figure h3").all_inner_texts():
+            figure = page.locator("figure", has=page.get_by_text(title, exact=True))
+            assert "v2" in figure.first.text_content() or "v1" in title, title
+        page.get_by_role("link", name="By hour").click()
+        expect(page.locator("[aria-current]")).to_have_text(["All time", "By hour"])
+
+        page.goto(f"{client.base_url}/?last=<b>soon</b>")
+        expect(page.locator("header")).to_contain_text("<b>soon</b>")
+        page.get_by_role("link", name="Back to the report").click()
+        expect(page.locator("[data-show=precision]")).to_have_text("10%")
+        assert "soon" in client.get("/report?last=soon").json()["error"]
+
+        gauges = client.get("/metrics").text
+        assert 'baserate_alert_fired{alert="precision<0.4",model="v2"} 1.0' in gauges
+        asked = client.get("/metrics", params={"alert": "recall<0.2"}).text
+        assert 'baserate_alert_fired{alert="recall<0.2",model="v2"} 0.0' in asked

@@ -1,0 +1,165 @@
+"""A labelled sample, and a field with no labels."""
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+from scipy import special
+from sklearn import metrics as sk
+from support import finding, prose, refusal
+
+import baserate as br
+
+# Two scores. Of the sample's positives 80% are high, and of its negatives 10%.
+SAMPLE = {
+    "label": np.repeat([1, 0, 1, 0], [800, 400, 200, 3600]),
+    "score": np.repeat([0.9, 0.9, 0.1, 0.1], [800, 400, 200, 3600]),
+}
+
+
+def drawn(seed, size, base_rate):
+    rng = np.random.default_rng(seed)
+    label = rng.random(size) < base_rate
+    return {"label": label, "score": special.expit(rng.normal(2.5 * label) - 1.5)}
+
+
+def has_drifted(report):
+    return "scores_drifted" in [each.code for each in report.findings]
+
+
+@pytest.mark.parametrize(
+    ("assumption", "real", "missed"),
+    [
+        ("same_classes", 0.4 * 0.8, 0.4 * 0.2),  # 38% alarm when 40% are positive.
+        ("same_calibration", 0.38 * 800 / 1200, 0.62 * 200 / 3800),
+        ("new_alarms_false", 800 / 5000, 200 / 5000),
+    ],
+)
+def test_each_assumption_gives_what_its_arithmetic_does(assumption, real, missed):
+    report = br.evaluate(SAMPLE, field=np.repeat([0.9, 0.1], [3800, 6200]))
+    names = "precision", "recall", "prevalence", "alarm_rate"
+    values = [report.get(name, assumption=assumption).value for name in names]
+    assert values == approx([real / 0.38, real / (real + missed), real + missed, 0.38], abs=1e-4)
+    lead = report["precision"]
+    assert lead.assumption == "same_classes"
+    assert (lead.bound_low, lead.bound_high) == approx((0.16 / 0.38, 0.32 / 0.38), abs=1e-4)
+
+
+@pytest.mark.parametrize("change", ["base rate", "tilt"])
+def test_the_true_assumption_leads_and_its_intervals_hold_the_truth(change):
+    field = drawn(2, 60_000, 0.03 if change == "base rate" else 0.3)
+    if change == "tilt":
+        is_kept = (np.abs(field["score"] - 0.5) < 0.2) | (np.arange(60_000) % 4 == 0)
+        field = {name: column[is_kept] for name, column in field.items()}
+    label, score = field["label"], field["score"]
+    truths = {
+        "precision": sk.precision_score(label, score >= 0.5),
+        "recall": sk.recall_score(label, score >= 0.5),
+        "prevalence": label.mean(),
+        "roc_auc": sk.roc_auc_score(label, score),
+        "average_precision": sk.average_precision_score(label, score),
+    }
+    report = br.evaluate(drawn(1, 20_000, 0.3), field=score, confidence=0.99)
+    for name, truth in truths.items():
+        row = report[name]
+        assert row.assumption == ("same_classes" if change == "base rate" else "same_calibration")
+        assert row.low < truth < row.high < row.low + 0.2
+    assert finding(report, "scores_drifted") and "br.sample(field" in prose(report)
+
+
+def test_an_interval_carries_the_error_of_the_sample_and_of_the_field():
+    def width(sample_rows, field_rows):
+        field = drawn(2, field_rows, 0.1)["score"]
+        row = br.evaluate(drawn(1, sample_rows, 0.3), field=field)["precision"]
+        return row.high - row.low
+
+    assert min(width(500, 50_000), width(50_000, 500)) > 3 * width(50_000, 50_000)
+
+
+def test_a_change_that_is_sure_but_small_is_no_drift():
+    sample = drawn(1, 400_000, 0.3)
+    assert not has_drifted(br.evaluate(sample, field=drawn(2, 400_000, 0.32)["score"]))
+    assert not has_drifted(br.evaluate(sample, field=drawn(2, 30, 0.2)["score"]))
+
+
+def test_slices_have_their_own_base_rates_on_either_engine(tmp_path):
+    def table(seed, rates):
+        parts = [
+            pl.DataFrame(drawn(seed + at, 20_000, rate)).with_columns(country=pl.lit(name))
+            for at, (name, rate) in enumerate(rates.items())
+        ]
+        return pl.concat(parts)
+
+    rates = {"DE": 0.02, "FR": 0.4, "US": 0.1}
+    table(10, rates).drop("label").write_parquet(path := tmp_path / "field.parquet")
+    sample = table(0, {"DE": 0.2, "FR": 0.2})
+    in_memory, in_chunks = (
+        br.evaluate(sample, field=path, by="country", engine=engine)
+        for engine in ("memory", "chunked")
+    )
+    found = [in_memory.get("prevalence", slice={"country": name}).value for name in rates]
+    assert found[:2] == approx([0.02, 0.4], abs=0.012) and np.isnan(found[2])
+    assert in_memory.to_dict()["estimated"] == in_chunks.to_dict()["estimated"]
+
+
+def test_scores_that_run_the_other_way_give_the_same_figures():
+    sample, field = drawn(1, 5000, 0.3), drawn(2, 5000, 0.1)["score"]
+    plain = br.evaluate(sample, field=field)
+    turned = br.evaluate(
+        label=sample["label"],
+        score=-sample["score"],
+        field=-field,
+        threshold=-0.5,
+        lower_is_positive=True,
+    )
+    assert turned["precision"].value == approx(plain["precision"].value)
+
+
+def test_a_gate_judges_the_field_and_not_the_sample():
+    sample, field = drawn(1, 5000, 0.3), drawn(2, 20_000, 0.02)["score"]
+    assert br.evaluate(sample, require="precision>0.7").passed
+    assert not br.evaluate(sample, field=field, require="precision>0.7").passed
+    assert not br.evaluate(sample, field=field, require="precision.estimate>0.7").passed
+
+
+def test_a_threshold_chosen_for_the_field_meets_its_limit_there():
+    field = drawn(2, 100_000, 0.03)
+    report = br.threshold(drawn(1, 40_000, 0.3), field=field["score"], min_precision=0.6)
+    alarms = field["score"] >= report["threshold"].value
+    assert field["label"][alarms].mean() == approx(0.6, abs=0.06)
+
+
+def test_the_command_that_it_advises_runs(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pl.DataFrame(drawn(1, 3000, 0.3)).write_csv("sample.csv")
+    pl.DataFrame(drawn(2, 9000, 0.05)).drop("label").write_parquet("week.parquet")
+    shown = cli("evaluate", "sample.csv", "--field", "week.parquet").prose
+    command = shown[shown.index("baserate sample") : shown.index("to_label.csv")].split()
+    assert cli(*command[1:], "to_label.csv").code == 0
+    assert pl.read_csv("to_label.csv").height == 1000
+
+
+def test_on_census_the_error_is_small_where_the_base_rate_fell(reference):
+    rows = pl.read_parquet(reference / "census/predictions.parquet").join(
+        pl.read_parquet(reference / "census/labels.parquet"), "id", maintain_order="left"
+    )
+    rows = rows.select("year", label="employed", score="predicted_probability")
+    is_first = pl.col("year") == pl.col("year").min()
+    field = rows.filter(~is_first, (pl.col("label") == 0) | (pl.int_range(pl.len()) % 20 == 0))
+    truth = field.filter(pl.col("score") >= 0.5)["label"].mean()
+    report = br.evaluate(rows.filter(is_first), field=field.drop("label"))
+    assert report["precision"].value == approx(truth, abs=0.03)
+    assert report.get("precision", assumption="same_calibration").value > truth + 0.3
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"field": [0.2, float("nan")]}, "missing"),
+        ({"field": {"other": [0.2], "more": [0.3]}}, "score"),
+        ({"field_score": "score"}, "needs `field`"),
+        ({"field": [0.2], "require": "ece<0.1"}, "ece"),
+    ],
+)
+def test_a_bad_field_names_its_cause(options, cause):
+    assert cause in str(refusal(br.evaluate, data=SAMPLE, **options))
