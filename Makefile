@@ -28,6 +28,7 @@ coverage: .venv/has-bench
 	$(BIN)/python benchmarks/few_labels.py
 	$(BIN)/python benchmarks/no_labels.py
 	$(BIN)/python benchmarks/alert_rates.py
+	$(BIN)/python benchmarks/off_policy.py
 
 docs: .venv/has-core
 	$(BIN)/python docs/make_reference.py

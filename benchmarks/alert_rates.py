@@ -45,7 +45,11 @@ def hourly_counts(rng, precisions, alarms_a_day, kind):
 
 
 def first_alert(real, alarms):
-    """In days, when read every hour. All reads are worked out at once, and the answer is checked."""
+    """In days, when read every hour. All reads are worked out at once, and the answer is checked.
+
+    A monitor waits for most of a day's rows. So false alerts are overstated here, and a delay must be
+    rounded up.
+    """
     false, rows = (alarms - real).cumsum(axis=1), alarms.cumsum(axis=1)
     limit = 1 - HEALTHY
     whole_days = change.DailyRate(false[:, -1], rows[:, -1], np.zeros(len(rows)))
@@ -78,7 +82,7 @@ def days_to_catch(fallen, kind):
     rng = np.random.default_rng(list(WOBBLES).index(kind))
     precisions = np.repeat([HEALTHY, fallen], [DAYS_BEFORE, 90])
     days = np.array([first_alert(*hourly_counts(rng, precisions, 200, kind)) for _ in range(YEARS)])
-    return np.median(days[days > DAYS_BEFORE]) - DAYS_BEFORE
+    return np.median(np.ceil(days[days > DAYS_BEFORE])) - DAYS_BEFORE
 
 
 def shares_table(title, header, cells, shares):

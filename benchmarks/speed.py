@@ -10,6 +10,7 @@ import classifier_speed
 import comparison_speed
 import file_speed
 import live_speed
+import policy_speed
 import ranking_speed
 import remedy_speed
 import scale_speed
@@ -21,6 +22,7 @@ PARTS = (
     | comparison_speed.PARTS
     | remedy_speed.PARTS
     | audit_speed.PARTS
+    | policy_speed.PARTS
     | live_speed.PARTS
     | file_speed.PARTS
     | scale_speed.PARTS

@@ -78,6 +78,13 @@ def _monitor_without_labels():
         return monitor.report(last="3d", by="day", alert=["precision<0.95", "recall<0.2"])
 
 
+def _policy():
+    table = rows()
+    chance = np.where(table["country"] == "DE", 0.5, 0.25)
+    target = np.where(table["new"] > 0.3, 1.3, 0.85) * chance
+    return br.policy(reward=table["label"], propensity=chance, target=target, by=table["country"])
+
+
 def _field():
     """Positives are a third as common in it."""
     table = rows()
@@ -124,6 +131,7 @@ MAKERS = {
     ),
     "plan": lambda: br.plan(min_precision=0.2, prevalence="2%", tpr=0.35, fpr=0.015),
     "prevalence": _of_new(br.estimate_prevalence, field=rows()["new"][:1500]),
+    "policy": _policy,
     "sketch": _sketch,
     "monitor": _monitor,
     "monitor without labels": _monitor_without_labels,

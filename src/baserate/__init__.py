@@ -16,6 +16,7 @@ else:
         "estimate_prevalence": "prevalence",
         "evaluate": "evaluate",
         "plan": "plan",
+        "policy": "policy",
         "project": "project",
         "rank": "rank",
         "threshold": "threshold",

@@ -14,6 +14,7 @@ from baserate.questions.functions import (
     shift_prior,
 )
 from baserate.questions.plan import plan
+from baserate.questions.policy import policy
 from baserate.questions.prevalence import estimate_prevalence
 from baserate.questions.project import project
 from baserate.questions.rank import rank
@@ -45,6 +46,7 @@ __all__ = [
     "gauc",
     "log_loss",
     "plan",
+    "policy",
     "project",
     "rank",
     "roc_auc",

@@ -6,6 +6,7 @@ from pytest import approx
 from support import finding, prose, refusal
 
 import baserate as br
+from baserate.monitor.gauges import Gauges
 
 START, DAY = 1_704_067_200, 86_400
 HEALTHY = (80, 120, 20, 780)  # A day's tp, fp, fn and tn: precision 0.4 and recall 0.8.
@@ -111,7 +112,7 @@ def test_labels_of_all_alarms_and_a_few_others_need_audited():
 
 def test_each_model_has_its_own_alert():
     monitor = stream([HEALTHY] * 14, model="old")
-    log_days(monitor, [WORSE_MODEL] * 8, 14, model="new")
+    log_days(monitor, [WORSE_MODEL] * 7, 14, model="new")
     alerts = monitor.report(alert="precision<0.38").alerts
     assert {each.model: each.fired for each in alerts} == {"old": False, "new": True}
 
@@ -142,3 +143,52 @@ def test_an_alert_is_in_the_exit_code_and_in_every_format(cli, tmp_path):
 )
 def test_a_bad_alert_names_its_cause(options, cause):
     assert cause in str(refusal(stream([HEALTHY]).report, **options))
+
+
+def test_rare_positives_that_are_labelled_weeks_late_raise_nothing():
+    monitor = br.Monitor(threshold=0.5)
+    cells = (8, 20, 2, 970)
+    for day in range(45):
+        log_days(monitor, [cells], day, labels=np.r_[8:28, 30:1000])
+        if day >= 20:
+            monitor.log_labels(np.r_[:8, 28:30] + 10_000 * (day - 20), [1] * 10, START + day * DAY)
+        if day % 4 == 0:
+            report = monitor.report(alert=["prevalence<0.007", "precision<0.2"], interval=False)
+            assert report.passed, day
+    assert report.alerts[0].through == "2024-01-25T00:00:00Z"
+
+
+def test_a_morning_is_not_judged_as_a_day():
+    monitor = br.Monitor(threshold=0.5)
+    for quarter in range(80):
+        alarms = 500 if quarter % 4 == 0 else 200
+        scores = np.repeat([0.9, 0.1], [alarms, 5000 - alarms])
+        monitor.log_predictions(np.arange(5000) + 5000 * quarter, scores, START + quarter * DAY / 4)
+        assert quarter < 72 or not state(monitor, "alarm_rate>0.06").fired
+
+
+def test_an_earlier_incident_does_not_slow_the_next_alert():
+    def fired_on(incident):
+        days = [HEALTHY] * 15 + incident + [HEALTHY] * 10 + [(60, 140, 20, 780)] * 12
+        return state(stream(days), "precision<0.38").since
+
+    assert "2024-01-28" < fired_on([(4, 196, 20, 780)] * 2) <= fired_on([HEALTHY] * 2)
+
+
+def test_a_model_pages_until_it_is_retired():
+    monitor = stream([HEALTHY] * 10 + [WORSE_MODEL] * 4, model="old")
+    log_days(monitor, [HEALTHY] * 3, 14, model="new")
+    (gauge,) = (
+        gauge
+        for gauge in Gauges(monitor, {"alert": "precision<0.38"}).collect()
+        if gauge.name == "baserate_alert_fired"
+    )
+    assert {each.labels["model"]: each.value for each in gauge.samples} == {"new": 0, "old": 1}
+    log_days(monitor, [HEALTHY] * 6, 17, model="new")
+    assert state(monitor, "precision<0.38").model == "new"
+
+
+def test_two_reviewed_alarms_do_not_prove_a_precision():
+    monitor = stream([(2, 0, 20, 980)], labels=np.r_[:2, 2:1002:20])
+    report = monitor.report(audited=True)
+    assert report["precision"].low <= 0.025**0.5 and report["alarm_rate"].high > 0.007

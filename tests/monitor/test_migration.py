@@ -35,7 +35,7 @@ for day in map(int, sys.stdin):
     times = 1_704_067_200 + 86_400 * (day + rng.random(9000))
     try:
         monitor.log_predictions(ids, scores, times)
-        if day not in (1, 8):
+        if day not in (1, 8, 9):
             monitor.log_labels(ids, label, times)
         print(monitor.report(by="day", interval=False).to_text("json").replace("\\n", ""), flush=True)
     except (br.InputError, br.UnavailableError) as error:
@@ -129,7 +129,7 @@ def test_a_migrated_store_says_which_scores_it_lacks_and_goes_on(release, where)
         assert new_day.get("prevalence", assumption="same_classes").value == approx(0.2, abs=0.02)
 
         monitor.log_labels(range(8 * 9000, 9 * 9000), [1] * 9000, START + 10 * DAY)
-        assert monitor.report().to_dict()["counts"]["pending"] == 9000
+        assert monitor.report().to_dict()["counts"]["pending"] == 2 * 9000
 
 
 @pytest.mark.parametrize("statement", ["ADD COLUMN writes", "CREATE TRIGGER", "COMMIT"])

@@ -129,6 +129,28 @@ def test_a_threshold_chosen_for_the_field_meets_its_limit_there():
     assert field["label"][alarms].mean() == approx(0.6, abs=0.06)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("shift", [0, 0.15])
+def test_a_chosen_threshold_meets_its_limits_by_the_reports_own_figures(seed, shift):
+    sample, field = drawn(seed, 5000, 0.3), drawn(seed + 10, 20_000, 0.02)["score"] + shift
+    precise = br.threshold(sample, field=field, min_precision=0.6)
+    assert precise["precision"].value >= 0.6
+    few = br.threshold(sample, field=field, max_alarms=300, volume=20_000)
+    if np.isnan(few["threshold"].value):
+        assert shift and finding(few, "target_out_of_reach") and "nearest" in prose(few)
+    else:
+        assert 250 < (field >= few["threshold"].value).sum() <= 300
+
+
+@pytest.mark.parametrize(
+    ("field", "reason"),
+    [([0.99] * 5, "field_too_small"), (np.linspace(5, 9, 900), "field_beyond_sample")],
+)
+def test_a_field_that_the_sample_cannot_speak_for_passes_no_gate(field, reason):
+    report = br.evaluate(drawn(1, 5000, 0.3), field=field, require="precision.low>0.8")
+    assert not report.passed and report["roc_auc"].reason == reason
+
+
 def test_the_command_that_it_advises_runs(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pl.DataFrame(drawn(1, 3000, 0.3)).write_csv("sample.csv")

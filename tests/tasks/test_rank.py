@@ -50,6 +50,7 @@ def by_definition(name, order, grades, least, top_grade):
         "hit": min(len(ranks), 1),
         "precision": len(ranks) / (k or len(order)),
         "recall": len(ranks) / size,
+        "recall_capped": len(ranks) / min(size, k or size),
         "mrr": 1 / ranks[0] if ranks else 0,
         "map": precisions / size,
         "map_capped": precisions / min(size, k or size),

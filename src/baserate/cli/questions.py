@@ -128,6 +128,18 @@ def _rank(given: dict[str, Any]) -> None:
     run_report(lambda: baserate.rank(**given), outputs, inputs)
 
 
+@command("policy", _flags_of("policy"), _FILES)
+def _policy(given: dict[str, Any]) -> None:
+    """What would a new policy earn, going by the old one's log?
+
+    \b
+    baserate policy log.parquet --reward click --propensity p_old --target p_new
+    """
+    example = "baserate policy log.csv --reward click --propensity p_old --target p_new"
+    given["data"] = files_or_stdin(given.get("data"), example)
+    _ask("policy", given)
+
+
 @command("threshold", _flags_of("threshold"), _FILES)
 def _threshold(given: dict[str, Any]) -> None:
     """Where should the threshold be, and whom should I screen?

@@ -1,6 +1,6 @@
 """The three ways to give ranked lists: a run with qrels, a flat table, or columns of lists."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
+from baserate.columns.chunk_ids import as_documents
 from baserate.columns.keys import comparable, required_ids, to_ids
 from baserate.columns.labels import Classes, to_classes
 from baserate.columns.list_columns import Items, relevant_items, retrieved_items
@@ -26,7 +27,7 @@ from baserate.columns.listings import (
 from baserate.columns.nested import IdFields
 from baserate.columns.query_clusters import cluster_pairs, query_clusters
 from baserate.columns.query_columns import QueryColumns
-from baserate.columns.rankings import Judgments, Run, checked_judgments, matched_run
+from baserate.columns.rankings import Judgments, Run, checked_judgments, judged_alone, matched_run
 from baserate.columns.row_spec import keyword_of
 from baserate.columns.selection import Doubts, Pick, Source
 from baserate.columns.vectors import with_elements
@@ -71,6 +72,8 @@ class ListSpec:
     lower_is_positive: bool = False
     duplicates: str = "error"
     missing: str = "error"
+    chunk_separator: str | None = None
+    skips_unjudged: bool = False
     # By role: the data's own columns that hold each query's slice or weight.
     of_queries: Mapping[str, Any] = field(default_factory=dict)
 
@@ -165,7 +168,15 @@ def _with_query_columns(parts: _Parts, origin: str, columns: Mapping[str, Column
 
 def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
     drop_missing = choice("missing", spec.missing, MISSING) == "drop"
-    keep_first = choice("duplicates", spec.duplicates, ("error", "first")) == "first"
+    duplicates = choice("duplicates", spec.duplicates, ("error", "first", "zero"))
+    judges_chunks = False
+    if spec.chunk_separator is not None:
+        documents, judged, judges_chunks = as_documents(
+            parts.run, parts.qrels, spec.chunk_separator
+        )
+        parts = replace(parts, run=documents, qrels=judged)
+        duplicates = "zero" if duplicates == "error" else duplicates
+        parts.notes.extend(_chunk_notes(duplicates, judges_chunks))
     qrels = parts.qrels
     if spec.positive is not None or spec.negative is not None:
         classes = to_classes(qrels.number, as_list(spec.positive), as_list(spec.negative))
@@ -175,7 +186,7 @@ def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
         if classes.missing is not None:
             grades[classes.missing] = np.nan
         qrels = replace(qrels, number=replace(qrels.number, values=grades))
-    judgments = checked_judgments(qrels, drop_missing, parts.all_queries)
+    judgments = checked_judgments(qrels, drop_missing, parts.all_queries, judges_chunks)
     are_ranks = name_key(parts.run.number.name) in USUAL_RANKS
     if are_ranks:
         parts.notes.append(f"{parts.run.origin} is ordered by rank: the lowest is the best.")
@@ -183,16 +194,30 @@ def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
         replace(parts.run, name=name or parts.run.name),
         judgments,
         drop_missing=drop_missing,
-        keep_first=keep_first,
+        duplicates=duplicates,
         lower_is_better=spec.lower_is_positive or are_ranks,
         ids_are_shared=parts.ids_are_shared,
     )
+    if spec.skips_unjudged:
+        run = judged_alone(run)
     pairs = parts.cluster
     if pairs is None and spec.cluster is not None:
         pairs = cluster_pairs(spec.cluster, spec.query, spec.encoding, lambda: _open(spec))
     cluster = None if pairs is None else query_clusters(*pairs, judgments.queries)
     doubts = parts.qrels.doubts | parts.run.doubts
     return Rankings(parts.form, judgments, run, cluster, parts.notes, parts.of_queries, doubts)
+
+
+def _chunk_notes(duplicates: str, judges_chunks: bool) -> Iterator[str]:
+    if duplicates == "zero":
+        yield (
+            "Each chunk counts as its document. A document's later chunks take up places and earn "
+            f"nothing; {option('duplicates', 'first')} leaves them out."
+        )
+    else:
+        yield "Each chunk counts as its document, and k counts documents."
+    if judges_chunks:
+        yield "The judgments are of chunks: a document has the best grade of any of them."
 
 
 def _qrels_parts(spec: ListSpec) -> _Parts:

@@ -50,12 +50,18 @@ class Run:
     unjudged_queries: int
     dropped: Mapping[str, int]
     fingerprint: int  # The same for the same rows in any order. Those of parts add up.
+    repeats: (
+        Array  # The query of each judged document's repeat that holds a place and earns nothing.
+    )
 
 
 def checked_judgments(
-    listing: Listing, drop_missing: bool, all_queries: Column | None
+    listing: Listing, drop_missing: bool, all_queries: Column | None, takes_highest: bool = False
 ) -> Judgments:
-    """`all_queries` also names queries that have no relevant document."""
+    """`all_queries` also names queries that have no relevant document.
+
+    `takes_highest` gives a document the best grade of its chunks.
+    """
     listing, grade, dropped = _with_numbers(listing, drop_missing)
     grade = grade.astype(np.float64)
     if len(grade) and not np.isfinite(grade).all():
@@ -69,6 +75,9 @@ def checked_judgments(
     codes = _numbered(query, queries)[0]
     if _may_repeat(_pair_keys(codes, item)):
         frame = pl.DataFrame({"q": codes, "i": item, "g": grade})
+        if takes_highest:
+            frame = frame.with_columns(pl.col("g").max().over("q", "i"))
+            grade = frame["g"].to_numpy()
         fresh = frame.select(pl.struct("q", "i").is_first_distinct()).to_series()
         differs = frame.select(pl.col("g") != pl.col("g").first().over("q", "i")).to_series()
         if differs.any():
@@ -89,7 +98,7 @@ def matched_run(
     judgments: Judgments,
     *,
     drop_missing: bool,
-    keep_first: bool,
+    duplicates: str,
     lower_is_better: bool,
     ids_are_shared: bool,
 ) -> Run:
@@ -105,13 +114,17 @@ def matched_run(
     item, judged_item = comparable([required_ids(listing.item), judgments.item])
     keys = _pair_keys(query, item)
     dropped = {"with a missing cell": missing}
+    earning = None
     if _may_repeat(keys):
-        kept = _first_of_each(listing, query, item, score, keep_first)
-        dropped["that repeat a document"] = len(score) - len(kept)
-        query = query[kept]
-        item = item.gather(kept)
-        score = score[kept]
-        keys = keys[kept]
+        kept = _first_of_each(listing, query, item, score, duplicates != "error")
+        if duplicates == "zero":
+            earning = kept
+        else:
+            dropped["that repeat a document"] = len(score) - len(kept)
+            query = query[kept]
+            item = item.gather(kept)
+            score = score[kept]
+            keys = keys[kept]
 
     if np.array_equal(query, judgments.query) and item.equals(judged_item):  # A flat table.
         found = pl.DataFrame({"row": np.arange(len(query)), "grade": judgments.grade})
@@ -127,17 +140,34 @@ def matched_run(
     if is_suspect and not ids_are_shared and not item.is_in(judged_item.implode()).any():
         raise _nothing_shared("document", listing.origin, item, judgments.origin, judged_item)
     found = found.filter(pl.col("grade") >= 0).sort("row")
+    judged_rows = found["row"].to_numpy()
+    grades = found["grade"].to_numpy()
+    is_repeat = np.zeros(len(grades), bool) if earning is None else ~np.isin(judged_rows, earning)
     return Run(
         listing.name,
         listing.tag,
         query,
         item,
         score,
-        found["row"].to_numpy(),
-        found["grade"].to_numpy(),
+        judged_rows,
+        np.where(is_repeat, 0, grades) if is_repeat.any() else grades,
         unjudged,
         {reason: count for reason, count in dropped.items() if count},
         _fingerprint(keys, score),
+        query[judged_rows[is_repeat]],
+    )
+
+
+def judged_alone(run: Run) -> Run:
+    """The judged documents move up, as if the others had not been retrieved."""
+    rows = run.judged_rows
+    return replace(
+        run,
+        query=run.query[rows],
+        item=run.item.gather(rows),
+        score=run.score[rows],
+        judged_rows=np.arange(len(rows)),
+        dropped={**run.dropped, "with no judgment": len(run.score) - len(rows)},
     )
 
 
@@ -204,8 +234,9 @@ def _first_of_each(
             f"the query {quoted(listing.query.values[row])} lists the document {quoted(item[row])} "
             f"again ({counted(len(repeats), 'repeat')} in all). If the rows are of several "
             f"systems, name that column with {option('system')}. If not, add "
-            f"{option('duplicates', 'first')} to keep each document's best rank.",
-            [{"duplicates": "first"}],
+            f"{option('duplicates', 'first')} to keep each document's best rank, or "
+            f"{option('duplicates', 'zero')} to let a repeat take up a place.",
+            [{"duplicates": "first"}, {"duplicates": "zero"}],
         )
     best = frame.sort("s", descending=True, maintain_order=True).filter(is_first)
     return best["row"].sort().to_numpy()

@@ -41,10 +41,40 @@ USUAL_PREDICTIONS = (
     ("y_pred", "pred", "prediction", "predictions", "predicted", "predicted_label"),
     ("pred_label", "predicted_class", "pred_class", "prediction_label", "y_hat"),
 )
-_SINGLE_ROLES = ("label", "weight", "count", "cost_fp", "cost_fn", "stratum", "judge")
-_REPEATING_ROLES = ("score", "stages", "predicted", "group", "cluster", "by")
-MODEL_ROLES = {"score 0", "stages 0", "predicted 0", "class_scores 0"}
-_NUMERIC_ROLES = ("score", "stages", "class_scores", "weight", "count", "cost_fp", "cost_fn")
+_SINGLE_ROLES: tuple[str, ...] = (
+    "label",
+    "weight",
+    "count",
+    "cost_fp",
+    "cost_fn",
+    "stratum",
+    "judge",
+)
+_SINGLE_ROLES += ("reward", "propensity", "predicted_reward")
+_REPEATING_ROLES = (
+    "score",
+    "stages",
+    "predicted",
+    "group",
+    "cluster",
+    "by",
+    "target",
+    "target_reward",
+)
+MODEL_ROLES = {"score 0", "stages 0", "target 0", "predicted 0", "class_scores 0"}
+_NUMERIC_ROLES = (
+    "score",
+    "stages",
+    "class_scores",
+    "weight",
+    "count",
+    "cost_fp",
+    "cost_fn",
+    "propensity",
+    "target",
+    "predicted_reward",
+    "target_reward",
+)
 _MOST_NAMES = 50  # With a table, a longer list is the values themselves.
 
 
@@ -81,6 +111,11 @@ class RowSpec:
     stratum: Any = None
     judge: Any = None
     judge_positive: Any = None
+    reward: Any = None
+    propensity: Any = None
+    target: Any = None
+    predicted_reward: Any = None
+    target_reward: Any = None
     takes_strata: bool = False  # The question can use the columns that `sample` adds.
 
     @property

@@ -1,29 +1,98 @@
 """A threshold for a field with no labels: chosen on the sample as the field would weigh it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from baserate.decide import point
 from baserate.decide.choice import Choice
 from baserate.decide.goal import Goal
+from baserate.engines.field_counts import FieldCounts
 from baserate.errors import InputError
-from baserate.explain.aims import aim_words
+from baserate.explain.aims import aim_conventions, aim_words
 from baserate.explain.findings.labels import labels_biased
+from baserate.explain.findings.targets import missed_in_field
 from baserate.explain.operating_point import rule_words
-from baserate.explain.reasons import reason_words
-from baserate.metrics.registry import Request, find
+from baserate.explain.reasons import reason_words, worded
+from baserate.metrics.registry import Request, find, request
 from baserate.results import Estimate, Results
+from baserate.tasks.binary.aim import Limit
 from baserate.tasks.binary.curves import curves_of
+from baserate.tasks.estimates import undefined
 from baserate.tasks.field.task import ModelInField, as_in_the_field
 
 _OF_THE_SEARCH = ("target_out_of_reach", "scores_reversed")
+_MOST_ATTEMPTS = 6
+_FIRST_EXTRA = 0.002
 _OF_THE_GOAL = ("cost", "cost_all", "cost_none", "f_beta")
 
 
-def chosen_for_field(
-    model: ModelInField, goal: Goal, requested: list[Request], seed: int
-) -> Results:
+def checked_choice(
+    read: Callable[[float | None], tuple[ModelInField, FieldCounts]],
+    goal: Goal,
+    requested: list[Request],
+    seed: int,
+) -> tuple[Results, ModelInField, FieldCounts]:
+    """The search goes by the sample's rows, so the field's own estimate can miss a limit.
+
+    It is then made again, for a limit that is tighter by as much.
+    """
+    searched, counts = read(None)
+    model = searched
+    aim = goal
+    for attempt in range(_MOST_ATTEMPTS):
+        choice = _chosen(searched, aim, requested, seed)
+        if (threshold := choice.conventions["threshold"]) is None:
+            if not attempt:
+                return choice, model, counts
+            break
+        model, counts = read(threshold)
+        rows = (model.estimates([request(limit.metric)])[0] for limit in goal.limits)
+        found = dict(zip(goal.limits, (row.value for row in rows), strict=True))
+        missed = {limit: value for limit, value in found.items() if _misses(limit, value)}
+        if not missed:
+            conventions = {**choice.conventions, **aim_conventions(goal)}
+            return replace(choice, conventions=conventions), model, counts
+        nearest = choice, missed
+        tighter = (
+            _tightened(tried, limit, missed[limit], attempt) if limit in missed else tried
+            for tried, limit in zip(aim.limits, goal.limits, strict=True)
+        )
+        aim = replace(aim, limits=tuple(tighter))
+    return _out_of_reach(*nearest, goal), model, counts
+
+
+def _misses(limit: Limit, value: float) -> bool:
+    return math.isnan(value) or limit.is_missed_by(value)
+
+
+def _tightened(tried: Limit, asked: Limit, value: float, attempt: int) -> Limit:
+    """A little more each time, since a step too small to move the threshold gains nothing."""
+    ratio = asked.bound / value if value > 0 else 2 if asked.is_floor else 0.5
+    extra = 1 + _FIRST_EXTRA * 2**attempt
+    return replace(
+        tried, bound=min(tried.bound * ratio * extra ** (1 if asked.is_floor else -1), 1)
+    )
+
+
+def _out_of_reach(choice: Results, missed: Mapping[Limit, float], goal: Goal) -> Results:
+    """Its threshold is only the nearest, so no gate on `threshold` passes."""
+    finding = missed_in_field(*next(iter(missed.items())))
+    rows = [
+        replace(row, metric="nearest_threshold") if row.metric == "threshold" else row
+        for row in choice.metrics
+    ]
+    unmet = undefined(request("threshold"), None, "condition_unmet")
+    return replace(
+        choice,
+        summary=["No threshold was found that meets the limits in the field. This is the nearest."],
+        metrics=[replace(worded(unmet), model=rows[0].model), *rows],
+        findings=[finding, *choice.findings],
+        conventions={**choice.conventions, **aim_conventions(goal), "threshold": None},
+    )
+
+
+def _chosen(model: ModelInField, goal: Goal, requested: list[Request], seed: int) -> Results:
     """Its figures are those of the reweighted sample, whose intervals lack the field's error."""
     if reason := model.overall.why_none:
         raise InputError(f"No threshold can be chosen for the field: {reason_words(reason)}.")
@@ -60,7 +129,7 @@ def with_the_choice(results: Results, choice: Results, model: ModelInField, goal
     """`results` has the field's estimates at the chosen threshold."""
     threshold = model.cuts.threshold
     lead = choice.summary
-    if threshold is not None:
+    if choice.conventions["threshold"] is not None and threshold is not None:
         aim = aim_words(goal.at(replace(goal.settings, prevalences=())))
         lead = [f"Alarm when {rule_words(model.measurement, threshold)}, for {aim} in the field."]
     assumption = model.overall.not_rejected[0]

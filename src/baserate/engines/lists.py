@@ -1,6 +1,6 @@
 """Ranked lists from rows in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,6 +45,10 @@ def run_lists(run: "Run", judgments: "Judgments", ties: str, min_grade: float) -
     queries = len(judgments.queries)
     retrieved = np.bincount(run.query, minlength=queries)[:queries]
     ideal = Ideal.of(retrieved, judgments.query, judgments.grade, min_grade, judgments.top_grade)
+    if len(run.repeats):  # Each is judged, and not relevant.
+        ideal = replace(
+            ideal, irrelevant=ideal.irrelevant + np.bincount(run.repeats, None, queries)
+        )
     return Lists.of(ordering.placed, chosen, ideal)
 
 

@@ -8,7 +8,7 @@ from baserate.results import Alert
 from baserate.states.confusion import Confusion
 from baserate.text import counted, percent
 
-NO_DAYS = "No day has the labels that it needs yet."
+NO_DAYS = "No whole day has the labels that it needs yet."
 NO_THRESHOLD = "The store has no threshold of its own, and its scores are no probabilities."
 BASE_RATE = "base_rate"
 MODEL = "model"
@@ -70,7 +70,8 @@ def explained(alert: Alert, rate: str, before: Confusion | None, after: Confusio
     """`before` and `after` are the labelled rows on either side of the change, if they can tell."""
     assert alert.since is not None and alert.began is not None and alert.value is not None
     fired, began = alert.since[:10], alert.began[:10]
-    facts = f"It fired on {fired}. Since {began}, {rate} is {percent(alert.value)}."
+    days = f"From {began} through {str(alert.through)[:10]}"
+    facts = f"It fired on {fired}. {days}, {rate} was {percent(alert.value)}."
     if before is not None and after is not None:
         causes = Causes.of(rate, before, after)
         return replace(alert, cause=causes.main, explanation=f"{facts} {causes.words}")

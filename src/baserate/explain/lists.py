@@ -14,7 +14,13 @@ from baserate.explain.estimates import interval_words
 from baserate.explain.findings.differences import too_few_differences
 from baserate.explain.findings.groups import too_few_clusters
 from baserate.explain.findings.judging import unequal_judging
-from baserate.explain.findings.lists import many_unjudged, queries_missing, ties_matter
+from baserate.explain.findings.lists import (
+    many_unjudged,
+    negatives_sampled,
+    only_relevant_judged,
+    queries_missing,
+    ties_matter,
+)
 from baserate.explain.findings.reading import doubts_on_lists
 from baserate.explain.narrator import merged_findings, with_each_models_counts
 from baserate.metrics.registry import Request
@@ -124,6 +130,8 @@ class ListNarrator:
         yield from ties_matter(estimates)
         yield from queries_missing(absent, eligible, self.rules.absent == "skip")
         yield from many_unjudged(run)
+        yield from only_relevant_judged(run, self.rules.unjudged == "skip")
+        yield from negatives_sampled(run, self._metrics[0])
         if estimates[0].low is not None:
             yield from too_few_clusters(measurement.queries.effective_units, _units(measurement))
 
@@ -171,7 +179,9 @@ class ListNarrator:
             yield f"Nothing is relevant for {counted(empty, 'query', 'queries')}: {fate}."
         if unjudged := counts["queries_unjudged"]:
             yield f"No judgments for {counted(unjudged, 'query', 'queries')} of the run: left out."
-        if run.form in _FORM_NOTES:
+        if self.rules.unjudged == "skip":
+            yield "Ranks count judged items alone. That flatters a run that retrieves many others."
+        elif run.form in _FORM_NOTES:
             yield _FORM_NOTES[run.form]
 
     def comparison(self, together: Results, reports: Sequence[Results]) -> Results:

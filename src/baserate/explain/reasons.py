@@ -56,6 +56,8 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
         f"likely too high, for want of negatives: {rate(facts['prevalence'])} takes "
         f"{facts['needed']:,} independent ones"
     ),
+    # Policies.
+    "no_shared_action": "it would take none of the logged actions",
     # Audits.
     "stratum_unlabelled": "a stratum has no label, so there are only bounds",
     "no_gold_queries": "no query here has gold judgments",
@@ -70,12 +72,14 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
     "slice_not_in_sample": "the sample has no row of this slice",
     "no_positives_shown": "the scores show no positives",
     "field_too_small": "the field has too few rows for it",
+    "field_beyond_sample": "much of the field has scores that the sample hardly has",
     "assumption_rejected": "the scores rule this assumption out",
     "scores_not_kept": "the store has no scores of these unlabelled rows, which are from format 1",
     "no_reference": "the reference has no labelled predictions",
     "reference_not_at_random": "the earlier labels are not a random sample of the alarms and the rest",
     "reference_labels_biased": lambda _: (
-        f"the earlier labels are no fair sample; if they are an audit, add {option('audited', True)}"
+        f"the earlier labels are no fair sample; if some are late, give an older {option('reference')}, "
+        f"and if they are an audit, add {option('audited', True)}"
     ),
     # Groups and lists.
     "no_mean_score": "a group with both infinities has no mean score",

@@ -8,6 +8,7 @@ from baserate.metrics import (
     classes,
     groups,
     lists,
+    policy,
 )  # isort: skip
 
 __all__ = [
@@ -18,4 +19,5 @@ __all__ = [
     "classes",
     "groups",
     "lists",
+    "policy",
 ]

@@ -57,6 +57,7 @@ class IntervalMethod(Enum):
     RATIO_OF_MEANS = auto()  # The bootstrap, with an extra row as heavy as the weights' tail.
     MEAN_OF_UNITS = auto()  # Over groups or queries.
     OVER_CLASSES = auto()
+    IMPORTANCE_WEIGHTS = auto()
 
 
 # The four counts.
@@ -112,6 +113,7 @@ class PairedTest(Enum):
     DELONG = auto()
     MCNEMAR = auto()
     T = auto()  # Over groups or queries.
+    GAINS_AND_LOSSES = auto()  # Of a policy against the one that made the log.
 
 
 class Shown(Enum):

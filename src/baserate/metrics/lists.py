@@ -69,6 +69,15 @@ def recall(lists: RankedLists, k: CutOff = None) -> Array:
     return _share(_found(lists, lists.hits, k), lists.ideal.relevant)
 
 
+@metric()
+def recall_capped(lists: RankedLists, k: CutOff = None) -> Array:
+    """Like recall, but out of the relevant items that fit in k.
+
+    Divided by min(relevant, k), so a perfect list scores 1.
+    """
+    return _share(_found(lists, lists.hits, k), np.minimum(lists.ideal.relevant, k or np.inf))
+
+
 @metric(aliases=("recip_rank", "rr"), trec_name="recip_rank")
 def mrr(lists: RankedLists, k: CutOff = None) -> Array:
     """1 / the rank of the first relevant item, or 0 if none is retrieved."""

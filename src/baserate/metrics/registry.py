@@ -34,6 +34,7 @@ class Family(Enum):
     GROUPS = "Within groups"
     LISTS = "Ranked lists"
     CLASSES = "Several classes"
+    POLICY = "Policies"
     ANSWERS = "From threshold, cascade, plan and prevalence"
 
 
@@ -49,6 +50,7 @@ _INTERVALS: dict[Family, tuple[object, ...]] = {
     Family.GROUPS: (IntervalMethod.MEAN_OF_UNITS,),
     Family.LISTS: (IntervalMethod.MEAN_OF_UNITS,),
     Family.CLASSES: (IntervalMethod.OVER_CLASSES,),
+    Family.POLICY: (IntervalMethod.IMPORTANCE_WEIGHTS,),
     Family.ANSWERS: (IntervalMethod.BOOTSTRAP,),
 }
 _PAIRED_TESTS: dict[Family, tuple[PairedTest, ...]] = {
@@ -58,6 +60,7 @@ _PAIRED_TESTS: dict[Family, tuple[PairedTest, ...]] = {
     Family.GROUPS: (PairedTest.T,),
     Family.LISTS: (PairedTest.T,),
     Family.CLASSES: (PairedTest.T,),
+    Family.POLICY: (PairedTest.GAINS_AND_LOSSES,),
     Family.ANSWERS: (),
 }
 _FAMILIES_OF_SUMS = (Family.THRESHOLD, Family.CALIBRATION)
@@ -331,6 +334,12 @@ def request(name: str, lists_first: bool = False) -> Request:
 def parse_requests(
     names: Iterable[str], lists_first: bool = False, of_labels: bool = False
 ) -> list[Request]:
+    found = requests_in(names, lists_first)
+    refuse_answers(found, of_labels)
+    return found
+
+
+def requests_in(names: Iterable[str], lists_first: bool = False) -> list[Request]:
     """A name may be a list with commas, in which `ndcg@5,10` is two cut-offs."""
     found: list[Request] = []
     for name in (part.strip() for item in names for part in str(item).split(",") if part.strip()):
@@ -338,7 +347,6 @@ def parse_requests(
         found.append(
             request(f"{found[-1].metric.name}@{name}" if follows_cut_off else name, lists_first)
         )
-    refuse_answers(found, of_labels)
     return list(dict.fromkeys(found))
 
 
@@ -346,6 +354,8 @@ def refuse_answers(requests: Iterable[Request], of_labels: bool = False) -> None
     """`of_labels` allows the figures that an audit gives."""
     for requested in requests:
         metric = requested.metric
+        if metric.family is Family.POLICY:
+            raise InputError(f"{metric.name} is a figure of a policy on a log: use policy.")
         if metric.family is Family.ANSWERS and not (of_labels and metric.is_of_labels):
             raise InputError(
                 f"{metric.name} is no metric of rows: it comes with the answer of threshold, cascade, "

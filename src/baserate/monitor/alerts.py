@@ -27,9 +27,9 @@ DEFAULT_FALSE_ALERTS = 0.05
 RATES = ("precision", "recall", "fpr", "alarm_rate", "prevalence")
 
 _ALERT = re.compile(r"([^<>]+)([<>])=?([^<>=]+)")
-_NEARLY_ALL = 0.98  # Of the labels that a day will get.
-_BY_CHANCE = 3  # Standard errors.
+_MAY_BE_LATE = 0.02
 _DAYS_BEFORE = 30  # That a change is set against, for its cause.
+_DAYS_TO_RETIRE = 7
 _QUIET, _ALARMS = 0, 1
 
 
@@ -53,7 +53,7 @@ class AlertRule:
             )
         rate = "" if "." in parts[1] else find(parts[1]).name
         if rate not in RATES:
-            raise InputError(f"An alert is on {listed(RATES)}, not on {quoted(parts[1])}.")
+            raise InputError(f"An alert is on one of {listed(RATES)}; not on {quoted(parts[1])}.")
         if find(rate).better == ("lower" if parts[2] == "<" else "higher"):
             raise InputError(
                 f"{quoted(typed)} would fire when {rate} gets better. Unlike a gate, an alert names "
@@ -80,6 +80,17 @@ class AlertRules:
                 f"{option('threshold')}."
             )
         return cls(rules, parsers.share("false_alerts", false_alerts))
+
+    def of_models(self, watches: Sequence["Watch"]) -> list[Alert]:
+        """A model that others have outlived by a week is retired, and pages nobody."""
+        latest = max(watch.days.starts.max(initial=0) for watch in watches)
+        live = [
+            watch
+            for watch in watches
+            if not len(watch.days) or watch.days.starts[-1] >= latest - _DAYS_TO_RETIRE * DAY
+        ]
+        risk = self.false_alerts / (len(self.rules) * len(live))
+        return [watch.alert(rule, risk) for watch in live for rule in self.rules]
 
 
 @dataclass(frozen=True)
@@ -125,24 +136,24 @@ class Watch:
         return words.explained(fired, rule.rate, self._labelled(before), self._labelled(after))
 
     def _settled(self, alarms_alone: bool = False) -> Days:
-        """The days whose labels have come. Those that come first are seldom typical."""
+        """The days whose labels have come. Those that come first are seldom typical.
+
+        Every late label may be of the rarer class, so "nearly all" goes by that class's size.
+        """
         days = self.days
         sides = [_ALARMS] if alarms_alone else [_QUIET, _ALARMS]
-        pending = days.count(Kind.PENDING)[:, sides]
+        pending = days.count(Kind.PENDING)[:, sides].sum(axis=1)
         if self.rules.unlabelled == "negative":
-            return days.take(pending.sum(axis=1) == 0)
-        predictions = days.predictions[:, sides]
-        share = np.where(predictions, 1 - pending / predictions.clip(1), 1)
-        usual: Array | float = 1.0
-        is_old = np.zeros(len(days), bool)
-        longest_wait = delay_at(days.delays, 0.99)
-        age = (self.newest - days.starts * HOUR) / SECOND
-        # In a young stream, the longest wait so far is only its age.
-        if len(days) and longest_wait is not None and age[0] >= 1.5 * longest_wait:
-            usual = np.quantile(share, 0.75, axis=0)
-            is_old = age - DAY * HOUR / SECOND > longest_wait
-        noise = np.sqrt(usual * (1 - np.asarray(usual)) / predictions.clip(1))
-        return days.take(is_old | (share >= _NEARLY_ALL * usual - _BY_CHANCE * noise).all(axis=1))
+            return days.take(pending == 0)
+        classes = np.array([of[:, sides].sum(axis=1) for of in (days.positives, days.negatives)])
+        is_settled = pending <= _MAY_BE_LATE * classes.min(axis=0)
+        if rarer := classes.sum(axis=1).min():
+            wait = delay_at(days.delays, 1 - _MAY_BE_LATE * rarer / max(days.delays.sum(), rarer))
+            age = (self.newest - days.starts * HOUR) / SECOND
+            # In a young stream, the longest wait so far is only its age.
+            if wait is not None and age[0] >= 1.5 * wait:
+                is_settled |= age - DAY * HOUR / SECOND > wait
+        return days.take(is_settled)
 
     def _has_biased_labels(self, days: Days) -> bool:
         labelled = (days.positives + days.negatives).sum(axis=0)

@@ -28,6 +28,8 @@ def audited_measurement(
         rows = _with_strata(rows, rules)
     options = ModelOptions(threshold, rules.lower_is_positive)
     design = design_of(RowSpec(audited=True), [rows], options)
+    # As in any window, intervals are for the stream: two alarms, both reviewed, prove little.
+    design = replace(design, pool=replace(design.pool, is_finite=False))
     return AuditMeasurement(Weighted.of(design), 0, settings)
 
 

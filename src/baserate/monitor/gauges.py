@@ -49,11 +49,15 @@ class Gauges(Collector):
 
     def _readings(self) -> Iterator[Reading]:
         report = partial(self._monitor.report, metrics=_EXPORTED, interval=False)
-        all_time = report(audited=self._watching.get("audited", False))._results
-        last_day = report(last="24h", **self._watching)._results
+        # All time has the alerts, so that a model that has just stopped keeps its own.
+        options = dict(self._watching)
+        reference = options.pop("reference", None)
+        all_time = report(**options)._results
+        audited = options.get("audited", False)
+        last_day = report(last="24h", audited=audited, reference=reference)._results
         yield from _of_window(all_time, "all")
         yield from _of_window(last_day, "24h")
-        for alert in last_day.alerts:
+        for alert in all_time.alerts:
             labels = {"model": alert.model, "alert": alert.alert}
             yield "alert_fired", float(alert.fired), labels
             yield "alert_since_seconds", _seconds(alert.since), labels

@@ -13,6 +13,8 @@ from baserate.monitor.rules import HOUR, Rules
 from baserate.monitor.stores.interface import Span, Store
 
 DAY = 24
+_A_WEEK = 7
+_NEARLY_FULL = 0.9
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,16 @@ class History:
         delays = sum((of_hour for _, (_, of_hour) in parts), empty.delays)
         days = Days(span[0] + DAY * np.arange(most + 1), kinds, delays)
         return days.take(days.predictions.sum(axis=1) > 0)
+
+    def whole_days(self, model: str, until: int, most: int) -> Days:
+        """A morning alone may be unlike a whole day, so the last counts once it has a day's rows."""
+        days = self.days(model, until, most)
+        rows = days.predictions.sum(axis=1)
+        end = min(until, (self.newest or 0) // HOUR + 1)
+        if not len(days) or end >= days.starts[-1] + DAY:
+            return days
+        is_full = len(days) > 1 and rows[-1] >= _NEARLY_FULL * rows[-_A_WEEK - 1 : -1].max()
+        return days if is_full else days.take(slice(-1))
 
 
 def less(whole: Bucket, part: Bucket) -> Bucket:

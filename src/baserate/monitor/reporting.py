@@ -103,19 +103,21 @@ class _Reading:
 
     def _alerts(self) -> Iterator[Alert]:
         alerts = self.question.alerts
-        for view in self._views if alerts.rules else ():
-            until = EVERY_HOUR[1] if self.spans.requested == TOTAL else self.spans.requested[1]
-            days = self.history.days(view.model, until, _DAYS_WATCHED)
-            watch = Watch(
+        if not alerts.rules:
+            return
+        until = EVERY_HOUR[1] if self.spans.requested == TOTAL else self.spans.requested[1]
+        watches = [
+            Watch(
                 view.model,
-                days,
+                self.history.whole_days(view.model, until, _DAYS_WATCHED),
                 view.rules,
                 self._newest or 0,
                 view.is_audited,
                 view.uses_stored_threshold,
             )
-            risk = alerts.false_alerts / (len(alerts.rules) * len(self._views))
-            yield from (watch.alert(rule, risk) for rule in alerts.rules)
+            for view in self._views
+        ]
+        yield from alerts.of_models(watches)
 
     @property
     def _newest(self) -> int | None:
@@ -330,6 +332,7 @@ class _Reading:
             "newest_prediction": _iso(feeds.prediction),
             "newest_label": _iso(feeds.label),
             "audited": question.audited,
+            "false_alerts": question.alerts.false_alerts if question.alerts.rules else None,
             "metrics": [request.name for request in question.requested] or None,
             **question.settings.conventions(()),
         }

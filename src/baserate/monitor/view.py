@@ -158,8 +158,8 @@ class View:
 
     def estimates(self, requests: Sequence[RequestAt]) -> list[Estimate]:
         if self.audit is not None:
-            return self.audit.estimates(requests)
-        if self.measurement is None:
+            rows = self.audit.estimates(requests)
+        elif self.measurement is None:
             rows = [Unavailable("no_labels").estimate(*pair) for pair in requests]
         else:
             rows = self.measurement.estimates(requests)
@@ -167,7 +167,7 @@ class View:
             rows = [
                 self._while_pending(row, *pair) for row, pair in zip(rows, requests, strict=True)
             ]
-        elif self.counts["pending"]:
+        elif self.counts["pending"] and self.audit is None:
             rows = [row if row.reason or row.facts else self._without_pending(row) for row in rows]
         if self.uses_stored_threshold and self.counts["predictions"]:
             rows = [

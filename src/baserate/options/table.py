@@ -254,9 +254,22 @@ _LISTS = (
     Option("ties", "HOW", "average (default), best, worst, trec or input."),
     Option("absent", "HOW", "A judged query not in the run: zero (default) or skip."),
     Option("empty", "HOW", "A query with nothing relevant: skip (default) or zero."),
-    Option("duplicates", "HOW", "A repeated item: error (default) or first."),
+    Option("duplicates", "HOW", "A repeated item: error (default), first or zero."),
+    Option("chunk_separator", "TEXT", "Ids are of chunks: DOCUMENT, this text, and the chunk."),
+    Option("unjudged", "HOW", "An item with no judgment: zero (default) or skip."),
     switch("trec_eval", "Use the conventions of trec_eval -c."),
     switch("per_query", "Give each query's figures too."),
+)
+
+_POLICIES = (
+    Option("reward", "COLUMN", "What each logged action earned, such as a click."),
+    Option("propensity", "COLUMN", "The logging policy's chance of that action."),
+    named("target", "COLUMN", "A new policy's chance of that action."),
+    Option("predicted_reward", "COLUMN", "A model's prediction of the logged action's reward."),
+    several("target_reward", "COLUMN", "That prediction, averaged over a target's own actions."),
+    Option(
+        "unlogged", "N", "Actions that the log lacks earn at most so many times more. Default: 5."
+    ),
 )
 
 _MONITOR = (
@@ -316,7 +329,9 @@ _INTERVALS = (
         "`bootstrap` resamples even where a formula exists.",
         over_http=False,
     ),
-    switch("interval", "Skip the intervals.", spellings=("--no-interval",), commands=_RANK),
+    switch(
+        "interval", "Skip the intervals.", spellings=("--no-interval",), commands=("rank", "policy")
+    ),
     Option("confidence", "RATE", "Level of the intervals. Default: 0.95."),
     Option(
         "replicates",
@@ -356,6 +371,7 @@ SECTIONS = {
     "Targets": _GOALS,
     "Cascades": _STAGES,
     "Ranked lists": _LISTS,
+    "Policies": _POLICIES,
     "The monitor": _MONITOR,
     "Gates": _GATES,
     "Intervals": _INTERVALS,

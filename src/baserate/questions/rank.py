@@ -45,7 +45,7 @@ _FLAT_TABLE = Mode(
             "cluster",
             "duplicates",
         ),
-        *("negative", "system", "encoding"),
+        *("negative", "system", "encoding", "chunk_separator", "unjudged"),
         *("queries", "by", "weight", "average"),
         *("metrics", "min_grade", "ties", "empty", "trec_eval", "per_query", "margin"),
         *GATES,
@@ -77,6 +77,8 @@ def rank(
     absent: str | None = None,
     empty: str | None = None,
     duplicates: str = "error",
+    chunk_separator: str | None = None,
+    unjudged: str = "zero",
     missing: str = "error",
     encoding: str | None = None,
     trec_eval: bool = False,
@@ -125,7 +127,10 @@ def rank(
         ties: "average" over all orders (default), "best", "worst", "trec" or "input".
         absent: A judged query that the run lacks scores "zero" (default), or is to "skip".
         empty: A query with nothing relevant is to "skip" (default), or scores "zero".
-        duplicates: A repeated item is an "error", or keeps its "first" rank.
+        duplicates: A repeated item is an "error"; or only its "first" rank counts; or each repeat
+            takes up a place and earns "zero", which is the default with `chunk_separator`.
+        chunk_separator: Ids are of chunks. Up to its last occurrence, each is its document's id.
+        unjudged: An item with no judgment earns "zero" (default), or is to "skip" in the ranking.
         missing: An empty score or grade is an "error", or its row is to "drop".
         encoding: As for `evaluate`.
         trec_eval: Use trec_eval's conventions, as with its -c.
@@ -153,7 +158,7 @@ def rank(
     from baserate.columns.list_inputs import ListSpec
     from baserate.columns.query_columns import QuerySpec, QueryTable, load_queries
 
-    rules = Rules.of(ties, absent, empty, min_grade, trec_eval)
+    rules = Rules.of(ties, absent, empty, min_grade, trec_eval, unjudged)
     if isinstance(interval, str):
         raise InputError(
             f"Ranked lists have one kind of interval: {option('interval')} is true or false."
@@ -199,6 +204,8 @@ def rank(
         cluster=None if table and table.has_clusters else cluster,
         lower_is_positive=lower_is_positive,
         duplicates=duplicates,
+        chunk_separator=chunk_separator,
+        skips_unjudged=rules.unjudged == "skip",
         missing=missing,
         of_queries={} if table else of_queries.columns_of_tables(),
     )
@@ -250,6 +257,8 @@ def _only_in_memory(spec: "ListSpec") -> str | None:
         return "a run with qrels"
     if spec.retrieved is not None or spec.relevant is not None:
         return "columns of lists"
+    if spec.chunk_separator is not None:
+        return "ids of chunks"
     if spec.system is not None:
         return "several systems in one table"
     if isinstance(spec.query, list | tuple) or (isinstance(spec.query, str) and spec.query == ROW):

@@ -9,10 +9,11 @@ from baserate.columns.row_spec import RowSpec
 from baserate.decide import point
 from baserate.decide.choice import Choice
 from baserate.decide.goal import Goal, is_column
-from baserate.decide.in_field import chosen_for_field, on_the_sample, with_the_choice
+from baserate.decide.in_field import checked_choice, on_the_sample, with_the_choice
 from baserate.decide.narrowing import Narrowing
 from baserate.decide.net_benefit import checked_risks, with_net_benefit
 from baserate.engines.choice import Engine
+from baserate.engines.field_counts import FieldCounts
 from baserate.errors import InputError, option
 from baserate.explain.findings.labels import labels_biased
 from baserate.explain.operating_point import conventions_of, row_notes
@@ -29,6 +30,7 @@ from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.field.task import ModelInField
 from baserate.tasks.settings import Settings, checked_seed, interval_plan
 from baserate.tasks.task import Selection
 
@@ -238,12 +240,14 @@ def _for_field(
     selection: Selection,
     seed: int,
 ) -> Results:
-    """The field is read twice: to choose the threshold, and to count its alarms."""
+    """The field is read to choose a threshold, and again to count its alarms."""
     point.require_both_classes(sample)
-    (model,), counts = field.read(spec, [sample], [None])
-    choice = chosen_for_field(model, goal, list(selection.requested), seed)
-    if (chosen := choice.conventions["threshold"]) is not None:
-        (model,), counts = field.read(spec, [sample], [chosen])
+
+    def read(threshold: float | None) -> tuple[ModelInField, FieldCounts]:
+        (model,), counts = field.read(spec, [sample], [threshold])
+        return model, counts
+
+    choice, model, counts = checked_choice(read, goal, list(selection.requested), seed)
     results = on_the_sample(choice, model)
     results = with_field(results, [model], counts, selection, {}, field.sample_command(model))
     return with_the_choice(results, choice, model, goal)

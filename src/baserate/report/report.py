@@ -101,6 +101,8 @@ class Report:
         is_of_audit = (
             wanted.metric.is_of_labels and results.command == "evaluate" and suffix != ".estimate"
         )
+        if model is None and results.command == "policy":  # The logging one must be named.
+            rows = [row for row in rows if row.model != results.conventions["baseline"]]
         if model is None and not is_of_audit:
             _only_model(name, [row.model for row in rows])
         if query is not None and all(row.query is None for row in rows):

@@ -18,6 +18,7 @@ NEW_ALARMS_FALSE = "new_alarms_false"  # There are as many real alarms per row a
 ASSUMPTIONS = (SAME_CLASSES, SAME_CALIBRATION, NEW_ALARMS_FALSE)
 
 _TINY = 1e-300
+_UNSEEN_NEGATIVES = 0.2  # In a band where the sample has none.
 
 
 @dataclass(frozen=True)
@@ -118,11 +119,10 @@ class ClassMixture:
         rows = self.observed
         positives, negatives = self.independent_rows
         share = self.mixture.estimate
-        pos, neg, field = map(shares, vars(rows).values())
-        by_sample = (1 - share) * np.maximum((1 - share) * neg, field - share * pos) / negatives
-        by_field = (
-            np.maximum(field, (1 - share) * neg) / rows.field.sum() + share**2 * pos / positives
-        )
+        pos, neg = shares(rows.pos), shares(rows.neg)
+        # These go by the sample alone. By the field's rows, its luck would choose its own weight.
+        by_sample = (1 - share) ** 2 * (neg + _UNSEEN_NEGATIVES / negatives) / negatives
+        by_field = (share * pos + (1 - share) * neg) / rows.field.sum() + share**2 * pos / positives
         return np.asarray(by_field / np.maximum(by_field + by_sample, _TINY))
 
     def chances(self, rows: BandRows) -> Array:
@@ -131,4 +131,12 @@ class ClassMixture:
         trust = self._trust_in_sample
         by_field = shares(rows.field) - positives
         negatives = trust * (1 - share) * shares(rows.neg) + (1 - trust) * by_field
-        return np.asarray(positives / np.maximum(positives + negatives.clip(0), _TINY))
+        return np.asarray(positives / np.maximum(positives + _evened_out(negatives), _TINY))
+
+
+def _evened_out(noisy: Array) -> Array:
+    """None is left below 0. Clipping each would add to the total, so neighbours make up for it."""
+    from_the_top = noisy[..., ::-1].cumsum(axis=-1)
+    rising = np.maximum.accumulate(from_the_top, axis=-1)
+    rising += np.minimum.accumulate(from_the_top[..., ::-1], axis=-1)[..., ::-1]
+    return np.asarray(np.diff(rising.clip(0) / 2, axis=-1, prepend=0)[..., ::-1])

@@ -56,7 +56,10 @@ def open_change(days: DailyRate, limit: float, risk: float) -> Change | None:
 
 def _wobble_before_each(days: DailyRate, limit: float) -> Array:
     at_first = _WOBBLE_AT_FIRST**2 * limit * (1 - limit)
-    found = (wobble(days.hits[:day], days.rows[:day]) for day in range(len(days.rows)))
+    found = (
+        wobble(days.hits[:day], days.rows[:day], over_many_days=True)
+        for day in range(len(days.rows))
+    )
     return np.array([at_first if rho is None else max(rho, _LEAST_WOBBLE) for rho in found])
 
 

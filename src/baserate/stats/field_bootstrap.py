@@ -113,4 +113,5 @@ class FieldBootstrap:
         variants = np.array([figure(self._with(extra)) for extra in ways])
         low, high = outer_limits(variants, self._draws.plan.tail)
         shift = value - observed if math.isfinite(value - observed) else 0.0
-        return Interval(low + shift, high + shift, FIELD_BOOTSTRAP)
+        of_low = shift * low / observed if 0 <= low < observed else shift  # 0 stays 0.
+        return Interval(low + of_low, high + shift, FIELD_BOOTSTRAP)

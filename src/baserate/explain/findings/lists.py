@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from baserate.errors import flag
-from baserate.results import Estimate, Finding
+from baserate.metrics.registry import Request
+from baserate.results import Bias, Estimate, Finding
 from baserate.tasks.lists.run import MeasuredRun
 from baserate.text import figure, listed, percent
 
 _VISIBLE_MOVE = 5e-5  # It shows in four decimals.
 _MANY_UNJUDGED = 0.2
+_FEWEST_QUERIES = 10
+_FEWEST_CANDIDATES = 4
 
 
 def ties_matter(estimates: Sequence[Estimate]) -> Iterator[Finding]:
@@ -56,4 +59,35 @@ def queries_missing(absent: Sequence[str], judged_queries: int, skipped: bool) -
         f"({listed(absent, 3)}); those {effect}. Run them, or change that with {flag('absent', other)}.",
         figures={"absent": len(absent), "queries": judged_queries},
         advice=[{"absent": other}],
+    )
+
+
+def only_relevant_judged(run: MeasuredRun, skips_unjudged: bool) -> Iterator[Finding]:
+    if skips_unjudged and not run.counts["irrelevant"]:
+        yield Finding(
+            "only_relevant_judged",
+            "No document is judged not relevant. With the unjudged ones skipped, every list holds only "
+            f"relevant ones, so the figures are too high. Judge some others, or leave out "
+            f"{flag('unjudged')}.",
+            bias=Bias(),
+            advice=[{"unjudged": None}],
+        )
+
+
+def negatives_sampled(run: MeasuredRun, lead: Request) -> Iterator[Finding]:
+    """It biases no figure: a multiple-choice test looks the same, and its figures are right."""
+    sizes = run.sizes
+    if run.form == "lists" or len(run.queries) < _FEWEST_QUERIES:
+        return
+    rows = int(sizes["retrieved"][0])
+    has_one_positive = (sizes["relevant"] == 1) & (sizes["relevant_retrieved"] == 1)
+    if rows < _FEWEST_CANDIDATES or not (has_one_positive & (sizes["retrieved"] == rows)).all():
+        return
+    k = min(lead.cut_off or 1, rows)
+    yield Finding(
+        "negatives_sampled",
+        f"Every query has one positive and {rows - 1:,} other rows. If those were sampled from a "
+        f"catalogue, the top {k:,.0f} here is about its top {percent(k / rows)}: the figures are far "
+        "higher than users would see, and can put models in the wrong order. Rank the whole catalogue.",
+        figures={"negatives": rows - 1, "share_of_catalogue": k / rows},
     )

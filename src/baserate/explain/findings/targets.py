@@ -54,6 +54,16 @@ def out_of_reach(
     return Finding("target_out_of_reach", f"{message} {_OTHER_REMEDIES[searched]}", figures=figures)
 
 
+def missed_in_field(limit: Limit, value: float) -> Finding:
+    reached = "no estimate" if math.isnan(value) else value_words(limit, value)
+    return Finding(
+        "target_out_of_reach",
+        f"The target is {limit_words(limit)}, and in the field the nearest threshold has {reached}. "
+        "Ease the limit, or label some rows of the field and choose on those.",
+        figures={"metric": limit.metric, "target": limit.bound},
+    )
+
+
 def nothing_alarms(first_stage_cost: float) -> Finding:
     return Finding(
         "target_out_of_reach",

@@ -68,8 +68,9 @@ def web_page(results: Results, made_by: str | None) -> Page:
         for key, value in (*results.conventions.items(), ("rows", results.counts.get("rows")))
         if key not in hidden and value is not None and value is not False and value != []
     }
+    noun = "policy" if results.command == "policy" else "model"
     return Page(
-        "Is the new model better?"
+        f"Is the new {noun} better?"
         if results.verdicts
         else _QUESTIONS.get(results.command, "Report"),
         blocks,

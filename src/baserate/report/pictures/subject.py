@@ -73,6 +73,8 @@ class Subject:
 
     @property
     def place(self) -> str:
+        if self.results.command == "policy":
+            return "by the log"
         if self.results.conventions.get("class_mix"):
             return "at the field mix"
         if self.field is None and self.results.conventions.get("audited"):

@@ -46,10 +46,7 @@ def _slices(rows: Sequence[Estimate], title: str, whole: bool) -> Grid:
     by_slice: dict[str, list[Estimate]] = {}
     for row in rows:
         by_slice.setdefault(slice_name(row.slice), []).append(row)
-    body = [
-        [name, *map(cell, of_slice), str(of_slice[0].assumption)]
-        for name, of_slice in by_slice.items()
-    ]
+    body = [[name, *map(cell, of_slice), _assumed(of_slice)] for name, of_slice in by_slice.items()]
     if not whole and len(body) > _ON_SCREEN:
         title += f": the first {_ON_SCREEN} of {len(body):,} (-o FILE holds all)"
         body = body[:_ON_SCREEN]
@@ -59,3 +56,7 @@ def _slices(rows: Sequence[Estimate], title: str, whole: bool) -> Grid:
 def settling_block(results: Results) -> Items:
     text = "To settle it, label some rows of the field. This chooses them:"
     return Items("Next", [("label", text)], {0: results.conventions["next_command"]})
+
+
+def _assumed(rows: Sequence[Estimate]) -> str:
+    return next((str(row.assumption) for row in rows if not math.isnan(row.value)), "")

@@ -14,7 +14,7 @@ from baserate.stats.strata import ClassBands
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.scale import Scale
 
-_DETAIL = 48
+_DETAIL = 200  # A band counts as a tie, so coarse ones would understate average precision.
 _ROWS_IN_A_BAND = (5, 30)  # A twentieth of the sample, within these.
 _MOST_BANDS = 40  # Besides those at the top, which are narrow.
 

@@ -32,6 +32,9 @@ from baserate.tasks.settings import Settings
 _FAMILIES = (Family.THRESHOLD, Family.SWEEP)
 # No real field is an exact mixture. One that explains all but this much of the scores' move stands.
 _OF_THE_MOVE = 0.16
+_FEWEST_FIELD_ROWS = 30  # Drawing fewer again never shows the bands that they missed.
+_MUCH_OF_THE_FIELD = 0.2
+_TIMES_THE_SAMPLE = 30
 
 
 def can_be_estimated(request: Request) -> bool:
@@ -67,7 +70,25 @@ class FieldEstimates:
         rows = self.fine.rows
         if not rows.field.any():
             return "no_field_rows"
-        return None if rows.pos.any() and rows.neg.any() else "sample_lacks_a_class"
+        if not (rows.pos.any() and rows.neg.any()):
+            return "sample_lacks_a_class"
+        if rows.field.sum() < _FEWEST_FIELD_ROWS:
+            return "field_too_small"
+        return "field_beyond_sample" if self._is_beyond_the_sample else None
+
+    @property
+    def _is_beyond_the_sample(self) -> bool:
+        """Much of the field is in one band, of which the sample says next to nothing."""
+        rows = self.fine.rows
+        at = int(rows.field.argmax())
+        sample = rows.pos + rows.neg
+        in_field = rows.field[at] / rows.field.sum()
+        squares = sum(of_class[at] for of_class in self.fine.squares)
+        is_thin = sample[at] ** 2 <= _FEWEST_FIELD_ROWS * squares
+        is_crowded = in_field > max(
+            _MUCH_OF_THE_FIELD, _TIMES_THE_SAMPLE * sample[at] / sample.sum()
+        )
+        return bool(is_thin and is_crowded)
 
     @cached_property
     def misplaced(self) -> float | None:
@@ -175,7 +196,11 @@ class FieldEstimates:
         settings = self._settings
         screened_row = settings.screened_row_of(float(self.fine.rows.field.sum()))
         corners = replace(corners, volume=settings.volume, screened_row=screened_row)
-        return (request.reduction.over(request(corners)) / request.metric.over(corners))[..., 0]
+        figure = (request.reduction.over(request(corners)) / request.metric.over(corners))[..., 0]
+        if request.metric.moves_with_prevalence and classes.pos.ndim > 1:
+            # Leaving out the replicates with no positive would lift the lower limit.
+            return np.where(classes.pos.any(axis=-1), figure, 0)
+        return figure
 
     @cached_property
     def _draws(self) -> FieldDraws:

@@ -40,6 +40,7 @@ class Rules:
     empty: str
     min_grade: float
     trec_eval: bool
+    unjudged: str
 
     def eligible(self, run: "MeasuredRun") -> Array:
         return (run.sizes["relevant"] > 0) | (self.empty == "zero")
@@ -49,7 +50,9 @@ class Rules:
         return np.logical_and(self.eligible(run), answered)
 
     @classmethod
-    def of(cls, ties: Any, absent: Any, empty: Any, min_grade: Any, trec_eval: bool) -> "Rules":
+    def of(
+        cls, ties: Any, absent: Any, empty: Any, min_grade: Any, trec_eval: bool, unjudged: Any
+    ) -> "Rules":
         least = parsers.parse_number(min_grade)
         if least is None or not 0 < least < np.inf:
             raise InputError(
@@ -61,6 +64,7 @@ class Rules:
             parsers.choice("empty", empty or ("zero" if trec_eval else "skip"), ("skip", "zero")),
             least,
             trec_eval,
+            parsers.choice("unjudged", unjudged, ("zero", "skip")),
         )
 
 
@@ -123,7 +127,7 @@ class MeasuredRun:
                 "rows": len(run.score),
                 "unjudged_queries": run.unjudged_queries,
                 "dropped_judgments": judgments.dropped,
-                "irrelevant": int(ideal.irrelevant.sum()),
+                "irrelevant": int(ideal.irrelevant.sum()) - len(run.repeats),
             },
             run.dropped,
             top_grade,

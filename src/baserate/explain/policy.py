@@ -1,0 +1,77 @@
+"""What a log says of each policy, in words."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from baserate.columns.loader import ReadNotes
+from baserate.errors import flag
+from baserate.explain.findings.groups import too_few_clusters
+from baserate.explain.findings.policy import policy_findings
+from baserate.explain.narrator import merged_findings, with_each_models_counts
+from baserate.results import NO_COUNTS, Estimate, Results
+from baserate.tasks.policy import PolicyMeasurement
+from baserate.tasks.task import Task
+from baserate.text import amount, dropped_notes, exact, figure, figures_alike, rate
+
+
+@dataclass(frozen=True)
+class PolicyNarrator:
+    """The logging policy is the baseline, so there is always a comparison."""
+
+    task: Task[PolicyMeasurement]
+    about: ReadNotes
+
+    def report(self, measurement: PolicyMeasurement, estimates: Sequence[Estimate]) -> Results:
+        plan = self.task.plan
+        counts = NO_COUNTS | measurement.counts() | {"dropped": sum(self.about.dropped.values())}
+        conventions = {
+            **self.about.names,
+            "unlogged": measurement.limits.unlogged,
+            "metrics": [request.name for request, _ in self.task.requests],
+            "confidence": plan and plan.confidence,
+        }
+        findings = [
+            *policy_findings(measurement),
+            *too_few_clusters(measurement.log.effective_clusters, "clusters"),
+        ]
+        summary = list(self._lines(measurement, estimates[0]))
+        notes = [*self._notes(measurement), *self.about.notes, *dropped_notes(self.about.dropped)]
+        return Results("policy", summary, estimates, counts, conventions, findings, notes)
+
+    def comparison(self, together: Results, reports: Sequence[Results]) -> Results:
+        targets = reports[1:]
+        names = list(together.conventions["models"])[1:]
+        return replace(
+            with_each_models_counts(together, reports),
+            summary=[line for report in targets for line in report.summary],
+            findings=merged_findings(names, [report.findings for report in targets]),
+        )
+
+    def _lines(self, policy: PolicyMeasurement, lead: Estimate) -> Iterator[str]:
+        if math.isnan(lead.value):
+            return
+        earned = f"{figure(lead.value)} a row"
+        if policy.plan is not None and lead.low is not None and lead.high is not None:
+            value, low, high = figures_alike(lead.value, lead.low, lead.high)
+            earned = f"{value} a row ({rate(policy.plan.confidence)} interval {low} to {high})"
+        counts = policy.counts()
+        yield f"{policy.name} would earn about {earned}."
+        yield (
+            f"For it, the log's {counts['rows']:,} rows are worth {amount(counts['effective_rows'])}, "
+            f"and its {counts['rewarded_rows']:,} rewards {amount(counts['effective_rewards'])}. The "
+            f"mean weight is {figure(counts['mean_weight'])}."
+        )
+
+    def _notes(self, policy: PolicyMeasurement) -> Iterator[str]:
+        yield "The figures assume that an action's reward does not depend on the policy that took it."
+        if any(request.name == "reward" for request, _ in self.task.requests):
+            yield "The difference in reward is that of ips, which is less often falsely above 0."
+        if policy.has_intervals:
+            yield (
+                f"The limits assume that actions which the log lacks earn at most "
+                f"{exact(policy.limits.unlogged)} times as much as the rest ({flag('unlogged')}), and "
+                f"that no row earns over {exact(policy.limits.top_reward)}."
+            )
+        elif policy.plan is not None:
+            yield "There is only one cluster, so there are no intervals."

@@ -1,0 +1,47 @@
+"""What a policy would earn for each row, from the log of another."""
+
+from functools import partial
+from math import inf
+
+from baserate.metrics.behaviour import IntervalMethod, PairedTest, State
+from baserate.metrics.registry import Family, declare
+from baserate.states.policy import DOUBLY_ROBUST, WEIGHT, WEIGHTED, PolicySums
+
+metric = partial(
+    declare,
+    Family.POLICY,
+    bounds=(0, inf),
+    moves_with_prevalence=False,
+    interval=IntervalMethod.IMPORTANCE_WEIGHTS,
+    paired=PairedTest.GAINS_AND_LOSSES,
+    exact_on=State.NONE,
+)
+
+
+@metric(aliases=("snips",))
+def reward(log: PolicySums) -> float:
+    """The mean reward that the policy would earn.
+
+    Self-normalised: Σ w × reward / Σ w, where w is the policy's chance of the logged action over its
+    propensity. Its difference from the logging policy is the mean of (w − 1) × reward.
+    """
+    return log.total(WEIGHTED) / log.total(WEIGHT)
+
+
+@metric(aliases=("ipw",))
+def ips(log: PolicySums) -> float:
+    """The mean reward by inverse propensity scoring: unbiased, but noisier.
+
+    The mean of w × reward.
+    """
+    return log.mean(WEIGHTED)
+
+
+@metric(aliases=("dr",), bounds=(-inf, inf))
+def doubly_robust(log: PolicySums) -> float:
+    """The mean reward by a model of rewards, corrected by the log.
+
+    The mean of target_reward + w × (reward − predicted_reward). It is unbiased if either the
+    propensities or the predictions are right.
+    """
+    return log.mean(DOUBLY_ROBUST)

@@ -1,0 +1,113 @@
+"""What would a new policy earn, going by the old one's log?"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from baserate.columns.policy_log import check_predictions
+from baserate.columns.row_spec import RowSpec
+from baserate.engines.choice import Engine
+from baserate.engines.policy_sums import summed_log
+from baserate.errors import InputError, option
+from baserate.explain.policy import PolicyNarrator
+from baserate.metrics.registry import Family, Request, requests_in
+from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.run import run
+from baserate.questions.calls import question
+from baserate.report import Report
+from baserate.stats.off_policy import DEFAULT_UNLOGGED
+from baserate.tasks.policy import policy_task
+from baserate.tasks.settings import interval_plan
+
+
+@question("policy")
+def policy(
+    data: Any = None,
+    *,
+    reward: Any = None,
+    propensity: Any = None,
+    target: Any = None,
+    predicted_reward: Any = None,
+    target_reward: Any = None,
+    unlogged: float | str = DEFAULT_UNLOGGED,
+    weight: Any = None,
+    count: Any = None,
+    cluster: Any = None,
+    by: Any = None,
+    join: Any = None,
+    on: Any = None,
+    missing: str = "error",
+    encoding: str | None = None,
+    metrics: str | Iterable[str] | None = None,
+    margin: float | str | None = None,
+    require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
+    interval: bool = True,
+    confidence: float | str = 0.95,
+    engine: str = "auto",
+    memory: str | int | None = None,
+    master: str | None = None,
+) -> Report:
+    """What would a new policy earn, going by the old one's log? Each target is set against the old.
+
+    Args:
+        data: A path or a frame, with a row for each action that was taken.
+        reward: What the action earned, such as a click or an amount: 0 or more.
+        propensity: The chance that the logging policy had of taking that action.
+        target: The chance that the new policy would take it. Several policies may be given.
+        predicted_reward: A model's prediction of the reward, for the doubly robust estimate.
+        target_reward: For each target, that prediction averaged over the target's own actions.
+        unlogged: Actions that the log lacks earn at most so many times as much as the rest.
+        cluster: Rows that are not independent, such as one user's.
+        metrics: Some of "reward", "ips" and "doubly_robust". The verdict is on the first.
+
+    The other arguments are those of `evaluate`.
+
+    >>> policy(reward=[1, 0], propensity=[0.5, 0.5], target=[0.75, 0.25])["reward"].value
+    0.75
+    """
+    if isinstance(interval, str):
+        raise InputError(
+            f"A policy has one kind of interval: {option('interval')} is true or false."
+        )
+    plan = interval_plan(interval, confidence, None, 0)
+    checks = Checks.of(
+        require, require_each, fail_on, mute, has_intervals=plan is not None, by=by, answers=True
+    )
+    selection = checks.selection(requests_in(parsers.as_list(metrics)))
+    _check_metrics(selection.everything, has_predictions=predicted_reward is not None)
+    times = parsers.amount("unlogged", unlogged, zero=True)
+    spec = RowSpec(
+        data,
+        reward=reward,
+        propensity=propensity,
+        target=target,
+        predicted_reward=predicted_reward,
+        target_reward=target_reward,
+        weight=weight,
+        count=count,
+        cluster=cluster,
+        by=by,
+        join=join,
+        on=on,
+        missing=missing,
+        encoding=encoding,
+    )
+    check_predictions(spec)
+    unable = None if join is None and on is None else "a join"
+    scaled = Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 3), unable)
+    log, targets = summed_log(spec, scaled)
+    task = policy_task(log, targets, selection, times, plan)
+    return Report(run(task, PolicyNarrator(task, log.about), checks, margin))
+
+
+def _check_metrics(requests: Iterable[Request], has_predictions: bool) -> None:
+    for request in requests:
+        if request.metric.family is not Family.POLICY:
+            raise InputError(
+                f"{request.name} is no figure of a policy. Those are reward, ips and doubly_robust."
+            )
+        if request.name == "doubly_robust" and not has_predictions:
+            raise InputError(f"doubly_robust needs {option('predicted_reward')}.")

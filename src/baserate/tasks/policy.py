@@ -1,0 +1,133 @@
+"""Policies judged on a log, each against the policy that made it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from baserate.engines.policy_sums import OfEachPolicy, SummedLog
+from baserate.metrics.registry import Request, request
+from baserate.results import Estimate
+from baserate.states.policy import DOUBLY_ROBUST, ONE, REWARD, WEIGHT, WEIGHTED, PolicySums
+from baserate.stats.interval import Interval, IntervalPlan
+from baserate.stats.means import FEWEST_CLUSTERS
+from baserate.stats.off_policy import PolicyLimits
+from baserate.stats.paired import NO_DIFFERENCE
+from baserate.tasks.estimates import RequestAt, at_each, defined, undefined
+from baserate.tasks.task import Evidence, Selection, Slices, Support, Task
+
+_TERMS = {"reward": WEIGHTED, "ips": WEIGHTED, "doubly_robust": DOUBLY_ROBUST}
+
+
+@dataclass(frozen=True)
+class PolicyMeasurement:
+    """One policy on one set of rows. It is its own pairing, as its sums hold the logged rewards."""
+
+    name: str
+    limits: PolicyLimits
+    plan: IntervalPlan | None
+
+    @property
+    def log(self) -> PolicySums:
+        return self.limits.log
+
+    @property
+    def has_intervals(self) -> bool:
+        """One cluster shows no variance."""
+        buckets = self.log.by_bucket
+        return self.plan is not None and (buckets is None or len(buckets.buckets) > 1)
+
+    def estimates(self, requests: Sequence[RequestAt]) -> list[Estimate]:
+        return [replace(self._estimate(asked), model=self.name) for asked, _ in requests]
+
+    def _estimate(self, asked: Request) -> Estimate:
+        if not self.log.total(WEIGHT):
+            return undefined(asked, None, "no_shared_action")
+        return defined(asked, None, float(asked(self.log)), self._interval(asked))
+
+    def _interval(self, asked: Request) -> Interval | None:
+        if self.plan is None or not self.has_intervals:
+            return None
+        if asked.name == "reward" or self._is_as_logged(asked):
+            return self.limits.reward(self.plan.tail)
+        return self.limits.mean(_TERMS[asked.name], self.plan.tail)
+
+    def _is_as_logged(self, asked: Request) -> bool:
+        return self.log.is_as_logged and not self.log.total(_TERMS[asked.name] - REWARD)
+
+    def paired_with(self, baseline: Any) -> "PolicyMeasurement":
+        return self
+
+    def evidence(self, request: Request, row: Estimate, change: float) -> Evidence:
+        if not self.log.total(WEIGHT):
+            return Evidence()
+        term = _TERMS[request.name]
+        evidence = Evidence(change=self.log.mean(term - REWARD))
+        if self.plan is None or not self.has_intervals:
+            return evidence
+        if self._is_as_logged(request):
+            return replace(evidence, test=NO_DIFFERENCE)
+        return replace(evidence, test=self.limits.difference(term, self.plan.tail))
+
+    def counts(self) -> dict[str, Any]:
+        log = self.log
+        return {
+            "rows": round(log.rows),
+            "rewarded_rows": round(log.rewarded_rows),
+            "mean_weight": log.mean(WEIGHT),
+            "effective_rows": log.effective_rows(WEIGHT),
+            "effective_rewards": log.effective_rows(WEIGHTED),
+            "effective_clusters": log.effective_clusters,
+        }
+
+    def support(self) -> Support:
+        log = self.log
+        independent = log.effective_clusters or log.effective_rows(ONE)
+        return Support(round(log.rows), "rows", independent >= FEWEST_CLUSTERS)
+
+
+def policy_task(
+    log: SummedLog,
+    targets: Sequence[str],
+    selection: Selection,
+    unlogged: float,
+    plan: IntervalPlan | None,
+) -> Task[PolicyMeasurement]:
+    names = [_name_of_logging_policy(targets), *targets]
+    overall = log.overall
+    top_reward = overall[0].top_reward or 1.0
+
+    def measurements(sums: OfEachPolicy) -> list[PolicyMeasurement]:
+        return [
+            PolicyMeasurement(name, PolicyLimits(of_policy, top_reward, unlogged), plan)
+            for name, of_policy in zip(names, sums, strict=True)
+        ]
+
+    has_predictions = "predicted_reward" in log.about.names
+    usual = list(map(request, ["doubly_robust"] * has_predictions + ["reward", "ips"]))
+    requests = at_each(selection.for_all_rows(usual), [None])
+    slices = None
+    if log.about.slice_columns:
+        order = sorted(log.keys, key=lambda spelled: _in_order(log.keys[spelled].values()))
+        of_slices = at_each(selection.for_slices(usual), [None])
+        slices = Slices(
+            [{"slice": log.keys[at], "rows": round(log.by_slice[at][0].rows)} for at in order],
+            of_slices,
+            of_slices[0],
+            lambda measure: [measure(measurements(log.by_slice[at])) for at in order],
+            log.about.slices_with_gaps,
+        )
+    return Task(
+        measurements(overall), requests, requests[0], PolicyMeasurement.support, plan, slices
+    )
+
+
+def _name_of_logging_policy(targets: Sequence[str]) -> str:
+    name = "logged"
+    while name in targets:
+        name += " policy"
+    return name
+
+
+def _in_order(values: Any) -> list[tuple[bool, Any]]:
+    """Numbers by their value, and then text."""
+    return [(False, v) if isinstance(v, int | float) else (True, str(v)) for v in values]

@@ -1,0 +1,203 @@
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+from scipy import stats
+from support import finding, prose, refusal
+
+import baserate as br
+
+LOGGING = np.array([0.6, 0.3, 0.1])
+TARGET = np.array([0.1, 0.3, 0.6])
+CLICK_RATE = np.array([0.05, 0.1, 0.2])
+
+
+def simulated_log(rows=20_000, seed=0):
+    rng = np.random.default_rng(seed)
+    action = rng.choice(3, rows, p=LOGGING)
+    return {
+        "reward": rng.random(rows) < CLICK_RATE[action],
+        "propensity": LOGGING[action],
+        "target": TARGET[action],
+        "guess": CLICK_RATE[action],
+        "mean_guess": np.full(rows, TARGET @ CLICK_RATE),
+        "user": np.arange(rows) // 10,
+        "page": np.arange(rows) % 3 * 5,
+    }
+
+
+LOG = simulated_log()
+WEIGHT = LOG["target"] / LOG["propensity"]
+WITH_MODEL = {"predicted_reward": "guess", "target_reward": "mean_guess"}
+
+
+def codes(report):
+    return [each.code for each in report.findings]
+
+
+def figures(report):
+    document = report.to_dict()
+    rows = document["metrics"] + document["differences"]
+    return [row[key] for row in rows for key in ("value", "low", "high")]
+
+
+def test_each_figure_is_its_formula_and_holds_the_truth():
+    report = br.policy(LOG, **WITH_MODEL)
+    reward = LOG["reward"]
+    doubly_robust = LOG["mean_guess"] + WEIGHT * (reward - LOG["guess"])
+    expected = {
+        "reward": np.average(reward, weights=WEIGHT),
+        "ips": np.mean(WEIGHT * reward),
+        "doubly_robust": doubly_robust.mean(),
+        "reward.delta": np.mean((WEIGHT - 1) * reward),
+        "doubly_robust.delta": np.mean(doubly_robust - reward),
+    }
+    for name, value in expected.items():
+        row = report[name]
+        truth = (TARGET - LOGGING * name.endswith(".delta")) @ CLICK_RATE
+        assert row.value == approx(value) and row.low < truth < row.high < row.low + 0.04
+    assert report["ips"].se == approx(stats.sem(WEIGHT * reward), rel=1e-3)
+    assert report.get("reward", model="logged").value == approx(reward.mean())
+    assert report.verdicts[0].code == "better" and not report.findings
+
+
+@pytest.mark.parametrize(
+    ("campaign", "ips", "reward"),
+    [("random", 0.00455288, 0.00477583), ("bts", 0.00235964, 0.00233371)],
+)
+def test_the_open_bandit_figures(reference, campaign, ips, reward):
+    report = br.policy(reference / f"open_bandit/{campaign}.csv.gz")
+    assert [report["ips"].value, report["reward"].value] == approx([ips, reward], abs=5e-9)
+    assert report.verdicts[0].code == "undecided" and finding(report, "too_few_rewards")
+
+
+@pytest.mark.parametrize("clicks", [0, 3, 40])
+def test_the_logging_policy_itself_has_the_exact_binomial_interval(clicks):
+    report = br.policy(reward=np.arange(40) < clicks, propensity=[0.2] * 40, target=[0.2] * 40)
+    exact = stats.binomtest(clicks, 40).proportion_ci()
+    assert (report["reward"].low, report["reward"].high) == approx(exact)
+    assert (report["reward.delta"].low, report["reward.delta"].high) == (0, 0)
+
+
+def test_the_p_value_is_the_level_at_which_the_interval_reaches_nothing():
+    log = simulated_log(1500)
+    p = br.policy(log)["reward.delta"].p_value
+    assert 1e-8 < p < 0.5
+    assert br.policy(log, confidence=1 - p)["reward.delta"].low == approx(0, abs=1e-5)
+
+
+def test_several_targets_each_get_a_verdict():
+    worse = np.select([LOG["propensity"] == 0.6], [1.0], 0)
+    report = br.policy(LOG | {"worse": worse}, target=["target", "worse"])
+    assert [verdict.code for verdict in report.verdicts] == ["better", "worse"]
+    assert report.get("reward", model="worse").value == approx(0.05, abs=0.01)
+
+
+def test_actions_that_the_log_lacks_widen_the_limits_and_fail_a_gate():
+    lacking = LOG | {"target": np.where(LOG["propensity"] == 0.1, 0.1, LOG["target"])}
+    report = br.policy(lacking, require="reward>0")
+    assert finding(report, "mean_weight_is_off").figures["mean_weight"] == approx(0.5, abs=0.02)
+    assert not report.passed and report.verdicts[0].code == "undecided"
+    row = report["reward"]
+    assert row.low < row.value / 2 and row.high > 3 * row.value
+    assert br.policy(lacking, unlogged=1)["reward"].high < 1.1 * row.value
+
+
+def test_propensities_that_are_too_small_give_no_false_verdict():
+    report = br.policy(LOG | {"target": LOG["propensity"], "propensity": LOG["propensity"] / 1.3})
+    assert "mean_weight_is_off" in codes(report) and report.verdicts[0].code == "undecided"
+
+
+def test_one_heavy_row_is_named():
+    propensity = LOG["propensity"].copy()
+    propensity[LOG["reward"].argmax()] = 1e-5
+    report = br.policy(LOG | {"propensity": propensity})
+    assert finding(report, "few_rows_dominate").figures["share"] > 0.7
+    assert report.verdicts[0].code != "worse"
+
+
+def test_repeated_rows_in_a_cluster_add_no_evidence():
+    log = simulated_log(3000) | {"user": np.arange(3000)}
+    repeated = {name: column.repeat(9) for name, column in log.items()}
+    once, clustered = br.policy(log), br.policy(repeated, cluster="user")
+    for name in "reward", "reward.delta":
+        assert clustered[name].se == approx(once[name].se, rel=0.1)
+        assert clustered[name].low == approx(once[name].low, rel=0.1)
+    assert br.policy(log, cluster=np.zeros(3000, int))["reward"].low is None
+    assert "too_few_groups" in codes(br.policy(log, cluster=np.arange(3000) % 5))
+
+
+def test_a_count_is_repeated_rows_and_a_weight_has_no_scale():
+    log = simulated_log(2000)
+    count = np.arange(2000) % 3 + 1
+    repeated = br.policy({name: column.repeat(count) for name, column in log.items()})
+    assert figures(br.policy(log, count=count)) == approx(figures(repeated))
+    weighted = br.policy(log, weight=count)
+    assert figures(br.policy(log, weight=count * 1e6)) == approx(figures(weighted))
+    assert weighted["ips"].value == approx(repeated["ips"].value)
+
+
+def test_amounts_scale_every_figure():
+    in_cents = br.policy(LOG | {"reward": LOG["reward"] * 250})
+    assert figures(in_cents) == approx([250 * figure for figure in figures(br.policy(LOG))])
+
+
+def test_a_slice_is_its_rows_alone():
+    report = br.policy(LOG, by="page", require_each="reward.delta.low>0")
+    alone = br.policy({name: column[LOG["page"] == 5] for name, column in LOG.items()})
+    row = report.get("reward", slice={"page": 5})
+    assert (row.value, row.low) == approx((alone["reward"].value, alone["reward"].low))
+    assert [size["slice"]["page"] for size in report.to_dict()["slices"]] == [0, 5, 10]
+    assert report.passed
+
+
+@pytest.mark.parametrize(
+    "engine", ["chunked", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))]
+)
+def test_every_engine_gives_the_same(engine, request, tmp_path):
+    if engine == "spark":
+        request.getfixturevalue("spark")
+    pl.DataFrame(LOG).write_parquet(path := tmp_path / "log.parquet")
+    options = {"by": "page", "cluster": "user", **WITH_MODEL}
+    scaled = br.policy(path, engine=engine, memory="4MB", **options)
+    assert figures(scaled) == approx(figures(br.policy(LOG, **options)))
+
+
+def test_a_policy_that_shares_no_action_has_no_figure():
+    report = br.policy(LOG | {"target": LOG["target"] * 0}, require="ips.delta<1")
+    assert not report.passed and "none of the logged actions" in prose(report)
+
+
+@pytest.mark.parametrize("engine", ["memory", "chunked"])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1,0,0.5", "the propensity is 0"),
+        ("1,1.5,0.5", "the propensity is 1.5"),
+        ("1,,0.5", "missing"),
+        ("1,0.5,-1", "the target is -1"),
+        ("-2,0.5,0.5", "add the same amount"),
+    ],
+)
+def test_a_bad_cell_is_named_with_its_row(cli, write, engine, row, cause):
+    path = write(f"click,pscore,target\n0,0.5,0.5\n{row}\n1,0.5,0.5\n", "log.csv")
+    run = cli("policy", path, "--engine", engine)
+    assert run.code == 2 and cause in " ".join(run.err.split()) and "line 3" in run.err
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"predicted_reward": "guess"}, "name the same column"),
+        ({"target_reward": "guess"}, "needs `predicted_reward`"),
+        ({"metrics": "dr"}, "needs `predicted_reward`"),
+        ({"require": "auc>0.5"}, "no figure of a policy"),
+    ],
+)
+def test_a_bad_option_names_its_cause(options, cause):
+    assert cause in str(refusal(br.policy, data=LOG, **options))
+
+
+def test_other_questions_refuse_its_figures():
+    options = {"label": LOG["reward"], "score": LOG["guess"], "metrics": "ips"}
+    assert "use policy" in str(refusal(br.evaluate, **options))

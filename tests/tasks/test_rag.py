@@ -1,0 +1,89 @@
+"""Lists of chunks, unjudged documents, and sampled negatives."""
+
+import numpy as np
+import pytest
+import pytrec_eval
+from pytest import approx
+from support import finding, followed, prose, refusal
+
+import baserate as br
+
+CHUNKS = {"q": ["faq#1", "faq#2", "c#guide#7", "faq#3", "blog"]}
+METRICS = "mrr,map,ndcg@3,precision@3,recall@2,bpref,judged@5"
+
+
+def values(report):
+    return [row["value"] for row in report.to_dict()["metrics"]]
+
+
+def codes(report):
+    return [each.code for each in report.findings]
+
+
+@pytest.mark.parametrize(
+    ("duplicates", "documents"),
+    [
+        ("first", ["faq", "c#guide", "blog"]),
+        ("zero", ["faq", "again", "c#guide", "once more", "blog"]),
+        ("error", ["faq", "again", "c#guide", "once more", "blog"]),
+    ],
+)
+def test_chunks_score_as_the_list_of_their_documents(duplicates, documents):
+    grades = {"faq": 1, "c#guide": 2, "blog": 1}
+    found = br.rank(
+        CHUNKS, qrels={"q": grades}, chunk_separator="#", duplicates=duplicates, metrics=METRICS
+    )
+    by_hand = dict.fromkeys(documents, 0) | grades
+    assert values(found) == values(br.rank({"q": documents}, qrels={"q": by_hand}, metrics=METRICS))
+
+
+def test_a_document_has_the_best_grade_of_its_judged_chunks():
+    qrels = {"q": {"faq#2": 0, "faq#9": 2}}
+    report = br.rank(CHUNKS, qrels=qrels, chunk_separator="#", metrics="dcg@5")
+    assert report["dcg@5"].value == 2 and "best grade" in prose(report)
+
+
+def test_a_log_of_chunks_goes_in_as_it_is(cli, write):
+    lines = '{"q": 1, "chunks": ["a::0", "a::1", "b::4"], "gold": ["b"]}\n'
+    lines += '{"q": 2, "chunks": ["7::2"], "gold": [7]}\n'
+    options = "--retrieved", "chunks", "--chunk-separator", "::", "-m", "mrr", "--format", "json"
+    assert cli("rank", write(lines, "log.jsonl"), *options).json["metrics"][0]["value"] == approx(
+        2 / 3
+    )
+
+
+@pytest.mark.parametrize(("separator", "cause"), [("/", "No id"), ("", "such as #")])
+def test_a_separator_that_parts_nothing_is_refused(separator, cause):
+    options = {"data": CHUNKS, "qrels": {"q": ["faq"]}, "chunk_separator": separator}
+    assert cause in str(refusal(br.rank, **options))
+
+
+def test_skipping_the_unjudged_is_trec_evals_judged_only():
+    rng = np.random.default_rng(0)
+    run = {f"q{q}": {f"d{d}": rng.random() for d in range(30)} for q in range(20)}
+    qrels = {query: {f"d{d}": int(d % 3) for d in rng.choice(40, 15).tolist()} for query in run}
+    evaluator = pytrec_eval.RelevanceEvaluator(
+        qrels, {"ndcg_cut.10", "map"}, judged_docs_only_flag=True
+    )
+    of_queries = evaluator.evaluate(run).values()
+    expected = [np.mean([each[name] for each in of_queries]) for name in ("ndcg_cut_10", "map")]
+    report = br.rank(run, qrels=qrels, unjudged="skip", trec_eval=True, metrics="ndcg@10,map")
+    assert values(report) == approx(expected) and "many_unjudged" not in codes(report)
+
+
+def test_skipping_all_but_the_relevant_passes_no_gate():
+    options = {"data": {"q": ["a", "b", "c"]}, "qrels": {"q": ["c"]}, "require": "mrr>0.3"}
+    report = br.rank(**options, unjudged="skip")
+    assert report["mrr"].value == 1 and not report.passed
+    (way_out,) = finding(report, "only_relevant_judged").advice
+    assert followed(br.rank, way_out, **options, unjudged="skip").passed
+
+
+def test_sampled_negatives_are_named_and_block_no_gate():
+    rng = np.random.default_rng(0)
+    label = np.arange(5050) % 101 == 0
+    rows = {"query": np.arange(5050) // 101, "label": label, "score": rng.normal(2.0 * label)}
+    report = br.rank(rows, metrics="hit@10", require="hit@10>0.3")
+    assert finding(report, "negatives_sampled").figures["negatives"] == 100 and report.passed
+    uneven = {name: column[:-1] for name, column in rows.items()}
+    assert "negatives_sampled" not in codes(br.rank(uneven))
