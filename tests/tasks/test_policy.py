@@ -108,6 +108,35 @@ def test_propensities_that_are_too_small_give_no_false_verdict():
     assert "mean_weight_is_off" in codes(report) and report.verdicts[0].code == "undecided"
 
 
+def test_weights_a_little_too_large_make_no_policy_better():
+    report = br.policy(reward=[1] * 1000, propensity=[0.48] * 1000, target=[0.5] * 1000)
+    assert report["reward.delta"].low <= 0 and report.verdicts[0].code != "better"
+
+
+@pytest.mark.parametrize(
+    "options", [{"by": "propensity"}, {"cluster": "one", "propensity": "half"}]
+)
+def test_weights_that_are_off_in_a_slice_or_a_lone_cluster_fail_a_gate(options):
+    log = LOG | {"one": LOG["user"] * 0, "half": LOG["propensity"] / 2}
+    report = br.policy(log, **options, require="reward.delta>0")
+    assert "mean_weight_is_off" in codes(report) and not report.passed
+
+
+def test_predictions_are_matched_by_name_and_checked_against_each_other():
+    log = LOG | {"old_guess": np.full(20_000, LOGGING @ CLICK_RATE)}
+    options = {"target": {"new": "target", "same": "propensity"}, "predicted_reward": "guess"}
+    right = br.policy(log, **options, target_reward={"same": "old_guess", "new": "mean_guess"})
+    assert right.verdicts[0].code == "better" and not right.findings
+    swapped = br.policy(log, **options, target_reward=["old_guess", "mean_guess"])
+    assert codes(swapped) == ["predictions_disagree"] * 2
+    assert {verdict.code for verdict in swapped.verdicts} == {"undecided"}
+
+
+def test_a_log_with_no_reward_calls_no_policies_alike():
+    report = br.policy(reward=[0] * 1000, propensity=[0.5] * 1000, target=[0.6, 0.4] * 500)
+    assert report.verdicts[0].code == "undecided" and "50 rewards" in report.verdicts[0].sentence
+
+
 def test_one_heavy_row_is_named():
     propensity = LOG["propensity"].copy()
     propensity[LOG["reward"].argmax()] = 1e-5
@@ -165,7 +194,7 @@ def test_every_engine_gives_the_same(engine, request, tmp_path):
 
 def test_a_policy_that_shares_no_action_has_no_figure():
     report = br.policy(LOG | {"target": LOG["target"] * 0}, require="ips.delta<1")
-    assert not report.passed and "none of the logged actions" in prose(report)
+    assert not report.passed and "no logged action" in prose(report)
 
 
 @pytest.mark.parametrize("engine", ["memory", "chunked"])
@@ -176,7 +205,7 @@ def test_a_policy_that_shares_no_action_has_no_figure():
         ("1,1.5,0.5", "the propensity is 1.5"),
         ("1,,0.5", "missing"),
         ("1,0.5,-1", "the target is -1"),
-        ("-2,0.5,0.5", "add the same amount"),
+        ("-2,0.5,0.5", "0 or more"),
     ],
 )
 def test_a_bad_cell_is_named_with_its_row(cli, write, engine, row, cause):

@@ -43,6 +43,24 @@ def test_a_document_has_the_best_grade_of_its_judged_chunks():
     assert report["dcg@5"].value == 2 and "best grade" in prose(report)
 
 
+def test_tied_chunks_of_one_document_cannot_outrank_it():
+    run = {"q": {"a#1": 1, "a#2": 1, "a#3": 1, "b#1": 0.5}}
+    report = br.rank(run, qrels={"q": ["a", "b"]}, chunk_separator="#", metrics="hit@1,map")
+    assert values(report) == [1, 0.75] and "ties_matter" not in codes(report)
+
+
+def test_every_run_reads_judged_chunks_alike():
+    runs = {"A": {"q": ["a#1", "z#1"]}, "B": {"q": ["z#1", "a#2"]}}
+    report = br.rank(runs, qrels={"q": ["a#2"]}, chunk_separator="#", metrics="mrr")
+    assert values(report) == [1, 0.5]
+
+
+def test_a_query_with_only_unjudged_answers_is_not_absent():
+    run, qrels = {"q": ["x"], "p": ["b"]}, {"q": {"a": 1, "b": 0}, "p": {"b": 1}}
+    report = br.rank(run, qrels=qrels, unjudged="skip", absent="skip")
+    assert report["mrr"].value == 0.5 and "queries_missing" not in codes(report)
+
+
 def test_a_log_of_chunks_goes_in_as_it_is(cli, write):
     lines = '{"q": 1, "chunks": ["a::0", "a::1", "b::4"], "gold": ["b"]}\n'
     lines += '{"q": 2, "chunks": ["7::2"], "gold": [7]}\n'

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from baserate._polars import pl
 from baserate.columns.keys import required_ids
 from baserate.columns.listings import Listing
@@ -18,13 +20,18 @@ def as_documents(run: Listing, qrels: Listing, separator: Any) -> tuple[Listing,
             f"as #, not {quoted(separator)}."
         )
     retrieved, judged = (required_ids(each.item).cast(pl.String) for each in (run, qrels))
-    chunks = retrieved.filter(retrieved.str.contains(separator, literal=True))
-    if len(retrieved) and not len(chunks):
+    in_run, in_qrels = (
+        ids.str.count_matches(separator, literal=True).to_numpy() for ids in (retrieved, judged)
+    )
+    if len(in_run) and not in_run.any():
         raise InputError(
             f"No id in {run.origin} has the {option('chunk_separator')} {quoted(separator)}. It has "
             f"{listed(retrieved.head(3))}."
         )
-    judges_chunks = judged.is_in(chunks.implode()).any()
+    # By the ids' form, and not by what was retrieved, so that every run has the same judgments.
+    judges_chunks = bool(in_run.any() and in_qrels.any()) and bool(
+        np.median(in_qrels) >= np.median(in_run[in_run > 0])
+    )
     if judges_chunks:
         qrels = _without_chunks(qrels, judged, separator)
     return _without_chunks(run, retrieved, separator), qrels, judges_chunks

@@ -199,7 +199,7 @@ def _checked(spec: ListSpec, parts: _Parts, name: str | None) -> Rankings:
         ids_are_shared=parts.ids_are_shared,
     )
     if spec.skips_unjudged:
-        run = judged_alone(run)
+        run = judged_alone(run, len(judgments.queries))
     pairs = parts.cluster
     if pairs is None and spec.cluster is not None:
         pairs = cluster_pairs(spec.cluster, spec.query, spec.encoding, lambda: _open(spec))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ _PREDICTION = _Rule(lambda values: np.abs(values) <= _LARGEST, "a finite number"
 _RULES = {
     "reward": _Rule(
         lambda values: (values >= 0) & (values <= _LARGEST),
-        "finite, and 0 or more. If rewards can be negative, add the same amount to all of them",
+        "finite, and 0 or more. Judge gains and costs as two rewards, one at a time",
     ),
     "propensity": _Rule(
         lambda values: (values >= _LEAST_PROPENSITY) & (values <= 1),
@@ -63,6 +64,18 @@ def check_predictions(spec: RowSpec) -> None:
             "averaged over that policy's actions. If it does not depend on the action, name the same "
             "column."
         )
+
+
+def in_order_of_targets(target_reward: Any, target: Any) -> Any:
+    """A dict goes by its keys."""
+    if not isinstance(target_reward, Mapping):
+        return target_reward
+    names = list(target) if isinstance(target, Mapping | list | tuple) else [target]
+    if not all(isinstance(name, str) for name in names) or set(names) != set(target_reward):
+        raise InputError(
+            f"The keys of {option('target_reward')} must be the names in {option('target')}."
+        )
+    return {name: target_reward[name] for name in names}
 
 
 def hints_of(spec: RowSpec) -> Hints:

@@ -50,9 +50,9 @@ class Run:
     unjudged_queries: int
     dropped: Mapping[str, int]
     fingerprint: int  # The same for the same rows in any order. Those of parts add up.
-    repeats: (
-        Array  # The query of each judged document's repeat that holds a place and earns nothing.
-    )
+    repeats: Array  # The query of each judged repeat that holds a place and earns nothing.
+    tied_repeats: Array  # The rows of repeats that tie with their document's best.
+    listed: Array | None = None  # Each query's rows, if the unjudged ones were then left out.
 
 
 def checked_judgments(
@@ -115,10 +115,12 @@ def matched_run(
     keys = _pair_keys(query, item)
     dropped = {"with a missing cell": missing}
     earning = None
+    tied_repeats = np.zeros(0, np.int64)
     if _may_repeat(keys):
         kept = _first_of_each(listing, query, item, score, duplicates != "error")
         if duplicates == "zero":
             earning = kept
+            tied_repeats = np.setdiff1d(_best_of_each(query, item, score), kept)
         else:
             dropped["that repeat a document"] = len(score) - len(kept)
             query = query[kept]
@@ -155,10 +157,11 @@ def matched_run(
         {reason: count for reason, count in dropped.items() if count},
         _fingerprint(keys, score),
         query[judged_rows[is_repeat]],
+        tied_repeats,
     )
 
 
-def judged_alone(run: Run) -> Run:
+def judged_alone(run: Run, queries: int) -> Run:
     """The judged documents move up, as if the others had not been retrieved."""
     rows = run.judged_rows
     return replace(
@@ -167,6 +170,8 @@ def judged_alone(run: Run) -> Run:
         item=run.item.gather(rows),
         score=run.score[rows],
         judged_rows=np.arange(len(rows)),
+        tied_repeats=np.flatnonzero(np.isin(rows, run.tied_repeats)),
+        listed=np.bincount(run.query, minlength=queries)[:queries],
         dropped={**run.dropped, "with no judgment": len(run.score) - len(rows)},
     )
 
@@ -240,6 +245,12 @@ def _first_of_each(
         )
     best = frame.sort("s", descending=True, maintain_order=True).filter(is_first)
     return best["row"].sort().to_numpy()
+
+
+def _best_of_each(query: Array, item: pl.Series, score: Array) -> Array:
+    frame = pl.DataFrame({"q": query, "i": item, "s": score})
+    is_best = frame.select(pl.col("s") == pl.col("s").max().over("q", "i")).to_series()
+    return is_best.arg_true().to_numpy()
 
 
 def _nothing_shared(

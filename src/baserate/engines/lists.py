@@ -32,7 +32,12 @@ class Lists:
 
 def run_lists(run: "Run", judgments: "Judgments", ties: str, min_grade: float) -> Lists:
     announce(f"Ranking {len(run.score):,} documents")
-    ordering = Ordering.of(run.query, run.score, run.judged_rows, run.grades, _descending)
+    score = run.score
+    if len(run.tied_repeats) and ties != "input":
+        # Whichever copy comes first earns, so a shuffle must not put a repeat above it.
+        score = 2 * np.unique(score, return_inverse=True)[1]
+        score[run.tied_repeats] -= 1
+    ordering = Ordering.of(run.query, score, run.judged_rows, run.grades, _descending)
     chosen = ordering.placed
     if ties in ("best", "worst"):
         chosen = chosen.at_extreme(ties == "best")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 from baserate.columns.loader import ReadNotes
 from baserate.errors import flag
@@ -12,7 +13,16 @@ from baserate.explain.narrator import merged_findings, with_each_models_counts
 from baserate.results import NO_COUNTS, Estimate, Results
 from baserate.tasks.policy import PolicyMeasurement
 from baserate.tasks.task import Task
-from baserate.text import amount, dropped_notes, exact, figure, figures_alike, rate
+from baserate.text import (
+    amount,
+    counted,
+    dropped_notes,
+    exact,
+    figure,
+    figures_alike,
+    rate,
+    slice_name,
+)
 
 
 @dataclass(frozen=True)
@@ -31,13 +41,19 @@ class PolicyNarrator:
             "metrics": [request.name for request, _ in self.task.requests],
             "confidence": plan and plan.confidence,
         }
-        findings = [
-            *policy_findings(measurement),
-            *too_few_clusters(measurement.log.effective_clusters, "clusters"),
-        ]
+        findings = list(policy_findings(measurement, self._in_slices(measurement)))
+        if measurement.has_intervals:
+            findings += too_few_clusters(measurement.log.effective_clusters, "clusters")
         summary = list(self._lines(measurement, estimates[0]))
         notes = [*self._notes(measurement), *self.about.notes, *dropped_notes(self.about.dropped)]
         return Results("policy", summary, estimates, counts, conventions, findings, notes)
+
+    def _in_slices(self, policy: PolicyMeasurement) -> dict[str, PolicyMeasurement]:
+        if (slices := self.task.slices) is None:
+            return {}
+        place = [each.name for each in self.task.measurements].index(policy.name)
+        names = (slice_name(size["slice"]) for size in slices.sizes)
+        return dict(zip(names, slices.each(itemgetter(place)), strict=True))
 
     def comparison(self, together: Results, reports: Sequence[Results]) -> Results:
         targets = reports[1:]
@@ -56,6 +72,9 @@ class PolicyNarrator:
             value, low, high = figures_alike(lead.value, lead.low, lead.high)
             earned = f"{value} a row ({rate(policy.plan.confidence)} interval {low} to {high})"
         counts = policy.counts()
+        if counts["rewarded_rows"] < 2:
+            yield f"{policy.name} would earn about {earned}, by {counted(counts['rows'], 'row')}."
+            return
         yield f"{policy.name} would earn about {earned}."
         yield (
             f"For it, the log's {counts['rows']:,} rows are worth {amount(counts['effective_rows'])}, "

@@ -57,7 +57,7 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
         f"{facts['needed']:,} independent ones"
     ),
     # Policies.
-    "no_shared_action": "it would take none of the logged actions",
+    "no_shared_action": "no logged action is one that the policy would take",
     # Audits.
     "stratum_unlabelled": "a stratum has no label, so there are only bounds",
     "no_gold_queries": "no query here has gold judgments",

@@ -78,10 +78,8 @@ def too_few_differ(contest: Contest) -> str:
 
 
 def too_small_to_call_alike(contest: Contest) -> str:
-    return (
-        f"{_unsure(contest)}; it takes {FEWEST_ROWS} rows of each class, or {FEWEST_CLUSTERS} groups "
-        "or queries."
-    )
+    usual = f"{FEWEST_ROWS} rows of each class, or {FEWEST_CLUSTERS} groups or queries"
+    return f"{_unsure(contest)}; it takes {contest.support.needs or usual}."
 
 
 def needs_more(contest: Contest, times: float) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from baserate.columns.policy_log import check_predictions
+from baserate.columns.policy_log import check_predictions, in_order_of_targets
 from baserate.columns.row_spec import RowSpec
 from baserate.engines.choice import Engine
 from baserate.engines.policy_sums import summed_log
@@ -85,7 +85,7 @@ def policy(
         propensity=propensity,
         target=target,
         predicted_reward=predicted_reward,
-        target_reward=target_reward,
+        target_reward=in_order_of_targets(target_reward, target),
         weight=weight,
         count=count,
         cluster=cluster,

@@ -136,6 +136,10 @@ class PolicySums:
         return float(sizes.sum() ** 2 / (sizes @ sizes))
 
     @property
+    def is_one_cluster(self) -> bool:
+        return self.by_bucket is not None and len(self.by_bucket.buckets) == 1
+
+    @property
     def is_as_logged(self) -> bool:
         return not (self.top_rise or self.top_fall)
 
@@ -146,6 +150,8 @@ def _terms_of(rows: PolicyRows) -> Array:
     one[:] = 1
     reward[:] = rows.reward
     np.divide(rows.target, rows.propensity, out=weight, dtype=np.float64)
+    if rows.target.dtype != rows.propensity.dtype:  # The same chance, saved at two precisions.
+        weight[np.abs(weight - 1) < np.finfo(np.float32).eps] = 1
     np.multiply(weight, reward, out=weighted)
     np.maximum(weighted - reward, 0, out=gain)
     doubly_robust[:] = weighted

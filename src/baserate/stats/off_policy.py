@@ -74,6 +74,15 @@ class PolicyLimits:
             0, 1 / log.total(ONE)
         )
 
+    def explains_gap_in_predictions(self, tail: float) -> bool:
+        """Both `target_reward` and w × `predicted_reward` estimate the same mean."""
+        log = self.log
+        gap = DOUBLY_ROBUST - WEIGHTED
+        noise = math.sqrt(self._variance(gap - log.mean(gap) * ONE, tail))
+        extra = -math.log(tail) * log.top_weight * self.top_reward
+        by_chance = math.hypot(special.ndtri(tail) * noise, extra) / log.total(ONE)
+        return abs(log.mean(gap)) <= by_chance + self._unlogged_reward(tail)
+
     def _difference(self, term: Array, tail: float) -> Interval:
         """Gains and losses are on different rows, so their gaps add in quadrature (Zou and Donner)."""
         log = self.log
@@ -98,6 +107,8 @@ class PolicyLimits:
         below, above = (math.sqrt(square) / log.total(ONE) for square in squares)
         if term is DOUBLY_ROBUST:  # What was predicted for the missing actions may not be earned.
             below += self._missing_share * abs(log.mean(term))
+        elif log.mean(WEIGHT) > 1:  # That excess may be the propensities' error, and earn nothing.
+            below += (log.mean(WEIGHT) - 1) * log.total(WEIGHTED) / log.total(WEIGHT)
         se = math.sqrt(self._variance(centred)) / log.total(ONE)
         return Interval(value - below, value + above + self._unlogged_reward(tail), _GAMMA, se)
 
@@ -141,7 +152,7 @@ class PolicyLimits:
         """Of a total. With a tail, it includes the price of having few clusters."""
         log = self.log
         of_rows = log.squares(centred)
-        if log.by_bucket is None or log.effective_clusters is None:
+        if log.by_bucket is None or log.effective_clusters is None or log.is_one_cluster:
             return of_rows
         sums = centred @ log.by_bucket.sums
         inflation = 1 if tail is None else t_inflation(log.effective_clusters, tail) ** 2

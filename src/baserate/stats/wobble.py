@@ -13,6 +13,7 @@ from baserate._types import Array
 
 FEWEST_DAYS = 4
 _UPPER_LIMIT = 0.8
+_SURELY_AT_LEAST = 0.02
 # Days this far apart differ by all of the wobble, even if neighbours are alike, as at a weekend.
 _LAG = 3
 _FREEDOM_PER_PAIR = 2 / 3  # The pairs overlap.
@@ -34,10 +35,11 @@ def wobble(hits: Array, rows: Array, over_many_days: bool = False) -> float | No
     lag = _LAG if len(rows) >= 4 * _LAG else 1
     apart = _Differences.of(hits, rows, lag)
     excess = apart.excess(_UPPER_LIMIT)
-    if over_many_days and lag > 1 and (sure := apart.excess(1 - _UPPER_LIMIT)) > 0:
-        of_neighbours = _Differences.of(hits, rows, 1).excess(0.5) / apart.excess(0.5)
+    if over_many_days and lag > 1 and apart.excess(_SURELY_AT_LEAST) > 0:
+        likeliest = apart.excess(0.5)
+        of_neighbours = _Differences.of(hits, rows, 1).excess(0.5) / likeliest
         likeness = np.clip(1 - of_neighbours, 0, _MOST_LIKENESS)
-        excess += sure * 2 * likeness / (1 - likeness)
+        excess += likeliest * 2 * likeness / (1 - likeness)
     return float(np.clip(excess, 0, _MOST))
 
 

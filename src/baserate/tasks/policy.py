@@ -9,7 +9,7 @@ from baserate.metrics.registry import Request, request
 from baserate.results import Estimate
 from baserate.states.policy import DOUBLY_ROBUST, ONE, REWARD, WEIGHT, WEIGHTED, PolicySums
 from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.means import FEWEST_CLUSTERS
+from baserate.stats.means import FEWEST_CLUSTERS, FEWEST_ROWS
 from baserate.stats.off_policy import PolicyLimits
 from baserate.stats.paired import NO_DIFFERENCE
 from baserate.tasks.estimates import RequestAt, at_each, defined, undefined
@@ -33,8 +33,7 @@ class PolicyMeasurement:
     @property
     def has_intervals(self) -> bool:
         """One cluster shows no variance."""
-        buckets = self.log.by_bucket
-        return self.plan is not None and (buckets is None or len(buckets.buckets) > 1)
+        return self.plan is not None and not self.log.is_one_cluster
 
     def estimates(self, requests: Sequence[RequestAt]) -> list[Estimate]:
         return [replace(self._estimate(asked), model=self.name) for asked, _ in requests]
@@ -82,7 +81,9 @@ class PolicyMeasurement:
     def support(self) -> Support:
         log = self.log
         independent = log.effective_clusters or log.effective_rows(ONE)
-        return Support(round(log.rows), "rows", independent >= FEWEST_CLUSTERS)
+        is_enough = independent >= FEWEST_CLUSTERS and log.effective_rows(WEIGHTED) >= FEWEST_ROWS
+        needs = f"{FEWEST_ROWS} rewards of equal weight, from {FEWEST_CLUSTERS} clusters if any"
+        return Support(round(log.rows), "rows", is_enough, needs=needs)
 
 
 def policy_task(

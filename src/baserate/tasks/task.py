@@ -88,6 +88,7 @@ class Support:
     unit: str  # A plural, such as "rows" or "queries".
     is_enough: bool  # To call two models alike.
     has_class_mix: bool = False  # A prevalence then stands for the shares of all classes.
+    needs: str | None = None  # What would be enough, if not rows of each class, groups or queries.
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ CODES = {
     "precision_collapses": _OF_REPORTS,
     "precision_moved": ("monitor",),
     "predictions_contradict_scores": ("evaluate",),
+    "predictions_disagree": ("policy",),
     "prevalence_unclear": ("prevalence",),
     "queries_missing": ("rank",),
     "query_ids_collide": ("rank",),
@@ -114,6 +115,8 @@ def refuse_if_not_looked_for(code: str, results: Results) -> None:
             "earlier scores to compare with" if results.command == "monitor" else option("field")
         )
         raise InputError(f"{gate} could never fail without {needs}.")
+    if code == "predictions_disagree" and "predicted_reward" not in results.conventions:
+        raise InputError(f"{gate} could never fail without {option('predicted_reward')}.")
     is_audit = results.conventions.get("audited")
     if code == "stratum_unlabelled" and not is_audit:
         raise InputError(f"{gate} could never fail without {option('audited')} or strata.")

@@ -10,7 +10,9 @@ from baserate.text import figure, listed, percent
 
 _VISIBLE_MOVE = 5e-5  # It shows in four decimals.
 _MANY_UNJUDGED = 0.2
-_FEWEST_QUERIES = 10
+_HARDLY_ANY = 0.1
+# An ordinary run can find the one relevant document of every query, if they are few.
+_FEWEST_QUERIES = {"flat": 10, "qrels": 100}
 _FEWEST_CANDIDATES = 4
 
 
@@ -63,11 +65,11 @@ def queries_missing(absent: Sequence[str], judged_queries: int, skipped: bool) -
 
 
 def only_relevant_judged(run: MeasuredRun, skips_unjudged: bool) -> Iterator[Finding]:
-    if skips_unjudged and not run.counts["irrelevant"]:
+    if skips_unjudged and run.counts["irrelevant"] < _HARDLY_ANY * run.sizes["relevant"].sum():
         yield Finding(
             "only_relevant_judged",
-            "No document is judged not relevant. With the unjudged ones skipped, every list holds only "
-            f"relevant ones, so the figures are too high. Judge some others, or leave out "
+            "Hardly any document is judged not relevant. With the unjudged ones skipped, lists hold "
+            f"only relevant ones, so the figures are too high. Judge some others, or leave out "
             f"{flag('unjudged')}.",
             bias=Bias(),
             advice=[{"unjudged": None}],
@@ -77,7 +79,7 @@ def only_relevant_judged(run: MeasuredRun, skips_unjudged: bool) -> Iterator[Fin
 def negatives_sampled(run: MeasuredRun, lead: Request) -> Iterator[Finding]:
     """It biases no figure: a multiple-choice test looks the same, and its figures are right."""
     sizes = run.sizes
-    if run.form == "lists" or len(run.queries) < _FEWEST_QUERIES:
+    if run.form == "lists" or len(run.queries) < _FEWEST_QUERIES[run.form]:
         return
     rows = int(sizes["retrieved"][0])
     has_one_positive = (sizes["relevant"] == 1) & (sizes["relevant_retrieved"] == 1)

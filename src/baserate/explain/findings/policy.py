@@ -1,31 +1,70 @@
 """Signs that a log cannot bear the weight of a policy's estimate."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from baserate.errors import option
 from baserate.results import Bias, Finding
-from baserate.states.policy import LARGEST_KEPT, WEIGHT, WEIGHTED
+from baserate.states.policy import DOUBLY_ROBUST, LARGEST_KEPT, WEIGHT, WEIGHTED
+from baserate.stats.means import FEWEST_ROWS
 from baserate.tasks.policy import PolicyMeasurement
-from baserate.text import amount, counted, figure, percent
+from baserate.text import amount, counted, figure, percent, signed
 
 _SURE = 0.001  # The tail of the test that the mean weight is 1.
 _MATERIAL_GAP = 0.05
-_FEWEST_REWARDS = 50
 _DOMINANT_SHARE = 0.25
 _TIMES_THEIR_DUE = 4
 
 
-def policy_findings(policy: PolicyMeasurement) -> Iterator[Finding]:
-    yield from filter(None, (_mean_weight(policy), _few_rows(policy), _few_rewards(policy)))
+def policy_findings(
+    policy: PolicyMeasurement, in_slices: Mapping[str, PolicyMeasurement]
+) -> Iterator[Finding]:
+    of_weights = _mean_weight(policy) or _mean_weight_in_slices(policy, in_slices)
+    yield from filter(
+        None, (of_weights, _predictions(policy), _few_rows(policy), _few_rewards(policy))
+    )
+
+
+def _is_off(policy: PolicyMeasurement, tail: float) -> bool:
+    if abs(policy.log.mean(WEIGHT) - 1) < _MATERIAL_GAP:
+        return False
+    low, high, _, _ = policy.limits.mean_weight(tail)
+    return not low <= 1 <= high
+
+
+def _mean_weight_in_slices(
+    policy: PolicyMeasurement, in_slices: Mapping[str, PolicyMeasurement]
+) -> Finding | None:
+    off = [name for name, part in in_slices.items() if _is_off(part, _SURE / len(in_slices))]
+    if not off:
+        return None
+    mean = in_slices[off[0]].log.mean(WEIGHT)
+    return Finding(
+        "mean_weight_is_off",
+        f"The mean weight is far from 1 in {len(off):,} of {len(in_slices):,} slices: {off[0]} has "
+        f"{figure(mean)}. Check the propensities there. Slice only by what was known before the "
+        "action was chosen.",
+        bias=Bias(models=frozenset({policy.name})),
+        figures={"mean_weight": mean, "slices": len(off)},
+    )
+
+
+def _predictions(policy: PolicyMeasurement) -> Finding | None:
+    if not policy.log.total(WEIGHT) or policy.limits.explains_gap_in_predictions(_SURE):
+        return None
+    gap = policy.log.mean(DOUBLY_ROBUST - WEIGHTED)
+    return Finding(
+        "predictions_disagree",
+        f"{option('target_reward')} is {signed(gap)} from what {option('predicted_reward')} gives for "
+        "this policy. Check that it is the same model's prediction, over this policy's actions.",
+        bias=Bias(frozenset({"doubly_robust"}), models=frozenset({policy.name})),
+        figures={"gap": gap},
+    )
 
 
 def _mean_weight(policy: PolicyMeasurement) -> Finding | None:
+    if not _is_off(policy, _SURE):
+        return None
     mean = policy.log.mean(WEIGHT)
-    buckets = policy.log.by_bucket
-    if abs(mean - 1) < _MATERIAL_GAP or (buckets is not None and len(buckets.buckets) < 2):
-        return None
-    low, high, _, _ = policy.limits.mean_weight(_SURE)
-    if low <= 1 <= high:
-        return None
     cause = "Check that both columns are chances of the logged action, and that no rows were lost."
     if mean < 1:
         cause = (
@@ -58,12 +97,12 @@ def _few_rows(policy: PolicyMeasurement) -> Finding | None:
 def _few_rewards(policy: PolicyMeasurement) -> Finding | None:
     log = policy.log
     effective = log.effective_rows(WEIGHTED)
-    if effective >= _FEWEST_REWARDS - 1e-6:
+    if effective >= FEWEST_ROWS - 1e-6:
         return None
     return Finding(
         "too_few_rewards",
         f"The log has {counted(round(log.rewarded_rows), 'rewarded row')}, worth {amount(effective)} "
-        f"of equal weight. It takes {_FEWEST_REWARDS} to tell policies apart: log for longer, or with "
+        f"of equal weight. It takes {FEWEST_ROWS} to tell policies apart: log for longer, or with "
         "more exploration.",
-        figures={"effective_rewards": effective, "needed": _FEWEST_REWARDS},
+        figures={"effective_rewards": effective, "needed": FEWEST_ROWS},
     )

@@ -9,7 +9,7 @@ from baserate.results import Curve
 from baserate.stats.assumptions import shares
 from baserate.tasks.field.bands import FieldBands
 
-_SURE = 4  # Standard errors. Many cuts are tried, and a monitor is read again and again.
+_SURE = 4.5  # Standard errors. Many cuts are tried, and a monitor is read again and again.
 _MATERIAL_GAP = 0.05  # In the share of rows above some score.
 _MATERIAL_RATIO = 1.25  # In the share that alarms, or that is in the top hundredth.
 _TOP = 0.01

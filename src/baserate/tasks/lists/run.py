@@ -102,6 +102,7 @@ class MeasuredRun:
         lists = run_lists(run, judgments, rules.ties, rules.min_grade)
         ideal = lists.chosen.ideal
         found = lists.chosen.per_query(lists.chosen.hits).astype(np.int64)
+        retrieved = ideal.retrieved if run.listed is None else run.listed
         # Columns of lists judge only the relevant.
         depth = None if rankings.form == "lists" else requested[0].cut_off or _USUAL_DEPTH
         top_grade = judgments.top_grade
@@ -118,7 +119,7 @@ class MeasuredRun:
             run.tag,
             rankings.form,
             judgments.queries,
-            {"retrieved": ideal.retrieved, "relevant": ideal.relevant, "relevant_retrieved": found},
+            {"retrieved": retrieved, "relevant": ideal.relevant, "relevant_retrieved": found},
             {request.name: list_values(lists, request) for request in requested},
             depth,
             np.array([judged(lists.chosen, k) for k in _depths(depth)]),
