@@ -95,7 +95,7 @@ ERRORS = {
     ),
 }
 ERRORS_OF_RANK = {
-    "a repeated document": ({"data": RUN, "qrels": {1: ["b"]}}, "mrr", [0.5]),
+    "a repeated document": ({"data": RUN, "qrels": {1: ["b"]}}, "mrr", [0.5, 1 / 3]),
     "a repeated question": (
         {"data": {"question": ["q", "q"], "retrieved": [["a"], ["b"]], "gold": [["a"], ["a"]]}},
         "mrr",

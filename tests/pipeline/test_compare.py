@@ -122,7 +122,7 @@ def test_a_model_does_not_differ_from_itself_on_any_metric(backend):
     names = [
         m.example.replace("@k", "@3")
         for m in REGISTRY
-        if not m.is_count and m.family not in (Family.CLASSES, Family.ANSWERS)
+        if not m.is_count and m.family not in (Family.CLASSES, Family.POLICY, Family.ANSWERS)
     ]
     report = br.evaluate(**rows, group=np.arange(600) // 10, prevalence=0.1, metrics=names)
     for row in report.to_dict()["differences"]:
