@@ -67,8 +67,8 @@ def test_a_reference_labelled_mostly_at_its_alarms_needs_audited():
     truth = stream(monitor, 0.04, labelled=0.2)
     unaware = monitor.report(last="24h")
     assert leading(unaware, "precision")["value"] is None and "audited" in prose(unaware)
-    row = leading(monitor.report(last="24h", audited=True), "precision")
-    assert row["low"] < truth < row["high"]
+    row = leading(monitor.report(last="24h", audited=True, confidence=0.99), "precision")
+    assert row["low"] < truth < row["high"] < row["low"] + 0.25
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_every_kind_of_report_is_one_small_page_that_fits_a_phone(visit, kind, t
     report = report_of(kind)
     page = visit(report, viewport={"width": 360, "height": 740})
     assert (tmp_path / "0.html").stat().st_size < 200_000
-    assert page.locator(".answer").inner_text() == report.to_dict()["summary"][kind == "monitor"]
+    assert page.locator(".answer").inner_text() == report.to_dict()["summary"]["monitor" in kind]
     assert page.locator("svg").count() and page.locator("footer pre").inner_text().endswith(")")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     order = [
