@@ -3,11 +3,10 @@
 Name parts to run only those.
 """
 
-import sys
 from itertools import product
 
 import numpy as np
-from harness import markdown, worker_pool
+from harness import markdown, run_studies
 from scipy import special
 
 import baserate as br
@@ -172,13 +171,7 @@ def daily_findings(workers):
 
 
 def main():
-    parts = {
-        part.__name__: part for part in (false_alerts, delays, hourly_findings, daily_findings)
-    }
-    with worker_pool() as workers:
-        missed = [miss for name in sys.argv[1:] or parts for miss in parts[name](workers)]
-    print(f"\n{len(missed)} targets missed.", *missed, sep="\n")
-    sys.exit(bool(missed))
+    run_studies(false_alerts, delays, hourly_findings, daily_findings)
 
 
 if __name__ == "__main__":

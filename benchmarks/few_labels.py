@@ -5,7 +5,6 @@ found, is no miss; the tables say how often that happens.
 """
 
 import math
-import sys
 from functools import cache
 from itertools import product
 
@@ -19,7 +18,7 @@ from audit_populations import (
     real_pool,
     simulated_pool,
 )
-from harness import markdown, worker_pool
+from harness import markdown, run_studies
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import baserate as br
@@ -213,11 +212,7 @@ def pairs(workers):
 def main():
     from judge_studies import judged_queries, judges
 
-    parts = {part.__name__: part for part in (coverage, savings, pairs, judges, judged_queries)}
-    with worker_pool() as workers:
-        missed = [miss for name in sys.argv[1:] or parts for miss in parts[name](workers)]
-    print(f"\n{len(missed)} targets missed.", *missed, sep="\n")
-    sys.exit(bool(missed))
+    run_studies(coverage, savings, pairs, judges, judged_queries)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import math
 import multiprocessing
 import os
+import sys
 import time
 from dataclasses import dataclass, field
 
@@ -56,6 +57,15 @@ def worker_pool():
     """A process for each core, each with one thread."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     return multiprocessing.get_context("spawn").Pool()
+
+
+def run_studies(*studies):
+    """Those that the command line names, or all. Each takes the workers, and gives its misses."""
+    parts = {study.__name__: study for study in studies}
+    with worker_pool() as workers:
+        missed = [miss for name in sys.argv[1:] or parts for miss in parts[name](workers)]
+    print(f"\n{len(missed)} targets missed.", *missed, sep="\n")
+    sys.exit(bool(missed))
 
 
 def markdown(header, rows):

@@ -7,7 +7,6 @@ set NANNYML_PYTHON to that one's interpreter.
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from functools import cache
 from itertools import product
@@ -17,7 +16,7 @@ import numpy as np
 import polars as pl
 from audit_populations import REFERENCE_DATA, SHAPES
 from few_labels import truths
-from harness import markdown, worker_pool
+from harness import markdown, run_studies
 from scipy import special
 
 import baserate as br
@@ -169,11 +168,7 @@ def coverage(workers):
 
 
 def main():
-    parts = {part.__name__: part for part in (errors, coverage)}
-    with worker_pool() as workers:
-        missed = [miss for name in sys.argv[1:] or parts for miss in parts[name](workers)]
-    print(f"\n{len(missed)} targets missed.", *missed, sep="\n")
-    sys.exit(bool(missed))
+    run_studies(errors, coverage)
 
 
 if __name__ == "__main__":

@@ -146,6 +146,10 @@ def moment(microseconds: int, seconds: bool = False) -> str:
     )
 
 
+def iso_moment(microseconds: int) -> str:
+    return moment(microseconds, seconds=True).replace(" ", "T") + "Z"
+
+
 def time_span(seconds: float, exactly: bool = False) -> str:
     for unit, size in ("d", 86_400), ("h", 3600), ("m", 60):
         if seconds % size == 0 and seconds if exactly else seconds >= 1.5 * size:

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from pytest import approx
-from support import finding, prose, refusal
+from support import codes, finding, prose, refusal
 
 import baserate as br
 from baserate.monitor.gauges import Gauges
@@ -31,10 +31,6 @@ def stream(days, **options):
 def state(monitor, alert, **options):
     (found,) = monitor.report(alert=alert, **options).alerts
     return found
-
-
-def codes(report):
-    return [each.code for each in report.findings]
 
 
 @pytest.mark.parametrize(

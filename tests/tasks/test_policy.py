@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from pytest import approx
 from scipy import stats
-from support import finding, prose, refusal
+from support import codes, finding, prose, refusal
 
 import baserate as br
 
@@ -29,10 +29,6 @@ def simulated_log(rows=20_000, seed=0):
 LOG = simulated_log()
 WEIGHT = LOG["target"] / LOG["propensity"]
 WITH_MODEL = {"predicted_reward": "guess", "target_reward": "mean_guess"}
-
-
-def codes(report):
-    return [each.code for each in report.findings]
 
 
 def figures(report):
@@ -128,7 +124,7 @@ def test_predictions_are_matched_by_name_and_checked_against_each_other():
     right = br.policy(log, **options, target_reward={"same": "old_guess", "new": "mean_guess"})
     assert right.verdicts[0].code == "better" and not right.findings
     swapped = br.policy(log, **options, target_reward=["old_guess", "mean_guess"])
-    assert codes(swapped) == ["predictions_disagree"] * 2
+    assert [each.code for each in swapped.findings] == ["predictions_disagree"] * 2
     assert {verdict.code for verdict in swapped.verdicts} == {"undecided"}
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import pytrec_eval
 from pytest import approx
-from support import finding, followed, prose, refusal
+from support import codes, finding, followed, prose, refusal
 
 import baserate as br
 
@@ -14,10 +14,6 @@ METRICS = "mrr,map,ndcg@3,precision@3,recall@2,bpref,judged@5"
 
 def values(report):
     return [row["value"] for row in report.to_dict()["metrics"]]
-
-
-def codes(report):
-    return [each.code for each in report.findings]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from baserate.errors import InputError
 from baserate.io.table import Column, Values
 
 SliceKey = dict[str, Any]
+Spelling = tuple[str, ...]
 
 
 def slice_ids_of(spec: RowSpec, role: str, column: Column, notes: list[str]) -> Values:
@@ -51,6 +52,6 @@ def slice_key(names: Iterable[str], values: Iterable[Any]) -> SliceKey:
     return {name: None if value == "" else value for name, value in zip(names, values, strict=True)}
 
 
-def spelling(key: SliceKey) -> tuple[str, ...]:
+def spelling(key: SliceKey) -> Spelling:
     """The same for a slice, whichever type a part of its column was read as."""
     return tuple(str(value).removesuffix(".0") for value in key.values())

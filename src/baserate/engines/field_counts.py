@@ -11,7 +11,7 @@ from baserate._types import Array
 from baserate.columns.field_scores import FieldSpec
 from baserate.columns.loader import no_rows_in, no_rows_left
 from baserate.columns.selection import Source
-from baserate.columns.slice_keys import SliceKey, spelling
+from baserate.columns.slice_keys import SliceKey, Spelling, spelling
 from baserate.engines.choice import Engine
 from baserate.engines.dataset import added
 from baserate.engines.slicing import SliceCodes, check_slice_count
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from baserate.io.chunks import Cells
 
 Banding = tuple[Callable[[Array], Array], int]  # Each score's band, and how many bands there are.
-Spelling = tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from baserate.columns.loader import Loaded, ReadNotes, no_rows_left
 from baserate.columns.policy_log import hints_of, loaded_log, log_columns
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names
 from baserate.columns.selection import Source
-from baserate.columns.slice_keys import SliceKey, spelling
+from baserate.columns.slice_keys import SliceKey, Spelling, spelling
 from baserate.engines.choice import Engine
 from baserate.engines.dataset import added
 from baserate.engines.hashing import hashed
@@ -20,7 +20,6 @@ from baserate.states.policy import BUCKETS, PolicyRows, PolicySums
 if TYPE_CHECKING:
     from baserate.io.chunks import Cells
 
-Spelling = tuple[str, ...]
 OfEachPolicy = Sequence[PolicySums]  # The logging policy's come first.
 
 

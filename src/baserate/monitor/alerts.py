@@ -21,7 +21,7 @@ from baserate.results import Alert
 from baserate.states.confusion import Confusion
 from baserate.stats.change import DailyRate, open_change
 from baserate.stats.label_gaps import worst_imbalance
-from baserate.text import listed, moment, quoted
+from baserate.text import iso_moment, listed, quoted
 
 DEFAULT_FALSE_ALERTS = 0.05
 RATES = ("precision", "recall", "fpr", "alarm_rate", "prevalence")
@@ -209,4 +209,4 @@ class Watch:
 
 
 def _iso(hour: int) -> str:
-    return moment(int(hour) * HOUR, seconds=True).replace(" ", "T") + "Z"
+    return iso_moment(int(hour) * HOUR)

@@ -36,7 +36,7 @@ from baserate.tasks.binary.task import FAMILIES_OF_ROWS
 from baserate.tasks.field.drift import drift_curve
 from baserate.tasks.field.estimates import can_be_estimated
 from baserate.tasks.task import Slices
-from baserate.text import listed, moment, quoted, time_span
+from baserate.text import iso_moment, listed, moment, quoted, time_span
 
 _DAYS_WATCHED = 366
 _IN_SERIES = ("precision", "recall", "fpr", "roc_auc", "tp", "fp", "fn", "tn")
@@ -339,7 +339,7 @@ class _Reading:
 
 
 def _iso(time: int | None) -> str | None:
-    return None if time is None else moment(time, seconds=True).replace(" ", "T") + "Z"
+    return None if time is None else iso_moment(time)
 
 
 def _curves(view: View) -> dict[str, Curves]:

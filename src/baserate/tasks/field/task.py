@@ -8,9 +8,9 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.field_scores import FieldSpec
-from baserate.columns.slice_keys import SliceKey, spelling
+from baserate.columns.slice_keys import SliceKey, Spelling, spelling
 from baserate.engines.choice import Engine
-from baserate.engines.field_counts import FieldCounts, Spelling, counted_field
+from baserate.engines.field_counts import FieldCounts, counted_field
 from baserate.engines.slicing import SliceCodes
 from baserate.errors import InputError, option
 from baserate.io.table import Values
