@@ -29,6 +29,7 @@ coverage: .venv/has-bench
 	$(BIN)/python benchmarks/no_labels.py
 	$(BIN)/python benchmarks/alert_rates.py
 	$(BIN)/python benchmarks/off_policy.py
+	$(BIN)/python benchmarks/logged_lists.py
 
 docs: .venv/has-core
 	$(BIN)/python docs/make_reference.py

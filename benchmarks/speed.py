@@ -12,6 +12,7 @@ import file_speed
 import live_speed
 import policy_speed
 import ranking_speed
+import recommender_speed
 import remedy_speed
 import scale_speed
 from harness import Scoreboard
@@ -19,6 +20,7 @@ from harness import Scoreboard
 PARTS = (
     classifier_speed.PARTS
     | ranking_speed.PARTS
+    | recommender_speed.PARTS
     | comparison_speed.PARTS
     | remedy_speed.PARTS
     | audit_speed.PARTS
@@ -36,6 +38,7 @@ PACKAGES = (
     "scors",
     "pytrec-eval-terrier",
     "ranx",
+    "implicit",
     "river",
     "redis",
     "duckdb",

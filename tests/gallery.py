@@ -3,7 +3,8 @@
 from functools import cache
 
 import numpy as np
-from scipy import special
+from click_logs import click_log
+from scipy import sparse, special
 
 import baserate as br
 
@@ -52,6 +53,25 @@ def _labels():
 def _sliced_lists():
     table = rows() | {"half": rows()["user"] % 2}
     return br.rank(table, query="user", item="id", label="label", score="new", by="half")
+
+
+def _clicks(score):
+    names = {"query": "session", "label": "click", "position": "position"}
+    return br.rank(click_log(400), **names, score=score)
+
+
+def _recommender():
+    scores = rows()["new"].reshape(60, 50)
+    test = sparse.csr_array(rows()["label"].reshape(60, 50))
+    train = sparse.csr_array((~rows()["label"] & (rows()["old"] > 0.3)).reshape(60, 50))
+    metrics = ["ndcg@5", "coverage@5", "novelty@5"]
+    return br.rank(score=scores, relevant=test, seen=train, metrics=metrics)
+
+
+def _sampled_negatives():
+    label = rows()["id"] % 30 == 0
+    score = np.random.default_rng(0).normal(1.5 * label)
+    return br.rank(query=rows()["id"] // 30, label=label, score=score, catalogue=500)
 
 
 def _sketch():
@@ -124,6 +144,10 @@ MAKERS = {
     "project": lambda: br.project(tp=92, fp=70, fn=8, tn=930, prevalence="1%"),
     "rank": _of_new(br.rank, query="user", item="id"),
     "runs": _of_new(br.rank, query="user", item="id", score=["old", "new"]),
+    "clicks": lambda: _clicks("new"),
+    "clicks of two": lambda: _clicks(["old", "new"]),
+    "recommender": _recommender,
+    "sampled negatives": _sampled_negatives,
     "threshold": _of_new(br.threshold, prevalence="2%", min_precision=0.3, net_benefit=True),
     "segments": _of_new(br.threshold, prevalence="2%", min_precision=0.3, by="country"),
     "cascade": lambda: br.cascade(

@@ -31,6 +31,7 @@ def table():
         "team": np.arange(SIZE) // 18,
         "country": rng.choice(["DE", "FR"], SIZE),
         "id": np.arange(SIZE),
+        "place": np.arange(SIZE) % 6 + 1,
         "animal": animals[animal],
         "guess": animals[chances.argmax(axis=1)],
         "other_guess": np.where(rng.random(SIZE) < 0.8, animals[animal], "owl"),
@@ -127,6 +128,7 @@ MODES = {
         br.rank,
         {**_RUN, "qrels": dict(list(_RUN["qrels"].items())[:50]), "judge_qrels": _by_user("alarm")},
     ),
+    "rank clicks": (br.rank, {**_FLAT, "label": "label", "position": "place"}),
     "rank lists": (br.rank, {"data": _lists()}),
     "policy": (
         br.policy,
@@ -227,6 +229,10 @@ VALUES = {
     "queries": {**_QUERIES, "country": ["DE"] * 50 + ["FR"] * 100},
     "average": "slices",
     "multilabel": True,
+    "seen": _by_user("alarm", bool),
+    "catalogue": 40,
+    "position": "n",
+    "examination": 0.6,
     "min_grade": 2,
     "ties": "worst",
     "absent": "skip",
@@ -267,6 +273,7 @@ VALUES = {
 ACT_ON_OTHER_INPUT = {"missing", "duplicates", "mute", "engine", "memory"}
 ALREADY_SO = {
     ("rank lists", "ties"),  # These lists have none.
+    ("rank clicks", "empty"),  # A session with no click always counts.
     ("net benefit", "interval"),  # It is always resampled.
     ("evaluate an audit", "interval"),  # So are these.
     ("evaluate with a judge", "interval"),

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from importlib import import_module
 
 import polars as pl
 import pytest
@@ -99,6 +100,8 @@ def test_an_undeclared_option_is_refused_on_import():
 
 
 def test_every_declared_option_is_taken_by_a_command():
+    for module in "questions", "monitor":
+        import_module(f"baserate.cli.{module}")
     taken = {option for command in COMMANDS for option in command.options.values()}
     assert {option for section in SECTIONS.values() for option in section} == taken
 

@@ -15,7 +15,7 @@ from support import codes, message, simulated
 
 import baserate as br
 from baserate.engines.grouping import Codes
-from baserate.metrics.registry import REGISTRY, Family
+from baserate.metrics.registry import FAMILIES_OF_LISTS, REGISTRY, Family
 from baserate.states import codes as numbering
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -178,7 +178,7 @@ def test_repeating_each_users_rows_narrows_no_interval(count, prevalence, thresh
     kinds = [
         m
         for m in REGISTRY
-        if m.family not in (Family.LISTS, Family.CLASSES, Family.POLICY, Family.ANSWERS)
+        if m.family not in (*FAMILIES_OF_LISTS, Family.CLASSES, Family.POLICY, Family.ANSWERS)
         and not m.is_count
     ]
     names = [m.example for m in kinds if m.name not in ("precision@top", "recall@top", "lr_plus")]

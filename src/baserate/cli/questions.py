@@ -114,6 +114,7 @@ def _rank(given: dict[str, Any]) -> None:
     baserate rank bm25.run --qrels qrels.txt -m ndcg@10 -m recall@100
     baserate rank rows.csv --query q --item doc --label grade --score s
     baserate rank rag.jsonl --query q --retrieved ids --relevant gold
+    baserate rank log.csv --query session --label click --score old --score new --position pos
     """
     outputs = take_outputs(given, RANK_FORMATS)
     runs = given["data"] = files_or_stdin(
@@ -123,7 +124,7 @@ def _rank(given: dict[str, Any]) -> None:
     inputs = [
         *runs,
         *named_runs,
-        *(given.get(name, "") for name in ("qrels", "judge_qrels", "cluster", "queries")),
+        *(given.get(name, "") for name in ("qrels", "judge_qrels", "cluster", "queries", "seen")),
     ]
     run_report(lambda: baserate.rank(**given), outputs, inputs)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from baserate.columns.class_keys import class_key, distinct_values
+from baserate.columns.positions import SHOWN_AT, position_name
 from baserate.columns.row_spec import (
     MODEL_ROLES,
     USUAL_LABELS,
@@ -49,6 +50,8 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
             found["score 0"] = _required(source, "score", USUAL_PREDICTIONS, alternative)
             may_be_predictions = True
     picks = {role: Pick(keyword_of(role), name) for role, name in (given | found).items()}
+    if spec.looks_for_position and (name := _position_name(source, picks.get("label"))):
+        picks[SHOWN_AT] = Pick(SHOWN_AT, name)
     columns = source.read(picks)
     if may_be_predictions and _holds_classes(columns["score 0"], columns["label"]):
         columns["predicted 0"] = columns.pop("score 0")
@@ -56,6 +59,19 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     source.note_found({keyword_of(role): name for role, name in found.items()})
     _note_unused_columns(source, columns)
     return source, columns
+
+
+def _position_name(source: Source, label: Pick | None) -> str | None:
+    if label is None or not label.is_name or not source.tables:
+        return None
+    holder, index = source.place_of(label)
+    # Rows that a join finds no label for have nothing else in the labels' file either.
+    is_partial = len(source.tables) > 1 and (
+        source.keeps_unlabelled or source.unmatched == "negative"
+    )
+    names = [name for table in source.tables for name in table.names]
+    name = position_name(names, source.tables[holder].names[index])
+    return None if name is None or (is_partial and source.tables[holder].matches(name)) else name
 
 
 def _of_a_sample(spec: RowSpec, source: Source) -> dict[str, str]:

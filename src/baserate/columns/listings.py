@@ -62,10 +62,12 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     system: Column | None = None  # Where the rows are of several runs.
     doubts: Doubts = field(default_factory=dict)
+    position: Column | None = None  # Where each row of a click log was shown, from 1.
 
     def take(self, rows: Array) -> "Listing":
         query, item, number = (cells.take(rows) for cells in (self.query, self.item, self.number))
-        return replace(self, query=query, item=item, number=number, system=None)
+        position = self.position and self.position.take(rows)
+        return replace(self, query=query, item=item, number=number, system=None, position=position)
 
 
 def list_hints(

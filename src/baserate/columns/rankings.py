@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -53,6 +52,7 @@ class Run:
     repeats: Array  # The query of each judged repeat that holds a place and earns nothing.
     tied_repeats: Array  # The rows of repeats that tie with their document's best.
     listed: Array | None = None  # Each query's rows, if the unjudged ones were then left out.
+    position: Array | None = None
 
 
 def checked_judgments(
@@ -110,10 +110,11 @@ def matched_run(
     names = required_ids(listing.query)
     query, unjudged = _numbered(names, judgments.queries)
     if query.min() >= len(judgments.queries):
-        raise _nothing_shared("query", listing.origin, names, judgments.origin, judgments.queries)
+        raise nothing_shared("query", listing.origin, names, judgments.origin, judgments.queries)
     item, judged_item = comparable([required_ids(listing.item), judgments.item])
     keys = _pair_keys(query, item)
     dropped = {"with a missing cell": missing}
+    position = None if listing.position is None else np.asarray(listing.position.values)
     earning = None
     tied_repeats = np.zeros(0, np.int64)
     if _may_repeat(keys):
@@ -127,6 +128,7 @@ def matched_run(
             item = item.gather(kept)
             score = score[kept]
             keys = keys[kept]
+            position = None if position is None else position[kept]
 
     if np.array_equal(query, judgments.query) and item.equals(judged_item):  # A flat table.
         found = pl.DataFrame({"row": np.arange(len(query)), "grade": judgments.grade})
@@ -140,7 +142,7 @@ def matched_run(
     # Where part of an id was retrieved, the two do belong together, and a finding says more.
     is_suspect = found.is_empty() and len(judged_item) and "ids_may_be_lists" not in listing.doubts
     if is_suspect and not ids_are_shared and not item.is_in(judged_item.implode()).any():
-        raise _nothing_shared("document", listing.origin, item, judgments.origin, judged_item)
+        raise nothing_shared("document", listing.origin, item, judgments.origin, judged_item)
     found = found.filter(pl.col("grade") >= 0).sort("row")
     judged_rows = found["row"].to_numpy()
     grades = found["grade"].to_numpy()
@@ -158,21 +160,30 @@ def matched_run(
         _fingerprint(keys, score),
         query[judged_rows[is_repeat]],
         tied_repeats,
+        position=position,
     )
 
 
 def judged_alone(run: Run, queries: int) -> Run:
     """The judged documents move up, as if the others had not been retrieved."""
-    rows = run.judged_rows
+    listed = np.bincount(run.query, minlength=queries)[:queries]
+    return replace(only_rows(run, run.judged_rows, "with no judgment"), listed=listed)
+
+
+def only_rows(run: Run, rows: Array, reason: str) -> Run:
+    """`rows` are in order. The others are counted as dropped."""
+    stays = np.isin(run.judged_rows, rows)
+    dropped = {**run.dropped, reason: len(run.score) - len(rows)}
     return replace(
         run,
         query=run.query[rows],
         item=run.item.gather(rows),
         score=run.score[rows],
-        judged_rows=np.arange(len(rows)),
+        position=None if run.position is None else run.position[rows],
+        judged_rows=np.searchsorted(rows, run.judged_rows[stays]),
+        grades=run.grades[stays],
         tied_repeats=np.flatnonzero(np.isin(rows, run.tied_repeats)),
-        listed=np.bincount(run.query, minlength=queries)[:queries],
-        dropped={**run.dropped, "with no judgment": len(run.score) - len(rows)},
+        dropped={reason: count for reason, count in dropped.items() if count},
     )
 
 
@@ -196,10 +207,7 @@ def _with_numbers(listing: Listing, drop_missing: bool) -> tuple[Listing, Array,
     if not drop_missing:
         raise listing.number.missing_error(missing)
     kept = np.flatnonzero(~missing)
-    columns: dict[str, Any] = {
-        k: getattr(listing, k).take(kept) for k in ("query", "item", "number")
-    }
-    return replace(listing, **columns), numbers[kept], int(missing.sum())
+    return listing.take(kept), numbers[kept], int(missing.sum())
 
 
 def _numbered(names: pl.Series, known: pl.Series) -> tuple[Array, int]:
@@ -253,7 +261,7 @@ def _best_of_each(query: Array, item: pl.Series, score: Array) -> Array:
     return is_best.arg_true().to_numpy()
 
 
-def _nothing_shared(
+def nothing_shared(
     what: str, origin: str, ids_here: pl.Series, other_origin: str, other: pl.Series
 ) -> InputError:
     ours, theirs = (

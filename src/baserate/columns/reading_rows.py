@@ -22,6 +22,7 @@ from baserate.columns.loader import (
     require_rows,
 )
 from baserate.columns.numbers import to_numbers
+from baserate.columns.positions import SHOWN_AT, clicks_by_position, leniently
 from baserate.columns.row_spec import MODEL_ROLES, RowSpec, keyword_of, model_names
 from baserate.columns.rows import Rows, Scores
 from baserate.columns.sample_file import STRATUM, checked_weights, stratum_names
@@ -57,7 +58,8 @@ def read_models(
 ) -> list[Rows]:
     """One for each model, all of the same rows. The last two are for a chunk of larger data."""
     require_rows(source, columns)
-    columns = with_elements(spec.columns(), columns)
+    columns = dict(with_elements(spec.columns(), columns))
+    shown_at = columns.pop(SHOWN_AT, None)
     _check_options_of_predictions(spec, columns)
     if classes is None:
         if "score 0" in columns:
@@ -68,6 +70,10 @@ def read_models(
     loaded = load(spec, source, columns, _parsers(spec, source, columns, classes), may_be_empty)
     if not MODEL_ROLES & set(columns):
         return [_without_model(spec, loaded, classes)]
+    if shown_at is not None:
+        positions = loaded.among_kept(leniently(shown_at))
+        clicks = loaded.get("label"), loaded.get("count")
+        source.doubts.update(clicks_by_position(shown_at.name, positions, *clicks))
     keyword = next(word for word in ("score", "stages", "predicted") if loaded.roles_of(word))
     roles = loaded.roles_of(keyword)
     names = model_names(spec, keyword, [columns[role] for role in roles])

@@ -117,6 +117,7 @@ class RowSpec:
     predicted_reward: Any = None
     target_reward: Any = None
     takes_strata: bool = False  # The question can use the columns that `sample` adds.
+    looks_for_position: bool = False  # It would say so, if the rows seemed to be a click log.
 
     @property
     def keeps_unlabelled(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from baserate.columns.list_inputs import ListSpec
+from baserate.columns.list_spec import ListSpec
 from baserate.errors import InputError
 from baserate.io.paths import expand, is_path, split_sheet, stem_of
 from baserate.text import listed

@@ -13,6 +13,7 @@ from baserate.columns.finding_columns import select_columns
 from baserate.columns.label_rule import LabelRule
 from baserate.columns.labels import zeros_and_ones
 from baserate.columns.loader import ReadNotes, no_rows_left
+from baserate.columns.positions import merged_doubts
 from baserate.columns.reading_rows import read_models
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names
 from baserate.columns.rows import Rows, Scores
@@ -70,7 +71,7 @@ def _added(first: ReadNotes, second: ReadNotes) -> ReadNotes:
     return replace(
         first,
         dropped=added(dict(first.dropped), dict(second.dropped)),
-        doubts=second.doubts | first.doubts,
+        doubts=merged_doubts(first.doubts, second.doubts),
         lacking=added(dict(first.lacking), dict(second.lacking)),
         slices_with_gaps=list(with_gaps.values())[: MOST_SLICES + 1],
     )

@@ -8,6 +8,7 @@ from baserate.errors import flag
 from baserate.explain.counts import count_notes
 from baserate.explain.estimates import Estimates
 from baserate.explain.findings.base_rate import base_rate_findings, negatives_needed
+from baserate.explain.findings.clicks import position_bias
 from baserate.explain.findings.differences import (
     lift_is_between_groups,
     rows_not_shared,
@@ -111,6 +112,7 @@ class ClassifierNarrator:
 
     def _findings(self, measurement: BinaryMeasurement, estimates: Estimates) -> Iterator[Finding]:
         yield from doubts_on_scores(measurement)
+        yield from position_bias(measurement.about.doubts, in_rank=False)
         if self._is_alone:
             yield from labels_biased(measurement, measurement.model.threshold)
         if self._shows(Family.GROUPS) and measurement.within_groups is not None:

@@ -20,6 +20,7 @@ _SHORTFALLS = {
     "interval": "The figure meets that, and only its interval falls short: more data could settle it.",
     "bound": "The figure meets that, and only its bound falls short.",
     "stratum_unlabelled": "It turns on a stratum that has no label yet.",
+    "curve_unknown": "That holds by some examination curves and not by others: give the true one.",
     "pending": "That does not settle it: wait for the labels, or ask for an older window.",
 }
 

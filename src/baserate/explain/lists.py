@@ -1,7 +1,9 @@
 """What to say of runs of ranked lists."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from baserate.columns.loader import ReadNotes
 from baserate.errors import flag
 from baserate.explain.counts import IDEAL_FROM_ROWS
 from baserate.explain.estimates import interval_words
+from baserate.explain.findings.clicks import curve_decides, never_examined, position_bias
 from baserate.explain.findings.differences import too_few_differences
 from baserate.explain.findings.groups import too_few_clusters
 from baserate.explain.findings.judging import unequal_judging
@@ -19,13 +22,17 @@ from baserate.explain.findings.lists import (
     negatives_sampled,
     only_relevant_judged,
     queries_missing,
+    seen_in_training,
     ties_matter,
 )
 from baserate.explain.findings.reading import doubts_on_lists
 from baserate.explain.narrator import merged_findings, with_each_models_counts
-from baserate.metrics.registry import Request
+from baserate.explain.offline import as_sampled_lines, ladder_columns, offline_notes, rungs_of
+from baserate.metrics.registry import Family, Request
 from baserate.results import Curves, Estimate, Finding, Results
-from baserate.tasks.lists.run import MeasuredRun, Rules
+from baserate.tasks.lists.clicks import CURVE_UNKNOWN
+from baserate.tasks.lists.rules import Rules
+from baserate.tasks.lists.run import MeasuredRun
 from baserate.tasks.lists.task import ListMeasurement
 from baserate.tasks.task import Task
 from baserate.text import counted, dropped_notes, exact, figure, percent
@@ -50,21 +57,33 @@ class ListNarrator:
     def _metrics(self) -> list[Request]:
         return [request for request, _ in self.task.requests]
 
+    def _of_family(self, family: Family) -> list[Request]:
+        return [request for request in self._metrics if request.metric.family is family]
+
     def report(self, measurement: ListMeasurement, estimates: Sequence[Estimate]) -> Results:
         run = measurement.run
         index = measurement.queries.index
-        names = run.queries.gather(index).to_list()
         sizes = {key: size[index] for key, size in run.sizes.items()}
+        of_each = [
+            request
+            for request, row in zip(self._metrics, estimates, strict=False)
+            if request.metric.is_of_each_query and not math.isnan(row.value)
+        ]
 
-        def of_queries(chosen: Sequence[int]) -> Iterator[Estimate]:
-            for request in self._metrics if chosen else ():
-                values = measurement.figures.per_query(request).tolist()
-                for at in chosen:
-                    yield Estimate(request.name, values[at], model=run.name, query=names[at])
+        def of_queries(chosen: Array) -> Iterator[Estimate]:
+            names = run.queries.gather(index[chosen])
+            for request in of_each if len(chosen) else ():
+                values = measurement.figures_of(request).values(request)[0, index[chosen]]
+                for name, value in zip(names, values.tolist(), strict=True):
+                    yield Estimate(request.name, value, model=run.name, query=name)
 
-        lead = measurement.figures.per_query(self._metrics[0])
-        worst = np.argsort(lead, kind="stable")[:_WORST_SHOWN].tolist() if len(names) > 1 else []
-        shown = range(len(names) if self.per_query else 0)
+        lead = np.zeros(0)
+        if of_each[:1] == self._metrics[:1]:
+            lead = measurement.figures_of(of_each[0]).per_query(of_each[0])
+        # A corrected figure, or one session's clicks, says little of that query.
+        is_telling = run.sampled is None and self._metrics[0].metric.family is Family.LISTS
+        lead = lead if is_telling else lead[:0]
+        shown = np.arange(len(index) if self.per_query else 0)
         counts = self._counts(run, sizes)
         return Results(
             command="rank",
@@ -73,10 +92,11 @@ class ListNarrator:
             counts=counts,
             conventions=self._conventions(measurement),
             findings=list(self._findings(measurement, estimates)),
-            notes=list(self._notes(run, counts)),
-            worst_queries=list(of_queries(worst)),
+            notes=[*self._notes(run, counts), *offline_notes(measurement, self._metrics)],
+            worst_queries=list(of_queries(_lowest(lead))),
             query_counts={
-                names[at]: {key: int(size[at]) for key, size in sizes.items()} for at in shown
+                name: {key: int(size[at]) for key, size in sizes.items()}
+                for at, name in enumerate(run.queries.gather(index[shown]))
             },
             curves={run.name: self._curves(measurement)},
         )
@@ -91,15 +111,16 @@ class ListNarrator:
             "queries": len(sizes["relevant"]),
             "queries_absent": int(self._absent(run).sum()),
             "queries_empty": int((run.sizes["relevant"] == 0).sum()),
-            "queries_unjudged": run.counts["unjudged_queries"],
+            "queries_unjudged": run.counts.get("unjudged_queries", 0),
             **{key: int(size.sum()) for key, size in sizes.items()},
-            "dropped": sum(run.dropped.values()) + run.counts["dropped_judgments"],
+            "dropped": sum(run.dropped.values()) + run.counts.get("dropped_judgments", 0),
+            **{key: run.counts[key] for key in ("relevant_seen",) if key in run.counts},
         }
 
     def _conventions(self, measurement: ListMeasurement) -> dict[str, Any]:
         plan = self.task.plan
         conventions = {
-            **asdict(self.rules),
+            **self.rules.conventions(),
             "input": measurement.run.form,
             "run_tag": measurement.run.tag,
             "metrics": [request.name for request in self._metrics],
@@ -113,6 +134,10 @@ class ListNarrator:
         return conventions
 
     def _curves(self, measurement: ListMeasurement) -> Curves:
+        if rungs := rungs_of(measurement, self._metrics[0]):
+            return {"examination": {None: ladder_columns(rungs, self.task.plan)}}
+        if measurement.run.sampled is not None or measurement.run.clicks is not None:
+            return {}
         # The sums are of all that the run would count alone, and each query weighs the same there.
         queries = measurement.queries
         is_whole = len(queries) == self.rules.included(measurement.run).sum()
@@ -131,20 +156,33 @@ class ListNarrator:
         yield from queries_missing(absent, eligible, self.rules.absent == "skip")
         yield from many_unjudged(run)
         yield from only_relevant_judged(run, self.rules.unjudged == "skip")
-        yield from negatives_sampled(run, self._metrics[0])
+        if self.rules.catalogue is None:
+            yield from negatives_sampled(run, self._metrics[0])
+        yield from seen_in_training(run)
+        if of_relevance := frozenset(r.name for r in self._of_family(Family.LISTS)):
+            yield from position_bias(run.doubts, True, of_relevance, run.clicks is not None)
+        yield from never_examined(run, self._of_family(Family.CLICKS))
         if estimates[0].low is not None:
             yield from too_few_clusters(measurement.queries.effective_units, _units(measurement))
 
     def _summary(self, measurement: ListMeasurement, lead: Estimate, values: Array) -> list[str]:
-        if not len(values):
+        if not len(measurement.queries):
             return [self._why_no_queries(measurement.run)]
-        over = counted(len(values), "query", "queries")
+        as_sampled = list(as_sampled_lines(measurement, self._metrics))
+        if math.isnan(lead.value):
+            return [f"{lead.metric} is undefined, as {lead.note}.", *as_sampled]
+        over = counted(len(measurement.queries), "query", "queries")
         if weight := self.about_queries.names.get("weight"):
             over += f" weighted by {weight}"
         if self.task.slices and measurement.queries.stratum is not None:
             over += f", as the mean of {counted(len(self.task.slices.sizes), 'slice')}"
         interval = interval_words(lead, self.task.plan)
-        lines = [f"{lead.metric} is {figure(lead.value)}{interval}, over {over}."]
+        lines = [f"{lead.metric} is {figure(lead.value)}{interval}, over {over}.", *as_sampled]
+        if lead.reason == CURVE_UNKNOWN and lead.bound_low and lead.bound_high:
+            lines.append(
+                f"That is if attention falls as 1 / position. With exponents from 0.5 to 2, it is from "
+                f"{figure(lead.bound_low)} to {figure(lead.bound_high)}."
+            )
         if len(values) > 1:
             low, high = np.quantile(values, [0.25, 0.75])
             zeros = int((values == 0).sum())
@@ -172,16 +210,17 @@ class ListNarrator:
         yield from dropped_notes(run.dropped)
         for reason, queries in self.about_queries.dropped.items():
             yield f"Dropped {counted(queries, 'query', 'queries')} {reason}."
-        if ungraded := run.counts["dropped_judgments"]:
+        if ungraded := run.counts.get("dropped_judgments"):
             yield f"Dropped {counted(ungraded, 'judgment')} with no grade."
         if empty := counts["queries_empty"]:
             fate = "left out" if self.rules.empty == "skip" else "counted as 0"
-            yield f"Nothing is relevant for {counted(empty, 'query', 'queries')}: {fate}."
+            nothing = "Nothing is relevant for" if run.clicks is None else "There is no click in"
+            yield f"{nothing} {counted(empty, 'query', 'queries')}: {fate}."
         if unjudged := counts["queries_unjudged"]:
             yield f"No judgments for {counted(unjudged, 'query', 'queries')} of the run: left out."
         if self.rules.unjudged == "skip":
             yield "Ranks count judged items alone. That flatters a run that retrieves many others."
-        elif run.form in _FORM_NOTES:
+        elif run.form in _FORM_NOTES and run.values and run.sampled is None:
             yield _FORM_NOTES[run.form]
 
     def comparison(self, together: Results, reports: Sequence[Results]) -> Results:
@@ -190,22 +229,53 @@ class ListNarrator:
         differences = list(together.differences)
         findings = []
         for number, other in enumerate(others):
-            unequal = unequal_judging(baseline.run, other.run, self._metrics)
+            unequal = unequal_judging(baseline.run, other.run, self._of_family(Family.LISTS))
             if unequal is None:
                 continue
             findings.append(unequal)
-            if len(other.queries) and not lead.metric.ignores_unjudged:
+            if (
+                len(other.queries)
+                and other.run.if_judged is not None
+                and not lead.metric.ignores_unjudged
+            ):
                 at = number * len(self._metrics)
                 differences[at] = replace(
                     differences[at],
                     bound_low=-baseline.best_lead_over(other, lead),
                     bound_high=other.best_lead_over(baseline, lead),
                 )
+        for other, request in product(others, self._of_family(Family.CLICKS)):
+            rungs = rungs_of(other, request, baseline)
+            findings += curve_decides(rungs, request, other.run.name, baseline.run.name)
         findings += too_few_differences(differences, self._metrics, _units(baseline))
         names = list(together.conventions["models"])
         findings += merged_findings(names, [report.findings for report in reports])
         results = with_each_models_counts(together, reports)
-        return replace(results, differences=differences, findings=findings)
+        summary = list(as_sampled_lines(baseline, ()))
+        curves = {**results.curves, **self._with_each_difference(results.curves)}
+        return replace(
+            results, summary=summary, differences=differences, findings=findings, curves=curves
+        )
+
+    def _with_each_difference(self, curves: Mapping[str, Curves]) -> dict[str, Curves]:
+        """The ladders of the runs that are compared with the first."""
+        baseline, *others = self.task.measurements
+        ladders: dict[str, Curves] = {}
+        for other in others:
+            if rungs := rungs_of(other, self._metrics[0], baseline):
+                own = curves[other.run.name]["examination"][None]
+                changes = ladder_columns(rungs, self.task.plan, "delta_")
+                ladders[other.run.name] = {"examination": {None: {**own, **changes}}}
+        return ladders
+
+
+def _lowest(values: Array) -> Array:
+    """The places of the worst few. Of equal ones, the first."""
+    if len(values) < 2:
+        return np.zeros(0, np.int64)
+    last = min(_WORST_SHOWN, len(values)) - 1
+    near = np.flatnonzero(values <= np.partition(values, last)[last])
+    return np.asarray(near[np.argsort(values[near], kind="stable")[:_WORST_SHOWN]])
 
 
 def _units(measurement: ListMeasurement) -> str:

@@ -85,6 +85,13 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
     "no_mean_score": "a group with both infinities has no mean score",
     "weighted_lists": "a ranked list has no place for row weights",
     "no_relevant_item": "no list has a relevant item",
+    "curve_unknown": "for an exponent of 1; its limits allow for any from 0.5 to 2",
+    "catalogue_unknown": lambda _: f"the number of items is not known: give {flag('catalogue')}",
+    "too_few_sampled": lambda facts: (
+        f"{facts['negatives']:,} negatives cannot see above the catalogue's top {facts['least']:,}: "
+        "sample more, or look that deep"
+    ),
+    "not_correctable": "only a figure of the positive's rank, with a cut-off, can be corrected",
     # Several classes or labels.
     "labels_of_one_class": "the labels are all of one class",
     "predictions_of_one_class": "labels or predictions are all of one class",

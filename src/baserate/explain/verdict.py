@@ -26,7 +26,7 @@ class Contest:
 
 def verdict_lines(verdict: Verdict, contest: Contest) -> list[str]:
     row = contest.row
-    if contest.support.unit != "queries":
+    if contest.support.unit != "queries" or row.wins is None:
         return [verdict.sentence]
     queries = counted(contest.support.size, "query", "queries")
     outcomes = f"Of {queries} it wins {row.wins:,}, ties {row.ties:,} and loses {row.losses:,}."
@@ -94,6 +94,11 @@ def needs_more(contest: Contest, times: float) -> str:
 def biased(contest: Contest) -> str:
     doubt = f"that figure is biased (see {contest.row.biased_by})"
     return _undecided(contest, "fair evidence", doubt)
+
+
+def wants_a_curve(contest: Contest) -> str:
+    doubt = f"other curves put it anywhere {_bounds(contest)}"
+    return _undecided(contest, "an examination curve", doubt)
 
 
 def leaves_out_classes(contest: Contest) -> str:

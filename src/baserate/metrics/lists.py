@@ -140,6 +140,10 @@ def dcg(lists: RankedLists, k: CutOff = None) -> Array:
 def _ndcg(lists: RankedLists, k: CutOff, gain: Callable[[Array, Array], Array]) -> Array:
     lists = lists.gainful
     ideal = lists.ideal
+    if ideal.has_one_grade:  # The gain cancels.
+        fitting = np.minimum(ideal.relevant, int(k)) if k else ideal.relevant
+        discounts = np.append(0, np.cumsum(1 / np.log2(np.arange(fitting.max(initial=0)) + 2)))
+        return _share(_discounted(lists, k, np.ones(len(lists.item_grade))), discounts[fitting])
     earned = _discounted(lists, k, gain(lists.item_grade, lists.query[lists.item_block]))
     best = gain(ideal.grade, ideal.query) / np.log2(ideal.above + 2) * (ideal.above < (k or np.inf))
     return _share(earned, np.bincount(ideal.query, best, len(earned)))

@@ -33,11 +33,14 @@ class Family(Enum):
     CALIBRATION = "Calibration"
     GROUPS = "Within groups"
     LISTS = "Ranked lists"
+    CLICKS = "Click logs"
+    EXPOSURE = "What is recommended"
     CLASSES = "Several classes"
     POLICY = "Policies"
     ANSWERS = "From threshold, cascade, plan and prevalence"
 
 
+FAMILIES_OF_LISTS = (Family.LISTS, Family.CLICKS, Family.EXPOSURE)
 _INTERVALS: dict[Family, tuple[object, ...]] = {
     Family.THRESHOLD: (IntervalMethod.BOOTSTRAP, RateOf, LikelihoodRatio),
     Family.SWEEP: (IntervalMethod.BOOTSTRAP, IntervalMethod.DELONG),
@@ -49,6 +52,8 @@ _INTERVALS: dict[Family, tuple[object, ...]] = {
     ),
     Family.GROUPS: (IntervalMethod.MEAN_OF_UNITS,),
     Family.LISTS: (IntervalMethod.MEAN_OF_UNITS,),
+    Family.CLICKS: (IntervalMethod.IMPORTANCE_WEIGHTS,),
+    Family.EXPOSURE: (IntervalMethod.MEAN_OF_UNITS,),
     Family.CLASSES: (IntervalMethod.OVER_CLASSES,),
     Family.POLICY: (IntervalMethod.IMPORTANCE_WEIGHTS,),
     Family.ANSWERS: (IntervalMethod.BOOTSTRAP,),
@@ -59,6 +64,8 @@ _PAIRED_TESTS: dict[Family, tuple[PairedTest, ...]] = {
     Family.CALIBRATION: (PairedTest.BOOTSTRAP,),
     Family.GROUPS: (PairedTest.T,),
     Family.LISTS: (PairedTest.T,),
+    Family.CLICKS: (PairedTest.GAINS_AND_LOSSES,),
+    Family.EXPOSURE: (PairedTest.T,),
     Family.CLASSES: (PairedTest.T,),
     Family.POLICY: (PairedTest.GAINS_AND_LOSSES,),
     Family.ANSWERS: (),
@@ -123,6 +130,7 @@ class Metric:
     takes_cut_off: bool = False  # As in ndcg@10.
     trec_name: str | None = None  # trec_eval's name, before any cut-off.
     ignores_unjudged: bool = False
+    is_of_each_query: bool = True  # If not, it is of all the lists together.
 
     def __post_init__(self) -> None:
         if fault := self._fault():
@@ -260,7 +268,7 @@ def declare(family: Family, name: str | None = None, **traits: Any) -> Callable[
     def register(formula: Formula) -> Formula:
         metric = Metric(name=name or formula.__name__, family=family, formula=formula, **traits)
         REGISTRY.append(metric)
-        names = _OF_LISTS if family is Family.LISTS else _OF_ROWS
+        names = _OF_LISTS if family in FAMILIES_OF_LISTS else _OF_ROWS
         names.update(dict.fromkeys((metric.name, *metric.aliases), metric))
         return formula
 
@@ -335,7 +343,7 @@ def parse_requests(
     names: Iterable[str], lists_first: bool = False, of_labels: bool = False
 ) -> list[Request]:
     found = requests_in(names, lists_first)
-    refuse_answers(found, of_labels)
+    refuse_answers(found, of_labels, of_lists=lists_first)
     return found
 
 
@@ -350,10 +358,14 @@ def requests_in(names: Iterable[str], lists_first: bool = False) -> list[Request
     return list(dict.fromkeys(found))
 
 
-def refuse_answers(requests: Iterable[Request], of_labels: bool = False) -> None:
-    """`of_labels` allows the figures that an audit gives."""
+def refuse_answers(
+    requests: Iterable[Request], of_labels: bool = False, of_lists: bool = False
+) -> None:
+    """`of_labels` allows the figures that an audit gives, and `of_lists` those of `rank` alone."""
     for requested in requests:
         metric = requested.metric
+        if metric.family in (Family.CLICKS, Family.EXPOSURE) and not of_lists:
+            raise InputError(f"{requested.name} is a figure of ranked lists: use rank.")
         if metric.family is Family.POLICY:
             raise InputError(f"{metric.name} is a figure of a policy on a log: use policy.")
         if metric.family is Family.ANSWERS and not (of_labels and metric.is_of_labels):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 
@@ -41,6 +42,10 @@ class Option:
     def description(self) -> str:
         says_repeats = self.repeats and self.kind is not Kind.SWITCH
         return self.help + (" Repeats." if says_repeats else "")
+
+
+several = partial(Option, repeats=True)
+named = partial(several, by_name=True)
 
 
 def switch(name: str, help: str, **traits: Any) -> Option:

@@ -6,11 +6,10 @@ from functools import partial
 from typing import Any
 
 from baserate.options import parsers
-from baserate.options.option import Kind, Option, switch
+from baserate.options.of_monitor import MONITOR, SHOW
+from baserate.options.of_rankers import LISTS, POLICIES
+from baserate.options.option import Kind, Option, named, several, switch
 from baserate.options.parsers import MISSING, UNMATCHED
-
-several = partial(Option, repeats=True)
-named = partial(several, by_name=True)
 
 _RATE_FORMS = "0.001, 0.1%, 1/1000 or 1:999"
 _METRIC_FLAGS = ("--metric", "--metrics", "-m")
@@ -21,7 +20,6 @@ _CASCADE = ("cascade",)
 _PLAN = ("plan",)
 _PREVALENCE = ("prevalence",)
 _SAMPLE = ("sample",)
-_SHOW = ("monitor show",)
 
 _COLUMNS = (
     Option("label", "COLUMN", "True classes: a name, or a number from 1."),
@@ -76,7 +74,7 @@ _COLUMNS = (
         commands=_THRESHOLD,
     ),
     several("by", "COLUMN", "Slice the queries by this.", commands=_RANK),
-    Option("by", "UNIT", "Add a series, by hour or day.", commands=_SHOW),
+    Option("by", "UNIT", "Add a series, by hour or day.", commands=SHOW),
     named(
         "class_scores",
         "COLUMN",
@@ -164,7 +162,7 @@ _FIGURES = (
         "Use only the alarms at this score (Rogan-Gladen).",
         commands=_PREVALENCE,
     ),
-    Option("threshold", "SCORE", "Another threshold than the store's.", commands=_SHOW),
+    Option("threshold", "SCORE", "Another threshold than the store's.", commands=SHOW),
     Option(
         "threshold",
         "SCORE",
@@ -239,81 +237,6 @@ _STAGES = (
     ),
 )
 
-_LISTS = (
-    Option("qrels", "FILE", "Judgments for a run: TREC, BEIR, JSON or a table."),
-    Option(
-        "queries", "FILE", "A row for each query, with columns for --by, --weight or --cluster."
-    ),
-    Option("average", "HOW", "The mean is over queries (default), or over slices."),
-    several("query", "COLUMN", "Query or user ids; :row for each row, :file for each file."),
-    Option("item", "COLUMN", "Document or item ids; in lists of objects, the field that has them."),
-    Option("system", "COLUMN", "Which system each row is from, where a file holds several."),
-    named("retrieved", "COLUMN", "Each query's list of ids, best first."),
-    Option("relevant", "COLUMN", "Each query's relevant ids."),
-    Option("min_grade", "GRADE", "The least relevant grade. Default: 1."),
-    Option("ties", "HOW", "average (default), best, worst, trec or input."),
-    Option("absent", "HOW", "A judged query not in the run: zero (default) or skip."),
-    Option("empty", "HOW", "A query with nothing relevant: skip (default) or zero."),
-    Option("duplicates", "HOW", "A repeated item: error (default), first or zero."),
-    Option("chunk_separator", "TEXT", "Ids are of chunks: DOCUMENT, this text, and the chunk."),
-    Option("unjudged", "HOW", "An item with no judgment: zero (default) or skip."),
-    switch("trec_eval", "Use the conventions of trec_eval -c."),
-    switch("per_query", "Give each query's figures too."),
-)
-
-_POLICIES = (
-    Option("reward", "COLUMN", "What each logged action earned, such as a click."),
-    Option("propensity", "COLUMN", "The logging policy's chance of that action."),
-    named("target", "COLUMN", "A new policy's chance of that action."),
-    Option("predicted_reward", "COLUMN", "A model's prediction of the logged action's reward."),
-    several("target_reward", "COLUMN", "That prediction, averaged over a target's own actions."),
-    Option(
-        "unlogged", "N", "Actions that the log lacks earn at most so many times more. Default: 5."
-    ),
-)
-
-_MONITOR = (
-    several("predictions", "FILE", "A file of scores, or - for stdin."),
-    several("labels", "FILE", "A file of labels, or - for stdin."),
-    several("id", "COLUMN", "What a prediction and its label share."),
-    Option(
-        "time",
-        "COLUMN",
-        "Times; in a file, add :dmy, :mdy or :Europe/Berlin if needed. Default: the clock.",
-    ),
-    Option("label_time", "COLUMN", "The labels' times, if not named as --time."),
-    Option("model", "NAME", "A column of models' names, or else the model's name."),
-    Option("model", "NAME", "Only this model.", commands=_SHOW),
-    Option("horizon", "SPAN", "For a new store: forget an id after this, such as 60d."),
-    Option(
-        "unlabelled",
-        "HOW",
-        "For a new store: an id forgotten with no label is to drop (default), or negative.",
-    ),
-    Option("namespace", "NAME", "Keeps several monitors in one Redis apart."),
-    Option("last", "SPAN", "So long back from the newest event, such as 24h or 7d."),
-    Option("since", "TIME", "From this time on, such as 2024-04-03. In UTC."),
-    Option("until", "TIME", "Up to this time, without it."),
-    Option(
-        "reference",
-        "SPAN",
-        "The earlier time that estimates and drift go by, such as 30d or SINCE..UNTIL. Default: all.",
-    ),
-    several("alert", "RULE", "Exit 1 while a rate is surely past a limit, as in 'precision<0.3'."),
-    Option("false_alerts", "RATE", "The chance of any false alert in a year. Default: 5%."),
-    Option("stale_after", "SPAN", "The page calls predictions stale after this. Default: 1h."),
-    switch("watch", "Show it again and again, until Ctrl-C."),
-    Option("every", "N", "Seconds between reports, with --watch. Default: 2."),
-    Option("host", "ADDRESS", "Default: 127.0.0.1. Beyond loopback it needs a token."),
-    Option("port", "N", "Default: 8000. 0 takes a free one.", kind=Kind.INTEGER),
-    Option(
-        "token",
-        "TEXT",
-        "The bearer token. Prefer the variable, which `ps` does not show.",
-        variable="BASERATE_TOKEN",
-    ),
-)
-
 _GATES = (
     several("require", "GATE", "Exit 1 unless this holds, as in 'precision.low>=0.4'."),
     several("require_each", "GATE", "Exit 1 unless this holds in every slice. Needs slices."),
@@ -370,9 +293,9 @@ SECTIONS = {
     "Published rates and counts": _PUBLISHED,
     "Targets": _GOALS,
     "Cascades": _STAGES,
-    "Ranked lists": _LISTS,
-    "Policies": _POLICIES,
-    "The monitor": _MONITOR,
+    "Ranked lists": LISTS,
+    "Policies": POLICIES,
+    "The monitor": MONITOR,
     "Gates": _GATES,
     "Intervals": _INTERVALS,
     "Engines": _ENGINES,

@@ -54,7 +54,7 @@ class Checks:
             checked_codes("mute", mute),
         )
         if not answers:
-            refuse_answers(checks.requests, of_labels)
+            refuse_answers(checks.requests, of_labels, of_lists=lists_first)
         if checks.require_each and (by is None or by is False):
             way_out = (
                 f"Name them with {option('by')}, or use" if by is None else "This has none: use"

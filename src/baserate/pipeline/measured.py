@@ -72,6 +72,9 @@ def _with_evidence(row: Difference, request: Request, evidence: Evidence) -> Dif
         row = replace(row, **asdict(evidence.outcomes))
     if evidence.change is not None:
         row = replace(row, value=evidence.change)
+    if evidence.bounds is not None:
+        least, most, reason = evidence.bounds
+        row = replace(row, bound_low=least, bound_high=most, reason=reason)
     test = evidence.test
     if test is None:
         return row

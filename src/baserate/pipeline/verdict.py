@@ -80,7 +80,9 @@ def _heeding_bias(verdict: Verdict, contest: Contest) -> Verdict:
         return replace(verdict, code="undecided", sentence=words.leaves_out_classes(contest))
     if row.biased_by is None:
         return verdict
-    if row.bound_low is None or row.bound_high is None:
+    if row.reason == "curve_unknown":
+        return replace(verdict, code="undecided", sentence=words.wants_a_curve(contest))
+    if row.bound_low is None or row.bound_high is None or row.biased_by != "unequal_judging":
         if verdict.code == "undecided":
             return verdict
         return replace(verdict, code="undecided", sentence=words.biased(contest))

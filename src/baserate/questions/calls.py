@@ -20,9 +20,19 @@ Answer = TypeVar("Answer", bound=Report)
 _NEVER_ROWS = (
     *("prevalence", "threshold", "metrics", "require", "positive", "negative", "risk", "classes"),
     *("segment_prevalence", "segment_share", "tpr", "fpr", "cost", "on"),
-    *("require_each", "fail_on", "mute"),
+    *("require_each", "fail_on", "mute", "examination"),
 )
-_MAY_BE_FILES = ("data", "join", "qrels", "judge_qrels", "queries", "field", "cluster", "previous")
+_MAY_BE_FILES = (
+    "seen",
+    "data",
+    "join",
+    "qrels",
+    "judge_qrels",
+    "queries",
+    "field",
+    "cluster",
+    "previous",
+)
 _SECRET = re.compile(r"(?i)(?<=password=)[^&]*|(?<=token=)[^;&]*|^(?:(?!password=|token=).)*@")
 
 

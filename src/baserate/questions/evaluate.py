@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from baserate.columns.class_mix import ClassMix
 from baserate.columns.class_rows import ClassRows, is_multiclass, read_class_rows
 from baserate.columns.finding_columns import select_columns
+from baserate.columns.positions import SHOWN_AT
 from baserate.columns.reading_rows import is_audit, read_models
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Rows
@@ -222,17 +223,19 @@ def evaluate(
         if not predicts_classes(scaled, spec):
             _refuse_metrics_of_classes(selection)
             settings = replace(settings, prevalences=parsers.prevalences(prevalence))
+            spec = replace(spec, looks_for_position=True)
             with scaled_task(scaled, spec, options, settings, selection) as task:
                 return Report(run(task, ClassifierNarrator(task, selection), checks, margin))
         source, columns = as_counted_rows(scaled, spec)
     else:
-        spec = replace(spec, takes_strata=True)
+        spec = replace(spec, takes_strata=True, looks_for_position=True)
         source, columns = select_columns(spec)
     is_of_audit = is_audit(spec, columns)
     if not (is_of_audit or in_field):
         refuse_answers(selection.everything)
     if multilabel or is_multiclass(spec, columns):
         _refuse_for_several_classes(is_of_audit, in_field)
+        columns = {role: column for role, column in columns.items() if role != SHOWN_AT}
         class_rows, mix = _class_models(spec, source, columns, options, settings, prevalence)
         of_classes = class_task(class_rows, mix, settings, selection)
         narrator = ClassNarrator(of_classes, selection, settings, mix)

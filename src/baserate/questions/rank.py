@@ -1,6 +1,6 @@
 """How good are these ranked lists?"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,20 +12,23 @@ from baserate.errors import InputError, option
 from baserate.explain.judged_lists import JudgedListNarrator
 from baserate.explain.lists import ListNarrator
 from baserate.io.table import ROW
-from baserate.metrics.registry import Family, Request, parse_requests
+from baserate.metrics.registry import FAMILIES_OF_LISTS, Family, Request, parse_requests
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.run import run
 from baserate.questions.calls import question
 from baserate.questions.modes import ENGINES, GATES, Mode
 from baserate.report import Report
+from baserate.states.clicks import Examination
+from baserate.tasks.lists.catalogue import at_catalogue
 from baserate.tasks.lists.judged import judged_population, judged_task
-from baserate.tasks.lists.run import Rules
+from baserate.tasks.lists.rules import Rules
+from baserate.tasks.lists.run import MeasuredRun
 from baserate.tasks.lists.task import list_task, measured_runs
 from baserate.tasks.settings import interval_plan
 
 if TYPE_CHECKING:
-    from baserate.columns.list_inputs import ListSpec
+    from baserate.columns.list_spec import ListSpec
 
 _COLUMNS_HELD = 12  # What ranking a row takes, in columns of numbers.
 DEFAULT_METRICS = ("ndcg@10", "ndcg_exp@10", "map", "mrr", "hit@10", "recall@100", "judged@10")
@@ -46,7 +49,7 @@ _FLAT_TABLE = Mode(
             "duplicates",
         ),
         *("negative", "system", "encoding", "chunk_separator", "unjudged"),
-        *("queries", "by", "weight", "average"),
+        *("queries", "by", "weight", "average", "seen", "catalogue", "position", "examination"),
         *("metrics", "min_grade", "ties", "empty", "trec_eval", "per_query", "margin"),
         *GATES,
         *("interval", "confidence", "seed"),
@@ -67,6 +70,10 @@ def rank(
     score: Any = None,
     retrieved: Any = None,
     relevant: Any = None,
+    seen: Any = None,
+    catalogue: int | str | None = None,
+    position: Any = None,
+    examination: float | str | Iterable[float] | None = None,
     system: Any = None,
     positive: Any = None,
     negative: Any = None,
@@ -103,7 +110,7 @@ def rank(
     """How good are these ranked lists? Each query is measured, and then they are averaged.
 
     Give a run with `qrels`; or a flat table with `query`, `item`, `label` and `score`; or a row
-    for each query, with lists in `retrieved` and `relevant`.
+    for each query, with lists in `retrieved` and `relevant`; or a recommender's matrices.
 
     Args:
         data: A path, frame or dict. A run is a TREC or MS MARCO file, a table, or
@@ -115,9 +122,17 @@ def rank(
             the key. ":row" makes each row a query, and ":file" keeps files' queries apart.
         item: The column of document or item ids; in lists of objects, the field that has them.
         label: The column of grades. A negative grade means unjudged.
-        score: The column of scores.
-        retrieved: A column that holds each query's list, best first.
-        relevant: A column that holds each query's relevant ids, or {id: grade}.
+        score: The column of scores; or, with `relevant`, a matrix of users by items.
+        retrieved: A column that holds each query's list, best first; or a matrix of top-k ids.
+        relevant: A column that holds each query's relevant ids, or {id: grade}; or a SciPy sparse
+            matrix of users by items.
+        seen: Each user's items from training, which leave the ranking: a sparse matrix, a table of
+            users and items, {user: items}, or a column of lists.
+        catalogue: How many items there are. Where each list is one positive among sampled
+            negatives, the figures are corrected to it. It is also what `coverage@k` is a share of.
+        position: The column that says where each row was shown. `label` is then its clicks.
+        examination: The relative chance that each position is looked at, or one exponent η for
+            position^−η. Without it, exponents from 0.5 to 2 are all tried.
         system: The column that says whose each row is, where the data holds several runs.
         positive: The relevant label or labels, where the labels are words.
         negative: The irrelevant label or labels. An item with any other is unjudged.
@@ -155,10 +170,9 @@ def rank(
     0.5
     """
     # These load Polars.
-    from baserate.columns.list_inputs import ListSpec
+    from baserate.columns.list_spec import ListSpec
     from baserate.columns.query_columns import QuerySpec, QueryTable, load_queries
 
-    rules = Rules.of(ties, absent, empty, min_grade, trec_eval, unjudged)
     if isinstance(interval, str):
         raise InputError(
             f"Ranked lists have one kind of interval: {option('interval')} is true or false."
@@ -173,7 +187,17 @@ def rank(
         by=by,
         lists_first=True,
     )
-    requested = _list_metrics(metrics, checks)
+    requested = _list_metrics(
+        parsers.as_list(metrics) or _usual_metrics(position, catalogue), checks
+    )
+    _check_needs(requested, position, examination, seen, catalogue)
+    if any(request.metric.family is Family.CLICKS for request in requested):
+        empty = _keeping_every_session(empty, unjudged)
+    rules = replace(
+        Rules.of(ties, absent, empty, min_grade, trec_eval, unjudged),
+        examination=None if examination is None else Examination.of(examination),
+        catalogue=None if catalogue is None else parsers.whole_number("catalogue", catalogue, 2),
+    )
     averages_slices = parsers.choice("average", average, ("queries", "slices")) == "slices"
     if averages_slices and by is None:
         raise InputError(
@@ -181,7 +205,7 @@ def rank(
         )
 
     if judge_qrels is not None:
-        _check_judge(qrels, averages_slices)
+        _check_judge(qrels, averages_slices, requested, catalogue)
 
     is_key_of_table = data is not None and isinstance(query, list | tuple)
     if is_key_of_table and len(query) == 1 and isinstance(query[0], str):
@@ -207,10 +231,16 @@ def rank(
         chunk_separator=chunk_separator,
         skips_unjudged=rules.unjudged == "skip",
         missing=missing,
+        position=position,
+        seen=seen,
         of_queries={} if table else of_queries.columns_of_tables(),
     )
-    scaled = Engine.chosen(data, engine, memory, master, _COLUMNS_HELD, _only_in_memory(spec))
-    runs = measured_runs(spec, scaled, rules, requested)
+    scaled = Engine.chosen(
+        data, engine, memory, master, _COLUMNS_HELD, _only_in_memory(spec, requested)
+    )
+    runs = at_catalogue(measured_runs(spec, scaled, rules, requested), rules, requested)
+    if not parsers.as_list(metrics):
+        requested = _led_by_a_defined_figure(requested, runs[0])
 
     # Every run is measured on the same queries: with a judge, on all that it saw.
     on_all = runs
@@ -229,7 +259,63 @@ def rank(
     return Report(run(task, JudgedListNarrator(task, rules, per_query, about), checks, margin))
 
 
-def _check_judge(qrels: Any, averages_slices: bool) -> None:
+def _usual_metrics(position: Any, catalogue: Any) -> tuple[str, ...]:
+    if position is not None:
+        return ("clicks@10",)
+    return DEFAULT_METRICS if catalogue is None else ("ndcg@10", "hit@10")
+
+
+def _led_by_a_defined_figure(requested: list[Request], run: MeasuredRun) -> list[Request]:
+    """A catalogue can be too large for the top 10 to be seen in the sample."""
+    if run.sampled is None or run.sampled.least_cut_off <= 10:
+        return requested
+    least = run.sampled.least_cut_off
+    unit = 10 ** (len(str(least)) - 1)
+    cut_off = next(unit * step for step in (1, 2, 5, 10) if unit * step >= least)
+    deeper = parse_requests([f"ndcg@{cut_off}", f"hit@{cut_off}"], lists_first=True)
+    return list(dict.fromkeys([*deeper, *requested]))
+
+
+def _check_needs(
+    requested: Sequence[Request], position: Any, examination: Any, seen: Any, catalogue: Any
+) -> None:
+    of_clicks = [request for request in requested if request.metric.family is Family.CLICKS]
+    if position is None and (of_clicks or examination is not None):
+        needer = of_clicks[0].name if of_clicks else option("examination")
+        raise InputError(f"{needer} needs {option('position')}: where each row was shown.")
+    if examination is not None and not of_clicks:
+        raise InputError(
+            f"{option('examination')} is for clicks@k: add that to {option('metrics')}."
+        )
+    if position is not None and catalogue is not None:
+        raise InputError(
+            f"A click log's rows were shown, not sampled: give {option('position')} or "
+            f"{option('catalogue')}, not both."
+        )
+    for request in requested:
+        metric = request.metric
+        if metric.family is Family.EXPOSURE and metric.is_of_each_query and seen is None:
+            raise InputError(f"{request.name} needs {option('seen')}: the items from training.")
+
+
+def _keeping_every_session(empty: str | None, unjudged: str) -> str:
+    if "skip" in (str(empty).lower(), str(unjudged).lower()):
+        keyword = "empty" if str(empty).lower() == "skip" else "unjudged"
+        raise InputError(
+            f"clicks@k needs every session and every row, clicked or not: leave out {option(keyword)}.",
+            advice=[{keyword: None}],
+        )
+    return empty or "zero"
+
+
+def _check_judge(
+    qrels: Any, averages_slices: bool, requested: Sequence[Request], catalogue: Any
+) -> None:
+    if catalogue is not None or any(r.metric.family is not Family.LISTS for r in requested):
+        raise InputError(
+            f"{option('judge_qrels')} corrects figures of relevance, on whole lists. Ask apart for "
+            f"those of clicks, of what is recommended, or at a {option('catalogue')}."
+        )
     if qrels is None:
         raise InputError(
             f"{option('judge_qrels')} is corrected by gold judgments on some queries: give those as "
@@ -243,20 +329,24 @@ def _check_judge(qrels: Any, averages_slices: bool) -> None:
 
 
 def _list_metrics(metrics: Any, checks: Checks) -> list[Request]:
-    requested = parse_requests(parsers.as_list(metrics) or DEFAULT_METRICS, lists_first=True)
+    requested = parse_requests(parsers.as_list(metrics), lists_first=True)
     requested = list(dict.fromkeys([*requested, *checks.requests]))
     for request in requested:
-        if request.metric.family is not Family.LISTS:
+        if request.metric.family not in FAMILIES_OF_LISTS:
             raise InputError(f"{request.name} is not a metric of ranked lists: use evaluate.")
     return requested
 
 
-def _only_in_memory(spec: "ListSpec") -> str | None:
+def _only_in_memory(spec: "ListSpec", requested: Sequence[Request]) -> str | None:
     """What the call asks for that the other engines cannot do, if anything."""
     if spec.qrels is not None:
         return "a run with qrels"
     if spec.retrieved is not None or spec.relevant is not None:
         return "columns of lists"
+    if spec.position is not None or spec.seen is not None:
+        return option("position" if spec.seen is None else "seen")
+    if any(request.metric.family is Family.EXPOSURE for request in requested):
+        return "figures of what is recommended"
     if spec.chunk_separator is not None:
         return "ids of chunks"
     if spec.system is not None:

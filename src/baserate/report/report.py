@@ -185,7 +185,7 @@ class Report:
         self, name: str, *, prevalence: float | str | None = None, model: str | None = None
     ) -> "pl.DataFrame":
         """A Polars frame: "roc", "pr", "calibration" (10 bins), "isotonic", "net_benefit",
-        "thresholds", "scores", "groups", "cut_offs", "mixture", "widths" or "drift".
+        "thresholds", "scores", "groups", "cut_offs", "examination", "mixture", "widths" or "drift".
 
         ROC and PR have a row for each distinct score, from the strictest threshold down. Past
         10,000 scores they keep about 2,000 exact points, dense at the ends.

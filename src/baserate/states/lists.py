@@ -23,13 +23,16 @@ class Placed:
     tied: Array  # The size of its block, itself included.
     grade: Array
 
+    def take(self, items: Array) -> "Placed":
+        return Placed(self.query[items], self.above[items], self.tied[items], self.grade[items])
+
     def untied(self, offset: Array) -> "Placed":
         return replace(self, above=self.above + offset, tied=np.ones_like(self.tied))
 
     def at_extreme(self, best: bool) -> "Placed":
         """Ties in order of grade with the unjudged last, or the reverse; either suits every metric."""
         order = np.lexsort((-self.grade, self.above, self.query))
-        ordered = Placed(self.query[order], self.above[order], self.tied[order], self.grade[order])
+        ordered = self.take(order)
         offset = _place_in_run(_opens(ordered.query, ordered.above))
         return ordered.untied(offset if best else ordered.tied - 1 - offset)
 
@@ -69,6 +72,11 @@ class Ordering:
         placed = Placed(query[position].astype(np.int64), start - query_start, stop - start, grades)
         return cls(placed, rows, position, start)
 
+    @property
+    def placed_rows(self) -> Array:
+        """The row of each placed item."""
+        return self.position if self.rows is None else self.rows[self.position]
+
     def in_given_order(self) -> Placed:
         return self.placed.untied(self.position - self.block_start)
 
@@ -78,7 +86,7 @@ class Ordering:
         starts, first = np.unique(self.block_start[tied], return_index=True)
         sizes = self.placed.tied[tied][first]
         block = np.repeat(starts, sizes)
-        within = _place_in_run(_opens(block))
+        within = places_in_runs(block)
         members = block + within
         ranks = rank_of(members if self.rows is None else self.rows[members])
         offsets = np.empty(len(members), np.int64)
@@ -112,19 +120,25 @@ class Ideal:
         irrelevant = count((grade >= 0) & (grade < min_grade))
         query = query[grade > 0]
         grade = grade[grade > 0]
-        order = np.lexsort((-grade, query))
-        query = query[order]
-        grade = grade[order]
+        if (query[1:] < query[:-1]).any() or (grade != grade[:1]).any():
+            order = np.lexsort((-grade, query))
+            query = query[order]
+            grade = grade[order]
         return cls(
             retrieved,
             relevant,
             irrelevant,
             query,
-            _place_in_run(_opens(query)),
+            places_in_runs(query),
             grade,
             min_grade,
             top_of_scale,
         )
+
+    @cached_property
+    def has_one_grade(self) -> bool:
+        """Whether every item with a gain is relevant, and they all gain the same."""
+        return bool((self.grade == self.top_of_scale).all()) and self.top_of_scale >= self.min_grade
 
     @cached_property
     def top_grade(self) -> Array:
@@ -165,6 +179,8 @@ class RankedLists:
     def gainful(self) -> "RankedLists":
         """Only the items with a grade above 0. That serves any metric that adds up their worth."""
         items = np.flatnonzero(self.item_grade > 0)
+        if len(items) == len(self.item_grade):
+            return replace(self)  # Not itself, as a cycle would keep its arrays alive.
         block = self.item_block[items]
         placed = Placed(
             self.query[block], self.above[block], self.size[block], self.item_grade[items]
@@ -181,10 +197,18 @@ class RankedLists:
         inside: Array = np.clip(cut_off - self.above, 0, self.size).astype(np.int64)
         return inside
 
+    def total_down_to(self, values: Array, cut_offs: Array) -> Array:
+        """Over all queries, with each block's value spread evenly over its places."""
+        deepest = cut_offs.max()
+        starts, ends = (np.minimum(at, deepest) for at in (self.above, self.above + self.size))
+        each = values / self.size
+        steps = np.bincount(starts, each, deepest + 1) - np.bincount(ends, each, deepest + 1)
+        return np.asarray(steps.cumsum().cumsum()[cut_offs - 1])
+
     def sum_above(self, values: Array) -> Array:
         """For each block, the sum over the blocks above it in its query."""
         before = np.cumsum(values) - values
-        sums: Array = before - before[np.arange(len(values)) - _place_in_run(_opens(self.query))]
+        sums: Array = before - before[np.arange(len(values)) - places_in_runs(self.query)]
         return sums
 
     @cached_property
@@ -204,6 +228,11 @@ class RankedLists:
     @property
     def _ranks(self) -> Array:
         return np.arange(1, (self.above + self.size).max(initial=0) + 1)
+
+
+def places_in_runs(key: Array) -> Array:
+    """Each row's place, from 0, among the equal keys that it follows."""
+    return _place_in_run(_opens(key))
 
 
 def _opens(*keys: Array) -> Array:

@@ -6,6 +6,7 @@ log lacks that share of what the policy would do, and the limits allow for what 
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from baserate._scipy import special
 from baserate._types import Array
@@ -19,18 +20,21 @@ from baserate.states.policy import (
     WEIGHTED,
     PolicySums,
 )
+from baserate.stats.heavy_sums import (
+    GAMMA,
+    Gaps,
+    at_variance,
+    gaps_of_difference,
+    gaps_of_sum,
+    inverted_limits,
+)
 from baserate.stats.interval import Interval
 from baserate.stats.means import t_inflation
 from baserate.stats.paired import Test
 
 DEFAULT_UNLOGGED = 5
 _BETA = "beta, with the largest weight"
-_GAMMA = "gamma, with the largest weight"
-_LEAST_TAIL = 1e-15
-_HALVINGS = 24
 _ROUNDING = 1e-12
-
-Gaps = tuple[float, float]  # From a total down to its lower limit, and up to its upper one.
 
 
 @dataclass(frozen=True)
@@ -54,14 +58,8 @@ class PolicyLimits:
         return self._around(term, gaps, log.squares(WEIGHTED), tail)
 
     def difference(self, term: Array, tail: float) -> Test:
-        """From the logging policy. The p-value is the tail at which a limit reaches 0."""
-        low, high, method, se = self._difference(term, tail)
-        least, most = math.log(_LEAST_TAIL), math.log(0.5)
-        for _ in range(_HALVINGS):
-            middle = (least + most) / 2
-            tried = self._difference(term, math.exp(middle))
-            least, most = (middle, most) if tried.low <= 0 <= tried.high else (least, middle)
-        return Test(low, high, min(2 * math.exp(most), 1), method, se)
+        """From the logging policy."""
+        return inverted_limits(partial(self._difference, term), tail)
 
     def mean_weight(self, tail: float) -> Interval:
         log = self.log
@@ -70,7 +68,7 @@ class PolicyLimits:
         reach = -special.ndtri(tail) * noise
         extra = -math.log(tail) * log.top_weight
         total = log.total(WEIGHT)
-        return Interval(total - reach, total + math.hypot(reach, extra), _GAMMA).stretched(
+        return Interval(total - reach, total + math.hypot(reach, extra), GAMMA).stretched(
             0, 1 / log.total(ONE)
         )
 
@@ -84,11 +82,10 @@ class PolicyLimits:
         return abs(log.mean(gap)) <= by_chance + self._unlogged_reward(tail)
 
     def _difference(self, term: Array, tail: float) -> Interval:
-        """Gains and losses are on different rows, so their gaps add in quadrature (Zou and Donner)."""
         log = self.log
         gains = _gaps_of_sum(log, GAIN, log.top_rise * self.top_reward, tail)
         losses = _gaps_of_sum(log, LOSS, log.top_fall * self.top_reward, tail)
-        gaps = math.hypot(gains[0], losses[1]), math.hypot(gains[1], losses[0])
+        gaps = gaps_of_difference(gains, losses)
         return self._around(term, gaps, log.squares(GAIN) + log.squares(LOSS), tail, less=REWARD)
 
     def _around(
@@ -99,18 +96,13 @@ class PolicyLimits:
         value = log.mean(term - less)
         centred = term - less - value * ONE
         variance = self._variance(centred, tail)
-        z = special.ndtri(tail)
-        if variance > assumed > 0:
-            squares = [gap**2 * variance / assumed for gap in gaps]
-        else:
-            squares = [max(gap**2 - z**2 * (assumed - variance), z**2 * variance) for gap in gaps]
-        below, above = (math.sqrt(square) / log.total(ONE) for square in squares)
+        below, above = (gap / log.total(ONE) for gap in at_variance(gaps, assumed, variance, tail))
         if term is DOUBLY_ROBUST:  # What was predicted for the missing actions may not be earned.
             below += self._missing_share * abs(log.mean(term))
         elif log.mean(WEIGHT) > 1:  # That excess may be the propensities' error, and earn nothing.
             below += (log.mean(WEIGHT) - 1) * log.total(WEIGHTED) / log.total(WEIGHT)
         se = math.sqrt(self._variance(centred)) / log.total(ONE)
-        return Interval(value - below, value + above + self._unlogged_reward(tail), _GAMMA, se)
+        return Interval(value - below, value + above + self._unlogged_reward(tail), GAMMA, se)
 
     @property
     def _missing_share(self) -> float:
@@ -160,13 +152,4 @@ class PolicyLimits:
 
 
 def _gaps_of_sum(log: PolicySums, term: Array, extra: float, tail: float) -> Gaps:
-    """Of terms that are never negative, by Fay and Feuer's gamma interval."""
-
-    def quantile(total: float, squares: float, level: float) -> float:
-        if total <= 0 or squares <= 0:
-            return 0.0
-        return float(special.gammaincinv(total**2 / squares, level) * squares / total)
-
-    total, squares = max(log.total(term), 0), log.squares(term)
-    high = quantile(total + extra, squares + extra**2, 1 - tail)
-    return total - quantile(total, squares, tail), max(high - total, 0)
+    return gaps_of_sum(max(log.total(term), 0), log.squares(term), extra, tail)

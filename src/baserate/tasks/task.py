@@ -54,9 +54,9 @@ class Evidence:
     test: Test | None = None
     outcomes: Outcomes | None = None
     span: float | None = None  # How large it can be, if not as the metric's bounds say.
-    change: float | None = (
-        None  # Its own estimate, where that is surer than the figures' difference.
-    )
+    # Its own estimate, where that is surer than the figures' difference.
+    change: float | None = None
+    bounds: tuple[float, float, str] | None = None  # Where it is not known exactly, and why.
 
 
 class Pairing(Protocol):

@@ -39,6 +39,7 @@ CODES = {
     "negatives_sampled": ("rank",),
     "no_false_alarms": _OF_SAMPLES,
     "only_relevant_judged": ("rank",),
+    "position_bias": _OF_MODELS,
     "precision_collapses": _OF_REPORTS,
     "precision_moved": ("monitor",),
     "predictions_contradict_scores": ("evaluate",),
@@ -58,6 +59,7 @@ CODES = {
     "stratum_unlabelled": ("evaluate", "monitor"),
     "target_not_guaranteed": ("threshold",),
     "target_out_of_reach": ("threshold", "cascade", "plan"),
+    "test_items_seen": ("rank",),
     "ties_matter": _OF_MODELS,
     "too_few_differences": _OF_MODELS,
     "too_few_groups": (*_OF_MODELS, "policy", "threshold", "cascade"),
@@ -117,6 +119,8 @@ def refuse_if_not_looked_for(code: str, results: Results) -> None:
         raise InputError(f"{gate} could never fail without {needs}.")
     if code == "predictions_disagree" and "predicted_reward" not in results.conventions:
         raise InputError(f"{gate} could never fail without {option('predicted_reward')}.")
+    if code == "test_items_seen" and "relevant_seen" not in results.counts:
+        raise InputError(f"{gate} could never fail without {option('seen')}.")
     is_audit = results.conventions.get("audited")
     if code == "stratum_unlabelled" and not is_audit:
         raise InputError(f"{gate} could never fail without {option('audited')} or strata.")

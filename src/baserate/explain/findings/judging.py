@@ -19,6 +19,8 @@ _NEARLY_PERFECT = 0.98
 def unequal_judging(
     baseline: MeasuredRun, other: MeasuredRun, requested: Sequence[Request]
 ) -> Finding | None:
+    if not requested:
+        return None
     if baseline.counts["irrelevant"]:
         found = _unequal_shares(baseline, other)
     else:  # With only relevant documents listed, the better run has fewer unjudged by that alone.

@@ -1,5 +1,6 @@
 """What can mislead in a mean over ranked lists."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from baserate.errors import flag
@@ -79,7 +80,7 @@ def only_relevant_judged(run: MeasuredRun, skips_unjudged: bool) -> Iterator[Fin
 def negatives_sampled(run: MeasuredRun, lead: Request) -> Iterator[Finding]:
     """It biases no figure: a multiple-choice test looks the same, and its figures are right."""
     sizes = run.sizes
-    if run.form == "lists" or len(run.queries) < _FEWEST_QUERIES[run.form]:
+    if len(run.queries) < _FEWEST_QUERIES.get(run.form, math.inf) or run.clicks is not None:
         return
     rows = int(sizes["retrieved"][0])
     has_one_positive = (sizes["relevant"] == 1) & (sizes["relevant_retrieved"] == 1)
@@ -90,6 +91,21 @@ def negatives_sampled(run: MeasuredRun, lead: Request) -> Iterator[Finding]:
         "negatives_sampled",
         f"Every query has one positive and {rows - 1:,} other rows. If those were sampled from a "
         f"catalogue, the top {k:,.0f} here is about its top {percent(k / rows)}: the figures are far "
-        "higher than users would see, and can put models in the wrong order. Rank the whole catalogue.",
+        "higher than users would see, and can put models in the wrong order. Rank the whole "
+        f"catalogue, or give its size as {flag('catalogue')}.",
         figures={"negatives": rows - 1, "share_of_catalogue": k / rows},
+    )
+
+
+def seen_in_training(run: MeasuredRun) -> Iterator[Finding]:
+    if not (seen := run.counts.get("relevant_seen")):
+        return
+    relevant = int(run.sizes["relevant"].sum())
+    yield Finding(
+        "test_items_seen",
+        f"{seen:,} of the {relevant:,} relevant items ({percent(seen / relevant)}) were also seen in "
+        "training by the same user. They are left out of the ranking, so they count as misses. If "
+        "the split leaks, mend it; if users come back to an item, take those out of "
+        f"{flag('seen')}.",
+        figures={"seen": seen, "relevant": relevant},
     )

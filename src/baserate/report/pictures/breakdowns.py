@@ -87,6 +87,40 @@ def cut_offs(subject: Subject) -> Chart | None:
     )
 
 
+def examination(subject: Subject) -> Chart | None:
+    ladders = {model: subject.curve("examination", model) for model in subject.models}
+    prefix = (
+        "delta_" if any(ladder and "delta_value" in ladder for ladder in ladders.values()) else ""
+    )
+    series = [
+        Series(
+            model,
+            ladder["exponent"],
+            ladder[f"{prefix}value"],
+            number,
+            "dotted line",
+            (ladder[f"{prefix}low"], ladder[f"{prefix}high"]),
+        )
+        for number, (model, ladder) in enumerate(ladders.items())
+        if ladder and f"{prefix}value" in ladder
+    ]
+    if not series:
+        return None
+    name = subject.results.conventions["metrics"][0]
+    if prefix:
+        series.append(Series("No change", series[0].x, 0 * series[0].x, None))
+    return Chart(
+        "What the curve decides",
+        "The log does not say how fast attention falls down the list, so each speed is tried. "
+        + ("A verdict needs the whole band on one side of no change." if prefix else ""),
+        Lines(
+            Axis("Exponent: attention falls faster to the right"),
+            Axis(f"Change in {name}" if prefix else name),
+            series,
+        ),
+    )
+
+
 def funnel(subject: Subject) -> Chart | None:
     by_stage: dict[str, dict[str, float]] = defaultdict(dict)
     for row in subject.asked_rows(row for row in subject.results.metrics if row.stage):

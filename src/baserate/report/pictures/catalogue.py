@@ -16,6 +16,7 @@ from baserate.text import did_you_mean, listed, quoted, visible
 
 PICTURES: dict[str, Callable[[Subject], Chart | None]] = {
     "time": over_time,
+    "examination": breakdowns.examination,
     "differences": intervals.differences,
     "widths": widths,
     "drift": drift,
@@ -41,6 +42,7 @@ _NEEDS = {
     "time": "by",
     "slices": "by",
     "drift": "field",
+    "examination": "position",
     "groups": "group",
     "net_benefit": "net_benefit",
 }

@@ -9,6 +9,7 @@ from baserate.metrics.registry import request, table_rows
 from baserate.report.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
 from baserate.report.render.classifier_page import figure_notes
 from baserate.report.render.judge_block import judge_block
+from baserate.report.render.ladder_block import ladder_block
 from baserate.report.render.multiclass_page import threshold_notes
 from baserate.report.render.rank_page import query_weights
 from baserate.results import Difference, Estimate, Results, by_class
@@ -30,6 +31,7 @@ def comparison_page(results: Results) -> list[Block]:
             rows = [[_name(row, results), *_cells(row, values)] for row in defined]
             blocks.append(Grid(["", *header], rows, _title(results)))
         blocks += _each_class(results, model, header, values)
+    blocks += ladder_block(results)
     blocks += _by_the_judge(results)
     blocks += judge_block(results) if results.command == "evaluate" else []
     blocks += _each_query(results)

@@ -6,6 +6,7 @@ from typing import Any
 
 from baserate.errors import InputError
 from baserate.report.render.blocks import Block, Grid, Lead, Notes, findings_block, with_caveat
+from baserate.report.render.ladder_block import ladder_block
 from baserate.results import Estimate, Results
 from baserate.text import exact, rate, visible
 
@@ -32,7 +33,7 @@ def rank_page(results: Results) -> list[Block]:
     conventions = results.conventions
     means = [e for e in results.metrics if e.query is None and e.metric != "judge_worth"]
     table = _means(means, results.judged, conventions["confidence"])
-    blocks: list[Block] = [Lead(results.summary), table]
+    blocks: list[Block] = [Lead(results.summary), table, *ladder_block(results)]
     if per_query := [e for e in results.metrics if e.query is not None]:
         blocks.append(_by_query(per_query, "Each query"))
     if results.worst_queries:
@@ -43,7 +44,10 @@ def rank_page(results: Results) -> list[Block]:
         f"{_TIE_RULES[conventions['ties']]}. Relevant means a grade of at least "
         f"{exact(conventions['min_grade'])}, and {query_weights(conventions)}."
     )
-    return [*blocks, Notes([rules, *results.notes])]
+    undefined = {row.metric: row.note for row in means[1:] if math.isnan(row.value)}
+    reasons = [f"{metric} is undefined, as {note}." for metric, note in undefined.items()]
+    has_queries = results.counts["queries"] > 0
+    return [*blocks, Notes([*(reasons if has_queries else ()), rules, *results.notes])]
 
 
 def query_weights(conventions: Mapping[str, Any]) -> str:
@@ -61,7 +65,7 @@ def _means(means: Sequence[Estimate], judged: Sequence[Estimate], confidence: fl
     }
     if confidence and any(e.low is not None for e in means):
         columns[f"{rate(confidence)} interval"] = [
-            f"[{_four(e.low)}, {_four(e.high)}]" for e in means
+            "" if e.low is None else f"[{_four(e.low)}, {_four(e.high)}]" for e in means
         ]
     if judged:
         columns["by the judge alone"] = [with_caveat(_four(e.value), e) for e in judged]

@@ -12,6 +12,7 @@ from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.stats import paired
+from baserate.stats.heavy_sums import HeavyMean
 from baserate.stats.interval import Interval, IntervalPlan
 from baserate.stats.means import centred_in_strata, effective_count, ratio_interval
 from baserate.tasks.estimates import defined, undefined
@@ -22,9 +23,10 @@ from baserate.tasks.task import Evidence, Outcomes
 def list_values(lists: Lists, request: Request) -> Array:
     """For each query: as tied items were ordered, at their worst and at their best."""
     orders = [request(ordered) for ordered in (lists.chosen, *(lists.extremes or ()))]
-    values: Array = np.array(orders * (3 // len(orders)))
+    values = np.array(orders)
     least, most = request.metric.bounds
-    return np.where(values > most - 1e-14, most, np.maximum(values, least))
+    values = np.where(values > most - 1e-14, most, np.maximum(values, least))
+    return np.broadcast_to(values, (3, values.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,14 @@ class Queries:
     def ratio(self, values: Array) -> Ratio:
         return Ratio(values * self.weights, self.weights)
 
+    def heavy_mean(self, values: Array, rise: float, fall: float) -> HeavyMean | None:
+        """One more query could have a value as high as `rise`, or as low as −`fall`."""
+        top, bottom, _ = self.ratio(values)
+        heaviest = float(bottom.max())
+        if self.cluster is not None:
+            top, bottom = np.bincount(self.cluster, top), np.bincount(self.cluster, bottom)
+        return HeavyMean.of(top, bottom, rise * heaviest, fall * heaviest)
+
 
 @dataclass(frozen=True)
 class ListFigures:
@@ -86,11 +96,13 @@ class ListFigures:
         queries = self.queries
         if not len(queries):
             return undefined(request, None, "no_relevant_item")
-        values, worst, best = self.values(request)[:, queries.index]
+        orders = self.values(request)
+        values = orders[0][queries.index]
         interval = self._interval(request, values, self.plan) if self.plan else None
-        ties = {"tie_low": queries.mean(worst), "tie_high": queries.mean(best)}
-        if ties["tie_high"] - ties["tie_low"] <= NOTHING:
-            ties = {}
+        ties = {}
+        if orders.strides[0]:  # Otherwise the three are one array.
+            worst, best = (queries.mean(order[queries.index]) for order in orders[1:])
+            ties = {"tie_low": worst, "tie_high": best} if best - worst > NOTHING else {}
         return defined(request, None, queries.mean(values), interval, **ties)
 
     def _interval(self, request: Request, values: Array, plan: IntervalPlan) -> Interval | None:
@@ -118,9 +130,13 @@ class ListFigures:
             test = test and test.times(ceiling)
             weighted = gains * queries.weights / queries.weights.mean()
             p_randomisation = paired.randomisation_p(weighted, queries.cluster, self.plan.seed)
-        wins = int((gains > NOTHING).sum())
-        losses = int((gains < -NOTHING).sum())
-        return Evidence(test, Outcomes(wins, len(gains) - wins - losses, losses, p_randomisation))
+        return Evidence(test, outcomes_of(gains, p_randomisation))
+
+
+def outcomes_of(gains: Array, p_randomisation: float | None) -> Outcomes:
+    wins = int((gains > NOTHING).sum())
+    losses = int((gains < -NOTHING).sum())
+    return Outcomes(wins, len(gains) - wins - losses, losses, p_randomisation)
 
 
 def _ceiling_of(request: Request, values: Array) -> float:

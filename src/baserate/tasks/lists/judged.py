@@ -18,7 +18,8 @@ from baserate.stats.judged_means import PPI, CorrectedMean, JudgedQueries, corre
 from baserate.stats.means import t_inflation
 from baserate.tasks.estimates import RequestAt, defined, undefined
 from baserate.tasks.figures.lists import Queries
-from baserate.tasks.lists.run import MeasuredRun, Rules
+from baserate.tasks.lists.rules import Rules
+from baserate.tasks.lists.run import MeasuredRun
 from baserate.tasks.lists.task import ListMeasurement, list_task
 from baserate.tasks.task import Evidence, Pairing, Task
 from baserate.text import counted, listed

@@ -13,16 +13,12 @@ import polars as pl
 
 from baserate.columns.keys import required_ids
 from baserate.columns.label_rule import LabelRule
-from baserate.columns.list_inputs import (
-    ListSpec,
-    Rankings,
-    flat_columns,
-    flat_rankings,
-    grades_of,
-    hints_of,
-)
+from baserate.columns.list_forms import flat_columns, hints_of
+from baserate.columns.list_inputs import Rankings, flat_rankings, grades_of
 from baserate.columns.list_keys import colliding_queries, system_column
+from baserate.columns.list_spec import ListSpec
 from baserate.columns.numbers import to_numbers
+from baserate.columns.positions import SHOWN_AT, leniently
 from baserate.columns.row_spec import keyword_of
 from baserate.columns.vectors import with_elements
 from baserate.engines.checking import Checked, checked_fold, chosen_columns, chunk_rows, label_rule
@@ -149,6 +145,9 @@ class _Table:
         for role, column in columns.items():
             if keyword_of(role) in ("by", "weight"):  # Checked later, with a row for each query.
                 found[role] = column.series()
+                continue
+            if role == SHOWN_AT:
+                found[role] = leniently(column)
                 continue
             if role not in ("label", "score"):
                 found[role] = required_ids(column)

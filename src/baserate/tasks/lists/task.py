@@ -12,7 +12,8 @@ from baserate.columns.loader import Loaded
 from baserate.engines.choice import Engine
 from baserate.engines.grouping import Codes
 from baserate.engines.slicing import SliceCodes
-from baserate.metrics.registry import Request
+from baserate.errors import InputError
+from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
 from baserate.stats.interval import IntervalPlan
 from baserate.stats.means import FEWEST_CLUSTERS, effective_count
@@ -20,11 +21,15 @@ from baserate.stats.paired import at_least_by_chance
 from baserate.tasks.estimates import RequestAt, at_each
 from baserate.tasks.figures.lists import ListFigures, Queries
 from baserate.tasks.figures.paired_means import NOTHING, Likeness
-from baserate.tasks.lists.run import MeasuredRun, Rules
+from baserate.tasks.lists.clicks import ClickFigures
+from baserate.tasks.lists.exposure import CoverageFigures
+from baserate.tasks.lists.rules import Rules
+from baserate.tasks.lists.run import MeasuredRun
+from baserate.tasks.lists.sampled import CorrectedFigures
 from baserate.tasks.task import Evidence, Measure, Pairing, Slices, Support, Task
 
 if TYPE_CHECKING:
-    from baserate.columns.list_inputs import ListSpec
+    from baserate.columns.list_spec import ListSpec
 
 
 class ListMeasurement:
@@ -35,15 +40,29 @@ class ListMeasurement:
         self.queries = queries
         self.figures = ListFigures(lambda request: run.values[request.name], queries, plan)
 
+    def figures_of(self, request: Request) -> ListFigures:
+        run = self.run
+        shared = self.queries, self.figures.plan
+        if request.metric.family is Family.CLICKS:
+            assert run.clicks is not None
+            return ClickFigures(run.clicks.values, *shared, run.clicks)
+        if run.sampled is not None:
+            return CorrectedFigures(run.sampled.values, *shared, run.sampled)
+        if not request.metric.is_of_each_query:
+            assert run.top_items is not None
+            return CoverageFigures(self.figures.values, *shared, run.top_items)
+        return self.figures
+
     def estimates(self, requests: Sequence[RequestAt]) -> list[Estimate]:
-        return [replace(self.figures.estimate(*pair), model=self.run.name) for pair in requests]
+        rows = (self.figures_of(request).estimate(request) for request, _ in requests)
+        return [replace(row, model=self.run.name) for row in rows]
 
     def paired_with(self, baseline: "ListMeasurement") -> Pairing:
         index = self.queries.index
         moved = np.abs(self.run.placement[index] - baseline.run.placement[index]) > NOTHING
         is_identical = baseline.run.fingerprint == self.run.fingerprint and not moved.any()
         likeness = Likeness(is_identical, lambda: at_least_by_chance(moved.mean(), len(moved)))
-        return _ListPairing(baseline.figures, self.figures, likeness)
+        return _ListPairing(baseline, self, likeness)
 
     def best_lead_over(self, rival: "ListMeasurement", request: Request) -> float:
         """If the unjudged documents at the top of this run were relevant, and the rival's not."""
@@ -61,12 +80,13 @@ class ListMeasurement:
 class _ListPairing:
     """A run and the baseline, on the same queries."""
 
-    baseline: ListFigures
-    other: ListFigures
+    baseline: ListMeasurement
+    other: ListMeasurement
     likeness: Likeness
 
     def evidence(self, request: Request, row: Estimate, change: float) -> Evidence:
-        return self.other.evidence_against(self.baseline, request, self.likeness)
+        before = self.baseline.figures_of(request)
+        return self.other.figures_of(request).evidence_against(before, request, self.likeness)
 
 
 def list_task(
@@ -135,6 +155,8 @@ def measured_runs(
     # These load Polars.
     from baserate.columns.list_inputs import read_rankings
     from baserate.columns.several_runs import separate_runs
+    from baserate.columns.user_matrices import has_matrices
+    from baserate.tasks.lists.matrices import matrix_run
     from baserate.tasks.lists.scaled import scaled_run
 
     specs = separate_runs(spec)
@@ -144,9 +166,14 @@ def measured_runs(
         return [scaled_run(engine, of_run, name, of_part) for name, of_run in specs]
     runs = []
     for name, of_run in specs:
+        if has_matrices(of_run):
+            runs.append(matrix_run(of_run, name, rules, metrics, is_compared=len(specs) > 1))
+            continue
         systems = read_rankings(of_run, name)
         for rankings in systems:
             run = measure(rankings, is_compared=len(specs) > 1 or len(systems) > 1)
             is_ambiguous = len(specs) > 1 and len(systems) > 1
             runs.append(replace(run, name=f"{name}/{run.name}") if is_ambiguous else run)
-    return runs
+    if len({run.form == "matrices" for run in runs}) > 1:
+        raise InputError("Give every model's output in the same form: all arrays, or all lists.")
+    return [run.with_exposure(metrics) for run in runs]

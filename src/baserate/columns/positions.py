@@ -1,0 +1,91 @@
+"""Where the rows of a click log were shown: a column that was named, or one that only looks so."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate._types import Array
+from baserate.columns.numbers import to_numbers
+from baserate.columns.selection import Doubts
+from baserate.io.table import Column, name_key
+from baserate.text import exact
+
+SHOWN_AT = "shown_at"  # The role of a column that was not named. Nothing in it is an error.
+POSITION_BIAS = "position_bias"
+DEEPEST_COUNTED = 200
+_DEEPEST = 10**9
+
+_PLACE = "(position|pos|slot)(_?(id|index|idx|number|num|no))?"
+_AS_LOGGED = (
+    "(logged|log|shown|display|displayed|served|impression|original|old|prod|production|serp)"
+)
+_OF_A_LIST = "(list|item|ad|result|page|feed|search|rank|ranking|slate)"
+_POSITION = re.compile(f"(({_AS_LOGGED}|{_OF_A_LIST})_?)?{_PLACE}(_?{_AS_LOGGED})?")
+_LOGGED_RANK = re.compile(f"{_AS_LOGGED}_?rank|rank_?{_AS_LOGGED}")
+_CLICKS = re.compile("click|conver|purchas|book|engag|watch|play")
+_JUDGMENTS = re.compile("grade|judg|relevan|rating|^q?rel$")
+
+
+def position_name(names: Sequence[str], label: str) -> str | None:
+    """A plain `rank` is usually a run's own, so it counts only beside a label named as clicks."""
+    label_key = name_key(label)
+    are_clicks = bool(_CLICKS.search(label_key))
+    if _JUDGMENTS.search(label_key) and not are_clicks:
+        return None
+    keys = {name_key(name): name for name in names if name != label and names.count(name) == 1}
+    found = [key for key in keys if _POSITION.fullmatch(key) or _LOGGED_RANK.fullmatch(key)]
+    if are_clicks and "rank" in keys:
+        found.append("rank")
+    return keys[found[0]] if found else None
+
+
+def leniently(column: Column) -> Array:
+    """Each row's position, or −1 where the cell is none."""
+    values = column.values
+    if not isinstance(values, np.ndarray):
+        if not (values.dtype.is_numeric() or values.dtype == pl.String):
+            return np.full(len(values), -1)
+        if values.dtype == pl.String:
+            values = values.str.strip_chars()
+        values = values.cast(pl.Float64, strict=False).to_numpy()
+    values = values.astype(np.float64)
+    is_position = (values >= 0) & (values == np.floor(values))
+    return np.where(is_position, np.minimum(values, DEEPEST_COUNTED), -1).astype(np.int64)
+
+
+def clicks_by_position(name: str, positions: Array, clicked: Array, count: Array | None) -> Doubts:
+    """Rows with no click and with one: for cells that are no position, and then for 0, 1 and so on."""
+    cells = 2 * (positions + 1) + clicked
+    counts = np.bincount(cells, count, 2 * (DEEPEST_COUNTED + 2)).reshape(-1, 2)
+    return {POSITION_BIAS: {"column": name, "counts": counts}}
+
+
+def merged_doubts(first: Doubts, second: Doubts) -> Doubts:
+    """Of two parts of the rows."""
+    merged = second | first
+    if POSITION_BIAS in first and POSITION_BIAS in second:
+        counts = first[POSITION_BIAS]["counts"] + second[POSITION_BIAS]["counts"]
+        merged[POSITION_BIAS] = {**first[POSITION_BIAS], "counts": counts}
+    return merged
+
+
+def logged_positions(column: Column, drop_missing: bool, notes: list[str]) -> tuple[Array, Any]:
+    """Whole numbers from 1; and which rows have none, if any."""
+    values, missing = to_numbers(column)
+    if missing is not None and not drop_missing:
+        raise column.missing_error(missing)
+    values = (values if missing is None else np.where(missing, 1, values)).astype(np.float64)
+    if (unfit := (values < 0) | (values > _DEEPEST) | (values != np.floor(values))).any():
+        row = int(unfit.argmax())
+        raise column.error(
+            row,
+            f"the position is {exact(float(values[row]))}; it must be a whole number from 0 or 1. "
+            "Remove the rows that were not shown.",
+        )
+    if len(values) and values.min() == 0:
+        notes.append("Positions count from 0, since a 0 occurs.")
+        values = values + 1
+    return values.astype(np.int64), missing

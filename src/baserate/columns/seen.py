@@ -1,0 +1,107 @@
+"""The items that each user had in training. A recommender does not show them again."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate._types import Array
+from baserate.columns.keys import comparable, required_ids
+from baserate.columns.list_keys import joined_key, names_in
+from baserate.columns.list_spec import ListSpec
+from baserate.columns.listings import (
+    USUAL_ITEMS,
+    USUAL_QUERIES,
+    Listing,
+    as_mapping,
+    list_hints,
+    read_listing,
+)
+from baserate.columns.matrices import as_rows, is_sparse
+from baserate.columns.nested import is_nested
+from baserate.columns.rankings import Judgments, Run, only_rows
+from baserate.columns.selection import Source
+from baserate.errors import InputError, option
+from baserate.io.frames import IN_MEMORY, at_index
+from baserate.io.paths import is_path
+from baserate.io.table import Column
+from baserate.text import listed
+
+SEEN_IN_TRAINING = "that were seen in training"
+
+
+def seen_pairs(spec: ListSpec, keyword: str = "seen") -> Listing:
+    """A sparse matrix, {user: items}, or a table with a row for each user and item."""
+    given = as_mapping(getattr(spec, keyword))
+    origin = option(keyword)
+    if is_sparse(given):
+        cells = as_rows(origin, given).tocoo()
+        users, items = Column("user", cells.row, at_index), Column("item", cells.col, at_index)
+        return Listing(origin, users, items, items)
+    hints = list_hints([spec.query, spec.item], USUAL_QUERIES, USUAL_ITEMS, encoding=spec.encoding)
+    if is_nested(given) and hints.matched(map(str, given)) < 2:
+        return replace(read_listing(given, False, {}, spec.encoding), origin=origin)
+    if is_path(given) and ".json" in str(given).lower():
+        return read_listing(given, False, spec.named("query", "item"), spec.encoding)
+    source = Source.open(given, hints, None, None, "error")
+    (table,) = source.tables
+    if table.origin == IN_MEMORY:
+        source.tables[0] = table = replace(table, origin=origin)
+    places = [*_places(source, "query", spec.query), *_places(source, "item", spec.item)]
+    *of_user, item = table.read(places)
+    return Listing(table.origin, joined_key(of_user), item, item)
+
+
+def _places(source: Source, keyword: str, given: Any) -> list[int]:
+    """As the run's are named; or by a usual name; or, with no header, the first two."""
+    (table,) = source.tables
+    names = names_in(given)
+    if all(isinstance(name, str) and table.matches(name) for name in names):
+        return [table.find(keyword, name) for name in names]
+    if list(table.names[:2]) == ["column 1", "column 2"]:
+        return [0 if keyword == "query" else 1]
+    name = source.find_usual(keyword, USUAL_QUERIES if keyword == "query" else USUAL_ITEMS)
+    if name is None:
+        raise source.not_found(keyword)
+    return [table.find(keyword, name)]
+
+
+@dataclass(frozen=True)
+class SeenItems:
+    """Each user and item once."""
+
+    query: Array  # Its number among the judged queries, or −1.
+    item: "pl.Series"
+    users: int
+
+    @classmethod
+    def of(cls, listing: Listing, judgments: Judgments) -> "SeenItems":
+        users = required_ids(listing.query).cast(pl.String)
+        pairs = pl.DataFrame({"user": users, "item": required_ids(listing.item)}).unique()
+        numbers = np.arange(len(judgments.queries))
+        query = pairs["user"].replace_strict(
+            judgments.queries, numbers, default=-1, return_dtype=pl.Int32
+        )
+        if not (query >= 0).any():
+            raise InputError(
+                f"{listing.origin} has none of the queries, such as {listed(judgments.queries[:3])}. "
+                f"It has {listed(users.unique(maintain_order=True)[:3]) or 'no rows'}. Ids are "
+                "compared as text: check for a prefix, leading zeros or the wrong file."
+            )
+        return cls(query.to_numpy(), pairs["item"], pairs["user"].n_unique())
+
+    def holds(self, query: Array, item: "pl.Series") -> Array:
+        theirs, ours = comparable([item, self.item])
+        rows = pl.DataFrame({"q": query.astype(np.int32), "i": theirs}).with_row_index("row")
+        found = rows.join(pl.DataFrame({"q": self.query, "i": ours}), ["q", "i"], "semi")
+        is_seen = np.zeros(len(query), bool)
+        is_seen[found["row"].to_numpy()] = True
+        return is_seen
+
+    def left_out_of(self, run: Run) -> Run:
+        return only_rows(run, np.flatnonzero(~self.holds(run.query, run.item)), SEEN_IN_TRAINING)
+
+    def relevant_among(self, judgments: Judgments, min_grade: float) -> int:
+        is_seen = self.holds(judgments.query, judgments.item)
+        return int(np.count_nonzero(is_seen & (judgments.grade >= min_grade)))

@@ -1,0 +1,183 @@
+"""Top-k ids or dense scores, with the test and training items of the same users."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from baserate._polars import pl
+from baserate._types import Array
+from baserate.columns.keys import required_ids
+from baserate.columns.list_spec import ListSpec
+from baserate.columns.listings import Listing
+from baserate.columns.matrices import as_rows, from_pairs, is_matrix, is_sparse
+from baserate.columns.numbers import to_numbers
+from baserate.columns.query_clusters import cluster_pairs, query_clusters
+from baserate.columns.query_columns import QueryColumns
+from baserate.columns.row_spec import keyword_of
+from baserate.columns.seen import seen_pairs
+from baserate.columns.selection import Source
+from baserate.errors import InputError, option
+from baserate.io.frames import array_column, at_index
+from baserate.io.table import Column
+from baserate.io.values import is_tensor, tensor_values
+from baserate.options.parsers import refuse_unused
+from baserate.text import quoted
+
+ORIGIN = "The matrices"
+
+
+def has_matrices(spec: ListSpec) -> bool:
+    """Other top-k ids are lists like any, and may be text."""
+    if spec.data is not None or spec.qrels is not None or spec.relevant is None:
+        return False
+    return is_matrix(spec.score) or (is_matrix(spec.retrieved) and is_sparse(spec.relevant))
+
+
+@dataclass(frozen=True)
+class UserMatrices:
+    """`relevant` and `seen` are CSR arrays of users by items."""
+
+    outputs: Array  # Each user's scores of all items, or the ids of the top ones.
+    are_scores: bool
+    relevant: Any
+    seen: Any
+    queries: "pl.Series"
+    cluster: "pl.Series | None"
+    of_queries: QueryColumns | None
+
+    @classmethod
+    def of(cls, spec: ListSpec) -> "UserMatrices":
+        refuse_unused(
+            "does not go with matrices, whose rows are users and whose items are numbered",
+            **spec.named("item", "label", "positive", "negative", "system", "position"),
+            **spec.named("chunk_separator"),
+            retrieved=None if spec.score is None else spec.retrieved,
+            unjudged=spec.skips_unjudged,
+        )
+        are_scores = spec.score is not None
+        outputs = _outputs("score" if are_scores else "retrieved", spec)
+        shape = outputs.shape if are_scores else (len(outputs), spec.relevant.shape[-1])
+        queries = _users(spec.query, len(outputs))
+        relevant = _interactions(spec, "relevant", shape, queries)
+        seen = None if spec.seen is None else _interactions(spec, "seen", shape, queries)
+        users = Column("query", queries, at_index)
+        given = {
+            role: _of_each_user(keyword_of(role), values, len(queries))
+            for role, values in spec.of_queries.items()
+        }
+        of_queries = QueryColumns.of(ORIGIN, users, given) if given else None
+        return cls(outputs, are_scores, relevant, seen, queries, _clusters(spec, users), of_queries)
+
+
+def _outputs(keyword: str, spec: ListSpec) -> Array:
+    given = getattr(spec, keyword)
+    if is_sparse(given):
+        raise InputError(
+            f"{option(keyword)} must be a dense array. For the scores of only some items, give a "
+            f"table of user, item and score, with {option('qrels')}."
+        )
+    outputs = tensor_values(given) if is_tensor(given) else np.asarray(given)
+    kinds, words = ("fiub", "numbers") if keyword == "score" else ("iu", "integers")
+    if outputs.dtype.kind not in kinds or not outputs.size:
+        raise InputError(
+            f"{option(keyword)} must hold {words}, but it is {outputs.dtype} of shape "
+            f"{outputs.shape}. Scores go in {option('score')}, and items' ids in {option('retrieved')}."
+        )
+    return outputs
+
+
+def _of_each_user(keyword: str, values: Any, users: int) -> Column:
+    if isinstance(values, str):
+        raise InputError(
+            f"{option(keyword, values)} names a column, but matrices have none. Give an array with "
+            f"an entry for each user, or a table as {option('queries')}."
+        )
+    column = array_column(keyword, values)
+    if len(column) != users:
+        raise InputError(f"{option(keyword)} has {len(column):,} entries for {users:,} users.")
+    return column
+
+
+def _users(query: Any, users: int) -> "pl.Series":
+    if query is None:
+        return pl.Series(np.arange(users)).cast(pl.String)
+    column = _of_each_user("query", query, users)
+    ids = required_ids(column).cast(pl.String)
+    if (repeats := ~ids.is_first_distinct()).any():
+        row = repeats.arg_true()[0]
+        raise column.error(row, f"the user {quoted(ids[row])} has a second row.")
+    return ids
+
+
+def _clusters(spec: ListSpec, users: Column) -> "pl.Series | None":
+    if spec.cluster is None:
+        return None
+    if isinstance(spec.cluster, Mapping):
+        pairs = cluster_pairs(spec.cluster, None, None, lambda: Source([]))
+    else:
+        pairs = users, _of_each_user("cluster", spec.cluster, len(users))
+    return query_clusters(*pairs, users.series())
+
+
+def _interactions(spec: ListSpec, keyword: str, shape: Any, queries: "pl.Series") -> Any:
+    given = getattr(spec, keyword)
+    if isinstance(given, list | tuple) and not any(isinstance(row, Mapping) for row in given):
+        given = _from_lists(keyword, given, shape)
+    elif is_matrix(given) and not is_sparse(given):
+        given = tensor_values(given) if is_tensor(given) else np.asarray(given)
+    elif getattr(given, "ndim", 0) == 1 and not hasattr(given, "index"):  # One item for each user.
+        given = _from_lists(keyword, [np.atleast_1d(item) for item in given], shape)
+    elif not is_sparse(given):
+        listing = seen_pairs(replace(spec, query=None), keyword)
+        given = _from_listing(keyword, listing, shape, queries)
+    if given.shape != tuple(shape):
+        raise InputError(
+            f"{option(keyword)} has the shape {given.shape}, but there are {shape[0]:,} users and "
+            f"{shape[1]:,} items. Give it a row for each user and a column for each item."
+        )
+    return as_rows(option(keyword), given)
+
+
+def _from_lists(keyword: str, lists: Any, shape: Any) -> Any:
+    rows = [np.asarray(list(row) if isinstance(row, set) else row).ravel() for row in lists]
+    if len(rows) != shape[0]:
+        raise InputError(f"{option(keyword)} has {len(rows):,} lists for {shape[0]:,} users.")
+    users = np.arange(len(rows)).repeat([len(row) for row in rows])
+    items = Column(keyword, np.concatenate(rows), lambda at: at_index(int(users[at])))
+    if np.asarray(items.values).dtype.kind not in "fiu":
+        raise InputError(f"{option(keyword)} must list each user's items by their numbers, from 0.")
+    listed = np.flatnonzero(np.asarray(items.values) >= 0)  # The rest is padding.
+    numbers = _item_numbers(items.take(listed), shape[1])
+    pairs = from_pairs(users[listed], numbers, np.ones(len(listed)), shape)
+    look_like_grades = all(len(row) == shape[1] for row in rows) and pairs.nnz < len(users)
+    if keyword == "relevant" and look_like_grades:
+        raise InputError(f"If {option(keyword)} has a grade for every item, give it as an array.")
+    return pairs
+
+
+def _from_listing(keyword: str, listing: Listing, shape: Any, queries: "pl.Series") -> Any:
+    ids = required_ids(listing.query).cast(pl.String)
+    users = ids.replace_strict(queries, np.arange(len(queries)), default=-1, return_dtype=pl.Int64)
+    if (users < 0).any():
+        row = (users < 0).arg_true()[0]
+        raise listing.query.error(
+            row,
+            f"{option(keyword)} has the user {quoted(ids[row])}, who has no row. Rows are numbered "
+            f"from 0, unless {option('query')} has their ids.",
+        )
+    grades = np.ones(len(ids)) if listing.number is listing.item else to_numbers(listing.number)[0]
+    return from_pairs(users.to_numpy(), _item_numbers(listing.item, shape[1]), grades, shape)
+
+
+def _item_numbers(column: Column, items: int) -> Array:
+    numbers, missing = to_numbers(column)
+    unfit = (numbers < 0) | (numbers >= items) | (numbers != np.floor(numbers))
+    unfit = unfit if missing is None else unfit | missing
+    if unfit.any():
+        row = int(unfit.argmax())
+        raise column.error(
+            row, f"{quoted(column.values[row])} is no item's number, from 0 to {items - 1:,}."
+        )
+    return numbers.astype(np.int64)

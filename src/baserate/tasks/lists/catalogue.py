@@ -1,0 +1,69 @@
+"""What `catalogue` means for a run: a size to correct sampled negatives to, or only to cover."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from baserate.errors import InputError, option
+from baserate.metrics.registry import Family, Request
+from baserate.tasks.lists.rules import Rules
+from baserate.tasks.lists.run import MeasuredRun
+from baserate.tasks.lists.sampled import MOST_NEGATIVES, SampledRanks
+from baserate.text import counted, quoted
+
+
+def at_catalogue(
+    runs: Sequence[MeasuredRun], rules: Rules, requested: Sequence[Request]
+) -> Sequence[MeasuredRun]:
+    if rules.catalogue is None:
+        return runs
+    faults = [fault for run in runs if (fault := _why_not_sampled(run, rules))]
+    if faults and any(request.metric.family is Family.EXPOSURE for request in requested):
+        return runs
+    if faults:
+        raise InputError(
+            f"{option('catalogue')} corrects lists that each hold one positive among the same number "
+            f"of sampled negatives, but {faults[0]}. If whole catalogues were ranked, leave it out.",
+            advice=[{"catalogue": None}],
+        )
+    return [_corrected(run, rules, rules.catalogue) for run in runs]
+
+
+def _why_not_sampled(run: MeasuredRun, rules: Rules) -> str | None:
+    answered = np.flatnonzero((run.sizes["retrieved"] > 0) & (run.sizes["relevant"] > 0))
+    if not len(answered):
+        return "no list has a positive"
+    rows, relevant, found = (
+        run.sizes[key][answered] for key in ("retrieved", "relevant", "relevant_retrieved")
+    )
+    usual = int(np.median(rows))
+    unfit = (relevant != 1) | (found != 1) | (rows != usual) | (rows < 2)
+    if not unfit.any():
+        return None
+    at = int(unfit.argmax())
+    return (
+        f"the query {quoted(run.queries[int(answered[at])])} has {found[at]:,} of its "
+        f"{counted(relevant[at], 'positive')} among {counted(rows[at], 'row')}"
+        + (f", not {usual:,}" if rows[at] != usual else "")
+    )
+
+
+def _corrected(run: MeasuredRun, rules: Rules, catalogue: int) -> MeasuredRun:
+    assert run.first_hits is not None
+    above, tied = run.first_hits
+    rows = int(run.sizes["retrieved"][tied.argmax()])
+    if rows > catalogue:
+        raise InputError(
+            f"{option('catalogue')} is {catalogue:,}, but each list has {rows:,} items."
+        )
+    if rows == catalogue:
+        return replace(
+            run, notes=[*run.notes, "Each list is the whole catalogue: nothing was sampled."]
+        )
+    if rows > MOST_NEGATIVES + 1:
+        raise InputError(
+            f"{option('catalogue')} corrects up to {MOST_NEGATIVES:,} negatives, not {rows - 1:,}."
+        )
+    grades = rules.min_grade, run.top_grade
+    return replace(run, sampled=SampledRanks(above, tied, rows - 1, catalogue, grades))
