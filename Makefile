@@ -30,6 +30,8 @@ coverage: .venv/has-bench
 	$(BIN)/python benchmarks/alert_rates.py
 	$(BIN)/python benchmarks/off_policy.py
 	$(BIN)/python benchmarks/logged_lists.py
+	$(BIN)/python benchmarks/calibrators.py
+	$(BIN)/python benchmarks/money.py
 
 docs: .venv/has-core
 	$(BIN)/python docs/make_reference.py

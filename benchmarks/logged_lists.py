@@ -92,6 +92,10 @@ def share_above(rng, model, users):
         return special.ndtr(rng.normal(-0.5, 0.9, users))
     if model == "long-tailed":
         return special.expit(stats.t.rvs(3, -2.5, 1.2, users, random_state=rng))
+    if model == "Gumbel":
+        return stats.gumbel_r.sf(rng.gumbel(2.2, 1.3, users))
+    if model == "logistic":
+        return special.expit(rng.logistic(-2, 0.8, users))
     is_easy = rng.random(users) < 0.3
     return np.where(is_easy, special.ndtr(rng.normal(-2.6, 0.5, users)), rng.random(users) ** 1.5)
 
@@ -121,7 +125,8 @@ def catalogue_cell(model, catalogue, negatives, k, users):
 
 
 def catalogues(workers):
-    models = "normal", "weak", "long-tailed", "two kinds of user"
+    # The intervals' slack was chosen on the first four.
+    models = "normal", "weak", "long-tailed", "two kinds of user", "Gumbel", "logistic"
     sizes = (1600, 100, 10), (1600, 100, 50), (4000, 50, 50)
     cells = [(model, *size, users) for model, size, users in product(models, sizes, (300, 3000))]
     outcomes = workers.starmap(catalogue_cell, cells, chunksize=1)

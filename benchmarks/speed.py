@@ -6,6 +6,7 @@ import sys
 from importlib.metadata import version
 
 import audit_speed
+import calibrator_speed
 import classifier_speed
 import comparison_speed
 import file_speed
@@ -23,6 +24,7 @@ PARTS = (
     | recommender_speed.PARTS
     | comparison_speed.PARTS
     | remedy_speed.PARTS
+    | calibrator_speed.PARTS
     | audit_speed.PARTS
     | policy_speed.PARTS
     | live_speed.PARTS

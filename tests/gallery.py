@@ -26,6 +26,7 @@ def rows():
         "country": rng.choice(["DE", "FR", "US"], size),
         "weight": rng.uniform(0.5, 2, size),
         "id": np.arange(size),
+        "amount": rng.lognormal(3, 1, size).round(2),
     }
 
 
@@ -126,6 +127,7 @@ def _of_new(function, **options):
     return lambda: function(rows(), **{"label": "label", "score": "new", **options})
 
 
+_PRICES = {"cost_fp": 2, "cost_fn": "amount"}
 MAKERS = {
     "field": _of_new(br.evaluate, prevalence="1%", threshold=0.6),
     "plain": _of_new(br.evaluate),
@@ -149,6 +151,9 @@ MAKERS = {
     "recommender": _recommender,
     "sampled negatives": _sampled_negatives,
     "threshold": _of_new(br.threshold, prevalence="2%", min_precision=0.3, net_benefit=True),
+    "money": _of_new(br.evaluate, **_PRICES, value="amount", by="country", prevalence="2%"),
+    "current": _of_new(br.threshold, **_PRICES, current=0.5, prevalence="2%"),
+    "calibrate": _of_new(br.calibrate, prevalence="2%"),
     "segments": _of_new(br.threshold, prevalence="2%", min_precision=0.3, by="country"),
     "cascade": lambda: br.cascade(
         rows(), label="label", stages=["old", "new"], threshold=[0.3, 0.5], prevalence="1%"

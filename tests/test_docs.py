@@ -29,6 +29,8 @@ def having(language):
 
 @having("python")
 def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
     monkeypatch.chdir(tmp_path)
     scope = {}
     exec("\n".join(blocks(page, "python")), scope)
@@ -55,9 +57,9 @@ def users_files(tmp_path, monkeypatch):
     for name in "scores.csv", "labelled.csv":
         frame.write_csv(name)
     frame.select("id", "fraud").write_csv("labels.csv")
-    frame.select("tx", "label", "at").write_csv("chargebacks.csv")
+    frame.filter("label").select("tx", "label", "at").write_csv("chargebacks.csv")
     for name in "predictions", "scores", "last_week", "clicks/0":
-        kept = ("label", "user") if "/" in name else ("id", "tx", "at", "country")
+        kept = ("label", "user") if "/" in name else ("id", "tx", "at", "country", "amount")
         frame.select("score", *kept).write_parquet(f"{name}.parquet")
     classes = ["ok", "abuse", "fraud"]
     scores = {"ok": [0.8, 0.1, 0.3], "abuse": [0.1, 0.8, 0.3], "p_fraud": [0.1, 0.1, 0.4]}

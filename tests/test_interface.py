@@ -41,7 +41,8 @@ def python_names():
 
 def members(kind):
     if dataclasses.is_dataclass(kind):
-        yield from (f"{kind.__name__}.{field.name}" for field in dataclasses.fields(kind))
+        names = (field.name for field in dataclasses.fields(kind))
+        yield from (f"{kind.__name__}.{name}" for name in names if not name.startswith("_"))
     elif kind is not br.Report:
         yield from signature(kind.__name__, kind)
     for name, member in inspect.getmembers(kind):

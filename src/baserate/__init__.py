@@ -12,6 +12,7 @@ else:
     # Each export loads on first use, so that the command can catch Ctrl-C during the slow imports,
     # and waits only for the question that it asks.
     _QUESTIONS = {
+        "calibrate": "calibrate",
         "cascade": "cascade",
         "estimate_prevalence": "prevalence",
         "evaluate": "evaluate",

@@ -1,8 +1,10 @@
 """What `baserate` exports. The package loads this on the first use of any name."""
 
 from baserate._version import __version__
+from baserate.decide.calibration.calibrator import Calibrator
 from baserate.errors import BaserateError, InputError, UnavailableError, UndefinedMetricWarning
 from baserate.monitor.monitor import Monitor
+from baserate.questions.calibrate import CalibratorReport, calibrate
 from baserate.questions.cascade import cascade
 from baserate.questions.evaluate import evaluate
 from baserate.questions.functions import (
@@ -27,6 +29,8 @@ from baserate.results import Difference, Estimate, Finding
 
 __all__ = [
     "BaserateError",
+    "Calibrator",
+    "CalibratorReport",
     "Difference",
     "Estimate",
     "Finding",
@@ -40,6 +44,7 @@ __all__ = [
     "__version__",
     "average_precision",
     "brier",
+    "calibrate",
     "cascade",
     "estimate_prevalence",
     "evaluate",

@@ -189,6 +189,24 @@ class LeadIn(str):
     """A line of a summary that only says what the data is. The answer follows it."""
 
 
+class Assumption(str):
+    """A note that says what the figures take to be so. A page sets these apart."""
+
+
+@dataclass(frozen=True)
+class QueryChanges:
+    """Two runs' figures on each query, from the better run's worst loss to its best win."""
+
+    metric: str
+    better: str
+    other: str
+    lost: int  # Of all the queries. Only the first of very many are listed.
+    total: int
+    queries: Sequence[str]
+    of_better: Sequence[float]
+    of_other: Sequence[float]
+
+
 @dataclass(frozen=True)
 class Results:
     """All that a report holds."""
@@ -213,6 +231,9 @@ class Results:
     # The figures of rows with no labels, under each assumption. The leading one comes first.
     estimated: Sequence[Estimate] = ()
     alerts: Sequence[Alert] = ()
+    gaps: Sequence[Estimate] = ()  # The largest difference in each figure between its slices,
+    ratios: Sequence[Estimate] = ()  # and its lowest over its highest.
+    query_changes: Sequence[QueryChanges] = ()
 
     @property
     def passed(self) -> bool:
@@ -239,6 +260,8 @@ class Results:
             ".held_out": self.held_out,
             ".judge": self.judged,
             ".estimate": self.estimated,
+            ".gap": self.gaps,
+            ".ratio": self.ratios,
         }
 
 

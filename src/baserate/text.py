@@ -41,7 +41,7 @@ def counted(number: float, noun: str, plural: str | None = None) -> str:
 
 def amount(value: float) -> str:
     """A number of rows, which weights or a projection can make fractional."""
-    return f"{value:,.0f}" if value >= 10 or value == round(value) else f"{value:.2g}"
+    return f"{value:,.0f}" if abs(value) >= 10 or value == round(value) else f"{value:.2g}"
 
 
 def figure(value: float, decimals: int | None = None) -> str:
@@ -53,7 +53,7 @@ def figure(value: float, decimals: int | None = None) -> str:
         return "infinite" if value > 0 else "-infinite"
     if 1e-12 < size < 1e-5:
         return f"{value:.1e}"
-    if decimals is None or (round(size, decimals) in (0, 1) and size < 1):
+    if decimals is None or (round(size, decimals) in (0, 1) and size < 1 and (size or decimals)):
         decimals = max(_decimals(size), decimals or 0)
     return f"{value:z,.{decimals}f}"
 

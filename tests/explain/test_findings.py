@@ -74,7 +74,7 @@ def test_calibrated_models_are_rarely_called_miscalibrated():
 
 def test_a_prior_shift_is_recognised_and_mends_the_scores():
     advice = message(br.evaluate(**BALANCED, prevalence=0.01), "miscalibrated")
-    trained = advice.split("--trained-prevalence ")[1].rstrip(".")
+    trained = advice.split("--trained-prevalence ")[1].partition(". ")[0]
     assert 45 <= float(trained.rstrip("%")) <= 55
     mended = br.evaluate(**BALANCED, prevalence=0.01, trained_prevalence=trained)
     assert "miscalibrated" not in codes(mended)

@@ -80,3 +80,18 @@ def test_lists_of_another_shape_are_refused():
         br.rank(two_positives, catalogue=CATALOGUE)
     with pytest.raises(br.InputError, match="each list has 101 items"):
         br.rank(ROWS, catalogue=50)
+
+
+def test_a_catalogue_that_could_mean_two_things_is_refused():
+    rows = {name: cells[:-1] for name, cells in (ROWS | {"item": -ROWS["score"]}).items()}
+    with pytest.raises(br.InputError, match="coverage apart"):
+        br.rank(rows, catalogue=CATALOGUE, metrics=["hit@10", "coverage@10"])
+    assert (
+        br.rank(rows, catalogue=CATALOGUE, metrics="coverage@10")["coverage@10"].value == 10 / 1200
+    )
+
+
+def test_a_matrix_with_every_positive_in_one_column_looks_sampled():
+    scores = np.random.default_rng(0).random((50, 101))
+    assert "negatives_sampled" in codes(br.rank(score=scores, relevant=np.zeros(50, int)))
+    assert "negatives_sampled" not in codes(br.rank(score=scores, relevant=np.arange(50)))

@@ -155,3 +155,26 @@ def test_rows_moved_up_from_where_nobody_looked_fail_a_gate():
 def test_bad_options_are_named(options, words):
     with pytest.raises(br.InputError, match=words):
         br.rank(LOG, **BOTH, **options)
+
+
+def _cut_at_the_last_click(log):
+    last = pl.col("position").filter(pl.col("click") == 1).max().over("session")
+    return log.filter(pl.col("position") <= last)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda log: log.filter(click=1),
+        _cut_at_the_last_click,
+        lambda log: log.with_columns(pl.col("position") + 10 * (pl.col("session") % 2)),
+        lambda log: log.with_columns(new=pl.when(pl.col("item") > 2).then("new")),
+    ],
+)
+def test_a_log_that_lacks_rows_gives_no_verdict(damage):
+    options = {**BOTH, "position": "position", "examination": 1, "missing": "drop"}
+    log = pl.DataFrame(click_log(800, new_noise=100))
+    assert "log_is_incomplete" not in codes(br.rank(log, **options))
+    report = br.rank(damage(log), **options, require="clicks@10.delta>-100")
+    assert report.gates[0].cause == "log_is_incomplete"
+    assert report.verdicts[0].code == "undecided"

@@ -178,7 +178,8 @@ def test_repeating_each_users_rows_narrows_no_interval(count, prevalence, thresh
     kinds = [
         m
         for m in REGISTRY
-        if m.family not in (*FAMILIES_OF_LISTS, Family.CLASSES, Family.POLICY, Family.ANSWERS)
+        if m.family
+        not in (*FAMILIES_OF_LISTS, Family.MONEY, Family.CLASSES, Family.POLICY, Family.ANSWERS)
         and not m.is_count
     ]
     names = [m.example for m in kinds if m.name not in ("precision@top", "recall@top", "lr_plus")]

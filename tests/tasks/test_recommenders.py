@@ -151,3 +151,40 @@ def test_the_callers_matrices_are_left_as_they_were():
 def test_bad_matrices_are_named(given, words):
     with pytest.raises(br.InputError, match=words):
         br.rank(**SPARSE | given)
+
+
+def test_a_table_of_test_items_keeps_its_grades_and_may_have_any_names():
+    users, items = np.indices(TEST.shape).reshape(2, -1)
+    table = pl.DataFrame({"who": users, "film": items, "rating": TEST.ravel()})
+    options = {"query": "who", "item": "film", "seen": SPARSE["seen"], "metrics": METRICS}
+    for outputs in {"score": SCORES}, {"retrieved": np.argsort(-SCORES, axis=1)}:
+        report = br.rank(**outputs, relevant=table, **options)
+        assert same(report, br.rank(score=SCORES, **SPARSE, metrics=METRICS))
+
+
+def test_a_masked_score_comes_last():
+    scores = np.ma.array([[0.9, 0.1]], mask=[[True, False]])
+    assert br.rank(score=scores, relevant=[[1]])["mrr"].value == 1
+
+
+def test_the_command_reads_saved_matrices(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("scores.npy", SCORES)
+    for name, matrix in SPARSE.items():
+        sparse.save_npz(name, matrix)
+    done = cli("rank", "--score", "scores.npy", "--relevant", "relevant.npz", "--seen", "seen.npz")
+    assert done.out.splitlines()[0] == str(br.rank(score=SCORES, **SPARSE)).splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("0 0 10 1\n1 0 11 1\n", "no header"),
+        ('user,item\n0,"[11,10]"\n', "is a list"),
+        ("user,item\n" + "".join(f"0,i{item}\n" for item in range(30)), "No item of"),
+    ],
+)
+def test_a_seen_file_that_would_match_nothing_is_refused(text, words, tmp_path):
+    (path := tmp_path / "train.txt").write_text(text)
+    with pytest.raises(br.InputError, match=words):
+        br.rank(as_dict(SCORES, SCORES < 99), qrels=as_dict(TEST, TEST), seen=path)

@@ -42,7 +42,7 @@ def _ask(name: str, given: dict[str, Any]) -> None:
     question = getattr(baserate, name)
     outputs = take_outputs(given)
     inputs = [file for name in ("data", "join", "field") for file in given.get(name, ())]
-    inputs += [given[name] for name in ("previous", "rows") if name in given]
+    inputs += [given[name] for name in ("previous", "rows", "save", "apply") if name in given]
     run_report(lambda: question(**given), outputs, inputs)
 
 
@@ -115,11 +115,14 @@ def _rank(given: dict[str, Any]) -> None:
     baserate rank rows.csv --query q --item doc --label grade --score s
     baserate rank rag.jsonl --query q --retrieved ids --relevant gold
     baserate rank log.csv --query session --label click --score old --score new --position pos
+    baserate rank --score scores.npy --relevant test.npz --seen train.npz
     """
+    from baserate.columns.matrices import is_matrix_file
+
     outputs = take_outputs(given, RANK_FORMATS)
-    runs = given["data"] = files_or_stdin(
-        given.get("data"), "baserate rank bm25.run --qrels qrels.txt"
-    )
+    runs = given.get("data", [])
+    if runs or not is_matrix_file(given.get("relevant")):
+        runs = given["data"] = files_or_stdin(runs, "baserate rank bm25.run --qrels qrels.txt")
     named_runs = [name.partition("=")[2] for name in runs]
     inputs = [
         *runs,
@@ -147,11 +150,23 @@ def _threshold(given: dict[str, Any]) -> None:
 
     \b
     baserate threshold scores.csv --prevalence 1% --min-precision 30% --guarantee 0.95
-    baserate threshold scores.csv --prevalence 1% --cost-fp 5 --cost-fn amount
+    baserate threshold scores.csv --prevalence 1% --cost-fp 5 --cost-fn amount --current 0.5
     """
     example = "baserate threshold scores.csv --min-precision 30%"
     given["data"] = files_or_stdin(given.get("data"), example)
     _ask("threshold", given)
+
+
+@command("calibrate", _flags_of("calibrate"), _FILES)
+def _calibrate(given: dict[str, Any]) -> None:
+    """What chance of a positive does each score stand for?
+
+    \b
+    baserate calibrate scores.csv --prevalence 1% --save calibrator.json
+    baserate calibrate today.csv --apply calibrator.json --rows chances.csv
+    """
+    given["data"] = files_or_stdin(given.get("data"), "baserate calibrate scores.csv")
+    _ask("calibrate", given)
 
 
 @command("cascade", _flags_of("cascade"), _FILES)

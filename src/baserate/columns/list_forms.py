@@ -209,7 +209,8 @@ def _table_parts(spec: ListSpec) -> Parts:
         return _parts_of_flat_table(spec, source)
     if flat := spec.named("label", "score"):
         raise InputError(
-            f"{option(next(iter(flat)))} is for a flat table, not for columns of lists."
+            f"{option(next(iter(flat)))} is for a flat table, not for columns of lists. Every user's "
+            f"scores of all items go in {option('score')} as one 2-D array, or a dict of those."
         )
     usual = {"query": USUAL_QUERIES, "retrieved": _USUAL_RETRIEVED, "relevant": _USUAL_RELEVANT}
     columns = _read(source, spec, usual, optional=("query",))

@@ -80,7 +80,7 @@ def flat_rankings(
 
 def _with_positions(spec: ListSpec, parts: Parts) -> Parts:
     column = parts.position
-    if column is None and spec.position is not None:
+    if column is None and spec.position is not None and parts.form != "flat":
         raise InputError(
             f"{option('position')} is a column of a click log: a flat table with a row for each "
             f"item that was shown, and its clicks in {option('label')}."
@@ -153,7 +153,7 @@ def _checked(spec: ListSpec, parts: Parts, name: str | None) -> Rankings:
     )
     seen = None if parts.seen is None else SeenItems.of(parts.seen, judgments)
     if seen is not None:
-        run = seen.left_out_of(run)
+        run = seen.left_out_of(run, judgments)
     if spec.skips_unjudged:
         run = judged_alone(run, len(judgments.queries))
     pairs = parts.cluster

@@ -35,7 +35,7 @@ from baserate.text import quoted
 USUAL_QUERIES = (
     ("query_id", "queryid", "qid", "q_id", "topic_id", "topic", "question_id"),
     ("query", "q", "question"),
-    ("user_id", "user"),
+    ("user_id", "user", "userid"),
 )
 USUAL_ITEMS = (
     ITEM_NAMES[:1],

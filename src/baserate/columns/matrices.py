@@ -6,6 +6,7 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.errors import InputError
+from baserate.io.paths import is_path
 from baserate.io.values import library_of
 
 _MOST_ITEMS = 2**31 - 2
@@ -17,6 +18,10 @@ def is_sparse(value: Any) -> bool:
 
 def is_matrix(value: Any) -> bool:
     return getattr(value, "ndim", 0) == 2 and not hasattr(value, "columns")
+
+
+def is_matrix_file(value: Any) -> bool:
+    return is_path(value) and str(value).lower().endswith((".npy", ".npz"))
 
 
 def as_rows(origin: str, matrix: Any) -> Any:

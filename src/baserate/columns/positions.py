@@ -23,8 +23,11 @@ _AS_LOGGED = (
     "(logged|log|shown|display|displayed|served|impression|original|old|prod|production|serp)"
 )
 _OF_A_LIST = "(list|item|ad|result|page|feed|search|rank|ranking|slate)"
-_POSITION = re.compile(f"(({_AS_LOGGED}|{_OF_A_LIST})_?)?{_PLACE}(_?{_AS_LOGGED})?")
-_LOGGED_RANK = re.compile(f"{_AS_LOGGED}_?rank|rank_?{_AS_LOGGED}")
+_POSITION = re.compile(
+    f"(({_AS_LOGGED}|{_OF_A_LIST})_?)?{_PLACE}(_?{_AS_LOGGED}|_in_{_OF_A_LIST})?"
+)
+_LOGGED_RANK = re.compile(f"{_AS_LOGGED}_?rank|rank_?{_AS_LOGGED}|shown_?at")
+_ANY_RANK = re.compile(f"({_OF_A_LIST}_?)?rank")
 _CLICKS = re.compile("click|conver|purchas|book|engag|watch|play")
 _JUDGMENTS = re.compile("grade|judg|relevan|rating|^q?rel$")
 
@@ -37,8 +40,8 @@ def position_name(names: Sequence[str], label: str) -> str | None:
         return None
     keys = {name_key(name): name for name in names if name != label and names.count(name) == 1}
     found = [key for key in keys if _POSITION.fullmatch(key) or _LOGGED_RANK.fullmatch(key)]
-    if are_clicks and "rank" in keys:
-        found.append("rank")
+    if are_clicks:
+        found += filter(_ANY_RANK.fullmatch, keys)
     return keys[found[0]] if found else None
 
 

@@ -147,6 +147,7 @@ def _shared_rows(spec: RowSpec, loaded: Loaded, classes: Classes, about: ReadNot
         cluster=loaded.all_of("cluster"),
         by=loaded.by,
         cost=_row_costs(loaded),
+        value=loaded.get("value"),
         has_label=has_label,
         stratum=loaded.get("stratum"),
         judge=loaded.get("judge"),
@@ -169,6 +170,7 @@ def _parsers(
         rows = counted(source.unlabelled.sum(), "row")
         source.notes.append(f"{rows} with no label count as negative.")
     names_both_sides = bool(as_list(spec.positive) and as_list(spec.negative))
+    is_negative = ~classes.is_positive if no_label is None else ~(classes.is_positive | no_label)
     of_audit = {}
     if is_audit(spec, columns):
         no_label = None
@@ -181,8 +183,9 @@ def _parsers(
         "predicted": partial(
             _alarms, spec=spec, classes=classes, may_drop=names_both_sides, source=source
         ),
-        "cost_fp": lambda column: _costs(column, ~classes.is_positive),
-        "cost_fn": lambda column: _costs(column, classes.is_positive),
+        "cost_fp": partial(_amounts, "cost", is_negative),
+        "cost_fn": partial(_amounts, "cost", classes.is_positive),
+        "value": partial(_amounts, "value", classes.is_positive),
         **dict.fromkeys(filter(_is_later_stage, columns), _scores_with_gaps),
     }
 
@@ -266,15 +269,15 @@ def _unscored(loaded: Loaded, role: str) -> Array | None:
     return None if unscored is None else loaded.among_kept(unscored)
 
 
-def _costs(column: Column, concerned: Array) -> Parsed:
-    """Only the class that can make this mistake needs a cost. The other's is 1."""
+def _amounts(noun: str, concerned: Array, column: Column) -> Parsed:
+    """Only the rows of one class need theirs. The others' is 1."""
     costs, missing = to_numbers(column)
     known = concerned if missing is None else concerned & ~missing
     costs = np.where(known, costs, 1).astype(np.float64)
     if (invalid := (costs < 0) | (costs > WEIGHT_RANGE[1])).any():
         row = int(invalid.argmax())
         raise column.error(
-            row, f"the cost is {exact(float(costs[row]))}; it must be finite, and 0 or more."
+            row, f"the {noun} is {exact(float(costs[row]))}; it must be finite, and 0 or more."
         )
     return Parsed(costs, None if missing is None else missing & concerned)
 

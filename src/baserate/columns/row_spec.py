@@ -47,6 +47,7 @@ _SINGLE_ROLES: tuple[str, ...] = (
     "count",
     "cost_fp",
     "cost_fn",
+    "value",
     "stratum",
     "judge",
 )
@@ -70,6 +71,7 @@ _NUMERIC_ROLES = (
     "count",
     "cost_fp",
     "cost_fn",
+    "value",
     "propensity",
     "target",
     "predicted_reward",
@@ -106,6 +108,7 @@ class RowSpec:
     stages: Any = None
     cost_fp: Any = None
     cost_fn: Any = None
+    value: Any = None
     encoding: str | None = None
     audited: bool = False
     stratum: Any = None

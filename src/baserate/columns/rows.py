@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from baserate.columns.judge import Judge
 
 _OF_EACH_ROW = (
-    *("label", "score", "predicted", "weight", "count", "cost", "unscored"),
+    *("label", "score", "predicted", "weight", "count", "cost", "value", "unscored"),
     *("has_label", "stratum", "judge"),
 )
 
@@ -56,6 +56,7 @@ class Rows:
     cluster: Sequence[Values] = ()
     by: Mapping[str, Values] = field(default_factory=dict)
     cost: Array | None = None  # Of getting each row wrong; 1 for a class with no cost column.
+    value: Array | None = None  # Of each positive.
     unscored: Array | None = None  # Rows that a cascade's later stage has no score for.
     unlabelled: Scores | None = None  # Of the rows that were dropped for want of a label.
     # Of an audit, whose rows stay whether they have a label or not.
@@ -78,6 +79,14 @@ class Rows:
         """What each row weighs, with its copies."""
         return weight_of_each(self.weight, self.count, len(self.label))
 
+    @property
+    def class_rows(self) -> tuple[int, int]:
+        """How many are positive, and how many negative."""
+        if self.count is None:
+            positives = int(np.count_nonzero(self.label))
+            return positives, len(self.label) - positives
+        return int(self.count.sum(where=self.label)), int(self.count.sum(where=~self.label))
+
     def reweighted(self, factor: Array) -> "Rows":
         """With weights of our own making, which say nothing of how the rows were drawn."""
         if self.weight is None:
@@ -88,6 +97,11 @@ class Rows:
         return replace(
             self, weight=factor * self.weight, positive_scale=self.positive_scale * float(scale)
         )
+
+    def priced(self, false_alarm: float, miss: float) -> "Rows":
+        """With the prices in `cost`. That of a class with a column is 1."""
+        assert self.cost is not None
+        return replace(self, cost=self.cost * np.where(self.label, miss, false_alarm))
 
     def certain_errors(self) -> Array:
         """The rows whose score gives their true class no chance."""

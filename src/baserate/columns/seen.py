@@ -11,6 +11,7 @@ from baserate.columns.keys import comparable, required_ids
 from baserate.columns.list_keys import joined_key, names_in
 from baserate.columns.list_spec import ListSpec
 from baserate.columns.listings import (
+    USUAL_GRADES,
     USUAL_ITEMS,
     USUAL_QUERIES,
     Listing,
@@ -29,6 +30,7 @@ from baserate.io.table import Column
 from baserate.text import listed
 
 SEEN_IN_TRAINING = "that were seen in training"
+_FEWEST_TO_MATCH = 20  # Fewer pairs may share no item with the rest by chance.
 
 
 def seen_pairs(spec: ListSpec, keyword: str = "seen") -> Listing:
@@ -49,17 +51,24 @@ def seen_pairs(spec: ListSpec, keyword: str = "seen") -> Listing:
     if table.origin == IN_MEMORY:
         source.tables[0] = table = replace(table, origin=origin)
     places = [*_places(source, "query", spec.query), *_places(source, "item", spec.item)]
+    grade = source.find_usual("label", USUAL_GRADES) if keyword == "relevant" else None
     *of_user, item = table.read(places)
-    return Listing(table.origin, joined_key(of_user), item, item)
+    number = item if grade is None else table.read([table.find("label", grade)])[0]
+    return Listing(table.origin, joined_key(of_user), item, number)
 
 
 def _places(source: Source, keyword: str, given: Any) -> list[int]:
-    """As the run's are named; or by a usual name; or, with no header, the first two."""
+    """As the run's are named; or by a usual name; or, with no header, the only two."""
     (table,) = source.tables
     names = names_in(given)
     if all(isinstance(name, str) and table.matches(name) for name in names):
         return [table.find(keyword, name) for name in names]
     if list(table.names[:2]) == ["column 1", "column 2"]:
+        if len(table.names) > 2:
+            raise InputError(
+                f"{table.origin} has {len(table.names)} columns and no header, so it is not clear "
+                "which are meant. Give it a row for each user and item, under a header that names them."
+            )
         return [0 if keyword == "query" else 1]
     name = source.find_usual(keyword, USUAL_QUERIES if keyword == "query" else USUAL_ITEMS)
     if name is None:
@@ -78,7 +87,10 @@ class SeenItems:
     @classmethod
     def of(cls, listing: Listing, judgments: Judgments) -> "SeenItems":
         users = required_ids(listing.query).cast(pl.String)
-        pairs = pl.DataFrame({"user": users, "item": required_ids(listing.item)}).unique()
+        items = required_ids(listing.item)
+        if items.dtype == pl.String and (is_list := items.str.contains(r"^\[.*\]$")).any():
+            raise listing.item.error(is_list.arg_true()[0], "this is a list. Give each item a row.")
+        pairs = pl.DataFrame({"user": users, "item": items}).unique()
         numbers = np.arange(len(judgments.queries))
         query = pairs["user"].replace_strict(
             judgments.queries, numbers, default=-1, return_dtype=pl.Int32
@@ -99,7 +111,16 @@ class SeenItems:
         is_seen[found["row"].to_numpy()] = True
         return is_seen
 
-    def left_out_of(self, run: Run) -> Run:
+    def left_out_of(self, run: Run, judgments: Judgments) -> Run:
+        ours, *theirs = comparable([self.item, run.item, judgments.item])
+        if len(ours) > _FEWEST_TO_MATCH and not any(
+            ours.is_in(ids.implode()).any() for ids in theirs
+        ):
+            raise InputError(
+                f"No item of {option('seen')}, such as {listed(self.item[:3])}, is ranked or judged for "
+                f"anyone. Those are like {listed(run.item[:3])}. Give it a row for each user and item, "
+                "with the same ids."
+            )
         return only_rows(run, np.flatnonzero(~self.holds(run.query, run.item)), SEEN_IN_TRAINING)
 
     def relevant_among(self, judgments: Judgments, min_grade: float) -> int:

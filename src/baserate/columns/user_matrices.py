@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from baserate._types import Array
 from baserate.columns.keys import required_ids
 from baserate.columns.list_spec import ListSpec
 from baserate.columns.listings import Listing
-from baserate.columns.matrices import as_rows, from_pairs, is_matrix, is_sparse
+from baserate.columns.matrices import as_rows, from_pairs, is_matrix, is_matrix_file, is_sparse
 from baserate.columns.numbers import to_numbers
 from baserate.columns.query_clusters import cluster_pairs, query_clusters
 from baserate.columns.query_columns import QueryColumns
@@ -20,19 +22,57 @@ from baserate.columns.seen import seen_pairs
 from baserate.columns.selection import Source
 from baserate.errors import InputError, option
 from baserate.io.frames import array_column, at_index
+from baserate.io.paths import is_path
 from baserate.io.table import Column
 from baserate.io.values import is_tensor, tensor_values
 from baserate.options.parsers import refuse_unused
-from baserate.text import quoted
+from baserate.text import quoted, visible
 
 ORIGIN = "The matrices"
+_MOST_ITEMS_FROM_TABLES = 10**8
 
 
 def has_matrices(spec: ListSpec) -> bool:
     """Other top-k ids are lists like any, and may be text."""
     if spec.data is not None or spec.qrels is not None or spec.relevant is None:
         return False
-    return is_matrix(spec.score) or (is_matrix(spec.retrieved) and is_sparse(spec.relevant))
+    if isinstance(spec.retrieved, tuple) and all(map(is_matrix, spec.retrieved)):
+        raise InputError(
+            f"{option('retrieved')} is several matrices. Give the one that holds the ids."
+        )
+    is_by_pair = is_sparse(spec.relevant) or len(getattr(spec.relevant, "columns", ())) > 1
+    return is_matrix(spec.score) or (is_matrix(spec.retrieved) and is_by_pair)
+
+
+def with_matrix_files(spec: ListSpec) -> ListSpec:
+    """With no data, a .npy file is a dense matrix, and a .npz file is a sparse one from SciPy."""
+    if spec.data is not None:
+        return spec
+    keywords = "score", "retrieved", "relevant", "seen"
+    return replace(spec, **{keyword: _opened(getattr(spec, keyword)) for keyword in keywords})
+
+
+def _opened(given: Any) -> Any:
+    from scipy import sparse
+
+    if isinstance(given, Mapping) and given and all(map(is_matrix_file, given.values())):
+        return {name: _opened(path) for name, path in given.items()}
+    if isinstance(given, list | tuple) and given and all(map(is_matrix_file, given)):
+        names = [Path(path).stem for path in given]
+        return _opened(
+            dict(zip(names if len(set(names)) == len(names) else given, given, strict=True))
+        )
+    if not is_matrix_file(given):
+        return given
+    path = Path(given).expanduser()
+    try:
+        return (
+            np.load(path, mmap_mode="r") if path.suffix.lower() == ".npy" else sparse.load_npz(path)
+        )
+    except (OSError, ValueError, EOFError, BadZipFile) as error:
+        raise InputError(
+            f"Cannot read {quoted(given)} as a matrix: {visible(str(error))}"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -49,17 +89,23 @@ class UserMatrices:
 
     @classmethod
     def of(cls, spec: ListSpec) -> "UserMatrices":
+        has_table = any(
+            is_path(given) or hasattr(given, "columns") for given in (spec.relevant, spec.seen)
+        )
+        names_a_column = has_table and isinstance(spec.query, str)
         refuse_unused(
             "does not go with matrices, whose rows are users and whose items are numbered",
-            **spec.named("item", "label", "positive", "negative", "system", "position"),
+            **spec.named("label", "positive", "negative", "system", "position"),
             **spec.named("chunk_separator"),
+            item=None if has_table else spec.item,
             retrieved=None if spec.score is None else spec.retrieved,
             unjudged=spec.skips_unjudged,
         )
         are_scores = spec.score is not None
         outputs = _outputs("score" if are_scores else "retrieved", spec)
-        shape = outputs.shape if are_scores else (len(outputs), spec.relevant.shape[-1])
-        queries = _users(spec.query, len(outputs))
+        shape = outputs.shape if are_scores else (len(outputs), _width(spec, outputs))
+        queries = _users(None if names_a_column else spec.query, len(outputs))
+        spec = spec if names_a_column else replace(spec, query=None)
         relevant = _interactions(spec, "relevant", shape, queries)
         seen = None if spec.seen is None else _interactions(spec, "seen", shape, queries)
         users = Column("query", queries, at_index)
@@ -69,6 +115,21 @@ class UserMatrices:
         }
         of_queries = QueryColumns.of(ORIGIN, users, given) if given else None
         return cls(outputs, are_scores, relevant, seen, queries, _clusters(spec, users), of_queries)
+
+
+def _width(spec: ListSpec, ids: Array) -> int:
+    """How many items there are. Tables show only the highest number in use."""
+    for given in spec.relevant, spec.seen:
+        if is_sparse(given):
+            return int(given.shape[-1])
+    keywords = spec.named("relevant", "seen")
+    items = [to_numbers(seen_pairs(spec, keyword).item)[0] for keyword in keywords]
+    highest = max(np.nanmax(numbers, initial=0) for numbers in (ids, *items))
+    if highest > _MOST_ITEMS_FROM_TABLES:
+        raise InputError(
+            f"With a matrix, items are numbered from 0, and {highest:,.0f} is too high."
+        )
+    return int(highest) + 1
 
 
 def _outputs(keyword: str, spec: ListSpec) -> Array:
@@ -85,6 +146,9 @@ def _outputs(keyword: str, spec: ListSpec) -> Array:
             f"{option(keyword)} must hold {words}, but it is {outputs.dtype} of shape "
             f"{outputs.shape}. Scores go in {option('score')}, and items' ids in {option('retrieved')}."
         )
+    if np.ma.is_masked(given):  # A masked item comes last, or is not listed.
+        last = np.inf if spec.lower_is_positive else -np.inf
+        return np.where(given.mask, last if keyword == "score" else np.int64(-1), outputs)
     return outputs
 
 
@@ -123,6 +187,8 @@ def _clusters(spec: ListSpec, users: Column) -> "pl.Series | None":
 
 def _interactions(spec: ListSpec, keyword: str, shape: Any, queries: "pl.Series") -> Any:
     given = getattr(spec, keyword)
+    if isinstance(given, pl.Series):
+        given = given.to_list()
     if isinstance(given, list | tuple) and not any(isinstance(row, Mapping) for row in given):
         given = _from_lists(keyword, given, shape)
     elif is_matrix(given) and not is_sparse(given):
@@ -130,7 +196,7 @@ def _interactions(spec: ListSpec, keyword: str, shape: Any, queries: "pl.Series"
     elif getattr(given, "ndim", 0) == 1 and not hasattr(given, "index"):  # One item for each user.
         given = _from_lists(keyword, [np.atleast_1d(item) for item in given], shape)
     elif not is_sparse(given):
-        listing = seen_pairs(replace(spec, query=None), keyword)
+        listing = seen_pairs(spec, keyword)
         given = _from_listing(keyword, listing, shape, queries)
     if given.shape != tuple(shape):
         raise InputError(

@@ -67,6 +67,12 @@ def width_of(vectors: "pl.Series") -> int:
 
 
 def _from_text(column: Column, text: "pl.Series") -> "pl.Series":
+    in_brackets = text.str.contains(r"^\s*\(\s*[\d.]+\s*\)\s*$")
+    if in_brackets.any():
+        raise column.error(
+            in_brackets.arg_true()[0],
+            "a number in round brackets may be a negative one, as in accounts. Write it plainly.",
+        )
     if text.str.contains('"type"', literal=True).any():  # Spark's vector, in JSON.
         try:
             return _dense(column, [cell and json.loads(cell) for cell in text])

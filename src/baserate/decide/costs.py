@@ -8,6 +8,8 @@ import numpy as np
 from baserate._types import Array, Value
 from baserate.decide.goal import cost_of
 from baserate.errors import InputError
+from baserate.metrics.money import cost_at_prices
+from baserate.metrics.registry import Request, request
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
 from baserate.stats.confusion_intervals import ConfusionIntervals
@@ -37,6 +39,17 @@ class Costs:
             raise InputError("Every cost is 0, so no threshold costs less than another.")
         return self.measurement.on(rows.reweighted(rows.cost).take(np.flatnonzero(rows.cost)))
 
+    @property
+    def request(self) -> Request:
+        return cost_at_prices(*self.prices) if self.priced is self.measurement else request("cost")
+
+    def at(self, threshold: float, name: str) -> MemoryMeasurement:
+        """The model with this threshold, as `evaluate` would measure it."""
+        assert isinstance(self.measurement, MemoryMeasurement)
+        rows = self.measurement.rows
+        rows = rows if rows.cost is None else rows.priced(*self.prices)
+        return self.measurement.with_threshold(threshold, name, rows)
+
     def alarmed(self, scores: Array) -> tuple[Value, Value]:
         """The priced weight of each class at and above these scores."""
         sweep = self.priced.sweep
@@ -61,7 +74,11 @@ class Costs:
             for name, priced in states.items():
                 value = float(cost_of(c, priced, self.prices, prevalence, settings.volume))
                 estimate = Estimate(name, value, prevalence=prevalence, model=self.measurement.name)
-                if name == "cost" and figures.intervals is not None:
+                if name == "cost" and self.priced is not self.measurement:
+                    estimate = self.at(threshold, self.measurement.name).estimate(
+                        self.request, prevalence
+                    )
+                elif name == "cost" and figures.intervals is not None:
                     estimate = with_cost_interval(estimate, c, figures.intervals, self.prices)
                 estimates.append(replace(estimate, threshold=threshold if name == "cost" else None))
         return estimates

@@ -1,6 +1,5 @@
 """What an operating point must meet, and which of those that do is best."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +15,6 @@ from baserate.states.confusion import Confusion, class_weights
 from baserate.tasks.binary.aim import SLACK, Aim, Limit
 from baserate.tasks.estimates import Figures
 from baserate.tasks.settings import Settings
-from baserate.text import quoted
 
 
 class Goal(Aim):
@@ -38,7 +36,7 @@ class Goal(Aim):
             alarms = parsers.amount("max_alarms", given["max_alarms"])
             limits.append(Limit("alarm_rate", min(alarms / settings.volume, 1), settings))
         beta = None if given["beta"] is None else parsers.amount("beta", given["beta"])
-        prices = _prices(given["cost_fp"], given["cost_fn"])
+        prices = parsers.prices(given["cost_fp"], given["cost_fn"])
         if beta and prices:
             raise InputError(
                 f"Give {option('beta')} or the costs, not both: each says what is best."
@@ -122,31 +120,8 @@ def alarming(tp: Value, fp: Value, positives: Value, negatives: Value) -> Confus
     return Confusion(tp, fp, positives - tp, negatives - fp)
 
 
-def is_column(cost: Any) -> bool:
-    """A cost is a number, or else a column."""
-    return cost is not None and (np.ndim(cost) > 0 or parsers.parse_number(cost) is None)
-
-
 def _rate(keyword: str, value: Any) -> float:
     share = parsers.share(keyword, value, closed=True)
     if share == 0 and keyword != "max_fpr":
         raise InputError(f"{option(keyword)} must be above 0, such as 30%.")
     return share
-
-
-def _prices(cost_fp: Any, cost_fn: Any) -> tuple[float, float] | None:
-    if cost_fp is None and cost_fn is None:
-        return None
-    prices = []
-    for keyword, cost in ("cost_fp", cost_fp), ("cost_fn", cost_fn):
-        if cost is None:
-            raise InputError(
-                f"The least cost weighs one mistake against the other: add {option(keyword)}."
-            )
-        price = 1.0 if is_column(cost) else parsers.parse_number(cost)
-        if price is None or not 0 <= price < math.inf:
-            raise InputError(
-                f"{option(keyword)} is a column, or a number from 0, not {quoted(cost)}."
-            )
-        prices.append(price)
-    return prices[0], prices[1]

@@ -19,7 +19,6 @@ from baserate.states.confusion import Confusion
 from baserate.tasks.audit.measurement import AuditMeasurement
 from baserate.tasks.audit.task import design_of
 from baserate.tasks.audit.weighting import Weighted
-from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.memory import MemoryMeasurement
 from baserate.tasks.binary.task import ModelOptions
 from baserate.tasks.estimates import Figures, RequestAt, at_each
@@ -84,19 +83,19 @@ def measured_alone(
     models = read_models(spec, *select_columns(spec))
     require_scores_of_one_model([rows.about for rows in models], command)
     if models[0].has_label is not None:
-        return _audited(spec, models, settings, lower_is_positive)
+        return audited(spec, models, settings, lower_is_positive)
     (is_lower,) = lower_by_model(lower_is_positive, [models[0].about.model])
     return MemoryMeasurement.of(models[0], settings, None, is_lower)
 
 
-def _audited(
+def audited(
     spec: RowSpec, models: Sequence[Rows], settings: Settings, lower_is_positive: Any
 ) -> MemoryMeasurement:
     design = design_of(spec, models, ModelOptions(None, lower_is_positive), has_threshold=False)
     if lacking := design.notes.without_labels:
         needed = sum(labels_needed(stratum, design.notes) for stratum in lacking)
         raise InputError(
-            f"A threshold cannot be chosen while a stratum has no label ({lacking[0].name}). Label "
+            f"This needs a label in every stratum, and one has none ({lacking[0].name}). Label "
             f"some of its rows at random: about {needed:,} would show that it hides few positives."
         )
     weighted = Weighted.of(design)
@@ -108,12 +107,12 @@ def _audited(
     return measurement.on(replace(measurement.rows, by=of_labelled))
 
 
-def require_both_classes(measurement: BinaryMeasurement) -> None:
-    positives, negatives = measurement.states.class_rows
+def require_both_classes(class_rows: tuple[int, int], about: ReadNotes) -> None:
+    positives, negatives = class_rows
     if not (positives and negatives):
         raise InputError(
             f"There are no {'negatives' if positives else 'positives'} (the positive label is "
-            f"{listed(measurement.about.positive)}), and this needs both classes. "
+            f"{listed(about.positive)}), and this needs both classes. "
             f"Check {option('label')} and {option('positive')}."
         )
 

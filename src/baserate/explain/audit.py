@@ -14,6 +14,7 @@ from baserate.explain.findings.labels import labels_biased
 from baserate.explain.findings.reading import doubts_on_scores
 from baserate.explain.findings.scores import score_findings
 from baserate.explain.headline import first_figure, precision_lines, volume_line
+from baserate.explain.money import few_rows_dominate, money_lines
 from baserate.metrics.answers import OF_A_JUDGE
 from baserate.results import Estimate, Finding, Results
 from baserate.tasks.audit.design import Design
@@ -59,6 +60,7 @@ class AuditNarrator(ClassifierNarrator):
             in_pool = replace(estimates, settings=replace(estimates.settings, prevalences=()))
             lines = [first_figure(in_pool, self.task.lead[0].name)]
         elif measurement.about.has_model and not self.selection.requested:
+            lines += money_lines(estimates, None)
             if model.decides:
                 lines += _share_line(estimates, "precision", "In the pool, {} of alarms are real")
                 lines += _share_line(estimates, "recall", "The alarms catch {} of the positives")
@@ -81,6 +83,7 @@ class AuditNarrator(ClassifierNarrator):
         yield from findings.few_positives_labelled(audit)
         if audit.without_labels or not measurement.about.has_model:
             return
+        yield from few_rows_dominate(estimates.rows)
         # An audit's intervals hold however few its rows, which need no other warning.
         yield from base_rate_findings(replace(estimates, positives=None, confusion=None))
         for finding in score_findings(measurement, estimates):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from baserate.explain.aims import aim_words, field_words, limits_words, reach_line
 from baserate.explain.estimates import Estimates, sentence, where
 from baserate.explain.operating_point import outcome_lines, rule_words
-from baserate.results import Estimate, Finding
+from baserate.results import Assumption, Estimate, Finding
 from baserate.states.confusion import Confusion
 from baserate.tasks.binary.aim import Aim
 from baserate.tasks.binary.measurement import BinaryMeasurement
@@ -16,7 +16,9 @@ Rules = Sequence[tuple[BinaryMeasurement, float]]  # Each stage's model, and its
 REVIEW_NOTE = (
     "Review is taken to keep its stated shares, whatever reaches it; tp and fp count what does."
 )
-PUBLISHED_NOTE = "Figures at a prevalence assume that each stage's rates hold in the field."
+PUBLISHED_NOTE = Assumption(
+    "Figures at a prevalence assume that each stage's rates hold in the field."
+)
 _MATERIAL = 1.25  # Times the false alarms of independent stages.
 
 

@@ -20,6 +20,7 @@ from baserate.explain.findings.lists import ties_matter
 from baserate.explain.findings.reading import doubts_on_scores
 from baserate.explain.findings.scores import score_findings
 from baserate.explain.headline import ASSUMPTION, classifier_summary, first_figure, sample_line
+from baserate.explain.money import few_rows_dominate, money_lines
 from baserate.explain.narrator import merged_findings
 from baserate.explain.reasons import worded
 from baserate.metrics.registry import Family, Request, request
@@ -108,7 +109,10 @@ class ClassifierNarrator:
         if requested := self.selection.requested:
             return [first_figure(estimates, requested[0].name), sample_line(estimates)]
         model = measurement.model
-        return classifier_summary(estimates, model.decides and not model.threshold_is_default)
+        return [
+            *money_lines(estimates, estimates.settings.populations[0]),
+            *classifier_summary(estimates, model.decides and not model.threshold_is_default),
+        ]
 
     def _findings(self, measurement: BinaryMeasurement, estimates: Estimates) -> Iterator[Finding]:
         yield from doubts_on_scores(measurement)
@@ -119,6 +123,7 @@ class ClassifierNarrator:
             yield from group_findings(measurement.within_groups.pairs, estimates)
         yield from base_rate_findings(estimates)
         yield from score_findings(measurement, estimates)
+        yield from few_rows_dominate(estimates.rows)
         yield from ties_matter(estimates.rows)
         if measurement.settings.plan is not None:
             clusters = measurement.sampling.effective_clusters

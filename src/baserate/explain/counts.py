@@ -7,6 +7,7 @@ from baserate.columns.audit_notes import AuditNotes
 from baserate.columns.rows import Weighting
 from baserate.errors import flag
 from baserate.metrics.registry import Family
+from baserate.results import Assumption
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.text import amount, counted, dropped_notes, exact, percent
 
@@ -44,11 +45,13 @@ def _audit_notes(audit: AuditNotes) -> Iterator[str]:
     strata = audit.strata
     sizes = "; ".join(f"{s.name}: {s.labels:,} of {amount(s.rows)}" for s in strata)
     if len(strata) == 1:
-        yield "The figures assume that the labelled rows were drawn at random."
+        yield Assumption("The figures assume that the labelled rows were drawn at random.")
     else:
         yield (
-            "The figures assume that the labelled rows were drawn at random within each of "
-            f"{len(strata):,} strata{f' ({sizes})' if len(strata) <= _STRATA_LISTED else ''}."
+            Assumption(
+                "The figures assume that the labelled rows were drawn at random within each of "
+                f"{len(strata):,} strata{f' ({sizes})' if len(strata) <= _STRATA_LISTED else ''}."
+            )
         )
     if audit.found_step is not None:
         yield f"The share with a label changes at the score {exact(audit.found_step)}, and only there."

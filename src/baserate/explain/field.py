@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from baserate.explain.estimates import interval_words
-from baserate.results import Estimate, Finding
+from baserate.results import Assumption, Estimate, Finding
 from baserate.stats.assumptions import NEW_ALARMS_FALSE, SAME_CALIBRATION, SAME_CLASSES
 from baserate.stats.interval import IntervalPlan
 from baserate.tasks.field.drift import Drift
@@ -18,7 +18,7 @@ MEANINGS = {
     NEW_ALARMS_FALSE: "there are as many real alarms per row as before",
 }
 BLIND_SPOT = "Positives that have come to look like negatives cannot be seen without labels."
-ASSUMPTIONS_NOTE = (
+ASSUMPTIONS_NOTE = Assumption(
     "; ".join(f"{name} assumes that {meaning}" for name, meaning in MEANINGS.items())
     + ". Only the first can be tested."
 )

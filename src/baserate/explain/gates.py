@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from baserate.errors import flag
-from baserate.metrics.gate import Gate
+from baserate.metrics.gate import BETWEEN_SLICES, Gate
 from baserate.results import Difference, Estimate, Finding
 from baserate.text import (
     beside,
@@ -68,6 +68,8 @@ def failure(
     facts = _facts(gate, row, confidence)
     if cause in _SHORTFALLS:
         return f"{facts} {_SHORTFALLS[cause]}"
+    if row.reason == "slices_left_out" and cause == "slice_too_small":
+        return f"{facts} But it is {row.note}. To accept that, add {flag('mute', cause)}."
     doubt = f"But the finding {cause} calls that figure biased, so it is no evidence."
     if cause == "too_few_differences":
         doubt = (
@@ -86,6 +88,9 @@ def _subject(gate: Gate, row: Estimate) -> str:
         return f"The change in {row.metric} from {row.baseline} to {row.model}"
     if row.assumption is not None:
         return f"The {row.metric}, as estimated under {row.assumption},"
+    if gate.suffix in BETWEEN_SLICES:
+        extreme = "largest gap" if gate.suffix == ".gap" else "least ratio"
+        return f"The {extreme} in {row.metric} between slices"
     whose = {".held_out": " to expect on new rows", ".judge": " by the judge alone"}
     return f"The {row.metric}{whose.get(gate.suffix, '')}"
 

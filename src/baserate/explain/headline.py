@@ -2,9 +2,10 @@
 
 from baserate.explain.estimates import Estimates, sentence, where
 from baserate.explain.reasons import worded
+from baserate.results import Assumption
 from baserate.text import amount, counted, figure, percent, rate
 
-ASSUMPTION = (
+ASSUMPTION = Assumption(
     "Figures at a prevalence assume that each class's scores are distributed in the field as in "
     "the sample."
 )

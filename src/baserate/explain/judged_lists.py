@@ -14,7 +14,7 @@ from baserate.explain.findings.audit import (
     worth_words,
 )
 from baserate.explain.lists import ListNarrator
-from baserate.results import Estimate, Finding, Results
+from baserate.results import Assumption, Estimate, Finding, Results
 from baserate.stats.judged_means import JudgedQueries
 from baserate.tasks.lists.judged import JudgedMeasurement
 from baserate.tasks.lists.task import ListMeasurement
@@ -22,7 +22,9 @@ from baserate.text import counted, figure
 
 _FEWEST_TO_TEST = 5  # Gold queries.
 _BY_CHANCE = 4  # Standard errors.
-_ASSUMPTION = "The figures assume that the queries with gold judgments were drawn at random."
+_ASSUMPTION = Assumption(
+    "The figures assume that the queries with gold judgments were drawn at random."
+)
 _OWN_CORRECTION = (
     "Each difference has its own correction, so it is not quite the gap between the means."
 )

@@ -13,7 +13,12 @@ from baserate.columns.loader import ReadNotes
 from baserate.errors import flag
 from baserate.explain.counts import IDEAL_FROM_ROWS
 from baserate.explain.estimates import interval_words
-from baserate.explain.findings.clicks import curve_decides, never_examined, position_bias
+from baserate.explain.findings.clicks import (
+    curve_decides,
+    log_is_incomplete,
+    never_examined,
+    position_bias,
+)
 from baserate.explain.findings.differences import too_few_differences
 from baserate.explain.findings.groups import too_few_clusters
 from baserate.explain.findings.judging import unequal_judging
@@ -30,6 +35,7 @@ from baserate.explain.narrator import merged_findings, with_each_models_counts
 from baserate.explain.offline import as_sampled_lines, ladder_columns, offline_notes, rungs_of
 from baserate.metrics.registry import Family, Request
 from baserate.results import Curves, Estimate, Finding, Results
+from baserate.tasks.lists.changes import query_changes
 from baserate.tasks.lists.clicks import CURVE_UNKNOWN
 from baserate.tasks.lists.rules import Rules
 from baserate.tasks.lists.run import MeasuredRun
@@ -57,6 +63,13 @@ class ListNarrator:
     def _metrics(self) -> list[Request]:
         return [request for request, _ in self.task.requests]
 
+    @property
+    def _is_telling(self) -> bool:
+        """A corrected figure, or one session's clicks, says little of that query."""
+        first = self.task.measurements[0]
+        is_of_relevance = self._metrics[0].metric.family is Family.LISTS
+        return is_of_relevance and first.run.sampled is None and len(first.queries) > 0
+
     def _of_family(self, family: Family) -> list[Request]:
         return [request for request in self._metrics if request.metric.family is family]
 
@@ -80,9 +93,7 @@ class ListNarrator:
         lead = np.zeros(0)
         if of_each[:1] == self._metrics[:1]:
             lead = measurement.figures_of(of_each[0]).per_query(of_each[0])
-        # A corrected figure, or one session's clicks, says little of that query.
-        is_telling = run.sampled is None and self._metrics[0].metric.family is Family.LISTS
-        lead = lead if is_telling else lead[:0]
+        lead = lead if self._is_telling else lead[:0]
         shown = np.arange(len(index) if self.per_query else 0)
         counts = self._counts(run, sizes)
         return Results(
@@ -156,11 +167,12 @@ class ListNarrator:
         yield from queries_missing(absent, eligible, self.rules.absent == "skip")
         yield from many_unjudged(run)
         yield from only_relevant_judged(run, self.rules.unjudged == "skip")
-        if self.rules.catalogue is None:
+        if self.rules.catalogue is None or (run.sampled is None and run.top_items is not None):
             yield from negatives_sampled(run, self._metrics[0])
         yield from seen_in_training(run)
         if of_relevance := frozenset(r.name for r in self._of_family(Family.LISTS)):
             yield from position_bias(run.doubts, True, of_relevance, run.clicks is not None)
+        yield from log_is_incomplete(run, self._of_family(Family.CLICKS))
         yield from never_examined(run, self._of_family(Family.CLICKS))
         if estimates[0].low is not None:
             yield from too_few_clusters(measurement.queries.effective_units, _units(measurement))
@@ -254,7 +266,14 @@ class ListNarrator:
         summary = list(as_sampled_lines(baseline, ()))
         curves = {**results.curves, **self._with_each_difference(results.curves)}
         return replace(
-            results, summary=summary, differences=differences, findings=findings, curves=curves
+            results,
+            summary=summary,
+            differences=differences,
+            findings=findings,
+            curves=curves,
+            query_changes=[
+                query_changes(baseline, other, lead) for other in others if self._is_telling
+            ],
         )
 
     def _with_each_difference(self, curves: Mapping[str, Curves]) -> dict[str, Curves]:

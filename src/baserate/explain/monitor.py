@@ -12,12 +12,12 @@ from baserate.explain.estimates import Estimates
 from baserate.explain.findings.audit import not_drawn_at_random, stratum_unlabelled
 from baserate.explain.headline import precision_lines
 from baserate.explain.narrator import about_model
-from baserate.results import Estimate, Finding, LeadIn
+from baserate.results import Assumption, Estimate, Finding, LeadIn
 from baserate.stats.interval import IntervalPlan
 from baserate.text import counted, figure, moment, percent
 
 ALL_TIME = "over all time"
-ASSUMPTION = (
+ASSUMPTION = Assumption(
     "Figures at a prevalence assume that each class's scores are distributed there as among the "
     "labelled rows."
 )
@@ -96,9 +96,19 @@ def estimate_notes(reference: str) -> list[str]:
     ]
 
 
+def alert_note(false_alerts: float) -> str:
+    return Assumption(
+        "An alert takes a rate to wobble from day to day as it did before, with no drift that lasts. "
+        f"The chance of any false one in a year is then at most {percent(false_alerts)}."
+    )
+
+
 def audit_notes(has_every_score: bool) -> list[str]:
-    notes = [
-        "The figures assume that the labelled rows are a random sample of the alarms, and of the rest."
+    notes: list[str] = [
+        Assumption(
+            "The figures assume that the labelled rows are a random sample of the alarms, and of "
+            "the rest."
+        )
     ]
     if not has_every_score:
         notes.append(

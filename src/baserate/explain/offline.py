@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from baserate.metrics.registry import Request
-from baserate.results import Curve
+from baserate.results import Assumption, Curve
 from baserate.stats.interval import IntervalPlan
 from baserate.tasks.lists.clicks import ClickFigures, Rung
 from baserate.tasks.lists.task import ListMeasurement
@@ -62,23 +62,20 @@ def offline_notes(measurement: ListMeasurement, requests: Sequence[Request]) -> 
     run = measurement.run
     if run.sampled is not None:
         yield (
-            "The correction takes the negatives to be drawn uniformly from the catalogue. It does not "
-            "hold for popular or hard ones."
+            Assumption(
+                "The correction takes the negatives to be drawn uniformly from the catalogue. It does not "
+                "hold for popular or hard ones."
+            )
         )
     if run.clicks is not None:
         yield (
-            "clicks@k takes a click to need a look, whose chance depends on the position alone. It "
-            "reorders the items that were shown, and knows nothing of others."
-        )
-        log = run.clicks.log
-        deepest = np.zeros(log.queries, np.int64)
-        np.maximum.at(deepest, log.placed.query, log.logged)
-        rows = np.bincount(log.placed.query, minlength=log.queries)
-        if uneven := np.count_nonzero(deepest != rows):
-            yield (
-                f"In {uneven:,} of the sessions a position has no row, or several. New ranks count "
-                "the rows that are there, so log every item that was shown, once."
+            Assumption(
+                "clicks@k takes a click to need a look, whose chance depends on the position "
+                "alone. It reorders the items that were shown, and knows nothing of others."
             )
+        )
+        if uneven := run.clicks.log.uneven_sessions:
+            yield f"In {uneven:,} of the sessions a position has no row, or several."
     has_coverage = any(not request.metric.is_of_each_query for request in requests)
     if has_coverage and run.top_items is not None and run.top_items.catalogue:
         yield f"Coverage is of {run.top_items.catalogue:,} items, by these queries' lists alone."

@@ -14,8 +14,9 @@ from baserate.explain.findings.groups import too_few_clusters
 from baserate.explain.findings.labels import labels_biased
 from baserate.explain.findings.reading import label_is_prediction
 from baserate.explain.headline import ASSUMPTION, volume_line
+from baserate.explain.money import few_rows_dominate
 from baserate.metrics.registry import Request
-from baserate.results import Estimate, Finding
+from baserate.results import Assumption, Estimate, Finding
 from baserate.states.confusion import Confusion
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.settings import Settings
@@ -70,6 +71,7 @@ def evidence_findings(
         *labels_biased(measurement, threshold),
         *(few_positives_labelled(audit) if audit else ()),
         *sample_size_findings(figures),
+        *few_rows_dominate(overall),
     ]
     if measurement.settings.plan is not None:
         findings += too_few_clusters(measurement.sampling.effective_clusters, "clusters")
@@ -82,7 +84,7 @@ def row_notes(measurement: BinaryMeasurement) -> list[str]:
         sweep = measurement.sweep
         share = sweep.positives / (sweep.positives + sweep.negatives)
         source = "pool" if measurement.about.audit else "sample"
-        assumed = (
+        assumed = Assumption(
             f"This takes the field to be {percent(share, 3)} positive, as the {source} is. "
             f"If it is not, give {flag('prevalence')}."
         )

@@ -10,7 +10,7 @@ from baserate.errors import flag
 from baserate.explain.findings.groups import too_few_clusters
 from baserate.explain.findings.policy import policy_findings
 from baserate.explain.narrator import merged_findings, with_each_models_counts
-from baserate.results import NO_COUNTS, Estimate, Results
+from baserate.results import NO_COUNTS, Assumption, Estimate, Results
 from baserate.tasks.policy import PolicyMeasurement
 from baserate.tasks.task import Task
 from baserate.text import (
@@ -83,14 +83,18 @@ class PolicyNarrator:
         )
 
     def _notes(self, policy: PolicyMeasurement) -> Iterator[str]:
-        yield "The figures assume that an action's reward does not depend on the policy that took it."
+        yield Assumption(
+            "The figures assume that an action's reward does not depend on the policy that took it."
+        )
         if any(request.name == "reward" for request, _ in self.task.requests):
             yield "The difference in reward is that of ips, which is less often falsely above 0."
         if policy.has_intervals:
             yield (
-                f"The limits assume that actions which the log lacks earn at most "
-                f"{exact(policy.limits.unlogged)} times as much as the rest ({flag('unlogged')}), and "
-                f"that no row earns over {exact(policy.limits.top_reward)}."
+                Assumption(
+                    f"The limits assume that actions which the log lacks earn at most "
+                    f"{exact(policy.limits.unlogged)} times as much as the rest ({flag('unlogged')}), "
+                    f"and that no row earns over {exact(policy.limits.top_reward)}."
+                )
             )
         elif policy.plan is not None:
             yield "There is only one cluster, so there are no intervals."

@@ -6,10 +6,12 @@ from typing import Any
 
 from baserate.errors import flag
 from baserate.explain.reasons import worded
-from baserate.results import Estimate, Finding
+from baserate.results import Assumption, Estimate, Finding
 from baserate.text import counted, percent, rate
 
-ASSUMPTION = "This assumes that each class's scores are distributed in the field as in the sample."
+ASSUMPTION = Assumption(
+    "This assumes that each class's scores are distributed in the field as in the sample."
+)
 _VAGUE_WIDTH = 0.5
 
 

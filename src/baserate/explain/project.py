@@ -10,6 +10,7 @@ from baserate.explain.headline import (
     volume_line,
 )
 from baserate.metrics.registry import Request
+from baserate.results import Assumption
 from baserate.stats import binormal
 from baserate.tasks.binary.published import Published
 from baserate.text import figure, percent, rate
@@ -49,8 +50,10 @@ def _estimate_line(auc: float, recall: float, prevalence: float | None) -> str:
 
 
 def project_notes(published: Published) -> list[str]:
-    notes = [
-        "Figures at a prevalence assume that recall and the false-positive rate hold in the field."
+    notes: list[str] = [
+        Assumption(
+            "Figures at a prevalence assume that recall and the false-positive rate hold in the field."
+        )
     ]
     if not published.rows_known and not published.modelled:
         notes.append(f"For intervals, add the study's {flag('positives')} and {flag('negatives')}.")

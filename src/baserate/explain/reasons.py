@@ -28,6 +28,13 @@ def _leaving_out_classes(facts: Facts) -> str:
     return f"leaves out {listed(facts['classes'])}, for which it is undefined"
 
 
+def _between_slices(facts: Facts) -> str:
+    words = f"from {facts['lowest']} to {facts['highest']}"
+    if facts["left_out"]:
+        words += f", without {counted(facts['left_out'], 'slice')} where it is undefined"
+    return words
+
+
 REASONS: dict[str, str | Callable[[Facts], str]] = {
     # What a metric needs.
     "no_positives": "there are no positives",
@@ -102,6 +109,15 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
         f"leaves out {counted(facts['rows'], 'row')}, for which it is undefined"
     ),
     "undefined_on_each_row": "it is undefined on every row",
+    # Money.
+    "no_value": "the positives have no value",
+    "amounts_unlabelled": "a stratum has no label, so what is at stake there is not known",
+    "amounts_by_gold": "a row's amount goes with its gold label",
+    # Gaps between slices.
+    "one_slice": "under two slices have the figure",
+    "all_slices_zero": "it is 0 in every slice",
+    "between_slices": _between_slices,
+    "slices_left_out": _between_slices,
     # Differences.
     "of_one_model": lambda facts: f"for {facts['model']}, {facts['note']}",
     "both_infinite": "both are infinite",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from baserate.errors import flag
-from baserate.results import Curves, Estimate, Finding, Results
+from baserate.results import Assumption, Curves, Estimate, Finding, Results
 from baserate.text import amount, counted, figure, percent, rate
 
 _FEWEST_POSITIVES = 10
@@ -112,8 +112,10 @@ def about(number: float) -> str:
 def _assumptions(outlook: Outlook) -> Iterator[str]:
     guess = "" if outlook.source == "labels" else f" If you know better, give {flag('prevalence')}."
     yield (
-        f"The forecast assumes that {_SOURCES[outlook.source]}, with {rate(outlook.prevalence)} of the "
-        f"pool positive.{guess} The intervals will hold whether or not that is so."
+        Assumption(
+            f"The forecast assumes that {_SOURCES[outlook.source]}, with {rate(outlook.prevalence)} "
+            f"of the pool positive.{guess} The intervals will hold whether or not that is so."
+        )
     )
     yield "The rows are in random order. Label them from the top, and you can stop at any point."
 

@@ -15,6 +15,7 @@ from baserate.results import Curve, Estimate
 from baserate.states.confusion import Confusion
 from baserate.tasks.binary.aim import Aim
 from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.settings import Settings
 from baserate.text import amount, counted, exact, figure, listed, percent, rate
 
 
@@ -99,6 +100,21 @@ def _guarantee_lines(aim: Aim, guarantee: Guaranteed | None) -> list[str]:
         f"It could well miss the target on new data. To be {level} sure, use "
         f"{exact(guarantee.sure)} ({flag('guarantee', guarantee.level)}), with {noun} of {after}."
     ]
+
+
+def move_line(changes: Sequence[Estimate], current: float, settings: Settings) -> str:
+    found = Estimates(changes, settings)
+    real, false = (
+        float(found.get(name, settings.populations[0]) or 0)
+        for name in ("real_alarms", "false_alarms")
+    )
+    if not (real or false):
+        return f"Today's {exact(current)} alarms on the same rows."
+    way = "more" if real + false > 0 else "fewer"
+    return (
+        f"Against today's {exact(current)}, these rows give {amount(abs(real))} {way} real alarms and "
+        f"{amount(abs(false))} {way} false ones per {settings.volume:,}."
+    )
 
 
 def unreached_summary(

@@ -32,7 +32,7 @@ def is_tensor(value: Any) -> bool:
 def tensor_values(tensor: Any) -> Array:
     if hasattr(tensor, "detach"):  # PyTorch's may need gradients, or be on a GPU.
         tensor = tensor.detach().cpu()
-        if getattr(tensor, "is_sparse", False):
+        if "sparse" in str(getattr(tensor, "layout", "")):
             tensor = tensor.to_dense()
         if re.search("bfloat|float8", str(tensor.dtype)):  # NumPy lacks these. Widening is exact.
             tensor = tensor.float()

@@ -1,4 +1,4 @@
-"""Rows as a file for a person to fill in. Their text stays text in a spreadsheet."""
+"""Rows as a file for a person to read or fill in. Their text stays text in a spreadsheet."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ from baserate.text import listed, quoted, visible
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _SUFFIXES = (*_SEPARATORS, ".xlsx", ".parquet")
-_PLAIN_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
+_PLAIN_NUMBER = r"^\s*[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 # A spreadsheet drops the zeros of the first kind, and rounds the second.
 _FRAGILE_ID = re.compile(r"0\d+|\d{12,}")
 _EXACT_IN_A_WORKBOOK = 10**15
@@ -58,6 +58,8 @@ def notes_on_fragile_ids(frame: "pl.DataFrame", path: Path) -> list[str]:
 
 
 def as_saved_text(column: "pl.Series") -> "pl.Series":
+    if column.dtype == pl.String:
+        return column
     return pl.Series(
         [None if cell is None else str(cell) for cell in _cells(column)], dtype=pl.String
     )
@@ -85,17 +87,24 @@ def _lines(frame: "pl.DataFrame") -> Iterator[tuple[Any, ...]]:
 
 
 def _delimited(frame: "pl.DataFrame", separator: str) -> bytes:
+    header = _guarded(pl.Series(frame.columns, dtype=pl.String)).to_list()
+    texts = [
+        column if column.dtype.is_numeric() else _guarded(as_saved_text(column)) for column in frame
+    ]
     file = io.StringIO()
-    csv.writer(file, delimiter=separator).writerows(map(_as_text, line) for line in _lines(frame))
-    text = file.getvalue()
+    csv.writer(file, delimiter=separator).writerow(header)
+    body = pl.DataFrame({str(at): cells for at, cells in enumerate(texts)})
+    text = file.getvalue() + body.write_csv(
+        separator=separator, include_header=False, line_terminator="\r\n"
+    )
     # Without the mark, Excel reads UTF-8 as the machine's own encoding.
     return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
 
 
-def _as_text(cell: Any) -> Any:
+def _guarded(text: "pl.Series") -> "pl.Series":
     """A spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@")
-    return "'" + cell if is_formula and not _PLAIN_NUMBER.fullmatch(cell.strip()) else cell
+    is_formula = text.str.contains(r"^\s*[-=+@]") & ~text.str.contains(_PLAIN_NUMBER)
+    return ("'" + text).zip_with(is_formula.fill_null(False), text).replace("", None)
 
 
 def _write_workbook(frame: "pl.DataFrame", file: io.BytesIO) -> None:

@@ -10,6 +10,7 @@ from baserate.metrics import (
     exposure,
     groups,
     lists,
+    money,
     policy,
 )  # isort: skip
 
@@ -23,5 +24,6 @@ __all__ = [
     "exposure",
     "groups",
     "lists",
+    "money",
     "policy",
 ]

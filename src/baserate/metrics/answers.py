@@ -46,10 +46,17 @@ _score("threshold", "threshold and cascade", "The score from which a row alarms.
 _score("plain_threshold", "threshold", "The best threshold that meets the target in the sample.")
 _score("guaranteed_threshold", "threshold", "The best one that is sure to meet it on new data.")
 _score("nearest_threshold", "threshold", "The one that comes closest to a target out of reach.")
+_score("current_threshold", "threshold, with current", "The one in use today.")
 _score("single_threshold", "threshold, with segments", "The best one for all segments alike.")
 
 _per_volume = partial(_found, bounds=(0, inf))
-_per_volume("cost", "threshold and cascade", "The cost per volume screened.", better="lower")
+_found(
+    "saving",
+    "threshold, with current",
+    "What moving from today's threshold saves, per volume screened.",
+    bounds=(-inf, inf),
+    better="higher",
+)
 _per_volume("cost_all", "threshold", "The cost of alarming on every row.")
 _per_volume("cost_none", "threshold", "The cost of never alarming.")
 _per_volume("volume", "cascade and threshold", "The rows that reach a stage, or are in a segment.")

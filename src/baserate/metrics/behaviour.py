@@ -58,6 +58,7 @@ class IntervalMethod(Enum):
     MEAN_OF_UNITS = auto()  # Over groups or queries.
     OVER_CLASSES = auto()
     IMPORTANCE_WEIGHTS = auto()
+    AMOUNTS = auto()  # Of money, which a few rows may carry.
 
 
 # The four counts.
@@ -113,7 +114,7 @@ class PairedTest(Enum):
     DELONG = auto()
     MCNEMAR = auto()
     T = auto()  # Over groups or queries.
-    GAINS_AND_LOSSES = auto()  # Of a policy against the one that made the log.
+    GAINS_AND_LOSSES = auto()  # Of rare, large terms: clicks that are weighted, and money.
 
 
 class Shown(Enum):

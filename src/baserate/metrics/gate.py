@@ -1,10 +1,14 @@
 """A gate, such as `precision.low>=0.4`."""
 
 import operator
+import re
 from dataclasses import dataclass
 
 from baserate.metrics.registry import Request
 
+BETWEEN_SLICES = (".gap", ".ratio")
+SUFFIXES = (".delta", ".held_out", ".judge", ".estimate", *BETWEEN_SLICES)
+ANY_SUFFIX = "|".join(map(re.escape, SUFFIXES))
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _ROUNDING = 1e-12  # So that 0.7 − 0.6 reaches 0.1.
 
@@ -15,7 +19,7 @@ class Gate:
 
     text: str
     request: Request
-    suffix: str  # ".delta", ".held_out", ".judge", ".estimate" or none.
+    suffix: str  # One of `SUFFIXES`, or none.
     field: str
     comparison: str
     bound: float

@@ -31,6 +31,7 @@ class Family(Enum):
     THRESHOLD = "At a threshold"
     SWEEP = "Across thresholds"
     CALIBRATION = "Calibration"
+    MONEY = "Money"
     GROUPS = "Within groups"
     LISTS = "Ranked lists"
     CLICKS = "Click logs"
@@ -50,6 +51,7 @@ _INTERVALS: dict[Family, tuple[object, ...]] = {
         IntervalMethod.ISOTONIC_FIT,
         IntervalMethod.RATIO_OF_MEANS,
     ),
+    Family.MONEY: (IntervalMethod.AMOUNTS,),
     Family.GROUPS: (IntervalMethod.MEAN_OF_UNITS,),
     Family.LISTS: (IntervalMethod.MEAN_OF_UNITS,),
     Family.CLICKS: (IntervalMethod.IMPORTANCE_WEIGHTS,),
@@ -62,6 +64,7 @@ _PAIRED_TESTS: dict[Family, tuple[PairedTest, ...]] = {
     Family.THRESHOLD: (PairedTest.BOOTSTRAP, PairedTest.MCNEMAR),
     Family.SWEEP: (PairedTest.BOOTSTRAP, PairedTest.DELONG),
     Family.CALIBRATION: (PairedTest.BOOTSTRAP,),
+    Family.MONEY: (PairedTest.GAINS_AND_LOSSES,),
     Family.GROUPS: (PairedTest.T,),
     Family.LISTS: (PairedTest.T,),
     Family.CLICKS: (PairedTest.GAINS_AND_LOSSES,),
@@ -184,7 +187,7 @@ class Metric:
     @property
     def is_same_in_field(self) -> bool:
         """Whether it is the same at any prevalence. Other figures that do not move are as sampled."""
-        is_of_rates = self.family in (Family.THRESHOLD, Family.SWEEP) and not self.is_count
+        is_of_rates = self.can_be_averaged or self.family is Family.MONEY
         return is_of_rates and not self.moves_with_prevalence
 
     @property
@@ -361,11 +364,13 @@ def requests_in(names: Iterable[str], lists_first: bool = False) -> list[Request
 def refuse_answers(
     requests: Iterable[Request], of_labels: bool = False, of_lists: bool = False
 ) -> None:
-    """`of_labels` allows the figures that an audit gives, and `of_lists` those of `rank` alone."""
+    """`of_labels` allows the figures of `evaluate` alone, and `of_lists` those of `rank` alone."""
     for requested in requests:
         metric = requested.metric
         if metric.family in (Family.CLICKS, Family.EXPOSURE) and not of_lists:
             raise InputError(f"{requested.name} is a figure of ranked lists: use rank.")
+        if metric.family is Family.MONEY and not of_labels:
+            raise InputError(f"{metric.name} needs what the rows are worth: use evaluate.")
         if metric.family is Family.POLICY:
             raise InputError(f"{metric.name} is a figure of a policy on a log: use policy.")
         if metric.family is Family.ANSWERS and not (of_labels and metric.is_of_labels):

@@ -293,6 +293,8 @@ class _Reading:
             yield words.DEFAULT_THRESHOLD
         if any(model.threshold is None for model in models):
             yield words.NO_THRESHOLD
+        if self.question.alerts.rules:
+            yield words.alert_note(self.question.alerts.false_alerts)
         if self._is_rounded_to_buckets:
             yield words.WHOLE_BUCKETS
         if self._newest is not None:

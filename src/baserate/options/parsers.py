@@ -6,6 +6,8 @@ import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from baserate.errors import InputError, option
 from baserate.text import listed, quoted
 
@@ -131,3 +133,24 @@ def refuse_unused(reason: str, **given: Any) -> None:
     for keyword, value in given.items():
         if value is not None and value is not False:
             raise InputError(f"{option(keyword)} {reason}.")
+
+
+def is_column(cost: Any) -> bool:
+    """A cost is a number, or else a column."""
+    return cost is not None and (np.ndim(cost) > 0 or parse_number(cost) is None)
+
+
+def prices(cost_fp: Any, cost_fn: Any) -> tuple[float, float] | None:
+    """Of a false alarm and of a miss. That of a column is 1."""
+    if cost_fp is None and cost_fn is None:
+        return None
+    return _price("cost_fp", cost_fp), _price("cost_fn", cost_fn)
+
+
+def _price(keyword: str, cost: Any) -> float:
+    if cost is None:
+        raise InputError(f"A cost weighs one mistake against the other: add {option(keyword)}.")
+    price = 1.0 if is_column(cost) else parse_number(cost)
+    if price is None or not 0 <= price < math.inf:
+        raise InputError(f"{option(keyword)} is a column, or a number from 0, not {quoted(cost)}.")
+    return price

@@ -130,7 +130,9 @@ _FIELD = (
         f"Share of positives in the field: {_RATE_FORMS}; for several classes, CLASS=RATE.",
         commands=_EVALUATE,
     ),
-    Option("prevalence", "RATE", "Share of positives in the field.", commands=_PLAN),
+    Option(
+        "prevalence", "RATE", "Share of positives in the field.", commands=("plan", "calibrate")
+    ),
     Option(
         "trained_prevalence", "RATE", "Shift the scores from this rate before judging calibration."
     ),
@@ -210,6 +212,8 @@ _GOALS = (
     Option("cost_fp", "COST", "What a false alarm costs.", commands=_CASCADE),
     Option("cost_fn", "COST", "What a miss costs: a number or a column."),
     Option("cost_fn", "COST", "What a miss costs.", commands=_CASCADE),
+    Option("value", "COLUMN", "What each positive is worth, for value_recall."),
+    Option("current", "SCORE", "The threshold in use today, to compare with."),
     Option("beta", "BETA", "Choose the best F-beta; 1 is F1."),
     Option("guarantee", "RATE", "Meet the target on new data with this probability, such as 0.95."),
     Option("guarantee", "RATE", "How sure a certificate must be. Default: 0.95.", commands=_PLAN),
@@ -234,6 +238,17 @@ _STAGES = (
         "RATE",
         "Share of rows kept out of the search. Default: 30%.",
         parser=partial(parsers.share, closed=True),
+    ),
+)
+
+_CALIBRATORS = (
+    Option("save", "FILE", "Write the calibrator to this .json file."),
+    Option("apply", "FILE", "Use this saved calibrator, and fit none."),
+    Option(
+        "rows",
+        "FILE",
+        "With --apply: write the rows and their chances to a .csv, .tsv, .xlsx or .parquet file.",
+        commands=("calibrate",),
     ),
 )
 
@@ -291,7 +306,8 @@ SECTIONS = {
     "The field": _FIELD,
     "Figures": _FIGURES,
     "Published rates and counts": _PUBLISHED,
-    "Targets": _GOALS,
+    "Targets and money": _GOALS,
+    "Calibrators": _CALIBRATORS,
     "Cascades": _STAGES,
     "Ranked lists": LISTS,
     "Policies": POLICIES,

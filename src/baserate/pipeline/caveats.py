@@ -24,6 +24,8 @@ def with_caveats(results: Results, muted: Sequence[str]) -> Results:
         summary=[*results.summary, *filter(None, headlines)],
         metrics=finished(results.metrics),
         differences=finished(results.differences),
+        gaps=finished(results.gaps),
+        ratios=finished(results.ratios),
         held_out=finished(results.held_out),
         operating_points=finished(results.operating_points),
         estimated=finished(results.estimated),

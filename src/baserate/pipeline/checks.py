@@ -8,14 +8,14 @@ from typing import Any
 from baserate.errors import InputError, option
 from baserate.explain.findings.codes import checked_codes
 from baserate.metrics.classes import OF_ONE_CLASS_A_ROW
-from baserate.metrics.gate import Gate
+from baserate.metrics.gate import ANY_SUFFIX, BETWEEN_SLICES, Gate
 from baserate.metrics.registry import Request, refuse_answers, request
 from baserate.options.parsers import as_list, parse_number
 from baserate.tasks.task import Selection
 from baserate.text import quoted
 
 _GATE = re.compile(
-    r"([^<>]+?)(\.delta|\.held_out|\.judge|\.estimate)?(?:\.(low|high|bound_low|bound_high|value))?(>=|<=|>|<)([^<>=]+)",
+    rf"([^<>]+?)({ANY_SUFFIX})?(?:\.(low|high|bound_low|bound_high|value))?(>=|<=|>|<)([^<>=]+)",
     re.IGNORECASE,
 )
 
@@ -62,6 +62,15 @@ class Checks:
             raise InputError(
                 f"{option('require_each')} is for slices. {way_out} {option('require')}."
             )
+        for gate in checks.require_each:
+            if gate.suffix in BETWEEN_SLICES:
+                raise InputError(
+                    f"{quoted(gate.text)} is on all the slices: give it as {option('require')}."
+                )
+        for gate in checks.require:
+            if gate.suffix in BETWEEN_SLICES and (by is None or by is False):
+                way_out = f"name them with {option('by')}" if by is None else "this has none"
+                raise InputError(f"{quoted(gate.text)} is between slices: {way_out}.")
         if both := [code for code in checks.fail_on if code in checks.mute]:
             raise InputError(
                 f"{both[0]} is in both {option('fail_on')} and {option('mute')}. Choose one."
@@ -74,7 +83,9 @@ class Checks:
         return [gate.request for gate in (*self.require, *self.require_each)]
 
     def selection(self, requested: Sequence[Request]) -> Selection:
-        return Selection(requested, self.requests, [gate.request for gate in self.require_each])
+        on_gaps = [gate for gate in self.require if gate.suffix in BETWEEN_SLICES]
+        of_slices = [gate.request for gate in (*self.require_each, *on_gaps)]
+        return Selection(requested, self.requests, of_slices)
 
 
 def _parsed(keyword: str, typed: Any, has_intervals: bool, lists_first: bool) -> Gate:
@@ -104,6 +115,8 @@ def _check_bound(gate: Gate) -> None:
         high = form.most or high
     if gate.suffix == ".delta":
         low, high = low - high, high - low
+    if gate.suffix in BETWEEN_SLICES:
+        low, high = 0, high - low if gate.suffix == ".gap" else 1
     if not low <= gate.bound <= high:
         hint = (
             f" For {gate.bound:g} percent, write {gate.bound:g}%."

@@ -187,6 +187,8 @@ class _Judge:
             if gate.field == "value" or not gate.holds(row.value):
                 return "figure"
             return "interval" if gate.is_on_interval else "bound"
+        if row.reason == "slices_left_out" and _TOO_SMALL not in self.checks.mute:
+            return _TOO_SMALL
         if row.reason == "curve_unknown" and gate.field == "value":
             return None if gate.holds(row.bound_low) and gate.holds(row.bound_high) else row.reason
         unseen = row.unseen if isinstance(row, Difference) else None

@@ -6,6 +6,7 @@ from functools import partial
 
 from baserate.columns.slice_keys import SliceKey, spelling
 from baserate.explain.findings.slices import emptied_slices_note, simpsons_paradox, weak_slices
+from baserate.pipeline import gaps
 from baserate.pipeline.measured import Measured, differences_among, holm_adjusted
 from baserate.progress import announce
 from baserate.results import Difference, Estimate, Results
@@ -30,7 +31,8 @@ def with_slices(results: Results, slices: Slices, plan: IntervalPlan | None) -> 
         *simpsons_paradox(results, *slices.lead),
         *results.findings,
     ]
-    return with_emptied_slices(replace(results, findings=findings), slices.with_gaps)
+    results = with_emptied_slices(replace(results, findings=findings), slices.with_gaps)
+    return gaps.with_gaps(results, slices.requests, plan)
 
 
 def slice_rows(slices: Slices) -> tuple[list[Estimate], list[Difference]]:

@@ -78,9 +78,10 @@ def _heeding_bias(verdict: Verdict, contest: Contest) -> Verdict:
         return verdict
     if row.reason == "classes_left_out" and verdict.code != "undecided" and row.method != IDENTICAL:
         return replace(verdict, code="undecided", sentence=words.leaves_out_classes(contest))
-    if row.biased_by is None:
+    is_open = row.reason == "curve_unknown" and (row.bound_low or 0) < 0 < (row.bound_high or 0)
+    if row.biased_by is None and not is_open:
         return verdict
-    if row.reason == "curve_unknown":
+    if is_open:
         return replace(verdict, code="undecided", sentence=words.wants_a_curve(contest))
     if row.bound_low is None or row.bound_high is None or row.biased_by != "unequal_judging":
         if verdict.code == "undecided":

@@ -10,7 +10,7 @@ from baserate.columns.reading_rows import read_models
 from baserate.columns.row_spec import RowSpec
 from baserate.decide import point
 from baserate.decide.cascade_results import cascade_results, searched_results
-from baserate.decide.goal import Goal, is_column
+from baserate.decide.goal import Goal
 from baserate.decide.published_stages import published_results
 from baserate.decide.stages import Review, Stage, StageSearch
 from baserate.errors import InputError, option
@@ -137,7 +137,7 @@ def cascade(
         require, require_each, fail_on, mute, has_intervals=settings.plan is not None, answers=True
     )
     review = _review(review_tpr, review_fpr, review_cost)
-    if is_column(cost_fp) or is_column(cost_fn):
+    if parsers.is_column(cost_fp) or parsers.is_column(cost_fn):
         raise InputError(f"In a cascade, {option('cost_fp')} and {option('cost_fn')} are numbers.")
     targets = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
     targets |= {"max_alarms": max_alarms, "beta": beta, "cost_fp": cost_fp, "cost_fn": cost_fn}
@@ -188,7 +188,7 @@ def cascade(
         Stage(MemoryMeasurement.of(rows, settings, None, lower), cut, price)
         for rows, lower, cut, price in by_stage
     ]
-    point.require_both_classes(chain[0].measurement)
+    point.require_both_classes(chain[0].measurement.states.class_rows, chain[0].measurement.about)
     unset = [stage.measurement.name for stage in chain if stage.threshold is None]
     if goal is None and unset:
         raise InputError(

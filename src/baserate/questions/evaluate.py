@@ -19,13 +19,15 @@ from baserate.explain.audit import AuditNarrator
 from baserate.explain.classes import ClassNarrator
 from baserate.explain.classifier import ClassifierNarrator
 from baserate.io.table import Column, Values
-from baserate.metrics.registry import Family, parse_requests, refuse_answers
+from baserate.metrics.registry import parse_requests
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.run import run
+from baserate.questions import evaluate_limits as limits
 from baserate.questions.calls import question
 from baserate.questions.field import Field
 from baserate.questions.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
+from baserate.questions.money import Money
 from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
 from baserate.tasks.audit.task import audit_task, design_of
@@ -71,6 +73,9 @@ def evaluate(
     trained_prevalence: float | str | None = None,
     threshold: float | str | Iterable[float | str] | Mapping[str, float] | None = None,
     volume: int | str = DEFAULT_VOLUME,
+    cost_fp: Any = None,
+    cost_fn: Any = None,
+    value: Any = None,
     weight: Any = None,
     count: Any = None,
     audited: bool = False,
@@ -127,7 +132,10 @@ def evaluate(
         trained_prevalence: Shift the scores from this rate before judging their calibration.
         threshold: Alarm when score ≥ threshold. The default is 0.5 for probabilities. A list or a
             dict gives each model its own.
-        volume: Rows screened, for counts of alarms and misses, and for `precision@top`.
+        volume: Rows screened, for counts of alarms and misses, for `cost` and for `precision@top`.
+        cost_fp: What a false alarm costs: a number, or a column. With `cost_fn` it gives `cost`.
+        cost_fn: What a miss costs: a number, or a column.
+        value: What each positive is worth, for `value_recall`.
         weight: Sampling or importance weights.
         count: How many identical rows each row stands for.
         audited: Rows with no label stay in the population. The labelled ones are a random sample
@@ -178,11 +186,12 @@ def evaluate(
     checks = Checks.of(
         require, require_each, fail_on, mute, has_intervals=plan is not None, by=by, of_labels=True
     )
-    selection = checks.selection(requested)
+    money = Money.of(cost_fp, cost_fn, value)
+    selection = money.added_to(checks.selection(requested))
     if predicted is not None and threshold is not None:
         raise InputError(f"Give {option('predicted')} or {option('threshold')}, not both.")
     if group is None:
-        _refuse_metrics_within_groups(selection)
+        limits.refuse_metrics_within_groups(selection)
     spec = RowSpec(
         data,
         label=label,
@@ -209,41 +218,53 @@ def evaluate(
         stratum=stratum,
         judge=judge,
         judge_positive=judge_positive,
+        **money.columns,
     )
     spec.check_audit_options()
     options = ModelOptions(threshold, lower_is_positive)
-    unable = _only_in_memory(spec, selection, plan is not None)
+    unable = limits.only_in_memory(spec, selection, plan is not None)
     in_field = Field.of(field, field_score, engine, memory, master)
+    if in_field is not None:
+        parsers.refuse_unused(
+            f"is a column of the sample, and {option('field')} has only scores", **money.columns
+        )
     width = max(len(spec.columns()), 2)
     if in_field is None and (scaled := Engine.chosen(data, engine, memory, master, width, unable)):
         from baserate.engines.counted_rows import as_counted_rows, predicts_classes
         from baserate.tasks.binary.scaled.task import scaled_task
 
-        refuse_answers(selection.everything)
+        limits.refuse_figures_of_audits(selection)
         if not predicts_classes(scaled, spec):
-            _refuse_metrics_of_classes(selection)
+            limits.refuse_metrics_of_classes(selection)
             settings = replace(settings, prevalences=parsers.prevalences(prevalence))
             spec = replace(spec, looks_for_position=True)
             with scaled_task(scaled, spec, options, settings, selection) as task:
-                return Report(run(task, ClassifierNarrator(task, selection), checks, margin))
+                results = run(task, ClassifierNarrator(task, selection), checks, margin)
+                return Report(money.noted_in(results))
         source, columns = as_counted_rows(scaled, spec)
     else:
         spec = replace(spec, takes_strata=True, looks_for_position=True)
         source, columns = select_columns(spec)
     is_of_audit = is_audit(spec, columns)
     if not (is_of_audit or in_field):
-        refuse_answers(selection.everything)
+        limits.refuse_figures_of_audits(selection)
     if multilabel or is_multiclass(spec, columns):
-        _refuse_for_several_classes(is_of_audit, in_field)
+        limits.refuse_for_several_classes(is_of_audit, in_field)
+        parsers.refuse_unused(
+            "is for two classes, and these rows have more",
+            cost_fp=cost_fp,
+            cost_fn=cost_fn,
+            value=value,
+        )
         columns = {role: column for role, column in columns.items() if role != SHOWN_AT}
         class_rows, mix = _class_models(spec, source, columns, options, settings, prevalence)
         of_classes = class_task(class_rows, mix, settings, selection)
         narrator = ClassNarrator(of_classes, selection, settings, mix)
         return Report(run(of_classes, narrator, checks, margin))
 
-    _refuse_metrics_of_classes(selection)
+    limits.refuse_metrics_of_classes(selection)
     settings = replace(settings, prevalences=parsers.prevalences(prevalence))
-    models = read_models(spec, source, columns)
+    models = [money.on(rows) for rows in read_models(spec, source, columns)]
     of_sample = (_audited if is_of_audit else _in_memory)(
         spec, models, options, settings, selection
     )
@@ -256,7 +277,8 @@ def evaluate(
             selection=selection,
             by=of_sample.by,
         )
-    return Report(run(of_sample.task, of_sample.narrator, checks, margin, adding_field))
+    results = run(of_sample.task, of_sample.narrator, checks, margin, adding_field)
+    return Report(money.noted_in(results))
 
 
 class _Sample(NamedTuple):
@@ -276,7 +298,7 @@ def _in_memory(
 ) -> _Sample:
     # The prevalence may have been named for a field.
     selection = selection.less(["prevalence"])
-    refuse_answers(selection.everything)
+    limits.refuse_figures_of_audits(selection)
     task = memory_task(models, options, settings, selection)
     return _Sample(task, ClassifierNarrator(task, selection), models[0].by)
 
@@ -294,15 +316,6 @@ def _audited(
     task: Task[Any] = audit_task(design, settings, selection)
     by = {name: ids[design.pool.labelled] for name, ids in models[0].by.items()}
     return _Sample(task, AuditNarrator(task, selection, design), by)
-
-
-def _refuse_for_several_classes(is_of_audit: bool, field: Field | None) -> None:
-    if is_of_audit or field is not None:
-        raise InputError(
-            f"{'An audit' if is_of_audit else 'A field'} is of two classes, and these rows have more. "
-            f"Judge one against the rest, with {option('positive')} and a {option('negative')} for "
-            "each other class or grade."
-        )
 
 
 def _class_models(
@@ -332,41 +345,3 @@ def _class_models(
         prevalence=prevalence,
     )
     return with_predictions(read_label_sets(spec, source, columns), options.threshold), None
-
-
-def _refuse_metrics_within_groups(selection: Selection) -> None:
-    for request in selection.everything:
-        if request.metric.family in (Family.GROUPS, Family.LISTS):
-            raise InputError(
-                f"{request.name} is measured within groups: name them with {option('group')}."
-            )
-
-
-def _refuse_metrics_of_classes(selection: Selection) -> None:
-    for request in selection.everything:
-        if request.is_for_several_classes:
-            raise InputError(
-                f"{request.name} is for several classes: give {option('classes')} or "
-                f"{option('class_scores')}."
-            )
-
-
-def _only_in_memory(spec: RowSpec, selection: Selection, has_intervals: bool) -> str | None:
-    """What the call asks for that the other engines cannot do, if anything."""
-    roles = set(spec.columns())
-    metrics = selection.everything
-    pairs_rows = roles & {"score 1", "predicted 1"} and not roles & {"group 0", "cluster 0"}
-    if spec.join is not None or spec.on is not None:
-        return option("join")
-    if spec.keeps_unlabelled or spec.stratum is not None:
-        return "an audit"
-    has_scores = spec.class_scores is not None or (spec.classes is not None and "score 0" in roles)
-    if spec.multilabel or has_scores:
-        return "several classes with scores, or several labels"
-    if {"score 0", "predicted 0"} <= roles:
-        return f"{option('predicted')} beside {option('score')}"
-    if any(request.metric.family is Family.LISTS for request in metrics):
-        return "ranked-list metrics here (rank can)"
-    if has_intervals and pairs_rows and "count" in roles:
-        return f"paired intervals with {option('count')}"
-    return None

@@ -35,8 +35,10 @@ _SEARCHES = ("threshold", "cascade", "sample")
 _OF_ANY_METRICS = ("evaluate", "project", "sketch", "monitor")
 _USED_BY: dict[tuple[str, ...], Callable[[Metric], bool]] = {
     ("threshold", "predicted"): lambda metric: (
-        metric.family is Family.THRESHOLD or metric.name in OF_LABEL_SETS
+        metric.family in (Family.THRESHOLD, Family.MONEY) or metric.name in OF_LABEL_SETS
     ),
+    ("cost_fp", "cost_fn"): lambda metric: metric.name == "cost",
+    ("value",): lambda metric: metric.name == "value_recall",
     ("clip", "trained_prevalence"): lambda metric: metric.family is Family.CALIBRATION,
     ("volume",): lambda metric: metric.uses_volume,
 }

@@ -128,7 +128,7 @@ def estimate_prevalence(
         encoding=encoding,
     )
     measurement = point.measured_alone(spec, Settings(plan=plan), lower_is_positive, "prevalence")
-    point.require_both_classes(measurement)
+    point.require_both_classes(measurement.states.class_rows, measurement.about)
     scores, notes = read_field_scores(field, field_score, measurement.about, spec)
     results = _from_rows(
         measurement, scores, None if threshold is None else parsers.threshold(threshold), plan

@@ -1,8 +1,8 @@
 """How good are these ranked lists?"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
 from baserate.explain.judged_lists import JudgedListNarrator
 from baserate.explain.lists import ListNarrator
-from baserate.io.table import ROW
-from baserate.metrics.registry import FAMILIES_OF_LISTS, Family, Request, parse_requests
+from baserate.metrics.registry import Family, Request, parse_requests
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.run import run
+from baserate.questions import rank_limits as limits
 from baserate.questions.calls import question
 from baserate.questions.modes import ENGINES, GATES, Mode
 from baserate.report import Report
@@ -26,9 +26,6 @@ from baserate.tasks.lists.rules import Rules
 from baserate.tasks.lists.run import MeasuredRun
 from baserate.tasks.lists.task import list_task, measured_runs
 from baserate.tasks.settings import interval_plan
-
-if TYPE_CHECKING:
-    from baserate.columns.list_spec import ListSpec
 
 _COLUMNS_HELD = 12  # What ranking a row takes, in columns of numbers.
 DEFAULT_METRICS = ("ndcg@10", "ndcg_exp@10", "map", "mrr", "hit@10", "recall@100", "judged@10")
@@ -172,6 +169,7 @@ def rank(
     # These load Polars.
     from baserate.columns.list_spec import ListSpec
     from baserate.columns.query_columns import QuerySpec, QueryTable, load_queries
+    from baserate.columns.user_matrices import with_matrix_files
 
     if isinstance(interval, str):
         raise InputError(
@@ -187,12 +185,18 @@ def rank(
         by=by,
         lists_first=True,
     )
-    requested = _list_metrics(
+    requested = limits.list_metrics(
         parsers.as_list(metrics) or _usual_metrics(position, catalogue), checks
     )
-    _check_needs(requested, position, examination, seen, catalogue)
+    limits.check_needs(requested, position, examination, seen, catalogue)
     if any(request.metric.family is Family.CLICKS for request in requested):
-        empty = _keeping_every_session(empty, unjudged)
+        empty = limits.keeping_every_session(empty, unjudged)
+    if all(request.metric.family is Family.CLICKS for request in requested):
+        is_default = parsers.parse_number(min_grade) == 1
+        parsers.refuse_unused(
+            "is for relevance, and clicks@k counts every click",
+            min_grade=None if is_default else min_grade,
+        )
     rules = replace(
         Rules.of(ties, absent, empty, min_grade, trec_eval, unjudged),
         examination=None if examination is None else Examination.of(examination),
@@ -205,7 +209,7 @@ def rank(
         )
 
     if judge_qrels is not None:
-        _check_judge(qrels, averages_slices, requested, catalogue)
+        limits.check_judge(qrels, averages_slices, requested, catalogue)
 
     is_key_of_table = data is not None and isinstance(query, list | tuple)
     if is_key_of_table and len(query) == 1 and isinstance(query[0], str):
@@ -235,10 +239,16 @@ def rank(
         seen=seen,
         of_queries={} if table else of_queries.columns_of_tables(),
     )
+    spec = with_matrix_files(spec)
     scaled = Engine.chosen(
-        data, engine, memory, master, _COLUMNS_HELD, _only_in_memory(spec, requested)
+        data, engine, memory, master, _COLUMNS_HELD, limits.only_in_memory(spec, requested)
     )
     runs = at_catalogue(measured_runs(spec, scaled, rules, requested), rules, requested)
+    if per_query and runs[0].sampled is not None:
+        raise InputError(
+            f"The correction to a {option('catalogue')} holds for a mean, and not for one query. "
+            f"Leave out {option('per_query')}."
+        )
     if not parsers.as_list(metrics):
         requested = _led_by_a_defined_figure(requested, runs[0])
 
@@ -274,85 +284,3 @@ def _led_by_a_defined_figure(requested: list[Request], run: MeasuredRun) -> list
     cut_off = next(unit * step for step in (1, 2, 5, 10) if unit * step >= least)
     deeper = parse_requests([f"ndcg@{cut_off}", f"hit@{cut_off}"], lists_first=True)
     return list(dict.fromkeys([*deeper, *requested]))
-
-
-def _check_needs(
-    requested: Sequence[Request], position: Any, examination: Any, seen: Any, catalogue: Any
-) -> None:
-    of_clicks = [request for request in requested if request.metric.family is Family.CLICKS]
-    if position is None and (of_clicks or examination is not None):
-        needer = of_clicks[0].name if of_clicks else option("examination")
-        raise InputError(f"{needer} needs {option('position')}: where each row was shown.")
-    if examination is not None and not of_clicks:
-        raise InputError(
-            f"{option('examination')} is for clicks@k: add that to {option('metrics')}."
-        )
-    if position is not None and catalogue is not None:
-        raise InputError(
-            f"A click log's rows were shown, not sampled: give {option('position')} or "
-            f"{option('catalogue')}, not both."
-        )
-    for request in requested:
-        metric = request.metric
-        if metric.family is Family.EXPOSURE and metric.is_of_each_query and seen is None:
-            raise InputError(f"{request.name} needs {option('seen')}: the items from training.")
-
-
-def _keeping_every_session(empty: str | None, unjudged: str) -> str:
-    if "skip" in (str(empty).lower(), str(unjudged).lower()):
-        keyword = "empty" if str(empty).lower() == "skip" else "unjudged"
-        raise InputError(
-            f"clicks@k needs every session and every row, clicked or not: leave out {option(keyword)}.",
-            advice=[{keyword: None}],
-        )
-    return empty or "zero"
-
-
-def _check_judge(
-    qrels: Any, averages_slices: bool, requested: Sequence[Request], catalogue: Any
-) -> None:
-    if catalogue is not None or any(r.metric.family is not Family.LISTS for r in requested):
-        raise InputError(
-            f"{option('judge_qrels')} corrects figures of relevance, on whole lists. Ask apart for "
-            f"those of clicks, of what is recommended, or at a {option('catalogue')}."
-        )
-    if qrels is None:
-        raise InputError(
-            f"{option('judge_qrels')} is corrected by gold judgments on some queries: give those as "
-            f"{option('qrels')}. For the judge's figures alone, give its file there."
-        )
-    if averages_slices:
-        raise InputError(
-            f"With {option('judge_qrels')} the mean is over the queries. Leave out "
-            f"{option('average')}, or give each query 1 / its slice's size as {option('weight')}."
-        )
-
-
-def _list_metrics(metrics: Any, checks: Checks) -> list[Request]:
-    requested = parse_requests(parsers.as_list(metrics), lists_first=True)
-    requested = list(dict.fromkeys([*requested, *checks.requests]))
-    for request in requested:
-        if request.metric.family not in FAMILIES_OF_LISTS:
-            raise InputError(f"{request.name} is not a metric of ranked lists: use evaluate.")
-    return requested
-
-
-def _only_in_memory(spec: "ListSpec", requested: Sequence[Request]) -> str | None:
-    """What the call asks for that the other engines cannot do, if anything."""
-    if spec.qrels is not None:
-        return "a run with qrels"
-    if spec.retrieved is not None or spec.relevant is not None:
-        return "columns of lists"
-    if spec.position is not None or spec.seen is not None:
-        return option("position" if spec.seen is None else "seen")
-    if any(request.metric.family is Family.EXPOSURE for request in requested):
-        return "figures of what is recommended"
-    if spec.chunk_separator is not None:
-        return "ids of chunks"
-    if spec.system is not None:
-        return "several systems in one table"
-    if isinstance(spec.query, list | tuple) or (isinstance(spec.query, str) and spec.query == ROW):
-        return "a query that is not one column"
-    if spec.data is None or not isinstance(spec.cluster, str | int | None):
-        return "a ranking of anything but a table's columns"
-    return None

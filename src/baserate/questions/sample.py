@@ -11,7 +11,7 @@ from baserate.columns.row_spec import RowSpec
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, flag, option
 from baserate.explain.sample import sample_results
-from baserate.io.paths import expand, paths_in
+from baserate.io.paths import check_target
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.gates import with_gates
@@ -108,7 +108,7 @@ def sample(
     from baserate.decide.sample.choice import Choice
     from baserate.decide.sample.strata import PoolStrata
     from baserate.engines.checking import chunk_rows
-    from baserate.io.writing import notes_on_fragile_ids
+    from baserate.io.writing import check_suffix, notes_on_fragile_ids
 
     if budget is None:
         raise InputError(f"Say how many rows can be labelled, as in {option('budget', 2000)}.")
@@ -116,9 +116,10 @@ def sample(
     guess = None if prevalence is None else parsers.share("prevalence", prevalence)
     plan = IntervalPlan(parsers.probability("confidence", confidence), True, _FORECAST_REPLICATES)
     checks = Checks.of(require, None, fail_on, mute, has_intervals=False, answers=True)
-    target = None if rows is None else Path(rows).expanduser()
-    if target is not None:
-        rounds.check_target(target, _files_in(data, previous))
+    target = None
+    if rows is not None:
+        check_suffix(Path(rows))
+        target = check_target("rows", rows, data, previous)
     parsers.choice("engine", engine, ("auto", "memory", "chunked"))
     chunked = Engine.chosen(data, engine, memory, None, _COLUMNS_HELD, None)
     if chunked is not None and chunked.name != "chunked":
@@ -151,11 +152,6 @@ def sample(
     if target is not None:
         _write(choice.rows, column, target)
     return Sample(results, choice.rows)
-
-
-def _files_in(*sources: Any) -> list[Path]:
-    names = [name for source in sources for name in expand(paths_in(source) or ())]
-    return [Path(name).resolve() for name in names]
 
 
 def _write(rows: "pl.DataFrame", label: str, target: Path) -> None:

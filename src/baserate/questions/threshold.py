@@ -8,7 +8,8 @@ from baserate._types import Number
 from baserate.columns.row_spec import RowSpec
 from baserate.decide import point
 from baserate.decide.choice import Choice
-from baserate.decide.goal import Goal, is_column
+from baserate.decide.current import against_current
+from baserate.decide.goal import Goal
 from baserate.decide.in_field import checked_choice, on_the_sample, with_the_choice
 from baserate.decide.narrowing import Narrowing
 from baserate.decide.net_benefit import checked_risks, with_net_benefit
@@ -25,6 +26,7 @@ from baserate.pipeline.slices import with_emptied_slices
 from baserate.questions.calls import question
 from baserate.questions.field import Field
 from baserate.questions.modes import COLUMNS, ENGINES, GATES, INTERVALS, Mode
+from baserate.questions.money import Money
 from baserate.report import Report
 from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
@@ -72,6 +74,7 @@ def threshold(
     volume: int | str = DEFAULT_VOLUME,
     cost_fp: Any = None,
     cost_fn: Any = None,
+    current: Number = None,
     beta: Number = None,
     guarantee: Number = None,
     net_benefit: bool = False,
@@ -119,6 +122,8 @@ def threshold(
         max_alarms: The most alarms per `volume` screened.
         cost_fp: What a false alarm costs: a number, or a column.
         cost_fn: What a miss costs: a number, or a column.
+        current: The threshold in use today. `recall.delta` and the like are then the changes from it;
+            and with costs, `saving.held_out` is what the move is expected to save.
         beta: Choose the best F-beta; 1 is F1.
         guarantee: Meet the limits on new data with this probability, such as 0.95.
         net_benefit: Add the decision curve, against alarming on all and on none.
@@ -161,8 +166,17 @@ def threshold(
             f"{option('cost_fn')}; {option('beta', 1)} for F1; or {option('net_benefit', True)}."
         )
     if goal is None:
-        parsers.refuse_unused("is for a chosen threshold, so give a target too", metrics=metrics)
-    cost_columns = {key: targets[key] for key in ("cost_fp", "cost_fn") if is_column(targets[key])}
+        parsers.refuse_unused(
+            "is for a chosen threshold, so give a target too", metrics=metrics, current=current
+        )
+    if current is not None:
+        parsers.refuse_unused(
+            f"does not go with {option('current')}, which compares two thresholds on labelled rows",
+            by=by,
+            field=field,
+        )
+        current = parsers.threshold(current)
+    cost_columns = Money.of(cost_fp, cost_fn).columns
     spec = RowSpec(
         data,
         label=label,
@@ -178,15 +192,15 @@ def threshold(
         missing=missing,
         encoding=encoding,
         by=by,
-        cost_fp=cost_columns.get("cost_fp"),
-        cost_fn=cost_columns.get("cost_fn"),
         audited=audited,
         stratum=stratum,
+        **cost_columns,
     )
     spec.check_audit_options()
     if by is None and (segment_prevalence is not None or segment_share is not None):
         raise InputError(f"Name the column of segments, with {option('by')}.")
     reasons = {option("join"): join, option("by"): by, "a column of costs": cost_columns or None}
+    reasons[option("current")] = current
     reasons["an audit"] = True if audited else stratum
     unable = next((what for what, given in reasons.items() if given is not None), None)
     unable = unable or ("several scores" if "score 1" in spec.columns() else None)
@@ -213,7 +227,7 @@ def threshold(
     else:
         spec = replace(spec, takes_strata=True)
         measurement = point.measured_alone(spec, settings, lower_is_positive, "threshold")
-    point.require_both_classes(measurement)
+    point.require_both_classes(measurement.states.class_rows, measurement.about)
     if goal is None:
         results = _no_choice(measurement)
     elif isinstance(measurement, MemoryMeasurement) and measurement.rows.by:
@@ -227,6 +241,9 @@ def threshold(
         measurement = narrowing.measurement
     else:
         results = Choice(measurement, goal, level, checked_seed(seed)).results(requested)
+    if current is not None:
+        assert goal is not None and isinstance(measurement, MemoryMeasurement)
+        results = against_current(results, measurement, goal, float(current), requested)
     if risks:
         results = with_net_benefit(results, measurement, risks, harm_per_row)
     return Report(with_gates(results, checks))
@@ -241,7 +258,7 @@ def _for_field(
     seed: int,
 ) -> Results:
     """The field is read to choose a threshold, and again to count its alarms."""
-    point.require_both_classes(sample)
+    point.require_both_classes(sample.states.class_rows, sample.about)
 
     def read(threshold: float | None) -> tuple[ModelInField, FieldCounts]:
         (model,), counts = field.read(spec, [sample], [threshold])

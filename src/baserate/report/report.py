@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from baserate.errors import InputError, NotInReportError
+from baserate.metrics.gate import ANY_SUFFIX, BETWEEN_SLICES
 from baserate.metrics.registry import Family, request
 from baserate.options import parsers
 from baserate.report.pictures import catalogue
@@ -71,12 +72,13 @@ class Report:
         `precision.held_out` is a chosen threshold's precision without the optimism of choosing it.
         `precision.judge` is the figure as a judge alone gives it, and `precision.estimate` the one
         for rows with no labels, under the leading `assumption` or the one given.
+        `recall.gap` is the largest difference between slices, and `recall.ratio` the least ratio.
         `threshold` picks one of the other operating points, and `query` one query of a report made
         with `per_query`. A figure that the report does not hold raises `InputError`, which here is
         also a `KeyError`.
         """
         results = self._results
-        stem = re.sub(r"(?i)\.(delta|held_out|judge|estimate)$", "", str(name))
+        stem = re.sub(f"(?i)({ANY_SUFFIX})$", "", str(name))
         try:
             wanted = request(stem, lists_first=results.command == "rank")
         except InputError as error:
@@ -86,6 +88,8 @@ class Report:
             raise NotInReportError(f"{name} is a difference, so it needs a report of two models.")
         if not suffix and self._means_estimate(wanted.name, prevalence, threshold, assumption):
             suffix = ".estimate"
+        if suffix in BETWEEN_SLICES and not results.gaps:
+            raise NotInReportError(f"{name} is between slices: name them with by=.")
         held = list(results.by_suffix[suffix])
         if threshold is not None and not suffix:
             held += results.operating_points
@@ -101,8 +105,11 @@ class Report:
         is_of_audit = (
             wanted.metric.is_of_labels and results.command == "evaluate" and suffix != ".estimate"
         )
-        if model is None and results.command == "policy":  # The logging one must be named.
-            rows = [row for row in rows if row.model != results.conventions["baseline"]]
+        if model is None and results.command in (
+            "policy",
+            "calibrate",
+        ):  # The baseline must be named.
+            rows = [row for row in rows if row.model != results.conventions.get("baseline")]
         if model is None and not is_of_audit:
             _only_model(name, [row.model for row in rows])
         if query is not None and all(row.query is None for row in rows):
@@ -185,7 +192,8 @@ class Report:
         self, name: str, *, prevalence: float | str | None = None, model: str | None = None
     ) -> "pl.DataFrame":
         """A Polars frame: "roc", "pr", "calibration" (10 bins), "isotonic", "net_benefit",
-        "thresholds", "scores", "groups", "cut_offs", "examination", "mixture", "widths" or "drift".
+        "thresholds", "scores", "groups", "cut_offs", "examination", "mixture", "widths", "drift" or
+        "calibrator".
 
         ROC and PR have a row for each distinct score, from the strictest threshold down. Past
         10,000 scores they keep about 2,000 exact points, dense at the ends.

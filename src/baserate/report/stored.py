@@ -15,12 +15,14 @@ from baserate.metrics.curves import roc_and_pr
 from baserate.report.render import output, records
 from baserate.results import (
     Alert,
+    Assumption,
     Curves,
     Difference,
     Estimate,
     Finding,
     GateResult,
     LeadIn,
+    QueryChanges,
     Results,
     Verdict,
 )
@@ -29,7 +31,19 @@ from baserate.text import visible
 _INFINITE = {"Infinity": math.inf, "-Infinity": -math.inf}
 _DEMO_LEAD_IN = "^Simulated data: "
 _MONITOR_LEAD_IN = f"{_DEMO_LEAD_IN}|predictions? .*% labelled"
-_TEXTS = ("metric", "method", "note", "model", "baseline", "query", "class_label", "stage", "gate")
+_TEXTS = (
+    "metric",
+    "method",
+    "note",
+    "model",
+    "baseline",
+    "query",
+    "class_label",
+    "stage",
+    "gate",
+    "better",
+    "other",
+)
 
 
 def read_results(path: Path) -> Results:
@@ -62,6 +76,7 @@ def _results(document: Mapping[str, Any]) -> Results:
         conventions["models"] = {
             name: _with_thresholds(of_model) for name, of_model in models.items()
         }
+    assumptions = document.get("assumptions", ())
     return Results(
         document["command"],
         _summary(document),
@@ -69,7 +84,7 @@ def _results(document: Mapping[str, Any]) -> Results:
         document["counts"],
         conventions,
         [_finding(entry) for entry in document["findings"]],
-        document["notes"],
+        [Assumption(note) if note in assumptions else note for note in document["notes"]],
         _rows(Estimate, document["operating_points"]),
         _rows(Estimate, document.get("held_out", ())),
         _rows(Estimate, document.get("worst_queries", ())),
@@ -82,6 +97,9 @@ def _results(document: Mapping[str, Any]) -> Results:
         _rows(Estimate, document.get("judged", ())),
         _rows(Estimate, document.get("estimated", ())),
         _rows(Alert, document.get("alerts", ())),
+        _rows(Estimate, document.get("gaps", ())),
+        _rows(Estimate, document.get("ratios", ())),
+        _rows(QueryChanges, document.get("query_changes", ())),
     )
 
 

@@ -1,6 +1,7 @@
 """A click log, as another ranker would order it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,28 @@ class ClickLog:
         as_logged = curve.at(self.logged)
         unknown = np.where(attention > 0, np.nan, 0)
         return np.divide(attention, as_logged, out=unknown, where=as_logged > 0)
+
+    @cached_property
+    def _rows_and_depths(self) -> tuple[Array, Array]:
+        deepest = np.zeros(self.queries, np.int64)
+        np.maximum.at(deepest, self.placed.query, self.logged)
+        return np.bincount(self.placed.query, minlength=self.queries), deepest
+
+    @property
+    def uneven_sessions(self) -> int:
+        """Those whose positions do not run from 1 to their number of rows."""
+        rows, deepest = self._rows_and_depths
+        return int(np.count_nonzero(rows != deepest))
+
+    @property
+    def sessions_by_last_click(self) -> tuple[int, int]:
+        """Of the sessions with a click: those that end on one, and all."""
+        is_clicked = self.placed.grade > 0
+        is_last = self.logged == self._rows_and_depths[1][self.placed.query]
+        ending, clicked = (
+            np.unique(self.placed.query[rows]) for rows in (is_clicked & is_last, is_clicked)
+        )
+        return len(ending), len(clicked)
 
     def has_rows_of(self, other: "ClickLog") -> bool:
         mine = self.logged, self.placed.query, self.placed.grade

@@ -5,7 +5,7 @@ allows for one more term, as large as any could be.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,8 @@ from baserate.stats.paired import Test
 GAMMA = "gamma, with the largest weight"
 _LEAST_TAIL = 1e-15
 _HALVINGS = 24
+_SAMPLES_AHEAD = 4  # The unseen amount is the largest that so many samples would show.
+_TAIL_ROWS = 20
 
 Gaps = tuple[float, float]  # From a total down to its lower limit, and up to its upper one.
 
@@ -74,16 +76,20 @@ class Terms:
     def of(cls, sizes: Array, extra: float) -> "Terms":
         return cls(float(sizes.sum()), dot(sizes, sizes), extra)
 
+    def in_bunches(self, size: float) -> "Terms":
+        """As if so many at a time were one."""
+        return Terms(self.total, self.squares * size, self.extra * size)
+
     def gaps(self, tail: float) -> Gaps:
         return gaps_of_sum(self.total, self.squares, self.extra, tail)
 
 
 @dataclass(frozen=True)
 class HeavyMean:
-    """A mean over independent units, as its gains less its losses."""
+    """A mean over independent units, as its gains less its losses. Each may be of several kinds."""
 
-    gains: Terms
-    losses: Terms
+    gains: Sequence[Terms]
+    losses: Sequence[Terms]
     variance: float
     units: float
 
@@ -95,18 +101,44 @@ class HeavyMean:
             return None
         whole = float(bottom.sum())
         return cls(
-            Terms.of(np.maximum(top, 0) / whole, rise / whole),
-            Terms.of(np.maximum(-top, 0) / whole, fall / whole),
+            [Terms.of(np.maximum(top, 0) / whole, rise / whole)],
+            [Terms.of(np.maximum(-top, 0) / whole, fall / whole)],
             variance,
             effective_count(bottom),
         )
 
     @property
     def value(self) -> float:
-        return self.gains.total - self.losses.total
+        return sum(gain.total for gain in self.gains) - sum(loss.total for loss in self.losses)
 
     def limits(self, tail: float) -> Interval:
-        gaps = gaps_of_difference(self.gains.gaps(tail), self.losses.gaps(tail))
+        gaps = gaps_of_difference(_gaps_of_all(self.gains, tail), _gaps_of_all(self.losses, tail))
         variance = self.variance * t_inflation(self.units, tail) ** 2
-        below, above = at_variance(gaps, self.gains.squares + self.losses.squares, variance, tail)
+        squares = sum(terms.squares for terms in (*self.gains, *self.losses))
+        below, above = at_variance(gaps, squares, variance, tail)
         return Interval(self.value - below, self.value + above, GAMMA, math.sqrt(self.variance))
+
+
+def _gaps_of_all(kinds: Sequence[Terms], tail: float) -> Gaps:
+    gaps = [terms.gaps(tail) for terms in kinds]
+    return math.hypot(*(gap[0] for gap in gaps)), math.hypot(*(gap[1] for gap in gaps))
+
+
+def unseen_amount(amounts: Array, terms: float) -> float:
+    """How large one more amount could be, in a sum of so many terms drawn from these.
+
+    It may lie past the largest of them. The tail is then taken as a power law, by Hill's index.
+    """
+    if not len(amounts):
+        return 0.0
+    rank = len(amounts) / (_SAMPLES_AHEAD * (terms + 1))  # From the top.
+    if rank >= 1:
+        return float(np.quantile(amounts, 1 - rank / len(amounts), method="higher"))
+    top = _largest_distinct(amounts)
+    index = float(np.log(top[1:] / top[0]).mean()) if len(top) > 1 else 0.0
+    return float(amounts.max() * rank ** -min(index, 1))
+
+
+def _largest_distinct(amounts: Array) -> Array:
+    distinct = np.unique(amounts[amounts > 0])
+    return distinct[-min(_TAIL_ROWS, len(distinct) // 2) - 1 :]

@@ -21,19 +21,28 @@ class Selection:
     requested: Sequence[Request] = ()
     gate_metrics: Sequence[Request] = ()
     slice_gate_metrics: Sequence[Request] = ()
+    implied: Sequence[Request] = ()  # By other options. They lead the usual ones.
 
     @property
     def everything(self) -> list[Request]:
         return [*self.requested, *self.gate_metrics]
 
     def less(self, names: Sequence[str]) -> "Selection":
-        parts = self.requested, self.gate_metrics, self.slice_gate_metrics
+        parts = self.requested, self.gate_metrics, self.slice_gate_metrics, self.implied
         return Selection(*([r for r in part if r.name not in names] for part in parts))
 
+    def implying(self, implied: Sequence[Request]) -> "Selection":
+        """Each stands in for any request of its name."""
+        by_name = {request.name: request for request in implied}
+        parts = self.requested, self.gate_metrics, self.slice_gate_metrics
+        return Selection(*([by_name.get(r.name, r) for r in part] for part in (*parts, implied)))
+
     def for_all_rows(self, usual: Sequence[Request]) -> list[Request]:
+        usual = [*self.implied, *usual]
         return list(dict.fromkeys([*(self.requested or usual), *self.gate_metrics]))
 
     def for_slices(self, usual: Sequence[Request]) -> list[Request]:
+        usual = [*self.implied, *usual]
         return list(dict.fromkeys([*(self.requested or usual), *self.slice_gate_metrics]))
 
 

@@ -17,7 +17,7 @@ from baserate.errors import InputError, option
 from baserate.io.files import open_table
 from baserate.io.layout import Hints
 from baserate.io.table import Column, Table, name_key
-from baserate.io.writing import as_saved_text, check_suffix, without_guards
+from baserate.io.writing import as_saved_text, without_guards
 from baserate.text import quoted, visible
 
 _USUAL_LABEL = "label"
@@ -135,16 +135,6 @@ def label_column(rows: "pl.DataFrame", given: str | None, models: Sequence[str])
     if held is None:
         return name
     return held if given or _is_empty(rows[held]) else LABEL
-
-
-def check_target(path: Path, inputs: Sequence[Path]) -> None:
-    """Before the work. Labels cost too much to be written over."""
-    check_suffix(path)
-    name = visible(str(path))
-    if not path.parent.is_dir():
-        raise InputError(f"Cannot write {name}: its folder does not exist.")
-    if path.resolve() in inputs:
-        raise InputError(f"{name} is an input too. Choose another name for {option('rows')}.")
 
 
 def refuse_to_lose_labels(path: Path, rows: "pl.DataFrame", label: str) -> None:

@@ -20,6 +20,9 @@ _FEWEST_POSITIONS = 3  # With two, it may be any flag.
 _MOST_UNFIT = 0.5  # Of the cells. Rows that were not shown may have none.
 _BEYOND_CHANCE = 3  # Standard errors.
 _LEAST_FALL = 1.15
+_MOST_UNEVEN = 0.01  # Of the sessions.
+_MOST_ENDING = 0.9
+_FEWEST_SESSIONS = 20
 
 
 def position_bias(
@@ -29,12 +32,15 @@ def position_bias(
     if not facts or (fall := _fall(facts["counts"])) is None:
         return
     column = facts["column"]
-    step = f"Compare them with {'' if in_rank else 'rank and '}{flag('position', column)}."
+    step = (
+        f"Judge rankers with {'' if in_rank else 'rank and '}{flag('position', column)}. If it is "
+        f"something else, add {flag('mute', POSITION_BIAS)}."
+    )
     yield Finding(
         "position_bias",
-        f"{percent(fall[0])} of the rows at the first {quoted(column)} have a click, and "
-        f"{percent(fall[1])} of the others. People click what they are shown first, so such labels "
-        "favour any model that ranks as the logging one did. "
+        f"{percent(fall[0])} of the rows at the first {quoted(column)} are positive, and "
+        f"{percent(fall[1])} of the others. If that is where they were shown, the labels favour any "
+        "model that ranks as the logging one did, since people click what they see first. "
         + ("Only clicks@k allows for that." if is_named else step),
         bias=Bias(metrics, only_differences=True),
         figures={"column": column, "at_top": fall[0], "below": fall[1]},
@@ -102,3 +108,29 @@ def never_examined(run: MeasuredRun, requests: Sequence[Request]) -> Iterator[Fi
             bias=Bias(frozenset(moved_up)),
             figures={"rows": rows},
         )
+
+
+def log_is_incomplete(run: MeasuredRun, requests: Sequence[Request]) -> Iterator[Finding]:
+    """New ranks count the rows that are there. With some gone, any other order seems a gain."""
+    if run.clicks is None:
+        return
+    log = run.clicks.log
+    ending, clicked = log.sessions_by_last_click
+    if log.uneven_sessions > _MOST_UNEVEN * log.queries:
+        sign = (
+            f"In {log.uneven_sessions:,} of {log.queries:,} sessions the positions are not one for "
+            "each row, from the top down."
+        )
+    elif clicked >= _FEWEST_SESSIONS and ending > _MOST_ENDING * clicked and log.logged.max() > 1:
+        sign = (
+            f"{ending:,} of the {clicked:,} sessions with a click end on one, as if cut off there."
+        )
+    else:
+        return
+    yield Finding(
+        "log_is_incomplete",
+        f"{sign} New ranks count the rows that are there, so clicks seem to move where they would "
+        "not. Log every item that was shown, clicked or not, and give each a score.",
+        bias=Bias(frozenset(request.name for request in requests)),
+        figures={"uneven_sessions": log.uneven_sessions, "ending_on_a_click": ending},
+    )

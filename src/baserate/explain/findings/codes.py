@@ -3,7 +3,7 @@
 from typing import Any
 
 from baserate.errors import InputError, option
-from baserate.metrics.registry import find
+from baserate.metrics.registry import Family, find
 from baserate.options.parsers import as_list
 from baserate.results import Results
 from baserate.text import did_you_mean, listed, quoted
@@ -18,7 +18,7 @@ CODES = {
     "auc_is_between_groups": ("evaluate",),
     "coarse_scores": _OF_SCORES,
     "few_groups_dominate": ("evaluate",),
-    "few_rows_dominate": ("policy",),
+    "few_rows_dominate": ("evaluate", "threshold", "policy"),
     "field_is_no_mixture": ("prevalence",),
     "horizon_too_short": ("monitor",),
     "ids_may_be_lists": ("rank",),
@@ -26,10 +26,19 @@ CODES = {
     "immature_window": ("monitor",),
     "independence_assumed": ("cascade",),
     "judge_is_biased": _OF_MODELS,
-    "label_is_prediction": ("evaluate", "threshold", "cascade"),
+    "label_is_prediction": ("evaluate", "threshold", "cascade", "calibrate"),
     "labels_are_sets": ("evaluate",),
-    "labels_biased": ("evaluate", "monitor", "threshold", "cascade", "prevalence", "rank"),
+    "labels_biased": (
+        "evaluate",
+        "monitor",
+        "threshold",
+        "cascade",
+        "prevalence",
+        "rank",
+        "calibrate",
+    ),
     "lift_is_between_groups": ("evaluate",),
+    "log_is_incomplete": ("rank",),
     "many_groups_left_out": ("evaluate",),
     "many_unjudged": ("rank",),
     "mean_weight_is_off": ("policy",),
@@ -51,10 +60,10 @@ CODES = {
     "rows_not_shared": _OF_MODELS,
     "score_is_confidence": ("evaluate",),
     "scores_drifted": ("evaluate", "threshold", "monitor"),
-    "scores_reversed": (*_OF_SCORES, "threshold"),
+    "scores_reversed": (*_OF_SCORES, "threshold", "calibrate"),
     "several_systems": ("rank",),
-    "simpsons_paradox": (*_OF_MODELS, "policy"),
-    "slice_too_small": (*_OF_MODELS, "policy", "threshold", "monitor"),
+    "simpsons_paradox": (*_OF_MODELS, "policy", "calibrate"),
+    "slice_too_small": (*_OF_MODELS, "policy", "threshold", "monitor", "calibrate"),
     "stages_not_independent": ("cascade",),
     "stratum_unlabelled": ("evaluate", "monitor"),
     "target_not_guaranteed": ("threshold",),
@@ -62,12 +71,12 @@ CODES = {
     "test_items_seen": ("rank",),
     "ties_matter": _OF_MODELS,
     "too_few_differences": _OF_MODELS,
-    "too_few_groups": (*_OF_MODELS, "policy", "threshold", "cascade"),
-    "too_few_negatives": _OF_SAMPLES,
-    "too_few_positives": (*_OF_SAMPLES, "sample"),
+    "too_few_groups": (*_OF_MODELS, "policy", "threshold", "cascade", "calibrate"),
+    "too_few_negatives": (*_OF_SAMPLES, "calibrate"),
+    "too_few_positives": (*_OF_SAMPLES, "sample", "calibrate"),
     "too_few_rewards": ("policy",),
     "unequal_judging": ("rank",),
-    "weak_slice": (*_OF_MODELS, "policy"),
+    "weak_slice": (*_OF_MODELS, "policy", "calibrate"),
     "wide_bound": ("sketch", "monitor"),
 }
 _OF_GROUPS = (
@@ -119,17 +128,33 @@ def refuse_if_not_looked_for(code: str, results: Results) -> None:
         raise InputError(f"{gate} could never fail without {needs}.")
     if code == "predictions_disagree" and "predicted_reward" not in results.conventions:
         raise InputError(f"{gate} could never fail without {option('predicted_reward')}.")
+    if code == "log_is_incomplete" and not any(
+        find(row.metric).family is Family.CLICKS for row in results.metrics
+    ):
+        raise InputError(f"{gate} could never fail without {option('position')} and clicks@k.")
     if code == "test_items_seen" and "relevant_seen" not in results.counts:
         raise InputError(f"{gate} could never fail without {option('seen')}.")
+    if code == "few_rows_dominate" and results.command != "policy" and not _has_amounts(results):
+        raise InputError(f"{gate} could never fail without a figure from a column of amounts.")
     is_audit = results.conventions.get("audited")
     if code == "stratum_unlabelled" and not is_audit:
         raise InputError(f"{gate} could never fail without {option('audited')} or strata.")
     if code == "weak_slice" and results.slices and results.conventions.get("confidence") is None:
         raise InputError(f"{gate} needs intervals, which are turned off.")
-    is_narrowed = results.command != "rank" and results.conventions.get("metrics")
+    is_narrowed = results.command not in ("rank", "calibrate") and results.conventions.get(
+        "metrics"
+    )
     if is_narrowed and (lacking := _metrics_lacking(code, results)):
         more = " and ".join(lacking)
         raise InputError(f"{gate} could never fail here. Add {more} to {option('metrics')}.")
+
+
+def _has_amounts(results: Results) -> bool:
+    conventions = results.conventions
+    has_column = any(
+        isinstance(conventions.get(key), str) for key in ("cost_fp", "cost_fn", "value")
+    )
+    return has_column and any(find(row.metric).family is Family.MONEY for row in results.metrics)
 
 
 def _metrics_lacking(code: str, results: Results) -> list[str]:

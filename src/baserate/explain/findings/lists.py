@@ -80,7 +80,8 @@ def only_relevant_judged(run: MeasuredRun, skips_unjudged: bool) -> Iterator[Fin
 def negatives_sampled(run: MeasuredRun, lead: Request) -> Iterator[Finding]:
     """It biases no figure: a multiple-choice test looks the same, and its figures are right."""
     sizes = run.sizes
-    if len(run.queries) < _FEWEST_QUERIES.get(run.form, math.inf) or run.clicks is not None:
+    form = "flat" if run.has_one_test_column else run.form
+    if len(run.queries) < _FEWEST_QUERIES.get(form, math.inf) or run.clicks is not None:
         return
     rows = int(sizes["retrieved"][0])
     has_one_positive = (sizes["relevant"] == 1) & (sizes["relevant_retrieved"] == 1)

@@ -1,7 +1,7 @@
 """Faults in the scores themselves."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from baserate.errors import flag
 from baserate.explain.estimates import Estimates
@@ -88,24 +88,27 @@ def _miscalibrated(view: CalibrationView, estimates: Estimates) -> Finding | Non
     if not (loses(state) or off_by > math.log(_MATERIAL_RATIO)):
         return None
     factor, shifted = after_best_shift(state)
-    step = "Recalibrate them on held-out rows (isotonic or Platt) before reading them as chances."
+    step = ""
     advice = []
     if not loses(shifted) and not view.shifted:
         target = float(state.prevalence)
         trained = target / (target + factor * (1 - target))
         step = (
-            f"A shift of the prior would mend this: they behave as if trained at {percent(trained)}. "
-            f"Apply shift_prior, or check with {flag('trained_prevalence', percent(trained))}."
+            f" They behave as if trained at {percent(trained)}, so shift_prior would mend this: check "
+            f"with {flag('trained_prevalence', percent(trained))}."
         )
         advice = [{"trained_prevalence": percent(trained)}]
     loss = (
         f", and miscalibration is {figure(miscalibration(state))} where noise gives {figure(floor)}"
     )
+    command = _calibrating(estimates.threshold_arguments, view.prevalence)
     return Finding(
         "miscalibrated",
         f"The scores are not probabilities {estimates.where(view.prevalence)}: they average "
         f"{rate(state.mean(SCORE))} where {rate(state.prevalence)} of rows are positive"
-        f"{loss if loses(state) else ''}. {step}",
+        f"{loss if loses(state) else ''}.{step} "
+        f"Recalibrate them before reading them as chances: {command}",
+        command,
         figures={
             "prevalence": view.prevalence,
             "mean_score": float(state.mean(SCORE)),
@@ -113,3 +116,11 @@ def _miscalibrated(view: CalibrationView, estimates: Estimates) -> Finding | Non
         },
         advice=advice,
     )
+
+
+def _calibrating(arguments: Sequence[str] | None, prevalence: float | None) -> str:
+    if arguments is None:
+        field = "" if prevalence is None else f", prevalence={prevalence:.12g}"
+        return f"br.calibrate(...{field}).calibrator"
+    at_field = [] if prevalence is None else [flag("prevalence", f"{prevalence:.12g}")]
+    return " ".join(["baserate calibrate", *arguments, *at_field, flag("save", "calibrator.json")])

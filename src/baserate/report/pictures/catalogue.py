@@ -16,6 +16,7 @@ from baserate.text import did_you_mean, listed, quoted, visible
 
 PICTURES: dict[str, Callable[[Subject], Chart | None]] = {
     "time": over_time,
+    "calibrator": classifier.calibrator,
     "examination": breakdowns.examination,
     "differences": intervals.differences,
     "widths": widths,

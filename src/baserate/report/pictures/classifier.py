@@ -227,6 +227,20 @@ def trade_off(subject: Subject) -> Chart | None:
     )
 
 
+def calibrator(subject: Subject) -> Chart | None:
+    if (curve := subject.curve("calibrator", subject.model)) is None or not len(curve["score"]):
+        return None
+    return Chart(
+        "The calibrator",
+        f"The chance of a positive that each score stands for, {subject.place}.",
+        Lines(
+            Axis("Score"),
+            Axis("Chance of a positive", "percent", is_log=True),
+            [Series(None, curve["score"], curve["chance"])],
+        ),
+    )
+
+
 def calibration(subject: Subject) -> Chart | None:
     series = [
         Series(model, bins["mean_score"], bins["observed"], number, "dotted line")

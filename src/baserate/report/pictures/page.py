@@ -10,6 +10,7 @@ from baserate.errors import InputError
 from baserate.metrics.registry import request
 from baserate.report.pictures.catalogue import overview
 from baserate.report.pictures.explorer import explorer_of
+from baserate.report.pictures.lost_queries import query_lists
 from baserate.report.render.blocks import Block, Grid
 from baserate.report.render.html import Page
 from baserate.report.render.output import page_of
@@ -23,6 +24,8 @@ _QUESTIONS = {
     "threshold": "Where should the threshold be?",
     "cascade": "What do these checks give in a row?",
     "sample": "Which rows should be labelled?",
+    "calibrate": "What chance does each score stand for?",
+    "policy": "Is the new policy better?",
     "plan": "What does this target need?",
     "prevalence": "How common are positives in the field?",
     "sketch": "How good is this model?",
@@ -68,11 +71,8 @@ def web_page(results: Results, made_by: str | None) -> Page:
         for key, value in (*results.conventions.items(), ("rows", results.counts.get("rows")))
         if key not in hidden and value is not None and value is not False and value != []
     }
-    noun = "policy" if results.command == "policy" else "model"
     return Page(
-        f"Is the new {noun} better?"
-        if results.verdicts
-        else _QUESTIONS.get(results.command, "Report"),
+        _question(results),
         blocks,
         overview(results),
         explorer_of(results),
@@ -81,7 +81,14 @@ def web_page(results: Results, made_by: str | None) -> Page:
         made_by,
         _headlines(results),
         _terms(results),
+        query_lists=query_lists(results),
     )
+
+
+def _question(results: Results) -> str:
+    if results.verdicts and results.command in ("evaluate", "rank"):
+        return "Is the new model better?"
+    return _QUESTIONS.get(results.command, "Report")
 
 
 def _headlines(results: Results) -> list[int]:

@@ -9,6 +9,7 @@ from baserate.text import amount
 _AMOUNTS = (
     "volume",
     "cost",
+    "saving",
     "cost_all",
     "cost_none",
     "real_alarms",
@@ -25,7 +26,7 @@ def answers_page(results: Results) -> list[Block]:
     rows = [[row.metric, cell(row)] for row in results.metrics]
     return [
         Lead(results.summary),
-        Grid(["", ""], rows),
+        *([Grid(["", ""], rows)] if rows else []),
         *findings_block(results),
         Notes(results.notes),
     ]

@@ -23,6 +23,7 @@ class Grid:
     rows: Sequence[Sequence[str]]
     title: str | None = None
     align_right: bool = False  # All columns but the first.
+    is_excerpt: bool = False  # The web page has the whole, in a section of its own.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Items:
     title: str
     items: Sequence[tuple[str, str]]
     commands: Mapping[int, str] = field(default_factory=dict)  # Under an item, and never wrapped.
+    is_failure: bool = False  # A web page then opens with it.
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from baserate.report.render.judge_block import judge_block
 from baserate.report.render.ladder_block import ladder_block
 from baserate.report.render.multiclass_page import threshold_notes
 from baserate.report.render.rank_page import query_weights
-from baserate.results import Difference, Estimate, Results, by_class
+from baserate.results import Difference, Estimate, QueryChanges, Results, by_class
 from baserate.text import exact, figure, p_value, rate, signed, signed_in_interval
 
 _CLASSES_SHOWN = 10
+_LOSSES_SHOWN = 5
 
 
 def comparison_page(results: Results) -> list[Block]:
@@ -27,16 +28,24 @@ def comparison_page(results: Results) -> list[Block]:
         header = [conventions["baseline"], model, "difference", "p"]
         shown = _shown(results, model)
         undefined += [row for row in shown if math.isnan(row.value)]
-        if defined := [row for row in shown if not math.isnan(row.value)]:
+        if defined := [row for row in shown if _is_worth_a_row(row, values, results)]:
             rows = [[_name(row, results), *_cells(row, values)] for row in defined]
             blocks.append(Grid(["", *header], rows, _title(results)))
         blocks += _each_class(results, model, header, values)
     blocks += ladder_block(results)
     blocks += _by_the_judge(results)
     blocks += judge_block(results) if results.command == "evaluate" else []
+    blocks += _lost_queries(results)
     blocks += _each_query(results)
     blocks += findings_block(results)
     return [*blocks, Notes([*_notes(results, undefined), *results.notes])]
+
+
+def _is_worth_a_row(
+    row: Difference, values: Mapping[tuple[Any, ...], float], results: Results
+) -> bool:
+    """Scores that were no chances have no figure, and their calibrator's still matters."""
+    return not math.isnan(values[_key(row)] if results.command == "calibrate" else row.value)
 
 
 def _key(row: Estimate) -> tuple[Any, ...]:
@@ -65,11 +74,14 @@ def _shown(results: Results, model: str) -> list[Difference]:
 
 
 def _title(results: Results) -> str | None:
-    return "At the field mix" if results.conventions.get("class_mix") else None
+    conventions = results.conventions
+    if results.command == "calibrate" and conventions["prevalences"]:
+        return f"At {rate(conventions['prevalences'][0])} prevalence"
+    return "At the field mix" if conventions.get("class_mix") else None
 
 
 def _name(row: Difference, results: Results) -> str:
-    if row.prevalence is None or results.conventions.get("class_mix"):
+    if row.prevalence is None or _title(results):
         return row.metric
     return f"{row.metric} at {rate(row.prevalence)}"
 
@@ -107,6 +119,23 @@ def _by_the_judge(results: Results) -> Iterator[Grid]:
     if cells:
         rows = [[metric, *cells[metric]] for metric in shown if metric in cells]
         yield Grid(["", *results.conventions["models"]], rows, "By the judge alone")
+
+
+def _lost_queries(results: Results) -> Iterator[Grid]:
+    for changes in results.query_changes:
+        if changes.lost:
+            rows = query_rows(changes, min(changes.lost, _LOSSES_SHOWN))
+            title = (
+                f"Where {changes.better} lost most on {changes.metric} (the HTML page lists all)"
+            )
+            yield Grid(
+                ["query", changes.other, changes.better, "difference"], rows, title, is_excerpt=True
+            )
+
+
+def query_rows(changes: QueryChanges, first: int) -> list[list[str]]:
+    rows = zip(changes.queries[:first], changes.of_other, changes.of_better, strict=False)
+    return [[query, figure(other), figure(own), signed(own - other)] for query, other, own in rows]
 
 
 def _each_query(results: Results) -> Iterator[Grid]:

@@ -57,7 +57,7 @@ def gates_block(gates: Sequence[GateResult]) -> Block:
     for text, names in slices_passed.items():
         names -= {slice_name(gate.slice) for gate in failed if gate.gate == text}
         items += [("passed", f"{text} in {counted(len(names), 'slice')}")] if names else []
-    return Items(title, items)
+    return Items(title, items, is_failure=bool(failed))
 
 
 def alerts_block(alerts: Sequence[Alert]) -> Items:

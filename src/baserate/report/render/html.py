@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from baserate._version import __version__
 from baserate.report.render.blocks import Block, Grid, Items, Lead, Notes
 from baserate.report.render.charts import Chart
+from baserate.results import Assumption, LeadIn, QueryChanges
 from baserate.text import visible
 
 if TYPE_CHECKING:
@@ -25,6 +26,15 @@ class Explorer:
     data: Mapping[str, Any]  # For explorer.js.
     texts: Mapping[str, str]  # What it shows at the start, for a reader with no JavaScript.
     real_in_100: int
+
+
+class QueryList(NamedTuple):
+    """Two runs' queries, worst loss first."""
+
+    changes: QueryChanges
+    first_rows: Sequence[Sequence[str]]  # For a reader with no JavaScript.
+    listed: int
+    data: str  # For queries.js: JSON that is safe in the page.
 
 
 class Link(NamedTuple):
@@ -66,6 +76,7 @@ class Page:
     headlines: Sequence[int] = (0,)  # Which of the opening sentences.
     terms: Mapping[str, str] = field(default_factory=dict)  # Those sentences' words, explained.
     live: Live | None = None
+    query_lists: Sequence[QueryList] = ()
 
 
 @cache
@@ -82,7 +93,9 @@ def _template() -> "jinja2.Template":
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: visible(value) if type(value) is str else value,
+        finalize=lambda value: (
+            visible(value) if type(value) in (str, LeadIn, Assumption) else value
+        ),
     )
     return environment.from_string(_asset("page.html"))
 
@@ -95,18 +108,23 @@ def to_html(page: Page, as_fragment: bool = False) -> str:
     refreshes = page.live is not None and page.live.refreshes
     script = _asset("explorer.js") if page.explorer or refreshes else ""
     script += _asset("live.js") if refreshes else ""
+    script += _asset("queries.js") if page.query_lists else ""
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     # Should any text escape its escaping, it still can neither run nor call out.
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     policy += f"script-src 'sha256-{digest}'"
     lead, *rest = page.blocks if isinstance(page.blocks[0], Lead) else (Lead([]), *page.blocks)
+    lists = [block for block in rest if isinstance(block, Items)]
+    notes = [line for block in rest if isinstance(block, Lead | Notes) for line in block.lines]
     return _template().render(
         page=page,
         as_fragment=as_fragment,
         answer=lead.lines if isinstance(lead, Lead) else [],
-        lists=[block for block in rest if isinstance(block, Items)],
-        grids=[block for block in rest if isinstance(block, Grid)],
-        notes=[line for block in rest if isinstance(block, Lead | Notes) for line in block.lines],
+        failures=[block for block in lists if block.is_failure],
+        lists=[block for block in lists if not block.is_failure],
+        grids=[block for block in rest if isinstance(block, Grid) and not block.is_excerpt],
+        assumptions=[line for line in notes if isinstance(line, Assumption)],
+        notes=[line for line in notes if not isinstance(line, Assumption)],
         pictures=[(chart, Markup(inline_svg(chart))) for chart in page.charts],
         style=Markup(_asset("page.css")),
         script=Markup(script),

@@ -20,7 +20,7 @@ from baserate.report.render.monitor_page import monitor_page
 from baserate.report.render.multiclass_page import multiclass_page
 from baserate.report.render.rank_page import rank_page, trec_text
 from baserate.report.render.sample_page import sample_page
-from baserate.report.render.slices_block import slices_block
+from baserate.report.render.slices_block import gaps_block, slices_block
 from baserate.report.render.terminal import to_terminal
 from baserate.report.render.threshold_page import threshold_page
 from baserate.results import Results
@@ -65,7 +65,9 @@ def rendered(results: Results, format: str, whole: bool = False) -> str:
 
 
 def page_of(results: Results, whole: bool) -> list[Block]:
-    if results.command in _PAGES:
+    if results.command == "calibrate" and not results.verdicts:
+        blocks = answers_page(results)
+    elif results.command in _PAGES:
         blocks = _PAGES[results.command](results)
     else:
         blocks = (monitor_page if results.command == "monitor" else _measured)(results, whole)
@@ -89,7 +91,8 @@ def _measured(results: Results, whole: bool) -> list[Block]:
     page = multiclass_page if "classes" in results.conventions else page
     blocks = (comparison_page if results.verdicts else page)(overall)
     if results.slices:
-        blocks.insert(len(blocks) - 1 - bool(results.findings), slices_block(results, whole))
+        before_findings = len(blocks) - 1 - bool(results.findings)
+        blocks[before_findings:before_findings] = slices_block(results, whole), *gaps_block(results)
     return blocks
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from baserate.results import Difference, Estimate, Finding, LeadIn, Results
+from baserate.results import Assumption, Difference, Estimate, Finding, LeadIn, Results
 from baserate.text import slice_name, visible
 
 SCHEMA = 1
@@ -67,7 +67,8 @@ def to_dict(results: Results) -> dict[str, Any]:
         "counts": results.counts,
         "conventions": results.conventions,
         "findings": [_finding(finding) for finding in results.findings],
-        "notes": results.notes,
+        "notes": list(map(str, results.notes)),
+        "assumptions": [str(note) for note in results.notes if isinstance(note, Assumption)],
     }
     if results.command == "rank":
         document["worst_queries"] = [row_of(estimate) for estimate in results.worst_queries]
@@ -77,6 +78,11 @@ def to_dict(results: Results) -> dict[str, Any]:
         document["judged"] = [row_of(estimate) for estimate in results.judged]
     if results.estimated:
         document["estimated"] = [row_of(estimate) for estimate in results.estimated]
+    if results.gaps:
+        document["gaps"] = [row_of(estimate) for estimate in results.gaps]
+        document["ratios"] = [row_of(estimate) for estimate in results.ratios]
+    if results.query_changes:
+        document["query_changes"] = [vars(changes) for changes in results.query_changes]
     if results.command == "monitor":
         document["alerts"] = [asdict(alert) for alert in results.alerts]
     if results.query_counts:

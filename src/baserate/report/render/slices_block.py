@@ -46,6 +46,29 @@ def slices_block(results: Results, whole: bool) -> Block:
     return Grid(["", *counts, *header], rows, title)
 
 
+def gaps_block(results: Results) -> list[Block]:
+    """Of the figures that the table of slices has, and of those that gates are on."""
+    conventions = results.conventions
+    field = next(iter(conventions.get("prevalences", ())), None)
+    has_models = "models" in conventions
+    gated = {gate.metric for gate in results.gates}
+    cells: dict[str, dict[str, str]] = {}
+    for heading, rows in ("largest gap", results.gaps), ("least ratio", results.ratios):
+        for row in rows:
+            is_shown = not has_models or row.metric in (conventions["slice_metrics"][0], *gated)
+            is_overall = row.class_label is None and row.prevalence in (None, field)
+            if is_shown and is_overall and not math.isnan(row.value):
+                of_row = cells.setdefault(
+                    f"{row.metric} of {row.model}" if has_models else row.metric, {}
+                )
+                of_row |= {heading: with_caveat(str(row), row), "": row.note or ""}
+    header = ["largest gap", "least ratio", ""]
+    body = [
+        [name, *(of_row.get(heading, "") for heading in header)] for name, of_row in cells.items()
+    ]
+    return [Grid(["", *header], body, "Between slices")] if body else []
+
+
 def _cells(results: Results, field: float | None) -> dict[str, dict[str, Estimate]]:
     """By slice and column. One model has a column for each metric; several, for the first alone."""
     models = list(results.conventions.get("models", ()))

@@ -9,8 +9,18 @@ from baserate.report.render.classifier_page import confusion_grid
 from baserate.results import Estimate, Results
 from baserate.text import exact, percent, rate
 
-_SHOWN = ("precision", "recall", "fpr", "real_alarms", "false_alarms", "misses", "f_beta", "cost")
-_ROLES = ("plain", "guaranteed", "nearest", "single")
+_SHOWN = (
+    "precision",
+    "recall",
+    "fpr",
+    "real_alarms",
+    "false_alarms",
+    "misses",
+    "f_beta",
+    "cost",
+    "saving",
+)
+_ROLES = ("current", "plain", "guaranteed", "nearest", "single")
 _ROUND_RISKS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7)
 
 

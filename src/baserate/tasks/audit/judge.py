@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from baserate._types import Array
-from baserate.metrics.registry import Family, request
+from baserate.metrics.registry import Family, Request, request
 from baserate.results import Estimate
 from baserate.tasks.audit.design import Design
 from baserate.tasks.audit.drawn_strata import DrawnStrata
@@ -36,12 +36,15 @@ def judged_figures(measurement: AuditMeasurement, requests: Sequence[RequestAt])
         measurement.model, replace(rows, label=rows.judge.is_positive), settings
     )
     as_judged.prepare(requests)
-    return [
-        replace(defined(metric, None, as_judged.positive_share), model=measurement.name)
-        if metric.metric.family is Family.ANSWERS
-        else as_judged.estimate(metric, prevalence)
-        for metric, prevalence in requests
-    ]
+
+    def estimate(metric: Request, prevalence: float | None) -> Estimate:
+        if metric.metric.family is Family.ANSWERS:
+            return defined(metric, None, as_judged.positive_share)
+        if metric.metric.family is Family.MONEY:
+            return undefined(metric, prevalence, "amounts_by_gold")
+        return as_judged.estimate(metric, prevalence)
+
+    return [replace(estimate(*pair), model=measurement.name) for pair in requests]
 
 
 def figures_of_judge(design: Design, weighted: Weighted, settings: Settings) -> list[Estimate]:

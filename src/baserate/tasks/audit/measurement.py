@@ -12,6 +12,7 @@ from baserate.columns.rows import Rows
 from baserate.engines.memory import build_sweep
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
+from baserate.states.confusion import Confusion
 from baserate.stats.strata import Audit
 from baserate.stats.stratified_sampling import StratifiedSampling
 from baserate.tasks.audit.pairing import AuditPairing
@@ -19,6 +20,7 @@ from baserate.tasks.audit.pool import Outputs
 from baserate.tasks.audit.uncovered import completions, within_bounds
 from baserate.tasks.audit.weighting import Weighted
 from baserate.tasks.binary.memory import MemoryMeasurement, RowStates
+from baserate.tasks.binary.model import Model
 from baserate.tasks.estimates import Figures, RequestAt, undefined
 from baserate.tasks.settings import Settings
 from baserate.tasks.task import Evidence, Pairing
@@ -40,6 +42,16 @@ class AuditStates(RowStates):
             self.sampling.sweep, audit, outputs.scores, hiding_scores
         )
         self._hiding_alarms = hiding_alarms
+
+    def _unseen_at(self, model: Model) -> Confusion:
+        """A row of either class could hide among the heaviest on its side."""
+        rows = self.rows
+        assert rows.weight is not None
+        up, down = self.sampling.audit.class_weights or (1, 1)
+        drawn = rows.weight / np.where(rows.label, up, down)
+        alarms = self._alarms(model)
+        above, below = (drawn.max(where=side, initial=drawn.min()) for side in (alarms, ~alarms))
+        return Confusion(up * above, down * above, up * below, down * below)
 
     @cached_property
     def of_predictions(self) -> StratifiedSampling:
@@ -91,6 +103,8 @@ class AuditMeasurement(MemoryMeasurement):
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
         if self._is_covered:
             return super().estimate(request, prevalence)
+        if request.metric.family is Family.MONEY:  # Made-up labels have no amounts.
+            return replace(undefined(request, prevalence, "amounts_unlabelled"), model=self.name)
 
         def if_completed(way: int, has_interval: bool) -> Estimate:
             return self._completed_in(way, has_interval).estimate(request, prevalence)

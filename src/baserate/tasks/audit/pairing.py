@@ -25,6 +25,8 @@ from baserate.tasks.audit.hiding import mid_ranks
 from baserate.tasks.figures.across_thresholds import SweepFigures
 from baserate.tasks.figures.at_threshold import ThresholdFigures
 from baserate.tasks.figures.calibration import CalibrationFigures
+from baserate.tasks.figures.money import MoneyFigures
+from baserate.tasks.figures.paired_means import Likeness
 from baserate.tasks.task import Evidence
 
 if TYPE_CHECKING:
@@ -48,6 +50,12 @@ class AuditPairing:
             return Evidence()
         if self._is_identical(request):
             return Evidence(paired.NO_DIFFERENCE)
+        before, after = (
+            side.figures(request.metric.family) for side in (self.baseline, self.other)
+        )
+        if isinstance(before, MoneyFigures) and isinstance(after, MoneyFigures):
+            likeness = Likeness(False, lambda: self._disagreement)
+            return Evidence(after.test_against(before, request, row.prevalence, likeness))
         placements, formulas = zip(
             *(_in_bands(side, request, row.prevalence) for side in (self.baseline, self.other)),
             strict=True,
@@ -72,7 +80,7 @@ class AuditPairing:
     def _is_identical(self, request: Request) -> bool:
         before = self.baseline.outputs
         after = self.other.outputs
-        if isinstance(self.other.figures(request.metric.family), ThresholdFigures):
+        if isinstance(self.other.figures(request.metric.family), ThresholdFigures | MoneyFigures):
             has_same_alarms = np.array_equal(np.asarray(before.alarms), np.asarray(after.alarms))
             if not has_same_alarms or self.other.weighted.pool.is_whole:
                 return has_same_alarms

@@ -82,7 +82,7 @@ def audit_task(design: Design, settings: Settings, selection: Selection) -> Task
         requests = list(dict.fromkeys([*requests_for(selection, settings, False), *requests]))
         # AUC turns on the few positives that score lowest, which an audit knows least about.
         lead = request("average_precision" if first.model.has_scores else "f1")
-    (lead_at,) = at_each([*selection.requested, lead][:1], (None,))
+    (lead_at,) = at_each(selection.for_all_rows([lead])[:1], (None,))
     slices = _slices(design, measurements, selection) if pool.rows.by else None
     return Task(measurements, requests, lead_at, _support, settings.plan, slices)
 

@@ -134,6 +134,10 @@ class BinaryMeasurement:
             is_reversed = self.scale.lower_is_positive
             reason = "no_threshold_when_reversed" if is_reversed else "no_threshold"
             return self.decisions or Unavailable(reason)
+        if family is Family.MONEY:
+            if self.decisions is None:
+                return self.figures(Family.THRESHOLD)
+            return self.states.in_money(self.model, self.decisions, self.settings.plan)
         if not self.model.has_scores:
             return Unavailable("no_scores")
         if family is Family.GROUPS:

@@ -6,14 +6,17 @@ from functools import cached_property, partial
 import numpy as np
 
 from baserate._types import Array
+from baserate.columns.numbers import weight_of_each
 from baserate.columns.rows import Rows, Scores
 from baserate.engines.buckets import Deal
 from baserate.engines.grouping import Grouping
 from baserate.engines.lists import group_lists
 from baserate.engines.memory import build_sweep, negated
 from baserate.engines.unlabelled import label_histogram
+from baserate.states.confusion import Confusion
 from baserate.states.groups import GroupPairs
 from baserate.states.histogram import Histogram
+from baserate.states.money import PricedRows
 from baserate.states.sweep import Sweep
 from baserate.states.weights import WeightLevels
 from baserate.stats import paired
@@ -28,6 +31,7 @@ from baserate.tasks.estimates import Figures, Unavailable
 from baserate.tasks.figures.at_threshold import ThresholdFigures
 from baserate.tasks.figures.groups import GroupFigures
 from baserate.tasks.figures.lists import ListFigures, Queries, list_values
+from baserate.tasks.figures.money import MoneyFigures
 from baserate.tasks.scale import Scale
 from baserate.tasks.settings import Settings
 
@@ -95,12 +99,7 @@ class RowStates(BinaryStates):
 
     @cached_property
     def class_rows(self) -> tuple[int, int]:  # type: ignore[override]
-        label = self.rows.label
-        count = self.rows.count
-        if count is None:
-            positives = int(np.count_nonzero(label))
-            return positives, len(label) - positives
-        return int(count.sum(where=label)), int(count.sum(where=~label))
+        return self.rows.class_rows
 
     @property
     def groups_span_clusters(self) -> bool:  # type: ignore[override]
@@ -129,6 +128,26 @@ class RowStates(BinaryStates):
         has_positive = np.flatnonzero(lists.chosen.ideal.relevant > 0)
         queries = Queries.among(has_positive, grouping.cluster_of_group)
         return ListFigures(partial(list_values, lists), queries, plan)
+
+    def in_money(
+        self, model: Model, decisions: ThresholdFigures, plan: IntervalPlan | None
+    ) -> Figures:
+        rows = self.rows
+        size = len(rows.label)
+        weight = weight_of_each(rows.weight, None, size)
+        volume = decisions.confusion.volume
+        priced = PricedRows(rows.label, self._alarms(model), weight, rows.cost, rows.value, volume)
+        cluster = None if self._grouping is None else self._grouping.clusters.of_row
+        copies = weight_of_each(None, rows.count, size)
+        return MoneyFigures(priced, decisions, copies, cluster, self._unseen_at(model), plan)
+
+    def _unseen_at(self, model: Model) -> Confusion:
+        """What one more row would weigh in each cell."""
+        if model.threshold is None:
+            unseen = self.of_predictions.unseen_by_weight(1)
+        else:
+            unseen = self.sampling.unseen_by_weight(model.scale.inward(model.threshold))
+        return unseen or Confusion(1.0, 1.0, 1.0, 1.0)
 
     def certain_errors(self) -> CertainErrors:
         wrong = self.rows.certain_errors()
@@ -178,11 +197,14 @@ class RowStates(BinaryStates):
         return Disagreements(mended, broken, total(among))
 
     def _is_right(self, model: Model) -> Array:
+        return np.equal(self._alarms(model), self.rows.label)
+
+    def _alarms(self, model: Model) -> Array:
         rows = self.rows
         if rows.predicted is not None:
-            return np.equal(rows.predicted, rows.label)
+            return rows.predicted
         assert rows.score is not None and model.threshold is not None
-        return np.equal(model.scale.alarms(rows.score, model.threshold), rows.label)
+        return model.scale.alarms(rows.score, model.threshold)
 
 
 class MemoryMeasurement(BinaryMeasurement):
@@ -216,6 +238,13 @@ class MemoryMeasurement(BinaryMeasurement):
 
     def on(self, rows: Rows, settings: Settings | None = None) -> "MemoryMeasurement":
         return self.of_model(self.model, rows, settings or self.settings)
+
+    def with_threshold(
+        self, threshold: float, name: str, rows: Rows | None = None
+    ) -> "MemoryMeasurement":
+        """As another model, which can be paired with one like it."""
+        model = replace(self.model, name=name, given_threshold=threshold)
+        return MemoryMeasurement.of_model(model, rows or self.rows, self.settings, is_paired=True)
 
     def deciding(self, alarms: Array) -> ThresholdFigures:
         """The figures of any alarms on these rows."""

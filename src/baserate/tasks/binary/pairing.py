@@ -19,6 +19,7 @@ from baserate.stats.paired_bootstrap import PairedBootstrap
 from baserate.tasks.binary.states import Disagreements
 from baserate.tasks.figures.groups import GroupFigures
 from baserate.tasks.figures.lists import ListFigures
+from baserate.tasks.figures.money import MoneyFigures
 from baserate.tasks.figures.paired_means import Likeness, mcnemar_test
 from baserate.tasks.task import Evidence
 
@@ -42,6 +43,8 @@ class BinaryPairing:
         after = self.other.figures(family)
         if isinstance(before, ListFigures) and isinstance(after, ListFigures):
             return after.evidence_against(before, request, self._of_scores)
+        if isinstance(before, MoneyFigures) and isinstance(after, MoneyFigures):
+            return Evidence(after.test_against(before, request, row.prevalence, self._of_decisions))
         plan = self.other.settings.plan
         if plan is None:
             return Evidence()

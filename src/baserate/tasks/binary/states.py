@@ -15,6 +15,7 @@ from baserate.stats.sampling import Sampling
 from baserate.tasks.binary.model import Model
 from baserate.tasks.estimates import Figures
 from baserate.tasks.figures.across_thresholds import Reading
+from baserate.tasks.figures.at_threshold import ThresholdFigures
 from baserate.tasks.figures.groups import GroupFigures
 
 
@@ -60,6 +61,11 @@ class BinaryStates:
         return None
 
     def as_lists(self, plan: IntervalPlan | None) -> Figures:
+        raise NotImplementedError
+
+    def in_money(
+        self, model: Model, decisions: ThresholdFigures, plan: IntervalPlan | None
+    ) -> Figures:
         raise NotImplementedError
 
     def certain_errors(self) -> CertainErrors:

@@ -74,7 +74,7 @@ def binary_task(
     ladder = ladder_for(settings, first.positive_share, selection, len(measurements))
     requests = requests_for(selection, settings, first.about.has_groups)
     requests += at_each(parse_requests(on_ladder), ladder)
-    lead = selection.requested[0] if selection.requested else _usual_lead(first)
+    lead, *_ = selection.for_all_rows([_usual_lead(first)])
     (lead_at,) = at_each([lead], settings.populations[:1])
     return Task(measurements, requests, lead_at, _support, settings.plan, slices)
 

@@ -12,14 +12,23 @@ from baserate.tasks.lists.run import MeasuredRun
 from baserate.tasks.lists.sampled import MOST_NEGATIVES, SampledRanks
 from baserate.text import counted, quoted
 
+_NEARLY_ALL = 0.9
+
 
 def at_catalogue(
     runs: Sequence[MeasuredRun], rules: Rules, requested: Sequence[Request]
 ) -> Sequence[MeasuredRun]:
     if rules.catalogue is None:
         return runs
-    faults = [fault for run in runs if (fault := _why_not_sampled(run, rules))]
-    if faults and any(request.metric.family is Family.EXPOSURE for request in requested):
+    faults = [fault for run in runs if (fault := _why_not_sampled(run))]
+    if any(not request.metric.is_of_each_query for request in requested):
+        has_relevance = any(request.metric.family is Family.LISTS for request in requested)
+        if has_relevance and any(_may_be_sampled(run, rules.catalogue) for run in runs):
+            raise InputError(
+                f"Nearly every list has one positive, so {option('catalogue')} could be what coverage "
+                "is a share of, or a size to correct sampled negatives to. Ask for coverage apart. For "
+                f"the other figures, give {option('catalogue')} only if the negatives were sampled."
+            )
         return runs
     if faults:
         raise InputError(
@@ -30,7 +39,13 @@ def at_catalogue(
     return [_corrected(run, rules, rules.catalogue) for run in runs]
 
 
-def _why_not_sampled(run: MeasuredRun, rules: Rules) -> str | None:
+def _may_be_sampled(run: MeasuredRun, catalogue: int) -> bool:
+    sizes = run.sizes
+    has_one = (sizes["relevant"] == 1) & (sizes["relevant_retrieved"] == 1)
+    return bool(has_one.mean() > _NEARLY_ALL and sizes["retrieved"].max() < catalogue / 2)
+
+
+def _why_not_sampled(run: MeasuredRun) -> str | None:
     answered = np.flatnonzero((run.sizes["retrieved"] > 0) & (run.sizes["relevant"] > 0))
     if not len(answered):
         return "no list has a positive"

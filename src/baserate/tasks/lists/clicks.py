@@ -15,7 +15,7 @@ from baserate.states.clicks import LADDER, USUAL_CURVE, ClickLog, Examination
 from baserate.stats import paired
 from baserate.stats.heavy_sums import HeavyMean, inverted_limits
 from baserate.stats.interval import Interval, IntervalPlan
-from baserate.tasks.figures.lists import ListFigures, outcomes_of
+from baserate.tasks.figures.lists import ListFigures
 from baserate.tasks.figures.paired_means import NOTHING, Likeness
 from baserate.tasks.task import Evidence
 from baserate.text import quoted
@@ -128,9 +128,8 @@ class ClickFigures(ListFigures):
         self, baseline: ListFigures, request: Request, likeness: Likeness
     ) -> Evidence:
         assert isinstance(baseline, ClickFigures)
-        outcomes = outcomes_of(self.per_query(request) - baseline.per_query(request), None)
         if not len(self.queries):
-            return Evidence(None, outcomes)
+            return Evidence()
         rungs = self.rungs(request, baseline)
         means = [rung.mean for rung in rungs if rung.mean]
         test = None
@@ -139,8 +138,8 @@ class ClickFigures(ListFigures):
             test = paired.NO_DIFFERENCE if likeness.is_identical else test
         values = [rung.value for rung in rungs]
         if max(values) - min(values) <= NOTHING:
-            return Evidence(test, outcomes)
-        return Evidence(test, outcomes, bounds=(min(values), max(values), CURVE_UNKNOWN))
+            return Evidence(test)
+        return Evidence(test, bounds=(min(values), max(values), CURVE_UNKNOWN))
 
 
 def _widest(means: Sequence[HeavyMean], tail: float) -> Interval:

@@ -49,12 +49,17 @@ def matrix_run(
     run = MeasuredRun.end_to_end(parts, keeps_order=True)
     return replace(
         run,
+        has_one_test_column=matrices.are_scores and _is_one_column(matrices.relevant.indices),
         cluster=matrices.cluster,
         of_queries=matrices.of_queries,
         dropped={reason: rows for reason, rows in run.dropped.items() if rows},
         notes=_notes(matrices, run),
         top_items=_top_items(matrices, np.concatenate(tops), rules) if ranker.depth else None,
     )
+
+
+def _is_one_column(columns: np.ndarray) -> bool:
+    return bool((columns == columns[:1]).all())
 
 
 def _ranker(

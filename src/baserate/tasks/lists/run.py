@@ -61,6 +61,7 @@ class MeasuredRun:
     if_judged: Array | None = None
     doubts: Doubts = field(default_factory=dict)
     of_queries: "QueryColumns | None" = None
+    has_one_test_column: bool = False  # Then a matrix's columns are candidates, and not items.
     clicks: RunClicks | None = None
     top_items: TopItems | None = None
     sampled: SampledRanks | None = None  # Its figures are then corrected to the catalogue.

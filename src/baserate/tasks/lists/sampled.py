@@ -13,7 +13,7 @@ from baserate.stats.heavy_sums import HeavyMean, inverted_limits
 from baserate.stats.interval import Interval, IntervalPlan
 from baserate.stats.sampled_ranks import Correction, least_cut_off
 from baserate.tasks.estimates import undefined
-from baserate.tasks.figures.lists import ListFigures, outcomes_of
+from baserate.tasks.figures.lists import ListFigures
 from baserate.tasks.figures.paired_means import NOTHING, Likeness
 from baserate.tasks.task import Evidence
 
@@ -21,6 +21,7 @@ MOST_NEGATIVES = 10_000
 _DEEPEST = 10**6
 _METHOD = "Krichene-Rendle, with its bias"
 _MARGIN = 1.25  # Times the fitted bias, since real ranks follow no beta law exactly.
+_SLACK = 0.04  # Of the figure, since the fit can even have the bias on the wrong side.
 
 
 def first_hits(lists: RankedLists) -> Array:
@@ -121,18 +122,18 @@ class CorrectedFigures(ListFigures):
         if not len(self.queries) or any(f.sampled.why_undefined(request) for f in (self, baseline)):
             return Evidence()
         gains = self.per_query(request) - baseline.per_query(request)
-        outcomes = outcomes_of(gains, None)
         reach = float(np.ptp(self._correction(request).by_sampled_rank)) * likeness.disagreement()
         mean = self.queries.heavy_mean(gains, reach, reach)
         if mean is None or self.plan is None:
-            return Evidence(None, outcomes)
+            return Evidence()
         if likeness.is_identical and np.abs(gains).max() <= NOTHING:
-            return Evidence(paired.NO_DIFFERENCE, outcomes)
+            return Evidence(paired.NO_DIFFERENCE)
         bias = self._shortfall(request) - baseline._shortfall(request)
         test = inverted_limits(lambda tail: _allowing_for(bias, mean, tail), self.plan.tail)
-        return Evidence(test, outcomes)
+        return Evidence(test)
 
 
 def _allowing_for(bias: float, mean: HeavyMean, tail: float) -> Interval:
     low, high, _, se = mean.limits(tail)
-    return Interval(low + min(bias, 0), high + max(bias, 0), _METHOD, se)
+    slack = _SLACK * abs(mean.value)
+    return Interval(low + min(bias, -slack), high + max(bias, slack), _METHOD, se)

@@ -1,0 +1,1 @@
+"""Fitting a calibrator, checking it on other rows, and applying it."""

@@ -1,0 +1,113 @@
+"""A fitted calibrator, and its file."""
+
+import json
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from baserate._scipy import special
+from baserate._types import Array
+from baserate.columns.numbers import to_numbers
+from baserate.decide.calibration.axis import Axis
+from baserate.errors import InputError
+from baserate.io.frames import array_column
+from baserate.report.render.output import write_whole
+from baserate.report.render.records import json_text
+from baserate.text import rate, visible
+
+_FORMAT = "baserate calibrator"
+_VERSION = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Calibrator:
+    """It turns any real score into the chance of a positive, and keeps the scores' order.
+
+    `calibrate` makes one. `prevalence` is the share of positives at which its chances hold.
+    """
+
+    prevalence: float
+    _sign: int
+    _axis: Axis
+    _knots: tuple[float, ...]
+    _log_odds: tuple[float, ...]
+
+    def apply(self, scores: Any) -> Any:
+        """A number gives a float, and anything else an array of the same shape."""
+        shape = np.shape(scores)
+        column = array_column("score", scores if len(shape) == 1 else np.ravel(scores))
+        values, missing = to_numbers(column)
+        if missing is not None and missing.any():
+            raise column.error(int(missing.argmax()), "the score is empty or NaN.")
+        chances = self._chances(values).reshape(shape)
+        return chances if shape else float(chances)
+
+    def _chances(self, scores: Array) -> Array:
+        x = self._axis(self._sign * scores.astype(np.float64))
+        knots = np.array(self._knots)
+        slopes = np.diff(self._log_odds) / np.diff(knots)
+        log_odds = np.interp(x, knots, self._log_odds)
+        # Past the scores that were seen it rises ever more slowly, as there is no evidence there.
+        for end, outside in (0, x < knots[0]), (-1, x > knots[-1]):
+            log_odds[outside] += np.arcsinh(slopes[end] * (x[outside] - knots[end]))
+        return np.asarray(special.expit(log_odds))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As JSON. The file is replaced whole or not at all."""
+        document = {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "prevalence": self.prevalence,
+            "sign": self._sign,
+            "terms": [{"centre": centre, "width": width} for centre, width in self._axis.terms],
+            "knots": self._knots,
+            "log_odds": self._log_odds,
+        }
+        write_whole(Path(path).expanduser(), json_text(document))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Calibrator":
+        """One that this or any earlier version saved."""
+        name = visible(os.fspath(path))
+        try:
+            document = json.loads(Path(path).expanduser().read_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+        except (ValueError, RecursionError):
+            raise InputError(f"{name} is not JSON, or is cut short.") from None
+        if not isinstance(document, dict) or document.get("format") != _FORMAT:
+            raise InputError(f"{name} is JSON, but no calibrator. calibrate saves one.")
+        if isinstance(version := document.get("version"), int) and version > _VERSION:
+            raise InputError(f"{name} is from a later baserate (version {version}). Upgrade.")
+        try:
+            return _checked(document)
+        except (LookupError, TypeError, ValueError, OverflowError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            raise InputError(f"The calibrator in {name} is damaged: {visible(cause)}.") from None
+
+    def __repr__(self) -> str:
+        return f"<Calibrator for {rate(self.prevalence)} prevalence>"
+
+
+def _checked(document: dict[str, Any]) -> Calibrator:
+    terms = tuple((float(term["centre"]), float(term["width"])) for term in document["terms"])
+    knots, log_odds = (tuple(map(float, document[key])) for key in ("knots", "log_odds"))
+    prevalence = float(document["prevalence"])
+    rules = {
+        "its version must be 1": document["version"] == _VERSION,
+        "its sign must be 1 or -1": document["sign"] in (1, -1),
+        "its prevalence must be between 0 and 1": 0 < prevalence < 1,
+        "it needs a term, and widths above 0": terms and all(width > 0 for _, width in terms),
+        "it needs log-odds for each of two knots or more": len(knots) == len(log_odds) > 1,
+        "its numbers must be finite": all(map(math.isfinite, sum(terms, knots + log_odds))),
+        "its knots and log-odds must rise": all(
+            sorted(set(v)) == list(v) for v in (knots, log_odds)
+        ),
+    }
+    if broken := [rule for rule, holds in rules.items() if not holds]:
+        raise ValueError(broken[0])
+    return Calibrator(prevalence, int(document["sign"]), Axis(terms), knots, log_odds)

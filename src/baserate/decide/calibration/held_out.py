@@ -1,0 +1,90 @@
+"""A calibrator, and its chances on rows that the fit did not see."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.numbers import weight_of_each
+from baserate.columns.rows import Rows
+from baserate.decide.calibration.calibrator import Calibrator
+from baserate.decide.calibration.fit import Bins, fitted
+from baserate.engines.grouping import Grouping
+from baserate.engines.memory import build_sweep, negated
+from baserate.errors import InputError
+from baserate.progress import announce
+
+FOLDS = 5
+_MOST_CHECKED = 25_000  # Rows of each class.
+
+
+def cross_fitted(
+    rows: Rows, prevalence: float | None, lower_is_positive: bool, seed: int
+) -> tuple[Calibrator, Rows, Array]:
+    """The calibrator of all rows; some of the rows; and their chances by fits that left them out."""
+    sweep = build_sweep(rows, rows.outputs, lower_is_positive)
+    bins = Bins.of(sweep.pos), Bins.of(sweep.neg)
+    field = prevalence or sweep.positives / (sweep.positives + sweep.negatives)
+    sign = -1 if lower_is_positive else 1
+    announce("Fitting the calibrator")
+    rng = np.random.default_rng(seed)
+    members, stands_for = _checked_rows(rows.label, rng)
+    checked, source, fold = _in_folds(rows.take(members), rng)
+    chances = np.zeros(len(fold))
+    for number in np.unique(fold):
+        inside = np.flatnonzero(fold == number)
+        positives, negatives = _without(bins, checked.take(inside), lower_is_positive)
+        chances[inside] = fitted(positives, negatives, field, sign).apply(checked.outputs[inside])
+    if max(stands_for) > 1:
+        checked = checked.reweighted(np.where(checked.label, *stands_for))
+    by = {name: ids[members[source]] for name, ids in rows.by.items()}
+    return fitted(*bins, field, sign), replace(checked, by=by), chances
+
+
+def _checked_rows(label: Array, rng: np.random.Generator) -> tuple[Array, list[float]]:
+    """With how many rows each positive of them stands for, and each negative."""
+    chosen = []
+    stands_for = []
+    for of_class in label, ~label:
+        size = int(np.count_nonzero(of_class))
+        # Drawing from all rows spares us a list of millions.
+        tried = min(round(_MOST_CHECKED * len(label) / size), len(label))
+        if tried * 20 < len(label):
+            members = rng.choice(len(label), tried, replace=False, shuffle=False)
+            members = members[of_class[members]]
+        else:
+            members = rng.choice(np.flatnonzero(of_class), min(size, _MOST_CHECKED), replace=False)
+        chosen.append(members)
+        stands_for.append(size / len(members))
+    return np.sort(np.concatenate(chosen)), stands_for
+
+
+def _in_folds(rows: Rows, rng: np.random.Generator) -> tuple[Rows, Array, Array]:
+    """The rows, the given one that each is from, and its fold. A row's copies may be parted."""
+    size = len(rows.label)
+    if grouping := Grouping.of((), rows.cluster):
+        clusters = grouping.clusters
+        return rows, np.arange(size), (rng.permutation(clusters.count) % FOLDS)[clusters.of_row]
+    if rows.count is not None:
+        copies = rng.multinomial(rows.count.astype(np.int64), [1 / FOLDS] * FOLDS)
+        source, fold = copies.nonzero()
+        return replace(rows.take(source), count=copies[source, fold] * 1.0), source, fold
+    fold = np.empty(size, np.int64)
+    fold[np.lexsort((rng.random(size), rows.label))] = np.arange(size) % FOLDS
+    return rows, np.arange(size), fold
+
+
+def _without(bins: tuple[Bins, Bins], rows: Rows, lower_is_positive: bool) -> list[Bins]:
+    scores = negated(rows.outputs) if lower_is_positive else rows.outputs
+    weight = rows.total_weight
+    squares = weight * weight_of_each(rows.weight, None, len(scores))
+    left = [
+        of_class.without(scores[members], weight[members], squares[members])
+        for of_class, members in zip(bins, (rows.label, ~rows.label), strict=True)
+    ]
+    if not all(len(of_class.weight) for of_class in left):
+        raise InputError(
+            "Some rows must be left out of the fit to check it, and then a class has none. Each "
+            "class needs several rows, in several clusters."
+        )
+    return left

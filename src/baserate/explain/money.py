@@ -1,0 +1,71 @@
+"""What to say of figures that are money."""
+
+from collections.abc import Iterator, Sequence
+
+from baserate.explain.estimates import Estimates
+from baserate.results import Assumption, Estimate, Finding
+from baserate.stats.interval import IntervalPlan
+from baserate.tasks.figures.money import LARGEST_COUNTED
+from baserate.tasks.settings import Settings
+from baserate.text import amount, exact, percent, rate
+
+_DOMINANT_SHARE = 0.4
+_TIMES_THEIR_DUE = 2
+
+
+def money_lines(estimates: Estimates, prevalence: float | None) -> Iterator[str]:
+    settings = estimates.settings
+    if cost := estimates.get("cost", prevalence):
+        place = "" if prevalence is None else f" at {rate(prevalence)} prevalence"
+        yield (
+            f"Mistakes cost {amount(cost.value)} per {settings.volume:,} screened{place}"
+            f"{_amounts_between(cost, settings.plan)}."
+        )
+    if caught := estimates.get("value_recall"):
+        interval = estimates.interval_words(caught, as_percent=True)
+        yield f"The alarms catch {percent(caught.value)} of the positives' value{interval}."
+
+
+def prices_note(false_alarm: float | str, miss: float | str, has_slices: bool) -> str:
+    """Each is a number, or a column's name."""
+    first, second = (f"its {p}" if isinstance(p, str) else exact(p) for p in (false_alarm, miss))
+    of_slices = " A slice's cost is for as many rows of its own." if has_slices else ""
+    return Assumption(f"A false alarm costs {first}, and a miss costs {second}.{of_slices}")
+
+
+def saving_line(saving: Estimate, current: float, settings: Settings) -> str:
+    move = f"Moving from today's {exact(current)}"
+    per_volume = f"per {settings.volume:,} screened{_amounts_between(saving, settings.plan)}"
+    if saving.value < 0:
+        return f"{move} would likely save nothing: it comes to {amount(saving.value)} {per_volume}."
+    doubt = (
+        " That could be chance."
+        if saving.low is not None and saving.low <= 0 < saving.value
+        else ""
+    )
+    return f"{move} saves about {amount(saving.value)} {per_volume}.{doubt}"
+
+
+def _amounts_between(row: Estimate, plan: IntervalPlan | None) -> str:
+    if row.low is None or row.high is None or plan is None:
+        return ""
+    return f" ({rate(plan.confidence)} interval {amount(row.low)} to {amount(row.high)})"
+
+
+def few_rows_dominate(estimates: Sequence[Estimate]) -> Iterator[Finding]:
+    """For each metric, where it is most so."""
+    found: dict[str, tuple[float, float]] = {}
+    for row in estimates:
+        if row.facts and "largest_share" in row.facts:
+            concentration = row.facts["largest_share"], row.facts["rows"]
+            found[row.metric] = max(found.get(row.metric, concentration), concentration)
+    for metric, (share, rows) in found.items():
+        if share >= max(_DOMINANT_SHARE, _TIMES_THEIR_DUE * LARGEST_COUNTED / rows):
+            whole = "the cost" if metric == "cost" else "the positives' value"
+            yield Finding(
+                "few_rows_dominate",
+                f"{LARGEST_COUNTED} of {rows:,.0f} rows carry {percent(share)} of {whole}, so {metric} "
+                "turns on a few large amounts, and a larger one could come. Check those rows, add "
+                "more, or cap the amounts at what you could really lose.",
+                figures={"metric": metric, "rows": LARGEST_COUNTED, "share": share},
+            )

@@ -1,0 +1,71 @@
+"""The largest gap, and the least ratio, in each figure between its slices."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from baserate.metrics.registry import Metric
+from baserate.results import Estimate, Results
+from baserate.stats.extremes import METHOD, Spread
+from baserate.stats.interval import IntervalPlan
+from baserate.tasks.estimates import RequestAt
+from baserate.text import slice_name
+
+
+def with_gaps(
+    results: Results, requests: Sequence[RequestAt], plan: IntervalPlan | None
+) -> Results:
+    metrics = {request.name: request.metric for request, _ in requests}
+    by_figure: dict[tuple[object, ...], list[Estimate]] = {}
+    for row in results.metrics:
+        if row.slice is not None and row.metric in metrics and not metrics[row.metric].is_count:
+            key = row.model, row.metric, row.prevalence, row.class_label
+            by_figure.setdefault(key, []).append(row)
+    slices = len(results.slices) + len(results.counts.get("emptied_slices", ()))
+    gaps = []
+    ratios = []
+    for rows in by_figure.values():
+        metric = metrics[rows[0].metric]
+        gap, ratio = _gap_and_ratio(rows, slices, metric, plan)
+        gaps.append(gap)
+        if metric.bounds[0] >= 0:
+            ratios.append(ratio)
+    return replace(results, gaps=gaps, ratios=ratios)
+
+
+def _gap_and_ratio(
+    of_slices: Sequence[Estimate], slices: int, metric: Metric, plan: IntervalPlan | None
+) -> tuple[Estimate, Estimate]:
+    first = of_slices[0]
+    blank = Estimate(
+        first.metric,
+        math.nan,
+        model=first.model,
+        prevalence=first.prevalence,
+        class_label=first.class_label,
+        reason="one_slice",
+    )
+    rows = [row for row in of_slices if math.isfinite(row.value)]
+    if len(rows) < 2:
+        return blank, blank
+    lowest = min(rows, key=float)
+    highest = max(reversed(rows), key=float)
+    facts = {
+        "lowest": slice_name(lowest.slice),
+        "highest": slice_name(highest.slice),
+        "left_out": slices - len(rows),
+    }
+    reason = "slices_left_out" if facts["left_out"] else "between_slices"
+    gap = replace(blank, value=highest.value - lowest.value, reason=reason, facts=facts)
+    ratio = replace(gap, value=lowest.value / highest.value if highest.value else math.nan)
+
+    if plan is not None and all(row.low is not None and row.high is not None for row in rows):
+        value, low, high = np.array([(row.value, row.low, row.high) for row in rows]).T
+        each = Spread(value, value - low, high - value)
+        together = each.widened(plan.tail, *metric.bounds)
+        most = min(each.largest_gap(), metric.span)
+        gap = replace(gap, low=together.least_gap(), high=most, method=METHOD)
+        ratio = replace(ratio, low=each.least_ratio(), high=together.largest_ratio(), method=METHOD)
+    return gap, ratio if highest.value else replace(blank, reason="all_slices_zero")

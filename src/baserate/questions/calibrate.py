@@ -1,0 +1,223 @@
+"""What chance of a positive does each score stand for?"""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.finding_columns import select_columns
+from baserate.columns.reading_rows import read_models
+from baserate.columns.row_spec import RowSpec
+from baserate.columns.rows import Rows
+from baserate.decide import point
+from baserate.decide.calibration.calibrator import Calibrator
+from baserate.decide.calibration.held_out import cross_fitted
+from baserate.errors import InputError, option
+from baserate.explain.calibration import COLUMN, CalibrationNarrator
+from baserate.io.paths import check_target
+from baserate.metrics.registry import Family, parse_requests
+from baserate.options import parsers
+from baserate.pipeline.checks import Checks
+from baserate.pipeline.run import run
+from baserate.questions.calls import question
+from baserate.questions.modes import Mode
+from baserate.report import Report
+from baserate.results import Curve, Results
+from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.binary.task import ModelOptions, memory_task
+from baserate.tasks.per_model import lower_by_model
+from baserate.tasks.settings import Settings, checked_seed, interval_plan
+from baserate.tasks.task import Selection
+
+_METRICS = ("log_loss", "brier", "ece", "observed_over_expected")
+_CURVE_POINTS = 60  # Of each class.
+_WRITING = Mode(
+    "where a saved calibrator is only applied",
+    lambda call: "rows" in call.given,
+    takes=("score", "apply", "rows", "missing", "encoding"),
+)
+
+
+class CalibratorReport(Report):
+    """The report of `calibrate`, with its calibrator."""
+
+    def __init__(self, results: Results, calibrator: Calibrator) -> None:
+        super().__init__(results)
+        self._calibrator = calibrator
+
+    @property
+    def calibrator(self) -> Calibrator:
+        """Fitted on all the rows; or the one that was given."""
+        return self._calibrator
+
+
+@question("calibrate", _WRITING)
+def calibrate(
+    data: Any = None,
+    *,
+    label: Any = None,
+    score: Any = None,
+    positive: Any = None,
+    negative: Any = None,
+    prevalence: float | str | None = None,
+    save: str | os.PathLike[str] | None = None,
+    apply: Calibrator | str | os.PathLike[str] | None = None,
+    rows: str | os.PathLike[str] | None = None,
+    weight: Any = None,
+    count: Any = None,
+    audited: bool = False,
+    stratum: Any = None,
+    cluster: Any = None,
+    by: Any = None,
+    join: Any = None,
+    on: str | int | Sequence[str | int] | None = None,
+    unmatched: str = "error",
+    missing: str = "error",
+    encoding: str | None = None,
+    lower_is_positive: bool = False,
+    require: str | Iterable[str] | None = None,
+    require_each: str | Iterable[str] | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    mute: str | Iterable[str] | None = None,
+    interval: bool = True,
+    confidence: float | str = 0.95,
+    replicates: int | None = None,
+    seed: int | None = 0,
+) -> CalibratorReport:
+    """What chance of a positive does each score stand for, at the base rate of the field?
+
+    `report.calibrator` turns scores into those chances. The report compares the scores with them,
+    on rows that the fit did not see: `report["log_loss"]` is after, and `log_loss.delta` the change.
+
+    Args:
+        prevalence: The share of positives in the field. The default is that of these rows.
+        save: A .json file to write the calibrator to.
+        apply: A calibrator or its file, to use in place of a fit. It is checked on the labels.
+        rows: With `apply`, a .csv, .tsv, .xlsx or .parquet file to write the rows to, with their
+            chances in the column `calibrated`. No labels are needed then.
+        seed: Fixes the folds and the resampling.
+
+    The other arguments are those of `evaluate`.
+
+    >>> label, score = [0, 0, 0, 1, 0, 1, 1, 1], [-3, -2, -1, -0.5, 0.5, 1, 2, 3]
+    >>> calibrator = calibrate(label=label, score=score, prevalence="1%").calibrator
+    >>> round(calibrator.apply(0), 2)
+    0.01
+    """
+    settings = Settings.of(prevalence, plan=interval_plan(interval, confidence, replicates, seed))
+    if len(settings.prevalences) > 1:
+        raise InputError(f"A calibrator is for one {option('prevalence')}.")
+    has_intervals = settings.plan is not None
+    checks = Checks.of(require, require_each, fail_on, mute, has_intervals=has_intervals, by=by)
+    given = apply if apply is None or isinstance(apply, Calibrator) else Calibrator.load(apply)
+    if given is not None:
+        parsers.refuse_unused(
+            f"is for a new fit, so it does not go with {option('apply')}",
+            save=save,
+            lower_is_positive=lower_is_positive or None,
+        )
+    if rows is not None:
+        parsers.refuse_unused(
+            f"needs labels, so it does not go with {option('rows')}",
+            require=require,
+            require_each=require_each,
+            fail_on=fail_on,
+            join=join,
+        )
+        return _writing(given, RowSpec(data, score=score, missing=missing, encoding=encoding), rows)
+    target = None if save is None else check_target("save", save, data, join)
+    spec = RowSpec(
+        data,
+        label=label,
+        score=score,
+        positive=positive,
+        negative=negative,
+        weight=weight,
+        count=count,
+        cluster=cluster,
+        by=by,
+        join=join,
+        on=on,
+        unmatched=unmatched,
+        missing=missing,
+        encoding=encoding,
+        audited=audited,
+        stratum=stratum,
+        takes_strata=True,
+    )
+    spec.check_audit_options()
+    labelled = _labelled_rows(spec, settings, lower_is_positive)
+    (is_lower,) = lower_by_model(lower_is_positive, [labelled.about.model])
+    if given is None:
+        field = settings.populations[0]
+        calibrator, checked, chances = cross_fitted(labelled, field, is_lower, checked_seed(seed))
+    else:
+        calibrator, checked, chances = given, labelled, given.apply(labelled.outputs)
+        is_lower = given._sign < 0
+        settings = replace(settings, prevalences=settings.prevalences or (given.prevalence,))
+
+    selection = _selection(checks)
+    options = ModelOptions(None, [checked.about.model] if is_lower else False)
+    task = memory_task([checked, _as_model(checked, chances)], options, settings, selection)
+    # Only all the rows can show that the ones with a label are unlike the rest.
+    judged = MemoryMeasurement.of(
+        checked if labelled.unlabelled is None else labelled, settings, None, is_lower
+    )
+    curve = _curve(calibrator, checked)
+    narrator = CalibrationNarrator(
+        task, selection, judged, labelled.class_rows, curve, given is None
+    )
+    results = narrator.with_summary(run(task, narrator, checks), target)
+    if target is not None:
+        calibrator.save(target)
+    return CalibratorReport(results, calibrator)
+
+
+def _writing(calibrator: Calibrator | None, spec: RowSpec, rows: Any) -> CalibratorReport:
+    # These load Polars.
+    from baserate.decide.calibration.applying import write_chances
+    from baserate.io.writing import check_suffix
+
+    if calibrator is None:
+        raise InputError(
+            f"{option('rows')} holds the chances from a saved calibrator: name it with "
+            f"{option('apply')}. To make one, give {option('save')}."
+        )
+    check_suffix(Path(rows))
+    target = check_target("rows", rows, spec.data)
+    return CalibratorReport(write_chances(calibrator, spec, target), calibrator)
+
+
+def _labelled_rows(spec: RowSpec, settings: Settings, lower_is_positive: Any) -> Rows:
+    models = read_models(spec, *select_columns(spec))
+    point.require_scores_of_one_model([rows.about for rows in models], "calibrate")
+    rows = models[0]
+    if rows.has_label is not None:
+        rows = point.audited(spec, models, settings, lower_is_positive).rows
+    point.require_both_classes(rows.class_rows, rows.about)
+    return rows
+
+
+def _selection(checks: Checks) -> Selection:
+    for request in checks.requests:
+        if request.metric.family is not Family.CALIBRATION:
+            raise InputError(f"{request.name} is no figure of calibration. For it, use evaluate.")
+    return checks.selection(parse_requests(_METRICS))
+
+
+def _as_model(rows: Rows, chances: Array) -> Rows:
+    name = COLUMN if rows.about.model != COLUMN else f"re{COLUMN}"
+    about = replace(rows.about, names={**rows.about.names, "score": name})
+    return replace(rows, score=chances, about=about)
+
+
+def _curve(calibrator: Calibrator, rows: Rows) -> Curve:
+    shares = np.linspace(0, 1, _CURVE_POINTS)
+    of_classes = (rows.outputs[side].astype(np.float64) for side in (rows.label, ~rows.label))
+    scores = np.unique([np.quantile(scores, shares, method="nearest") for scores in of_classes])
+    scores = scores[np.isfinite(scores)]
+    return {"score": scores, "chance": calibrator.apply(scores)}

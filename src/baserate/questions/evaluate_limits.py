@@ -1,0 +1,60 @@
+"""What `evaluate` cannot do with some rows, or on some engines."""
+
+from baserate.columns.row_spec import RowSpec
+from baserate.errors import InputError, option
+from baserate.metrics.registry import Family, refuse_answers
+from baserate.questions.field import Field
+from baserate.tasks.task import Selection
+
+
+def refuse_for_several_classes(is_of_audit: bool, field: Field | None) -> None:
+    if is_of_audit or field is not None:
+        raise InputError(
+            f"{'An audit' if is_of_audit else 'A field'} is of two classes, and these rows have more. "
+            f"Judge one against the rest, with {option('positive')} and a {option('negative')} for "
+            "each other class or grade."
+        )
+
+
+def refuse_figures_of_audits(selection: Selection) -> None:
+    refuse_answers(r for r in selection.everything if r.metric.family is not Family.MONEY)
+
+
+def refuse_metrics_within_groups(selection: Selection) -> None:
+    for request in selection.everything:
+        if request.metric.family in (Family.GROUPS, Family.LISTS):
+            raise InputError(
+                f"{request.name} is measured within groups: name them with {option('group')}."
+            )
+
+
+def refuse_metrics_of_classes(selection: Selection) -> None:
+    for request in selection.everything:
+        if request.is_for_several_classes:
+            raise InputError(
+                f"{request.name} is for several classes: give {option('classes')} or "
+                f"{option('class_scores')}."
+            )
+
+
+def only_in_memory(spec: RowSpec, selection: Selection, has_intervals: bool) -> str | None:
+    """What the call asks for that the other engines cannot do, if anything."""
+    roles = set(spec.columns())
+    metrics = selection.everything
+    pairs_rows = roles & {"score 1", "predicted 1"} and not roles & {"group 0", "cluster 0"}
+    if spec.join is not None or spec.on is not None:
+        return option("join")
+    if roles & {"cost_fp", "cost_fn", "value"}:
+        return "a column of amounts"
+    if spec.keeps_unlabelled or spec.stratum is not None:
+        return "an audit"
+    has_scores = spec.class_scores is not None or (spec.classes is not None and "score 0" in roles)
+    if spec.multilabel or has_scores:
+        return "several classes with scores, or several labels"
+    if {"score 0", "predicted 0"} <= roles:
+        return f"{option('predicted')} beside {option('score')}"
+    if any(request.metric.family is Family.LISTS for request in metrics):
+        return "ranked-list metrics here (rank can)"
+    if has_intervals and pairs_rows and "count" in roles:
+        return f"paired intervals with {option('count')}"
+    return None

@@ -1,0 +1,171 @@
+"""Costs and values, against sums by hand."""
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+from scipy import special
+from sklearn.metrics import recall_score
+from support import codes, finding
+
+import baserate as br
+
+SIZE = 4000
+rng = np.random.default_rng(0)
+LABEL = rng.random(SIZE) < 0.25
+ROWS = pl.DataFrame(
+    {
+        "label": LABEL,
+        "old": special.expit(rng.normal(1.2 * LABEL) - 0.5),
+        "new": special.expit(rng.normal(2.5 * LABEL) - 1.2),
+        "amount": rng.lognormal(3, 1, SIZE),
+        "review": rng.uniform(1, 9, SIZE),
+        "w": rng.uniform(0.5, 3, SIZE),
+        "n": rng.integers(1, 4, SIZE),
+        "half": np.arange(SIZE) % 2,
+    }
+)
+PRICES = [(5, 40), (5, "amount"), ("review", "amount"), ("review", 0)]
+BY_AMOUNT = {"cost_fp": 5, "cost_fn": "amount"}
+
+
+def cost_by_hand(rows, score, prices, prevalence=None, weight=None, threshold=0.5, volume=100_000):
+    label = rows["label"].to_numpy()
+    weight = np.ones(len(rows)) if weight is None else rows[weight].to_numpy()
+    false_alarm, miss = (rows[p].to_numpy() if isinstance(p, str) else p for p in prices)
+    paid = np.where(label, miss, false_alarm) * ((rows[score].to_numpy() >= threshold) != label)
+    share = prevalence or np.average(label, weights=weight)
+    of_positives, of_negatives = (np.average(paid[c], weights=weight[c]) for c in (label, ~label))
+    return volume * (share * of_positives + (1 - share) * of_negatives)
+
+
+@pytest.mark.parametrize("prices", PRICES)
+@pytest.mark.parametrize("prevalence", [None, 0.02])
+@pytest.mark.parametrize("weighing", [{}, {"weight": "w"}, {"count": "n"}, {"cluster": "review"}])
+def test_cost_is_the_total_at_the_volume(prices, prevalence, weighing):
+    options = {"cost_fp": prices[0], "cost_fn": prices[1], "prevalence": prevalence, **weighing}
+    report = br.evaluate(ROWS, score=["old", "new"], volume=500, metrics="cost", **options)
+    weight = weighing.get("weight") or weighing.get("count")
+    old, new = (
+        cost_by_hand(ROWS, s, prices, prevalence, weight, volume=500) for s in ("old", "new")
+    )
+    row = report.get("cost", model="new")
+    assert row.low < row.value == approx(new) and row.value < row.high
+    assert report["cost.delta"].value == approx(new - old)
+    assert report.verdicts[0].code == "better"
+
+
+def test_value_recall_is_recall_weighted_by_value():
+    report = br.evaluate(ROWS, score="new", value="amount", weight="w", prevalence=0.01)
+    weight = ROWS["amount"] * ROWS["w"]
+    assert report["value_recall"].value == approx(
+        recall_score(LABEL, ROWS["new"] >= 0.5, sample_weight=weight)
+    )
+
+
+def test_equal_values_give_recall_and_its_exact_interval():
+    report = br.evaluate(ROWS.with_columns(amount=7), score="new", value="amount")
+    by_value, plain = report["value_recall"], report["recall"]
+    assert (by_value.value, by_value.low, by_value.high) == approx(
+        (plain.value, plain.low, plain.high)
+    )
+
+
+def test_counts_give_what_repeated_rows_give():
+    options = {"score": "new", **BY_AMOUNT, "metrics": "cost"}
+    counted = br.evaluate(ROWS, count="n", **options)["cost"]
+    repeated = br.evaluate(ROWS[np.arange(SIZE).repeat(ROWS["n"])], **options)["cost"]
+    assert (counted.value, counted.se, counted.low) == approx(
+        (repeated.value, repeated.se, repeated.low)
+    )
+
+
+def test_copies_within_a_cluster_narrow_nothing():
+    rows = ROWS.with_row_index("id")
+    options = {"score": "new", **BY_AMOUNT, "value": "amount", "cluster": "id"}
+    once, often = (br.evaluate(pl.concat([rows] * times), **options) for times in (1, 5))
+    for name in "cost", "value_recall":
+        assert often[name].high - often[name].low > 0.95 * (once[name].high - once[name].low)
+
+
+@pytest.mark.parametrize("prices", PRICES[:2])
+def test_costs_lead_unasked_and_are_sliced_and_gated(prices):
+    options = {"cost_fp": prices[0], "cost_fn": prices[1], "by": "half"}
+    report = br.evaluate(ROWS, score=["old", "new"], **options, require="cost.delta.high<0")
+    expected = cost_by_hand(ROWS.filter(half=1), "new", prices)
+    assert report.get("cost", model="new", slice={"half": 1}).value == approx(expected)
+    assert (report.verdicts[0].metric, report.passed) == ("cost", True)
+    assert not br.evaluate(
+        ROWS, score="new", **options, require_each=f"cost<{expected * 0.99}"
+    ).passed
+
+
+def test_prices_that_are_numbers_work_in_chunks():
+    report = br.evaluate(ROWS, score="new", cost_fp=5, cost_fn=40, prevalence=0.1, engine="chunked")
+    assert report["cost"].value == approx(cost_by_hand(ROWS, "new", (5, 40), 0.1))
+
+
+@pytest.mark.parametrize("prices", PRICES[:2])
+def test_an_audit_holds_the_pools_cost(prices):
+    has_label = (ROWS["new"] >= 0.5).to_numpy() | (np.arange(SIZE) % 5 == 0)
+    audit = ROWS.with_columns(label=np.where(has_label, LABEL, np.nan))
+    options = {"cost_fp": prices[0], "cost_fn": prices[1], "audited": True, "metrics": "cost"}
+    report = br.evaluate(audit, score=["new", "old"], **options)
+    new, old = (cost_by_hand(ROWS, score, prices) for score in ("new", "old"))
+    assert report.get("cost", model="new").low < new < report.get("cost", model="new").high
+    assert report["cost.delta"].low < old - new < report["cost.delta"].high
+
+
+def test_a_model_against_itself_costs_the_same():
+    report = br.evaluate(ROWS.with_columns(old="new"), score=["old", "new"], **BY_AMOUNT)
+    assert (report["cost.delta"].low, report["cost.delta"].high) == (0, 0)
+
+
+def test_one_huge_miss_is_a_finding():
+    missed = np.flatnonzero(LABEL & (ROWS["new"] < 0.5).to_numpy())[0]
+    rows = ROWS.with_columns(amount=np.where(np.arange(SIZE) == missed, 1e6, ROWS["amount"]))
+    assert "few_rows_dominate" not in codes(br.evaluate(ROWS, score="new", **BY_AMOUNT))
+    assert (
+        finding(br.evaluate(rows, score="new", **BY_AMOUNT), "few_rows_dominate").figures["share"]
+        > 0.98
+    )
+
+
+@pytest.mark.parametrize("prices", PRICES[:3])
+def test_moving_from_todays_threshold_saves_the_difference_in_cost(prices):
+    options = {"score": "new", "cost_fp": prices[0], "cost_fn": prices[1], "prevalence": 0.02}
+    report = br.threshold(ROWS, **options, current=0.3, require="saving.low>0")
+    chosen = report["threshold"].value
+    before, after = (cost_by_hand(ROWS, "new", prices, 0.02, threshold=at) for at in (0.3, chosen))
+    saving = report["saving"]
+    assert saving.value == approx(before - after) == -report["cost.delta"].value
+    assert 0 < saving.low < report["saving.held_out"].value <= saving.value < saving.high
+    assert report.passed
+    assert br.threshold(ROWS, **options, current=chosen)["saving.held_out"].value == 0
+
+
+def test_current_needs_no_costs():
+    report = br.threshold(ROWS, score="new", min_recall=0.95, current=0.5)
+    today = br.evaluate(ROWS, score="new")["recall"].value
+    assert report["recall.delta"].value == approx(report["recall"].value - today)
+
+
+def test_threshold_and_evaluate_agree_on_a_column_of_costs():
+    chosen = br.threshold(ROWS, score="new", **BY_AMOUNT)
+    again = br.evaluate(ROWS, score="new", **BY_AMOUNT, threshold=chosen["threshold"].value)
+    assert chosen["cost"] == again["cost"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"metrics": "cost"}, "needs `cost_fp` and `cost_fn`"),
+        ({"require": "value_recall>0.5"}, "needs `value`"),
+        ({"cost_fp": 5}, "add `cost_fn`"),
+        ({"value": -ROWS["amount"].to_numpy()}, "the value is -"),
+        ({"value": "amount", "engine": "chunked"}, "a column of amounts"),
+    ],
+)
+def test_bad_options_are_named(options, words):
+    with pytest.raises(br.InputError, match=words):
+        br.evaluate(ROWS, score="new", **options)
