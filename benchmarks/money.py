@@ -19,6 +19,9 @@ AMOUNTS = {
     "Pareto, α 2.5": (lambda rng, size: 50 * (1 + rng.pareto(2.5, size)), 50 * 2.5 / 1.5),
     "Pareto, α 1.5": (lambda rng, size: 50 * (1 + rng.pareto(1.5, size)), 50 * 3),
     "Pareto, α 1.2": (lambda rng, size: 50 * (1 + rng.pareto(1.2, size)), 50 * 6),
+    # The finding's rule was chosen without these.
+    "Pareto, α 1.35": (lambda rng, size: 50 * (1 + rng.pareto(1.35, size)), 50 * 1.35 / 0.35),
+    "Lomax, α 1.7": (lambda rng, size: 100 * rng.pareto(1.7, size), 100 / 0.7),
 }
 
 
@@ -40,13 +43,14 @@ def true_figures(law, gap, threshold=THRESHOLD):
 
 
 def summary(outcomes):
-    """For each figure: misses with no warning, all misses, and the width over the estimates' spread."""
+    """For each figure: unwarned misses, all misses, warnings, and width over the estimates' spread."""
     found = {}
     for name in outcomes[0]:
         low, value, high, truth, warned = np.array([trial[name] for trial in outcomes]).T
         missed = (truth < low) | (truth > high)
         spread = np.ptp(np.quantile(value - truth, [0.025, 0.975]))
-        found[name] = (missed & (warned == 0)).mean(), missed.mean(), np.median(high - low) / spread
+        width = np.median(high - low) / spread
+        found[name] = (missed & (warned == 0)).mean(), missed.mean(), warned.mean(), width
     return found
 
 
@@ -115,10 +119,13 @@ def gaps_cell(law, positives, gaps):
 
 def table(header, cells, found):
     rows = [
-        [*cell, *("{:.1%} ({:.1%}), {:.1f}×".format(*figures) for figures in by_name.values())]
+        [
+            *cell,
+            *("{:.1%} ({:.1%}), {:.0%}, {:.1f}×".format(*figures) for figures in by_name.values()),
+        ]
         for cell, by_name in zip(cells, found, strict=True)
     ]
-    print("\nMisses with no warning (warned or not), and width / spread\n")
+    print("\nMisses with no warning (warned or not), warnings, and width / spread\n")
     print(markdown([*header, *found[0]], rows), flush=True)
     worst = (max(figures[0] for figures in by_name.values()) for by_name in found)
     return [row for row, missed in zip(rows, worst, strict=True) if missed > MOST_MISSED]

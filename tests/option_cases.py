@@ -283,5 +283,6 @@ ALREADY_SO = {
     ("net benefit", "interval"),  # It is always resampled.
     ("evaluate an audit", "interval"),  # So are these.
     ("evaluate with a judge", "interval"),
+    ("calibrate", "interval"),
     ("evaluate with a judge", "audited"),  # A judge implies it.
 }

@@ -43,7 +43,7 @@ def members(kind):
     if dataclasses.is_dataclass(kind):
         names = (field.name for field in dataclasses.fields(kind))
         yield from (f"{kind.__name__}.{name}" for name in names if not name.startswith("_"))
-    elif kind is not br.Report:
+    elif not issubclass(kind, br.Report):
         yield from signature(kind.__name__, kind)
     for name, member in inspect.getmembers(kind):
         if not name.startswith("_"):

@@ -193,7 +193,7 @@ def test_the_findings_command_mends_the_scores(cli, tmp_path, monkeypatch):
         == br.Calibrator.load("calibrator.json").apply(rows["p"]).tolist()
     )
     assert "miscalibrated" not in codes(br.evaluate("out.csv", score="calibrated", prevalence=0.05))
-    checked = br.calibrate("rows.csv", apply="calibrator.json")
+    checked = br.calibrate("rows.csv", apply="calibrator.json", prevalence=0.05)
     assert (
         checked["brier"].value
         == br.evaluate(written, score="calibrated", prevalence=0.05)["brier"].value
@@ -204,6 +204,7 @@ def test_the_findings_command_mends_the_scores(cli, tmp_path, monkeypatch):
     ("options", "words"),
     [
         ({"prevalence": [0.1, 0.2]}, "one `prevalence`"),
+        ({"save": "scores.csv"}, "with .json"),
         ({"rows": "out.csv"}, "name it with `apply`"),
         ({"require": "recall>0.5"}, "no figure of calibration"),
         ({"label": np.arange(9000) == 0}, "several rows"),
@@ -213,3 +214,33 @@ def test_the_findings_command_mends_the_scores(cli, tmp_path, monkeypatch):
 def test_bad_options_are_named(options, words):
     with pytest.raises(br.InputError, match=words):
         br.calibrate(**{"label": LABEL, "score": LATENT} | options)
+
+
+def test_heavy_rows_and_small_slices_are_all_checked():
+    label, latent = drawn(30_000, 30_000)
+    rows = {"label": label, "score": special.expit(latent), "interval": False}
+    count = np.where(np.arange(60_000) == 59_999, 50_000, 1)
+    before = br.calibrate(**rows, count=count).get("log_loss", model="score")
+    assert before.value == pytest.approx(log_loss(label, rows["score"], sample_weight=count))
+    report = br.calibrate(**rows, by=np.arange(60_000) == 0, require_each="brier<0.9")
+    assert [gate.cause for gate in report.gates if not gate.passed] == ["slice_too_small"]
+
+
+def test_a_saved_one_is_checked_at_the_new_rows_own_base_rate():
+    calibrator = br.calibrate(label=LABEL, score=LATENT).calibrator
+    label, latent = drawn(100, 5000)
+    report = br.calibrate(label=label, score=latent, apply=calibrator)
+    assert report["observed_over_expected"].value == pytest.approx(
+        label.mean() / calibrator.apply(latent).mean()
+    )
+    assert "same model's" in " ".join(
+        str(br.calibrate(label=label, score=9 * latent, apply=calibrator)).split()
+    )
+
+
+def test_a_calibrator_that_fails_a_gate_or_would_be_overwritten_is_not_saved(cli, tmp_path):
+    pl.DataFrame({"label": LABEL, "score": LATENT}).write_csv(rows := tmp_path / "rows.csv")
+    target = tmp_path / "calibrator.json"
+    assert cli("calibrate", rows, "--save", target, "--require", "brier<0.01").code == 1
+    assert cli("calibrate", rows, "--save", target, "-o", target).code == 2
+    assert not target.exists()

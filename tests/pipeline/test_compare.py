@@ -119,12 +119,14 @@ def test_a_count_adds_evidence_and_a_cluster_does_not(copies):
 def test_a_model_does_not_differ_from_itself_on_any_metric(backend):
     rows = models(600)
     rows["score"]["new"] = rows["score"]["old"].copy()
+    elsewhere = Family.CLASSES, Family.CLICKS, Family.EXPOSURE, Family.POLICY, Family.ANSWERS
+    money = {"cost_fp": 1, "cost_fn": np.arange(600), "value": np.arange(600)}
     names = [
         m.example.replace("@k", "@3")
         for m in REGISTRY
-        if not m.is_count and m.family not in (Family.CLASSES, Family.POLICY, Family.ANSWERS)
+        if not m.is_count and m.family not in elsewhere
     ]
-    report = br.evaluate(**rows, group=np.arange(600) // 10, prevalence=0.1, metrics=names)
+    report = br.evaluate(**rows, **money, group=np.arange(600) // 10, prevalence=0.1, metrics=names)
     for row in report.to_dict()["differences"]:
         assert (
             row["value"] == 0 and row["p_value"] == approx(1) and row["low"] <= 0 <= row["high"]

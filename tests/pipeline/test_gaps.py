@@ -80,6 +80,13 @@ def test_a_slice_that_cannot_be_judged_fails_a_gate_on_the_gap():
     assert br.evaluate(**rows, mute="slice_too_small").passed
 
 
+def test_a_bare_gap_is_no_evidence_where_a_slice_is_tiny():
+    rows = ROWS | {"by": np.arange(SIZE) == np.flatnonzero(LABEL & ALARM)[0]}
+    (gate,) = br.evaluate(**rows, require="recall.gap<0.5").gates
+    assert gate.cause == "slice_too_small"
+    assert not br.evaluate(**rows, require="recall.gap.high<0.5").passed
+
+
 def test_ranked_lists_have_gaps_too():
     run = {"q1": ["a", "b"], "q2": ["a", "b"], "q3": ["b", "a"]}
     report = br.rank(

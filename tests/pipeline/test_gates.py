@@ -68,6 +68,7 @@ def test_a_finding_can_fail_any_report_or_be_muted(question):
     assert not failed.passed and failed.gates[0].cause == code and "FAILED" in str(failed)
     command = ask().to_dict()["command"]
     quiet = [name for name in CODES if command in CODES[name] and name not in codes(ask())]
+    quiet = [name for name in quiet if name != "few_rows_dominate"]  # It needs amounts.
     assert all(ask(fail_on=name).passed for name in quiet[:1])
     muted = ask(mute=code.upper())
     assert code not in codes(muted) and code not in muted.to_text("json")

@@ -238,7 +238,7 @@ class TestAStratumWithNoLabel:
         assert recall.low == pytest.approx(0.91, abs=0.02)
 
     def test_no_threshold_is_chosen(self):
-        with pytest.raises(br.InputError, match="while a stratum has no label"):
+        with pytest.raises(br.InputError, match="needs a label in every stratum"):
             br.threshold(audit(1, 0), label="label", score="score", audited=True, min_recall=0.8)
 
 

@@ -169,3 +169,29 @@ def test_threshold_and_evaluate_agree_on_a_column_of_costs():
 def test_bad_options_are_named(options, words):
     with pytest.raises(br.InputError, match=words):
         br.evaluate(ROWS, score="new", **options)
+
+
+def test_a_huge_amount_that_only_the_baseline_misses_is_a_finding():
+    only_old = np.flatnonzero(
+        LABEL & (ROWS["old"] < 0.5).to_numpy() & (ROWS["new"] > 0.5).to_numpy()
+    )[0]
+    rows = ROWS.with_columns(amount=np.where(np.arange(SIZE) == only_old, 1e6, ROWS["amount"]))
+    assert "few_rows_dominate" in codes(br.evaluate(rows, score=["old", "new"], **BY_AMOUNT))
+    assert "few_rows_dominate" in codes(br.threshold(rows, score="old", **BY_AMOUNT, current=0.5))
+
+
+@pytest.mark.parametrize("question", [br.evaluate, br.threshold])
+def test_rows_dropped_for_want_of_an_amount_fail_a_gate(question):
+    rows = ROWS.with_columns(amount=pl.when(pl.col("new") > 0.3).then("amount"))
+    report = question(rows, score="new", **BY_AMOUNT, missing="drop", require="recall>0.1")
+    assert report.gates[0].cause == "amounts_missing"
+
+
+def test_a_gate_on_the_saving_is_a_real_test():
+    options = {"score": "new", **BY_AMOUNT, "current": 0.5}
+    with pytest.raises(br.InputError, match="always saves"):
+        br.threshold(ROWS, **options, require="saving>0")
+    report = br.threshold(
+        ROWS, **options, min_precision=0.99, min_recall=0.99, require="saving.low>0"
+    )
+    assert report.gates[0].cause == "undefined"

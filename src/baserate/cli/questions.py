@@ -42,8 +42,9 @@ def _ask(name: str, given: dict[str, Any]) -> None:
     question = getattr(baserate, name)
     outputs = take_outputs(given)
     inputs = [file for name in ("data", "join", "field") for file in given.get(name, ())]
-    inputs += [given[name] for name in ("previous", "rows", "save", "apply") if name in given]
-    run_report(lambda: question(**given), outputs, inputs)
+    inputs += [given[name] for name in ("previous", "apply") if name in given]
+    written = [given[name] for name in ("rows", "save") if name in given]
+    run_report(lambda: question(**given), outputs, inputs, written=written)
 
 
 @command("demo", lambda: OUTPUT_OPTIONS, _DEMO)

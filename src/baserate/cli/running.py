@@ -72,7 +72,7 @@ class Outputs:
             found.append((known_name(name) if is_named else None, path, format))
         return found
 
-    def check(self, inputs: Sequence[str] = ()) -> None:
+    def check(self, inputs: Sequence[str] = (), written: Sequence[str] = ()) -> None:
         """Before the work, so that a typo does not cost a long run."""
         stated = self._stated
         targets = [path for _, path, _ in self.plots]
@@ -85,6 +85,7 @@ class Outputs:
         for name in filter(None, inputs if targets else ()):
             with suppress(InputError):  # Reading it will say what is wrong.
                 read.update(Path(match).resolve() for match in expand([name]))
+        all_written = [path.expanduser().resolve() for path in (*targets, *map(Path, written))]
         for target in targets:
             if not target.parent.is_dir():
                 raise InputError(f"Cannot write {visible(str(target))}: its folder does not exist.")
@@ -92,9 +93,9 @@ class Outputs:
                 raise InputError(
                     f"{visible(str(target))} is an input too. Choose another --output."
                 )
-            if [target.resolve() for target in targets].count(target.resolve()) > 1:
+            if all_written.count(target.resolve()) > 1:
                 raise InputError(
-                    f"{visible(str(target))} is named twice. Give each plot a file of its own."
+                    f"{visible(str(target))} is named twice. Give each output a file of its own."
                 )
 
     def deliver(self, text: Callable[[str, bool], str]) -> None:
@@ -105,9 +106,14 @@ class Outputs:
 
 
 def run_report(
-    work: Callable[[], Report], outputs: Outputs, inputs: Sequence[str] = (), quiet: bool = False
+    work: Callable[[], Report],
+    outputs: Outputs,
+    inputs: Sequence[str] = (),
+    quiet: bool = False,
+    written: Sequence[str] = (),
 ) -> None:
-    outputs.check(inputs)
+    """`written` has the files that the work itself writes."""
+    outputs.check(inputs, written)
     with nullcontext() if quiet else showing_progress():
         report = work()
     report._made_by = shlex.join(["baserate", *map(without_secrets, typed_arguments.get())])

@@ -74,6 +74,8 @@ def read_models(
         positions = loaded.among_kept(leniently(shown_at))
         clicks = loaded.get("label"), loaded.get("count")
         source.doubts.update(clicks_by_position(shown_at.name, positions, *clicks))
+    if unpriced := loaded.gaps_in([role for role in (*_COSTS, "value") if role in columns]):
+        source.doubts["amounts_missing"] = {"rows": unpriced}
     keyword = next(word for word in ("score", "stages", "predicted") if loaded.roles_of(word))
     roles = loaded.roles_of(keyword)
     names = model_names(spec, keyword, [columns[role] for role in roles])

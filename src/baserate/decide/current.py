@@ -7,13 +7,13 @@ from dataclasses import replace
 from baserate.decide import point
 from baserate.decide.costs import Costs
 from baserate.decide.goal import Goal
-from baserate.explain.money import saving_line
+from baserate.explain.money import few_rows_dominate, saving_line
 from baserate.explain.threshold import move_line
 from baserate.metrics.registry import Request, parse_requests
 from baserate.pipeline.measured import Measured
 from baserate.results import Difference, Estimate, Results
 from baserate.tasks.binary.memory import MemoryMeasurement
-from baserate.tasks.estimates import at_each
+from baserate.tasks.estimates import RequestAt, at_each
 
 _TODAY = "today"
 
@@ -36,19 +36,18 @@ def against_current(
         operating_points=[*others, *today],
         conventions={**results.conventions, "current": current},
     )
-    if (chosen := results.conventions["threshold"]) is None:
-        return results
-
     costs = goal.prices and Costs(measurement, goal.prices)
     metrics = [*([costs.request] if costs else []), *parse_requests(point.BRIEF), *requested]
     requests = at_each(metrics, (None, *settings.prevalences))
     at = costs.at if costs else measurement.with_threshold
     baseline = _TODAY if name != _TODAY else "current"
+    results = replace(results, conventions={**results.conventions, "baseline": baseline})
+    if (chosen := results.conventions["threshold"]) is None:
+        return _with_no_move(results, requests, name, baseline)
+
     before = Measured.of(at(current, baseline), requests)
     as_counted = Measured.of(at(chosen, name), requests).against(before)
-    luck = _luck(results)
-    if not any(row.value for row in as_counted if row.metric in ("recall", "fpr")):
-        luck = {}  # The same rows alarm, so nothing moves.
+    luck = _luck(results, as_counted)
     changes = [_spanning(row, luck.get((row.metric, row.prevalence), 0)) for row in as_counted]
     savings = [_saving(row) for row in changes if row.metric == "cost"]
     expected = [
@@ -59,6 +58,8 @@ def against_current(
     ]
     field = settings.populations[0]
     lines = [saving_line(row, current, settings) for row in expected if row.prevalence == field]
+    is_known = any(finding.code == "few_rows_dominate" for finding in results.findings)
+    of_today = [] if is_known else few_rows_dominate(before.estimates)
     lead, *rest = results.summary
     return replace(
         results,
@@ -66,18 +67,48 @@ def against_current(
         metrics=[*results.metrics, *savings],
         held_out=[*results.held_out, *expected],
         differences=changes,
-        conventions={**results.conventions, "baseline": baseline},
+        findings=[*results.findings, *of_today],
     )
 
 
-def _luck(results: Results) -> dict[tuple[str, float | None], float]:
-    """How each figure at the chosen threshold is expected to move on new rows."""
-    counted = {(row.metric, row.prevalence): row.value for row in results.metrics}
-    moves = {
-        (row.metric, row.prevalence): row.value - counted[row.metric, row.prevalence]
-        for row in results.held_out
-    }
-    return {key: move for key, move in moves.items() if math.isfinite(move)}
+def _with_no_move(
+    results: Results, requests: Sequence[RequestAt], name: str, baseline: str
+) -> Results:
+    """So that a gate on the move fails, as one on the threshold does."""
+    reason = next(row.reason for row in results.metrics if row.metric == "threshold")
+    changes = [
+        Difference(
+            request.name, math.nan, model=name, prevalence=at, baseline=baseline, reason=reason
+        )
+        for request, at in requests
+    ]
+    savings = [replace(_saving(row), reason=reason) for row in changes if row.metric == "cost"]
+    return replace(
+        results,
+        metrics=[*results.metrics, *savings],
+        held_out=[*results.held_out, *savings],
+        differences=changes,
+    )
+
+
+def _luck(results: Results, changes: Sequence[Difference]) -> dict[tuple[str, float | None], float]:
+    """How each change is expected to move on new rows."""
+    if not any(row.value for row in changes if row.metric in ("recall", "fpr")):
+        return {}  # The same rows alarm.
+    counted, expected = (
+        {(row.metric, row.prevalence): row.value for row in rows}
+        for rows in (results.metrics, results.held_out)
+    )
+    luck = {}
+    for row in changes:
+        key = row.metric, row.prevalence
+        move = expected.get(key, math.nan) - counted.get(key, math.nan)
+        # A threshold near the chosen one shares its luck, so a change has no more than its own noise.
+        if row.low is not None and row.high is not None:
+            move = min(max(move, row.low - row.value), row.high - row.value)
+        if math.isfinite(move):
+            luck[key] = move
+    return luck
 
 
 def _spanning(row: Difference, luck: float) -> Difference:

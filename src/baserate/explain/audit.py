@@ -14,7 +14,7 @@ from baserate.explain.findings.labels import labels_biased
 from baserate.explain.findings.reading import doubts_on_scores
 from baserate.explain.findings.scores import score_findings
 from baserate.explain.headline import first_figure, precision_lines, volume_line
-from baserate.explain.money import few_rows_dominate, money_lines
+from baserate.explain.money import amounts_missing, few_rows_dominate, money_lines
 from baserate.metrics.answers import OF_A_JUDGE
 from baserate.results import Estimate, Finding, Results
 from baserate.tasks.audit.design import Design
@@ -83,6 +83,7 @@ class AuditNarrator(ClassifierNarrator):
         yield from findings.few_positives_labelled(audit)
         if audit.without_labels or not measurement.about.has_model:
             return
+        yield from amounts_missing(measurement.about.doubts)
         yield from few_rows_dominate(estimates.rows)
         # An audit's intervals hold however few its rows, which need no other warning.
         yield from base_rate_findings(replace(estimates, positives=None, confusion=None))

@@ -1,8 +1,8 @@
 """What to say of a calibrator."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from baserate._types import Array
@@ -17,9 +17,29 @@ from baserate.results import NO_COUNTS, Assumption, Curve, Estimate, Finding, Re
 from baserate.tasks.binary.curves import curves_of
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.task import Selection, Task
-from baserate.text import counted, dropped_notes, figure, rate, visible
+from baserate.text import counted, dropped_notes, figure, percent, rate, visible
 
 COLUMN = "calibrated"
+_MOST_UNSEEN = 0.1
+
+
+@dataclass(frozen=True)
+class SavedCalibrator:
+    """One that was fitted on other rows."""
+
+    prevalence: float
+    unseen_share: float  # Of these scores, beyond the range that the fit saw.
+
+    def lines(self) -> Iterator[str]:
+        yield (
+            f"The calibrator was made for {rate(self.prevalence)} positives. For another share, fit "
+            "one anew, or restate its chances with shift_prior."
+        )
+        if self.unseen_share > _MOST_UNSEEN:
+            yield (
+                f"{percent(self.unseen_share)} of these scores lie beyond any that it was fitted on. "
+                "Check that they are the same model's."
+            )
 
 
 @dataclass(frozen=True)
@@ -31,7 +51,7 @@ class CalibrationNarrator:
     judged: BinaryMeasurement  # Of the rows that the findings are about.
     class_rows: tuple[int, int]  # Of all the labelled rows, of which only some may be checked.
     curve: Curve
-    is_fitted: bool
+    saved: SavedCalibrator | None  # None if it was fitted here.
 
     def report(self, measurement: BinaryMeasurement, estimates: Sequence[Estimate]) -> Results:
         settings = measurement.settings
@@ -56,7 +76,7 @@ class CalibrationNarrator:
             estimates,
             counts,
             conventions,
-            (),
+            self._findings,
             notes,
             curves={measurement.name: curves},
         )
@@ -68,52 +88,58 @@ class CalibrationNarrator:
             yield from count_notes(measurement, measurement.counts())
         else:
             yield from dropped_notes(about.dropped)
-        if self.is_fitted:
+        if self.saved is None:
             yield (
                 f"The figures are of {counted(checked, 'row')}, each calibrated by a fit that left it "
                 "out. The calibrator itself is fitted on all the rows."
             )
         yield Assumption(
-            "The chances hold while each class scores as it does here, and positives are "
+            "The figures hold while each class scores as it does here, and positives are "
             f"{rate(measurement.settings.populations[0] or measurement.positive_share)} of the rows. "
             f"If that share is another, give {flag('prevalence')}."
         )
 
     def comparison(self, together: Results, reports: Sequence[Results]) -> Results:
-        return replace(together, findings=list(self._findings()))
+        return replace(together, findings=self._findings)
 
-    def _findings(self) -> Iterator[Finding]:
+    @cached_property
+    def _findings(self) -> list[Finding]:
         judged = self.judged
         auc = judged.estimates([(request("roc_auc"), None)])
         positives, negatives = judged.sampling.effective_rows
         estimates = Estimates(auc, judged.settings, positives=positives, negatives=negatives)
-        yield from filter(None, [scores_reversed(judged, estimates)])
-        yield from evidence_findings(judged, [], None)
+        reversed_scores = filter(None, [scores_reversed(judged, estimates)])
+        return [*reversed_scores, *evidence_findings(judged, [], None)]
 
-    def with_summary(self, results: Results, saved_as: Path | None) -> Results:
-        """The answer comes before the verdict, which says nothing if the scores were no chances."""
-        settings = self.task.measurements[0].settings
+    def with_summary(self, results: Results, target: Path | None) -> Results:
+        """The answer comes before the verdict."""
+        *of_scores, of_chances = self.task.measurements
+        settings = of_chances.settings
         field = settings.populations[0]
-        before, after = (
-            Estimates(
-                [row for row in results.metrics if (row.model, row.slice) == (m.name, None)],
-                settings,
-            )
-            for m in self.task.measurements
-        )
-        lines = [sentence(f"{before.where(field)}, {_loss_words(before, after, field)}.")]
-        lines += _promise_line(before, after, field or self.task.measurements[0].positive_share)
-        if before.get("log_loss", field):
-            lines += results.summary
-        if saved_as is not None:
-            lines.append(
-                f"The calibrator is in {visible(str(saved_as))}. It keeps the scores' order."
-            )
-        elif self.is_fitted:
-            lines.append(
-                f"It keeps the scores' order. To keep it, add {flag('save', 'calibrator.json')}."
-            )
+
+        def figures(names: Sequence[str]) -> Estimates:
+            rows = [row for row in results.metrics if row.model in names and row.slice is None]
+            return Estimates(rows, settings)
+
+        before = figures([model.name for model in of_scores])
+        after = figures([of_chances.name])
+        lines = [
+            sentence(f"{after.where(field)}, {_loss_words(before, after, field)}."),
+            *_promise_line(before, after, field or of_chances.positive_share),
+            *results.summary,
+            *(self.saved.lines() if self.saved else [_saving_line(target, results.passed)]),
+        ]
         return replace(results, summary=lines)
+
+
+def _saving_line(target: Path | None, passed: bool) -> str:
+    if target is None:
+        return (
+            f"The calibrator keeps AUC as it is. To save it, add {flag('save', 'calibrator.json')}."
+        )
+    if not passed:
+        return f"A gate failed, so the calibrator was not saved in {visible(str(target))}."
+    return f"The calibrator is in {visible(str(target))}. It keeps AUC as it is."
 
 
 def _loss_words(before: Estimates, after: Estimates, field: float | None) -> str:
@@ -123,8 +149,9 @@ def _loss_words(before: Estimates, after: Estimates, field: float | None) -> str
     if was is None:
         interval = after.interval_words(now)
         return f"the scores become chances, with a log loss of {figure(now.value)}{interval}"
-    start = figure(was.value) if math.isfinite(was.value) else "infinite"
-    return f"calibrating takes log loss from {start} to {figure(now.value)}"
+    decimals = 5 if figure(was.value) == figure(now.value) else None
+    start, end = (figure(row.value, decimals) for row in (was, now))
+    return f"calibrating takes log loss from {start} to {end}"
 
 
 def _promise_line(before: Estimates, after: Estimates, share: float) -> list[str]:
@@ -139,13 +166,18 @@ def _promise_line(before: Estimates, after: Estimates, share: float) -> list[str
 
 
 def applied_results(
-    model: str, chances: Array, unscored: int, prevalence: float, target: Path, notes: Sequence[str]
+    model: str,
+    chances: Array,
+    unscored: int,
+    saved: SavedCalibrator,
+    target: Path,
+    notes: Sequence[str],
 ) -> Results:
     summary = [
         f"Wrote {counted(len(chances) + unscored, 'row')} to {visible(str(target))}, with the "
         f"chance of a positive in the column {COLUMN}.",
-        f"The chances average {rate(float(chances.mean()))}, where the calibrator was made for "
-        f"{rate(prevalence)}.",
+        f"The chances average {rate(float(chances.mean()))}.",
+        *saved.lines(),
     ]
     assumed = Assumption(
         "The chances hold while the base rate and each class's scores are as at the fit."

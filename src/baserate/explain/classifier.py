@@ -20,7 +20,7 @@ from baserate.explain.findings.lists import ties_matter
 from baserate.explain.findings.reading import doubts_on_scores
 from baserate.explain.findings.scores import score_findings
 from baserate.explain.headline import ASSUMPTION, classifier_summary, first_figure, sample_line
-from baserate.explain.money import few_rows_dominate, money_lines
+from baserate.explain.money import amounts_missing, few_rows_dominate, money_lines
 from baserate.explain.narrator import merged_findings
 from baserate.explain.reasons import worded
 from baserate.metrics.registry import Family, Request, request
@@ -33,6 +33,7 @@ from baserate.text import percent, signed
 
 _OF_EACH_MODEL = ("threshold", "threshold_is_default", "lower_is_positive")
 _MAKE_COMPARISON_UNFAIR = (
+    "few_rows_dominate",
     "scores_reversed",
     "minus_one_is_no_alarm",
     "score_is_confidence",
@@ -123,6 +124,7 @@ class ClassifierNarrator:
             yield from group_findings(measurement.within_groups.pairs, estimates)
         yield from base_rate_findings(estimates)
         yield from score_findings(measurement, estimates)
+        yield from amounts_missing(measurement.about.doubts)
         yield from few_rows_dominate(estimates.rows)
         yield from ties_matter(estimates.rows)
         if measurement.settings.plan is not None:

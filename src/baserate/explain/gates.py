@@ -46,6 +46,12 @@ def skipping(slices: Sequence[str]) -> str:
     return f"The gates on each slice skip {too_small}: {listed(slices, 5)}."
 
 
+def cannot_judge(slices: Sequence[str]) -> str:
+    return (
+        f"{counted(len(slices), 'slice is', 'slices are')} too small to judge: {listed(slices, 5)}"
+    )
+
+
 def found(finding: Finding) -> str:
     return f"The report had to be free of that finding. {finding.message}"
 
@@ -68,8 +74,8 @@ def failure(
     facts = _facts(gate, row, confidence)
     if cause in _SHORTFALLS:
         return f"{facts} {_SHORTFALLS[cause]}"
-    if row.reason == "slices_left_out" and cause == "slice_too_small":
-        return f"{facts} But it is {row.note}. To accept that, add {flag('mute', cause)}."
+    if cause == "slice_too_small":
+        return f"{facts} But {note}. To accept that, add {flag('mute', cause)}."
     doubt = f"But the finding {cause} calls that figure biased, so it is no evidence."
     if cause == "too_few_differences":
         doubt = (

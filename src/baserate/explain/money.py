@@ -1,15 +1,19 @@
 """What to say of figures that are money."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
+from baserate.columns.selection import Doubts
 from baserate.explain.estimates import Estimates
-from baserate.results import Assumption, Estimate, Finding
+from baserate.results import Assumption, Bias, Estimate, Finding
 from baserate.stats.interval import IntervalPlan
 from baserate.tasks.figures.money import LARGEST_COUNTED
 from baserate.tasks.settings import Settings
-from baserate.text import amount, exact, percent, rate
+from baserate.text import amount, counted, exact, percent, rate
 
 _DOMINANT_SHARE = 0.4
+_DOMINANT_IN_A_HEAVY_TAIL = 0.05
+_HEAVY_TAIL = 0.7  # Hill's index. From 1, the amounts have no mean.
 _TIMES_THEIR_DUE = 2
 
 
@@ -36,6 +40,8 @@ def prices_note(false_alarm: float | str, miss: float | str, has_slices: bool) -
 def saving_line(saving: Estimate, current: float, settings: Settings) -> str:
     move = f"Moving from today's {exact(current)}"
     per_volume = f"per {settings.volume:,} screened{_amounts_between(saving, settings.plan)}"
+    if not (saving.value or saving.low or saving.high):
+        return f"{move} saves nothing."
     if saving.value < 0:
         return f"{move} would likely save nothing: it comes to {amount(saving.value)} {per_volume}."
     doubt = (
@@ -52,20 +58,38 @@ def _amounts_between(row: Estimate, plan: IntervalPlan | None) -> str:
     return f" ({rate(plan.confidence)} interval {amount(row.low)} to {amount(row.high)})"
 
 
+def amounts_missing(doubts: Doubts) -> Iterator[Finding]:
+    if facts := doubts.get("amounts_missing"):
+        yield Finding(
+            "amounts_missing",
+            f"Dropping {counted(facts['rows'], 'row')} for want of an amount thins one class and not "
+            "the other, and leaves out their money. Fill those amounts in, with a typical one if "
+            "need be.",
+            bias=Bias(),
+            figures=facts,
+        )
+
+
 def few_rows_dominate(estimates: Sequence[Estimate]) -> Iterator[Finding]:
-    """For each metric, where it is most so."""
-    found: dict[str, tuple[float, float]] = {}
-    for row in estimates:
-        if row.facts and "largest_share" in row.facts:
-            concentration = row.facts["largest_share"], row.facts["rows"]
-            found[row.metric] = max(found.get(row.metric, concentration), concentration)
-    for metric, (share, rows) in found.items():
-        if share >= max(_DOMINANT_SHARE, _TIMES_THEIR_DUE * LARGEST_COUNTED / rows):
-            whole = "the cost" if metric == "cost" else "the positives' value"
-            yield Finding(
-                "few_rows_dominate",
-                f"{LARGEST_COUNTED} of {rows:,.0f} rows carry {percent(share)} of {whole}, so {metric} "
-                "turns on a few large amounts, and a larger one could come. Check those rows, add "
-                "more, or cap the amounts at what you could really lose.",
-                figures={"metric": metric, "rows": LARGEST_COUNTED, "share": share},
-            )
+    """Once for each metric."""
+    found = {row.metric: row.facts for row in estimates if row.facts and _is_dominated(row.facts)}
+    for metric, facts in found.items():
+        share = facts["largest_share"]
+        whole = "the cost" if metric == "cost" else "the positives' value"
+        yield Finding(
+            "few_rows_dominate",
+            f"{LARGEST_COUNTED} of {facts['rows']:,.0f} rows carry {percent(share)} of {whole}, so "
+            f"{metric} turns on a few large amounts, and a larger one could come. Check those rows, "
+            "add more, or cap the amounts at what you could really lose.",
+            figures={"metric": metric, "rows": LARGEST_COUNTED, "share": share},
+        )
+
+
+def _is_dominated(facts: Mapping[str, Any]) -> bool:
+    if "largest_share" not in facts:
+        return False
+    # Where the tail is very heavy, the samples that miss are those that look tame.
+    least = _DOMINANT_IN_A_HEAVY_TAIL if facts["tail_index"] > _HEAVY_TAIL else _DOMINANT_SHARE
+    return bool(
+        facts["largest_share"] >= max(least, _TIMES_THEIR_DUE * LARGEST_COUNTED / facts["rows"])
+    )

@@ -63,8 +63,8 @@ def offline_notes(measurement: ListMeasurement, requests: Sequence[Request]) -> 
     if run.sampled is not None:
         yield (
             Assumption(
-                "The correction takes the negatives to be drawn uniformly from the catalogue. It does not "
-                "hold for popular or hard ones."
+                "The correction takes the negatives to be drawn uniformly from the catalogue. "
+                "It does not hold for popular or hard ones."
             )
         )
     if run.clicks is not None:

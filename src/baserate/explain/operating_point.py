@@ -14,7 +14,7 @@ from baserate.explain.findings.groups import too_few_clusters
 from baserate.explain.findings.labels import labels_biased
 from baserate.explain.findings.reading import label_is_prediction
 from baserate.explain.headline import ASSUMPTION, volume_line
-from baserate.explain.money import few_rows_dominate
+from baserate.explain.money import amounts_missing, few_rows_dominate
 from baserate.metrics.registry import Request
 from baserate.results import Assumption, Estimate, Finding
 from baserate.states.confusion import Confusion
@@ -71,6 +71,7 @@ def evidence_findings(
         *labels_biased(measurement, threshold),
         *(few_positives_labelled(audit) if audit else ()),
         *sample_size_findings(figures),
+        *amounts_missing(measurement.about.doubts),
         *few_rows_dominate(overall),
     ]
     if measurement.settings.plan is not None:

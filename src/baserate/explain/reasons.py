@@ -117,7 +117,6 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
     "one_slice": "under two slices have the figure",
     "all_slices_zero": "it is 0 in every slice",
     "between_slices": _between_slices,
-    "slices_left_out": _between_slices,
     # Differences.
     "of_one_model": lambda facts: f"for {facts['model']}, {facts['note']}",
     "both_infinite": "both are infinite",

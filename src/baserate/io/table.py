@@ -220,8 +220,3 @@ def in_one_type(parts: Sequence["pl.Series"]) -> Sequence["pl.Series"]:
     # Text loses nothing, whatever the types were.
     is_nested = any(dtype.is_nested() for dtype in dtypes)
     return [part.cast(pl.List(pl.String) if is_nested else pl.String) for part in parts]
-
-
-def filtered(table: Table, rows: Array) -> Table:
-    """Only these rows."""
-    return replace(table, read=lambda indices: [cells.take(rows) for cells in table.read(indices)])

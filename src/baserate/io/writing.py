@@ -5,12 +5,13 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from baserate._polars import pl
 from baserate.errors import InputError
+from baserate.io.table import Column, in_one_type
 from baserate.text import listed, quoted, visible
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -129,3 +130,26 @@ def _is_past_a_workbook(cell: Any) -> bool:
     if isinstance(cell, float):
         return not math.isfinite(cell)
     return isinstance(cell, int) and abs(cell) >= _EXACT_IN_A_WORKBOOK
+
+
+def frame_of(parts: Sequence[Sequence[Column]]) -> "pl.DataFrame":
+    """A table's columns, which may have been read in parts, with a type for each."""
+    columns: dict[str, pl.Series] = {}
+    for pieces in zip(*parts, strict=True):
+        filled = [piece.series() for piece in pieces if len(piece)]
+        cells = pl.concat(in_one_type(filled))
+        if cells.dtype == pl.String and pieces[0].place(0).unit == "line":
+            cells = _as_numbers_if_lossless(cells)
+        name = pieces[0].name
+        columns[f"{name} ({len(columns) + 1})" if name in columns else name] = cells
+    return pl.DataFrame(columns)
+
+
+def _as_numbers_if_lossless(text: "pl.Series") -> "pl.Series":
+    """A text file has no types. 007 must stay text, and 7 should not."""
+    cells = text.replace("", None)
+    for dtype in pl.Int64, pl.Float64:
+        numbers = cells.cast(dtype, strict=False)
+        if cells.is_not_null().any() and numbers.cast(pl.String).eq_missing(cells).all():
+            return numbers
+    return text

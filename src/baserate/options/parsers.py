@@ -99,13 +99,13 @@ def whole_number(keyword: str, value: Any, least: int = 0, most: int = 10**18) -
     return int(number)
 
 
-def threshold(value: Any) -> float:
+def threshold(value: Any, keyword: str = "threshold") -> float:
     """An integer stays one: as a float, a large one would move."""
     if isinstance(value, numbers.Integral) or str(value).strip().removeprefix("-").isdecimal():
         return int(value)
     number = parse_number(value)
     if number is None:
-        raise InputError(f"{option('threshold')} must be a number, not {quoted(value)}.")
+        raise InputError(f"{option(keyword)} must be a number, not {quoted(value)}.")
     return number
 
 

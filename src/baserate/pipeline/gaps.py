@@ -57,8 +57,7 @@ def _gap_and_ratio(
         "highest": slice_name(highest.slice),
         "left_out": slices - len(rows),
     }
-    reason = "slices_left_out" if facts["left_out"] else "between_slices"
-    gap = replace(blank, value=highest.value - lowest.value, reason=reason, facts=facts)
+    gap = replace(blank, value=highest.value - lowest.value, reason="between_slices", facts=facts)
     ratio = replace(gap, value=lowest.value / highest.value if highest.value else math.nan)
 
     if plan is not None and all(row.low is not None and row.high is not None for row in rows):

@@ -10,7 +10,7 @@ from baserate.explain import gates as gate_words
 from baserate.explain.findings.base_rate import negatives_needed
 from baserate.explain.findings.codes import OF_SLICES, refuse_if_not_looked_for
 from baserate.explain.findings.slices import slice_too_small
-from baserate.metrics.gate import Gate
+from baserate.metrics.gate import BETWEEN_SLICES, Gate
 from baserate.metrics.registry import BOTH_CLASSES, Family
 from baserate.pipeline.caveats import with_caveats
 from baserate.pipeline.checks import Checks
@@ -153,6 +153,8 @@ class _Judge:
             value = None
         note = gate_words.note_on(gate, row, value, at_mix)
         cause = self._cause(gate, grounds, value)
+        if cause == _TOO_SMALL:
+            note = gate_words.cannot_judge(self._too_small_for(gate, row))
         return GateResult(
             gate=gate.text,
             metric=row.metric,
@@ -168,6 +170,19 @@ class _Judge:
             cause=cause,
             explanation=cause and gate_words.failure(gate, row, cause, note, self._confidence),
         )
+
+    def _too_small_for(self, gate: Gate, gap: Estimate) -> list[str]:
+        """The slices that keep a gap from being evidence. Its interval allows for small ones."""
+        if _TOO_SMALL in self.checks.mute:
+            return []
+        sizes = {slice_name(size["slice"]): size for size in self.results.slices}
+        names = list(map(slice_name, self.results.counts.get("emptied_slices", ())))
+        for row in self.results.metrics:
+            is_of_figure = row.metric == gap.metric and row.slice and _place(row) == _place(gap)
+            if is_of_figure and not (gate.is_on_interval and math.isfinite(row.value)):
+                name = slice_name(row.slice)
+                names += [name] if math.isinf(row.value) or _lack(gate, row, sizes[name]) else []
+        return names
 
     def _cause(self, gate: Gate, grounds: Grounds, value: float | None) -> str | None:
         """Why the gate fails, if it does."""
@@ -187,7 +202,7 @@ class _Judge:
             if gate.field == "value" or not gate.holds(row.value):
                 return "figure"
             return "interval" if gate.is_on_interval else "bound"
-        if row.reason == "slices_left_out" and _TOO_SMALL not in self.checks.mute:
+        if gate.suffix in BETWEEN_SLICES and self._too_small_for(gate, row):
             return _TOO_SMALL
         if row.reason == "curve_unknown" and gate.field == "value":
             return None if gate.holds(row.bound_low) and gate.holds(row.bound_high) else row.reason
@@ -196,6 +211,10 @@ class _Judge:
             further = value - unseen if gate.field == "low" else value + unseen
             return None if gate.holds(further) else "too_few_differences"
         return None
+
+
+def _place(row: Estimate) -> tuple[Any, ...]:
+    return row.model, row.prevalence, row.class_label
 
 
 def _leaves_out_classes(row: Estimate) -> bool:

@@ -79,6 +79,7 @@ def calibrate(
     missing: str = "error",
     encoding: str | None = None,
     lower_is_positive: bool = False,
+    clip: float | str | None = None,
     require: str | Iterable[str] | None = None,
     require_each: str | Iterable[str] | None = None,
     fail_on: str | Iterable[str] | None = None,
@@ -95,7 +96,7 @@ def calibrate(
 
     Args:
         prevalence: The share of positives in the field. The default is that of these rows.
-        save: A .json file to write the calibrator to.
+        save: A .json file to write the calibrator to, unless a gate fails.
         apply: A calibrator or its file, to use in place of a fit. It is checked on the labels.
         rows: With `apply`, a .csv, .tsv, .xlsx or .parquet file to write the rows to, with their
             chances in the column `calibrated`. No labels are needed then.
@@ -108,7 +109,9 @@ def calibrate(
     >>> round(calibrator.apply(0), 2)
     0.01
     """
-    settings = Settings.of(prevalence, plan=interval_plan(interval, confidence, replicates, seed))
+    settings = Settings.of(
+        prevalence, plan=interval_plan(interval, confidence, replicates, seed), clip=clip
+    )
     if len(settings.prevalences) > 1:
         raise InputError(f"A calibrator is for one {option('prevalence')}.")
     has_intervals = settings.plan is not None
@@ -130,6 +133,8 @@ def calibrate(
         )
         return _writing(given, RowSpec(data, score=score, missing=missing, encoding=encoding), rows)
     target = None if save is None else check_target("save", save, data, join)
+    if target is not None and target.suffix.lower() != ".json":
+        raise InputError(f"A calibrator is JSON: end the name in {option('save')} with .json.")
     spec = RowSpec(
         data,
         label=label,
@@ -158,21 +163,21 @@ def calibrate(
     else:
         calibrator, checked, chances = given, labelled, given.apply(labelled.outputs)
         is_lower = given._sign < 0
-        settings = replace(settings, prevalences=settings.prevalences or (given.prevalence,))
 
     selection = _selection(checks)
-    options = ModelOptions(None, [checked.about.model] if is_lower else False)
-    task = memory_task([checked, _as_model(checked, chances)], options, settings, selection)
+    # Scores that are no chances have no calibration to compare with.
+    were_chances = not is_lower and labelled.outputs.min() >= 0 and labelled.outputs.max() <= 1
+    models = [*([checked] if were_chances else []), _as_model(checked, chances)]
+    task = memory_task(models, ModelOptions(), settings, selection)
     # Only all the rows can show that the ones with a label are unlike the rest.
     judged = MemoryMeasurement.of(
         checked if labelled.unlabelled is None else labelled, settings, None, is_lower
     )
     curve = _curve(calibrator, checked)
-    narrator = CalibrationNarrator(
-        task, selection, judged, labelled.class_rows, curve, given is None
-    )
+    saved = None if given is None else given._beside(checked.outputs)
+    narrator = CalibrationNarrator(task, selection, judged, labelled.class_rows, curve, saved)
     results = narrator.with_summary(run(task, narrator, checks), target)
-    if target is not None:
+    if target is not None and results.passed:
         calibrator.save(target)
     return CalibratorReport(results, calibrator)
 

@@ -22,7 +22,7 @@ class Money:
 
     @classmethod
     def of(cls, cost_fp: Any, cost_fn: Any, value: Any = None) -> "Money":
-        if value is not None and not (isinstance(value, int) or parsers.is_column(value)):
+        if value is not None and not parsers.is_column(value):
             raise InputError(f"{option('value')} is a column: what each positive is worth.")
         costs = {"cost_fp": cost_fp, "cost_fn": cost_fn}
         columns = {keyword: cost for keyword, cost in costs.items() if parsers.is_column(cost)}

@@ -35,6 +35,7 @@ from baserate.tasks.binary.memory import MemoryMeasurement
 from baserate.tasks.field.task import ModelInField
 from baserate.tasks.settings import Settings, checked_seed, interval_plan
 from baserate.tasks.task import Selection
+from baserate.text import quoted
 
 _NO_TARGET = Mode(
     "on net benefit alone",
@@ -152,6 +153,7 @@ def threshold(
         by=by,
         answers=True,
     )
+    _check_gates_on_the_move(checks, current)
     risks, harm_per_row = checked_risks(net_benefit, risk, harm)
     level = None if guarantee is None else parsers.probability("guarantee", guarantee)
     targets = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
@@ -175,7 +177,7 @@ def threshold(
             by=by,
             field=field,
         )
-        current = parsers.threshold(current)
+        current = parsers.threshold(current, "current")
     cost_columns = Money.of(cost_fp, cost_fn).columns
     spec = RowSpec(
         data,
@@ -268,6 +270,18 @@ def _for_field(
     results = on_the_sample(choice, model)
     results = with_field(results, [model], counts, selection, {}, field.sample_command(model))
     return with_the_choice(results, choice, model, goal)
+
+
+def _check_gates_on_the_move(checks: Checks, current: Any) -> None:
+    for gate in checks.require:
+        figure = gate.request.name + gate.suffix
+        if gate.request.name == "saving" and current is None:
+            raise InputError(f"saving needs {option('current')}, the threshold in use today.")
+        if figure in ("saving", "cost.delta") and gate.field == "value":
+            raise InputError(
+                f"On the rows that chose it, the cheapest threshold always saves, so "
+                f"{quoted(gate.text)} is no test. Gate on saving.low, or on saving.held_out."
+            )
 
 
 def _refuse_with_segments(guarantee: float | None, has_cost_column: bool) -> None:

@@ -32,13 +32,13 @@ class Report:
         self._results = results
         self._made_by: str | None = None
 
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Report":
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Report":
         """A report that was saved or printed as JSON, by this or any earlier version.
 
         It is whole, except that its ROC and PR curves keep only the points of "thresholds".
         """
-        report = cls(read_results(Path(path).expanduser()))
+        report = Report(read_results(Path(path).expanduser()))
         report._made_by = f"baserate.Report.load({os.fspath(path)!r})"
         return report
 

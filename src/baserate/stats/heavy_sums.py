@@ -134,11 +134,11 @@ def unseen_amount(amounts: Array, terms: float) -> float:
     rank = len(amounts) / (_SAMPLES_AHEAD * (terms + 1))  # From the top.
     if rank >= 1:
         return float(np.quantile(amounts, 1 - rank / len(amounts), method="higher"))
-    top = _largest_distinct(amounts)
-    index = float(np.log(top[1:] / top[0]).mean()) if len(top) > 1 else 0.0
-    return float(amounts.max() * rank ** -min(index, 1))
+    return float(amounts.max() * rank ** -min(tail_index(amounts, _TAIL_ROWS), 1))
 
 
-def _largest_distinct(amounts: Array) -> Array:
+def tail_index(amounts: Array, rows: int) -> float:
+    """Hill's estimate of 1 / α, from so many of the largest distinct amounts, or from half."""
     distinct = np.unique(amounts[amounts > 0])
-    return distinct[-min(_TAIL_ROWS, len(distinct) // 2) - 1 :]
+    top = distinct[-min(rows, len(distinct) // 2) - 1 :]
+    return float(np.log(top[1:] / top[0]).mean()) if len(top) > 1 else 0.0

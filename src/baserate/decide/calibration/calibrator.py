@@ -14,6 +14,7 @@ from baserate._types import Array
 from baserate.columns.numbers import to_numbers
 from baserate.decide.calibration.axis import Axis
 from baserate.errors import InputError
+from baserate.explain.calibration import SavedCalibrator
 from baserate.io.frames import array_column
 from baserate.report.render.output import write_whole
 from baserate.report.render.records import json_text
@@ -55,6 +56,12 @@ class Calibrator:
         for end, outside in (0, x < knots[0]), (-1, x > knots[-1]):
             log_odds[outside] += np.arcsinh(slopes[end] * (x[outside] - knots[end]))
         return np.asarray(special.expit(log_odds))
+
+    def _beside(self, scores: Array) -> SavedCalibrator:
+        """What to say of it, when it is put to these scores."""
+        x = self._axis(self._sign * scores.astype(np.float64))
+        is_unseen = (x < self._knots[0]) | (x > self._knots[-1])
+        return SavedCalibrator(self.prevalence, float(is_unseen.mean()))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As JSON. The file is replaced whole or not at all."""

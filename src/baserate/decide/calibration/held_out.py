@@ -28,7 +28,10 @@ def cross_fitted(
     sign = -1 if lower_is_positive else 1
     announce("Fitting the calibrator")
     rng = np.random.default_rng(seed)
-    members, stands_for = _checked_rows(rows.label, rng)
+    members, stands_for = np.arange(len(rows.label)), [1.0, 1.0]
+    # A few heavy rows, or a small slice, would be lost in a random part.
+    if rows.weight is None and rows.count is None and not rows.by:
+        members, stands_for = _checked_rows(rows.label, rng)
     checked, source, fold = _in_folds(rows.take(members), rng)
     chances = np.zeros(len(fold))
     for number in np.unique(fold):

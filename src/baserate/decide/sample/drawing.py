@@ -9,7 +9,8 @@ from baserate._polars import pl
 from baserate._types import Array
 from baserate.columns.pool_scores import PoolChunk, PoolScores
 from baserate.decide.sample.strata import PoolStrata, cells_of
-from baserate.io.table import Column, in_one_type
+from baserate.io.table import Column
+from baserate.io.writing import frame_of
 from baserate.progress import announce
 
 _SHUFFLE_STREAM = 1 << 20
@@ -59,7 +60,7 @@ def drawn_rows(
     shuffled = np.argsort(_random_bits(seed, _SHUFFLE_STREAM, len(numbers)))
     source = np.argsort(np.concatenate(places))[shuffled]
     return Drawn(
-        _frame(parts)[source],
+        frame_of(parts)[source],
         np.arange(len(strata)).repeat(labels)[shuffled],
         is_new[shuffled],
         [np.concatenate(of_model)[source] for of_model in zip(*scores, strict=True)],
@@ -92,25 +93,3 @@ def _cells_of(chunk: PoolChunk, chosen: Array, rows_before: int) -> list[Column]
     if len(columns) == 1:  # Nothing else says which row a score is of.
         columns.insert(0, replace(columns[0], name="row", values=rows + rows_before))
     return columns
-
-
-def _frame(parts: Sequence[Sequence[Column]]) -> "pl.DataFrame":
-    columns: dict[str, pl.Series] = {}
-    for pieces in zip(*parts, strict=True):
-        filled = [piece.series() for piece in pieces if len(piece)]
-        cells = pl.concat(in_one_type(filled))
-        if cells.dtype == pl.String and pieces[0].place(0).unit == "line":
-            cells = _as_numbers_if_lossless(cells)
-        name = pieces[0].name
-        columns[f"{name} ({len(columns) + 1})" if name in columns else name] = cells
-    return pl.DataFrame(columns)
-
-
-def _as_numbers_if_lossless(text: "pl.Series") -> "pl.Series":
-    """A text file has no types. 007 must stay text, and 7 should not."""
-    cells = text.replace("", None)
-    for dtype in pl.Int64, pl.Float64:
-        numbers = cells.cast(dtype, strict=False)
-        if cells.is_not_null().any() and numbers.cast(pl.String).eq_missing(cells).all():
-            return numbers
-    return text

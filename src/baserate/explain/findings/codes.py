@@ -15,6 +15,7 @@ _OF_MODELS = ("evaluate", "rank")
 # Each code, with the commands that look for it.
 CODES = {
     "accuracy_paradox": _OF_REPORTS,
+    "amounts_missing": ("evaluate", "threshold"),
     "auc_is_between_groups": ("evaluate",),
     "coarse_scores": _OF_SCORES,
     "few_groups_dominate": ("evaluate",),

@@ -1,5 +1,7 @@
 """Pictures of a classifier's scores and thresholds."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from baserate._types import Array
@@ -252,13 +254,19 @@ def calibration(subject: Subject) -> Chart | None:
     top = max(float(np.nanmax([line.x, line.y])) for line in series) or 1.0
     ends = np.array([0, top])
     limits = (-0.03 * top, 1.04 * top)
+    # Rare chances lie in one corner, unless the axes are logarithmic.
+    is_log = subject.results.command == "calibrate"
+    if is_log:
+        series = [replace(s, x=s.x[s.x * s.y > 0], y=s.y[s.x * s.y > 0]) for s in series]
+        ends[0] = min(np.min([line.x, line.y], initial=top / 10) for line in series)
+        limits = (0.7 * ends[0], 1.4 * top)
     return Chart(
         f"Calibration {subject.place}",
         "Can a score be read as a chance? Rows are pooled by score. Under the diagonal, the scores "
         "promise more positives than there are; above it, fewer.",
         Lines(
-            Axis("Chance that the scores promise", "percent", limits=limits),
-            Axis("Rows that are positive", "percent", limits=limits),
+            Axis("Chance that the scores promise", "percent", is_log, limits),
+            Axis("Rows that are positive", "percent", is_log, limits),
             [*series, Series("Perfect", ends, ends, None, dash=2)],
         ),
     )

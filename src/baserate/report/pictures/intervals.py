@@ -117,7 +117,11 @@ def differences(subject: Subject) -> Chart | None:
     rows = subject.asked_rows(
         row for row in results.differences if (row.slice, row.class_label) == (None, None)
     )
-    names = [name for name in names if subject.is_share(name)] or names[:1]
+    held = {row.metric for row in rows}
+    names = [name for name in names if name in held]
+    # Only shares can share an axis, and the figure that leads must be on it.
+    leads_alone = names and not subject.is_share(names[0])
+    names = names[:1] if leads_alone else [name for name in names if subject.is_share(name)]
     several = len({row.model for row in rows}) > 1
     lists_first = results.command == "rank"
 

@@ -104,14 +104,11 @@ def _terms(results: Results) -> dict[str, str]:
         return bool(re.search(rf"(?<![\w@])(?<!average ){re.escape(term)}s?(?![\w@])", text))
 
     held = dict.fromkeys(row.metric for row in results.metrics)
-    names = {
-        term: name
-        for term, name in ({metric: metric for metric in held} | _IN_PROSE).items()
-        if has(term)
-    }
-    meanings = _meanings(results, names.values())
+    spellings = {metric: metric for metric in held} | _IN_PROSE
+    names = {name: term for term, name in spellings.items() if has(term)}
+    meanings = _meanings(results, names)
     return (
-        {term: meanings[name] for term, name in names.items() if name in meanings}
+        {term: meanings[name] for name, term in names.items() if name in meanings}
         | {term: meaning for term, meaning in _TERMS.items() if has(term)}
         | ({"p": _P_VALUE} if has("p =") or has("p <") else {})
     )

@@ -42,6 +42,8 @@ def classifier_page(results: Results) -> list[Block]:
         elif not any(map(math.isnan, counts := [by_key[name, None].value for name in _COUNTS])):
             blocks.append(confusion_grid(results, counts))
     columns = [None, *conventions["prevalences"]]
+    if results.command == "calibrate":  # Its chances are for one prevalence.
+        columns = columns[-1:]
     shown = [by_key[n, p] for n in names for p in columns if (n, p) in by_key]
     in_grid = [e for e in shown if conventions["metrics"] or _has_a_figure(e)]
     if in_grid:

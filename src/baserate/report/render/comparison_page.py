@@ -28,7 +28,7 @@ def comparison_page(results: Results) -> list[Block]:
         header = [conventions["baseline"], model, "difference", "p"]
         shown = _shown(results, model)
         undefined += [row for row in shown if math.isnan(row.value)]
-        if defined := [row for row in shown if _is_worth_a_row(row, values, results)]:
+        if defined := [row for row in shown if not math.isnan(row.value)]:
             rows = [[_name(row, results), *_cells(row, values)] for row in defined]
             blocks.append(Grid(["", *header], rows, _title(results)))
         blocks += _each_class(results, model, header, values)
@@ -39,13 +39,6 @@ def comparison_page(results: Results) -> list[Block]:
     blocks += _each_query(results)
     blocks += findings_block(results)
     return [*blocks, Notes([*_notes(results, undefined), *results.notes])]
-
-
-def _is_worth_a_row(
-    row: Difference, values: Mapping[tuple[Any, ...], float], results: Results
-) -> bool:
-    """Scores that were no chances have no figure, and their calibrator's still matters."""
-    return not math.isnan(values[_key(row)] if results.command == "calibrate" else row.value)
 
 
 def _key(row: Estimate) -> tuple[Any, ...]:

@@ -65,7 +65,7 @@ def rendered(results: Results, format: str, whole: bool = False) -> str:
 
 
 def page_of(results: Results, whole: bool) -> list[Block]:
-    if results.command == "calibrate" and not results.verdicts:
+    if results.command == "calibrate" and not results.metrics:
         blocks = answers_page(results)
     elif results.command in _PAGES:
         blocks = _PAGES[results.command](results)

@@ -61,8 +61,8 @@ def gaps_block(results: Results) -> list[Block]:
                 of_row = cells.setdefault(
                     f"{row.metric} of {row.model}" if has_models else row.metric, {}
                 )
-                of_row |= {heading: with_caveat(str(row), row), "": row.note or ""}
-    header = ["largest gap", "least ratio", ""]
+                of_row |= {heading: with_caveat(str(row), row), "lowest to highest": row.note or ""}
+    header = ["largest gap", "least ratio", "lowest to highest"]
     body = [
         [name, *(of_row.get(heading, "") for heading in header)] for name, of_row in cells.items()
     ]

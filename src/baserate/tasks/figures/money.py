@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,13 +14,14 @@ from baserate.states.confusion import Confusion, class_weights
 from baserate.states.money import PricedRows
 from baserate.stats import paired
 from baserate.stats.beta import Rate
-from baserate.stats.heavy_sums import HeavyMean, Terms, inverted_limits, unseen_amount
+from baserate.stats.heavy_sums import HeavyMean, Terms, inverted_limits, tail_index, unseen_amount
 from baserate.stats.interval import Interval, IntervalPlan
 from baserate.tasks.estimates import defined, undefined, why_undefined
 from baserate.tasks.figures.at_threshold import ThresholdFigures
 from baserate.tasks.figures.paired_means import Likeness
 
 LARGEST_COUNTED = 5
+_TAIL_ROWS = 200
 _GAMMA = "gamma, with an unseen amount"
 _BETA = "beta, with an unseen amount"
 
@@ -50,11 +52,11 @@ class MoneyFigures:
         elif self.plan is not None:
             mean = stakes.heavy_mean(terms, None)
             interval = mean.limits(self.plan.tail)._replace(method=_GAMMA)
-        facts = self._concentration(stakes.shares if is_share else terms)
+        facts = self._concentration(stakes.shares if is_share else terms, stakes.amounts)
         value = float(self.copies @ terms)
         return defined(request, prevalence, value, interval, threshold=threshold, facts=facts)
 
-    def _concentration(self, terms: Array) -> dict[str, float] | None:
+    def _concentration(self, terms: Array, amounts: Array) -> dict[str, float] | None:
         carrying = np.flatnonzero(terms)
         if not len(carrying):
             return None
@@ -62,7 +64,14 @@ class MoneyFigures:
         before = np.cumsum(self.copies[largest]) - self.copies[largest]
         taken = np.clip(LARGEST_COUNTED - before, 0, self.copies[largest])
         share = taken @ terms[largest] / (self.copies @ terms)
-        return {"largest_share": float(share), "rows": float(self.copies[carrying].sum())}
+        by_class = (amounts[side] for side in (self.rows.label, ~self.rows.label))
+        return {
+            "largest_share": float(share),
+            "rows": float(self.copies[carrying].sum()),
+            "tail_index": max(
+                tail_index(each, min(len(each) // 10, _TAIL_ROWS)) for each in by_class
+            ),
+        }
 
     def test_against(
         self,
@@ -119,14 +128,18 @@ class _Stakes:
         if_silent = ratio(alarms=False).top / whole
         return cls(figures, top / whole, if_silent, bottom / whole, prevalence is not None)
 
+    @cached_property
+    def amounts(self) -> Array:
+        """What is at stake on each row, for a unit of its weight."""
+        return np.asarray(np.abs(self.if_alarm - self.if_silent) / self.figures.rows.weight)
+
     def terms(self, alarms: Array) -> Array:
         return np.where(alarms, self.if_alarm, self.if_silent)
 
     def _terms_among(self, terms: Array, of_class: Array, unseen_weight: float) -> Terms:
         """Those above 0, and one more with an amount such as this class has."""
         figures = self.figures
-        weight = figures.rows.weight[of_class]
-        amounts = np.abs(self.if_alarm - self.if_silent)[of_class] / weight
+        amounts = self.amounts[of_class]
         counted = terms[of_class] > 0
         sizes = terms[of_class][counted]
         copies = figures.copies[of_class][counted]
