@@ -49,6 +49,8 @@ PACKAGES = (
 
 
 def main():
+    # Whole processes are timed, and a user's do not compile Python's modules each time.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     chosen = sys.argv[1:] or list(PARTS)
     if unknown := set(chosen) - set(PARTS):
         sys.exit(f"No part {', '.join(unknown)}. The parts are {', '.join(PARTS)}.")

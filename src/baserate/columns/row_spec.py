@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from baserate.columns.class_columns import (
@@ -167,6 +168,10 @@ class RowSpec:
 
     def columns(self) -> dict[str, Any]:
         """Each column by its role. Roles that may repeat are numbered, as in `score 1`."""
+        return dict(self._columns)
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
         given = {keyword: getattr(self, keyword) for keyword in _SINGLE_ROLES}
         roles = {keyword: column for keyword, column in given.items() if column is not None}
         repeating = {keyword: self._several(getattr(self, keyword)) for keyword in _REPEATING_ROLES}
