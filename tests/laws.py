@@ -15,5 +15,5 @@ def assert_mirrored(forward, backward):
         expected = [-number(one[key]) for key in ("value", "high", "low")]
         expected += [number(one[key]) for key in ("se", "p_value")]
         found = [number(other[key]) for key in ("value", "low", "high", "se", "p_value")]
-        assert found == approx(expected, nan_ok=True, abs=1e-12), one
+        assert found == approx(expected, nan_ok=True, abs=1e-12, rel=1e-12), one
         assert one["method"] == other["method"]

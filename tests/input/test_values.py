@@ -142,6 +142,7 @@ def test_a_day_is_that_of_the_columns_zone(zone, as_list):
 
 @ENGINES
 def test_parquet_with_uuids_and_a_time_at_an_offset(engine, tmp_path):
+    pytest.importorskip("pyarrow", minversion="18")  # To write UUIDs.
     users = [uuid.UUID(int=2**127 + number).bytes for number in (1, 1, 2, 2)]
     evening = datetime(2024, 1, 1, 20, tzinfo=UTC)
     columns = {
