@@ -122,13 +122,6 @@ def exact(value: float) -> str:
     return str(value).removesuffix(".0")
 
 
-def beside(value: float, bound: float) -> str:
-    """With enough digits to show on which side of the bound it lies."""
-    fewest = max(3, len(f"{abs(value):.0f}"))
-    texts = (f"{value:.{digits}g}" for digits in range(fewest, 18))
-    return next((t for t in texts if (float(t) - bound) * (value - bound) > 0), exact(value))
-
-
 def slice_name(key: Mapping[str, Any] | None) -> str:
     return ", ".join(
         f"{name} = {'(empty)' if value is None else value}" for name, value in (key or {}).items()

@@ -101,8 +101,29 @@ def test_ranked_lists_have_gaps_too():
         ({"require": "recall.gap<0.1", "by": None}, "between slices"),
         ({"require_each": "recall.gap<0.1"}, "on all the slices"),
         ({"require": "recall.ratio>80"}, "write 80%"),
+        ({"require": "recall.gap.delta<0.1"}, "two endings"),
     ],
 )
 def test_a_gate_that_could_not_be_judged_is_refused(options, words):
     with pytest.raises(br.InputError, match=words):
         br.evaluate(**ROWS | options)
+
+
+def test_thresholds_by_slice_say_why_they_have_no_gap():
+    with pytest.raises(br.InputError, match="a threshold of its own"):
+        br.threshold(label=LABEL, score=ALARM, by=GROUP, min_recall=0.5, require="recall.gap<0.1")
+
+
+def test_a_gap_that_only_rounding_parts_from_its_bound_is_shown_as_the_bound():
+    caught = [1] * 70 + [0] * 30 + [1] * 40 + [0] * 60  # 0.7 − 0.4 is 0.29999999999999993.
+    rows = {"label": [1] * 200 + [0, 0], "predicted": [*caught, 0, 0]}
+    by = ["a"] * 100 + ["b"] * 100 + ["a", "b"]
+    (gate,) = br.evaluate(**rows, by=by, require="recall.gap<0.3").gates
+    assert "slices is 0.3. It had to be below 0.3." in gate.explanation
+
+
+def test_a_gate_on_money_separates_thousands():
+    cost = 100 * int((ALARM != LABEL).sum())
+    money = {"cost_fp": 100, "cost_fn": 100, "volume": SIZE}
+    (gate,) = br.evaluate(**ROWS, **money, require="cost<10000").gates
+    assert f"The cost is {cost:,}. It had to be below 10,000." in gate.explanation

@@ -4,15 +4,9 @@ import math
 from collections.abc import Sequence
 
 from baserate.errors import flag
-from baserate.metrics.gate import BETWEEN_SLICES, Gate
+from baserate.metrics.gate import BETWEEN_SLICES, Gate, beside, in_full
 from baserate.results import Difference, Estimate, Finding
-from baserate.text import (
-    beside,
-    counted,
-    exact,
-    listed,
-    rate,
-)
+from baserate.text import counted, listed, rate
 
 _COMPARISONS = {">=": "at least", "<=": "at most", ">": "above", "<": "below"}
 _SHORTFALLS = {
@@ -102,7 +96,7 @@ def _subject(gate: Gate, row: Estimate) -> str:
 
 
 def _required(gate: Gate, confidence: float | None) -> str:
-    bar = f"{_COMPARISONS[gate.comparison]} {exact(gate.bound)}"
+    bar = f"{_COMPARISONS[gate.comparison]} {in_full(gate.bound)}"
     end = "low" if gate.field.endswith("low") else "high"
     if gate.is_on_interval:
         return f"{bar} at the {end} end of its {rate(confidence or 0.95)} interval"

@@ -31,5 +31,24 @@ class Gate:
     def holds(self, value: float | None) -> bool:
         if value is None:
             return False
-        near = abs(value - self.bound) <= _ROUNDING * abs(self.bound)
-        return bool(_COMPARISONS[self.comparison](self.bound if near else value, self.bound))
+        return bool(_COMPARISONS[self.comparison](_snapped(value, self.bound), self.bound))
+
+
+def _snapped(value: float, bound: float) -> float:
+    """The bound itself, where only rounding parts the value from it."""
+    return bound if abs(value - bound) <= _ROUNDING * abs(bound) else value
+
+
+def in_full(number: float) -> str:
+    return f"{number:,}".removesuffix(".0")
+
+
+def beside(value: float, bound: float) -> str:
+    """With enough digits to show on which side of the bound a gate takes it to lie."""
+    value = _snapped(value, bound)
+    fewest = max(3, len(f"{abs(value):.0f}"))
+    for digits in range(fewest, 18):
+        shown = float(f"{value:.{digits}g}")
+        if (shown - bound) * (value - bound) > 0:
+            return in_full(shown)
+    return in_full(value)

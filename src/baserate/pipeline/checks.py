@@ -8,7 +8,7 @@ from typing import Any
 from baserate.errors import InputError, option
 from baserate.explain.findings.codes import checked_codes
 from baserate.metrics.classes import OF_ONE_CLASS_A_ROW
-from baserate.metrics.gate import ANY_SUFFIX, BETWEEN_SLICES, Gate
+from baserate.metrics.gate import ANY_SUFFIX, BETWEEN_SLICES, SUFFIXES, Gate
 from baserate.metrics.registry import Request, refuse_answers, request
 from baserate.options.parsers import as_list, parse_number
 from baserate.tasks.task import Selection
@@ -96,6 +96,11 @@ def _parsed(keyword: str, typed: Any, has_intervals: bool, lists_first: bool) ->
         raise InputError(
             f"{quoted(typed)} is not a gate. Write a metric, a comparison and a number, in quotes "
             f"so that a shell leaves the > alone: {option(keyword, 'precision.low>=0.4')}."
+        )
+    if re.search(rf"({ANY_SUFFIX})$", parts[1], re.IGNORECASE):
+        raise InputError(
+            f"The gate {quoted(typed)} has two endings after its metric. "
+            f"It can have one of {', '.join(SUFFIXES)}."
         )
     suffix = (parts[2] or "").lower()
     field = (parts[3] or "value").lower()

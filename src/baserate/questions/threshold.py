@@ -18,6 +18,7 @@ from baserate.engines.field_counts import FieldCounts
 from baserate.errors import InputError, option
 from baserate.explain.findings.labels import labels_biased
 from baserate.explain.operating_point import conventions_of, row_notes
+from baserate.metrics.gate import BETWEEN_SLICES
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.field import with_field
@@ -153,7 +154,7 @@ def threshold(
         by=by,
         answers=True,
     )
-    _check_gates_on_the_move(checks, current)
+    _check_gates(checks, current)
     risks, harm_per_row = checked_risks(net_benefit, risk, harm)
     level = None if guarantee is None else parsers.probability("guarantee", guarantee)
     targets = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
@@ -272,8 +273,13 @@ def _for_field(
     return with_the_choice(results, choice, model, goal)
 
 
-def _check_gates_on_the_move(checks: Checks, current: Any) -> None:
+def _check_gates(checks: Checks, current: Any) -> None:
     for gate in checks.require:
+        if gate.suffix in BETWEEN_SLICES:
+            raise InputError(
+                f"Here each slice gets a threshold of its own, and there is no gap for "
+                f"{quoted(gate.text)} to judge. Give each slice a bar with {option('require_each')}."
+            )
         figure = gate.request.name + gate.suffix
         if gate.request.name == "saving" and current is None:
             raise InputError(f"saving needs {option('current')}, the threshold in use today.")
