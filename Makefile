@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+STUDIES ?= interval_coverage release_width paired_tests error_rates guarantees few_labels \
+	no_labels alert_rates off_policy logged_lists calibrators money
 
 .PHONY: demo test lint bench coverage docs
 
@@ -19,19 +21,12 @@ lint: .venv/has-lint
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/speed.py $(PARTS)
 
+# A study fails when it misses a target, which must not keep the others from running.
 coverage: .venv/has-bench
-	$(BIN)/python benchmarks/interval_coverage.py
-	$(BIN)/python benchmarks/release_width.py
-	$(BIN)/python benchmarks/paired_tests.py
-	$(BIN)/python benchmarks/error_rates.py
-	$(BIN)/python benchmarks/guarantees.py
-	$(BIN)/python benchmarks/few_labels.py
-	$(BIN)/python benchmarks/no_labels.py
-	$(BIN)/python benchmarks/alert_rates.py
-	$(BIN)/python benchmarks/off_policy.py
-	$(BIN)/python benchmarks/logged_lists.py
-	$(BIN)/python benchmarks/calibrators.py
-	$(BIN)/python benchmarks/money.py
+	@failed=; for study in $(STUDIES); do \
+		$(BIN)/python benchmarks/$$study.py || failed="$$failed $$study"; \
+	done; \
+	[ -z "$$failed" ] || { echo "Missed a target, or failed:$$failed"; exit 1; }
 
 docs: .venv/has-core
 	$(BIN)/python docs/make_reference.py

@@ -125,7 +125,7 @@ def query_cell(name, gold):
     """For each metric, the baseline's mean and the difference: as `rank` gives them, but with the
     runs ranked once and not in every trial."""
     runs, human, judge = collection(name)
-    rules = Rules.of(None, None, "zero", 1, False)
+    rules = Rules.of(None, None, "zero", min_grade=1, trec_eval=False, unjudged="zero")
     metrics = parse_requests(METRICS, lists_first=True)
     requests = at_each(metrics, (None,))
     by_gold, by_judge = (

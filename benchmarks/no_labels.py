@@ -1,7 +1,7 @@
 """A field with no labels: how far off is the estimate, and do its intervals cover?
 
 Name parts to run only those. NannyML pins old libraries, so it runs in an environment of its own:
-set NANNYML_PYTHON to that one's interpreter.
+install nannyml and statsmodels there, and set NANNYML_PYTHON to its interpreter.
 """
 
 import json
@@ -88,7 +88,7 @@ def nannyml_errors():
         np.savez(path, label=census()[0][0], score=census()[0][1], field=scores)
         script = Path(__file__).with_name("nannyml_precision.py")
         done = subprocess.run(
-            [interpreter, script, path, str(CHUNK)], capture_output=True, check=True
+            [interpreter, script, path, str(CHUNK)], stdout=subprocess.PIPE, check=True
         )
     estimates = iter(json.loads(done.stdout.splitlines()[-1]))
     return [
