@@ -97,7 +97,7 @@ def _parsed(keyword: str, typed: Any, has_intervals: bool, lists_first: bool) ->
             f"{quoted(typed)} is not a gate. Write a metric, a comparison and a number, in quotes "
             f"so that a shell leaves the > alone: {option(keyword, 'precision.low>=0.4')}."
         )
-    if re.search(rf"({ANY_SUFFIX})$", parts[1], re.IGNORECASE):
+    if parts[1].lower().endswith(SUFFIXES):
         raise InputError(
             f"The gate {quoted(typed)} has two endings after its metric. "
             f"It can have one of {', '.join(SUFFIXES)}."
