@@ -19,6 +19,7 @@ from baserate.monitor import buckets
 
 DAY, START = 86_400, 1_704_067_200  # 2024-01-01.
 KEYS = ("ids", "due", "journal", "buckets", "hours", "models")
+IDS, DUE = "baserate:{default}:ids", "baserate:{default}:due"
 
 
 @pytest.fixture
@@ -144,19 +145,21 @@ def test_a_monitor_follows_a_failover_behind_one_address(tmp_path_factory):
 @pytest.mark.parametrize(("held", "batch"), [(12_000, 1), (12_000, 6000), (4000, 5000)])
 def test_a_full_redis_expires_its_ids_and_goes_on(own_redis, admin, held, batch):
     with br.Monitor(own_redis.url, horizon="1d") as monitor:
-        empty = admin.info("memory")["used_memory"]
         log(monitor, 0, held, day=0)
         admin.script_flush()
-        admin.config_set("maxmemory", empty + 150 * held)
+        # Redis shrinks its tables and buffers when it likes, so the limit stands well clear of
+        # both what it uses now and what it will use without these ids.
+        of_ids = admin.memory_usage(IDS, samples=0) + admin.memory_usage(DUE, samples=0)
+        admin.config_set("maxmemory", admin.info("memory")["used_memory"] - of_ids // 3)
         with pytest.raises(br.UnavailableError, match="maxmemory"):
             log(monitor, held, batch, day=0.5)
         assert counts(monitor, "pending", "expired") == [held, 0]
         log(monitor, held, batch, day=2)
         assert counts(monitor, "pending", "expired") == [batch, held]
+        assert admin.hlen(IDS) == admin.zcard(DUE) == batch
         if batch == 1:
-            log(
-                monitor, held + 1, 100, day=2
-            )  # It expires nothing, so it needs the room that was made.
+            # This batch expires nothing, so it needs the room that was made.
+            log(monitor, held + 1, 100, day=2)
             assert counts(monitor, "pending") == [101]
 
 
