@@ -64,7 +64,9 @@ def test_a_fold_with_a_refused_command_loses_no_count(own_redis, admin, monkeypa
     with br.Monitor(own_redis.url.replace(":s3cret", "writer:pw")) as monitor:
         log(monitor, 0, 10, day=0.5)
         admin.execute_command(f"ACL SETUSER writer -{command}")
-        log(monitor, 10, 10, day=9)  # Its fold rolls the first batch's hour up into a day.
+        with pytest.warns(RuntimeWarning, match=f"was stored.*{command.upper()}") as warned:
+            log(monitor, 10, 10, day=9)  # Its fold rolls the first batch's hour up into a day.
+        assert warned[0].filename == __file__
         admin.execute_command("ACL SETUSER writer +@all")
         log(monitor, 20, 10, day=10)
         report = monitor.report(by="day", metrics="tp").to_dict()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from datetime import date, timedelta
@@ -143,16 +144,30 @@ class Monitor:
     def _log(self, found: events.Events) -> None:
         events.check_times(found.time, self._rules.most_ahead, at_index)
         self._migrate()
-        receipt = self._store_batch(found)
-        with suppress(
-            UnavailableError
-        ):  # The batch is in. The next call can do this upkeep as well.
-            while True:
-                if buckets.is_journal_full(receipt):
-                    buckets.fold(self._store, self._rules)
-                if not receipt.more_are_due:
-                    return
-                receipt = self._store_batch(events.Events.of_rows([]))
+        try:
+            receipt = self._store_batch(found)
+        except UnavailableError as error:
+            raise UnavailableError(
+                f"{error} A batch is stored whole or not at all, so repeating it is safe."
+            ) from None
+        try:
+            self._keep_up(receipt)
+        except UnavailableError as error:
+            warnings.warn(
+                f"The batch was stored, but the upkeep after it failed. {error} Each later batch "
+                "tries again, and the store grows until one succeeds.",
+                RuntimeWarning,
+                stacklevel=3,  # The caller of log_predictions or log_labels.
+            )
+
+    def _keep_up(self, receipt: Receipt) -> None:
+        """Fold a full journal, and forget the ids that are due."""
+        while True:
+            if buckets.is_journal_full(receipt):
+                buckets.fold(self._store, self._rules)
+            if not receipt.more_are_due:
+                return
+            receipt = self._store_batch(events.Events.of_rows([]))
 
     def _store_batch(self, found: events.Events) -> Receipt:
         batch = join.Batch.of(found, self._stream_time.reached_by(found))

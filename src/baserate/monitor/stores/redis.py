@@ -92,15 +92,9 @@ class RedisStore:
         if str(error).startswith("SETTINGS"):
             return InputError(f"{self.name} has been made anew with other settings. Open it again.")
         if isinstance(error, OutOfMemoryError):
-            return UnavailableError(
-                f"{self.name} is full, and nothing of this batch was stored. Raise its maxmemory, "
-                "and try it again."
-            )
+            return UnavailableError(f"{self.name} is full. Raise its maxmemory.")
         cause = str(error).replace(self._password, "***") if self._password else str(error)
-        return UnavailableError(
-            f"Cannot use {self.name}: {visible(cause).rstrip('.')}. A batch is stored whole or "
-            "not at all, so try it again."
-        )
+        return UnavailableError(f"Cannot use {self.name}: {visible(cause).rstrip('.')}.")
 
     def _run(self, step: str, *arguments: Any) -> Any:
         """The client loads the script again if Redis has lost it."""

@@ -173,10 +173,7 @@ class SqliteFile:
                 return UnavailableError(
                     f"Cannot use {self.name}: this user has no permission to read {visible(path.name)}."
                 )
-        return UnavailableError(
-            f"Cannot use {self.name}: {error}. A batch is stored whole or not at all, so try "
-            "it again."
-        )
+        return UnavailableError(f"Cannot use {self.name}: {error}.")
 
     def _read_only_error(self) -> UnavailableError:
         return UnavailableError(
