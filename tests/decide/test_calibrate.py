@@ -166,6 +166,7 @@ def test_a_calibrator_of_version_1_still_opens():
         ({"version": 2}, "later baserate"),
         ({"format": "report"}, "no calibrator"),
         ({"knots": [1, 0], "log_odds": [0, 1]}, "must rise"),
+        ({"column": 3}, "must be a name"),
         ({"log_odds": [0]}, "log-odds for each"),
         ({"terms": [{"centre": 0}]}, "lacks 'width'"),
         ({"terms": [{"centre": math.nan, "width": 1}]}, "finite"),
@@ -244,3 +245,41 @@ def test_a_calibrator_that_fails_a_gate_or_would_be_overwritten_is_not_saved(cli
     assert cli("calibrate", rows, "--save", target, "--require", "brier<0.01").code == 1
     assert cli("calibrate", rows, "--save", target, "-o", target).code == 2
     assert not target.exists()
+
+
+def summary(report):
+    return " ".join(report.to_dict()["summary"])
+
+
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_a_saved_one_goes_to_the_column_that_it_was_fitted_on(has_labels, tmp_path):
+    rows = pl.DataFrame({"label": LABEL, "score": LATENT / 2, "Old Model": LATENT})
+    saved = tmp_path / "calibrator.json"
+    chances = br.calibrate(rows, score="Old Model", save=saved).calibrator.apply(LATENT)
+    out = tmp_path / "out.parquet"
+    options = {"apply": saved} if has_labels else {"apply": saved, "rows": out}
+
+    report = br.calibrate(rows, **options)
+    if has_labels:
+        assert report["log_loss"].value == pytest.approx(log_loss(LABEL, chances))
+    else:
+        assert pl.read_parquet(out)["calibrated"].to_list() == chances.tolist()
+    assert "fitted on the column" not in summary(report)
+
+    warning = "fitted on the column 'Old Model', and these scores are in 'score'"
+    assert warning in summary(br.calibrate(rows, score="score", **options))
+    assert warning in summary(br.calibrate(rows.drop("Old Model"), **options))
+
+
+def test_one_that_was_fitted_on_arrays_suits_any_column():
+    calibrator = br.calibrate(label=LABEL, score=LATENT).calibrator
+    report = br.calibrate({"label": LABEL, "p": LATENT}, apply=calibrator)
+    assert "fitted on the column" not in summary(report)
+
+
+def test_a_plot_of_written_rows_is_refused_before_any_is_written(cli, tmp_path):
+    pl.DataFrame({"score": LATENT}).write_csv(rows := tmp_path / "rows.csv")
+    saved = ROOT / "tests/fixtures/calibrator-1.json"
+    out = tmp_path / "out.csv"
+    done = cli("calibrate", rows, "--apply", saved, "--rows", out, "--plot", tmp_path / "a.png")
+    assert done.code == 2 and not out.exists()

@@ -167,6 +167,8 @@ def _calibrate(given: dict[str, Any]) -> None:
     baserate calibrate today.csv --apply calibrator.json --rows chances.csv
     """
     given["data"] = files_or_stdin(given.get("data"), "baserate calibrate scores.csv")
+    if "rows" in given and given.get("plot"):
+        raise InputError("--plot needs labels, so it does not go with --rows.")
     _ask("calibrate", given)
 
 

@@ -8,7 +8,6 @@ from baserate.columns.row_spec import (
     MODEL_ROLES,
     USUAL_LABELS,
     USUAL_PREDICTIONS,
-    USUAL_SCORES,
     RowSpec,
     keyword_of,
 )
@@ -36,14 +35,14 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     may_be_predictions = False
     if not MODEL_ROLES & {*given, *found}:
         if spec.judge is not None:  # With no score, the question is about the rate alone.
-            score = source.find_usual("score", USUAL_SCORES)
+            score = source.find_usual("score", spec.usual_scores)
             found |= {"score 0": score} if score else {}
         elif spec.multilabel:
             alternative = f" (or scores with {option('class_scores')})"
             found["predicted 0"] = _required(source, "predicted", USUAL_PREDICTIONS, alternative)
         elif spec.classes is not None:
             found["predicted 0"] = _required(source, "predicted", USUAL_PREDICTIONS)
-        elif score := source.find_usual("score", USUAL_SCORES):
+        elif score := source.find_usual("score", spec.usual_scores):
             found["score 0"] = score
         else:
             alternative = f" (or hard labels with {option('predicted')})"

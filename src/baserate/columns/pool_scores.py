@@ -10,7 +10,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.labels import Classes
 from baserate.columns.loader import load, no_rows_in
-from baserate.columns.row_spec import USUAL_SCORES, RowSpec, model_names
+from baserate.columns.row_spec import RowSpec, model_names
 from baserate.columns.scores import scores
 from baserate.columns.selection import Pick, Source
 from baserate.columns.vectors import element_of, with_elements
@@ -91,7 +91,7 @@ def _score_columns(spec: RowSpec, table: Table) -> tuple[dict[str, Any], list[st
     source = Source([table])
     references = spec.columns()
     if not references:
-        found = source.find_usual("score", USUAL_SCORES)
+        found = source.find_usual("score", spec.usual_scores)
         if found is None and len(table.names) != 1:
             raise source.not_found("score")
         references = {"score 0": found or table.names[0]}

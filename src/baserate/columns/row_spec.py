@@ -122,6 +122,19 @@ class RowSpec:
     target_reward: Any = None
     takes_strata: bool = False  # The question can use the columns that `sample` adds.
     looks_for_position: bool = False  # It would say so, if the rows seemed to be a click log.
+    likely_score: str | None = None  # With no `score`, this column comes before the usual names.
+
+    @property
+    def usual_scores(self) -> tuple[tuple[str, ...], ...]:
+        if self.likely_score is None:
+            return USUAL_SCORES
+        return (name_key(self.likely_score),), *USUAL_SCORES
+
+    def score_column(self, model: str) -> str | None:
+        """The model's name, if that is a column's. An array's is made up."""
+        is_named = isinstance(self.score, str | int | None)
+        is_table = self.data is not None and len(getattr(self.data, "shape", ())) != 1
+        return model if is_named and is_table else None
 
     @property
     def keeps_unlabelled(self) -> bool:
@@ -288,7 +301,7 @@ def _hints(spec: RowSpec, given: Mapping[str, Any]) -> Hints:
     names += [element[0] for element in map(element_of, names) if element]
     usual: tuple[tuple[str, ...], ...] = USUAL_LABELS if spec.label is None else ()
     if not MODEL_ROLES & set(given):
-        usual += USUAL_SCORES + USUAL_PREDICTIONS
+        usual += spec.usual_scores + USUAL_PREDICTIONS
     keys = {name_key(name) for name in names if not name.isdecimal()}.union(*usual)
     labels = map(str, (*as_list(spec.positive), *as_list(spec.negative)))
     return Hints(

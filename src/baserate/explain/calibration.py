@@ -12,12 +12,13 @@ from baserate.explain.counts import count_notes
 from baserate.explain.estimates import Estimates, sentence
 from baserate.explain.findings.scores import scores_reversed
 from baserate.explain.operating_point import evidence_findings
+from baserate.io.table import name_key
 from baserate.metrics.registry import request
 from baserate.results import NO_COUNTS, Assumption, Curve, Estimate, Finding, Results
 from baserate.tasks.binary.curves import curves_of
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.task import Selection, Task
-from baserate.text import counted, dropped_notes, figure, percent, rate, visible
+from baserate.text import counted, dropped_notes, figure, percent, quoted, rate, visible
 
 COLUMN = "calibrated"
 _MOST_UNSEEN = 0.1
@@ -29,12 +30,20 @@ class SavedCalibrator:
 
     prevalence: float
     unseen_share: float  # Of these scores, beyond the range that the fit saw.
+    column_at_fit: str | None  # An array has none.
+    column_now: str | None
 
     def lines(self) -> Iterator[str]:
         yield (
             f"The calibrator was made for {rate(self.prevalence)} positives. For another share, fit "
             "one anew, or restate its chances with shift_prior."
         )
+        at_fit, now = self.column_at_fit, self.column_now
+        if at_fit and now and name_key(at_fit) != name_key(now):
+            yield (
+                f"It was fitted on the column {quoted(at_fit)}, and these scores are in {quoted(now)}. "
+                "Check that they are the same model's."
+            )
         if self.unseen_share > _MOST_UNSEEN:
             yield (
                 f"{percent(self.unseen_share)} of these scores lie beyond any that it was fitted on. "

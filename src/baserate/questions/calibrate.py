@@ -98,6 +98,7 @@ def calibrate(
         prevalence: The share of positives in the field. The default is that of these rows.
         save: A .json file to write the calibrator to, unless a gate fails.
         apply: A calibrator or its file, to use in place of a fit. It is checked on the labels.
+            `score` is then by default the column that it was fitted on.
         rows: With `apply`, a .csv, .tsv, .xlsx or .parquet file to write the rows to, with their
             chances in the column `calibrated`. No labels are needed then.
         seed: Fixes the folds and the resampling.
@@ -123,6 +124,7 @@ def calibrate(
             save=save,
             lower_is_positive=lower_is_positive or None,
         )
+    likely_score = None if given is None else given._column
     if rows is not None:
         parsers.refuse_unused(
             f"needs labels, so it does not go with {option('rows')}",
@@ -131,7 +133,10 @@ def calibrate(
             fail_on=fail_on,
             join=join,
         )
-        return _writing(given, RowSpec(data, score=score, missing=missing, encoding=encoding), rows)
+        unlabelled = RowSpec(
+            data, score=score, missing=missing, encoding=encoding, likely_score=likely_score
+        )
+        return _writing(given, unlabelled, rows)
     target = None if save is None else check_target("save", save, data, join)
     if target is not None and target.suffix.lower() != ".json":
         raise InputError(f"A calibrator is JSON: end the name in {option('save')} with .json.")
@@ -153,13 +158,16 @@ def calibrate(
         audited=audited,
         stratum=stratum,
         takes_strata=True,
+        likely_score=likely_score,
     )
     spec.check_audit_options()
     labelled = _labelled_rows(spec, settings, lower_is_positive)
     (is_lower,) = lower_by_model(lower_is_positive, [labelled.about.model])
+    column = spec.score_column(labelled.about.model)
     if given is None:
         field = settings.populations[0]
         calibrator, checked, chances = cross_fitted(labelled, field, is_lower, checked_seed(seed))
+        calibrator = replace(calibrator, _column=column)
     else:
         calibrator, checked, chances = given, labelled, given.apply(labelled.outputs)
         is_lower = given._sign < 0
@@ -174,7 +182,7 @@ def calibrate(
         checked if labelled.unlabelled is None else labelled, settings, None, is_lower
     )
     curve = _curve(calibrator, checked)
-    saved = None if given is None else given._beside(checked.outputs)
+    saved = None if given is None else given._beside(checked.outputs, column)
     narrator = CalibrationNarrator(task, selection, judged, labelled.class_rows, curve, saved)
     results = narrator.with_summary(run(task, narrator, checks), target)
     if target is not None and results.passed:

@@ -40,7 +40,7 @@ def write_chances(calibrator: Calibrator, spec: RowSpec, target: Path) -> Result
         pool.models[0],
         chances,
         chunk.dropped,
-        calibrator._beside(chunk.scores[0]),
+        calibrator._beside(chunk.scores[0], spec.score_column(pool.models[0])),
         target,
         pool.notes,
     )

@@ -36,6 +36,7 @@ class Calibrator:
     _axis: Axis
     _knots: tuple[float, ...]
     _log_odds: tuple[float, ...]
+    _column: str | None = None  # Of the scores that it was fitted on. An array has none.
 
     def apply(self, scores: Any) -> Any:
         """A number gives a float, and anything else an array of the same shape."""
@@ -57,11 +58,11 @@ class Calibrator:
             log_odds[outside] += np.arcsinh(slopes[end] * (x[outside] - knots[end]))
         return np.asarray(special.expit(log_odds))
 
-    def _beside(self, scores: Array) -> SavedCalibrator:
-        """What to say of it, when it is put to these scores."""
+    def _beside(self, scores: Array, column: str | None) -> SavedCalibrator:
+        """What to say of it, when it is put to the scores of this column."""
         x = self._axis(self._sign * scores.astype(np.float64))
         is_unseen = (x < self._knots[0]) | (x > self._knots[-1])
-        return SavedCalibrator(self.prevalence, float(is_unseen.mean()))
+        return SavedCalibrator(self.prevalence, float(is_unseen.mean()), self._column, column)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As JSON. The file is replaced whole or not at all."""
@@ -69,6 +70,7 @@ class Calibrator:
             "format": _FORMAT,
             "version": _VERSION,
             "prevalence": self.prevalence,
+            "column": self._column,
             "sign": self._sign,
             "terms": [{"centre": centre, "width": width} for centre, width in self._axis.terms],
             "knots": self._knots,
@@ -104,7 +106,9 @@ def _checked(document: dict[str, Any]) -> Calibrator:
     terms = tuple((float(term["centre"]), float(term["width"])) for term in document["terms"])
     knots, log_odds = (tuple(map(float, document[key])) for key in ("knots", "log_odds"))
     prevalence = float(document["prevalence"])
+    column = document.get("column")
     rules = {
+        "its column must be a name": isinstance(column, str | None),
         "its version must be 1": document["version"] == _VERSION,
         "its sign must be 1 or -1": document["sign"] in (1, -1),
         "its prevalence must be between 0 and 1": 0 < prevalence < 1,
@@ -117,4 +121,4 @@ def _checked(document: dict[str, Any]) -> Calibrator:
     }
     if broken := [rule for rule, holds in rules.items() if not holds]:
         raise ValueError(broken[0])
-    return Calibrator(prevalence, int(document["sign"]), Axis(terms), knots, log_odds)
+    return Calibrator(prevalence, int(document["sign"]), Axis(terms), knots, log_odds, column)
