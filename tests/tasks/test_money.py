@@ -163,6 +163,8 @@ def test_threshold_and_evaluate_agree_on_a_column_of_costs():
         ({"require": "value_recall>0.5"}, "needs `value`"),
         ({"cost_fp": 5}, "add `cost_fn`"),
         ({"value": -ROWS["amount"].to_numpy()}, "the value is -"),
+        ({"value": 1e70 * ROWS["amount"].to_numpy()}, "another unit"),
+        ({"value": 1e-300 * ROWS["amount"].to_numpy()}, "another unit"),
         ({"value": "amount", "engine": "chunked"}, "a column of amounts"),
     ],
 )
@@ -195,3 +197,16 @@ def test_a_gate_on_the_saving_is_a_real_test():
         ROWS, **options, min_precision=0.99, min_recall=0.99, require="saving.low>0"
     )
     assert report.gates[0].cause == "undefined"
+
+
+def test_the_fields_cost_is_shown_with_the_field():
+    of_field = np.flatnonzero(~LABEL | (np.arange(SIZE) % 10 == 0))
+    field = ROWS[of_field]
+    report = br.evaluate(ROWS, score="new", field=field.drop("label"), cost_fp=5, cost_fn=40)
+    cost = report["cost"]
+    false_alarms = report["alarm_rate"].value * (1 - report["precision"].value)
+    misses = report["prevalence"].value * (1 - report["recall"].value)
+    assert cost.value == approx(100_000 * (5 * false_alarms + 40 * misses))
+    assert cost.high < cost_by_hand(ROWS, "new", (5, 40))
+    table = str(report).partition("\nIn the field\n")[2]
+    assert table.splitlines()[1].split()[:2] == ["cost", f"{cost.value:,.0f}"]

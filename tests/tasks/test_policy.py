@@ -198,6 +198,8 @@ def test_a_policy_that_shares_no_action_has_no_figure():
     ("row", "cause"),
     [
         ("1,0,0.5", "the propensity is 0"),
+        ("1,1e-40,0.5", "must be at least 1e-30"),
+        ("1e40,0.5,0.5", "another unit"),
         ("1,1.5,0.5", "the propensity is 1.5"),
         ("1,,0.5", "missing"),
         ("1,0.5,-1", "the target is -1"),

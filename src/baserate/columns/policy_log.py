@@ -32,14 +32,14 @@ class _Rule:
     words: str
 
 
-_PREDICTION = _Rule(lambda values: np.abs(values) <= _LARGEST, "a finite number")
+_PREDICTION = _Rule(np.isfinite, "a finite number")
 _RULES = {
     "reward": _Rule(
-        lambda values: (values >= 0) & (values <= _LARGEST),
+        lambda values: (values >= 0) & np.isfinite(values),
         "finite, and 0 or more. Judge gains and costs as two rewards, one at a time",
     ),
     "propensity": _Rule(
-        lambda values: (values >= _LEAST_PROPENSITY) & (values <= 1),
+        lambda values: (values > 0) & (values <= 1),
         "above 0 and at most 1: the chance that the logging policy had of this action",
     ),
     "target": _Rule(
@@ -49,6 +49,12 @@ _RULES = {
     "predicted_reward": _PREDICTION,
     "target_reward": _PREDICTION,
 }
+_REWARD_RANGE = _Rule(
+    lambda values: np.abs(values) <= _LARGEST, f"within ±{_LARGEST:g}. Use another unit"
+)
+_PROPENSITY_RANGE = _Rule(
+    lambda values: values >= _LEAST_PROPENSITY, f"at least {_LEAST_PROPENSITY:g}"
+)
 
 
 def check_predictions(spec: RowSpec) -> None:
@@ -103,14 +109,15 @@ def loaded_log(spec: RowSpec, source: Source, columns: Mapping[str, Column]) -> 
 
 def _checked(keyword: str, column: Column) -> Parsed:
     parsed = numbers(column)
-    rule = _RULES[keyword]
-    is_bad = ~rule.allows(parsed.values)
-    if parsed.missing is not None:
-        is_bad &= ~parsed.missing
-    if is_bad.any():
-        row = int(is_bad.argmax())
-        value = exact(float(parsed.values[row]))
-        raise column.error(
-            row, f"the {keyword.replace('_', ' ')} is {value}; it must be {rule.words}."
-        )
+    in_range = _PROPENSITY_RANGE if keyword == "propensity" else _REWARD_RANGE
+    for rule in _RULES[keyword], in_range:
+        is_bad = ~rule.allows(parsed.values)
+        if parsed.missing is not None:
+            is_bad &= ~parsed.missing
+        if is_bad.any():
+            row = int(is_bad.argmax())
+            value = exact(float(parsed.values[row]))
+            raise column.error(
+                row, f"the {keyword.replace('_', ' ')} is {value}; it must be {rule.words}."
+            )
     return parsed

@@ -276,11 +276,18 @@ def _amounts(noun: str, concerned: Array, column: Column) -> Parsed:
     costs, missing = to_numbers(column)
     known = concerned if missing is None else concerned & ~missing
     costs = np.where(known, costs, 1).astype(np.float64)
-    if (invalid := (costs < 0) | (costs > WEIGHT_RANGE[1])).any():
-        row = int(invalid.argmax())
-        raise column.error(
-            row, f"the {noun} is {exact(float(costs[row]))}; it must be finite, and 0 or more."
-        )
+    least, most = WEIGHT_RANGE
+    largest = costs.max(where=known, initial=0)
+    rules = {
+        "it must be finite, and 0 or more": (costs < 0) | np.isinf(costs),
+        f"the largest must be from {least:g} to {most:g}. Use another unit": (
+            (costs == largest) & (0 < largest < least or largest > most)
+        ),
+    }
+    for rule, invalid in rules.items():
+        if invalid.any():
+            row = int(invalid.argmax())
+            raise column.error(row, f"the {noun} is {exact(float(costs[row]))}; {rule}.")
     return Parsed(costs, None if missing is None else missing & concerned)
 
 

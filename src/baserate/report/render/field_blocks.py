@@ -8,7 +8,7 @@ from baserate.report.render.blocks import Block, Grid, Items
 from baserate.results import Estimate, Results
 from baserate.text import slice_name
 
-_SHOWN = ("precision", "recall", "prevalence", "alarm_rate", "roc_auc", "average_precision")
+_SHOWN = ("cost", "precision", "recall", "prevalence", "alarm_rate", "roc_auc", "average_precision")
 _ON_SCREEN = 12
 
 
