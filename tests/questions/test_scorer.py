@@ -25,9 +25,8 @@ rng = np.random.default_rng(0)
 Y = (rng.random(1200) < 0.4).astype(int)
 X = rng.normal(size=(1200, 3)) + Y[:, None] * [1.5, 0.7, 0]
 WEIGHT, USER = rng.uniform(0.2, 3, 1200), rng.integers(12, size=1200)
-WORDS = np.where(
-    Y, "fraud", "ok"
-)  # The positive sorts first, so scikit-learn would take the other.
+# The positive sorts first, so scikit-learn would take the other.
+WORDS = np.where(Y, "fraud", "ok")
 
 
 def to_field(y, prevalence):
@@ -131,9 +130,8 @@ def test_a_threshold_is_tuned_for_precision_in_the_field(y, positive):
     assert tuned.best_score_ == pytest.approx(metrics.recall_score(Y, alarm))
     p = LogisticRegression().fit(X, Y).decision_function(X)
     precision, recall, _ = metrics.precision_recall_curve(Y, p, sample_weight=weight)
-    assert (
-        tuned.best_score_ > recall[precision >= 0.3].max() - 0.03
-    )  # It tries only 100 thresholds.
+    # It tries only 100 thresholds.
+    assert tuned.best_score_ > recall[precision >= 0.3].max() - 0.03
 
 
 def test_the_tuner_gets_the_weights(routing):

@@ -61,9 +61,8 @@ def _mapped(
     frame: Any, task: Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 ) -> Any:
     with running_spark(), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "PySpark does not yet fully support pandas"
-        )  # None is used.
+        # We use no pandas.
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
         return frame.mapInArrow(task, _SCHEMA)
 
 

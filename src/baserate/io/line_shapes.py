@@ -45,9 +45,8 @@ def count_of_full_lines(block: bytes, separator: str, width: int) -> int | None:
     surplus = np.bitwise_count(separators) - each * lines
     # At each word's start: the separators that the line in progress has had so far.
     so_far = surplus.cumsum(dtype=np.int32) - surplus
-    for _ in range(
-        int(lines.max())
-    ):  # The first newline of every word, then the second, and so on.
+    # The first newline of every word, then the second, and so on.
+    for _ in range(int(lines.max())):
         before = newlines - _ONE
         so_far -= each
         is_off = np.bitwise_count(separators & before & ~newlines) + so_far != 0

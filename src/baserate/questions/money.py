@@ -50,9 +50,7 @@ class Money:
         if self.prices is None or all(row.metric != "cost" for row in results.metrics):
             return results
         by_keyword = zip(("cost_fp", "cost_fn"), self.prices, strict=True)
-        conventions = {
-            **dict(by_keyword),
-            **results.conventions,
-        }  # A column's name is there already.
+        # Where a price is a column, its name is in the conventions already.
+        conventions = {**dict(by_keyword), **results.conventions}
         note = prices_note(conventions["cost_fp"], conventions["cost_fn"], bool(results.slices))
         return replace(results, conventions=conventions, notes=[*results.notes, note])

@@ -105,10 +105,8 @@ class Report:
         is_of_audit = (
             wanted.metric.is_of_labels and results.command == "evaluate" and suffix != ".estimate"
         )
-        if model is None and results.command in (
-            "policy",
-            "calibrate",
-        ):  # The baseline must be named.
+        if model is None and results.command in ("policy", "calibrate"):
+            # Their baseline is given only when it is named.
             rows = [row for row in rows if row.model != results.conventions.get("baseline")]
         if model is None and not is_of_audit:
             _only_model(name, [row.model for row in rows])

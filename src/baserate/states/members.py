@@ -63,9 +63,8 @@ class Membership:
     def either_side(self, side: int, cut: int) -> tuple[Array, Array]:
         """For each group, the weight of one class's entries from `cut` up, and of those below."""
         ordered, _ = self.side(side)
-        if (
-            ordered.weights is not None
-        ):  # A difference of sums would not be exactly 0 where it should.
+        if ordered.weights is not None:
+            # A difference of sums would not be exactly 0 where it should.
             return self.weights(side, slice(cut, None)), self.weights(side, slice(cut))
         known = self._rows_from[side]
         nearest = min(known, key=lambda other: abs(other - cut))

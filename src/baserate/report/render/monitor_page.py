@@ -167,10 +167,8 @@ def _series(
     names = results.conventions["metrics"] or ("precision", "recall", "roc_auc")
     by_time: dict[Any, dict[str, Estimate]] = defaultdict(dict)
     for row in rows:
-        if row.slice and row.prevalence in (
-            None,
-            field,
-        ):  # The field's figure comes last, and wins.
+        # The field's figure comes last, and wins.
+        if row.slice and row.prevalence in (None, field):
             by_time[row.slice.get("time")][row.metric] = row
     base_rates = base_rate_of_steps(results, steps[0]["model"])
     body = [
