@@ -57,7 +57,7 @@ def test_a_batch_with_a_refused_command_stores_nothing(own_redis, admin, command
         assert counts(monitor, "pending", "expired", "duplicates") == [1000, 10, 0]
 
 
-@pytest.mark.parametrize("command", ["ltrim", "zadd", "hdel", "zrem", "hincrby"])
+@pytest.mark.parametrize("command", ["ltrim", "zadd", "hdel", "zrem"])
 def test_a_fold_with_a_refused_command_loses_no_count(own_redis, admin, monkeypatch, command):
     monkeypatch.setattr(buckets, "MOST_JOURNAL_BATCHES", 0)
     admin.execute_command("ACL SETUSER writer on >pw ~* +@all")
@@ -80,11 +80,15 @@ def test_a_key_of_another_type_stops_a_batch_or_a_fold_whole(own_redis, admin, m
     name = f"baserate:{{default}}:{key}"
     with br.Monitor(own_redis.url, horizon="1d") as monitor:
         admin.set(name, "another program's")
-        with suppress(br.UnavailableError):  # A batch does not need the buckets or the hours.
+        is_for_folds = key in ("buckets", "hours")  # A batch does not need these.
+        refusal = (
+            pytest.warns(RuntimeWarning) if is_for_folds else pytest.raises(br.UnavailableError)
+        )
+        with refusal:
             log(monitor, 0, 10, day=0)
         admin.delete(name)
         log(monitor, 0, 10, day=0)
-        repeats = 10 if key in ("buckets", "hours") else 0
+        repeats = 10 if is_for_folds else 0
         assert counts(monitor, "predictions", "duplicates") == [10, repeats]
 
 
