@@ -207,6 +207,8 @@ def test_the_findings_command_mends_the_scores(cli, tmp_path, monkeypatch):
         ({"prevalence": [0.1, 0.2]}, "one `prevalence`"),
         ({"save": "scores.csv"}, "with .json"),
         ({"rows": "out.csv"}, "name it with `apply`"),
+        ({"apply": {"version": 1}}, "a Calibrator, or the path"),
+        ({"require": "log_loss.delta.high<0"}, "no chances"),
         ({"require": "recall>0.5"}, "no figure of calibration"),
         ({"label": np.arange(9000) == 0}, "several rows"),
         ({"label": np.zeros(9000)}, "no positives"),
@@ -283,3 +285,25 @@ def test_a_plot_of_written_rows_is_refused_before_any_is_written(cli, tmp_path):
     out = tmp_path / "out.csv"
     done = cli("calibrate", rows, "--apply", saved, "--rows", out, "--plot", tmp_path / "a.png")
     assert done.code == 2 and not out.exists()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_large_sample_is_checked_with_its_few_confident_errors(sign):
+    label, latent = drawn(300, 600_000)
+    log_odds = true_log_odds(latent, label.mean())
+    log_odds[-10:] = 30
+    score = special.expit(sign * log_odds)
+    report = br.calibrate(label=label, score=score, lower_is_positive=sign < 0, interval=False)
+    assert report.to_dict()["counts"]["checked_rows"] < 30_000
+    after = log_loss(label, report.calibrator.apply(score))
+    assert report["log_loss"].value == pytest.approx(after, rel=0.03)
+    if sign > 0:
+        before = report.get("log_loss", model="score").value
+        assert before == pytest.approx(log_loss(label, score), rel=0.01)
+
+
+def test_checking_a_part_does_not_bias_the_chances():
+    label, latent = drawn(1000, 200_000)
+    reports = [br.calibrate(label=label, score=latent, seed=s, interval=False) for s in range(6)]
+    ratios = [report["observed_over_expected"].value for report in reports]
+    assert np.mean(ratios) == pytest.approx(1, abs=0.015)

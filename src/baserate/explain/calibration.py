@@ -97,6 +97,7 @@ class CalibrationNarrator:
             yield from count_notes(measurement, measurement.counts())
         else:
             yield from dropped_notes(about.dropped)
+            yield "The rows checked are each class's worst scored, and a random part of the rest."
         if self.saved is None:
             yield (
                 f"The figures are of {counted(checked, 'row')}, each calibrated by a fit that left it "

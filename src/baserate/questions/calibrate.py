@@ -117,6 +117,8 @@ def calibrate(
         raise InputError(f"A calibrator is for one {option('prevalence')}.")
     has_intervals = settings.plan is not None
     checks = Checks.of(require, require_each, fail_on, mute, has_intervals=has_intervals, by=by)
+    if not isinstance(apply, Calibrator | str | os.PathLike | None):
+        raise InputError(f"{option('apply')} is a Calibrator, or the path of a saved one.")
     given = apply if apply is None or isinstance(apply, Calibrator) else Calibrator.load(apply)
     if given is not None:
         parsers.refuse_unused(
@@ -175,6 +177,13 @@ def calibrate(
     selection = _selection(checks)
     # Scores that are no chances have no calibration to compare with.
     were_chances = not is_lower and labelled.outputs.min() >= 0 and labelled.outputs.max() <= 1
+    if not were_chances and any(
+        g.suffix == ".delta" for g in (*checks.require, *checks.require_each)
+    ):
+        raise InputError(
+            "These scores are no chances, so they have no calibration for a gate on .delta to compare "
+            "with. Gate on the figure itself."
+        )
     models = [*([checked] if were_chances else []), _as_model(checked, chances)]
     task = memory_task(models, ModelOptions(), settings, selection)
     # Only all the rows can show that the ones with a label are unlike the rest.

@@ -8,6 +8,7 @@ from baserate._types import Array
 from baserate.columns.numbers import weight_of_each
 from baserate.columns.rows import Rows
 from baserate.decide.calibration.calibrator import Calibrator
+from baserate.decide.calibration.checked_part import CheckedPart
 from baserate.decide.calibration.fit import Bins, fitted
 from baserate.engines.grouping import Grouping
 from baserate.engines.memory import build_sweep, negated
@@ -15,7 +16,6 @@ from baserate.errors import InputError
 from baserate.progress import announce
 
 FOLDS = 5
-_MOST_CHECKED = 25_000  # Rows of each class.
 
 
 def cross_fitted(
@@ -28,38 +28,26 @@ def cross_fitted(
     sign = -1 if lower_is_positive else 1
     announce("Fitting the calibrator")
     rng = np.random.default_rng(seed)
-    members, stands_for = np.arange(len(rows.label)), [1.0, 1.0]
+    part = None
     # A few heavy rows, or a small slice, would be lost in a random part.
     if rows.weight is None and rows.count is None and not rows.by:
-        members, stands_for = _checked_rows(rows.label, rng)
+        scores = negated(rows.outputs) if lower_is_positive else rows.outputs
+        part = CheckedPart.of(rows.label, scores, sweep, rng)
+    members = np.arange(len(rows.label)) if part is None else part.members
     checked, source, fold = _in_folds(rows.take(members), rng)
     chances = np.zeros(len(fold))
     for number in np.unique(fold):
         inside = np.flatnonzero(fold == number)
         positives, negatives = _without(bins, checked.take(inside), lower_is_positive)
+        if part is not None:
+            positives, negatives = part.thinned_evenly(
+                positives, negatives, len(inside) / len(fold)
+            )
         chances[inside] = fitted(positives, negatives, field, sign).apply(checked.outputs[inside])
-    if max(stands_for) > 1:
-        checked = checked.reweighted(np.where(checked.label, *stands_for))
+    if part is not None and len(members) < len(rows.label):
+        checked = checked.reweighted(part.stands_for)
     by = {name: ids[members[source]] for name, ids in rows.by.items()}
     return fitted(*bins, field, sign), replace(checked, by=by), chances
-
-
-def _checked_rows(label: Array, rng: np.random.Generator) -> tuple[Array, list[float]]:
-    """With how many rows each positive of them stands for, and each negative."""
-    chosen = []
-    stands_for = []
-    for of_class in label, ~label:
-        size = int(np.count_nonzero(of_class))
-        # Drawing from all rows spares us a list of millions.
-        tried = min(round(_MOST_CHECKED * len(label) / size), len(label))
-        if tried * 20 < len(label):
-            members = rng.choice(len(label), tried, replace=False, shuffle=False)
-            members = members[of_class[members]]
-        else:
-            members = rng.choice(np.flatnonzero(of_class), min(size, _MOST_CHECKED), replace=False)
-        chosen.append(members)
-        stands_for.append(size / len(members))
-    return np.sort(np.concatenate(chosen)), stands_for
 
 
 def _in_folds(rows: Rows, rng: np.random.Generator) -> tuple[Rows, Array, Array]:
