@@ -66,7 +66,7 @@ def test_a_log_of_chunks_goes_in_as_it_is(cli, write):
     )
 
 
-@pytest.mark.parametrize(("separator", "cause"), [("/", "No id"), ("", "such as #")])
+@pytest.mark.parametrize(("separator", "cause"), [("/", "no id"), ("", "such as #")])
 def test_a_separator_that_parts_nothing_is_refused(separator, cause):
     options = {"data": CHUNKS, "qrels": {"q": ["faq"]}, "chunk_separator": separator}
     assert cause in str(refusal(br.rank, **options))
@@ -101,3 +101,32 @@ def test_sampled_negatives_are_named_and_block_no_gate():
     assert finding(report, "negatives_sampled").figures["negatives"] == 100 and report.passed
     uneven = {name: column[:-1] for name, column in rows.items()}
     assert "negatives_sampled" not in codes(br.rank(uneven))
+
+
+def mrr_of_chunks(log, separator, retrieved="chunks"):
+    options = {"retrieved": retrieved, "relevant": "gold", "metrics": "mrr"}
+    return values(br.rank(log, **options, chunk_separator=separator))
+
+
+def test_runs_share_their_judgments_where_documents_hold_the_separator():
+    manual = {"old": ["user_manual_1", "tax_law_1"], "new": ["user_manual_1", "faq_1", "news_1"]}
+    faq = {"old": ["user_guide_1", "faq_1"], "new": ["faq_1", "news_1", "blog_1"]}
+    log = [manual | {"gold": ["user_manual"]}] * 3 + [faq | {"gold": ["faq"]}] * 2
+    assert mrr_of_chunks(log, "_", ["old", "new"]) == approx([(3 + 2 / 2) / 5, 1])
+
+
+def test_a_document_that_was_not_retrieved_is_not_cut_down_to_one_that_was():
+    log = [
+        {"chunks": ["faq_tax_1", "faq_1"], "gold": ["faq_tax"]},
+        {"chunks": ["faq_1", "blog_1"], "gold": ["faq_billing"]},
+    ]
+    assert mrr_of_chunks(log, "_") == [0.5]
+
+
+@pytest.mark.parametrize(
+    "golds", [("faq,guide", "faq"), (["faq#1"], ["faq"]), (["faq#9"], ["faq"])]
+)
+def test_gold_may_be_text_or_name_some_chunks(golds):
+    several, one = golds
+    log = [{"chunks": ["faq#1", "guide#1"], "gold": gold} for gold in (several, one, one)]
+    assert mrr_of_chunks(log, "#") == [1]

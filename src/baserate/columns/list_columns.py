@@ -6,6 +6,7 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
+from baserate.columns.chunk_ids import checked_separator, documents_of
 from baserate.columns.nested import (
     IdFields,
     find_separator,
@@ -45,12 +46,17 @@ def retrieved_items(column: Column, ids: IdFields, source: Source) -> Items:
     return _unpadded(items, source)
 
 
-def relevant_items(column: Column, retrieved: Items, ids: IdFields, source: Source) -> Items:
+def relevant_items(
+    column: Column, retrieved: Items, ids: IdFields, source: Source, chunk_separator: str | None
+) -> Items:
     """The retrieved ids show what an id can hold."""
     cells = column.series()
     known: set[str] = set()
     if cells.dtype == pl.String:
-        known = set(retrieved.ids.series().cast(pl.String).drop_nulls().unique())
+        distinct = retrieved.ids.series().cast(pl.String).drop_nulls().unique()
+        known = set(distinct)
+        if chunk_separator is not None:
+            known.update(documents_of(distinct, checked_separator(chunk_separator)))
     separator = find_separator(cells, known, _SEPARATORS)
     # Where the retrieved ids are plain text too, a comma is how that text makes a list.
     is_usual = separator == retrieved.separator or (separator == "," and retrieved.separator)

@@ -62,6 +62,7 @@ class Parts:
     seen: Listing | None = None  # From a column beside the lists.
     has_query_ids: bool = True
     has_item_ids: bool = True
+    judges_chunks: bool = False  # So a document may have several grades.
     ids_are_shared: bool = False  # Some system's items are judged, so another may just miss all.
 
 
@@ -161,7 +162,8 @@ def _read(
     references |= chosen | dict(spec.of_queries)
     references |= _position(source, spec, references["label"]) if "label" in usual else {}
     if "relevant" in usual and _is_beside_lists(source, spec.seen):
-        references["seen"] = _rows_of(spec.seen) if hasattr(spec.seen, "ndim") else spec.seen
+        seen = abs(spec.seen) if is_sparse(spec.seen) else spec.seen  # A dislike was seen too.
+        references["seen"] = _rows_of(seen) if hasattr(seen, "ndim") else seen
     of_query = [references.pop("query")] if "query" in references else []
     if of_query and source.tables:
         of_query = names_in(of_query[0])
@@ -219,7 +221,7 @@ def _table_parts(spec: ListSpec) -> Parts:
     _refuse_repeated_queries(query, system)
     ids = _id_fields(spec)
     retrieved = retrieved_items(columns["retrieved"], ids, source)
-    relevant = relevant_items(columns["relevant"], retrieved, ids, source)
+    relevant = relevant_items(columns["relevant"], retrieved, ids, source, spec.chunk_separator)
     if "query" not in columns:
         source.notes += _notes_if_one_record(columns["retrieved"], retrieved, _origin(source))
     if spec.item is not None and not ids.used:
@@ -231,7 +233,7 @@ def _table_parts(spec: ListSpec) -> Parts:
     notes = [*source.notes, *ids.notes(_origin(source))]
     parts = Parts("lists", run, qrels, notes, query, has_query_ids="query" in columns)
     if "seen" in columns:
-        seen = relevant_items(columns["seen"], retrieved, ids, source)
+        seen = relevant_items(columns["seen"], retrieved, ids, source, spec.chunk_separator)
         parts = replace(parts, seen=_listing(source, query, seen, None))
     return _with_query_columns(parts, _origin(source), columns)
 

@@ -1,6 +1,6 @@
 """From the columns of ranked lists, in any form, to a run that is matched with its judgments."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.columns.chunk_ids import as_documents
+from baserate.columns.chunk_ids import RetrievedChunks
 from baserate.columns.keys import comparable, to_ids
 from baserate.columns.labels import Classes, to_classes
 from baserate.columns.list_forms import Parts, flat_parts, open_data, read_parts
@@ -46,9 +46,26 @@ class Rankings:
     has_item_ids: bool = True
 
 
-def read_rankings(spec: ListSpec, name: str | None = None) -> list[Rankings]:
-    """One for each system in the data, all with the same judgments."""
-    parts = _with_positions(spec, read_parts(spec))
+def read_rankings(runs: Sequence[tuple[str | None, ListSpec]]) -> Iterator[list[Rankings]]:
+    """For each run in turn, the systems in it. Unless ids are of chunks, one is held at a time."""
+    each: Iterable[Parts] = (_with_positions(spec, read_parts(spec)) for _, spec in runs)
+    if runs and (separator := runs[0][1].chunk_separator) is not None:
+        each = _as_documents(list(each), separator)
+    in_turn = iter(each)
+    for name, spec in runs:
+        yield _systems(spec, next(in_turn), name)
+
+
+def _as_documents(of_runs: Sequence[Parts], separator: str) -> Iterator[Parts]:
+    retrieved = RetrievedChunks.of([parts.run for parts in of_runs], separator)
+    for parts in of_runs:
+        qrels, judges_chunks = retrieved.as_judged_documents(parts.qrels)
+        run = retrieved.as_documents(parts.run)
+        yield replace(parts, run=run, qrels=qrels, judges_chunks=judges_chunks)
+
+
+def _systems(spec: ListSpec, parts: Parts, name: str | None) -> list[Rankings]:
+    """All have the same judgments."""
     if spec.seen is not None:
         parts = replace(parts, seen=_seen(spec, parts))
     systems = parts.run.system
@@ -122,14 +139,9 @@ def _seen(spec: ListSpec, parts: Parts) -> Listing:
 def _checked(spec: ListSpec, parts: Parts, name: str | None) -> Rankings:
     drop_missing = choice("missing", spec.missing, MISSING) == "drop"
     duplicates = choice("duplicates", spec.duplicates, ("error", "first", "zero"))
-    judges_chunks = False
     if spec.chunk_separator is not None:
-        documents, judged, judges_chunks = as_documents(
-            parts.run, parts.qrels, spec.chunk_separator
-        )
-        parts = replace(parts, run=documents, qrels=judged)
         duplicates = "zero" if duplicates == "error" else duplicates
-        parts.notes.extend(_chunk_notes(duplicates, judges_chunks))
+        parts.notes.extend(_chunk_notes(duplicates, parts.judges_chunks))
     qrels = parts.qrels
     if spec.positive is not None or spec.negative is not None:
         classes = to_classes(qrels.number, as_list(spec.positive), as_list(spec.negative))
@@ -139,7 +151,7 @@ def _checked(spec: ListSpec, parts: Parts, name: str | None) -> Rankings:
         if classes.missing is not None:
             grades[classes.missing] = np.nan
         qrels = replace(qrels, number=replace(qrels.number, values=grades))
-    judgments = checked_judgments(qrels, drop_missing, parts.all_queries, judges_chunks)
+    judgments = checked_judgments(qrels, drop_missing, parts.all_queries, parts.judges_chunks)
     are_ranks = name_key(parts.run.number.name) in USUAL_RANKS
     if are_ranks:
         parts.notes.append(f"{parts.run.origin} is ordered by rank: the lowest is the best.")
@@ -183,4 +195,4 @@ def _chunk_notes(duplicates: str, judges_chunks: bool) -> Iterator[str]:
     else:
         yield "Each chunk counts as its document, and k counts documents."
     if judges_chunks:
-        yield "The judgments are of chunks: a document has the best grade of any of them."
+        yield "A judged chunk stands for its document, which has the best grade of any."

@@ -38,7 +38,7 @@ def seen_pairs(spec: ListSpec, keyword: str = "seen") -> Listing:
     given = as_mapping(getattr(spec, keyword))
     origin = option(keyword)
     if is_sparse(given):
-        cells = as_rows(origin, given).tocoo()
+        cells = as_rows(origin, abs(given) if keyword == "seen" else given).tocoo()
         users, items = Column("user", cells.row, at_index), Column("item", cells.col, at_index)
         return Listing(origin, users, items, items)
     hints = list_hints([spec.query, spec.item], USUAL_QUERIES, USUAL_ITEMS, encoding=spec.encoding)

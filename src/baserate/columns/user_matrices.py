@@ -155,8 +155,8 @@ def _outputs(keyword: str, spec: ListSpec) -> Array:
 def _of_each_user(keyword: str, values: Any, users: int) -> Column:
     if isinstance(values, str):
         raise InputError(
-            f"{option(keyword, values)} names a column, but matrices have none. Give an array with "
-            f"an entry for each user, or a table as {option('queries')}."
+            f"{option(keyword, values)} names a column, but matrices have none. Give a table with "
+            f"a row for each user as {option('queries')}, or in Python an array."
         )
     column = array_column(keyword, values)
     if len(column) != users:
@@ -203,6 +203,8 @@ def _interactions(spec: ListSpec, keyword: str, shape: Any, queries: "pl.Series"
             f"{option(keyword)} has the shape {given.shape}, but there are {shape[0]:,} users and "
             f"{shape[1]:,} items. Give it a row for each user and a column for each item."
         )
+    if keyword == "seen" and given.min() < 0:  # A dislike was seen too.
+        given = abs(given)
     return as_rows(option(keyword), given)
 
 

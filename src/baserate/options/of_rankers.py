@@ -25,7 +25,11 @@ LISTS = (
     Option("ties", "HOW", "average (default), best, worst, trec or input."),
     Option("absent", "HOW", "A judged query not in the run: zero (default) or skip."),
     Option("empty", "HOW", "A query with nothing relevant: skip (default) or zero."),
-    Option("duplicates", "HOW", "A repeated item: error (default), first or zero."),
+    Option(
+        "duplicates",
+        "HOW",
+        "A repeated item: error (default), first or zero. Chunks take first or zero (default).",
+    ),
     Option("chunk_separator", "TEXT", "Ids are of chunks: DOCUMENT, this text, and the chunk."),
     Option("unjudged", "HOW", "An item with no judgment: zero (default) or skip."),
     switch("trec_eval", "Use the conventions of trec_eval -c."),

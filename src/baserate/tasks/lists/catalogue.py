@@ -36,11 +36,20 @@ def at_catalogue(
             f"of sampled negatives, but {faults[0]}. If whole catalogues were ranked, leave it out.",
             advice=[{"catalogue": None}],
         )
-    return [_corrected(run, rules, rules.catalogue) for run in runs]
+    corrected = [_corrected(run, rules, rules.catalogue) for run in runs]
+    whole = [run.name for run in corrected if run.sampled is None]
+    if 0 < len(whole) < len(runs):
+        raise InputError(
+            f"{quoted(whole[0])} ranks the whole {option('catalogue')}, and another run ranks sampled "
+            "negatives. To compare them, have each rank the same items."
+        )
+    return corrected
 
 
 def _may_be_sampled(run: MeasuredRun, catalogue: int) -> bool:
     sizes = run.sizes
+    if _why_not_sampled(run) is None:  # Without coverage, it would be corrected.
+        return bool(sizes["retrieved"].max() < catalogue)
     has_one = (sizes["relevant"] == 1) & (sizes["relevant_retrieved"] == 1)
     return bool(has_one.mean() > _NEARLY_ALL and sizes["retrieved"].max() < catalogue / 2)
 

@@ -57,9 +57,8 @@ def top_items_of(
     if seen is not None:
         popularity = Popularity(np.bincount(numbered(known[1]), minlength=len(items)), seen.users)
     if catalogue is not None:
-        return TopItems(
-            top, checked_catalogue(catalogue, len(np.unique(top[top >= 0]))), popularity
-        )
+        in_use = pl.concat([shown, known[0]]).n_unique()
+        return TopItems(top, checked_catalogue(catalogue, in_use), popularity)
     size = pl.concat(known).n_unique()
     is_whole = top.max() < size and (seen is not None or rankings.form == "flat")
     return TopItems(top, size if is_whole else 0, popularity)

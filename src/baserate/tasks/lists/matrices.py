@@ -89,8 +89,11 @@ def _top_items(matrices: UserMatrices, items: np.ndarray, rules: Rules) -> TopIt
     if seen is not None:
         users = int(np.count_nonzero(np.diff(seen.indptr)))
         popularity = Popularity(np.bincount(seen.indices, minlength=width), max(users, 1))
-    recommended = np.count_nonzero(np.bincount(items[items >= 0])) if rules.catalogue else width
-    return TopItems(items, checked_catalogue(rules.catalogue, int(recommended)), popularity)
+    known = width
+    if rules.catalogue:  # Some columns may be padding, or items that have left the catalogue.
+        in_use = np.append(items[items >= 0], matrices.relevant.indices)
+        known = int(np.count_nonzero(np.bincount(in_use)))
+    return TopItems(items, checked_catalogue(rules.catalogue, known), popularity)
 
 
 def _notes(matrices: UserMatrices, run: MeasuredRun) -> list[str]:

@@ -164,16 +164,18 @@ def measured_runs(
     if engine is not None:
         of_part = partial(measure, is_compared=len(specs) > 1)
         return [scaled_run(engine, of_run, name, of_part) for name, of_run in specs]
+    are_matrices = {has_matrices(of_run) for _, of_run in specs}
+    if len(are_matrices) > 1:
+        raise InputError("Give every model's output in the same form: all arrays, or all lists.")
+    if are_matrices.pop():
+        of_matrices = partial(
+            matrix_run, rules=rules, requested=metrics, is_compared=len(specs) > 1
+        )
+        return [of_matrices(of_run, name).with_exposure(metrics) for name, of_run in specs]
     runs = []
-    for name, of_run in specs:
-        if has_matrices(of_run):
-            runs.append(matrix_run(of_run, name, rules, metrics, is_compared=len(specs) > 1))
-            continue
-        systems = read_rankings(of_run, name)
+    for (name, _), systems in zip(specs, read_rankings(specs), strict=True):
         for rankings in systems:
             run = measure(rankings, is_compared=len(specs) > 1 or len(systems) > 1)
             is_ambiguous = len(specs) > 1 and len(systems) > 1
             runs.append(replace(run, name=f"{name}/{run.name}") if is_ambiguous else run)
-    if len({run.form == "matrices" for run in runs}) > 1:
-        raise InputError("Give every model's output in the same form: all arrays, or all lists.")
     return [run.with_exposure(metrics) for run in runs]
