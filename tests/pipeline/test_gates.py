@@ -230,7 +230,7 @@ def test_a_slice_that_loses_every_row_fails_a_gate_on_each(route):
     report = question(**options)
     failed = [(gate.slice, gate.cause) for gate in report.gates if not gate.passed]
     assert failed == [({"shop": 2}, "slice_too_small")]
-    assert "Every row was dropped in 1 slice: 'shop = 2'" in " ".join(str(report).split())
+    assert "has no label, in 1 slice: 'shop = 2'" in " ".join(str(report).split())
     assert question(**options, mute="slice_too_small").passed
 
 
@@ -238,6 +238,8 @@ def test_a_finding_that_was_not_looked_for_passes_no_gate():
     by = np.arange(1200) % 2
     with pytest.raises(br.InputError, match="Add log_loss to"):
         br.evaluate(**ROWS, metrics="roc_auc", fail_on="miscalibrated")
+    with pytest.raises(br.InputError, match="without slices"):
+        br.evaluate(**ROWS, fail_on="weak_slice")
     with pytest.raises(br.InputError, match="needs intervals"):
         br.evaluate(**ROWS, by=by, interval=False, fail_on="weak_slice")
     with pytest.raises(br.InputError, match="a finding of evaluate, rank"):

@@ -210,3 +210,30 @@ def test_the_fields_cost_is_shown_with_the_field():
     assert cost.high < cost_by_hand(ROWS, "new", (5, 40))
     table = str(report).partition("\nIn the field\n")[2]
     assert table.splitlines()[1].split()[:2] == ["cost", f"{cost.value:,.0f}"]
+
+
+def test_amounts_may_come_with_the_chargebacks():
+    rows = ROWS.with_row_index("tx")
+    chargebacks = rows.filter("label").select("tx", "label", "amount")
+    joined = {"join": chargebacks, "on": "tx", "unmatched": "negative"}
+    report = br.evaluate(
+        rows.select("tx", "new"), score="new", **joined, **BY_AMOUNT, value="amount"
+    )
+    assert report["cost"].value == approx(cost_by_hand(ROWS, "new", (5, "amount")))
+    with pytest.raises(br.InputError, match="must come from another"):
+        br.evaluate(rows.select("tx", "new"), score="new", **joined, cost_fp="amount", cost_fn=5)
+
+
+def test_a_margin_on_cost_is_no_percentage():
+    with pytest.raises(br.InputError, match="an amount of money"):
+        br.evaluate(ROWS, score=["old", "new"], **BY_AMOUNT, margin="5%")
+
+
+def test_a_cost_that_a_target_forces_is_not_put_down_to_luck():
+    report = br.threshold(ROWS, score="old", cost_fp=1, cost_fn=1, min_recall=0.97)
+    assert report["cost"].value > report["cost_none"].value and "luck" not in str(report)
+
+
+def test_a_gate_on_the_saving_needs_costs():
+    with pytest.raises(br.InputError, match="needs `cost_fp`"):
+        br.threshold(ROWS, score="new", min_recall=0.8, current=0.5, require="saving.low>0")

@@ -240,7 +240,9 @@ class Source:
             }
         if optional is not None:
             lacks_label = matching.rows[optional] < 0
-            shared = [r for r, (t, _) in named.items() if t == optional and r != "label"]
+            # Where a row with no partner is a negative, it needs nothing that is for positives.
+            spared = ("label",) if self.keeps_unlabelled else ("label", "cost_fn", "value")
+            shared = [r for r, (t, _) in named.items() if t == optional and r not in spared]
             if shared and (lacks_label.any() or not self.keeps_unlabelled):
                 why = "In an audit"
                 if not self.keeps_unlabelled:

@@ -34,15 +34,15 @@ def slices_with_gaps(
     found: list[SliceKey] = []
     if names and masks:
         rows = np.flatnonzero(np.logical_or.reduce(masks))
-        found += _distinct(list(names.values()), [ids[role][rows] for role in names])
+        found += distinct_slices(list(names.values()), [ids[role][rows] for role in names])
     if names and all(role in unmatched for role in names):
         with suppress(InputError):  # These rows are left out, so a bad cell in them stops nothing.
             columns = [slice_ids_of(spec, role, unmatched[role], []) for role in names]
-            found += _distinct(list(names.values()), columns)
+            found += distinct_slices(list(names.values()), columns)
     return found
 
 
-def _distinct(names: Sequence[str], columns: Sequence[Values]) -> list[SliceKey]:
+def distinct_slices(names: Sequence[str], columns: Sequence[Values]) -> list[SliceKey]:
     combinations = dict.fromkeys(zip(*(np.asarray(ids).tolist() for ids in columns), strict=True))
     return [slice_key(names, values) for values in combinations]
 

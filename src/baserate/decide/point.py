@@ -10,6 +10,7 @@ from baserate.columns.loader import ReadNotes
 from baserate.columns.reading_rows import read_models
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Rows
+from baserate.columns.slice_keys import distinct_slices
 from baserate.errors import InputError, option
 from baserate.explain.findings.audit import labels_needed
 from baserate.metrics.registry import Family, Request, parse_requests, request, shown_unasked
@@ -104,7 +105,12 @@ def audited(
         return measurement
     # The search over segments takes the labelled rows as weighted ones.
     of_labelled = {name: ids[weighted.labelled] for name, ids in by.items()}
-    return measurement.on(replace(measurement.rows, by=of_labelled))
+    # A slice that has no label is still in the pool, and must not go unmentioned.
+    in_pool = distinct_slices(list(by), list(by.values()))
+    about = replace(
+        measurement.about, slices_with_gaps=[*measurement.about.slices_with_gaps, *in_pool]
+    )
+    return measurement.on(replace(measurement.rows, by=of_labelled, about=about))
 
 
 def require_both_classes(class_rows: tuple[int, int], about: ReadNotes) -> None:

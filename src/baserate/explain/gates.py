@@ -14,15 +14,14 @@ _SHORTFALLS = {
     "interval": "The figure meets that, and only its interval falls short: more data could settle it.",
     "bound": "The figure meets that, and only its bound falls short.",
     "stratum_unlabelled": "It turns on a stratum that has no label yet.",
-    "curve_unknown": "That holds by some examination curves and not by others: give the true one.",
+    "curve_unknown": "That may not hold by another examination curve: give the true one.",
     "pending": "That does not settle it: wait for the labels, or ask for an older window.",
 }
 
 
 NO_SLICE = "there is no slice that can be judged"
 NO_SLICE_JUDGED = f"It had to hold in every slice, but {NO_SLICE}."
-EMPTIED = "It had to hold in every slice, but every row of this one was dropped."
-NO_SLICES_TO_LOOK_IN = "this report has no slices to look in"
+EMPTIED = "It had to hold in every slice, but every row of this one was dropped, or has no label."
 TOO_WIDE = "its interval spans over half of all that the figure can be"
 
 
@@ -56,7 +55,11 @@ def note_on(gate: Gate, row: Estimate, value: float | None, is_at_mix: bool) -> 
         return "at the field mix" if is_at_mix else None
     if row.reason in ("classes_left_out", "classes_absent") and gate.request.average:
         return f"the average {row.note}"
-    return row.note or f"there is no {'bound' if 'bound' in gate.field else 'interval'}"
+    # A gap that has a value has only its slices' names for a note.
+    is_defined_gap = gate.suffix in BETWEEN_SLICES and not math.isnan(row.value)
+    if row.note and not is_defined_gap:
+        return row.note
+    return f"there is no {'bound' if 'bound' in gate.field else 'interval'}"
 
 
 def failure(

@@ -63,9 +63,13 @@ def _objective_lines(aim: Aim, as_counted: Estimates, expected: Estimates) -> li
             f"Mistakes cost {amount(cost.value)} per {expected.settings.volume:,} screened, against "
             f"{amount(everyone.value)} for alarming on all and {amount(no_one.value)} on none."
         ]
-        if cost.value > min(everyone.value, no_one.value) * (1 + 1e-9):
+        simplest = min(everyone.value, no_one.value)
+        in_sample = as_counted.get("cost", field)
+        if in_sample and in_sample.value < simplest < cost.value / (1 + 1e-9):
+            rival = "on all" if everyone.value < no_one.value else "on none"
             lines.append(
-                "The sample's best threshold may owe its lead to luck: expect no gain from it."
+                f"The sample's best threshold may owe its lead to luck: expect no gain over "
+                f"alarming {rival}."
             )
         return lines
     if score := expected.get("f_beta", field):

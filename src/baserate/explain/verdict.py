@@ -26,7 +26,7 @@ class Contest:
 
 def verdict_lines(verdict: Verdict, contest: Contest) -> list[str]:
     row = contest.row
-    if contest.support.unit != "queries" or row.wins is None:
+    if contest.support.unit != "queries" or row.wins is None or verdict.code == "different":
         return [verdict.sentence]
     queries = counted(contest.support.size, "query", "queries")
     outcomes = f"Of {queries} it wins {row.wins:,}, ties {row.ties:,} and loses {row.losses:,}."

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from baserate.errors import InputError, option
 from baserate.explain.narrator import Narrator
 from baserate.explain.verdict import Contest, verdict_lines
+from baserate.metrics.registry import Metric
 from baserate.options.parsers import parse_number
 from baserate.pipeline.caveats import marked_as_biased
 from baserate.pipeline.measured import Measured, differences_among, holm_adjusted
@@ -21,7 +22,7 @@ from baserate.text import quoted
 Row = TypeVar("Row", bound=Estimate)
 
 
-def checked_margin(margin: Any, models: int) -> float | None:
+def checked_margin(margin: Any, models: int, metric: Metric) -> float | None:
     if margin is None:
         return None
     number = parse_number(margin)
@@ -29,6 +30,10 @@ def checked_margin(margin: Any, models: int) -> float | None:
         raise InputError(f"{option('margin')} must be a number above 0, not {quoted(margin)}.")
     if models < 2:
         raise InputError(f"{option('margin')} is for a difference, so it needs two models.")
+    if metric.name == "cost" and "%" in str(margin):
+        raise InputError(
+            f"For cost, {option('margin')} is an amount of money, not {quoted(margin)}."
+        )
     return number
 
 

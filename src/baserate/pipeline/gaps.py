@@ -60,6 +60,8 @@ def _gap_and_ratio(
     gap = replace(blank, value=highest.value - lowest.value, reason="between_slices", facts=facts)
     ratio = replace(gap, value=lowest.value / highest.value if highest.value else math.nan)
 
+    if any(row.reason == "curve_unknown" for row in rows):
+        gap, ratio = _by_any_curve(gap, ratio, rows)
     if plan is not None and all(row.low is not None and row.high is not None for row in rows):
         value, low, high = np.array([(row.value, row.low, row.high) for row in rows]).T
         each = Spread(value, value - low, high - value)
@@ -68,3 +70,22 @@ def _gap_and_ratio(
         gap = replace(gap, low=together.least_gap(), high=most, method=METHOD)
         ratio = replace(ratio, low=each.least_ratio(), high=together.largest_ratio(), method=METHOD)
     return gap, ratio if highest.value else replace(blank, reason="all_slices_zero")
+
+
+def _by_any_curve(
+    gap: Estimate, ratio: Estimate, rows: Sequence[Estimate]
+) -> tuple[Estimate, Estimate]:
+    """Bounds that hold wherever each slice lies within its own."""
+    value = np.array([row.value for row in rows])
+    low = np.array([row.value if row.bound_low is None else row.bound_low for row in rows])
+    high = np.array([row.value if row.bound_high is None else row.bound_high for row in rows])
+    least_ratio = low.min() / high.max() if value.any() else math.nan
+    largest_ratio = high.min() / low.max() if low.max() > high.min() else 1.0
+    return (
+        replace(
+            gap,
+            bound_low=max(float(low.max() - high.min()), 0.0),
+            bound_high=float(high.max() - low.min()),
+        ),
+        replace(ratio, bound_low=float(least_ratio), bound_high=float(largest_ratio)),
+    )

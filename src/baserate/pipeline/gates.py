@@ -8,7 +8,7 @@ from typing import Any
 from baserate.errors import InputError, option
 from baserate.explain import gates as gate_words
 from baserate.explain.findings.base_rate import negatives_needed
-from baserate.explain.findings.codes import OF_SLICES, refuse_if_not_looked_for
+from baserate.explain.findings.codes import refuse_if_not_looked_for
 from baserate.explain.findings.slices import slice_too_small
 from baserate.metrics.gate import BETWEEN_SLICES, Gate
 from baserate.metrics.registry import BOTH_CLASSES, Family
@@ -19,6 +19,7 @@ from baserate.text import listed, quoted, slice_name
 
 FEWEST_IN_SLICE = 10
 _TOO_SMALL = "slice_too_small"
+_CURVE_UNKNOWN = "curve_unknown"
 
 
 @dataclass(frozen=True)
@@ -204,8 +205,10 @@ class _Judge:
             return "interval" if gate.is_on_interval else "bound"
         if gate.suffix in BETWEEN_SLICES and self._too_small_for(gate, row):
             return _TOO_SMALL
-        if row.reason == "curve_unknown" and gate.field == "value":
-            return None if gate.holds(row.bound_low) and gate.holds(row.bound_high) else row.reason
+        is_gap_with_bounds = gate.suffix in BETWEEN_SLICES and row.bound_low is not None
+        if gate.field == "value" and (row.reason == _CURVE_UNKNOWN or is_gap_with_bounds):
+            holds = gate.holds(row.bound_low) and gate.holds(row.bound_high)
+            return None if holds else _CURVE_UNKNOWN
         unseen = row.unseen if isinstance(row, Difference) else None
         if unseen and gate.is_on_interval and "too_few_differences" not in self.checks.mute:
             further = value - unseen if gate.field == "low" else value + unseen
@@ -258,6 +261,8 @@ def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
     if row.bound_low is not None and row.low is None:  # It waits on labels, not on rows.
         return None
     needed_rows = [need for need in metric.needs if need in BOTH_CLASSES] or ["rows"]
+    if metric.family is Family.POLICY:
+        needed_rows.append("rewards")
     for kind in ["predictions"] if metric.name == "alarm_rate" else needed_rows:
         rows, noun = _rows_of(kind, row, size)
         if rows < FEWEST_IN_SLICE:
@@ -284,7 +289,6 @@ def _finding_outcome(code: str, results: Results) -> GateResult:
     found = [finding for finding in results.findings if finding.code == code]
     if not found:
         refuse_if_not_looked_for(code, results)
-    note = gate_words.NO_SLICES_TO_LOOK_IN if code in OF_SLICES and not results.slices else None
     return GateResult(
         gate=f"no {code}",
         metric=code,
@@ -293,7 +297,7 @@ def _finding_outcome(code: str, results: Results) -> GateResult:
         value=len(found),
         bound=0,
         passed=not found,
-        note=note,
+        note=None,
         is_on_finding=True,
         cause=code if found else None,
         explanation=gate_words.found(found[0]) if found else None,

@@ -24,7 +24,7 @@ def run(
 
     `in_field` adds the estimates for a field, before the gates.
     """
-    least_change = checked_margin(margin, len(task.measurements))
+    least_change = checked_margin(margin, len(task.measurements), task.lead[0].metric)
     announce("Computing metrics and intervals")
     models = [Measured.of(measurement, task.requests) for measurement in task.measurements]
     reports = [narrator.report(model.measurement, model.estimates) for model in models]

@@ -11,6 +11,7 @@ from baserate.stats.paired import IDENTICAL
 
 # From an interval that just reaches its goal to one that does so four times in five.
 _FOR_POWER = (2.8 / 1.96) ** 2
+_MENDED_BY_MORE_DATA = ("too_few_negatives", "too_few_rewards")
 
 
 def verdict_on(contest: Contest, metric: Metric, margin: float | None) -> Verdict:
@@ -84,7 +85,7 @@ def _heeding_bias(verdict: Verdict, contest: Contest) -> Verdict:
     if is_open:
         return replace(verdict, code="undecided", sentence=words.wants_a_curve(contest))
     if row.bound_low is None or row.bound_high is None or row.biased_by != "unequal_judging":
-        if verdict.code == "undecided":
+        if verdict.code == "undecided" and row.biased_by in _MENDED_BY_MORE_DATA:
             return verdict
         return replace(verdict, code="undecided", sentence=words.biased(contest))
     lowest = row.low + row.bound_low - row.value

@@ -154,7 +154,7 @@ def threshold(
         by=by,
         answers=True,
     )
-    _check_gates(checks, current)
+    _check_gates(checks, current, cost_fp is not None or cost_fn is not None)
     risks, harm_per_row = checked_risks(net_benefit, risk, harm)
     level = None if guarantee is None else parsers.probability("guarantee", guarantee)
     targets = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
@@ -273,7 +273,7 @@ def _for_field(
     return with_the_choice(results, choice, model, goal)
 
 
-def _check_gates(checks: Checks, current: Any) -> None:
+def _check_gates(checks: Checks, current: Any, has_costs: bool) -> None:
     for gate in checks.require:
         if gate.suffix in BETWEEN_SLICES:
             raise InputError(
@@ -283,6 +283,8 @@ def _check_gates(checks: Checks, current: Any) -> None:
         figure = gate.request.name + gate.suffix
         if gate.request.name == "saving" and current is None:
             raise InputError(f"saving needs {option('current')}, the threshold in use today.")
+        if gate.request.name == "saving" and not has_costs:
+            raise InputError(f"saving needs {option('cost_fp')} and {option('cost_fn')}.")
         if figure in ("saving", "cost.delta") and gate.field == "value":
             raise InputError(
                 f"On the rows that chose it, the cheapest threshold always saves, so "

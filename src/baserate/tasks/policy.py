@@ -111,7 +111,7 @@ def policy_task(
         order = sorted(log.keys, key=lambda spelled: _in_order(log.keys[spelled].values()))
         of_slices = at_each(selection.for_slices(usual), [None])
         slices = Slices(
-            [{"slice": log.keys[at], "rows": round(log.by_slice[at][0].rows)} for at in order],
+            [{"slice": log.keys[at], **_size(log.by_slice[at][0])} for at in order],
             of_slices,
             of_slices[0],
             lambda measure: [measure(measurements(log.by_slice[at])) for at in order],
@@ -132,3 +132,7 @@ def _name_of_logging_policy(targets: Sequence[str]) -> str:
 def _in_order(values: Any) -> list[tuple[bool, Any]]:
     """Numbers by their value, and then text."""
     return [(False, v) if isinstance(v, int | float) else (True, str(v)) for v in values]
+
+
+def _size(log: PolicySums) -> dict[str, int]:
+    return {"rows": round(log.rows), "rewards": round(log.rewarded_rows)}

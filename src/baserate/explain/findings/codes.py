@@ -140,7 +140,9 @@ def refuse_if_not_looked_for(code: str, results: Results) -> None:
     is_audit = results.conventions.get("audited")
     if code == "stratum_unlabelled" and not is_audit:
         raise InputError(f"{gate} could never fail without {option('audited')} or strata.")
-    if code == "weak_slice" and results.slices and results.conventions.get("confidence") is None:
+    if code in OF_SLICES and not results.slices:
+        raise InputError(f"{gate} could never fail without slices: name them with {option('by')}.")
+    if code == "weak_slice" and results.conventions.get("confidence") is None:
         raise InputError(f"{gate} needs intervals, which are turned off.")
     is_narrowed = results.command not in ("rank", "calibrate") and results.conventions.get(
         "metrics"

@@ -104,5 +104,7 @@ def _few_rewards(policy: PolicyMeasurement) -> Finding | None:
         f"The log has {counted(round(log.rewarded_rows), 'rewarded row')}, worth {amount(effective)} "
         f"of equal weight. It takes {FEWEST_ROWS} to tell policies apart: log for longer, or with "
         "more exploration.",
+        # With no reward at all, any two policies tie.
+        bias=None if log.rewarded_rows else Bias(only_differences=True),
         figures={"effective_rewards": effective, "needed": FEWEST_ROWS},
     )

@@ -17,8 +17,10 @@ def assumption_grid(results: Results, model: str | None, title: str) -> Iterator
     names = dict.fromkeys([*(results.conventions["metrics"] or _SHOWN), "prevalence"])
     rows = [row for row in results.estimated if row.model == model and row.slice is None]
     by_metric = {name: [row for row in rows if row.metric == name] for name in names}
+    assumptions = len(by_metric["prevalence"])
     body = [
-        [name, *map(cell, of_metric)]
+        # A chosen threshold's cost is known under the leading assumption alone.
+        [name, *map(cell, of_metric), *[""] * (assumptions - len(of_metric))]
         for name, of_metric in by_metric.items()
         if any(not math.isnan(row.value) for row in of_metric)
     ]
