@@ -21,6 +21,7 @@ whole_list = partial(
     exact_on=State.SCORES,
 )
 metric = partial(whole_list, takes_cut_off=True)
+skewed_metric = partial(metric, has_rare_extremes=True)
 
 CutOff = float | None
 
@@ -63,13 +64,13 @@ def precision(lists: RankedLists, k: CutOff = None) -> Array:
     return _share(_found(lists, lists.hits, k), lists.ideal.retrieved if k is None else k)
 
 
-@metric(aliases=("r", "set_recall"), trec_name="recall")
+@skewed_metric(aliases=("r", "set_recall"), trec_name="recall")
 def recall(lists: RankedLists, k: CutOff = None) -> Array:
     """The share of all relevant items that are retrieved."""
     return _share(_found(lists, lists.hits, k), lists.ideal.relevant)
 
 
-@metric()
+@skewed_metric()
 def recall_capped(lists: RankedLists, k: CutOff = None) -> Array:
     """Like recall, but out of the relevant items that fit in k.
 
@@ -78,7 +79,7 @@ def recall_capped(lists: RankedLists, k: CutOff = None) -> Array:
     return _share(_found(lists, lists.hits, k), np.minimum(lists.ideal.relevant, k or np.inf))
 
 
-@metric(aliases=("recip_rank", "rr"), trec_name="recip_rank")
+@skewed_metric(aliases=("recip_rank", "rr"), trec_name="recip_rank")
 def mrr(lists: RankedLists, k: CutOff = None) -> Array:
     """1 / the rank of the first relevant item, or 0 if none is retrieved."""
     latest = (lists.size - lists.hits + 1).astype(np.int64)
@@ -104,7 +105,7 @@ def _precision_sum(lists: RankedLists, k: CutOff) -> Array:
     return lists.per_query(sums * lists.hits / lists.size)
 
 
-@metric("map", aliases=("ap", "average_precision"), trec_name="map_cut")
+@skewed_metric("map", aliases=("ap", "average_precision"), trec_name="map_cut")
 def mean_average_precision(lists: RankedLists, k: CutOff = None) -> Array:
     """Precision at each relevant item, averaged over all relevant items.
 
@@ -113,7 +114,7 @@ def mean_average_precision(lists: RankedLists, k: CutOff = None) -> Array:
     return _share(_precision_sum(lists, k), lists.ideal.relevant)
 
 
-@metric()
+@skewed_metric()
 def map_capped(lists: RankedLists, k: CutOff = None) -> Array:
     """Like map, but out of the relevant items that fit in k.
 
@@ -149,7 +150,7 @@ def _ndcg(lists: RankedLists, k: CutOff, gain: Callable[[Array, Array], Array]) 
     return _share(earned, np.bincount(ideal.query, best, len(earned)))
 
 
-@metric(trec_name="ndcg_cut")
+@skewed_metric(trec_name="ndcg_cut")
 def ndcg(lists: RankedLists, k: CutOff = None) -> Array:
     """Grades discounted by rank, as a share of the ideal list's.
 
@@ -158,7 +159,7 @@ def ndcg(lists: RankedLists, k: CutOff = None) -> Array:
     return _ndcg(lists, k, lambda grade, query: grade)
 
 
-@metric(aliases=("ndcg_burges",))
+@skewed_metric(aliases=("ndcg_burges",))
 def ndcg_exp(lists: RankedLists, k: CutOff = None) -> Array:
     """Like ndcg, with high grades counting far more.
 
@@ -168,7 +169,7 @@ def ndcg_exp(lists: RankedLists, k: CutOff = None) -> Array:
     return _ndcg(lists, k, lambda grade, query: np.exp2(grade - top[query]) - np.exp2(-top[query]))
 
 
-@metric(aliases=("expected_reciprocal_rank",))
+@skewed_metric(aliases=("expected_reciprocal_rank",))
 def err(lists: RankedLists, k: CutOff = None) -> Array:
     """The mean of 1 / the rank at which a reader is satisfied and stops, or 0 if never.
 
@@ -260,14 +261,14 @@ def judged(lists: RankedLists, k: CutOff = None) -> Array:
     return _share(_found(lists, lists.judged, k), np.minimum(lists.ideal.retrieved, k or np.inf))
 
 
-@whole_list(aliases=("rprec",), trec_name="Rprec")
+@whole_list(aliases=("rprec",), trec_name="Rprec", has_rare_extremes=True)
 def r_precision(lists: RankedLists) -> Array:
     """Precision in the top R, where R is the number of relevant items."""
     relevant = lists.ideal.relevant
     return _share(_found(lists, lists.hits, relevant[lists.query]), relevant)
 
 
-@whole_list(trec_name="bpref", ignores_unjudged=True)
+@whole_list(trec_name="bpref", ignores_unjudged=True, has_rare_extremes=True)
 def bpref(lists: RankedLists) -> Array:
     """How seldom judged non-relevant items outrank relevant ones; unjudged items are ignored.
 

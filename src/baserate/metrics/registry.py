@@ -114,6 +114,9 @@ class Metric:
     is_count: bool = False
     is_of_labels: bool = False  # It is the same for every model, and an audit gives it.
     uses_volume: bool = False
+    # Beyond `needs`: what a slice must hold enough of, for its figure to be evidence.
+    rests_on: tuple[str, ...] = ()
+    is_of_top_rows: bool = False  # A slice has its own, so the figure turns on the slice's size.
     # A best or a fit, which noise only ever flatters.
     optimistic: bool = False
     # Noise may raise one model's more than another's: by so many times what the replicates show.
@@ -133,6 +136,7 @@ class Metric:
     takes_cut_off: bool = False  # As in ndcg@10.
     trec_name: str | None = None  # trec_eval's name, before any cut-off.
     ignores_unjudged: bool = False
+    has_rare_extremes: bool = False  # The place of one item can take a query from 0 to near 1.
     is_of_each_query: bool = True  # If not, it is of all the lists together.
 
     def __post_init__(self) -> None:

@@ -14,6 +14,7 @@ from baserate.stats.interval import Interval
 FEWEST_CLUSTERS = 30
 FEWEST_ROWS = 50  # Of each class.
 KORN_GRAUBARD = "Korn-Graubard"
+_LONG_TAIL = 5  # The skewness from which a limit allows for a whole unseen unit.
 
 
 def effective_count(sizes: Array) -> float:
@@ -84,6 +85,33 @@ def ratio_interval(
         for i in (pulls.argmin(), pulls.argmax())
     )
     return interval._replace(low=min(interval.low, lower.low), high=max(interval.high, upper.high))
+
+
+def lean_of(pulls: Array) -> float:
+    """From −1 for a long tail below the mean, through 0 for none, to 1 for one above it."""
+    squares = dot(pulls, pulls)
+    if squares < 1e-24:
+        return 0.0
+    skewness = dot(pulls * pulls, pulls) / squares**1.5 * math.sqrt(len(pulls))
+    return min(max(skewness / _LONG_TAIL, -1.0), 1.0)
+
+
+def allowing_for_skew(
+    interval: Interval, share: float, pulls: Array, units: float, tail: float
+) -> Interval:
+    """Moves the limit on the long side, to allow for one more of the `units` at 0 or 1.
+
+    A weak ranker's mean rests on the rare query that it gets right. A sample without one has both
+    too low a mean and too small a variance, but it is still skewed.
+    """
+    lean = lean_of(pulls)
+    if not interval.se or not lean:
+        return interval
+    rate = Rate.with_variance(share, interval.se**2, units, unseen_hit=1.0, unseen_miss=1.0)
+    low, high = rate.limits(tail)
+    if lean > 0:
+        return interval._replace(high=interval.high + lean * max(high - interval.high, 0.0))
+    return interval._replace(low=interval.low + lean * max(interval.low - low, 0.0))
 
 
 def _beta_interval(

@@ -122,6 +122,20 @@ def allowing_for_unseen(test: Test, difference: float, one_unit: float, tail: fl
     )
 
 
+def allowing_for_larger(
+    test: Test, difference: float, lean: float, one_unit: float, tail: float
+) -> Test:
+    """Where a few units make most of a difference, more like them may not have been drawn.
+
+    Only the limit that is further from 0 moves, so no verdict changes.
+    """
+    if lean * difference <= 0:
+        return test
+    reach = test.high - difference if lean > 0 else difference - test.low
+    further = lean * (math.hypot(reach, math.log(tail) * one_unit) - reach)
+    return replace(test, low=test.low + min(further, 0.0), high=test.high + max(further, 0.0))
+
+
 def rank_disagreement(before: Array, after: Array, rows: int) -> float:
     """From 0 to 1, by the correlation of two models' ranks within each class, summed by unit."""
     scale = math.sqrt(float(np.square(before).sum())) * math.sqrt(float(np.square(after).sum()))

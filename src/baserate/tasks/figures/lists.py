@@ -11,10 +11,17 @@ from baserate.engines.lists import Lists
 from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
+from baserate.states.compiled import dot
 from baserate.stats import paired
 from baserate.stats.heavy_sums import HeavyMean
 from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.means import centred_in_strata, effective_count, ratio_interval
+from baserate.stats.means import (
+    allowing_for_skew,
+    centred_in_strata,
+    effective_count,
+    lean_of,
+    ratio_interval,
+)
 from baserate.tasks.estimates import defined, undefined
 from baserate.tasks.figures.paired_means import NOTHING, Likeness, ratio_test
 from baserate.tasks.task import Evidence, Outcomes
@@ -62,9 +69,32 @@ class Queries:
     @property
     def effective_units(self) -> float:
         """How many independent queries of equal weight would be as much evidence."""
-        if self.cluster is None:
-            return effective_count(self.weights)
-        return effective_count(np.bincount(self.cluster, self.weights))
+        return effective_count(self.by_unit(self.weights))
+
+    def by_unit(self, values: Array) -> Array:
+        """Summed over each cluster, if there are any."""
+        return values if self.cluster is None else np.bincount(self.cluster, values)
+
+    def with_long_tail(
+        self, interval: Interval, mean: float, values: Array, tail: float
+    ) -> Interval:
+        """The interval of a mean, allowing for the rare query that skewed `values` may lack."""
+        return allowing_for_skew(interval, mean, *self._pulls_and_worth(values), tail)
+
+    def with_larger_gains(
+        self, test: paired.Test, change: float, gains: Array, tail: float
+    ) -> paired.Test:
+        """The same for a difference. The allowance shrinks to 0 as two runs agree."""
+        pulls, units = self._pulls_and_worth(gains)
+        one_unit = self.mean(np.abs(gains) > NOTHING) / units
+        return paired.allowing_for_larger(test, change, lean_of(pulls), one_unit, tail)
+
+    def _pulls_and_worth(self, values: Array) -> tuple[Array, float]:
+        """Each unit's pull on the mean, and how many independent queries they are worth."""
+        alone = (values - self.mean(values)) * self.weights
+        pulls = self.by_unit(alone)
+        design_effect = max(dot(pulls, pulls) / max(dot(alone, alone), NOTHING**2), 1.0)
+        return pulls, max(effective_count(self.weights) / design_effect, self.effective_units)
 
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.weight))
@@ -76,9 +106,9 @@ class Queries:
         """One more query could have a value as high as `rise`, or as low as −`fall`."""
         top, bottom, _ = self.ratio(values)
         heaviest = float(bottom.max())
-        if self.cluster is not None:
-            top, bottom = np.bincount(self.cluster, top), np.bincount(self.cluster, bottom)
-        return HeavyMean.of(top, bottom, rise * heaviest, fall * heaviest)
+        return HeavyMean.of(
+            self.by_unit(top), self.by_unit(bottom), rise * heaviest, fall * heaviest
+        )
 
 
 @dataclass(frozen=True)
@@ -113,6 +143,8 @@ class ListFigures:
         of_shares = ratio_interval(
             top, bottom, queries.cluster, plan.tail, long_tailed=queries.is_uneven
         )
+        if of_shares and request.metric.has_rare_extremes:
+            return queries.with_long_tail(of_shares, queries.mean(values), values, plan.tail)
         return of_shares and of_shares.stretched(0, ceiling)
 
     def evidence_against(
@@ -128,6 +160,9 @@ class ListFigures:
             shares = queries.ratio(before / ceiling), queries.ratio(after / ceiling)
             test = ratio_test(*shares, queries.cluster, likeness, self.plan, queries.stratum)
             test = test and test.times(ceiling)
+            if test and request.metric.has_rare_extremes:
+                change = queries.mean(gains)
+                test = queries.with_larger_gains(test, change, gains, self.plan.tail)
             weighted = gains * queries.weights / queries.weights.mean()
             p_randomisation = paired.randomisation_p(weighted, queries.cluster, self.plan.seed)
         return Evidence(test, outcomes_of(gains, p_randomisation))

@@ -86,12 +86,15 @@ class JudgedMeasurement(ListMeasurement):
         values = self.figures.per_query(request)
         if values.min() == values.max():  # Only the gold mean's own interval has any width.
             return Interval(of_gold.low, of_gold.high, str(of_gold.method), of_gold.se)
+        share = min(max(mean.value, 0.0), 1.0)
         if request.metric.bounds != (0, 1) or np.isin(values, (0, 1)).mean() < _MOSTLY_AT_THE_ENDS:
-            return Interval(test.low, test.high, PPI, test.se)
+            interval = Interval(test.low, test.high, PPI, test.se)
+            if request.metric.has_rare_extremes:
+                return self.queries.with_long_tail(interval, share, values, plan.tail)
+            return interval
         # Such a mean is skewed near either end, and the judge's next error may be a whole query.
         units = self.judged_queries.gold_units
         variance = mean.variance * t_inflation(units, plan.tail) ** 2
-        share = min(max(mean.value, 0.0), 1.0)
         rate = Rate.with_variance(share, variance, units, unseen_hit=1.0, unseen_miss=1.0)
         return Interval(*rate.limits(plan.tail), PPI, test.se)
 
@@ -156,6 +159,9 @@ class _JudgedPairing:
             return replace(evidence, change=mean.value)
         outcomes = replace(evidence.outcomes, p_randomisation=None)
         test = other.t_test(mean, self.plan) if self.plan else None
+        if test and self.plan and request.metric.has_rare_extremes:
+            gains = by_gold[other.judged_queries.counts]
+            test = other.queries.with_larger_gains(test, mean.value, gains, self.plan.tail)
         return Evidence(test, outcomes, change=mean.value)
 
 
