@@ -307,3 +307,13 @@ def test_checking_a_part_does_not_bias_the_chances():
     reports = [br.calibrate(label=label, score=latent, seed=s, interval=False) for s in range(6)]
     ratios = [report["observed_over_expected"].value for report in reports]
     assert np.mean(ratios) == pytest.approx(1, abs=0.015)
+
+
+@pytest.mark.parametrize("score", [["model"], {"new": "model"}])
+def test_the_column_is_kept_however_it_was_named(score):
+    rng = np.random.default_rng(0)
+    label = rng.random(2000) < 0.3
+    rows = {"label": label, "score": rng.random(2000), "model": rng.normal(2.0 * label)}
+    calibrator = br.calibrate(rows, score=score).calibrator
+    expected = log_loss(label, calibrator.apply(rows["model"]))
+    assert br.calibrate(rows, apply=calibrator)["log_loss"].value == pytest.approx(expected)

@@ -53,3 +53,27 @@ def test_a_dict_names_the_slices_of_matrices():
     report = br.rank(score=SCORES, relevant=FIRST, by={"country": np.arange(60) % 2})
     ranks = (SCORES[1::2] >= SCORES[1::2, :1]).sum(axis=1)
     assert report.get("mrr", slice={"country": 1}).value == pytest.approx(np.mean(1 / ranks))
+
+
+@pytest.mark.parametrize("form", ["lil", "dia", "dok", "coo", "csc"])
+def test_seen_may_be_any_sparse_matrix(form):
+    report = br.rank(
+        score=np.array([[0.9, 0.8, 0.1, 0.5], [0.2, 0.3, 0.9, 0.4]]),
+        relevant=sparse.csr_array([[0, 0, 0, 1], [0, 0, 1, 0]]),
+        seen=sparse.csr_array([[1, 0, 0, 0], [1, 1, 0, 0]]).asformat(form),
+        metrics="mrr",
+    )
+    assert report["mrr"].value == (1 / 2 + 1) / 2
+
+
+@pytest.mark.parametrize("metrics", ["ndcg@10", "ndcg@10,coverage@10"])
+def test_the_catalogue_less_what_was_seen_is_no_sample(metrics):
+    items = np.argsort(np.random.default_rng(1).random((60, 200)))
+    users = {"score": SCORES, "relevant": items[:, 0], "seen": items[:, 1:6].tolist()}
+    whole = br.rank(**users, metrics="ndcg@10")["ndcg@10"].value
+    assert br.rank(**users, catalogue=200, metrics=metrics)["ndcg@10"].value == whole
+
+
+def test_an_empty_dict_of_models_is_refused():
+    with pytest.raises(br.InputError, match="names no model"):
+        br.rank(score={}, relevant=FIRST)

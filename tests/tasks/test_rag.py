@@ -130,3 +130,18 @@ def test_gold_may_be_text_or_name_some_chunks(golds):
     several, one = golds
     log = [{"chunks": ["faq#1", "guide#1"], "gold": gold} for gold in (several, one, one)]
     assert mrr_of_chunks(log, "#") == [1]
+
+
+def mrr_of(separator, *chunks_and_gold):
+    log = [{"chunks": chunks, "gold": [gold]} for chunks, gold in chunks_and_gold]
+    options = {"retrieved": "chunks", "relevant": "gold", "metrics": "mrr"}
+    return br.rank(log, **options, chunk_separator=separator)["mrr"].value
+
+
+def test_a_missed_document_is_not_cut_down_to_one_that_was_found():
+    found = (["faq_1", "blog_1"], "faq"), (["blog_2", "faq_1"], "blog")
+    assert mrr_of("_", *found, (["faq_1", "blog_1"], "faq_billing")) == approx(2 / 3)
+
+
+def test_an_id_that_is_both_a_chunk_and_a_document_goes_with_the_others():
+    assert mrr_of(".", (["1.1", "1.1.1"], "1.1"), (["2.1"], "2.1"), (["4.1"], "4.1")) == 1

@@ -56,11 +56,16 @@ class RetrievedChunks:
         ids = _ids(qrels)
         shortened = documents_of(ids, self.separator)
         could_be_either = shortened != ids
-        is_document = could_be_either & ids.is_in(self.documents.implode())
-        is_chunk = could_be_either & ~is_document & ids.is_in(self.chunks.implode())
-        # An id that was retrieved in neither way goes with the most of those that were.
-        unknown = could_be_either & ~is_document & ~is_chunk
-        majority = int(is_chunk.sum()) - int(is_document.sum())
+        as_document = could_be_either & ids.is_in(self.documents.implode())
+        as_chunk = could_be_either & ids.is_in(self.chunks.implode())
+        is_chunk = as_chunk & ~as_document
+        # An id that was retrieved in both ways, or in neither, goes with the most of the others.
+        unknown = could_be_either & (as_chunk == as_document)
+        majority = int(is_chunk.sum()) - int((as_document & ~as_chunk).sum())
+        if majority == 0:
+            unknown &= ~as_document
+            if not could_be_either.all():  # Beside whole documents, only a number marks a chunk.
+                unknown &= ids.str.contains(f"{pl.escape_regex(self.separator)}[0-9]+$")
         if majority > 0 or (majority == 0 and self._has_any(shortened.filter(unknown))):
             is_chunk |= unknown
         return _with_ids(qrels, shortened.zip_with(is_chunk, ids)), is_chunk.any()

@@ -85,7 +85,7 @@ def _is_by_query(value: Any) -> bool:
     """A pandas Series counts only if its index holds ids, not the places of its rows."""
     is_series = hasattr(value, "index") and getattr(value, "ndim", 0) == 1
     if isinstance(value, Mapping):  # As for a classifier, it may instead give arrays their names.
-        return not all(getattr(column, "ndim", 0) for column in value.values()) or not value
+        return not all(getattr(column, "shape", ()) for column in value.values()) or not value
     return is_series and value.index.dtype.kind not in "iu"
 
 

@@ -132,9 +132,12 @@ class RowSpec:
 
     def score_column(self, model: str) -> str | None:
         """The model's name, if that is a column's. An array's is made up."""
-        is_named = isinstance(self.score, str | int | None)
-        is_table = self.data is not None and len(getattr(self.data, "shape", ())) != 1
-        return model if is_named and is_table else None
+        if self.data is None or len(getattr(self.data, "shape", ())) == 1:
+            return None
+        given = next(iter(self._several(self.score)), None)
+        if isinstance(given, str) and isinstance(self.score, Mapping):
+            return given
+        return model if isinstance(given, str | int | None) else None
 
     @property
     def keeps_unlabelled(self) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from baserate.columns.list_spec import ListSpec
-from baserate.errors import InputError
+from baserate.errors import InputError, option
 from baserate.io.paths import expand, is_path, split_sheet, stem_of
 from baserate.text import listed
 
@@ -25,6 +25,8 @@ def separate_runs(spec: ListSpec) -> list[tuple[str | None, ListSpec]]:
                 spec = replace(spec, **{keyword: next(iter(value))})
                 continue
         if isinstance(value, Mapping):
+            if not value:
+                raise InputError(f"{option(keyword)} names no model.")
             return [(str(name), replace(spec, **{keyword: run})) for name, run in value.items()]
     if spec.qrels is None:
         return [(None, spec)]

@@ -55,6 +55,8 @@ def with_matrix_files(spec: ListSpec) -> ListSpec:
 def _opened(given: Any) -> Any:
     from scipy import sparse
 
+    if is_sparse(given):  # Some forms lack operations, and one passes for a dict.
+        return given.tocsr()
     if isinstance(given, Mapping) and given and all(map(is_matrix_file, given.values())):
         return {name: _opened(path) for name, path in given.items()}
     if isinstance(given, list | tuple) and given and all(map(is_matrix_file, given)):
@@ -66,9 +68,9 @@ def _opened(given: Any) -> Any:
         return given
     path = Path(given).expanduser()
     try:
-        return (
-            np.load(path, mmap_mode="r") if path.suffix.lower() == ".npy" else sparse.load_npz(path)
-        )
+        if path.suffix.lower() == ".npy":
+            return np.load(path, mmap_mode="r")
+        return sparse.load_npz(path).tocsr()
     except (OSError, ValueError, EOFError, BadZipFile) as error:
         raise InputError(
             f"Cannot read {quoted(given)} as a matrix: {visible(str(error))}"

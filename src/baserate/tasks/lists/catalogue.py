@@ -49,9 +49,16 @@ def at_catalogue(
 def _may_be_sampled(run: MeasuredRun, catalogue: int) -> bool:
     sizes = run.sizes
     if _why_not_sampled(run) is None:  # Without coverage, it would be corrected.
-        return bool(sizes["retrieved"].max() < catalogue)
+        return not _is_whole(run, catalogue)
     has_one = (sizes["relevant"] == 1) & (sizes["relevant_retrieved"] == 1)
     return bool(has_one.mean() > _NEARLY_ALL and sizes["retrieved"].max() < catalogue / 2)
+
+
+def _is_whole(run: MeasuredRun, catalogue: int) -> bool:
+    """Lists of the whole catalogue are shorter by what each user has seen."""
+    rows = int(run.sizes["retrieved"].max())
+    lacks_only_seen = "relevant_seen" in run.counts and rows > catalogue / 2
+    return rows >= catalogue or lacks_only_seen
 
 
 def _why_not_sampled(run: MeasuredRun) -> str | None:
@@ -81,7 +88,7 @@ def _corrected(run: MeasuredRun, rules: Rules, catalogue: int) -> MeasuredRun:
         raise InputError(
             f"{option('catalogue')} is {catalogue:,}, but each list has {rows:,} items."
         )
-    if rows == catalogue:
+    if _is_whole(run, catalogue):
         return replace(
             run, notes=[*run.notes, "Each list is the whole catalogue: nothing was sampled."]
         )
