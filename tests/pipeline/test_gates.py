@@ -238,7 +238,7 @@ def test_a_finding_that_was_not_looked_for_passes_no_gate():
     by = np.arange(1200) % 2
     with pytest.raises(br.InputError, match="Add log_loss to"):
         br.evaluate(**ROWS, metrics="roc_auc", fail_on="miscalibrated")
-    with pytest.raises(br.InputError, match="without slices"):
+    with pytest.raises(br.InputError, match="without two or more slices"):
         br.evaluate(**ROWS, fail_on="weak_slice")
     with pytest.raises(br.InputError, match="needs intervals"):
         br.evaluate(**ROWS, by=by, interval=False, fail_on="weak_slice")

@@ -237,3 +237,23 @@ def test_a_cost_that_a_target_forces_is_not_put_down_to_luck():
 def test_a_gate_on_the_saving_needs_costs():
     with pytest.raises(br.InputError, match="needs `cost_fp`"):
         br.threshold(ROWS, score="new", min_recall=0.8, current=0.5, require="saving.low>0")
+
+
+def test_the_chosen_thresholds_cost_has_the_interval_that_evaluate_gives():
+    sizes = np.random.default_rng(1).lognormal(0, 1.3, 300)
+    cluster = np.random.default_rng(2).choice(300, SIZE, p=sizes / sizes.sum())
+    options = {"score": "new", "cost_fp": 2, "cost_fn": 30, "prevalence": 0.01, "cluster": cluster}
+    chosen = br.threshold(ROWS, **options)
+    cost = br.evaluate(ROWS, **options, threshold=chosen["threshold"].value)["cost"]
+    assert (chosen["cost"].low, chosen["cost"].high) == approx((cost.low, cost.high))
+
+
+@pytest.mark.parametrize("unit", [1e-80, 1e-135])
+def test_the_unit_of_money_changes_no_decision(unit):
+    amount = ROWS["amount"].to_numpy()
+    usual, tiny = (
+        br.threshold(ROWS, score="new", cost_fp=5 * each, cost_fn=amount * each)
+        for each in (1, unit)
+    )
+    assert tiny["threshold"].value == usual["threshold"].value
+    assert tiny["cost"].high / unit == approx(usual["cost"].high)

@@ -271,12 +271,15 @@ def _unscored(loaded: Loaded, role: str) -> Array | None:
     return None if unscored is None else loaded.among_kept(unscored)
 
 
+_LEAST_AMOUNT = 1e-140  # Below it, the squares that an interval needs leave a float's range.
+
+
 def _amounts(noun: str, concerned: Array, column: Column) -> Parsed:
     """Only the rows of one class need theirs. The others' is 1."""
     costs, missing = to_numbers(column)
     known = concerned if missing is None else concerned & ~missing
     costs = np.where(known, costs, 1).astype(np.float64)
-    least, most = WEIGHT_RANGE
+    least, most = _LEAST_AMOUNT, WEIGHT_RANGE[1]
     largest = costs.max(where=known, initial=0)
     rules = {
         "it must be finite, and 0 or more": (costs < 0) | np.isinf(costs),

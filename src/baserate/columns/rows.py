@@ -10,6 +10,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.loader import ReadNotes
 from baserate.columns.numbers import weight_of_each
+from baserate.columns.usual_costs import UsualCosts
 from baserate.errors import Locator
 from baserate.io.table import Values
 
@@ -56,6 +57,7 @@ class Rows:
     cluster: Sequence[Values] = ()
     by: Mapping[str, Values] = field(default_factory=dict)
     cost: Array | None = None  # Of getting each row wrong; 1 for a class with no cost column.
+    usual_costs: UsualCosts | None = None  # They stay those of all rows in a slice.
     value: Array | None = None  # Of each positive.
     unscored: Array | None = None  # Rows that a cascade's later stage has no score for.
     unlabelled: Scores | None = None  # Of the rows that were dropped for want of a label.
@@ -101,7 +103,9 @@ class Rows:
     def priced(self, false_alarm: float, miss: float) -> "Rows":
         """With the prices in `cost`. That of a class with a column is 1."""
         assert self.cost is not None
-        return replace(self, cost=self.cost * np.where(self.label, miss, false_alarm))
+        cost = self.cost * np.where(self.label, miss, false_alarm)
+        known = slice(None) if self.has_label is None else self.has_label
+        return replace(self, cost=cost, usual_costs=UsualCosts(self.label[known], cost[known]))
 
     def certain_errors(self) -> Array:
         """The rows whose score gives their true class no chance."""

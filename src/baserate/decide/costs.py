@@ -13,7 +13,6 @@ from baserate.metrics.registry import Request, request
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
 from baserate.stats.confusion_intervals import ConfusionIntervals
-from baserate.stats.resampling import outer_limits
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.memory import MemoryMeasurement
 
@@ -79,26 +78,14 @@ class Costs:
                         self.request, prevalence
                     )
                 elif name == "cost" and figures.intervals is not None:
-                    estimate = with_cost_interval(estimate, c, figures.intervals, self.prices)
+                    estimate = with_cost_interval(estimate, figures.intervals, self.prices)
                 estimates.append(replace(estimate, threshold=threshold if name == "cost" else None))
         return estimates
 
 
 def with_cost_interval(
-    estimate: Estimate, c: Confusion, priced: ConfusionIntervals, prices: tuple[float, float]
+    estimate: Estimate, intervals: ConfusionIntervals, prices: tuple[float, float]
 ) -> Estimate:
-    (pos, extra_pos) = priced.draw(0, "tp", "fn")
-    (neg, extra_neg) = priced.draw(1, "fp", "tn")
-    extra_fp = extra_neg * priced.extra_rows.fp
-    extra_fn = extra_pos * priced.extra_rows.fn
-    variants = [
-        Confusion(0, neg[:, 0] + wrong * extra_fp, pos[:, 1] + wrong * extra_fn, 0)
-        for wrong in (0, 1)
-    ]
-    volume = int(priced.confusion.volume)
-    costs = np.array(
-        [cost_of(c, variant, prices, estimate.prevalence, volume) for variant in variants]
-    )
-    low, high = outer_limits(costs, priced.plan.tail)
+    low, high, method, _ = intervals.of(cost_at_prices(*prices), estimate.prevalence)
     value = estimate.value
-    return replace(estimate, low=min(low, value), high=max(high, value), method=priced.method)
+    return replace(estimate, low=min(low, value), high=max(high, value), method=method)

@@ -180,7 +180,7 @@ class Narrowing:
         if goal.prices:
             cost = Estimate("cost", float(goal.cost(c)), prevalence=goal.settings.populations[0])
             if figures.intervals is not None:
-                cost = with_cost_interval(cost, c, figures.intervals, goal.prices)
+                cost = with_cost_interval(cost, figures.intervals, goal.prices)
             counted.append(cost)
             expected.append(optimism.corrected_cost(cost, c, goal, luck))
         return counted, optimism.held_out_rows(expected, counted)

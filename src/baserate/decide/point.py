@@ -17,6 +17,7 @@ from baserate.metrics.registry import Family, Request, parse_requests, request, 
 from baserate.options import parsers
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
+from baserate.tasks.audit.in_slices import require_even_labels
 from baserate.tasks.audit.measurement import AuditMeasurement
 from baserate.tasks.audit.task import design_of
 from baserate.tasks.audit.weighting import Weighted
@@ -103,6 +104,7 @@ def audited(
     measurement = AuditMeasurement(weighted, 0, settings)
     if not (by := models[0].by):
         return measurement
+    require_even_labels(design)
     # The search over segments takes the labelled rows as weighted ones.
     of_labelled = {name: ids[weighted.labelled] for name, ids in by.items()}
     # A slice that has no label is still in the pool, and must not go unmentioned.

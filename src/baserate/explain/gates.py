@@ -25,6 +25,10 @@ EMPTIED = "It had to hold in every slice, but every row of this one was dropped,
 TOO_WIDE = "its interval spans over half of all that the figure can be"
 
 
+def rests_on(rows: float) -> str:
+    return f"its figure rests on only {counted(rows, 'row')}"
+
+
 def only(rows: float, plural: str) -> str:
     singular = "query" if plural == "queries" else plural.removesuffix("s")
     return f"it has only {counted(rows, singular, plural)}"

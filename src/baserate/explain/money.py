@@ -9,7 +9,7 @@ from baserate.results import Assumption, Bias, Estimate, Finding
 from baserate.stats.interval import IntervalPlan
 from baserate.tasks.figures.money import LARGEST_COUNTED
 from baserate.tasks.settings import Settings
-from baserate.text import amount, counted, exact, percent, rate
+from baserate.text import amount, counted, exact, percent, rate, slice_name
 
 _DOMINANT_SHARE = 0.4
 _DOMINANT_IN_A_HEAVY_TAIL = 0.05
@@ -72,10 +72,15 @@ def amounts_missing(doubts: Doubts) -> Iterator[Finding]:
 
 def few_rows_dominate(estimates: Sequence[Estimate]) -> Iterator[Finding]:
     """Once for each metric."""
-    found = {row.metric: row.facts for row in estimates if row.facts and _is_dominated(row.facts)}
-    for metric, facts in found.items():
+    found = {
+        row.metric: (row.facts, row.slice)
+        for row in estimates
+        if row.facts and _is_dominated(row.facts)
+    }
+    for metric, (facts, key) in found.items():
         share = facts["largest_share"]
         whole = "the cost" if metric == "cost" else "the positives' value"
+        whole += f" in {slice_name(key)}" if key else ""
         yield Finding(
             "few_rows_dominate",
             f"{LARGEST_COUNTED} of {facts['rows']:,.0f} rows carry {percent(share)} of {whole}, so "

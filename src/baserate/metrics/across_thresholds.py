@@ -196,12 +196,19 @@ def _in_the_top(c: Corners, rows: float) -> tuple[Value, Value]:
 _ROWS = Parameter(100, "a whole number of rows", lambda k: k >= 1 and k == int(k))
 
 
-@metric("precision@top", parameter=_ROWS, uses_volume=True, reduction=Reduction.SUM, needs=())
+@metric(
+    "precision@top",
+    parameter=_ROWS,
+    uses_volume=True,
+    is_of_top_rows=True,
+    reduction=Reduction.SUM,
+    needs=(),
+)
 def precision_at_top(c: Corners, rows: float) -> Value:
     """The share of positives among the highest-scoring rows.
 
     A tie across the cut counts in proportion. At a prevalence, or with a volume given, these are
-    the top rows of the volume screened. Undefined when there are fewer rows than that.
+    the top rows of the volume screened. A slice has its own. Undefined when there are fewer rows.
     """
     caught, top = _in_the_top(c, rows)
     return caught / top
@@ -211,6 +218,7 @@ def precision_at_top(c: Corners, rows: float) -> Value:
     "recall@top",
     parameter=_ROWS,
     uses_volume=True,
+    is_of_top_rows=True,
     reduction=Reduction.SUM,
     over=lambda c: c.positives,
 )

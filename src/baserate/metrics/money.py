@@ -7,7 +7,7 @@ from math import inf
 from baserate._types import Value
 from baserate.metrics.behaviour import IntervalMethod, PairedTest, Shown, State
 from baserate.metrics.groups import Ratio
-from baserate.metrics.registry import Family, Request, declare, find
+from baserate.metrics.registry import BOTH_CLASSES, Family, Request, declare, find
 from baserate.states.confusion import Confusion
 from baserate.states.money import PricedRows
 
@@ -21,7 +21,7 @@ metric = partial(
 )
 
 
-@metric(better="lower", bounds=(0, inf), uses_volume=True, table_row=-2)
+@metric(better="lower", bounds=(0, inf), uses_volume=True, rests_on=BOTH_CLASSES, table_row=-2)
 def cost(rows: PricedRows) -> Ratio:
     """What the mistakes cost, per volume screened.
 

@@ -17,10 +17,14 @@ from baserate.text import slice_name
 def with_gaps(
     results: Results, requests: Sequence[RequestAt], plan: IntervalPlan | None
 ) -> Results:
-    metrics = {request.name: request.metric for request, _ in requests}
+    metrics = {
+        request.name: request.metric
+        for request, _ in requests
+        if not (request.metric.is_count or request.metric.is_of_top_rows)
+    }
     by_figure: dict[tuple[object, ...], list[Estimate]] = {}
     for row in results.metrics:
-        if row.slice is not None and row.metric in metrics and not metrics[row.metric].is_count:
+        if row.slice is not None and row.metric in metrics:
             key = row.model, row.metric, row.prevalence, row.class_label
             by_figure.setdefault(key, []).append(row)
     slices = len(results.slices) + len(results.counts.get("emptied_slices", ()))
@@ -75,17 +79,14 @@ def _gap_and_ratio(
 def _by_any_curve(
     gap: Estimate, ratio: Estimate, rows: Sequence[Estimate]
 ) -> tuple[Estimate, Estimate]:
-    """Bounds that hold wherever each slice lies within its own."""
-    value = np.array([row.value for row in rows])
-    low = np.array([row.value if row.bound_low is None else row.bound_low for row in rows])
-    high = np.array([row.value if row.bound_high is None else row.bound_high for row in rows])
-    least_ratio = low.min() / high.max() if value.any() else math.nan
-    largest_ratio = high.min() / low.max() if low.max() > high.min() else 1.0
+    """Their least and greatest values, with every slice under the same curve."""
+    by_curve = ((row.facts or {}).get("by_curve", row.value) for row in rows)
+    values = np.array(np.broadcast_arrays(*by_curve))
+    lowest = values.min(axis=0)
+    highest = values.max(axis=0)
+    gaps = highest - lowest
+    ratios = lowest / np.where(highest > 0, highest, math.nan)
     return (
-        replace(
-            gap,
-            bound_low=max(float(low.max() - high.min()), 0.0),
-            bound_high=float(high.max() - low.min()),
-        ),
-        replace(ratio, bound_low=float(least_ratio), bound_high=float(largest_ratio)),
+        replace(gap, bound_low=float(gaps.min()), bound_high=float(gaps.max())),
+        replace(ratio, bound_low=float(ratios.min()), bound_high=float(ratios.max())),
     )

@@ -10,11 +10,12 @@ from baserate.explain import gates as gate_words
 from baserate.explain.findings.base_rate import negatives_needed
 from baserate.explain.findings.codes import refuse_if_not_looked_for
 from baserate.explain.findings.slices import slice_too_small
+from baserate.explain.money import few_rows_dominate
 from baserate.metrics.gate import BETWEEN_SLICES, Gate
 from baserate.metrics.registry import BOTH_CLASSES, Family
 from baserate.pipeline.caveats import with_caveats
 from baserate.pipeline.checks import Checks
-from baserate.results import MATURE, Difference, Estimate, GateResult, Results
+from baserate.results import MATURE, Difference, Estimate, Finding, GateResult, Results
 from baserate.text import listed, quoted, slice_name
 
 FEWEST_IN_SLICE = 10
@@ -51,8 +52,17 @@ def with_gates(results: Results, checks: Checks, choose: Chooser = as_given) -> 
         results = replace(results, notes=[*results.notes, gate_words.skipping(list(too_small))])
     elif too_small:
         results = replace(results, findings=[slice_too_small(list(too_small)), *results.findings])
+    results = replace(results, findings=[*results.findings, *_of_gated_slices(results, checks)])
     outcomes += (_finding_outcome(code, results) for code in checks.fail_on)
     return replace(results, gates=outcomes)
+
+
+def _of_gated_slices(results: Results, checks: Checks) -> list[Finding]:
+    """A few amounts carry most small slices, so that is said only of the figures under a gate."""
+    between = [gate for gate in checks.require if gate.suffix in BETWEEN_SLICES]
+    gated = {gate.request.name for gate in (*checks.require_each, *between)}
+    rows = [row for row in results.metrics if row.slice and row.metric in gated]
+    return [found for found in few_rows_dominate(rows) if found.code not in checks.mute]
 
 
 @dataclass(frozen=True)
@@ -261,12 +271,15 @@ def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
     if row.bound_low is not None and row.low is None:  # It waits on labels, not on rows.
         return None
     needed_rows = [need for need in metric.needs if need in BOTH_CLASSES] or ["rows"]
-    if metric.family is Family.POLICY:
-        needed_rows.append("rewards")
+    needed_rows += ["rewards"] if metric.family is Family.POLICY else metric.rests_on
     for kind in ["predictions"] if metric.name == "alarm_rate" else needed_rows:
         rows, noun = _rows_of(kind, row, size)
         if rows < FEWEST_IN_SLICE:
             return _Lack(gate_words.only(rows, noun))
+    if row.facts and (share := row.facts.get("share_of_rows")):
+        rows = round(share * size.get("rows", math.inf), 0)
+        if rows < FEWEST_IN_SLICE:
+            return _Lack(gate_words.rests_on(rows))
     span = metric.span * (2 if gate.suffix == ".delta" else 1)
     if row.low is not None and row.high is not None and row.high - row.low > span / 2:
         return _Lack(gate_words.TOO_WIDE)

@@ -5,7 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 from baserate.columns.slice_keys import SliceKey, spelling
-from baserate.explain.findings.slices import emptied_slices_note, simpsons_paradox, weak_slices
+from baserate.explain.findings.slices import (
+    emptied_slices_note,
+    simpsons_paradox,
+    top_of_each_slice_note,
+    weak_slices,
+)
 from baserate.pipeline import gaps
 from baserate.pipeline.measured import Measured, differences_among, holm_adjusted
 from baserate.progress import announce
@@ -26,6 +31,8 @@ def with_slices(results: Results, slices: Slices, plan: IntervalPlan | None) -> 
         slices=slices.sizes,
         conventions={**results.conventions, "slice_metrics": metrics},
     )
+    if of_top := [request.name for request, _ in slices.requests if request.metric.is_of_top_rows]:
+        results = replace(results, notes=[*results.notes, top_of_each_slice_note(of_top[0])])
     findings = [
         *weak_slices(results, *slices.lead, plan),
         *simpsons_paradox(results, *slices.lead),

@@ -160,7 +160,9 @@ class ClusterSampling(Sampling):
             else None
         )
         by_cluster = Confusion(tp, fp, fn, tn)
-        unseen = _no_lighter(self.one_row, by_weight)
+        positive, negative = self.one_row
+        # A class with no rows could still have one.
+        unseen = _no_lighter((positive or negative, negative or positive), by_weight)
         if self.unseen_pull:
             unseen = _heavier(unseen, _excesses(by_cluster, self.unseen_pull))
         return ClusterConfusionIntervals(confusion, squares, plan, self, by_cluster, unseen=unseen)

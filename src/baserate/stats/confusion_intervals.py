@@ -90,6 +90,8 @@ class ConfusionIntervals:
             return self.unseen
         positive = self.squares.positives / (self.confusion.positives or 1)
         negative = self.squares.negatives / (self.confusion.negatives or 1)
+        # A class with no rows could still have one.
+        positive, negative = positive or negative, negative or positive
         return Confusion(tp=positive, fp=negative, fn=positive, tn=negative)
 
     def heaviest_unseen(self, cells: str) -> float:

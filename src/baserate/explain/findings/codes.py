@@ -140,10 +140,15 @@ def refuse_if_not_looked_for(code: str, results: Results) -> None:
     is_audit = results.conventions.get("audited")
     if code == "stratum_unlabelled" and not is_audit:
         raise InputError(f"{gate} could never fail without {option('audited')} or strata.")
-    if code in OF_SLICES and not results.slices:
-        raise InputError(f"{gate} could never fail without slices: name them with {option('by')}.")
+    if code in OF_SLICES and len(results.slices) < 2:
+        raise InputError(
+            f"{gate} could never fail without two or more slices: name them with {option('by')}."
+        )
     if code == "weak_slice" and results.conventions.get("confidence") is None:
         raise InputError(f"{gate} needs intervals, which are turned off.")
+    of_slices = results.conventions.get("slice_metrics")
+    if code == "weak_slice" and of_slices and find(of_slices[0]).is_of_top_rows:
+        raise InputError(f"{gate} could never fail on {of_slices[0]}. Name another metric first.")
     is_narrowed = results.command not in ("rank", "calibrate") and results.conventions.get(
         "metrics"
     )

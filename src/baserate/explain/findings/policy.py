@@ -13,6 +13,7 @@ _SURE = 0.001  # The tail of the test that the mean weight is 1.
 _MATERIAL_GAP = 0.05
 _DOMINANT_SHARE = 0.25
 _TIMES_THEIR_DUE = 4
+_FEWEST_TO_GATE = 10  # Rewarded rows, as in a slice.
 
 
 def policy_findings(
@@ -104,7 +105,7 @@ def _few_rewards(policy: PolicyMeasurement) -> Finding | None:
         f"The log has {counted(round(log.rewarded_rows), 'rewarded row')}, worth {amount(effective)} "
         f"of equal weight. It takes {FEWEST_ROWS} to tell policies apart: log for longer, or with "
         "more exploration.",
-        # With no reward at all, any two policies tie.
-        bias=None if log.rewarded_rows else Bias(only_differences=True),
+        # So few rewards put two policies in order by luck alone.
+        bias=None if log.rewarded_rows >= _FEWEST_TO_GATE else Bias(only_differences=True),
         figures={"effective_rewards": effective, "needed": FEWEST_ROWS},
     )

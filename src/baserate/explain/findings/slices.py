@@ -37,7 +37,7 @@ def weak_slices(
 ) -> Iterator[Finding]:
     """Of each model but the baseline."""
     sign = {"higher": 1, "lower": -1}.get(str(request.metric.better))
-    if plan is None or sign is None:
+    if plan is None or sign is None or request.metric.is_of_top_rows:
         return
     sizes = {
         id(size["slice"]): size.get("pool") or size.get("rows") or size.get("queries", 0)
@@ -141,3 +141,10 @@ def slice_too_small(names: Sequence[str]) -> Finding:
 def emptied_slices_note(keys: Sequence[SliceKey]) -> str:
     names = listed(map(slice_name, keys), 5)
     return f"Every row was dropped, or has no label, in {counted(len(keys), 'slice')}: {names}."
+
+
+def top_of_each_slice_note(metric: str) -> str:
+    return (
+        f"{metric} takes each slice's own top rows. That turns on the slice's size, so slices are "
+        "not compared by it: use a threshold for that."
+    )

@@ -139,7 +139,9 @@ class RowStates(BinaryStates):
         priced = PricedRows(rows.label, self._alarms(model), weight, rows.cost, rows.value, volume)
         cluster = None if self._grouping is None else self._grouping.clusters.of_row
         copies = weight_of_each(None, rows.count, size)
-        return MoneyFigures(priced, decisions, copies, cluster, self._unseen_at(model), plan)
+        return MoneyFigures(
+            priced, decisions, copies, cluster, self._unseen_at(model), rows.usual_costs, plan
+        )
 
     def _unseen_at(self, model: Model) -> Confusion:
         """What one more row would weigh in each cell."""

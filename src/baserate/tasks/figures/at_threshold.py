@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from baserate.metrics.behaviour import RateOf
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
@@ -41,4 +42,14 @@ class ThresholdFigures:
         interval = None
         if self.intervals is not None and request.metric.interval is not None:
             interval = self.intervals.of(request, prevalence)
-        return defined(request, prevalence, value, interval, threshold=self.threshold)
+        facts = self._denominator(request) if interval is None else None
+        return defined(request, prevalence, value, interval, threshold=self.threshold, facts=facts)
+
+    def _denominator(self, request: Request) -> dict[str, float] | None:
+        """With no interval, only this tells a gate that a precision rests on one alarm."""
+        rate = request.metric.interval
+        if not isinstance(rate, RateOf):
+            return None
+        under = sum(getattr(self.confusion, cell) for cell in rate.cells)
+        is_of_decisions = rate.cells in ({"tp", "fp"}, {"tn", "fn"})
+        return {"share_of_rows": float(under / self.confusion.total)} if is_of_decisions else None

@@ -1,12 +1,14 @@
 """Estimates of money. Amounts are heavy-tailed, so each limit allows for a large one not yet seen."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from baserate._types import Array
+from baserate.columns.usual_costs import UsualCosts
 from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
@@ -22,6 +24,7 @@ from baserate.tasks.figures.paired_means import Likeness
 
 LARGEST_COUNTED = 5
 _TAIL_ROWS = 200
+_FEWEST_AMOUNTS = 10  # With fewer of a class, a slice goes by those of all rows too.
 _GAMMA = "gamma, with an unseen amount"
 _BETA = "beta, with an unseen amount"
 
@@ -35,6 +38,7 @@ class MoneyFigures:
     copies: Array
     cluster: Array | None
     unseen: Confusion  # What one more row would weigh in each cell.
+    usual_costs: UsualCosts | None
     plan: IntervalPlan | None
 
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
@@ -49,7 +53,7 @@ class MoneyFigures:
         interval = None
         if self.plan is not None and is_share:
             interval = stakes.share_limits(terms, self.plan)
-        elif self.plan is not None:
+        elif self.plan is not None and stakes.knows_both_classes:
             mean = stakes.heavy_mean(terms, None)
             interval = mean.limits(self.plan.tail)._replace(method=_GAMMA)
         facts = self._concentration(stakes.shares if is_share else terms, stakes.amounts)
@@ -81,7 +85,7 @@ class MoneyFigures:
         likeness: Likeness,
     ) -> paired.Test | None:
         stakes = _Stakes.of(self, request, prevalence)
-        if self.plan is None or stakes is None:
+        if self.plan is None or stakes is None or not stakes.knows_both_classes:
             return None
         if likeness.is_identical:
             return paired.NO_DIFFERENCE
@@ -106,12 +110,14 @@ class _Stakes:
     if_silent: Array
     shares: Array  # Of the figure's denominator.
     has_fixed_classes: bool
+    usual: Mapping[bool, Array] | None  # By class: `amounts` among all rows. Only cost has them.
 
     @classmethod
     def of(
         cls, figures: MoneyFigures, request: Request, prevalence: float | None
     ) -> "_Stakes | None":
         rows = figures.rows
+        factors = 1.0, 1.0
         if prevalence is not None:
             c = figures.decisions.confusion
             factors = class_weights(c.positives, c.negatives, prevalence)
@@ -126,7 +132,18 @@ class _Stakes:
         if not (whole := float(figures.copies @ bottom)):
             return None
         if_silent = ratio(alarms=False).top / whole
-        return cls(figures, top / whole, if_silent, bottom / whole, prevalence is not None)
+        usual = None
+        if request.name == "cost" and figures.usual_costs is not None:
+            usual = {
+                positive: figures.usual_costs.by_class[positive] * factor * rows.volume / whole
+                for positive, factor in zip((True, False), factors, strict=True)
+            }
+        return cls(figures, top / whole, if_silent, bottom / whole, prevalence is not None, usual)
+
+    @property
+    def knows_both_classes(self) -> bool:
+        """If no row shows what a miss costs, nothing limits the cost of one."""
+        return self.usual is None or all(map(len, self.usual.values()))
 
     @cached_property
     def amounts(self) -> Array:
@@ -136,30 +153,35 @@ class _Stakes:
     def terms(self, alarms: Array) -> Array:
         return np.where(alarms, self.if_alarm, self.if_silent)
 
-    def _terms_among(self, terms: Array, of_class: Array, unseen_weight: float) -> Terms:
+    def _terms_among(self, terms: Array, positive: bool, unseen_weight: float) -> Terms:
         """Those above 0, and one more with an amount such as this class has."""
         figures = self.figures
+        of_class = figures.rows.label == positive
         amounts = self.amounts[of_class]
         counted = terms[of_class] > 0
         sizes = terms[of_class][counted]
         copies = figures.copies[of_class][counted]
         largest = max(unseen_amount(amounts, copies.sum()), amounts[counted].max(initial=0))
+        rows = figures.copies[of_class].sum()
+        if self.usual is not None and rows < _FEWEST_AMOUNTS:
+            largest = max(largest, unseen_amount(self.usual[positive], rows))
         return Terms(float(copies @ sizes), float(copies @ sizes**2), largest * unseen_weight)
 
     def heavy_mean(self, terms: Array, ways: Array | None) -> HeavyMean:
         """For a difference, `ways` says whether an unseen row could lose an alarm, and gain one."""
         figures = self.figures
-        label = figures.rows.label
         gains = []
         losses = []
-        for of_class, weight in (label, figures.unseen.fn), (~label, figures.unseen.fp):
+        for positive, weight in (True, figures.unseen.fn), (False, figures.unseen.fp):
             if ways is None:
-                gains.append(self._terms_among(terms, of_class, weight))
+                gains.append(self._terms_among(terms, positive, weight))
                 continue
+            of_class = figures.rows.label == positive
             alarm_raises = self.if_alarm[of_class].sum() > self.if_silent[of_class].sum()
+            alarm_raises = alarm_raises if of_class.any() else not positive
             may_fall, may_rise = ways if alarm_raises else ways[::-1]
-            gains.append(self._terms_among(terms, of_class, weight * may_rise))
-            losses.append(self._terms_among(-terms, of_class, weight * may_fall))
+            gains.append(self._terms_among(terms, positive, weight * may_rise))
+            losses.append(self._terms_among(-terms, positive, weight * may_fall))
         variance, units, bunch = self._spread(terms)
         gains, losses = ([kind.in_bunches(bunch) for kind in kinds] for kinds in (gains, losses))
         return HeavyMean(gains, losses, variance, units)
@@ -181,11 +203,10 @@ class _Stakes:
 
     def share_limits(self, terms: Array, plan: IntervalPlan) -> Interval:
         figures = self.figures
-        label = figures.rows.label
         sides = (terms, figures.unseen.tp), (self.shares - terms, figures.unseen.fn)
         variance, _, bunch = self._spread(terms)
         caught, missed = (
-            self._terms_among(side, label, weight).in_bunches(bunch) for side, weight in sides
+            self._terms_among(side, True, weight).in_bunches(bunch) for side, weight in sides
         )
         rate = Rate(
             caught.total, missed.total, caught.squares, missed.squares, caught.extra, missed.extra

@@ -118,7 +118,8 @@ class ClickFigures(ListFigures):
         values = [rung.value for rung in self.rungs(request)]
         if max(values) - min(values) <= NOTHING:
             return row
-        return replace(row, bound_low=min(values), bound_high=max(values), reason=CURVE_UNKNOWN)
+        row = replace(row, bound_low=min(values), bound_high=max(values), reason=CURVE_UNKNOWN)
+        return replace(row, facts={"by_curve": values})
 
     def _interval(self, request: Request, values: Array, plan: IntervalPlan) -> Interval | None:
         means = [rung.mean for rung in self.rungs(request) if rung.mean]
