@@ -1,6 +1,7 @@
 """How heavy the rows are at each end of the scores: a small state that merges across chunks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class WeightLevels:
         return first.merged(*rest) if rest else first
 
     def merged(self, *others: "WeightLevels") -> "WeightLevels":
-        columns = zip(*(vars(part).values() for part in (self, *others)), strict=True)
+        columns = ([getattr(part, f.name) for part in (self, *others)] for f in fields(self))
         return WeightLevels(*map(np.concatenate, columns))._pooled()
 
     def mirrored(self) -> "WeightLevels":
@@ -43,8 +44,23 @@ class WeightLevels:
 
     def heaviest(self, positive: bool, cut: float, above: bool) -> float:
         """The heaviest row of a class on one side of a threshold; 0 if there is none."""
-        reaches = self.highest >= cut if above else self.lowest < cut
-        return float(self.weight.max(where=reaches & (self.is_positive == positive), initial=0))
+        weights, highest, lowest_negated = self._from_the_heaviest[positive]
+        if above:
+            return float(weights[highest.searchsorted(cut)])
+        return float(weights[lowest_negated.searchsorted(-cut, "right")])
+
+    @cached_property
+    def _from_the_heaviest(self) -> dict[bool, tuple[Array, Array, Array]]:
+        """By class: falling weights down to 0, and how far up and down rows so heavy reach."""
+        reaches = {}
+        for positive in True, False:
+            levels = np.flatnonzero(self.is_positive == positive)[::-1]
+            reaches[positive] = (
+                np.append(self.weight[levels], 0),
+                np.maximum.accumulate(self.highest[levels]),
+                np.maximum.accumulate(-self.lowest[levels]),
+            )
+        return reaches
 
     def tail_index(self, positive: bool) -> float:
         """Hill's estimate of 1/α from a class's heaviest rows; 0 if its weights come in strata."""

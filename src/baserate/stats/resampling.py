@@ -52,19 +52,25 @@ def _normal_quantiles(batches: int, size: int) -> Array:
     return np.ascontiguousarray(special.ndtri(levels).reshape(size, batches).T)
 
 
+@lru_cache(maxsize=32)
+def _shuffled_quantiles(seed: int, stream: int, block: int, size: int) -> Array:
+    ranks = _shuffled_ranks.__wrapped__(seed, stream, block, size)  # Only one of the two is kept.
+    return np.asarray(_normal_quantiles(1, size)[0].take(ranks))
+
+
 def normal_draws(plan: IntervalPlan, stream: int, cells: int) -> Array:
     """Cells × one batch of replicates. They depend on the seed alone, not on what else was asked for.
 
     Each cell's draws are the normal quantiles in a random order, so one cell alone has no noise.
     """
     size = plan.batch_size
-    blocks = [
-        _shuffled_ranks(plan.seed, stream, block, size) for block in range(-(-cells // _BLOCK))
-    ]
-    ranks = np.concatenate(blocks)[:cells]
-    quantiles = _normal_quantiles(plan.batch_count, size)
+    shuffled = _shuffled_quantiles if plan.batch_count == 1 else _shuffled_ranks
+    starts = range(0, max(cells, 1), _BLOCK)
+    blocks = (shuffled(plan.seed, stream, at // _BLOCK, size)[: cells - at] for at in starts)
     if plan.batch_count == 1:
-        return np.asarray(quantiles[0].take(ranks))
+        return np.concatenate(list(blocks))
+    ranks = np.concatenate(list(blocks))
+    quantiles = _normal_quantiles(plan.batch_count, size)
     # Rotating each cell's order by its own amount is much cheaper than shuffling it again.
     generator = np.random.default_rng((plan.seed, stream, plan.batch, _ROTATION_STREAM))
     ranks += generator.integers(size, size=(cells, 1))
