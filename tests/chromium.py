@@ -1,12 +1,15 @@
 """A real browser, and what its page shows."""
 
 import os
+import shutil
 
 import pytest
 from conftest import program
 from playwright.sync_api import sync_playwright
 
 import baserate as br
+
+saved = {}
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +27,11 @@ def visit(browser, tmp_path):
     def open_page(report, **settings):
         url = report
         if isinstance(report, br.Report):
-            report.save(file := tmp_path / f"{len(contexts)}.html")
+            file = tmp_path / f"{len(contexts)}.html"
+            if report in saved:  # Drawing its pictures again would take seconds.
+                shutil.copy(saved[report], file)
+            else:
+                report.save(saved.setdefault(report, file))
             url = file.as_uri()
         contexts.append(browser.new_context(**settings))
         page = contexts[-1].new_page()

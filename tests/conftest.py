@@ -1,3 +1,4 @@
+import gc
 import importlib
 import io
 import json
@@ -30,6 +31,14 @@ settings.load_profile("seeded")
 pytest_plugins = ["chromium"]
 
 ROOT = Path(__file__).parent.parent
+REFERENCE_DATA = Path(os.environ.get("BASERATE_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
+
+
+def pytest_collection_finish():
+    """What is loaded by now stays, so the collector need not walk it again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(params=["plain", "compiled"])
@@ -43,10 +52,9 @@ def backend(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def reference():
-    folder = Path(os.environ.get("BASERATE_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
-    if not folder.is_dir():
+    if not REFERENCE_DATA.is_dir():
         pytest.skip("no reference data: set BASERATE_REFERENCE_DATA to its folder")
-    return folder
+    return REFERENCE_DATA
 
 
 @dataclass

@@ -4,7 +4,8 @@ import os
 import sys
 
 # Jobs on a few rows are over before the JVM's best compiler has paid for itself.
-QUICK_START = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+_QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms512m"
+QUICK_START = {"JAVA_TOOL_OPTIONS": _QUICK_JVM}
 FEW_ROWS = {
     "spark.sql.shuffle.partitions": "2",
     "spark.sql.adaptive.enabled": "false",

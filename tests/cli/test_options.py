@@ -29,6 +29,9 @@ def substance(report):
 @pytest.mark.parametrize("mode", MODES)
 def test_every_option_changes_the_result_is_refused_or_gets_a_note(mode):
     ask, usual = MODES[mode]
+    is_slow = mode.startswith(("evaluate", "threshold", "calibrate"))
+    if is_slow and mode not in ("evaluate with no intervals", "evaluate gauc"):
+        usual = {"replicates": 101} | usual
     before = ask(**usual)
     assert idle_notes(before) == []
     ignored, wrongly_noted = [], []

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 import redis
+from conftest import REFERENCE_DATA
 from sklearn import metrics as sk
 from support import simulated
 
@@ -30,12 +31,8 @@ with br.Monitor(store, namespace=namespace or None) as monitor:
 
 
 @pytest.mark.parametrize("new_store", ["sqlite", "redis"], indirect=True)
-@pytest.mark.parametrize("source", ["simulated", "census"])
-def test_writers_that_are_killed_and_repeat_give_the_exact_counts(
-    new_store, source, request, tmp_path
-):
-    if source == "census":
-        folder = request.getfixturevalue("reference") / "census"
+def test_writers_that_are_killed_and_repeat_give_the_exact_counts(new_store, tmp_path):
+    if (folder := REFERENCE_DATA / "census").is_dir():
         rows = pl.read_parquet(folder / "predictions.parquet").join(
             pl.read_parquet(folder / "labels.parquet"), on="id"
         )

@@ -46,6 +46,7 @@ def names_for(options):
 
 
 def evaluated(score, options, **more):
+    options = {"replicates": 100} | options  # A law holds for any number of them.
     document = br.evaluate(label=LABEL, score=score, metrics=names_for(options), **options, **more)
     return document.to_dict()
 
