@@ -10,7 +10,9 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib import font_manager
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from baserate.forks import fork_safe_lock
 from baserate.report.render.charts import Chart, Spans
@@ -20,6 +22,7 @@ from baserate.report.render.drawing import COLOURS, draw
 _WIDTH = 5.0
 _HEIGHT = 3.9
 _STYLE: dict[str, Any] = {"svg.hashsalt": "baserate", "hatch.linewidth": 0.6, "pdf.fonttype": 42}
+_SVG_DPI = 72
 _UNDATED: dict[str, dict[str, Any]] = {
     "png": {},
     "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
@@ -79,8 +82,12 @@ def inline_svg(chart: Chart) -> str:
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", _NO_GLYPH)  # The browser has the fonts.
-        figure = Figure(size_of([chart]), layout="constrained")
+        figure = Figure(size_of([chart]), dpi=_SVG_DPI)
+        FigureCanvasSVG(figure)
         draw(chart, figure.add_subplot(), with_title=False)
+        ConstrainedLayoutEngine().execute(
+            figure
+        )  # Left to savefig, it would draw everything twice.
         figure.savefig(
             file := io.StringIO(), format="svg", transparent=True, metadata=_UNDATED["svg"]
         )
