@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 import baserate as br
 
+# Each report that was saved, and where.
 saved = {}
 
 
@@ -19,22 +20,30 @@ def browser():
         yield playwright.chromium.launch(executable_path=path)
 
 
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a report or a URL. A request for anything else, an error or a dialog fails the test."""
-    trouble, contexts = [], []
+@pytest.fixture(scope="module")
+def usual_context(browser):
+    """A new one for each page would take longer than the page."""
+    return browser.new_context()
 
-    def open_page(report, **settings):
+
+@pytest.fixture
+def visit(browser, usual_context, tmp_path):
+    """Opens a report or a URL. A request for anything else, an error or a dialog fails the test."""
+    trouble, pages = [], []
+
+    def open_page(report, viewport=None, **settings):
         url = report
         if isinstance(report, br.Report):
-            file = tmp_path / f"{len(contexts)}.html"
+            file = tmp_path / f"{len(pages)}.html"
             if report in saved:  # Drawing its pictures again would take seconds.
                 shutil.copy(saved[report], file)
             else:
                 report.save(saved.setdefault(report, file))
             url = file.as_uri()
-        contexts.append(browser.new_context(**settings))
-        page = contexts[-1].new_page()
+        page = browser.new_page(**settings) if settings else usual_context.new_page()
+        pages.append(page)
+        if viewport:
+            page.set_viewport_size(viewport)
         page.on(
             "request", lambda request: request.url.startswith(url) or trouble.append(request.url)
         )
@@ -47,8 +56,8 @@ def visit(browser, tmp_path):
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
+    for page in pages:
+        page.close()
     assert not trouble
 
 

@@ -4,8 +4,7 @@ import os
 import sys
 
 # Jobs on a few rows are over before the JVM's best compiler has paid for itself.
-_QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms512m"
-QUICK_START = {"JAVA_TOOL_OPTIONS": _QUICK_JVM}
+QUICK_START = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
 FEW_ROWS = {
     "spark.sql.shuffle.partitions": "2",
     "spark.sql.adaptive.enabled": "false",
