@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from harness import worker_pool
 from interval_coverage import TARGET, Cell, run_cell, summary
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 
 import baserate as br
 
@@ -94,7 +94,7 @@ def gain_misses(setting):
 
     truth = np.diff((1 / draw(2_000_000)).mean(axis=1)).item()
     items = np.arange(1, DEPTH + 1)
-    gold = [[0]] * queries
+    gold = sparse.csr_array(np.tile(np.arange(DEPTH + 1) == 0, (queries, 1)))
     silent = 0
     for _ in range(GAIN_TRIALS):
         old, new = (np.where(items == found_at[:, None], 0, items) for found_at in draw(queries))

@@ -20,6 +20,7 @@ HALF = UNIT % 2
 WEIGHT = rng.lognormal(0, 0.5, SIZE // 8)[UNIT]
 COUNT = rng.integers(1, 4, SIZE)
 NAMES = ["cat", "dog", "owl"]
+FEW = {"replicates": 100}  # A law holds for any number of them.
 
 OF_EACH_CLASS = "recall,precision,roc_auc,f1_macro,precision_weighted,ap_macro,roc_auc_micro"
 OF_CLASSES = f"{OF_EACH_CLASS},accuracy,mcc,kappa,log_loss,brier,roc_auc_hand_till"
@@ -38,14 +39,14 @@ def several_classes(models, rows, **options):
     scores = {name: special.softmax(logit[rows], axis=1) for name, logit in logits.items()}
     label = np.array(NAMES)[CLASS[rows]]
     return br.evaluate(
-        label=label, class_scores=scores, classes=NAMES, metrics=OF_CLASSES, **options
+        label=label, class_scores=scores, classes=NAMES, metrics=OF_CLASSES, **FEW, **options
     )
 
 
 def several_labels(models, rows, **options):
     logits = {name: NOISE[of] + GAP[of] * LABELS - 1 for name, of in models.items()}
     scores = {name: special.expit(logit[rows]) for name, logit in logits.items()}
-    options |= {"classes": NAMES, "multilabel": True, "metrics": OF_LABELS}
+    options |= {"classes": NAMES, "multilabel": True, "metrics": OF_LABELS, **FEW}
     return br.evaluate(label=LABELS[rows], class_scores=scores, **options)
 
 
