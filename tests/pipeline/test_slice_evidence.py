@@ -2,12 +2,9 @@
 
 import numpy as np
 import pytest
+from support import codes
 
 import baserate as br
-
-
-def codes(report):
-    return {finding.code for finding in report.findings}
 
 
 def slice_row(report, metric, name):

@@ -134,8 +134,8 @@ def test_gold_may_be_text_or_name_some_chunks(golds):
 
 def mrr_of(separator, *chunks_and_gold):
     log = [{"chunks": chunks, "gold": [gold]} for chunks, gold in chunks_and_gold]
-    options = {"retrieved": "chunks", "relevant": "gold", "metrics": "mrr"}
-    return br.rank(log, **options, chunk_separator=separator)["mrr"].value
+    (mrr,) = mrr_of_chunks(log, separator)
+    return mrr
 
 
 def test_a_missed_document_is_not_cut_down_to_one_that_was_found():

@@ -131,7 +131,7 @@ class RowSpec:
         return (name_key(self.likely_score),), *USUAL_SCORES
 
     def score_column(self, model: str) -> str | None:
-        """The model's name, if that is a column's. An array's is made up."""
+        """The column that the model's scores are in. An array has none, and a made-up name."""
         if self.data is None or len(getattr(self.data, "shape", ())) == 1:
             return None
         given = next(iter(self._several(self.score)), None)

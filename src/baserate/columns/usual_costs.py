@@ -18,6 +18,10 @@ class UsualCosts:
     cost: Array
 
     @cached_property
+    def has_both_classes(self) -> bool:
+        return bool(self.label.any() and not self.label.all())
+
+    @cached_property
     def by_class(self) -> dict[bool, Array]:
         """Evenly spaced quantiles, from the largest down."""
         quantiles = {}

@@ -10,6 +10,7 @@ from baserate.states.policy import DOUBLY_ROBUST, WEIGHT, WEIGHTED, PolicySums
 metric = partial(
     declare,
     Family.POLICY,
+    rests_on=("rewards",),
     bounds=(0, inf),
     moves_with_prevalence=False,
     interval=IntervalMethod.IMPORTANCE_WEIGHTS,

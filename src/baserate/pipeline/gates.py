@@ -271,7 +271,7 @@ def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
     if row.bound_low is not None and row.low is None:  # It waits on labels, not on rows.
         return None
     needed_rows = [need for need in metric.needs if need in BOTH_CLASSES] or ["rows"]
-    needed_rows += ["rewards"] if metric.family is Family.POLICY else metric.rests_on
+    needed_rows += metric.rests_on
     for kind in ["predictions"] if metric.name == "alarm_rate" else needed_rows:
         rows, noun = _rows_of(kind, row, size)
         if rows < FEWEST_IN_SLICE:

@@ -127,7 +127,7 @@ def allowing_for_larger(
 ) -> Test:
     """Where a few units make most of a difference, more like them may not have been drawn.
 
-    Only the limit that is further from 0 moves, so no verdict changes.
+    Only the limit that is further from 0 moves, so the p-value stands.
     """
     if lean * difference <= 0:
         return test

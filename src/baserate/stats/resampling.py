@@ -65,11 +65,11 @@ def normal_draws(plan: IntervalPlan, stream: int, cells: int) -> Array:
     """
     size = plan.batch_size
     shuffled = _shuffled_quantiles if plan.batch_count == 1 else _shuffled_ranks
-    starts = range(0, max(cells, 1), _BLOCK)
-    blocks = (shuffled(plan.seed, stream, at // _BLOCK, size)[: cells - at] for at in starts)
+    blocks = [shuffled(plan.seed, stream, block, size) for block in range(-(-cells // _BLOCK))]
+    drawn = np.concatenate(blocks)[:cells]
     if plan.batch_count == 1:
-        return np.concatenate(list(blocks))
-    ranks = np.concatenate(list(blocks))
+        return drawn
+    ranks = drawn
     quantiles = _normal_quantiles(plan.batch_count, size)
     # Rotating each cell's order by its own amount is much cheaper than shuffling it again.
     generator = np.random.default_rng((plan.seed, stream, plan.batch, _ROTATION_STREAM))

@@ -85,9 +85,8 @@ def inline_svg(chart: Chart) -> str:
         figure = Figure(size_of([chart]), dpi=_SVG_DPI)
         FigureCanvasSVG(figure)
         draw(chart, figure.add_subplot(), with_title=False)
-        ConstrainedLayoutEngine().execute(
-            figure
-        )  # Left to savefig, it would draw everything twice.
+        # Left to savefig, the layout would draw everything twice.
+        ConstrainedLayoutEngine().execute(figure)
         figure.savefig(
             file := io.StringIO(), format="svg", transparent=True, metadata=_UNDATED["svg"]
         )

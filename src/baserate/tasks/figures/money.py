@@ -1,7 +1,6 @@
 """Estimates of money. Amounts are heavy-tailed, so each limit allows for a large one not yet seen."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -110,7 +109,8 @@ class _Stakes:
     if_silent: Array
     shares: Array  # Of the figure's denominator.
     has_fixed_classes: bool
-    usual: Mapping[bool, Array] | None  # By class: `amounts` among all rows. Only cost has them.
+    usual: UsualCosts | None  # Only cost has them.
+    per_unit: tuple[float, float]  # What turns a positive's cost, and a negative's, into an amount.
 
     @classmethod
     def of(
@@ -132,18 +132,17 @@ class _Stakes:
         if not (whole := float(figures.copies @ bottom)):
             return None
         if_silent = ratio(alarms=False).top / whole
-        usual = None
-        if request.name == "cost" and figures.usual_costs is not None:
-            usual = {
-                positive: figures.usual_costs.by_class[positive] * factor * rows.volume / whole
-                for positive, factor in zip((True, False), factors, strict=True)
-            }
-        return cls(figures, top / whole, if_silent, bottom / whole, prevalence is not None, usual)
+        usual = figures.usual_costs if request.name == "cost" else None
+        per_unit = factors[0] * rows.volume / whole, factors[1] * rows.volume / whole
+        is_at_prevalence = prevalence is not None
+        return cls(
+            figures, top / whole, if_silent, bottom / whole, is_at_prevalence, usual, per_unit
+        )
 
     @property
     def knows_both_classes(self) -> bool:
         """If no row shows what a miss costs, nothing limits the cost of one."""
-        return self.usual is None or all(map(len, self.usual.values()))
+        return self.usual is None or self.usual.has_both_classes
 
     @cached_property
     def amounts(self) -> Array:
@@ -164,7 +163,8 @@ class _Stakes:
         largest = max(unseen_amount(amounts, copies.sum()), amounts[counted].max(initial=0))
         rows = figures.copies[of_class].sum()
         if self.usual is not None and rows < _FEWEST_AMOUNTS:
-            largest = max(largest, unseen_amount(self.usual[positive], rows))
+            of_all = self.usual.by_class[positive] * self.per_unit[0 if positive else 1]
+            largest = max(largest, unseen_amount(of_all, rows))
         return Terms(float(copies @ sizes), float(copies @ sizes**2), largest * unseen_weight)
 
     def heavy_mean(self, terms: Array, ways: Array | None) -> HeavyMean:

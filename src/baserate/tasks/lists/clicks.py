@@ -118,8 +118,13 @@ class ClickFigures(ListFigures):
         values = [rung.value for rung in self.rungs(request)]
         if max(values) - min(values) <= NOTHING:
             return row
-        row = replace(row, bound_low=min(values), bound_high=max(values), reason=CURVE_UNKNOWN)
-        return replace(row, facts={"by_curve": values})
+        return replace(
+            row,
+            bound_low=min(values),
+            bound_high=max(values),
+            reason=CURVE_UNKNOWN,
+            facts={"by_curve": values},
+        )
 
     def _interval(self, request: Request, values: Array, plan: IntervalPlan) -> Interval | None:
         means = [rung.mean for rung in self.rungs(request) if rung.mean]
