@@ -154,6 +154,7 @@ MODES = {
 }
 
 VALUES = {
+    "overwrite": True,
     "label": "other_label",
     "score": "new",
     "predicted": "other_alarm",

@@ -154,6 +154,12 @@ def test_flags_override_a_config_file(cli, folder):
     assert {(row["metric"], row["low"]) for row in found["metrics"]} == {("fpr", None)}
 
 
+def test_a_flag_that_replaces_the_gates_of_a_config_file_names_them(cli, folder):
+    (folder / "a.toml").write_text(CONFIG + 'require = ["recall>0.99", "fpr<0.5"]')
+    run = cli("evaluate", "--config", "a.toml", "--no-interval", "--require", "fpr<0.5")
+    assert run.json["notes"][0].endswith("a.toml, so these were not judged: 'recall>0.99'.")
+
+
 def test_a_gate_in_a_config_file_sets_the_exit_code(cli, folder):
     counts = "".join(f"{name} = {count}\n" for name, count in COUNTS.items())
     (folder / "a.toml").write_text(counts + 'require = "recall>0.95"')

@@ -9,7 +9,7 @@ import click
 
 from baserate._version import __version__
 from baserate.cli.building import CommandGroup
-from baserate.cli.running import typed_arguments
+from baserate.cli.running import Invocation, invocation
 from baserate.errors import InputError, UnavailableError, on_command_line
 
 BAD_INPUT = 2
@@ -38,7 +38,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Polars's allocator would hand each chunk's pages back, only to fault them in for the next.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
     token = on_command_line.set(True)
-    typed_arguments.set(sys.argv[1:] if arguments is None else arguments)
+    invocation.set(Invocation(sys.argv[1:] if arguments is None else arguments))
     try:
         _run(arguments)
     except InputError as error:

@@ -1,6 +1,7 @@
 """Commands, built from the option table."""
 
 import inspect
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -11,15 +12,19 @@ from typing import Any
 
 import click
 
-from baserate.cli.running import Outputs
-from baserate.errors import InputError
+from baserate.cli.running import Outputs, invocation
+from baserate.errors import InputError, flag
 from baserate.options.config import read_config
 from baserate.options.option import Kind, Option
+from baserate.options.parsers import as_list
 from baserate.options.table import declared
+from baserate.questions.modes import NO_FILE_WRITTEN
 from baserate.report.render.output import FORMATS
-from baserate.text import did_you_mean, quoted
+from baserate.text import did_you_mean, listed, quoted, visible
 
-OUTPUT_OPTIONS = ("format", "output", "plot")
+OUTPUT_OPTIONS = ("format", "output", "plot", "overwrite")
+_WRITTEN = frozenset(("output", "plot", "rows", "save"))
+_GATES = ("require", "require_each", "fail_on", "alert")
 _LOWER_FOR = "--lower-for"  # What --lower-is-positive=COLUMN becomes: a switch takes no value.
 
 Keywords = Callable[[], Sequence[str]]  # Late, so that a command imports only its own question.
@@ -62,12 +67,44 @@ class Command:
 
     def _given(self, typed: dict[str, Any]) -> dict[str, Any]:
         given = _as_keywords(typed)
-        if (file := given.pop("config", None)) is None:
-            return given
+        if (file := given.get("config")) is not None:
+            configured = self._configured(file)
+            invocation.get().notes += _on_replaced_gates(file, configured, given)
+            given = configured | given
+        if given.get("overwrite") and _WRITTEN.isdisjoint(given):
+            invocation.get().notes.append(f"{flag('overwrite')} has no effect {NO_FILE_WRITTEN}.")
+        invocation.get().inputs = ["-", *self._inputs(given)]
+        given.pop("config", None)
+        return given
+
+    def _configured(self, file: str) -> dict[str, Any]:
         options = {name: option for name, option in self.options.items() if name != "config"}
         if (argument := self.argument) and not argument.is_required:
             options[argument.name] = Option(argument.name, "", "", repeats=argument.repeats)
-        return read_config(file, options, self.name) | given
+        return read_config(file, options, self.name)
+
+    def _inputs(self, given: dict[str, Any]) -> Iterator[str]:
+        """Any option may name a file, alone or as NAME=FILE. Only some take folders and globs."""
+        for name in given.keys() - _WRITTEN:
+            takes_files = name not in self.options or self.options[name].value == "FILE"
+            value = given[name]
+            for text in map(str, value.values() if isinstance(value, dict) else as_list(value)):
+                for path in text, text.partition("=")[2]:
+                    if path and (takes_files or os.path.isfile(os.path.expanduser(path))):  # noqa: PTH111, PTH113
+                        yield path
+        if "store" in given:  # SQLite keeps the newest rows beside the store.
+            yield f"{given['store']}-wal"
+
+
+def _on_replaced_gates(file: str, configured: dict[str, Any], typed: dict[str, Any]) -> list[str]:
+    notes = []
+    for name in filter(typed.__contains__, _GATES):
+        if dropped := [gate for gate in configured.get(name, ()) if gate not in typed[name]]:
+            notes.append(
+                f"{flag(name)} replaces those of {visible(file)}, so these were not judged: "
+                f"{listed(dropped, len(dropped))}."
+            )
+    return notes
 
 
 COMMANDS: list[Command] = []
@@ -85,8 +122,8 @@ def command(
 
 def take_outputs(given: dict[str, Any], formats: Sequence[str] = FORMATS) -> Outputs:
     """Takes them out of `given`, since the question itself has no such options."""
-    format, output, plot = (given.pop(name, None) for name in OUTPUT_OPTIONS)
-    return Outputs(format, output, plot, formats)
+    format, output, plot, overwrite = (given.pop(name, None) for name in OUTPUT_OPTIONS)
+    return Outputs(format, output, plot, bool(overwrite), formats)
 
 
 def _argument_parameter(argument: Argument | None) -> Iterator[click.Parameter]:

@@ -82,7 +82,6 @@ def _ingest(given: dict[str, Any]) -> None:
     run_report(
         work,
         take_outputs(given),
-        [store, *(file for files in sources.values() for file in files)],
         quiet=not sources or ["-"] in sources.values(),
     )
     if taken.bad_lines:
@@ -148,7 +147,7 @@ def _show(given: dict[str, Any]) -> None:
         _tell("--every has no effect without --watch.")
     pause = min(parsers.amount("every", given.pop("every", 2)), 86_400)
     with existing_monitor(store, given.pop("namespace", None)) as monitor:
-        show_once = partial(run_report, partial(monitor.report, **given), outputs, [store])
+        show_once = partial(run_report, partial(monitor.report, **given), outputs)
         if watch:
             _watch(show_once, pause)
         else:

@@ -41,10 +41,10 @@ def _flags_of(question: str) -> Keywords:
 def _ask(name: str, given: dict[str, Any]) -> None:
     question = getattr(baserate, name)
     outputs = take_outputs(given)
-    inputs = [file for name in ("data", "join", "field") for file in given.get(name, ())]
-    inputs += [given[name] for name in ("previous", "apply") if name in given]
     written = [given[name] for name in ("rows", "save") if name in given]
-    run_report(lambda: question(**given), outputs, inputs, written=written)
+    if written:
+        given["overwrite"] = outputs.overwrite
+    run_report(lambda: question(**given), outputs, written=written)
 
 
 @command("demo", lambda: OUTPUT_OPTIONS, _DEMO)
@@ -123,14 +123,8 @@ def _rank(given: dict[str, Any]) -> None:
     outputs = take_outputs(given, RANK_FORMATS)
     runs = given.get("data", [])
     if runs or not is_matrix_file(given.get("relevant")):
-        runs = given["data"] = files_or_stdin(runs, "baserate rank bm25.run --qrels qrels.txt")
-    named_runs = [name.partition("=")[2] for name in runs]
-    inputs = [
-        *runs,
-        *named_runs,
-        *(given.get(name, "") for name in ("qrels", "judge_qrels", "cluster", "queries", "seen")),
-    ]
-    run_report(lambda: baserate.rank(**given), outputs, inputs)
+        given["data"] = files_or_stdin(runs, "baserate rank bm25.run --qrels qrels.txt")
+    run_report(lambda: baserate.rank(**given), outputs)
 
 
 @command("policy", _flags_of("policy"), _FILES)
@@ -214,7 +208,7 @@ def _prevalence(given: dict[str, Any]) -> None:
 
 @command(
     "metrics",
-    lambda: ("format", "output"),
+    lambda: ("format", "output", "overwrite"),
     Argument("name", "NAME", "One metric, by name or alias."),
 )
 def _metrics(given: dict[str, Any]) -> None:

@@ -4,27 +4,37 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from baserate.cli.progress_bar import showing_progress
 from baserate.errors import InputError
-from baserate.io.paths import expand
+from baserate.io.output import OutputFile
 from baserate.io.stdin import open_stdin
 from baserate.options import parsers
 from baserate.questions.calls import without_secrets
 from baserate.report import Report
 from baserate.report.pictures.catalogue import known_name
 from baserate.report.render.gates_block import failure_lines
-from baserate.report.render.output import FORMATS, format_for, image_format, write_whole
+from baserate.report.render.output import FORMATS, REPORT, format_for, image_format
 from baserate.text import visible
 
 GATE_FAILED = 1
 
-typed_arguments: ContextVar[Sequence[str]] = ContextVar("typed_arguments", default=())
+
+@dataclass
+class Invocation:
+    """This run of the command, beyond the options that its question takes."""
+
+    arguments: Sequence[str] = ()  # As they were typed.
+    inputs: Sequence[str] = ()  # Every file that it may read.
+    notes: list[str] = field(default_factory=list)  # For its report.
+
+
+invocation: ContextVar[Invocation] = ContextVar("invocation")
 
 
 def files_or_stdin(files: list[str] | None, example: str) -> list[str]:
@@ -40,6 +50,7 @@ class Outputs:
     format: str | None
     output: str | None
     plot: Sequence[str] | None = None
+    overwrite: bool = False
     formats: Sequence[str] = FORMATS
 
     @cached_property
@@ -72,7 +83,7 @@ class Outputs:
             found.append((known_name(name) if is_named else None, path, format))
         return found
 
-    def check(self, inputs: Sequence[str] = (), written: Sequence[str] = ()) -> None:
+    def check(self, written: Sequence[str] = ()) -> None:
         """Before the work, so that a typo does not cost a long run."""
         stated = self._stated
         targets = [path for _, path, _ in self.plots]
@@ -81,48 +92,45 @@ class Outputs:
                 raise InputError(f"For a picture, use --plot {visible(str(self._target))}.")
             format_for(self._target, stated)
             targets.append(self._target)
-        read: set[Path] = set()
-        for name in filter(None, inputs if targets else ()):
-            with suppress(InputError):  # Reading it will say what is wrong.
-                read.update(Path(match).resolve() for match in expand([name]))
-        all_written = [path.expanduser().resolve() for path in (*targets, *map(Path, written))]
         for target in targets:
-            if not target.parent.is_dir():
-                raise InputError(f"Cannot write {visible(str(target))}: its folder does not exist.")
-            if target.resolve() in read:
+            self.file(target).check(REPORT)
+        paths = [self.file(target).path.resolve() for target in (*targets, *map(Path, written))]
+        for path in paths:
+            if paths.count(path) > 1:
                 raise InputError(
-                    f"{visible(str(target))} is an input too. Choose another --output."
+                    f"{visible(path.name)} is named twice. Give each output a file of its own."
                 )
-            if all_written.count(target.resolve()) > 1:
-                raise InputError(
-                    f"{visible(str(target))} is named twice. Give each output a file of its own."
-                )
+
+    def file(self, name: str | Path) -> OutputFile:
+        return OutputFile.named(name, self.overwrite, invocation.get().inputs)
 
     def deliver(self, text: Callable[[str, bool], str]) -> None:
         """`text` takes a format, and whether it is for a file."""
         if self._target is not None:
-            write_whole(self._target, text(format_for(self._target, self._stated), True))
+            content = text(format_for(self._target, self._stated), True)
+            self.file(self._target).write(content, REPORT)
         print(text(self._stated or "table", False), flush=True)
 
 
 def run_report(
     work: Callable[[], Report],
     outputs: Outputs,
-    inputs: Sequence[str] = (),
     quiet: bool = False,
     written: Sequence[str] = (),
 ) -> None:
     """`written` has the files that the work itself writes."""
-    outputs.check(inputs, written)
+    outputs.check(written)
     with nullcontext() if quiet else showing_progress():
         report = work()
-    report._made_by = shlex.join(["baserate", *map(without_secrets, typed_arguments.get())])
+    typed = invocation.get()
+    report._made_by = shlex.join(["baserate", *map(without_secrets, typed.arguments)])
+    report._results = replace(report._results, notes=[*typed.notes, *report._results.notes])
     try:
         for name, path, format in outputs.plots:
             with warnings.catch_warnings(
                 record=True, action="always", category=UserWarning
             ) as raised:
-                write_whole(path, report._image(name, format))
+                outputs.file(path).write(report._image(name, format), REPORT)
             for warning in raised:
                 print(f"Warning: {warning.message}", file=sys.stderr)
     finally:  # A plot that the report lacks must not lose the report.

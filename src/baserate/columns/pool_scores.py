@@ -19,7 +19,7 @@ from baserate.io.chunks import ChunkedSource
 from baserate.io.files import open_table
 from baserate.io.frames import array_column, mapping_table
 from baserate.io.paths import paths_in
-from baserate.io.table import Table
+from baserate.io.table import Column, Table
 from baserate.io.values import library_of
 
 _ZERO_AND_ONE = Classes(np.zeros(0, bool), ["1"], ["0"])
@@ -33,6 +33,18 @@ class PoolChunk:
     kept: Array | None  # Which of the chunk's rows those are. None is all.
     table: Table
     dropped: int
+
+    def columns(self, chosen: Array, rows_before: int) -> list[Column]:
+        """All the cells of some of the rows that have scores, as a sample holds them."""
+        rows = chosen if self.kept is None else self.kept[chosen]
+        table = self.table
+        columns = [
+            Column(name, column.values[rows], column.place)
+            for name, column in zip(table.names, table.read(range(len(table.names))), strict=True)
+        ]
+        if len(columns) == 1:  # Nothing else says which row a score is of.
+            columns.insert(0, replace(columns[0], name="row", values=rows + rows_before))
+        return columns
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from baserate.errors import InputError, option
+from baserate.errors import InputError
 from baserate.io.layout import Hints
 from baserate.io.table import FILE, name_key
 from baserate.text import did_you_mean, visible
@@ -35,6 +35,18 @@ def paths_in(data: Any) -> list[Any] | None:
     """The paths that `data` is, or None if it is held in memory."""
     items = list(data) if isinstance(data, list | tuple) else [data]
     return items if items and all(map(is_path, items)) else None
+
+
+def paths_among(*sources: Any) -> list[Any]:
+    """The paths in these sources of rows, each of which may be a list or a dict of several."""
+    found: list[Any] = []
+    for source in sources:
+        # Rows held in a dict show by their first value that they are no paths.
+        items = (
+            takewhile(is_path, source.values()) if isinstance(source, dict) else paths_in(source)
+        )
+        found += items or ()
+    return found
 
 
 def expand(patterns: Sequence[Any]) -> list[str]:
@@ -195,16 +207,3 @@ def split_sheet(name: str) -> tuple[str, str | None]:
         if stem == "-" or (stem and _exists(Path(stem))):
             return stem, name[at + 1 :]
     return name, None
-
-
-def check_target(keyword: str, name: Any, *sources: Any) -> Path:
-    """Before the work: a file to write, which must be none of those that are read."""
-    target = Path(name).expanduser()
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {visible(str(target))}: its folder does not exist.")
-    read = (path for source in sources for path in expand(paths_in(source) or ()))
-    if target.resolve() in (Path(path).resolve() for path in read):
-        raise InputError(
-            f"{visible(str(target))} is an input too. Choose another name for {option(keyword)}."
-        )
-    return target

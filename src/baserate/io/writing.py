@@ -6,11 +6,14 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from baserate._polars import pl
 from baserate.errors import InputError
+from baserate.io.files import open_table
+from baserate.io.layout import Hints
 from baserate.io.table import Column, in_one_type
 from baserate.text import listed, quoted, visible
 
@@ -69,6 +72,20 @@ def as_saved_text(column: "pl.Series") -> "pl.Series":
 def without_guards(text: "pl.Series") -> "pl.Series":
     """Less the mark that kept a spreadsheet from running it."""
     return text.str.replace(r"^'(\s*[-=+@])", "${1}")
+
+
+def is_empty(cells: "pl.Series") -> bool:
+    return not cells.dtype.is_nested() and not any(
+        str(cell).strip() for cell in cells.drop_nulls().drop_nans()
+    )
+
+
+def saved_rows(path: Path) -> "pl.DataFrame | None":
+    """A file that is about to be replaced. None if it does not read as a table."""
+    with suppress(InputError):
+        table = open_table(path, Hints())
+        return frame_of([table.read(range(len(table.names)))])
+    return None
 
 
 def _cells(column: "pl.Series") -> list[Any]:

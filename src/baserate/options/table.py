@@ -297,6 +297,7 @@ _OUTPUT = (
         spellings=("--output", "-o"),
     ),
     several("plot", "FILE", "Draw the plots in a .png, .svg or .pdf file; NAME=FILE draws one."),
+    switch("overwrite", "Replace an output's file even if it holds other data. Never an input."),
     Option("config", "FILE", "A TOML file of these options, by keyword. Flags override it."),
 )
 

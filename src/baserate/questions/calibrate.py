@@ -14,11 +14,12 @@ from baserate.columns.reading_rows import read_models
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Rows
 from baserate.decide import point
-from baserate.decide.calibration.calibrator import Calibrator
+from baserate.decide.calibration.calibrator import CALIBRATOR, Calibrator
 from baserate.decide.calibration.held_out import cross_fitted
 from baserate.errors import InputError, option
 from baserate.explain.calibration import COLUMN, CalibrationNarrator
-from baserate.io.paths import check_target
+from baserate.io.output import OutputFile
+from baserate.io.paths import paths_among
 from baserate.metrics.registry import Family, parse_requests
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
@@ -38,7 +39,7 @@ _CURVE_POINTS = 60  # Of each class.
 _WRITING = Mode(
     "where a saved calibrator is only applied",
     lambda call: "rows" in call.given,
-    takes=("score", "apply", "rows", "missing", "encoding"),
+    takes=("score", "apply", "rows", "overwrite", "missing", "encoding"),
 )
 
 
@@ -67,6 +68,7 @@ def calibrate(
     save: str | os.PathLike[str] | None = None,
     apply: Calibrator | str | os.PathLike[str] | None = None,
     rows: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     weight: Any = None,
     count: Any = None,
     audited: bool = False,
@@ -101,6 +103,7 @@ def calibrate(
             `score` is then by default the column that it was fitted on.
         rows: With `apply`, a .csv, .tsv, .xlsx or .parquet file to write the rows to, with their
             chances in the column `calibrated`. No labels are needed then.
+        overwrite: Replace the file of `save` or `rows` even if it holds other data.
         seed: Fixes the folds and the resampling.
 
     The other arguments are those of `evaluate`.
@@ -127,6 +130,7 @@ def calibrate(
             lower_is_positive=lower_is_positive or None,
         )
     likely_score = None if given is None else given._column
+    inputs = paths_among(data, join, apply)
     if rows is not None:
         parsers.refuse_unused(
             f"needs labels, so it does not go with {option('rows')}",
@@ -138,10 +142,8 @@ def calibrate(
         unlabelled = RowSpec(
             data, score=score, missing=missing, encoding=encoding, likely_score=likely_score
         )
-        return _writing(given, unlabelled, rows)
-    target = None if save is None else check_target("save", save, data, join)
-    if target is not None and target.suffix.lower() != ".json":
-        raise InputError(f"A calibrator is JSON: end the name in {option('save')} with .json.")
+        return _writing(given, unlabelled, OutputFile.named(rows, overwrite, inputs))
+    target = None if save is None else _calibrator_file(OutputFile.named(save, overwrite, inputs))
     spec = RowSpec(
         data,
         label=label,
@@ -195,11 +197,18 @@ def calibrate(
     narrator = CalibrationNarrator(task, selection, judged, labelled.class_rows, curve, saved)
     results = narrator.with_summary(run(task, narrator, checks), target)
     if target is not None and results.passed:
-        calibrator.save(target)
+        calibrator.save(target, overwrite=overwrite)
     return CalibratorReport(results, calibrator)
 
 
-def _writing(calibrator: Calibrator | None, spec: RowSpec, rows: Any) -> CalibratorReport:
+def _calibrator_file(file: OutputFile) -> Path:
+    if file.path.suffix.lower() != ".json":
+        raise InputError(f"A calibrator is JSON: end the name in {option('save')} with .json.")
+    file.check(CALIBRATOR)
+    return file.path
+
+
+def _writing(calibrator: Calibrator | None, spec: RowSpec, target: OutputFile) -> CalibratorReport:
     # These load Polars.
     from baserate.decide.calibration.applying import write_chances
     from baserate.io.writing import check_suffix
@@ -209,8 +218,7 @@ def _writing(calibrator: Calibrator | None, spec: RowSpec, rows: Any) -> Calibra
             f"{option('rows')} holds the chances from a saved calibrator: name it with "
             f"{option('apply')}. To make one, give {option('save')}."
         )
-    check_suffix(Path(rows))
-    target = check_target("rows", rows, spec.data)
+    check_suffix(target.path)
     return CalibratorReport(write_chances(calibrator, spec, target), calibrator)
 
 

@@ -5,10 +5,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
-from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 
-from baserate.io.paths import is_path
+from baserate.io.paths import paths_among
 from baserate.options.table import declared, keywords_of
 from baserate.questions.modes import Call, Mode, notes_on_idle_options
 from baserate.report import Report
@@ -62,23 +61,16 @@ def question(
                     parser(name, value)
             report = function(*values, **keywords)
             results = report._results
-            sources = (*values, *(keywords.get(name) for name in _MAY_BE_FILES))
-            reads_files = any(map(_names_files, sources))
-            idle = notes_on_idle_options(Call(given, results, reads_files), modes)
+            paths = paths_among(*values, *map(keywords.get, _MAY_BE_FILES))
+            idle = notes_on_idle_options(Call(given, results, bool(paths)), modes)
             report._results = replace(results, notes=[*idle, *results.notes])
+            report._inputs = [*paths, *paths_among(keywords.get("apply"))]
             report._made_by = _call_as_text(function, values, keywords)
             return report
 
         return ask
 
     return decorate
-
-
-def _names_files(source: Any) -> bool:
-    """As a path, or as a list or a dict of them."""
-    items = source.values() if isinstance(source, dict) else source
-    is_several = isinstance(source, dict | list | tuple)
-    return is_path(source) or (is_several and any(map(is_path, islice(items, 50))))
 
 
 def _is_default(value: Any, default: Any) -> bool:

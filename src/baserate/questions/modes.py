@@ -29,6 +29,7 @@ GATES = ("require", "require_each", "fail_on", "mute")
 INTERVALS = ("interval", "confidence", "replicates", "seed")
 ENGINES = ("engine", "memory", "master")
 
+NO_FILE_WRITTEN = "where no file is written"
 # These draw rows at random, so they use the seed even with no intervals.
 _SEARCHES = ("threshold", "cascade", "sample")
 # These give only metrics, so an option that none of them uses does nothing.
@@ -88,6 +89,8 @@ def _with_nothing_to_act_on(call: Call) -> Iterator[tuple[Sequence[str], str]]:
     results = call.results
     if not call.reads_files:
         yield ["encoding"], "where no file is read"
+    if not call.given.keys() & {"rows", "save"}:
+        yield ["overwrite"], NO_FILE_WRITTEN
     of_resampling = ["replicates"]
     is_randomised = any(row.p_randomisation is not None for row in results.differences)
     if results.command not in _SEARCHES and not is_randomised:

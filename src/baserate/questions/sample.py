@@ -11,14 +11,14 @@ from baserate.columns.row_spec import RowSpec
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, flag, option
 from baserate.explain.sample import sample_results
-from baserate.io.paths import check_target
+from baserate.io.output import FileKind, OutputFile
+from baserate.io.paths import paths_among
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.gates import with_gates
 from baserate.questions.calls import question
 from baserate.questions.modes import Mode
 from baserate.report import Report
-from baserate.report.render.output import write_whole
 from baserate.results import Results
 from baserate.stats.interval import IntervalPlan
 from baserate.tasks.binary.task import ModelOptions
@@ -28,6 +28,7 @@ from baserate.text import dropped_notes, exact, visible
 if TYPE_CHECKING:
     import polars as pl
 
+    from baserate.columns.pool_scores import PoolScores
     from baserate.decide.sample.choice import Choice
 
 MOST_LABELS = 1_000_000
@@ -66,6 +67,7 @@ def sample(
     score: Any = None,
     threshold: float | str | Iterable[float | str] | Mapping[str, float] | None = None,
     rows: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     previous: Any = None,
     label: str | None = None,
     prevalence: float | str | None = None,
@@ -90,6 +92,8 @@ def sample(
         score: The model's scores. Two models get rows that tell which is better.
         threshold: The one that the rows will be judged at. The default is 0.5 for probabilities.
         rows: A .csv, .tsv, .xlsx or .parquet file to write them to, with an empty label column.
+        overwrite: Replace that file even if it holds data. Without it, only an earlier sample of
+            this pool in which nobody has typed is replaced.
         previous: An earlier round's rows, labelled or not. These are added to them.
         label: What to call the empty column.
         prevalence: A guess at the pool's share of positives, if the scores are not calibrated.
@@ -116,10 +120,11 @@ def sample(
     guess = None if prevalence is None else parsers.share("prevalence", prevalence)
     plan = IntervalPlan(parsers.probability("confidence", confidence), True, _FORECAST_REPLICATES)
     checks = Checks.of(require, None, fail_on, mute, has_intervals=False, answers=True)
-    target = None
+    file = target = None
     if rows is not None:
         check_suffix(Path(rows))
-        target = check_target("rows", rows, data, previous)
+        file = OutputFile.named(rows, overwrite, paths_among(data, previous))
+        target = file.path
     parsers.choice("engine", engine, ("auto", "memory", "chunked"))
     chunked = Engine.chosen(data, engine, memory, None, _COLUMNS_HELD, None)
     if chunked is not None and chunked.name != "chunked":
@@ -149,21 +154,24 @@ def sample(
         notes,
     )
     results = with_gates(results, checks)
-    if target is not None:
-        _write(choice.rows, column, target)
+    if file is not None:
+        _write(choice.rows, column, pool, file)
     return Sample(results, choice.rows)
 
 
-def _write(rows: "pl.DataFrame", label: str, target: Path) -> None:
+def _write(rows: "pl.DataFrame", label: str, pool: "PoolScores", file: OutputFile) -> None:
     import polars as pl
 
-    from baserate.decide.sample.rounds import refuse_to_lose_labels
+    from baserate.decide.sample.rounds import is_untouched_sample
     from baserate.io.writing import file_bytes
 
     if label not in rows:
         rows = rows.with_columns(pl.lit(None, pl.String).alias(label))
-    refuse_to_lose_labels(target, rows, label)
-    write_whole(target, file_bytes(rows, target))
+    kind = FileKind(
+        f"an untouched sample of this pool (to add to one, give it as {option('previous')})",
+        partial(is_untouched_sample, rows, pool),
+    )
+    file.write(file_bytes(rows, file.path), kind)
 
 
 def _conventions(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from baserate.errors import InputError, NotInReportError
+from baserate.io.output import OutputFile
 from baserate.metrics.gate import ANY_SUFFIX, BETWEEN_SLICES
 from baserate.metrics.registry import Family, request
 from baserate.options import parsers
@@ -31,6 +32,7 @@ class Report:
     def __init__(self, results: Results) -> None:
         self._results = results
         self._made_by: str | None = None
+        self._inputs: Sequence[Any] = ()  # The paths that it was made from.
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Report":
@@ -270,17 +272,19 @@ class Report:
         charts = catalogue.overview(self._results) if name is None else []
         return image(charts or [catalogue.chart_named(self._results, name)], format)
 
-    def save(self, path: str | os.PathLike[str], *, format: str | None = None) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, format: str | None = None, overwrite: bool = False
+    ) -> None:
         """Write the report, in the format of the extension; .png, .svg and .pdf hold its plots.
 
-        The file is replaced whole or not at all.
+        The file is replaced whole or not at all. One that holds data other than a report is kept,
+        unless you say `overwrite`; one that the report was made from is always kept.
         """
-        target = Path(path).expanduser()
-        format = format or output.image_format(target) or output.format_for(target)
+        file = OutputFile.named(path, overwrite, self._inputs)
+        format = format or output.image_format(file.path) or output.format_for(file.path)
         is_image = format in output.IMAGE_FORMATS
-        output.write_whole(
-            target, self._image(None, format) if is_image else self._text(format, whole=True)
-        )
+        content = self._image(None, format) if is_image else self._text(format, whole=True)
+        file.write(content, output.REPORT)
 
     def _repr_html_(self) -> str:
         return to_html(web_page(self._results, self._made_by), as_fragment=True)

@@ -1,24 +1,26 @@
 """A calibrator's chances, written beside a file's own columns."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from baserate._polars import pl
 from baserate.columns.pool_scores import PoolScores
-from baserate.columns.row_spec import RowSpec
+from baserate.columns.row_spec import USUAL_LABELS, RowSpec
+from baserate.columns.sample_file import LABEL
 from baserate.decide.calibration.calibrator import Calibrator
 from baserate.errors import InputError, option
 from baserate.explain.calibration import COLUMN, applied_results
+from baserate.io.output import FileKind, OutputFile
 from baserate.io.table import name_key
-from baserate.io.writing import file_bytes, frame_of
-from baserate.report.render.output import write_whole
+from baserate.io.writing import file_bytes, frame_of, is_empty, saved_rows
 from baserate.results import Results
 from baserate.text import quoted
 
 
-def write_chances(calibrator: Calibrator, spec: RowSpec, target: Path) -> Results:
+def write_chances(calibrator: Calibrator, spec: RowSpec, target: OutputFile) -> Results:
     """A row whose empty score is to be dropped stays in the file, with an empty chance."""
     pool = PoolScores.of(spec)
     if len(pool.models) > 1:
@@ -35,12 +37,26 @@ def write_chances(calibrator: Calibrator, spec: RowSpec, target: Path) -> Result
     cells = np.full(len(frame), np.nan)
     cells[slice(None) if chunk.kept is None else chunk.kept] = chances
     frame = frame.with_columns(pl.Series(COLUMN, cells, nan_to_null=True))
-    write_whole(target, file_bytes(frame, target))
+    kind = FileKind("a file of chances, with no labels added", partial(_holds_only_chances, frame))
+    target.write(file_bytes(frame, target.path), kind)
     return applied_results(
         pool.models[0],
         chances,
         chunk.dropped,
         calibrator._beside(chunk.scores[0], spec.score_column(pool.models[0])),
-        target,
+        target.path,
         pool.notes,
     )
+
+
+def _holds_only_chances(rows: "pl.DataFrame", path: Path) -> bool:
+    """Whether it is an earlier file like `rows`, with no labels that they lack."""
+    earlier = saved_rows(path)
+    if earlier is None or earlier.columns[-1] != COLUMN:
+        return False
+    return _label_columns(earlier) <= _label_columns(rows)
+
+
+def _label_columns(rows: "pl.DataFrame") -> set[str]:
+    filled = {name_key(column.name) for column in rows if not is_empty(column)}
+    return filled & {LABEL}.union(*USUAL_LABELS)

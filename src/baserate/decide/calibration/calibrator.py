@@ -16,12 +16,15 @@ from baserate.decide.calibration.axis import Axis
 from baserate.errors import InputError
 from baserate.explain.calibration import SavedCalibrator
 from baserate.io.frames import array_column
-from baserate.report.render.output import write_whole
+from baserate.io.output import FileKind, OutputFile, head_of
 from baserate.report.render.records import json_text
 from baserate.text import rate, visible
 
 _FORMAT = "baserate calibrator"
 _VERSION = 1
+CALIBRATOR = FileKind(
+    "a calibrator", lambda path: f'"format": "{_FORMAT}"'.encode() in head_of(path)
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,8 +67,8 @@ class Calibrator:
         is_unseen = (x < self._knots[0]) | (x > self._knots[-1])
         return SavedCalibrator(self.prevalence, float(is_unseen.mean()), self._column, column)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """As JSON. The file is replaced whole or not at all."""
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """As JSON. A file of other data is kept, unless you say `overwrite`."""
         document = {
             "format": _FORMAT,
             "version": _VERSION,
@@ -76,7 +79,7 @@ class Calibrator:
             "knots": self._knots,
             "log_odds": self._log_odds,
         }
-        write_whole(Path(path).expanduser(), json_text(document))
+        OutputFile.named(path, overwrite).write(json_text(document), CALIBRATOR)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Calibrator":

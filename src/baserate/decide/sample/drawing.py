@@ -1,15 +1,14 @@
 """Drawing each stratum's rows, so that a larger sample always holds the smaller one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.columns.pool_scores import PoolChunk, PoolScores
+from baserate.columns.pool_scores import PoolScores
 from baserate.decide.sample.strata import PoolStrata, cells_of
-from baserate.io.table import Column
 from baserate.io.writing import frame_of
 from baserate.progress import announce
 
@@ -53,7 +52,7 @@ def drawn_rows(
             places.append(order[first:stop])
             passed[at] += len(members)
         chosen = np.concatenate(rows)
-        parts.append(_cells_of(chunk, chosen, rows_before))
+        parts.append(chunk.columns(chosen, rows_before))
         rows_before += len(stratum) + chunk.dropped
         scores.append([values[chosen] for values in chunk.scores])
 
@@ -81,15 +80,3 @@ def _first_drawn(seed: int, stratum: int, rows: int, wanted: int) -> Array:
         if len(first_seen) >= wanted:
             return np.asarray(draws[first_seen[:wanted]])
         tries *= 2
-
-
-def _cells_of(chunk: PoolChunk, chosen: Array, rows_before: int) -> list[Column]:
-    rows = chosen if chunk.kept is None else chunk.kept[chosen]
-    table = chunk.table
-    columns = [
-        Column(name, column.values[rows], column.place)
-        for name, column in zip(table.names, table.read(range(len(table.names))), strict=True)
-    ]
-    if len(columns) == 1:  # Nothing else says which row a score is of.
-        columns.insert(0, replace(columns[0], name="row", values=rows + rows_before))
-    return columns

@@ -1,6 +1,6 @@
 """The file that a person fills in: its columns, and an earlier round's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,27 +11,17 @@ import numpy as np
 from baserate._polars import pl
 from baserate._types import Array
 from baserate.columns.labels import to_classes
+from baserate.columns.pool_scores import PoolScores
 from baserate.columns.row_spec import USUAL_LABELS
 from baserate.columns.sample_file import LABEL, STRATUM, WEIGHT, StratumName, stratum_names
 from baserate.errors import InputError, option
 from baserate.io.files import open_table
 from baserate.io.layout import Hints
-from baserate.io.table import Column, Table, name_key
-from baserate.io.writing import as_saved_text, without_guards
-from baserate.text import quoted, visible
+from baserate.io.table import Column, name_key
+from baserate.io.writing import as_saved_text, frame_of, is_empty, saved_rows, without_guards
+from baserate.text import quoted
 
 _USUAL_LABEL = "label"
-
-
-def _open(source: Any) -> Table:
-    names = (STRATUM, WEIGHT)
-    return open_table(source, Hints(frozenset(names), names))
-
-
-def _is_empty(cells: "pl.Series") -> bool:
-    return not cells.dtype.is_nested() and not any(
-        str(cell).strip() for cell in cells.drop_nulls().drop_nans()
-    )
 
 
 @dataclass(frozen=True)
@@ -44,7 +34,7 @@ class Round:
 
     @classmethod
     def read(cls, source: Any) -> "Round":
-        table = _open(source)
+        table = open_table(source, Hints(frozenset((STRATUM, WEIGHT)), (STRATUM, WEIGHT)))
         columns = table.read(range(len(table.names)))
         places = table.matches(STRATUM)
         names = stratum_names(columns[places[0]]) if places else None
@@ -134,22 +124,42 @@ def label_column(rows: "pl.DataFrame", given: str | None, models: Sequence[str])
     held = next((column for column in rows.columns if name_key(column) == name_key(name)), None)
     if held is None:
         return name
-    return held if given or _is_empty(rows[held]) else LABEL
+    return held if given or is_empty(rows[held]) else LABEL
 
 
-def refuse_to_lose_labels(path: Path, rows: "pl.DataFrame", label: str) -> None:
-    """Only an earlier sample may be replaced, and only if nothing has been filled in."""
-    if not path.is_file() or not path.stat().st_size:
-        return
-    of_pool = {column.name for column in rows if not _is_empty(column)} - {label}
-    with suppress(InputError):
-        table = _open(path)
-        to_fill = [at for at, name in enumerate(table.names) if name not in of_pool]
-        if table.matches(STRATUM) and all(
-            _is_empty(cells.series()) for cells in table.read(to_fill)
-        ):
-            return
-    raise InputError(
-        f"{visible(str(path))} is there already, and any labels in it would be lost. Choose another "
-        f"name for {option('rows')}. To add to a sample, give it as {option('previous')}."
-    )
+def is_untouched_sample(rows: "pl.DataFrame", pool: PoolScores, path: Path) -> bool:
+    """Whether nobody has typed in it: each of its rows is in the new sample, or in the pool."""
+    earlier = saved_rows(path)
+    if earlier is None or STRATUM not in earlier:
+        return False
+    earlier = earlier.drop(STRATUM, WEIGHT, strict=False)
+    unseen = _row_texts(earlier, earlier.columns)
+    for frame in _frames(rows, pool):
+        unseen = unseen.filter(~unseen.is_in(_row_texts(frame, earlier.columns).implode()))
+        if unseen.is_empty():
+            return True
+    return False
+
+
+def _frames(rows: "pl.DataFrame", pool: PoolScores) -> Iterator["pl.DataFrame"]:
+    """The new sample first, so that the same command again need not read the pool once more."""
+    yield rows
+    rows_before = 0
+    for chunk in pool.chunks(True):
+        everyone = np.arange(len(chunk.scores[0]))
+        if len(everyone):
+            yield frame_of([chunk.columns(everyone, rows_before)])
+        rows_before += len(everyone) + chunk.dropped
+
+
+def _row_texts(frame: "pl.DataFrame", names: Sequence[str]) -> "pl.Series":
+    """Each row's cells in these columns, spelled alike whichever format they have been through."""
+    cells = []
+    for name in names:
+        column = frame.get_column(name, default=pl.repeat("", len(frame), eager=True))
+        text = column.cast(pl.String) if column.dtype.is_numeric() else as_saved_text(column)
+        text = without_guards(text).str.replace_all(r"\s", "").str.to_lowercase()
+        # A workbook drops a float's last digit.
+        number = text.cast(pl.Float64, strict=False).cast(pl.Float32).cast(pl.String)
+        cells.append(pl.coalesce(number, text, pl.lit("")))
+    return pl.select(pl.concat_str(cells, separator="\t")).to_series()

@@ -1,12 +1,11 @@
-"""Choosing a format, and writing a file whole or not at all."""
+"""A report in each format, and the format that a file's name asks for."""
 
-import os
-import secrets
-import shutil
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from baserate.errors import InputError
+from baserate.io.output import FileKind, head_of
 from baserate.report.render import records
 from baserate.report.render.answers_page import answers_page
 from baserate.report.render.blocks import Block
@@ -45,6 +44,16 @@ _BY_EXTENSION = {
     ".html": "html",
     ".htm": "html",
 }
+# How a report begins, in the formats that would otherwise be taken for the user's data.
+_REPORT_START = re.compile(
+    rb"""
+    \{ \s* "schema": \s* \d+, \s* "command":  # JSON
+    | metric,model,slice,prevalence,threshold,value,  # CSV
+    | metric,family,meaning,  # The glossary as CSV
+    | (?=[^\t\n]{22}\t) \w+ [ ]+ \t  # trec_eval pads a measure's name to 22 characters
+    """,
+    re.VERBOSE,
+)
 
 
 def rendered(results: Results, format: str, whole: bool = False) -> str:
@@ -113,30 +122,8 @@ def image_format(path: Path) -> str | None:
     return suffix if (suffix := path.suffix.lower()[1:]) in IMAGE_FORMATS else None
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
-    data = (
-        content
-        if isinstance(content, bytes)
-        else (content + "\n").encode(errors="backslashreplace")
-    )
-    try:
-        if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
-            path.write_bytes(data)
-        else:
-            _replace(path.resolve(), data)
-    except OSError as error:
-        raise InputError(f"Cannot write {visible(str(path))}: {error.strerror}.") from None
+def _is_report(path: Path) -> bool:
+    return bool(_REPORT_START.match(head_of(path)))
 
 
-def _replace(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".baserate-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+REPORT = FileKind("a report", _is_report)
