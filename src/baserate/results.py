@@ -175,6 +175,8 @@ class Finding:
     figures: Mapping[str, Any] = field(default_factory=dict, kw_only=True, compare=False)
     # The ways out that the message names: for each, the options to set. None leaves one out.
     advice: Sequence[Mapping[str, Any]] = field(default=(), kw_only=True, compare=False)
+    # The headline says it already, so it is listed only where `fail_on` names it.
+    _only_if_gated: bool = field(default=False, kw_only=True, compare=False, repr=False)
 
     @property
     def statement(self) -> str:
@@ -234,6 +236,8 @@ class Results:
     gaps: Sequence[Estimate] = ()  # The largest difference in each figure between its slices,
     ratios: Sequence[Estimate] = ()  # and its lowest over its highest.
     query_changes: Sequence[QueryChanges] = ()
+    # By a finding's code: why these rows could not have shown it.
+    unseen_findings: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def passed(self) -> bool:

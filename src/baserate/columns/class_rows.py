@@ -12,11 +12,12 @@ from baserate.columns.class_codes import class_list, predicted_classes, true_cla
 from baserate.columns.class_columns import ByModel
 from baserate.columns.class_keys import distinct_values, empty_keys, keeping_apart
 from baserate.columns.labels import zeros_and_ones
-from baserate.columns.loader import Loaded, ReadNotes, load, numbers, require_rows
+from baserate.columns.loader import Loaded, Parsed, Parser, ReadNotes, load, numbers, require_rows
 from baserate.columns.numbers import weight_of_each
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names
 from baserate.columns.rows import Scores
 from baserate.columns.selection import Source
+from baserate.columns.unscored import Imputation, at_the_ends, range_of
 from baserate.columns.vectors import with_elements
 from baserate.errors import InputError, option
 from baserate.io.table import Column, Values
@@ -145,14 +146,23 @@ def read_class_rows(
     may_drop = spec.missing.lower() == "drop"
     true_class = partial(true_classes, classes=classes, may_drop=may_drop, notes=source.notes)
     predicted_class = partial(predicted_classes, classes=classes, notes=source.notes)
-    loaded = load(spec, source, columns, {"label": true_class, "predicted": predicted_class})
-    shared = ClassRows.shared(loaded, list(classes.values()), loaded.get("label"))
-    score_roles = roles_by_model("class_scores", scored, shared.classes)
+    score_roles = roles_by_model("class_scores", scored, list(classes.values()))
     predicted_roles: dict[str | None, list[str]] = {}
     if predictions:
         names = model_names(spec, "predicted", predictions)
         predicted_roles = {name: [f"predicted {at}"] for at, name in enumerate(names)}
     models = paired_roles(predicted_roles, score_roles)
+
+    def imputer(assumed: Imputation, role: str, parsed: Mapping[str, Parsed]) -> Array:
+        is_baseline, of_class = place_of_role(role, models)
+        predicted = assumed.predictions(parsed["label"].values, len(classes), is_baseline)
+        if keyword_of(role) == "predicted":
+            return predicted
+        return at_the_ends(predicted == of_class, range_of(parsed[role].values))
+
+    parsers: dict[str, Parser] = {"label": true_class, "predicted": predicted_class}
+    loaded = load(spec, source, columns, parsers, imputer=imputer)
+    shared = ClassRows.shared(loaded, list(classes.values()), loaded.get("label"))
     about = with_model_gaps(loaded, models)
 
     def of_model(name: str | None, hard: Sequence[str], soft: Sequence[str]) -> ClassRows:
@@ -218,6 +228,16 @@ def paired_roles(
     hard = list(predicted.values()) or [()] * len(names)
     soft = list(scored.values()) or [()] * len(names)
     return list(zip(names if len(names) > 1 else [None], hard, soft, strict=True))
+
+
+def place_of_role(role: str, models: Sequence[ModelRoles]) -> tuple[bool, int]:
+    """Whether it is the baseline's, and which class its column is for."""
+    return next(
+        (number == 0 and len(models) > 1, roles.index(role))
+        for number, (_, hard, soft) in enumerate(models)
+        for roles in (hard, soft)
+        if role in roles
+    )
 
 
 def with_model_gaps(loaded: Loaded, models: Sequence[ModelRoles]) -> ReadNotes:

@@ -1,5 +1,7 @@
 """A classifier's columns: those that the user named, and those that are found by their names."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from baserate.columns.class_keys import class_key, distinct_values
@@ -11,7 +13,7 @@ from baserate.columns.row_spec import (
     RowSpec,
     keyword_of,
 )
-from baserate.columns.sample_file import LABEL, STRATUM, WEIGHT
+from baserate.columns.sample_file import LABEL, STRATUM, WEIGHT, check_scores_fit
 from baserate.columns.selection import Pick, Source
 from baserate.columns.vectors import vectors_in
 from baserate.errors import InputError, option
@@ -27,6 +29,7 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     given = spec.columns()
     source = Source.open(spec.data, spec.hints(), spec.join, spec.on, spec.unmatched)
     source.keeps_unlabelled = spec.keeps_unlabelled
+    source.keeps_unscored = spec.imputation is not None
     source.taken = [spec.judge] if isinstance(spec.judge, str) else []
     found = _of_two_lone_columns(source) if not given.keys() & {"label", *MODEL_ROLES} else {}
     if spec.label is None and not found:
@@ -55,9 +58,18 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     if may_be_predictions and _holds_classes(columns["score 0"], columns["label"]):
         columns["predicted 0"] = columns.pop("score 0")
         found["predicted 0"] = found.pop("score 0")
+    if source.sample_in is not None:
+        _check_sample_scores(source, picks)
     source.note_found({keyword_of(role): name for role, name in found.items()})
     _note_unused_columns(source, columns)
     return source, columns
+
+
+def _check_sample_scores(source: Source, picks: Mapping[str, Pick]) -> None:
+    scores = [pick for pick in picks.values() if pick.keyword == "score" and pick.is_name]
+    for holder, index in map(source.place_of, scores):
+        if holder == source.sample_in:
+            check_scores_fit(source.tables[holder], source.tables[holder].names[index])
 
 
 def _position_name(source: Source, label: Pick | None) -> str | None:

@@ -1,6 +1,6 @@
 """Matching the rows of several tables by a key."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,19 @@ class Matching:
     @property
     def dropped(self) -> int:
         return len(self.left_out[0])
+
+    def lacking(self, tables: Iterable[int]) -> Array:
+        """Which of the rows left out have no partner in one of these tables."""
+        lacks = np.zeros(self.dropped, bool)
+        for table in tables:
+            lacks |= self.left_out[table] < 0
+        return lacks
+
+    def keeping(self, chosen: Array) -> "Matching":
+        """With some of the rows that were left out."""
+        pairs = zip(self.rows, self.left_out, strict=True)
+        rows = [np.append(kept, left_out[chosen]) for kept, left_out in pairs]
+        return Matching(rows, [left_out[~chosen] for left_out in self.left_out])
 
 
 def key_names(tables: Sequence[Table], on: Sequence[Any], notes: list[str]) -> Sequence[Any]:

@@ -13,6 +13,7 @@ from baserate.columns.class_keys import keeping_apart
 from baserate.columns.class_rows import (
     ClassRows,
     paired_roles,
+    place_of_role,
     refuse_options_of_two_classes,
     with_model_gaps,
 )
@@ -21,6 +22,7 @@ from baserate.columns.loader import Loaded, Parsed, Parser, load, numbers, requi
 from baserate.columns.row_spec import RowSpec, keyword_of
 from baserate.columns.rows import Scores
 from baserate.columns.selection import Source
+from baserate.columns.unscored import Imputation, at_the_ends, range_of
 from baserate.columns.vectors import with_elements
 from baserate.errors import InputError, option
 from baserate.io.table import Column
@@ -103,7 +105,6 @@ def read_label_sets(
     )
     parsers: dict[str, Parser] = {"label": indicator, "predicted": indicator}
     parsers |= {role: partial(_as_table, cells, classes) for role, cells in lists.items()}
-    loaded = load(spec, source, columns, parsers)
 
     def ordered(group: _Group) -> list[str]:
         return (
@@ -111,11 +112,21 @@ def read_label_sets(
         )
 
     label_roles = ordered(truth)
-    shared = ClassRows.shared(loaded, list(classes.values()), _table(loaded, label_roles))
     models = paired_roles(
         {name: ordered(group) for name, group in predicted.items()},
         {name: ordered(group) for name, group in scored.items()},
     )
+
+    def imputer(assumed: Imputation, role: str, parsed: Mapping[str, Parsed]) -> Array:
+        is_baseline, of_label = place_of_role(role, models)
+        label = np.column_stack([parsed[of_truth].values for of_truth in label_roles])
+        alarms = assumed.alarms(label, is_baseline)
+        if keyword_of(role) == "class_scores":
+            return at_the_ends(alarms[:, of_label], range_of(parsed[role].values))
+        return alarms if role in lists else alarms[:, of_label]
+
+    loaded = load(spec, source, columns, parsers, imputer=imputer)
+    shared = ClassRows.shared(loaded, list(classes.values()), _table(loaded, label_roles))
     names = {"label": ", ".join(dict.fromkeys(columns[role].name for role in label_roles))}
     about = replace(with_model_gaps(loaded, models), names=names)
     return [

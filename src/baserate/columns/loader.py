@@ -6,7 +6,8 @@ not even the label.
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ from baserate.columns.audit_notes import AuditNotes
 from baserate.columns.keys import key_ids
 from baserate.columns.numbers import to_numbers
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names
-from baserate.columns.selection import Doubts, Source
+from baserate.columns.selection import MODEL_KEYWORDS, Doubts, Source
 from baserate.columns.slice_keys import SliceKey, slice_ids_of, slices_with_gaps
+from baserate.columns.unscored import Imputation
 from baserate.errors import InputError, Locator, option
 from baserate.io.table import Column, Values
 from baserate.options.parsers import MISSING, choice
@@ -36,6 +38,8 @@ class Parsed:
 
 
 Parser = Callable[[Column], Parsed]
+# Under an imputation, what a role of a model's would hold on every row. It is given all the roles.
+Imputer = Callable[[Imputation, str, Mapping[str, Parsed]], Array]
 
 
 def numbers(column: Column) -> Parsed:
@@ -67,6 +71,7 @@ class ReadNotes:
     notes: Sequence[str] = ()
     dropped: Mapping[str, int] = field(default_factory=dict)  # By reason.
     lacking: Mapping[str, int] = field(default_factory=dict)  # Rows dropped for each model's gaps.
+    unscored: int = 0  # Labelled rows that were dropped for want of any model's output.
     slice_columns: Sequence[str] = ()
     slices_with_gaps: Sequence[SliceKey] = ()  # Those that lost rows to a missing cell or label.
     arguments: Sequence[str] | None = None  # What reads these rows on the command line.
@@ -170,6 +175,7 @@ def load(
     columns: Mapping[str, Column],
     parsers: Mapping[str, Parser] | None = None,
     may_be_empty: bool = False,
+    imputer: Imputer | None = None,
 ) -> Loaded:
     """`parsers` go by role or by keyword. `may_be_empty` is for a chunk of larger data."""
     require_rows(source, columns)
@@ -182,6 +188,9 @@ def load(
             parsed[role] = (parser_of.get(role) or parser_of[keyword_of(role)])(columns[role])
 
     size = len(next(iter(columns.values())))
+    unscored = _unscored_rows(parsed)
+    if spec.imputation is not None and imputer is not None and unscored is not None:
+        parsed |= _imputed(parsed, unscored, partial(imputer, spec.imputation))
     leaving = Leaving(size, {"without a partner in the join": source.dropped}, copies=source.copies)
     may_drop = choice("missing", spec.missing, MISSING) == "drop"
     for cells in parsed.values():
@@ -202,14 +211,52 @@ def load(
         notes=source.notes,
         doubts=source.doubts,
         dropped={reason: rows for reason, rows in leaving.reasons.items() if rows},
+        unscored=source.unscored + leaving.count_among(unscored),
         slice_columns=list(slice_names.values()),
-        slices_with_gaps=slices_with_gaps(spec, slice_names, slice_ids, gaps, source.without_label),
+        slices_with_gaps=slices_with_gaps(
+            spec, slice_names, slice_ids, gaps, source.slices_left_out
+        ),
     )
     by = {
         name: slice_ids[role] if kept is None else slice_ids[role][kept]
         for role, name in slice_names.items()
     }
     return Loaded(columns, parsed, kept, by, about, source.without_label)
+
+
+def _unscored_rows(parsed: Mapping[str, Parsed]) -> Array | None:
+    """Those that lack a model's output, less any that would not count even if they had it."""
+    gaps = [
+        cells.missing
+        for role, cells in parsed.items()
+        if keyword_of(role) in MODEL_KEYWORDS and cells.missing is not None
+    ]
+    if not gaps:
+        return None
+    rows = np.logical_or.reduce(gaps)
+    for role, cells in parsed.items():
+        if keyword_of(role) in ("label", "reward") and cells.missing is not None:
+            rows = rows & ~cells.missing
+        if role in ("weight", "count"):
+            is_given = True if cells.missing is None else ~cells.missing
+            rows = rows & ~((cells.values == 0) & is_given)
+        if cells.neither is not None:
+            rows = rows & ~cells.neither
+    return np.asarray(rows)
+
+
+def _imputed(
+    parsed: Mapping[str, Parsed],
+    unscored: Array,
+    assumed: Callable[[str, Mapping[str, Parsed]], Array],
+) -> dict[str, Parsed]:
+    filled = {}
+    for role, cells in parsed.items():
+        if keyword_of(role) in MODEL_KEYWORDS and cells.missing is not None:
+            # Transposed, since a cell may hold a value for each of several labels.
+            values = np.where(cells.missing, assumed(role, parsed).T, cells.values.T).T
+            filled[role] = replace(cells, values=values, missing=cells.missing & ~unscored)
+    return filled
 
 
 def require_rows(source: Source, columns: Mapping[str, Column]) -> None:
@@ -265,6 +312,9 @@ class Leaving:
         if fresh is not None and fresh.any():
             self.reasons[reason] = self.reasons.get(reason, 0) + self._count(fresh)
             self.mask = fresh if self.mask is None else self.mask | fresh
+
+    def count_among(self, rows: Array | None) -> int:
+        return 0 if rows is None or self.mask is None else self._count(rows & self.mask)
 
     def _count(self, rows: Array) -> int:
         return int(rows.sum() if self.copies is None else self.copies[rows].sum())

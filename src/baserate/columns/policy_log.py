@@ -11,6 +11,7 @@ from baserate._types import Array
 from baserate.columns.loader import Loaded, Parsed, load, numbers
 from baserate.columns.row_spec import RowSpec, keyword_of
 from baserate.columns.selection import Pick, Source
+from baserate.columns.unscored import CHANCES, Imputation, at_the_ends
 from baserate.errors import InputError, option
 from baserate.io.layout import Hints
 from baserate.io.table import Column, name_key
@@ -104,7 +105,12 @@ def log_columns(spec: RowSpec, source: Source) -> dict[str, Column]:
 
 def loaded_log(spec: RowSpec, source: Source, columns: Mapping[str, Column]) -> Loaded:
     parsers = {keyword: partial(_checked, keyword) for keyword in _RULES}
-    return load(spec, source, columns, parsers, may_be_empty=True)
+    return load(spec, source, columns, parsers, may_be_empty=True, imputer=_imputed_target)
+
+
+def _imputed_target(assumed: Imputation, _: str, parsed: Mapping[str, Parsed]) -> Array:
+    """A policy is right to take an action that was rewarded."""
+    return at_the_ends(assumed.alarms(parsed["reward"].values > 0), CHANCES)
 
 
 def _checked(keyword: str, column: Column) -> Parsed:

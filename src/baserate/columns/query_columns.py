@@ -1,6 +1,6 @@
 """What is known of each query beside its list: its slice, its weight and its cluster."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from baserate.columns.listings import USUAL_QUERIES, as_mapping, list_hints
 from baserate.columns.loader import Loaded, Parsed, load
 from baserate.columns.row_spec import RowSpec, keyword_of
 from baserate.columns.selection import Pick, Source
+from baserate.columns.slice_keys import distinct_slices
 from baserate.errors import InputError, Location, option
 from baserate.io.frames import IN_MEMORY, at_index
 from baserate.io.table import Column, Table, name_key
@@ -160,7 +161,22 @@ def load_queries(
             tables.append(_of_mapping(role, as_mapping(given)))
     if not tables or not len(queries):
         return None
+    loaded = _loaded(spec, tables, queries, notes)
+    sliced = next((table.frame["query"] for table in tables if "by 0" in table.names), None)
+    if sliced is None or sliced.is_in(queries.implode()).all():
+        return loaded
+    # A slice is one even if none of its queries counts, so that no gate passes it over.
+    as_given = _loaded(replace(spec, missing="drop"), tables, sliced, [])
+    slices = [
+        *as_given.about.slices_with_gaps,
+        *distinct_slices(list(as_given.by), list(as_given.by.values())),
+    ]
+    return replace(loaded, about=replace(loaded.about, slices_with_gaps=slices))
 
+
+def _loaded(
+    spec: QuerySpec, tables: Sequence[QueryColumns], queries: "pl.Series", notes: list[str]
+) -> Loaded:
     def place(row: int) -> Location:
         return Location(f"The query {quoted(queries[row])}")
 

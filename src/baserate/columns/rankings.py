@@ -7,7 +7,7 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.columns.keys import comparable, required_ids
+from baserate.columns.keys import comparable, required_ids, to_ids
 from baserate.columns.listings import Listing
 from baserate.columns.numbers import to_numbers
 from baserate.errors import InputError, option
@@ -51,6 +51,7 @@ class Run:
     fingerprint: int  # The same for the same rows in any order. Those of parts add up.
     repeats: Array  # The query of each judged repeat that holds a place and earns nothing.
     tied_repeats: Array  # The rows of repeats that tie with their document's best.
+    unscored: Array  # The query of each row that was dropped for want of a score.
     listed: Array | None = None  # Each query's rows, if the unjudged ones were then left out.
     position: Array | None = None
 
@@ -62,7 +63,7 @@ def checked_judgments(
 
     `takes_highest` gives a document the best grade of its chunks.
     """
-    listing, grade, dropped = _with_numbers(listing, drop_missing)
+    listing, grade, ungraded = _with_numbers(listing, drop_missing)
     grade = grade.astype(np.float64)
     if len(grade) and not np.isfinite(grade).all():
         raise listing.number.error(int(np.isfinite(grade).argmin()), "a grade must be finite.")
@@ -90,7 +91,7 @@ def checked_judgments(
         codes = codes[fresh.to_numpy()]
         item = item.filter(fresh)
         grade = grade[fresh.to_numpy()]
-    return Judgments(listing.origin, queries, codes, item, grade, dropped)
+    return Judgments(listing.origin, queries, codes, item, grade, len(ungraded))
 
 
 def matched_run(
@@ -102,7 +103,7 @@ def matched_run(
     lower_is_better: bool,
     ids_are_shared: bool,
 ) -> Run:
-    listing, score, missing = _with_numbers(listing, drop_missing)
+    listing, score, unscored = _with_numbers(listing, drop_missing)
     if not len(score):
         raise InputError(f"{listing.origin} has no rows. Check that the export finished.")
     if lower_is_better:
@@ -113,7 +114,7 @@ def matched_run(
         raise nothing_shared("query", listing.origin, names, judgments.origin, judgments.queries)
     item, judged_item = comparable([required_ids(listing.item), judgments.item])
     keys = _pair_keys(query, item)
-    dropped = {"with a missing cell": missing}
+    dropped = {"with a missing cell": len(unscored)}
     position = None if listing.position is None else np.asarray(listing.position.values)
     earning = None
     tied_repeats = np.zeros(0, np.int64)
@@ -160,6 +161,7 @@ def matched_run(
         _fingerprint(keys, score),
         query[judged_rows[is_repeat]],
         tied_repeats,
+        _places_among(unscored, judgments.queries),
         position=position,
     )
 
@@ -200,14 +202,21 @@ def _fingerprint(keys: Array, score: Array) -> int:
     return total % 2**64
 
 
-def _with_numbers(listing: Listing, drop_missing: bool) -> tuple[Listing, Array, int]:
+def _with_numbers(listing: Listing, drop_missing: bool) -> tuple[Listing, Array, pl.Series]:
+    """The rows that have one, their numbers, and the query of each row that has none."""
     numbers, missing = to_numbers(listing.number)
     if missing is None or not missing.any():
-        return listing, numbers, 0
+        return listing, numbers, pl.Series(dtype=pl.String)
     if not drop_missing:
         raise listing.number.missing_error(missing)
     kept = np.flatnonzero(~missing)
-    return listing.take(kept), numbers[kept], int(missing.sum())
+    return listing.take(kept), numbers[kept], to_ids(listing.query).filter(missing)
+
+
+def _places_among(names: pl.Series, known: pl.Series) -> Array:
+    """Of those names that are known."""
+    places = _numbered(names.drop_nulls(), known)[0] if names.count() else np.zeros(0, np.int32)
+    return places[places < len(known)]
 
 
 def _numbered(names: pl.Series, known: pl.Series) -> tuple[Array, int]:

@@ -33,6 +33,7 @@ from baserate.columns.scores import (
     scores,
 )
 from baserate.columns.selection import Doubts, Source
+from baserate.columns.unscored import CHANCES, Imputation, at_the_ends
 from baserate.columns.vectors import with_elements
 from baserate.errors import InputError, option
 from baserate.io.table import Column, name_key
@@ -67,7 +68,9 @@ def read_models(
         classes = to_classes(columns["label"], as_list(spec.positive), as_list(spec.negative))
     classes.raise_doubt_unless(may_drop=spec.missing.lower() == "drop")
     source.notes += classes.notes
-    loaded = load(spec, source, columns, _parsers(spec, source, columns, classes), may_be_empty)
+    parsers = _parsers(spec, source, columns, classes)
+    imputer = partial(_imputed_outputs, spec.score_is_confidence)
+    loaded = load(spec, source, columns, parsers, may_be_empty, imputer)
     if not MODEL_ROLES & set(columns):
         return [_without_model(spec, loaded, classes)]
     if shown_at is not None:
@@ -126,6 +129,21 @@ def read_models(
         )
 
     return [of_model(number) for number in range(len(roles))]
+
+
+def _imputed_outputs(
+    is_confidence: bool, assumed: Imputation, role: str, parsed: Mapping[str, Parsed]
+) -> Array:
+    keyword, number = role.split()
+    is_baseline = keyword != "stages" and number == "0" and f"{keyword} 1" in parsed
+    alarms = assumed.alarms(parsed["label"].values, is_baseline)
+    if keyword == "predicted":
+        return alarms
+    if is_confidence:  # Full, unless the prediction that was made is the other one.
+        predicted = parsed[f"predicted {number}"]
+        is_imputed = False if predicted.missing is None else predicted.missing
+        return at_the_ends((predicted.values == alarms) | is_imputed, CHANCES)
+    return at_the_ends(alarms, assumed.score_ranges[int(number)])
 
 
 def is_audit(spec: RowSpec, columns: Mapping[str, Column]) -> bool:
@@ -188,7 +206,7 @@ def _parsers(
         "cost_fp": partial(_amounts, "cost", is_negative),
         "cost_fn": partial(_amounts, "cost", classes.is_positive),
         "value": partial(_amounts, "value", classes.is_positive),
-        **dict.fromkeys(filter(_is_later_stage, columns), _scores_with_gaps),
+        **dict.fromkeys(filter(_is_later_stage, columns), partial(_scores_with_gaps, columns)),
     }
 
 
@@ -260,15 +278,23 @@ def _is_later_stage(role: str) -> bool:
     return keyword_of(role) == "stages" and role != "stages 0"
 
 
-def _scores_with_gaps(column: Column) -> Parsed:
-    """A cascade's later stage need not score the rows that never reach it."""
-    values, unscored = to_numbers(column)
-    return Parsed(values if unscored is None else np.where(unscored, 0, values))
+def _scores_with_gaps(columns: Mapping[str, Column], column: Column) -> Parsed:
+    """A cascade's later stage need not score the rows that the first did, and stopped."""
+    values, gaps = to_numbers(column)
+    if gaps is None:
+        return Parsed(values)
+    gaps_of_first = to_numbers(columns["stages 0"])[1]
+    return Parsed(
+        np.where(gaps, 0, values), None if gaps_of_first is None else gaps & gaps_of_first
+    )
 
 
 def _unscored(loaded: Loaded, role: str) -> Array | None:
-    unscored = to_numbers(loaded.columns[role])[1]
-    return None if unscored is None else loaded.among_kept(unscored)
+    gaps = to_numbers(loaded.columns[role])[1]
+    if gaps is None:
+        return None
+    imputed = to_numbers(loaded.columns["stages 0"])[1]  # Any such row that is still here was.
+    return np.asarray(loaded.among_kept(gaps if imputed is None else gaps & ~imputed))
 
 
 _LEAST_AMOUNT = 1e-140  # Below it, the squares that an interval needs leave a float's range.

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from baserate.columns.class_columns import (
     score_columns,
 )
 from baserate.columns.selection import Source, check_lengths, joined_sources
+from baserate.columns.unscored import Imputation, imputation
 from baserate.columns.vectors import element_of
 from baserate.errors import InputError, flag, option
 from baserate.io.frames import IN_MEMORY, array_column
@@ -123,6 +124,7 @@ class RowSpec:
     takes_strata: bool = False  # The question can use the columns that `sample` adds.
     looks_for_position: bool = False  # It would say so, if the rows seemed to be a click log.
     likely_score: str | None = None  # With no `score`, this column comes before the usual names.
+    imputation: Imputation | None = field(default_factory=imputation.get)
 
     @property
     def usual_scores(self) -> tuple[tuple[str, ...], ...]:

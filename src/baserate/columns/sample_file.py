@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.columns.keys import to_ids
+from baserate.columns.numbers import to_numbers
 from baserate.errors import InputError, option
-from baserate.io.table import Column
+from baserate.io.table import Column, Table, name_key
 from baserate.text import counted, quoted
 
 STRATUM = "baserate_stratum"
@@ -18,7 +20,8 @@ LABEL = "baserate_label"  # The empty column's name, if the pool has labels of i
 SAME_WEIGHT = 1e-3  # A spreadsheet may round some cells and not others.
 
 _NAME = re.compile(r"s(\d{1,4})of(\d{1,4})-(\d{1,15})rows-([0-9a-f]{8})-(\d{1,12})", re.IGNORECASE)
-_EVEN_LOSS = 4  # Standard errors.
+_BEYOND_CHANCE = 4  # Standard errors.
+_FEWEST_TO_TEST = 50
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,50 @@ def checked_weights(
     return exact
 
 
+def check_scores_fit(table: Table, score: str) -> None:
+    """Strata are bands of a score. A column that was sorted on its own has left its rows."""
+    strata, scores = table.read([table.find("stratum", STRATUM), table.find("score", score)])
+    names = stratum_names(strata)
+    if names is None or len(names) < _FEWEST_TO_TEST:
+        return
+    stratum = np.array([name.number for name in names])
+    if _agreement(stratum, scores) > _BEYOND_CHANCE / np.sqrt(len(stratum)):
+        return
+    # A model that had no say in the choice need not agree with it, while the one that chose does.
+    others = [at for at, name in enumerate(table.names) if name_key(name) not in (STRATUM, WEIGHT)]
+    if not any(_is_banded(stratum, column) for column in table.read(others)):
+        raise InputError(
+            f"In {table.origin}, the scores in {quoted(score)} do not fit their strata, as when that "
+            "column alone was sorted. Undo that, or take the scores from the pool again with "
+            f"{option('join')}, which also suits a model that had no say in the sample."
+        )
+
+
+def _numbers_by_stratum(stratum: Array, column: Column) -> "pl.DataFrame":
+    try:
+        values, missing = to_numbers(column)
+    except InputError:
+        return pl.DataFrame(schema={"stratum": pl.Int64, "value": pl.Float64})
+    frame = pl.DataFrame({"stratum": stratum, "value": values})
+    return frame if missing is None else frame.filter(~missing)
+
+
+def _agreement(stratum: Array, column: Column) -> float:
+    """The size of Spearman's correlation. It is 1 where there is none to test."""
+    frame = _numbers_by_stratum(stratum, column)
+    found = frame.select(pl.corr("stratum", "value", method="spearman").abs().fill_nan(None))
+    return 1.0 if found.item() is None else float(found.item())
+
+
+def _is_banded(stratum: Array, column: Column) -> bool:
+    """Whether each stratum's values lie wholly above, or wholly below, those of the one before."""
+    frame = _numbers_by_stratum(stratum, column)
+    value = pl.col("value")
+    ranges = frame.group_by("stratum").agg(least=value.min(), most=value.max()).sort("stratum")
+    least, most = ranges["least"], ranges["most"]
+    return len(ranges) > 1 and ((least[1:] > most[:-1]).all() or (most[1:] < least[:-1]).all())
+
+
 def disagreeing_weights(
     column: Column, row: int, stratum: object, weight: float, usual: float
 ) -> InputError:
@@ -120,7 +167,7 @@ def _refuse_uneven_loss(column: Column, held: Array, drawn: Array, name: Stratum
     """Then the rest could be a slice or the labelled rows, and their weights would differ."""
     kept_share = held.sum() / name.budget
     noise = np.sqrt(drawn * kept_share * (1 - kept_share))
-    is_even = np.abs(held - drawn * kept_share) <= _EVEN_LOSS * noise + 1
+    is_even = np.abs(held - drawn * kept_share) <= _BEYOND_CHANCE * noise + 1
     if len(held) < name.strata or not is_even.all():
         raise InputError(
             f"{column.place(0).origin or 'The data'} has {held.sum():,} rows of a sample of "

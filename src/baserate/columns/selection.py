@@ -21,6 +21,7 @@ from baserate.text import listed, quoted
 
 # Signs that the plain reading may not be what was meant: by a finding's code, what it needs to know.
 Doubts = dict[str, dict[str, Any]]
+MODEL_KEYWORDS = ("score", "stages", "predicted", "class_scores", "target")  # A model's outputs.
 
 
 def joined_sources(join: Any) -> list[Any]:
@@ -56,6 +57,9 @@ class Source:
     unlabelled: Array | None = None  # Rows that no label was joined to.
     # By role: the cells of the rows that were dropped since no label was joined to them.
     without_label: dict[str, Column] = field(default_factory=dict)
+    slices_left_out: dict[str, Column] = field(default_factory=dict)  # Of all that a join dropped.
+    unscored: int = 0  # Rows of the labels' table that no model's output was joined to.
+    keeps_unscored: bool = False  # Such a row stays, with empty cells.
     keeps_unlabelled: bool = False  # A row that no label is joined to stays, with an empty one.
     sample_in: int | None = None  # The table that holds a sample. Only its rows are wanted.
     taken: Sequence[str] = ()  # Columns that have a role, so are not to be found for another.
@@ -147,7 +151,7 @@ class Source:
             is_as_typed = name_key(name) in name_key(str(picks[role].reference))
             if not is_as_typed and name != f"column {place[1] + 1}":
                 self.notes.append(f"Column {picks[role].reference} is headed {quoted(name)}.")
-        columns = self._read_tables(named) if named else {}
+        columns = self._read_tables(named, picks) if named else {}
         for role, pick in picks.items():
             if not pick.is_name:
                 columns[role] = array_column(pick.keyword, pick.reference)
@@ -208,7 +212,9 @@ class Source:
             )
         return columns
 
-    def _read_tables(self, named: Mapping[str, tuple[int, int]]) -> dict[str, Column]:
+    def _read_tables(
+        self, named: Mapping[str, tuple[int, int]], picks: Mapping[str, Pick]
+    ) -> dict[str, Column]:
         if len(self.tables) == 1:
             return dict(
                 zip(named, self.tables[0].read([i for _, i in named.values()]), strict=True)
@@ -231,7 +237,22 @@ class Source:
         matching = match_rows(
             self.tables, keys, self.unmatched != "error", optional, only_rows_of=self.sample_in
         )
+
+        def roles_of(*keywords: str) -> dict[str, int]:
+            return {role: named[role][0] for role in named if picks[role].keyword in keywords}
+
+        unscored = matching.lacking(roles_of(*MODEL_KEYWORDS).values())
+        unscored &= ~matching.lacking(roles_of("label").values())
+        if self.keeps_unscored:
+            matching = matching.keeping(unscored)
+        else:
+            self.unscored = int(unscored.sum())
         self.dropped = matching.dropped
+        has_slice = ~matching.lacking(roles_of("by").values())
+        self.slices_left_out = {
+            role: columns[role].take(matching.left_out[holder][has_slice])
+            for role, holder in roles_of("by").items()
+        }
         if labels_in >= 0 and (no_label := matching.left_out[labels_in] < 0).any():
             self.without_label = {
                 role: column.take(matching.left_out[named[role][0]][no_label])

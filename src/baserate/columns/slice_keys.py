@@ -29,7 +29,7 @@ def slices_with_gaps(
     gaps: Iterable[Array | None],
     unmatched: Mapping[str, Column],
 ) -> list[SliceKey]:
-    """`names` are the slices' columns by role. `unmatched` are the rows that found no label."""
+    """`names` are the slices' columns by role. `unmatched` are of the rows that a join left out."""
     masks = [mask for mask in gaps if mask is not None]
     found: list[SliceKey] = []
     if names and masks:

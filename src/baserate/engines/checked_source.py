@@ -73,6 +73,7 @@ def _added(first: ReadNotes, second: ReadNotes) -> ReadNotes:
         dropped=added(dict(first.dropped), dict(second.dropped)),
         doubts=merged_doubts(first.doubts, second.doubts),
         lacking=added(dict(first.lacking), dict(second.lacking)),
+        unscored=first.unscored + second.unscored,
         slices_with_gaps=list(with_gaps.values())[: MOST_SLICES + 1],
     )
 

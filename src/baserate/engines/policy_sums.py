@@ -41,6 +41,7 @@ class SummedLog:
             self.about,
             notes=list(dict.fromkeys([*self.about.notes, *other.about.notes])),
             dropped=added(dict(self.about.dropped), dict(other.about.dropped)),
+            unscored=self.about.unscored + other.about.unscored,
             slices_with_gaps=list({spelling(key): key for key in with_gaps}.values()),
         )
         return SummedLog(by_slice, {**self.keys, **other.keys}, about)

@@ -30,6 +30,11 @@ class Estimates:
     def where(self, prevalence: float | None) -> str:
         return self.as_given if prevalence is None else where(prevalence)
 
+    @property
+    def leading_rung(self) -> float:
+        """The prevalence of the ladder that the headline quotes."""
+        return next((rung for rung in self.ladder if rung <= 0.01), self.ladder[0])
+
     def get(self, metric: str, prevalence: float | None = None) -> Estimate | None:
         """The estimate, if it was computed and is defined."""
         for row in self.rows:

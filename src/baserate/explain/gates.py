@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from baserate.columns.unscored import Unscored
 from baserate.errors import flag
 from baserate.metrics.gate import BETWEEN_SLICES, Gate, beside, in_full
 from baserate.results import Difference, Estimate, Finding
@@ -18,6 +19,7 @@ _SHORTFALLS = {
     "pending": "That does not settle it: wait for the labels, or ask for an older window.",
 }
 
+_OF_A_LOST_CLASS = ("too_few_positives", "too_few_negatives")
 
 NO_SLICE = "there is no slice that can be judged"
 NO_SLICE_JUDGED = f"It had to hold in every slice, but {NO_SLICE}."
@@ -32,6 +34,34 @@ def rests_on(rows: float) -> str:
 def only(rows: float, plural: str) -> str:
     singular = "query" if plural == "queries" else plural.removesuffix("s")
     return f"it has only {counted(rows, singular, plural)}"
+
+
+def has_none(plural: str) -> str:
+    return f"it has no {plural}"
+
+
+def lost_class(plural: str) -> str:
+    return f"the rows hold no {plural}, which that figure turns on"
+
+
+def not_looked_for(reason: str) -> str:
+    return f"The report had to be free of that finding, but it could not be looked for: {reason}."
+
+
+def undone_by_unscored(
+    gate: Gate | None, unscored: Unscored, value: float | None, causes: str
+) -> str:
+    """`value` is one that the gate's figure could have had, if that is known."""
+    left_out = [f"{counted(unscored.rows, 'labelled row')} with no score"] if unscored.rows else []
+    if unscored.queries:
+        left_out.append(f"{counted(unscored.queries, 'query', 'queries')} with no answer")
+    effect = "which could undo that"
+    if gate is not None and value is not None and not math.isnan(value):
+        effect = f"with which the figure could be {beside(value, gate.bound)}"
+    return (
+        f"It holds only without {' and '.join(left_out)}, {effect}. Score them; or, to accept that, "
+        f"add {flag('mute', causes.replace(' ', ''))}."
+    )
 
 
 def short_of_negatives(negatives: int, needed: int) -> str:
@@ -75,7 +105,7 @@ def failure(
     facts = _facts(gate, row, confidence)
     if cause in _SHORTFALLS:
         return f"{facts} {_SHORTFALLS[cause]}"
-    if cause == "slice_too_small":
+    if cause == "slice_too_small" or (row.biased_by is None and cause in _OF_A_LOST_CLASS):
         return f"{facts} But {note}. To accept that, add {flag('mute', cause)}."
     doubt = f"But the finding {cause} calls that figure biased, so it is no evidence."
     if cause == "too_few_differences":

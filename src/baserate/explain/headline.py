@@ -121,7 +121,7 @@ def volume_line(estimates: Estimates, prevalence: float) -> list[str]:
 def ladder_line(estimates: Estimates) -> list[str]:
     if not estimates.ladder:
         return []
-    rung = next((rung for rung in estimates.ladder if rung <= 0.01), estimates.ladder[0])
+    rung = estimates.leading_rung
     lead = f"If {rate(rung)} of rows are positive in the field,"
     if precision := estimates.get("precision", rung):
         if precision.value == 1 and precision.low is not None:

@@ -21,6 +21,7 @@ ASSUMPTION = Assumption(
     "Figures at a prevalence assume that each class's scores are distributed there as among the "
     "labelled rows."
 )
+NOTHING_TO_COMPARE = f"it takes two labelled windows, from {flag('last')} or {flag('by')}"
 DEFAULT_THRESHOLD = "The threshold is 0.5 by default; a store takes its own when it is made."
 NO_THRESHOLD = (
     "Not every score is a probability of the positive class, so there is no default threshold. "

@@ -32,25 +32,25 @@ count = partial(usual_fixed, bounds=(0, inf), is_count=True, interval=None, pair
 per_volume = partial(usual, bounds=(0, inf), uses_volume=True)
 
 
-@count(aliases=("true_positives",))
+@count(aliases=("true_positives",), rests_on=("positives",))
 def tp(c: Confusion) -> Value:
     """Positives that alarm, in the sample."""
     return c.tp
 
 
-@count(better="lower", aliases=("false_positives",))
+@count(better="lower", aliases=("false_positives",), rests_on=("negatives",))
 def fp(c: Confusion) -> Value:
     """Negatives that alarm, in the sample."""
     return c.fp
 
 
-@count(aliases=("true_negatives",))
+@count(aliases=("true_negatives",), rests_on=("negatives",))
 def tn(c: Confusion) -> Value:
     """Negatives that do not alarm, in the sample."""
     return c.tn
 
 
-@count(better="lower", aliases=("false_negatives",))
+@count(better="lower", aliases=("false_negatives",), rests_on=("positives",))
 def fn(c: Confusion) -> Value:
     """Positives that do not alarm, in the sample."""
     return c.fn

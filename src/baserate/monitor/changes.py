@@ -52,17 +52,6 @@ class Changes:
         of_precision = partial(self._wobble_of_precision, earlier[-1].span[1])
         return precision_moved(self._stretch(earlier), self._stretch([latest]), of_precision)
 
-    def in_series(self, steps: Sequence[Step]) -> Finding | None:
-        """The last step against the first half."""
-        settled = [
-            step
-            for step in steps
-            if step.view.confusion and step.view.is_as_settled_as(steps[0].view)
-        ]
-        if len(settled) < 2:
-            return None
-        return self.precision_moved(settled[: len(settled) // 2], settled[-1])
-
     def _wobble_of_precision(self, until: int) -> float:
         days = self.history.days(self.model, until, _DAYS_OF_WOBBLE)
         real, false = days.positives[:, 1], days.negatives[:, 1]

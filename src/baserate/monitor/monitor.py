@@ -251,7 +251,7 @@ class Monitor:
             AlertRules.of(alert, false_alerts, cut, self._rules),
         )
         results, windows = monitor_results(self._open_store, self._rules, question)
-        return Report(with_gates(results, checks, windows.grounds))
+        return Report(with_gates(results, checks, choose=windows.grounds))
 
     @property
     def _open_store(self) -> Store:

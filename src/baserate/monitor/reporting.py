@@ -12,6 +12,7 @@ from baserate.explain import monitor as words
 from baserate.explain.estimates import Estimates
 from baserate.explain.findings.base_rate import sample_size_findings
 from baserate.explain.findings.bounds import FOR_A_MONITOR, wide_bound
+from baserate.explain.findings.codes import too_few_to_compare
 from baserate.explain.findings.monitor import label_findings
 from baserate.explain.reasons import worded
 from baserate.metrics.registry import parse_requests, shown_unasked
@@ -31,6 +32,7 @@ from baserate.monitor.windows import ends, span_words
 from baserate.pipeline.field import IN_HEADLINE, SHOWN
 from baserate.pipeline.slices import slice_rows
 from baserate.results import MATURE, Alert, Curves, Estimate, Finding, Results
+from baserate.stats.means import FEWEST_ROWS
 from baserate.tasks.binary.curves import curves_of
 from baserate.tasks.binary.task import FAMILIES_OF_ROWS
 from baserate.tasks.field.drift import drift_curve
@@ -53,6 +55,7 @@ class _Sections:
     notes: list[str] = field(default_factory=list)
     slices: list[Mapping[str, Any]] = field(default_factory=list)
     curves: dict[str, Curves] = field(default_factory=dict)
+    unseen_findings: dict[str, str] = field(default_factory=dict)
 
 
 def monitor_results(store: Store, rules: Rules, question: Question) -> tuple[Results, GatedWindows]:
@@ -99,6 +102,7 @@ class _Reading:
             curves=sections.curves,
             estimated=sections.estimated,
             alerts=list(self._alerts()),
+            unseen_findings=sections.unseen_findings,
         )
 
     def _alerts(self) -> Iterator[Alert]:
@@ -164,7 +168,7 @@ class _Reading:
         whose = view.model if is_one_of_several else None
         mature = self._view(view.model, self._mature)
         steps = self._steps(view.model)
-        findings = list(self._findings(view, rows, steps))
+        findings = [*self._moved(view, steps, sections), *self._findings(view, rows)]
         if view.is_immature and self.spans.mature and mature.measurement:
             settled = mature.estimates(requests)
             since, until = ends(self.spans.mature)
@@ -196,6 +200,10 @@ class _Reading:
         if is_asked or is_needed:
             self._add_estimates(view, steps, reference, sections)
         bands = reference.scores_beside(view)
+        rows = min(view.counts["predictions"], reference.view.counts["predictions"])
+        if bands is None or rows < FEWEST_ROWS:
+            too_few = too_few_to_compare("one of its windows", rows if bands else 0, "score")
+            sections.unseen_findings["scores_drifted"] = too_few
         if span is None or bands is None:
             if span is not None and view.counters.every_score is None:
                 sections.notes.append(words.SCORES_NOT_KEPT)
@@ -252,9 +260,7 @@ class _Reading:
     def _label(self, start: int) -> str:
         return moment(start * HOUR)[: 10 if self._is_day(start) else None]
 
-    def _findings(self, view: View, rows: list[Estimate], steps: list[Step]) -> Iterator[Finding]:
-        if moved := self._moved(view, steps):
-            yield moved
+    def _findings(self, view: View, rows: list[Estimate]) -> Iterator[Finding]:
         newest = self._newest or 0
         end = newest if self.spans.requested == TOTAL else self.spans.requested[1] * HOUR
         yield from label_findings(view.labelling(age=max(newest - end, 0) / SECOND))
@@ -266,23 +272,41 @@ class _Reading:
             yield from wide_bound(rows, self.question.settings.prevalences, FOR_A_MONITOR)
             yield from _sample_size_findings(view, rows)
 
-    def _moved(self, view: View, steps: list[Step]) -> Finding | None:
-        """Against the window before; or else within the series."""
+    def _moved(self, view: View, steps: list[Step], sections: _Sections) -> list[Finding]:
+        compared = self._to_compare(view, steps)
+        if compared is None:
+            sections.unseen_findings["precision_moved"] = words.NOTHING_TO_COMPARE
+            return []
+        earlier, latest = compared
+        alarms = min(
+            sum(step.view.labelled_alarms for step in earlier), latest.view.labelled_alarms
+        )
+        if alarms < FEWEST_ROWS:
+            too_few = too_few_to_compare("one of its windows", alarms, "labelled alarm")
+            sections.unseen_findings["precision_moved"] = too_few
+        moved = Changes(view.model, self.history).precision_moved(earlier, latest)
+        return [moved] if moved else []
+
+    def _to_compare(self, view: View, steps: list[Step]) -> tuple[list[Step], Step] | None:
+        """The window before and this one; or else the first half of the series and its last step."""
         spans = self.spans
         latest = self._view(view.model, self._mature) if spans.mature else view
         earlier = self._view(
             view.model, self.buckets.within(spans.earlier) if spans.earlier else {}
         )
-        changes = Changes(view.model, self.history)
         if (
             earlier.confusion
             and latest.confusion
             and spans.earlier
             and latest.is_as_settled_as(earlier)
         ):
-            now = Step(spans.mature or spans.requested, latest)
-            return changes.precision_moved([Step(spans.earlier, earlier)], now)
-        return changes.in_series(steps)
+            return [Step(spans.earlier, earlier)], Step(spans.mature or spans.requested, latest)
+        settled = [
+            step
+            for step in steps
+            if step.view.confusion and step.view.is_as_settled_as(steps[0].view)
+        ]
+        return (settled[: len(settled) // 2], settled[-1]) if len(settled) > 1 else None
 
     def _end_of(self, start: int) -> int:
         return start + (24 if self._is_day(start) else 1)

@@ -76,7 +76,7 @@ def with_field(
         metrics=[row for row in results.metrics if row.prevalence not in ladder],
         operating_points=[row for row in results.operating_points if row.prevalence not in ladder],
         estimated=estimated,
-        findings=[*findings, *results.findings],
+        findings=[*findings, *(found for found in results.findings if not found._only_if_gated)],
         counts={**results.counts, "field_rows": field_rows},
         conventions={
             **results.conventions,

@@ -5,22 +5,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from baserate.columns.unscored import Unscored
 from baserate.errors import InputError, option
 from baserate.explain import gates as gate_words
 from baserate.explain.findings.base_rate import negatives_needed
-from baserate.explain.findings.codes import refuse_if_not_looked_for
+from baserate.explain.findings.codes import refuse_if_not_looked_for, why_not_seen
+from baserate.explain.findings.labels import scores_missing
 from baserate.explain.findings.slices import slice_too_small
 from baserate.explain.money import few_rows_dominate
 from baserate.metrics.gate import BETWEEN_SLICES, Gate
-from baserate.metrics.registry import BOTH_CLASSES, Family
+from baserate.metrics.registry import BOTH_CLASSES, Family, Metric
 from baserate.pipeline.caveats import with_caveats
 from baserate.pipeline.checks import Checks
+from baserate.pipeline.worst_case import in_the_worst_case
 from baserate.results import MATURE, Difference, Estimate, Finding, GateResult, Results
 from baserate.text import listed, quoted, slice_name
 
 FEWEST_IN_SLICE = 10
 _TOO_SMALL = "slice_too_small"
 _CURVE_UNKNOWN = "curve_unknown"
+_OF_TWO_CLASSES = (Family.THRESHOLD, Family.SWEEP, Family.CALIBRATION, Family.MONEY)
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,18 @@ def as_given(gate: Gate, row: Estimate, results: Results) -> Grounds:
     return Grounds(row)
 
 
-def with_gates(results: Results, checks: Checks, choose: Chooser = as_given) -> Results:
+def with_gates(
+    results: Results, checks: Checks, unscored: Unscored | None = None, choose: Chooser = as_given
+) -> Results:
     """A gate must hold at every prevalence given, for every class and every model but the baseline."""
-    results = with_caveats(results, checks.mute)
+    unscored = unscored or Unscored()
+    findings = [
+        found
+        for found in results.findings
+        if not found._only_if_gated or found.code in checks.fail_on
+    ]
+    findings += scores_missing(unscored.rows)
+    results = with_caveats(replace(results, findings=findings), checks.mute)
     judge = _Judge(results, checks, choose)
     outcomes = [judge.outcome(gate, row) for gate in checks.require for row in judge.rows(gate)]
     too_small: dict[str, None] = {}
@@ -53,8 +66,9 @@ def with_gates(results: Results, checks: Checks, choose: Chooser = as_given) -> 
     elif too_small:
         results = replace(results, findings=[slice_too_small(list(too_small)), *results.findings])
     results = replace(results, findings=[*results.findings, *_of_gated_slices(results, checks)])
-    outcomes += (_finding_outcome(code, results) for code in checks.fail_on)
-    return replace(results, gates=outcomes)
+    outcomes += (_finding_outcome(code, results, checks) for code in checks.fail_on)
+    results = replace(results, gates=outcomes)
+    return replace(results, gates=in_the_worst_case(results, checks, unscored))
 
 
 def _of_gated_slices(results: Results, checks: Checks) -> list[Finding]:
@@ -127,11 +141,11 @@ class _Judge:
             name = slice_name(row.slice)
             outcome = self.outcome(gate, row)
             lack = _lack(gate, row, sizes.get((name, row.model)) or sizes.get((name, None), {}))
-            if lack is not None and lack.biases and "too_few_negatives" in self.checks.mute:
+            if lack is not None and lack.finding in self.checks.mute:
                 lack = None
             # An interval that clears the bar is evidence, however few rows it took.
             if lack is not None and not (
-                outcome.passed and gate.is_on_interval and not lack.biases
+                outcome.passed and gate.is_on_interval and lack.finding is None
             ):
                 too_small[name] = None
                 if _TOO_SMALL in self.checks.mute:
@@ -166,6 +180,8 @@ class _Judge:
         cause = self._cause(gate, grounds, value)
         if cause == _TOO_SMALL:
             note = gate_words.cannot_judge(self._too_small_for(gate, row))
+        elif cause and row.biased_by is None and cause.removeprefix("too_few_") in BOTH_CLASSES:
+            note = gate_words.lost_class(cause.removeprefix("too_few_"))
         return GateResult(
             gate=gate.text,
             metric=row.metric,
@@ -190,10 +206,28 @@ class _Judge:
         names = list(map(slice_name, self.results.counts.get("emptied_slices", ())))
         for row in self.results.metrics:
             is_of_figure = row.metric == gap.metric and row.slice and _place(row) == _place(gap)
-            if is_of_figure and not (gate.is_on_interval and math.isfinite(row.value)):
-                name = slice_name(row.slice)
-                names += [name] if math.isinf(row.value) or _lack(gate, row, sizes[name]) else []
+            if not is_of_figure:
+                continue
+            name = slice_name(row.slice)
+            lack = _lack(gate, row, sizes[name])
+            is_excused = (
+                gate.is_on_interval and math.isfinite(row.value) and lack and not lack.finding
+            )
+            if math.isinf(row.value) or (
+                lack and not is_excused and lack.finding not in self.checks.mute
+            ):
+                names.append(name)
         return names
+
+    def _counts_of(self, row: Estimate) -> Mapping[str, Any]:
+        """Of all the rows of its model; or of a monitor's older window, if it is of that."""
+        results = self.results
+        if row.slice == MATURE:
+            return next(
+                s for s in results.slices if (s["slice"], s["model"]) == (MATURE, row.model)
+            )
+        counts: Mapping[str, Any] = results.counts.get("models", {}).get(row.model, results.counts)
+        return counts
 
     def _cause(self, gate: Gate, grounds: Grounds, value: float | None) -> str | None:
         """Why the gate fails, if it does."""
@@ -213,6 +247,9 @@ class _Judge:
             if gate.field == "value" or not gate.holds(row.value):
                 return "figure"
             return "interval" if gate.is_on_interval else "bound"
+        absent = _absent_class(row, gate.request.metric, self._counts_of(row))
+        if absent and f"too_few_{absent}" not in self.checks.mute:
+            return f"too_few_{absent}"
         if gate.suffix in BETWEEN_SLICES and self._too_small_for(gate, row):
             return _TOO_SMALL
         is_gap_with_bounds = gate.suffix in BETWEEN_SLICES and row.bound_low is not None
@@ -255,7 +292,8 @@ class _Lack:
     """Why a slice is too small to judge."""
 
     reason: str
-    biases: bool = False  # Its interval cannot be trusted either.
+    # If its interval cannot be trusted either: the finding whose muting accepts that.
+    finding: str | None = None
 
 
 def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
@@ -267,9 +305,13 @@ def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
     if metric.family is Family.SWEEP and row.prevalence is not None:
         needed = negatives_needed(row.prevalence)
         if size.get("negatives", needed) < needed:
-            return _Lack(gate_words.short_of_negatives(size["negatives"], needed), biases=True)
+            return _Lack(
+                gate_words.short_of_negatives(size["negatives"], needed), "too_few_negatives"
+            )
     if row.bound_low is not None and row.low is None:  # It waits on labels, not on rows.
         return None
+    if absent := _absent_class(row, metric, size):
+        return _Lack(gate_words.has_none(absent), f"too_few_{absent}")
     needed_rows = [need for need in metric.needs if need in BOTH_CLASSES] or ["rows"]
     needed_rows += metric.rests_on
     for kind in ["predictions"] if metric.name == "alarm_rate" else needed_rows:
@@ -286,6 +328,17 @@ def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
     return None
 
 
+def _absent_class(row: Estimate, metric: Metric, size: Mapping[str, Any]) -> str | None:
+    """A class that the figure turns on, and that the rows lack: with no negatives, precision is 1."""
+    needs_no_label = row.assumption is not None or (
+        metric.name == "alarm_rate" and "predictions" in size
+    )
+    if needs_no_label or metric.family not in _OF_TWO_CLASSES:
+        return None
+    kinds = BOTH_CLASSES if metric.moves_with_prevalence else metric.rests_on
+    return next((kind for kind in kinds if size.get(kind) == 0), None)
+
+
 def _rows_of(kind: str, row: Estimate, size: Mapping[str, Any]) -> tuple[float, str]:
     """How many of this kind a slice has for this figure, and what to call them."""
     if "queries" in size:
@@ -298,11 +351,9 @@ def _rows_of(kind: str, row: Estimate, size: Mapping[str, Any]) -> tuple[float, 
     return positives if kind == "positives" else size["rows"] - positives, kind
 
 
-def _finding_outcome(code: str, results: Results) -> GateResult:
+def _finding_outcome(code: str, results: Results, checks: Checks) -> GateResult:
     found = [finding for finding in results.findings if finding.code == code]
-    if not found:
-        refuse_if_not_looked_for(code, results)
-    return GateResult(
+    outcome = GateResult(
         gate=f"no {code}",
         metric=code,
         model=None,
@@ -315,3 +366,12 @@ def _finding_outcome(code: str, results: Results) -> GateResult:
         cause=code if found else None,
         explanation=gate_words.found(found[0]) if found else None,
     )
+    if found:
+        return outcome
+    refuse_if_not_looked_for(code, results)
+    if reason := why_not_seen(code, results, skips_small_slices=_TOO_SMALL in checks.mute):
+        words = gate_words.not_looked_for(reason)
+        return replace(
+            outcome, value=None, passed=False, note=reason, cause="undefined", explanation=words
+        )
+    return outcome

@@ -33,4 +33,4 @@ def run(
         results = compared(task, narrator, models, reports, least_change, checks.mute)
     if task.slices is not None:
         results = with_slices(results, task.slices, task.plan)
-    return with_gates(in_field(results) if in_field else results, checks)
+    return with_gates(in_field(results) if in_field else results, checks, task.unscored)

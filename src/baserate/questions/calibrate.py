@@ -29,7 +29,7 @@ from baserate.questions.modes import Mode
 from baserate.report import Report
 from baserate.results import Curve, Results
 from baserate.tasks.binary.memory import MemoryMeasurement
-from baserate.tasks.binary.task import ModelOptions, memory_task
+from baserate.tasks.binary.task import ModelOptions, memory_task, unscored_by
 from baserate.tasks.per_model import lower_by_model
 from baserate.tasks.settings import Settings, checked_seed, interval_plan
 from baserate.tasks.task import Selection
@@ -195,8 +195,10 @@ def calibrate(
     curve = _curve(calibrator, checked)
     saved = None if given is None else given._beside(checked.outputs, column)
     narrator = CalibrationNarrator(task, selection, judged, labelled.class_rows, curve, saved)
-    results = narrator.with_summary(run(task, narrator, checks), target)
-    if target is not None and results.passed:
+    results = narrator.with_summary(
+        run(replace(task, unscored=unscored_by(judged)), narrator, checks), target
+    )
+    if target is not None and results.passed and spec.imputation is None:
         calibrator.save(target, overwrite=overwrite)
     return CalibratorReport(results, calibrator)
 

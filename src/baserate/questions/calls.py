@@ -5,12 +5,16 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from baserate.errors import InputError
 from baserate.io.paths import paths_among
 from baserate.options.table import declared, keywords_of
+from baserate.pipeline.worst_case import same_question
 from baserate.questions.modes import Call, Mode, notes_on_idle_options
 from baserate.report import Report
+from baserate.results import Results
 from baserate.text import listed
 
 Arguments = ParamSpec("Arguments")
@@ -59,9 +63,19 @@ def question(
             for name, value in given.items():
                 if parser := options[name].parser:
                     parser(name, value)
-            report = function(*values, **keywords)
-            results = report._results
             paths = paths_among(*values, *map(keywords.get, _MAY_BE_FILES))
+
+            def again() -> Results:
+                if any(Path(path).is_fifo() for path in paths):
+                    raise InputError("A pipe can be read only once.")
+                return function(*values, **keywords)._results
+
+            token = same_question.set(again)
+            try:
+                report = function(*values, **keywords)
+            finally:
+                same_question.reset(token)
+            results = report._results
             idle = notes_on_idle_options(Call(given, results, bool(paths)), modes)
             report._results = replace(results, notes=[*idle, *results.notes])
             report._inputs = [*paths, *paths_among(keywords.get("apply"))]

@@ -23,6 +23,7 @@ from baserate.report import Report
 from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
 from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.binary.task import unscored_by
 from baserate.tasks.per_model import lower_by_model, thresholds_by_model, values_by_model
 from baserate.tasks.settings import Settings, checked_seed, interval_plan
 from baserate.text import listed
@@ -189,6 +190,7 @@ def cascade(
         for rows, lower, cut, price in by_stage
     ]
     point.require_both_classes(chain[0].measurement.states.class_rows, chain[0].measurement.about)
+    unscored = unscored_by(*(stage.measurement for stage in chain))
     unset = [stage.measurement.name for stage in chain if stage.threshold is None]
     if goal is None and unset:
         raise InputError(
@@ -197,11 +199,8 @@ def cascade(
             f"or a target such as {option('min_precision')} to search for."
         )
     if goal is None or (goal.prices and not (unset or goal.limits or budget)):
-        return Report(
-            with_gates(
-                cascade_results(chain, review, requested, goal.prices if goal else None), checks
-            )
-        )
+        results = cascade_results(chain, review, requested, goal.prices if goal else None)
+        return Report(with_gates(results, checks, unscored))
     if not unset:
         raise InputError(
             "Every stage has a threshold, so there is nothing to search for. To check a target, "
@@ -211,9 +210,8 @@ def cascade(
     if share > 0.9:
         raise InputError(f"{option('holdout')} must leave rows to search: give at most 90%.")
     search = StageSearch(chain, review, goal, budget, models[0].total_weight)
-    return Report(
-        with_gates(searched_results(search, share, checked_seed(seed), requested), checks)
-    )
+    results = searched_results(search, share, checked_seed(seed), requested)
+    return Report(with_gates(results, checks, unscored))
 
 
 def _review(tpr: Number, fpr: Number, cost: Number) -> Review | None:

@@ -103,6 +103,10 @@ def _with_nothing_to_act_on(call: Call) -> Iterator[tuple[Sequence[str], str]]:
         yield of_resampling, "where no figure is resampled"
     if results.command not in _OF_ANY_METRICS:
         return
+    if of_chances := call.given.keys() & {"clip", "trained_prevalence"}:
+        rows = [row for row in results.metrics if find(row.metric).family is Family.CALIBRATION]
+        if rows and all(row.reason == "not_probabilities" for row in rows):
+            yield sorted(of_chances), "where the scores are no chances of a positive"
     for names, is_used_by in _USED_BY.items():
         if any(name in call.given for name in names):
             metrics = (find(row.metric) for row in _figures(results))

@@ -33,6 +33,7 @@ from baserate.tasks.binary.field import (
     prevalence_by_shape,
 )
 from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.binary.task import unscored_by
 from baserate.tasks.settings import Settings, interval_plan
 
 Count = int | str | None
@@ -135,7 +136,7 @@ def estimate_prevalence(
     )
     findings = [*labels_biased(measurement, None), *results.findings]
     results = replace(results, findings=findings, notes=[*notes, *results.notes])
-    return Report(with_gates(results, checks))
+    return Report(with_gates(results, checks, unscored_by(measurement)))
 
 
 def _from_counts(given: dict[str, Any], plan: IntervalPlan) -> Results:

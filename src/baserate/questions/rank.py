@@ -1,12 +1,13 @@
 """How good are these ranked lists?"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from baserate.columns.loader import ReadNotes
+from baserate.columns.unscored import Imputation, Unscored, imputation
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, option
 from baserate.explain.judged_lists import JudgedListNarrator
@@ -253,20 +254,50 @@ def rank(
         requested = _led_by_a_defined_figure(requested, runs[0])
 
     # Every run is measured on the same queries: with a judge, on all that it saw.
-    on_all = runs
+    assumed = imputation.get()
+    runs = on_all = _imputed(runs, assumed, rules, requested)
+    if judge_qrels is not None:
+        by_judge = measured_runs(replace(spec, qrels=judge_qrels), None, rules, requested)
+        on_all = _imputed(by_judge, assumed, rules, requested)
+    unscored = None if assumed else _unscored(on_all, rules)
+    if assumed is not None:
+        rules = replace(rules, absent="zero")
     included = np.flatnonzero(np.all([rules.included(each) for each in runs], axis=0))
     notes: list[str] = []
     if judge_qrels is not None:
-        on_all = measured_runs(replace(spec, qrels=judge_qrels), None, rules, requested)
         included = judged_population(runs, on_all, rules)
     columns = table.columns(on_all[0].queries, notes) if table else on_all[0].of_queries
     loaded = load_queries(of_queries, columns, on_all[0].queries.gather(included), notes)
     about = loaded.about if loaded else ReadNotes({}, notes)
+    narrator = ListNarrator
     if judge_qrels is None:
         task = list_task(runs, included, loaded, requested, averages_slices, plan)
-        return Report(run(task, ListNarrator(task, rules, per_query, about), checks, margin))
-    task = judged_task(runs, on_all, included, loaded, requested, rules, plan)
-    return Report(run(task, JudgedListNarrator(task, rules, per_query, about), checks, margin))
+    else:
+        task = judged_task(runs, on_all, included, loaded, requested, rules, plan)
+        narrator = JudgedListNarrator
+    task = replace(task, unscored=unscored)
+    return Report(run(task, narrator(task, rules, per_query, about), checks, margin))
+
+
+def _unscored(runs: Sequence[MeasuredRun], rules: Rules) -> Unscored:
+    is_eligible = rules.eligible(runs[0])
+    is_included = np.all([rules.included(each) for each in runs], axis=0)
+    rows = sum(int(each.unscored[is_eligible].sum()) for each in runs)
+    return Unscored(rows, queries=int((is_eligible & ~is_included).sum()))
+
+
+def _imputed(
+    runs: Sequence[MeasuredRun],
+    assumed: Imputation | None,
+    rules: Rules,
+    requested: Sequence[Request],
+) -> Sequence[MeasuredRun]:
+    if assumed is None:
+        return runs
+    return [
+        each.imputed(requested, rules.absent == "skip", assumed.is_right(at == 0 and len(runs) > 1))
+        for at, each in enumerate(runs)
+    ]
 
 
 def _usual_metrics(position: Any, catalogue: Any) -> tuple[str, ...]:

@@ -33,6 +33,7 @@ from baserate.results import Results
 from baserate.states.confusion import DEFAULT_VOLUME
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.binary.task import unscored_by
 from baserate.tasks.field.task import ModelInField
 from baserate.tasks.settings import Settings, checked_seed, interval_plan
 from baserate.tasks.task import Selection
@@ -219,7 +220,7 @@ def threshold(
         sample = point.measured_alone(spec, settings, lower_is_positive, "threshold")
         selection = checks.selection(requested)
         results = _for_field(in_field, spec, sample, goal, selection, checked_seed(seed))
-        return Report(with_gates(results, checks))
+        return Report(with_gates(results, checks, unscored_by(sample)))
     measurement: BinaryMeasurement
     if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
         from baserate.decide.scaled import scaled_measurement
@@ -249,7 +250,7 @@ def threshold(
         results = against_current(results, measurement, goal, float(current), requested)
     if risks:
         results = with_net_benefit(results, measurement, risks, harm_per_row)
-    return Report(with_gates(results, checks))
+    return Report(with_gates(results, checks, unscored_by(measurement)))
 
 
 def _for_field(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from baserate.columns.unscored import Unscored
 from baserate.engines.policy_sums import OfEachPolicy, SummedLog
 from baserate.metrics.registry import Request, request
 from baserate.results import Estimate
@@ -117,9 +118,9 @@ def policy_task(
             lambda measure: [measure(measurements(log.by_slice[at])) for at in order],
             log.about.slices_with_gaps,
         )
-    return Task(
-        measurements(overall), requests, requests[0], PolicyMeasurement.support, plan, slices
-    )
+    support = PolicyMeasurement.support
+    unscored = Unscored(log.about.unscored)
+    return Task(measurements(overall), requests, requests[0], support, plan, slices, unscored)
 
 
 def _name_of_logging_policy(targets: Sequence[str]) -> str:

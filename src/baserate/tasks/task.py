@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from baserate.columns.slice_keys import SliceKey
+from baserate.columns.unscored import Unscored
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.stats.interval import IntervalPlan
@@ -122,3 +123,4 @@ class Task(Generic[AnyMeasurement]):
     support: Callable[[AnyMeasurement], Support]
     plan: IntervalPlan | None
     slices: Slices | None = None
+    unscored: Unscored | None = None

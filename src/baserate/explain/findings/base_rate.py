@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from baserate._types import Array
 from baserate.errors import flag
@@ -24,6 +25,8 @@ def base_rate_findings(estimates: Estimates) -> Iterator[Finding]:
         found = (check(estimates, prevalence) for prevalence in estimates.settings.populations)
         if first := next(filter(None, found), None):
             yield first
+    if estimates.ladder and (collapse := _precision_collapses(estimates, estimates.leading_rung)):
+        yield replace(collapse, _only_if_gated=True)
     yield from sample_size_findings(estimates)
 
 

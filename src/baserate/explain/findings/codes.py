@@ -1,16 +1,18 @@
 """Every finding's code, for the options that name one."""
 
+import math
 from typing import Any
 
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Family, find
 from baserate.options.parsers import as_list
 from baserate.results import Results
-from baserate.text import did_you_mean, listed, quoted
+from baserate.stats.means import FEWEST_ROWS
+from baserate.text import counted, did_you_mean, listed, quoted, slice_name
 
 _OF_SAMPLES = ("evaluate", "project", "sketch", "monitor", "threshold", "cascade")
-_OF_REPORTS = ("evaluate", "project", "sketch", "monitor")
-_OF_SCORES = ("evaluate", "sketch", "monitor")
+_OF_REPORTS = ("evaluate", "project", "sketch")
+_OF_SCORES = ("evaluate", "sketch")
 _OF_MODELS = ("evaluate", "rank")
 # Each code, with the commands that look for it.
 CODES = {
@@ -61,6 +63,7 @@ CODES = {
     "rows_not_shared": _OF_MODELS,
     "score_is_confidence": ("evaluate",),
     "scores_drifted": ("evaluate", "threshold", "monitor"),
+    "scores_missing": (*_OF_MODELS, "policy", "threshold", "cascade", "calibrate", "prevalence"),
     "scores_reversed": (*_OF_SCORES, "threshold", "calibrate"),
     "several_systems": ("rank",),
     "simpsons_paradox": (*_OF_MODELS, "policy", "calibrate"),
@@ -86,6 +89,7 @@ _OF_GROUPS = (
     "lift_is_between_groups",
     "many_groups_left_out",
 )
+_OF_NO_LABELS = ("scores_drifted", "horizon_too_short", "immature_window", "scores_missing")
 OF_SLICES = ("weak_slice", "simpsons_paradox")
 # The figures that a classifier's finding is read from.
 _READ_FROM = {
@@ -157,6 +161,50 @@ def refuse_if_not_looked_for(code: str, results: Results) -> None:
         raise InputError(f"{gate} could never fail here. Add {more} to {option('metrics')}.")
 
 
+def why_not_seen(code: str, results: Results, skips_small_slices: bool) -> str | None:
+    """Why these rows could not have shown a finding that was looked for, if they could not."""
+    counts = results.counts
+    if code in results.unseen_findings:
+        return results.unseen_findings[code]
+    for of_model in counts.get("models", {"": counts}).values():
+        needed = ["predictions", "queries"]
+        if code not in _OF_NO_LABELS:
+            needed += ["rows", "positives", "negatives"]
+        if absent := next((kind for kind in needed if of_model.get(kind) == 0), None):
+            return f"there are no {'labelled rows' if absent == 'rows' else absent}"
+    if code == "scores_drifted" and (rows := counts.get("field_rows", FEWEST_ROWS)) < FEWEST_ROWS:
+        return too_few_to_compare("the field", rows, "row")
+    conventions = results.conventions
+    if code == "precision_collapses" and not (conventions["prevalences"] or conventions["ladder"]):
+        return f"it takes the field's {option('prevalence')}"
+    overall = [row for row in results.metrics if row.slice is None and row.query is None]
+    read_from = _READ_FROM.get(code) or [_READ_FROM_ONE_LIKE.get(code)]
+    if undefined := next(
+        (r for r in overall if r.metric in read_from and math.isnan(r.value)), None
+    ):
+        return f"{undefined.metric} is undefined, as {undefined.note}"
+    return _slices_not_searched(results, skips_small_slices) if code in OF_SLICES else None
+
+
+def too_few_to_compare(what: str, rows: float, noun: str) -> str:
+    return f"{what} has {counted(rows, noun)}, and it takes {FEWEST_ROWS}"
+
+
+def _slices_not_searched(results: Results, skips_small_slices: bool) -> str | None:
+    lead = results.conventions["slice_metrics"][0]
+    rows = [row for row in results.metrics if row.slice and row.metric == lead]
+    unseen = [row.slice for row in rows if math.isnan(row.value)]
+    unseen += results.counts.get("emptied_slices", ())
+    searched = {slice_name(row.slice) for row in rows if not math.isnan(row.value)}
+    if len(searched) > 1 and (skips_small_slices or not unseen):
+        return None
+    names = listed(dict.fromkeys(map(slice_name, unseen)), 5)
+    way_out = (
+        f" ({option('mute', 'slice_too_small')} skips such slices)" if len(searched) > 1 else ""
+    )
+    return f"there is no {lead} in {names}{way_out}"
+
+
 def _has_amounts(results: Results) -> bool:
     conventions = results.conventions
     has_column = any(
@@ -177,7 +225,8 @@ def checked_codes(keyword: str, given: Any) -> tuple[str, ...]:
     """One code, several, or a list of them with commas."""
     typed = [part.strip() for item in as_list(given) for part in str(item).split(",")]
     codes = []
-    for name in filter(None, typed):
+    # An unset shell variable must not turn a gate off. Muting nothing is harmless.
+    for name in filter(None, typed) if keyword == "mute" else typed:
         code = name.lower().replace("-", "_").replace(" ", "_")
         if code not in CODES:
             hint = did_you_mean(code, CODES) or f" The codes are {listed(CODES, len(CODES))}."

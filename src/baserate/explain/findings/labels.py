@@ -1,4 +1,4 @@
-"""Labels that are missing for some kinds of row more than for others."""
+"""Labels that are missing for some kinds of row more than for others, and missing scores."""
 
 from collections.abc import Iterator, Sequence
 
@@ -48,6 +48,16 @@ def recall_words(caught: float, positives: float, as_counted: Confusion) -> str:
         return ""
     counted_recall = percent(as_counted.tp / as_counted.positives)
     return f": allowing for it, recall is about {percent(caught / positives)}, not {counted_recall}"
+
+
+def scores_missing(rows: int) -> Iterator[Finding]:
+    if rows:
+        yield Finding(
+            "scores_missing",
+            f"The figures leave out {counted(rows, 'labelled row')} with no score, which flatters a "
+            "model that skips its hard rows. A gate passes only if it holds however those would fall.",
+            figures={"rows": rows},
+        )
 
 
 def labels_biased(

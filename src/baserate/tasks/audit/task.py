@@ -30,6 +30,7 @@ from baserate.tasks.binary.task import (
     requests_for,
     slice_metrics,
     slice_size,
+    unscored_by,
 )
 from baserate.tasks.estimates import RequestAt, at_each, undefined
 from baserate.tasks.settings import Settings
@@ -84,7 +85,9 @@ def audit_task(design: Design, settings: Settings, selection: Selection) -> Task
         lead = request("average_precision" if first.model.has_scores else "f1")
     (lead_at,) = at_each(selection.for_all_rows([lead])[:1], (None,))
     slices = _slices(design, measurements, selection) if pool.rows.by else None
-    return Task(measurements, requests, lead_at, _support, settings.plan, slices)
+    return Task(
+        measurements, requests, lead_at, _support, settings.plan, slices, unscored_by(*measurements)
+    )
 
 
 def _of_the_models(selection: Selection, rows: Rows) -> Selection:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from baserate.columns.unscored import ANY_SCORE, CHANCES, ScoreRange
 from baserate.tasks.scale import Scale
 
 DEFAULT_THRESHOLD = 0.5
@@ -36,3 +37,8 @@ class Model:
     def decides(self) -> bool:
         """Whether it has figures at a threshold."""
         return self.has_predictions or self.threshold is not None
+
+    @property
+    def score_range(self) -> ScoreRange:
+        least, most = CHANCES if self.scores_lie_in_0_to_1 else ANY_SCORE
+        return (most, least) if self.scale.lower_is_positive else (least, most)

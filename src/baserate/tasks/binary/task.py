@@ -10,6 +10,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.rows import Rows
 from baserate.columns.slice_keys import SliceKey
+from baserate.columns.unscored import Unscored
 from baserate.engines.slicing import SliceCodes
 from baserate.metrics.registry import Family, Request, parse_requests, request, shown_unasked
 from baserate.states.compiled import in_threads
@@ -76,7 +77,13 @@ def binary_task(
     requests += at_each(parse_requests(on_ladder), ladder)
     lead, *_ = selection.for_all_rows([_usual_lead(first)])
     (lead_at,) = at_each([lead], settings.populations[:1])
-    return Task(measurements, requests, lead_at, _support, settings.plan, slices)
+    unscored = unscored_by(*measurements)
+    return Task(measurements, requests, lead_at, _support, settings.plan, slices, unscored)
+
+
+def unscored_by(*measurements: BinaryMeasurement) -> Unscored:
+    ranges = [measurement.model.score_range for measurement in measurements]
+    return Unscored(measurements[0].about.unscored, score_ranges=ranges)
 
 
 def requests_for(selection: Selection, settings: Settings, has_groups: bool) -> list[RequestAt]:

@@ -9,6 +9,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.class_mix import ClassMix
 from baserate.columns.class_rows import ClassRows
+from baserate.columns.unscored import Unscored
 from baserate.engines.slicing import SliceCodes
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Family, Request, parse_requests
@@ -67,8 +68,10 @@ def class_task(
         slices = Slices(
             sizes, _at(of_slices, field), (lead, field), each, first.about.slices_with_gaps
         )
+    requests = _at(metrics, field)
+    unscored = Unscored(first.about.unscored)
     return Task(
-        measured(models), _at(metrics, field), (lead, field), _support, settings.plan, slices
+        measured(models), requests, (lead, field), _support, settings.plan, slices, unscored
     )
 
 

@@ -12,6 +12,7 @@ from baserate.columns.positions import merged_doubts
 from baserate.columns.selection import Doubts
 from baserate.engines.dataset import added
 from baserate.engines.lists import Lists, OrderedRun
+from baserate.errors import InputError
 from baserate.metrics.lists import judged, ndcg, precision, recall
 from baserate.metrics.registry import Family, Request
 from baserate.states.exposure import TopItems
@@ -52,6 +53,7 @@ class MeasuredRun:
     placement: Array  # NDCG of the whole list, which changes if any relevant item moves.
     # With a catalogue: the items above the first relevant one, and its ties.
     first_hits: Array | None
+    unscored: Array  # How many rows were dropped for want of a score.
     tag: str | None = None
     cluster: "pl.Series | None" = None
     dropped: Mapping[str, int] = field(default_factory=dict)
@@ -98,6 +100,7 @@ class MeasuredRun:
             _sums_at_cut_offs(chosen.gainful),
             ndcg(chosen.gainful),
             None if rules.catalogue is None else first_hits(chosen),
+            np.zeros(len(found), np.int32),
         )
 
     @classmethod
@@ -132,6 +135,7 @@ class MeasuredRun:
             measured = replace(measured, top_items=top_items)
         return replace(
             measured,
+            unscored=np.bincount(run.unscored, minlength=len(judgments.queries)).astype(np.int32),
             tag=run.tag,
             cluster=rankings.cluster,
             counts=counts,
@@ -176,6 +180,7 @@ class MeasuredRun:
             queries=queries[order],
             sizes={key: joined([part.sizes[key] for part in parts]) for key in first.sizes},
             values={key: joined_values([p.values[key] for p in parts]) for key in first.values},
+            unscored=joined([part.unscored for part in parts]),
             judged=joined([part.judged for part in parts]),
             cluster=pl.concat(clusters)[order] if clusters else None,
             counts=counts,
@@ -195,6 +200,19 @@ class MeasuredRun:
                 values[request.name] = np.broadcast_to(
                     request(self.top_items), (3, len(self.queries))
                 )
+        return replace(self, values=values)
+
+    def imputed(
+        self, requested: Sequence[Request], skips_absent: bool, is_right: bool
+    ) -> "MeasuredRun":
+        """Each query that lacks a score, or was skipped, gets the best or the worst figure."""
+        is_open = (self.unscored > 0) | (skips_absent & (self.sizes["retrieved"] == 0))
+        values = dict(self.values)
+        for request in requested if is_open.any() else ():
+            end = request.metric.bounds[is_right]
+            if request.metric.family is not Family.LISTS or self.sampled or np.isinf(end):
+                raise InputError(f"{request.name} has no bound for a single query.")
+            values[request.name] = np.where(is_open, end, values[request.name])
         return replace(self, values=values)
 
     @property

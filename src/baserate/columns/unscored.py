@@ -1,0 +1,63 @@
+"""Labelled rows that a model gave no score, and the extreme scores that they could have had.
+
+Dropping them flatters a model that skips its hard rows. So a gate is judged again with each such
+row put back at one end of the scale (worst-case imputation), and must still hold.
+"""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import numpy as np
+
+from baserate._types import Array
+
+ScoreRange = tuple[float, float]  # The score that speaks least for a positive, and the most.
+CHANCES: ScoreRange = (0.0, 1.0)
+ANY_SCORE: ScoreRange = (-np.inf, np.inf)
+
+
+@dataclass(frozen=True)
+class Unscored:
+    """What a question left out for want of a model's output."""
+
+    rows: int = 0
+    queries: int = 0  # Skipped by `absent`.
+    score_ranges: Sequence[ScoreRange] = ()  # Of each model of two classes.
+
+
+@dataclass(frozen=True)
+class Imputation:
+    """Whether the models are taken to be right on their unscored rows. A baseline is the reverse."""
+
+    right_on_positives: bool
+    right_on_negatives: bool
+    score_ranges: Sequence[ScoreRange] = ()
+    mistaken_for: int = 0  # Of several classes: the one that a wrong prediction names.
+
+    def is_right(self, is_baseline: bool) -> bool:
+        """For a task that has no negatives of its own."""
+        return self.right_on_positives != is_baseline
+
+    def alarms(self, label: Array, is_baseline: bool = False) -> Array:
+        is_right = np.where(label, self.right_on_positives, self.right_on_negatives) != is_baseline
+        return np.asarray(label == is_right)
+
+    def predictions(self, label: Array, classes: int, is_baseline: bool) -> Array:
+        if self.is_right(is_baseline):
+            return label
+        return np.where(label == self.mistaken_for, (label + 1) % classes, self.mistaken_for)
+
+
+def at_the_ends(alarms: Array, score_range: ScoreRange) -> Array:
+    least, most = score_range
+    return np.where(alarms, most, least)
+
+
+def range_of(scores: Array) -> ScoreRange:
+    """Of a whole column, whose gaps may hold anything."""
+    return ANY_SCORE if ((scores < 0) | (scores > 1)).any() else CHANCES
+
+
+# It is set while a question is asked again for its gates.
+imputation: ContextVar[Imputation | None] = ContextVar("imputation", default=None)
