@@ -1,4 +1,4 @@
-"""A Redis that refuses a command, fails over, or is full."""
+"""A Redis that refuses a command, fails over, is full, loses keys, or is part of a cluster."""
 
 import re
 import select
@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 import redis
 from conftest import ROOT, program
-from redis_server import RedisServer
+from redis_server import RedisServer, free_port
+from support import prose
 
 import baserate as br
 from baserate.monitor import buckets
@@ -182,15 +183,113 @@ def test_a_full_redis_refuses_a_batch_that_frees_less_than_it_takes(own_redis, a
         assert counts(monitor, "pending", "expired") == [105, 5]
 
 
-def test_the_commands_that_the_manual_names_are_enough(own_redis, admin, monkeypatch):
+def writer_of_the_manual(server, admin):
+    """Makes the manual's user. Gives its URL in database 3, and the commands that it may run."""
+    manual = (ROOT / "docs/live.md").read_text("utf-8")
+    acl = re.search("^ACL SETUSER .*", manual, re.M)[0].split()
+    admin.execute_command(*acl)
+    url = f"redis://baserate:PASSWORD@127.0.0.1:{server.port}/3"
+    return url, {word[1:] for word in acl if word.startswith("+")}
+
+
+def test_the_acl_of_the_manual_is_enough_and_no_more(own_redis, admin, monkeypatch):
     monkeypatch.setattr(buckets, "MOST_JOURNAL_BATCHES", 0)
-    sentence = (ROOT / "docs/live.md").read_text("utf-8").partition("An ACL must allow")[2]
-    commands = re.findall("`(.+?)`", sentence.partition(".")[0])
-    rights = [f"+{command.replace(' ', '|')}" for command in commands]
-    admin.execute_command("ACL SETUSER", "writer", "on", ">pw", "~baserate:*", *rights)
-    with br.Monitor(own_redis.url.replace(":s3cret", "writer:pw"), horizon="1d") as monitor:
+    url, allowed = writer_of_the_manual(own_redis, admin)
+    with br.Monitor(url, horizon="1d") as monitor:
         log(monitor, 0, 10, day=0.5)
         admin.config_set("maxmemory", 1)
         log(monitor, 10, 10, day=9)
         assert counts(monitor, "pending", "expired") == [10, 10]
-    assert not admin.exists("baserate:{default}:journal")
+        assert "This Redis" not in prose(monitor.report())
+    used = {name.removeprefix("cmdstat_") for name in admin.info("commandstats")}
+    assert allowed <= used and list(admin.info("keyspace")) == ["db3"]
+    # The client offers its name and version on connecting, and goes on if that is refused.
+    assert [entry for entry in admin.acl_log() if not entry["object"].startswith("client")] == []
+
+
+@pytest.mark.parametrize("command", ["INFO", "EXISTS"])
+def test_a_report_says_which_check_an_acl_withholds(own_redis, admin, command):
+    url, _ = writer_of_the_manual(own_redis, admin)
+    admin.execute_command(f"ACL SETUSER baserate -{command}")
+    with br.Monitor(url) as monitor:
+        log(monitor, 0, 10, day=0)
+        assert counts(monitor, "predictions") == [10]
+        assert f"does not allow {command}" in prose(monitor.report())
+
+
+def test_a_writer_refuses_a_redis_that_may_evict_its_keys(own_redis, admin):
+    with br.Monitor(own_redis.url) as monitor:
+        admin.config_set("maxmemory-policy", "allkeys-lru")  # With no maxmemory, it evicts nothing.
+        log(monitor, 0, 10, day=0)
+        admin.config_set("maxmemory", "1gb")
+        before = contents(admin)
+        with pytest.raises(br.UnavailableError, match=r"allkeys-lru, .* noeviction"):
+            log(monitor, 10, 10, day=0)
+        with pytest.raises(br.UnavailableError, match="noeviction"):
+            br.Monitor(own_redis.url, namespace="new")
+        assert contents(admin) == before
+        with br.Monitor(own_redis.url) as reader:
+            assert counts(reader, "predictions") == [10] and "may evict" in prose(reader.report())
+        admin.config_set("maxmemory-policy", "volatile-lru")
+        log(monitor, 10, 10, day=0)
+        assert counts(monitor, "predictions") == [20]
+
+
+@pytest.mark.parametrize("new_store", ["redis"], indirect=True)
+@pytest.mark.parametrize("gone", [*KEYS, "status", "ids due", "buckets hours"])
+def test_a_lost_key_is_damage_to_readers_and_writers(new_store, monkeypatch, cli, gone):
+    monkeypatch.setattr(buckets, "MOST_JOURNAL_BATCHES", 1)
+    where = new_store()
+    with br.Monitor(**where, horizon="9d") as monitor, redis.from_url(where["store"]) as client:
+        for day in range(3):  # Two batches end in buckets, and the third in the journal.
+            log(monitor, 10 * day, 10, day)
+        keys = [f"baserate:{{{where['namespace']}}}:{key}" for key in gone.split()]
+        assert client.delete(*keys) == len(keys)
+        for use in monitor.report, lambda: log(monitor, 30, 10, day=3):
+            with pytest.raises(br.UnavailableError, match=f"damaged.*{re.escape(keys[0])} held"):
+                use()
+    shown = cli("monitor", "show", where["store"], "--namespace", where["namespace"])
+    assert shown.code == 3 and "damaged" in shown.err
+
+
+def test_a_store_that_lost_part_of_a_key_or_all_its_keys_is_damaged(own_redis, admin, monkeypatch):
+    monkeypatch.setattr(buckets, "MOST_JOURNAL_BATCHES", 2)
+    with br.Monitor(own_redis.url) as monitor:
+        for day in range(5):
+            log(monitor, 10 * day, 10, day)
+        batch = admin.lpop("baserate:{default}:journal")
+        with pytest.raises(br.UnavailableError, match=r"damaged.*journal"):
+            monitor.report()
+        admin.lpush("baserate:{default}:journal", batch)
+        admin.hdel("baserate:{default}:buckets", START // 3600)
+        with pytest.raises(br.UnavailableError, match=r"damaged.*buckets"):
+            monitor.report(by="day")
+        admin.flushdb()
+        with pytest.raises(br.UnavailableError, match=r"damaged.*status"):
+            log(monitor, 50, 10, day=5)
+
+
+def test_a_node_of_a_cluster_is_named_as_one(tmp_path_factory):
+    def node(bus_port):
+        options = ["--cluster-enabled", "yes", "--cluster-port", str(bus_port)]
+        options += ["--cluster-allow-reads-when-down", "yes"]  # A new node is down for a while.
+        return RedisServer(program("redis-server"), tmp_path_factory.mktemp("redis"), *options)
+
+    def is_named(url):
+        with pytest.raises(br.UnavailableError, match="is a node of a Redis Cluster"):
+            br.Monitor(url)
+
+    with (
+        node(free_port()) as empty,
+        node(bus_port := free_port()) as owner,
+        redis.Redis.from_url(empty.url) as empty_admin,
+        redis.Redis.from_url(owner.url) as owner_admin,
+    ):
+        is_named(empty.url)  # CLUSTERDOWN
+        is_named(empty.url.removesuffix("0") + "1")  # A cluster has only database 0.
+        owner_admin.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+        empty_admin.execute_command("CLUSTER", "MEET", "127.0.0.1", owner.port, bus_port)
+        wait_until(lambda: empty_admin.execute_command("CLUSTER", "SLOTS"))
+        with pytest.raises(redis.exceptions.MovedError):
+            empty_admin.get("baserate:{default}:status")
+        is_named(empty.url)

@@ -2,6 +2,51 @@
 local status, ids, due, journal, buckets, hours, models = unpack(KEYS)
 local ENTRY_BYTES, AT_ONCE = 32, 2000
 
+local function may_run(...)
+  return not redis.acl_check_cmd or redis.acl_check_cmd(...)  -- Since Redis 7.0.
+end
+
+-- The reply to a command that only a check needs. Nil where an ACL or a hosted Redis withholds it.
+local function if_allowed(...)
+  local is_known, is_allowed = pcall(may_run, ...)
+  local reply = is_known and is_allowed and redis.pcall(...)
+  if reply and type(reply) ~= 'table' then return reply end
+end
+
+-- No key here has a time to live, so only the allkeys policies can evict one.
+local function refuse_eviction()
+  local memory = if_allowed('INFO', 'memory') or ''
+  local policy = string.match(memory, 'maxmemory_policy:(allkeys%S*)')
+  if policy and string.match(memory, 'maxmemory:(%d+)') ~= '0' then
+    error(redis.error_reply('EVICTS ' .. policy))
+  end
+end
+
+local function lost(key)
+  error(redis.error_reply('LOST ' .. key))
+end
+
+-- Redis reads a lost key as an empty one. The status shows which keys cannot be empty.
+local function refuse_lost_keys()
+  local settings, folds, journal_bytes, prediction =
+    unpack(redis.call('HMGET', status, 'settings', 'folds', 'journal_bytes', 'newest_prediction'))
+  if not settings then lost(status) end
+  local has_journal = (tonumber(journal_bytes) or 0) > 0
+  local has_events = has_journal or folds  -- The newest event's id is never forgotten.
+  local needed = {
+    {journal, has_journal},
+    {buckets, folds},
+    {hours, folds},
+    {ids, has_events},
+    {due, has_events and cjson.decode(settings).horizon ~= cjson.null},
+    {models, prediction},
+  }
+  for _, pair in ipairs(needed) do
+    local key, is_needed = unpack(pair)
+    if is_needed and if_allowed('EXISTS', key) == 0 then lost(key) end
+  end
+end
+
 local function in_parts(command, key, values, each)
   for from = 1, #values, AT_ONCE do
     local reply = redis.call(command, key, unpack(values, from, math.min(from + AT_ONCE - 1, #values)))
@@ -27,8 +72,7 @@ local function check_all(writes)
     local command, key, values = unpack(write)
     if #values > 0 then
       check_type(key)
-      local may_run = redis.acl_check_cmd  -- Since Redis 7.0.
-      if may_run and not may_run(command, key, unpack(values, 1, math.min(#values, 2))) then
+      if not may_run(command, key, unpack(values, 1, math.min(#values, 2))) then
         error(redis.error_reply('NOPERM This user may not run ' .. command .. ' on ' .. key))
       end
     end
@@ -76,6 +120,21 @@ local function makes_room(written, newest, horizon)
 end
 
 local steps = {}
+
+-- The store's settings. Where there is no store yet, it takes the proposed, if any.
+function steps.settings(proposed)
+  local held = redis.call('HGET', status, 'settings')
+  if held then return held end
+  if (if_allowed('EXISTS', unpack(KEYS)) or 0) > 0 then lost(status) end
+  if proposed == '' then return false end
+  refuse_eviction()
+  redis.call('HSET', status, 'settings', proposed)
+  return proposed
+end
+
+function steps.may_check_keys()
+  return if_allowed('EXISTS', status) ~= nil
+end
 
 function steps.read(listed, newest, clock, horizon, most_due)
   local names, others, found = cjson.decode(listed), {}, {}
@@ -132,10 +191,12 @@ end
 -- Gives nothing if another writer came between, and the caller starts again.
 function steps.write(settings, listed, version_read, digest, valid_until, newest_read, newest, horizon,
                      places, sizes, records, anchors, moves, prediction, label, ...)
+  refuse_lost_keys()
+  refuse_eviction()
   local names = cjson.decode(listed)
   local held_newest, held_settings, journal_bytes =
     unpack(redis.call('HMGET', status, 'newest', 'settings', 'journal_bytes'))
-  if held_settings and held_settings ~= settings then return redis.error_reply('SETTINGS') end
+  if held_settings ~= settings then return redis.error_reply('SETTINGS') end
   -- The time that was read is replaced even by an earlier one, since it may be from the future.
   if held_newest and held_newest ~= newest_read then
     if tonumber(held_newest) >= tonumber(valid_until) then return false end
@@ -150,7 +211,7 @@ function steps.write(settings, listed, version_read, digest, valid_until, newest
   local writes = {
     {'HDEL', ids, gone},
     {'ZREM', due, gone},
-    {'HSET', status, {'settings', settings, 'journal_bytes', journal_bytes}},
+    {'HSET', status, {'journal_bytes', journal_bytes}},
     {'HSET', status, newest == '' and {} or {'newest', newest}},
     {'HSET', status, later_feeds(prediction, label)},
     {'HSET', ids, set},
@@ -170,19 +231,28 @@ function steps.write(settings, listed, version_read, digest, valid_until, newest
 end
 
 function steps.snapshot(with_journal, spans)
+  refuse_lost_keys()
   local found = {}
   for _, span in ipairs(cjson.decode(spans)) do
     for _, hour in ipairs(redis.call('ZRANGEBYSCORE', hours, span[1], '(' .. span[2])) do
-      found[#found + 1] = {hour, redis.call('HGET', buckets, hour)}
+      found[#found + 1] = {hour, redis.call('HGET', buckets, hour) or lost(buckets)}
     end
   end
-  local moves = with_journal == '1' and redis.call('LRANGE', journal, 0, -1) or {}
+  local moves = {}
+  if with_journal == '1' then
+    moves = redis.call('LRANGE', journal, 0, -1)
+    -- A writer that did not check may have begun a lost journal anew.
+    local missing = tonumber(redis.call('HGET', status, 'journal_bytes')) or 0
+    for _, batch in ipairs(moves) do missing = missing - #batch end
+    if missing > 0 then lost(journal) end
+  end
   local held = redis.call('HMGET', status, 'newest', 'folds', 'rolled', 'newest_prediction', 'newest_label')
   return {held, redis.call('LRANGE', models, 0, -1), moves, found}
 end
 
 -- After these arguments come pairs of an hour and its bucket, which is empty to delete it.
 function steps.replace(folds, batches, bytes, rolled)
+  refuse_lost_keys()
   local held_folds, journal_bytes = unpack(redis.call('HMGET', status, 'folds', 'journal_bytes'))
   if (held_folds or '0') ~= folds or redis.call('LLEN', journal) < tonumber(batches) then
     return false

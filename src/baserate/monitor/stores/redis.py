@@ -31,7 +31,14 @@ from baserate.text import quoted, visible
 with needs_extra("redis", "A Redis store"):
     import redis
     from redis.backoff import NoBackoff
-    from redis.exceptions import MasterDownError, OutOfMemoryError, ReadOnlyError
+    from redis.exceptions import (
+        AskError,
+        ClusterDownError,
+        MasterDownError,
+        OutOfMemoryError,
+        ReadOnlyError,
+        TryAgainError,
+    )
     from redis.retry import Retry
 
 _KEYS = ("status", "ids", "due", "journal", "buckets", "hours", "models")
@@ -77,34 +84,45 @@ class RedisStore:
         )
         self._settings: str | None = None
 
-    def _reach(self, command: Callable[..., Any], *arguments: Any) -> Any:
+    def _run(self, step: str, *arguments: Any) -> Any:
+        """The client loads the script again if Redis has lost it."""
+        values = [step, *("" if value is None else value for value in arguments)]
         try:
             try:
-                return command(*arguments)
+                return self._script(self._keys, values)
             except (ReadOnlyError, MasterDownError):
                 # After a failover, open connections lead to a replica, and the address may not.
                 self._client.connection_pool.disconnect(inuse_connections=False)
-                return command(*arguments)
+                return self._script(self._keys, values)
         except (redis.RedisError, OSError) as error:
             raise self._explained(error) from None
 
     def _explained(self, error: Exception) -> BaserateError:
         if str(error).startswith("SETTINGS"):
             return InputError(f"{self.name} has been made anew with other settings. Open it again.")
+        if policy := re.search(r"\bEVICTS (\S+)", str(error)):
+            return UnavailableError(
+                f"{self.name} has maxmemory-policy {policy[1]}, so it may evict the monitor's keys "
+                "and lose counts. Set that to noeviction, or use another Redis."
+            )
+        if key := re.search(r"\bLOST (\S+)", str(error)):
+            return UnavailableError(
+                f"{self.name} is damaged: Redis has lost what {key[1]} held, as by eviction or a "
+                "restart with no persistence. Restore it from a copy, or ingest the events anew "
+                f"with another {option('namespace')}."
+            )
+        if _is_from_cluster(error):
+            return UnavailableError(
+                f"{self.name} is a node of a Redis Cluster, which baserate does not support. Use a "
+                "Redis with cluster mode off, or a proxy that gives the cluster one address."
+            )
         if isinstance(error, OutOfMemoryError):
             return UnavailableError(f"{self.name} is full. Raise its maxmemory.")
         cause = str(error).replace(self._password, "***") if self._password else str(error)
         return UnavailableError(f"Cannot use {self.name}: {visible(cause).rstrip('.')}.")
 
-    def _run(self, step: str, *arguments: Any) -> Any:
-        """The client loads the script again if Redis has lost it."""
-        values = ["" if value is None else value for value in arguments]
-        return self._reach(self._script, self._keys, [step, *values])
-
     def settings(self, proposed: str | None = None) -> str | None:
-        if proposed is not None:
-            self._reach(self._client.hsetnx, self._keys[0], "settings", proposed)
-        held = self._reach(self._client.hget, self._keys[0], "settings")
+        held = self._run("settings", proposed)
         self._settings = None if held is None else str(held.decode(errors="replace"))
         return self._settings
 
@@ -176,18 +194,31 @@ class RedisStore:
     def warnings(self) -> list[str]:
         try:
             info = self._client.info("persistence") | self._client.info("memory")
-        except redis.RedisError:  # A hosted Redis may not allow it.
-            return []
+        except redis.RedisError:  # An ACL or a hosted Redis may not allow it.
+            info = {}
+        policy = str(info.get("maxmemory_policy"))
         problems = {
             "has appendonly off, so a restart of it loses events": not info.get("aof_enabled", 1),
-            "may evict the monitor's keys; set maxmemory-policy to noeviction": str(
-                info.get("maxmemory_policy")
-            ).startswith("allkeys"),
+            "may evict the monitor's keys; set maxmemory-policy to noeviction": policy.startswith(
+                "allkeys"
+            ),
+            "does not allow INFO, so baserate cannot see whether it may evict keys": not info,
+            "does not allow EXISTS, so a lost key could go unnoticed": not self._run(
+                "may_check_keys"
+            ),
         }
         return [f"This Redis {problem}." for problem, holds in problems.items() if holds]
 
     def close(self) -> None:
         self._client.close()
+
+
+def _is_from_cluster(error: Exception) -> bool:
+    """Whether only a cluster's node gives this reply, as with MOVED or a refusal of SELECT."""
+    if isinstance(error, MasterDownError):  # The client files it here, but any replica can give it.
+        return False
+    is_about_slots = isinstance(error, AskError | ClusterDownError | TryAgainError)
+    return is_about_slots or "in cluster mode" in str(error)
 
 
 def _digest(records: bytes, sizes: bytes, models: int) -> str:
