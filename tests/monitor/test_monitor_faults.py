@@ -166,3 +166,19 @@ def test_a_stream_is_stored_as_it_comes_and_watch_follows_it(tmp_path):
         watcher.send_signal(signal.SIGINT)
         watcher.stdout.read()
     assert seen and watcher.returncode == 0
+
+
+def test_a_call_that_is_cut_into_batches_counts_as_it_would_whole(new_store, monkeypatch):
+    """The times are out of order and span many horizons. The last batch is ahead of the clock."""
+    rng, now, ids = np.random.default_rng(0), time.time(), np.arange(43)
+    times = np.append(now - 86_400 * rng.permutation(np.arange(10, 50)), [now + 3600] * 3)
+
+    def counts():
+        with br.Monitor(**new_store(), horizon="5d") as monitor:
+            monitor.log_predictions(ids, ids / 50, times)
+            monitor.log_labels(ids, ids % 2, times + 60)
+            return monitor.report(metrics="tp").to_dict()["counts"]
+
+    whole = counts()
+    monkeypatch.setattr("baserate.monitor.monitor.BATCH_EVENTS", 10)
+    assert counts() == whole and (whole["labelled"], whole["late_predictions"]) == (8, 0)

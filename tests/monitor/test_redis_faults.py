@@ -7,6 +7,7 @@ import socketserver
 import threading
 import time
 from contextlib import contextmanager, suppress
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ from support import prose
 
 import baserate as br
 from baserate.monitor import buckets
+from baserate.monitor.join import MOVE
+from baserate.monitor.stores.redis import RedisStore
 
 DAY, START = 86_400, 1_704_067_200  # 2024-01-01.
 KEYS = ("ids", "due", "journal", "buckets", "hours", "models")
@@ -267,6 +270,28 @@ def test_a_store_that_lost_part_of_a_key_or_all_its_keys_is_damaged(own_redis, a
         admin.flushdb()
         with pytest.raises(br.UnavailableError, match=r"damaged.*status"):
             log(monitor, 50, 10, day=5)
+
+
+def test_a_large_call_goes_in_bounded_batches_and_can_be_repeated(own_redis, admin, monkeypatch):
+    monkeypatch.setattr("baserate.monitor.monitor.BATCH_EVENTS", 10)
+    update = RedisStore.update
+
+    def until_redis_is_full(store, *arguments):
+        if admin.hlen(IDS) == 20:
+            admin.config_set("maxmemory", 1)
+        return update(store, *arguments)
+
+    with br.Monitor(own_redis.url) as monitor:
+        with (
+            mock.patch.object(RedisStore, "update", until_redis_is_full),
+            pytest.raises(br.UnavailableError, match="earliest 20 of these 35 events were stored"),
+        ):
+            log(monitor, 0, 35, day=0)
+        admin.config_set("maxmemory", 0)
+        log(monitor, 0, 35, day=0)
+        assert counts(monitor, "predictions", "duplicates") == [35, 20]
+    batches = admin.lrange("baserate:{default}:journal", 0, -1)
+    assert [len(moves) // MOVE.itemsize for moves in batches] == [10, 10, 10, 10, 10, 5]
 
 
 def test_a_node_of_a_cluster_is_named_as_one(tmp_path_factory):

@@ -61,7 +61,7 @@ def _ingest(given: dict[str, Any]) -> None:
             found, taken.notes = ingestion.read_files(sources, fields, missing, rules, newest)
         with Monitor(store, namespace=namespace, **settings) as monitor:
             if stream is None:
-                ingestion.ingest_events(monitor, found, taken)
+                taken.log(monitor, found)
             else:
                 ingestion.ingest_stream(
                     monitor, stream, [*sources] or ["score", "label"], fields, taken, _tell

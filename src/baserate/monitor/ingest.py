@@ -13,10 +13,8 @@ from baserate.errors import InputError, Location, option
 from baserate.io.event_stream import line_batches
 from baserate.monitor.monitor import Monitor
 from baserate.monitor.rules import MOST_MODELS, Rules
-from baserate.progress import announce
 from baserate.text import counted, moment
 
-_BATCH_EVENTS = 10_000
 _MOST_LINES_BEFORE_JSON = 20
 
 
@@ -29,8 +27,8 @@ class Ingestion:
     bad_lines: int = 0
     notes: list[str] = field(default_factory=list)
 
-    def log(self, monitor: Monitor, batch: events.Events) -> None:
-        monitor._log(batch)
+    def log(self, monitor: Monitor, batch: events.Events, *, as_one_batch: bool = False) -> None:
+        monitor._log(batch, as_one_batch=as_one_batch)
         labels = int(np.count_nonzero(batch.model < 0))
         self.labels, self.predictions = self.labels + labels, self.predictions + len(batch) - labels
 
@@ -80,12 +78,6 @@ def read_files(
     )
 
 
-def ingest_events(monitor: Monitor, found: events.Events, ingestion: Ingestion) -> None:
-    for start in range(0, len(found), _BATCH_EVENTS):
-        announce(f"Storing {len(found):,} events", start / len(found))
-        ingestion.log(monitor, found.take(np.arange(start, min(start + _BATCH_EVENTS, len(found)))))
-
-
 def ingest_stream(
     monitor: Monitor,
     stream: io.BufferedReader,
@@ -130,7 +122,7 @@ def _log_lines(
     batch = events.Events.of_rows([event for _, of_line in lines for event in of_line])
     try:
         events.check_times(batch.time, monitor._rules.most_ahead)
-        ingestion.log(monitor, batch)
+        ingestion.log(monitor, batch, as_one_batch=True)
     except InputError as error:
         if len(lines) == 1:
             skip(lines[0][0], error)

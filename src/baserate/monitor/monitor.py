@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import date, timedelta
 from functools import partial
@@ -26,6 +26,7 @@ from baserate.monitor.windows import Period
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.gates import with_gates
+from baserate.progress import announce
 from baserate.questions.calls import question
 from baserate.questions.modes import GATES, INTERVALS, Mode
 from baserate.questions.sketch import refuse_other_families
@@ -36,6 +37,8 @@ from baserate.text import quoted
 
 Moment = str | date | float | None
 StoreAddress = str | os.PathLike[str] | None
+
+BATCH_EVENTS = 10_000  # A store serves no other writer during a batch, and Redis no other client.
 
 _NO_ALERT = Mode(
     "without an alert",
@@ -50,8 +53,10 @@ _NO_ALERT = Mode(
 class Monitor:
     """Joins predictions with their labels exactly once, and reports on any window of time.
 
-    A batch is stored whole or not at all, and sending it again is harmless. Threads and processes
-    may write at once. A store keeps the settings that it was made with; leave them out to use them.
+    A batch of up to 10,000 events is stored whole or not at all, and a larger call is cut into
+    such batches. Sending events again is harmless. Threads and processes may write at once.
+
+    A store keeps the settings that it was made with; leave them out to use them.
 
     Args:
         store: A SQLite file, which is made if need be, or a redis:// URL. The default is memory.
@@ -141,24 +146,33 @@ class Monitor:
         """
         self._log(events.array_events(ids, labels, times, None, positive, negative))
 
-    def _log(self, found: events.Events) -> None:
+    def _log(self, found: events.Events, *, as_one_batch: bool = False) -> None:
         events.check_times(found.time, self._rules.most_ahead, at_index)
         self._migrate()
-        try:
-            receipt = self._store_batch(found)
-        except UnavailableError as error:
-            raise UnavailableError(
-                f"{error} A batch is stored whole or not at all, so repeating it is safe."
-            ) from None
-        try:
-            self._keep_up(receipt)
-        except UnavailableError as error:
-            warnings.warn(
-                f"The batch was stored, but the upkeep after it failed. {error} Each later batch "
-                "tries again, and the store grows until one succeeds.",
-                RuntimeWarning,
-                stacklevel=3,  # The caller of log_predictions or log_labels.
-            )
+        reached = self._stream_time.reached_by(found)
+        stored = 0
+        for batch in [found] if as_one_batch else _batches(found):
+            newest = None if reached is None else min(reached, int(batch.time.max()))
+            try:
+                receipt = self._store_batch(batch, newest)
+            except UnavailableError as error:
+                outcome = "A batch is stored whole or not at all, so repeating it is safe."
+                if stored:
+                    outcome = (
+                        f"The earliest {stored:,} of these {len(found):,} events were stored. "
+                        "Sending them all again is safe."
+                    )
+                raise UnavailableError(f"{error} {outcome}") from None
+            stored += len(batch)
+            try:
+                self._keep_up(receipt)
+            except UnavailableError as error:
+                warnings.warn(
+                    f"The batch was stored, but the upkeep after it failed. {error} Each later "
+                    "batch tries again, and the store grows until one succeeds.",
+                    RuntimeWarning,
+                    stacklevel=3,  # The caller of log_predictions or log_labels.
+                )
 
     def _keep_up(self, receipt: Receipt) -> None:
         """Fold a full journal, and forget the ids that are due."""
@@ -167,10 +181,10 @@ class Monitor:
                 buckets.fold(self._store, self._rules)
             if not receipt.more_are_due:
                 return
-            receipt = self._store_batch(events.Events.of_rows([]))
+            receipt = self._store_batch(events.Events.of_rows([]), None)
 
-    def _store_batch(self, found: events.Events) -> Receipt:
-        batch = join.Batch.of(found, self._stream_time.reached_by(found))
+    def _store_batch(self, found: events.Events, newest: int | None) -> Receipt:
+        batch = join.Batch.of(found, newest)
         decide = partial(join.apply, batch, rules=self._rules)
         return self._open_store.update(batch.ids, batch.newest, self._rules.horizon, decide)
 
@@ -274,6 +288,17 @@ class Monitor:
         return (
             f"<Monitor {'in memory' if isinstance(self._store, MemoryStore) else self._store.name}>"
         )
+
+
+def _batches(found: events.Events) -> Iterator[events.Events]:
+    """Many events in batches of bounded size. They go in order of time, so that none is late."""
+    if len(found) <= BATCH_EVENTS:
+        yield found
+        return
+    order = found.time.argsort(kind="stable")
+    for start in range(0, len(found), BATCH_EVENTS):
+        announce(f"Storing {len(found):,} events", start / len(found))
+        yield found.take(order[start : start + BATCH_EVENTS])
 
 
 def existing_monitor(store: StoreAddress, namespace: str | None) -> Monitor:
