@@ -1,13 +1,16 @@
-"""A SQLite store that the user may read and not write."""
+"""A SQLite store that the user may read and not write, and a backup of one."""
 
 import json
 import os
+import re
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
-from conftest import program
+from conftest import ROOT, program
 
 import baserate as br
 
@@ -104,3 +107,25 @@ def test_a_reader_follows_a_writer_who_has_more_rights(tmp_path):
         with br.Monitor(store) as writer:
             writer.log_predictions(["e"], [0.5])
             assert seen() == 3
+
+
+def test_the_backup_of_the_manual_is_whole_and_a_writer_puts_it_in_wal_mode(
+    tmp_path, monkeypatch, cli
+):
+    def execute(path, statement):
+        with closing(sqlite3.connect(path)) as db:
+            return db.execute(statement).fetchone()
+
+    monkeypatch.chdir(tmp_path)
+    manual = (ROOT / "docs/live.md").read_text("utf-8")
+    with br.Monitor("fraud.db") as monitor:
+        monitor.log_predictions(["a", "b"], [0.9, 0.1])
+        execute(*re.search('^sqlite3 (.+) "(.+)"', manual, re.M).groups())
+    assert cli("monitor", "show", "backup.db", "--format", "json").json["counts"]["pending"] == 2
+    assert execute("backup.db", "PRAGMA journal_mode") == ("delete",)
+
+    (tmp_path / "backup.db").chmod(0o444)
+    assert run("-c", READER, "backup.db", stdin="\n").stdout == "2\n"
+    (tmp_path / "backup.db").chmod(0o644)
+    br.Monitor("backup.db").close()
+    assert execute("backup.db", "PRAGMA journal_mode") == ("wal",)

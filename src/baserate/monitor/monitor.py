@@ -103,6 +103,8 @@ class Monitor:
             self._rules = Rules.of_store(text, stated or {}, store.name)
             self._old_settings = None if text == self._rules.to_text() else text
             if stated is not None:
+                with suppress(UnavailableError):  # A store that cannot be written can be read.
+                    store.prepare_to_write()
                 self._migrate()
         except BaseException:
             store.close()

@@ -109,6 +109,9 @@ class Store(Protocol):
     def settings(self, proposed: str | None = None) -> str | None:
         """Those of the store. If it has none yet, it takes the proposed."""
 
+    def prepare_to_write(self) -> None:
+        """Set up again whatever a copy of the store may have lost."""
+
     def migrate(self, old: str, new: str) -> None:
         """Make a store of format 1 one of format 2, with these settings, unless that has been done."""
 

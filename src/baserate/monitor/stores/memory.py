@@ -42,6 +42,9 @@ class MemoryStore:
         self._settings = self._settings or proposed
         return self._settings
 
+    def prepare_to_write(self) -> None:
+        """It has nothing to set up."""
+
     def migrate(self, old: str, new: str) -> None:
         """It never outlives the version that made it."""
 

@@ -126,6 +126,9 @@ class RedisStore:
         self._settings = None if held is None else str(held.decode(errors="replace"))
         return self._settings
 
+    def prepare_to_write(self) -> None:
+        """The server's set-up can change at any time, so each write checks it."""
+
     def migrate(self, old: str, new: str) -> None:
         if self._run("migrate", old, new) == new.encode():
             self._settings = new

@@ -80,6 +80,10 @@ class SqliteStore:
             )
             return proposed
 
+    def prepare_to_write(self) -> None:
+        """A copy by VACUUM INTO is not in WAL mode, so its readers would block its writers."""
+        self._file.use_write_ahead_log()
+
     def migrate(self, old: str, new: str) -> None:
         with self._file.writing() as db:
             if self._settings(db) == old:
