@@ -61,6 +61,7 @@ def test_prometheus_can_read_the_metrics(client):
         found["baserate_pending"],
         found["baserate_roc_auc_bound_low"],
     ) == (0.5, 1, 1)
+    assert found["baserate_alarm_rate"] == pytest.approx(2 / 3)
 
 
 GOOD = {"id": "new", "score": 0.5}
@@ -99,9 +100,28 @@ def test_a_large_body_is_refused_before_it_is_sent(client):
         assert line.recv(100).startswith(b"HTTP/1.1 413")
 
 
-def test_a_bad_option_is_named(client):
-    assert "'lats'" in client.get("/report?lats=1h").json()["error"]
-    assert client.get("/report?last=soon").status_code == 400
+def test_every_route_refuses_a_parameter_that_it_does_not_take(client):
+    for path, operations in client.get("/openapi.json").json()["paths"].items():
+        for method in operations:
+            response = client.request(method, f"{path}?lats=1h", json=[GOOD])
+            assert response.status_code == 400 and "'lats'" in response.json()["error"], path
+    assert client.get("/report").json()["counts"]["predictions"] == 3
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("/report?last=soon", "'soon'"),
+        ("/report?last=1h&last=2h", "takes one value"),
+        ("/metrics?prevalence=1%25", "It takes 'alert', 'false_alerts'."),
+        ("/metrics?alerts=precision<0.2", "Did you mean 'alert'?"),
+        ("/metrics?false_alerts=1%25", "without an 'alert'"),
+        ("/metrics?alert=precision<0.2&false_alerts=", "false_alerts"),
+    ],
+)
+def test_a_query_that_can_have_no_effect_is_refused(client, address, cause):
+    response = client.get(address)
+    assert response.status_code == 400 and cause in response.json()["error"]
 
 
 def test_any_other_address_needs_a_token(cli, tmp_path):

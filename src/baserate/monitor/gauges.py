@@ -18,6 +18,7 @@ _EXPORTED = (
     "precision",
     "recall",
     "fpr",
+    "alarm_rate",
     "roc_auc",
     "average_precision",
     "log_loss",

@@ -17,7 +17,7 @@ from baserate.monitor.watching import NOTHING_WATCHED, Watching
 from baserate.options import parsers
 from baserate.options.option import Option
 from baserate.options.table import declared, keywords_of
-from baserate.text import listed
+from baserate.text import did_you_mean, listed, quoted
 
 with needs_extra("server", "The server"):
     from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
@@ -46,11 +46,21 @@ _DECLARED = (declared(name, "monitor show") for name in keywords_of(Monitor.repo
 _OPTIONS = {option.name: option for option in _DECLARED if option.over_http}
 
 
-def _question(request: Request, **given: Any) -> dict[str, Any]:
-    if unknown := set(request.query_params) - set(_OPTIONS):
-        raise InputError(
-            f"There is no option {listed(sorted(unknown))}. There are {listed(_OPTIONS)}."
-        )
+def _refuse_ignored_query(request: Request) -> None:
+    """Every route takes the parameters in its schema and no others. Only a list may repeat."""
+    operation = request.app.openapi()["paths"][request.scope["route"].path][request.method.lower()]
+    known = [parameter["name"] for parameter in operation.get("parameters", ())]
+    for name in request.query_params:
+        if name not in known:
+            takes = f"It takes {listed(known, most=len(known))}." if known else "It takes no query."
+            raise InputError(
+                f"{request.url.path} has no option {quoted(name)}.{did_you_mean(name, known)} {takes}"
+            )
+        if len(request.query_params.getlist(name)) > 1 and not _OPTIONS[name].repeats:
+            raise InputError(f"{quoted(name)} takes one value, and the query gives it several.")
+
+
+def _question(**given: Any) -> dict[str, Any]:
     asked = {name: value for name, value in given.items() if value is not None}
     if "audited" in asked:
         switch = parsers.choice("audited", asked["audited"] or "true", (*_YES, "false", "0"))
@@ -66,10 +76,7 @@ def _query_parameter(option: Option) -> Parameter:
 
 # FastAPI reads a route's parameters from the signature.
 _question.__signature__ = Signature(  # type: ignore[attr-defined]
-    [
-        Parameter("request", Parameter.KEYWORD_ONLY, annotation=Request),
-        *map(_query_parameter, _OPTIONS.values()),
-    ]
+    list(map(_query_parameter, _OPTIONS.values()))
 )
 Asked = Annotated[dict[str, Any], Depends(_question)]
 
@@ -77,13 +84,13 @@ Asked = Annotated[dict[str, Any], Depends(_question)]
 def make_app(
     monitor: Monitor, token: str | None, host: str, watching: Watching = NOTHING_WATCHED
 ) -> FastAPI:
-    # The interactive pages would load their scripts from elsewhere.
     app = FastAPI(
         title="baserate monitor",
         version=__version__,
         description=_LIMITS,
-        docs_url=None,
-        redoc_url=None,
+        # The schema is a route below. FastAPI's own brings pages that load scripts from elsewhere.
+        openapi_url=None,
+        dependencies=[Depends(_refuse_ignored_query)],
     )
     app.add_exception_handler(InputError, lambda request, error: _answer(request, 400, str(error)))
     app.add_exception_handler(
@@ -147,7 +154,9 @@ def make_app(
     ) -> Response:
         """All time and the last 24 hours, and each alert, in Prometheus's text format."""
         asked = {"alert": alert, "false_alerts": false_alerts}
-        options = {**watching.options, **{name: value for name, value in asked.items() if value}}
+        options = {**watching.options, **{k: v for k, v in asked.items() if v is not None}}
+        if false_alerts is not None and "alert" not in options:
+            raise InputError("'false_alerts' has no effect without an 'alert'.")
         registry = CollectorRegistry()
         registry.register(Gauges(monitor, options))
         return Response(
@@ -162,6 +171,11 @@ def make_app(
         except UnavailableError:
             raise HTTPException(503, "The store does not answer.") from None
         return {"status": "ok"}
+
+    @app.get("/openapi.json")
+    def schema() -> Response:
+        """This schema."""
+        return JSONResponse(app.openapi())
 
     return app
 
