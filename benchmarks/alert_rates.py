@@ -67,7 +67,7 @@ def first_alert(real, alarms):
     day, hour = divmod(reads[0] if len(reads) else rows.size - 1, 24)
     so_far = [np.append(counts[:day, -1], counts[day, hour]) for counts in (false, rows)]
     found = change.open_change(change.DailyRate(*so_far, np.zeros(day + 1)), limit, RISK)
-    assert (found is not None) == bool(len(reads))
+    assert (found is not None and found.fired is not None) == bool(len(reads))
     return (reads[0] + 1) / 24 if len(reads) else np.inf
 
 

@@ -61,6 +61,27 @@ def test_it_clears_soon_after_a_long_incident_and_fires_again():
     assert state(monitor, "precision<0.38", until="2024-02-01").began == "2024-01-16T00:00:00Z"
 
 
+def test_a_rate_past_its_limit_fires_or_says_why_it_pages_nobody():
+    def with_real_alarms(real):
+        return stream([(tp, 200 - tp, 0, 0) for tp in real])
+
+    assert state(with_real_alarms([34] * 30), "precision<0.2").fired
+    noisy = with_real_alarms([27, 41] * 15)  # Also 17%, in swings that could hide a healthy rate.
+    report = noisy.report(alert="precision<0.2")
+    (found,) = report.alerts
+    assert report.passed and (found.since, found.began) == (None, "2024-01-01T00:00:00Z")
+    assert found.value == approx(0.17)
+    assert "precision was 17%, which is past the limit. That pages nobody yet" in prose(report)
+    assert state(noisy, "precision<0.17").value is None
+
+
+def test_a_quiet_alert_gives_only_the_latest_days_that_are_past_the_limit():
+    monitor = stream([HEALTHY] * 15 + [WORSE_MODEL] * 10 + [HEALTHY] * 5)
+    assert state(monitor, "fpr>0.14").value is None  # The incident has cleared.
+    found = state(log_days(monitor, [(80, 135, 20, 765)] * 2, 30), "fpr>0.14")
+    assert (found.fired, found.began, found.value) == (False, "2024-01-31T00:00:00Z", approx(0.15))
+
+
 def test_reading_changes_nothing_and_every_store_agrees(new_store):
     days = [HEALTHY] * 10 + [WORSE_MODEL] * 4
     with br.Monitor(**new_store(), threshold=0.5) as read_daily:

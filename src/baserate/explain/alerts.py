@@ -66,6 +66,19 @@ def quiet(days: int, through: str) -> str:
     return f"No change stands, in {counted(days, 'day')} up to {through[:10]}."
 
 
+def unproven(alert: Alert, rate: str) -> Alert:
+    """For a rate that is past its limit, on too little evidence to fire."""
+    assert alert.began is not None and alert.through is not None and alert.value is not None
+    began, through = alert.began[:10], alert.through[:10]
+    days = f"On {began}" if began == through else f"From {began} through {through}"
+    explanation = (
+        f"{days}, {rate} was {percent(alert.value, 3)}, which is past the limit. That pages nobody "
+        "yet: the evidence is still short of what keeps false alerts rare over a year of checks. "
+        f"To judge one window now, use {flag('require')}."
+    )
+    return replace(alert, explanation=explanation)
+
+
 def explained(alert: Alert, rate: str, before: Confusion | None, after: Confusion | None) -> Alert:
     """`before` and `after` are the labelled rows on either side of the change, if they can tell."""
     assert alert.since is not None and alert.began is not None and alert.value is not None

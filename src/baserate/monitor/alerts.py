@@ -61,6 +61,9 @@ class AlertRule:
             )
         return cls(text, rate, parts[2] == "<", parsers.share("alert", parts[3]))
 
+    def is_past(self, value: float) -> bool:
+        return value < self.limit if self.is_below else value > self.limit
+
 
 @dataclass(frozen=True)
 class AlertRules:
@@ -121,18 +124,16 @@ class Watch:
             limit = 1 - limit
         through = _iso(days.starts[-1])
         change = open_change(daily, limit, risk)
+        quiet = replace(quiet, through=through, explanation=words.quiet(len(days), through))
         if change is None:
-            return replace(quiet, through=through, explanation=words.quiet(len(days), through))
+            return quiet
         after = days.take(slice(change.began, None))
+        value = self._value(rule.rate, after)
+        past_limit = replace(quiet, began=_iso(after.starts[0]), value=value)
+        if change.fired is None:
+            return words.unproven(past_limit, rule.rate) if rule.is_past(value) else quiet
         before = days.take(slice(max(change.began - _DAYS_BEFORE, 0), change.began))
-        fired = replace(
-            quiet,
-            fired=True,
-            since=_iso(days.starts[change.fired]),
-            began=_iso(after.starts[0]),
-            value=self._value(rule.rate, after),
-            through=through,
-        )
+        fired = replace(past_limit, fired=True, since=_iso(days.starts[change.fired]))
         return words.explained(fired, rule.rate, self._labelled(before), self._labelled(after))
 
     def _settled(self, alarms_alone: bool = False) -> Days:

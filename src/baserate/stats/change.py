@@ -33,25 +33,31 @@ class DailyRate:
 
 @dataclass(frozen=True)
 class Change:
-    """Places among the days."""
+    """A run of days past the limit, which lasts to the newest. Both are places among the days."""
 
     began: int
-    fired: int
+    fired: int | None  # None while the evidence is too weak for an alert.
 
 
 def open_change(days: DailyRate, limit: float, risk: float) -> Change | None:
-    """The change that has fired and not cleared. `risk` is the chance of a false one in a year."""
+    """The change that has fired and not cleared, or else one that may yet fire.
+
+    `risk` is the chance that one fires falsely in a year.
+    """
     at_limit = special.logit(limit) + days.offset
     wobbles = _wobble_before_each(days, limit)
     ratios = _log_ratio(days, at_limit + _SHIFTS[:, None], at_limit, wobbles).T
     bar = np.log(len(_SHIFTS) * DAYS_A_YEAR / risk)
     start = 0
-    while (change := _first_change(ratios, start, bar)) is not None:
-        cleared = _cleared_on(days, at_limit, wobbles, change)
+    while (found := _first_change(ratios, start, bar)) is not None:
+        cleared = _cleared_on(days, at_limit, wobbles, *found)
         if cleared is None:
-            return change
+            return Change(*found)
         start = cleared + 1
-    return None
+    # As in a CUSUM, it began on the day from which the hits exceed the limit's by most.
+    excess = (days.hits - days.rows * special.expit(at_limit))[start:]
+    from_each_day = excess[::-1].cumsum()[::-1]
+    return Change(start + int(from_each_day.argmax()), None) if (from_each_day > 0).any() else None
 
 
 def _wobble_before_each(days: DailyRate, limit: float) -> Array:
@@ -76,31 +82,32 @@ def _log_ratio(days: DailyRate, logit: Value, against: Value, wobbles: Array) ->
     return log_likelihood(logit) - log_likelihood(against)
 
 
-def _first_change(ratios: Array, start: int, bar: float) -> Change | None:
+def _first_change(ratios: Array, start: int, bar: float) -> tuple[int, int] | None:
+    """The day on which it began, and the day on which it fired."""
     log_statistic = np.full(len(_SHIFTS), -np.inf)
     for day in range(start, len(ratios)):
         log_statistic = np.logaddexp(log_statistic, 0) + ratios[day]
         if np.logaddexp.reduce(log_statistic) >= bar:
             from_each_day = ratios[start : day + 1][::-1].cumsum(axis=0).max(axis=1)
-            return Change(day - int(from_each_day.argmax()), day)
+            return day - int(from_each_day.argmax()), day
     return None
 
 
-def _cleared_on(days: DailyRate, at_limit: Array, wobbles: Array, change: Change) -> int | None:
+def _cleared_on(
+    days: DailyRate, at_limit: Array, wobbles: Array, began: int, fired: int
+) -> int | None:
     """By a CUSUM for the limit, against the rate that made it fire."""
-    bad = slice(change.began, change.fired + 1)
+    bad = slice(began, fired + 1)
     rows = days.rows[bad].sum()
     seen = special.logit((days.hits[bad].sum() + 0.5) / (rows + 1))
     shift = seen - np.average(at_limit[bad], weights=days.rows[bad])
     # With few rows a day, only a larger shift can be told from the limit soon.
-    chance = special.expit(at_limit[change.fired])
-    daily_noise = np.sqrt(
-        (1 / days.rows[bad].mean() + wobbles[change.fired]) / (chance * (1 - chance))
-    )
+    chance = special.expit(at_limit[fired])
+    daily_noise = np.sqrt((1 / days.rows[bad].mean() + wobbles[fired]) / (chance * (1 - chance)))
     shift = np.clip(shift, _SHIFTS[0], max(_RECOVERY_SHIFT, 2 * daily_noise))
     for_recovery = _log_ratio(days, at_limit, at_limit + shift, wobbles)
     evidence = 0.0
-    for day in range(change.fired + 1, len(for_recovery)):
+    for day in range(fired + 1, len(for_recovery)):
         evidence = max(evidence + for_recovery[day], 0)
         if evidence >= _TO_CLEAR:
             return day
