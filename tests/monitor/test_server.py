@@ -1,10 +1,13 @@
 """The real server, on loopback."""
 
+import re
 import socket
+import time
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support import serving
+from test_prometheus import RULES, promtool
 
 JSON = {"Content-Type": "application/json"}
 
@@ -19,6 +22,9 @@ def client(tmp_path_factory):
         assert client.post(
             "/labels", json=[{"id": "1", "label": True}, {"id": 2, "label": 0}]
         ).json() == {"accepted": 2}
+        # An alert judges only whole days, so one model has an earlier day.
+        earlier = {"id": 4, "score": 0.9, "model": "old", "time": time.time() - 3 * 86_400}
+        client.post("/predictions", json=earlier).raise_for_status()
         yield client
 
 
@@ -64,6 +70,12 @@ def test_prometheus_can_read_the_metrics(client):
     assert found["baserate_alarm_rate"] == pytest.approx(2 / 3)
 
 
+def test_promtool_accepts_the_gauges_and_they_hold_those_of_the_manuals_rules(client):
+    gauges = client.get("/metrics?alert=precision<0.2&alert=alarm_rate>0.5").text
+    assert promtool("check", "metrics", stdin=gauges) == ""
+    assert set(re.findall(r"baserate_\w+", RULES)) <= set(re.findall(r"^\w+", gauges, re.M))
+
+
 GOOD = {"id": "new", "score": 0.5}
 
 
@@ -105,7 +117,7 @@ def test_every_route_refuses_a_parameter_that_it_does_not_take(client):
         for method in operations:
             response = client.request(method, f"{path}?lats=1h", json=[GOOD])
             assert response.status_code == 400 and "'lats'" in response.json()["error"], path
-    assert client.get("/report").json()["counts"]["predictions"] == 3
+    assert client.get("/report").json()["counts"]["predictions"] == 4
 
 
 @pytest.mark.parametrize(
@@ -116,7 +128,7 @@ def test_every_route_refuses_a_parameter_that_it_does_not_take(client):
         ("/metrics?prevalence=1%25", "It takes 'alert', 'false_alerts'."),
         ("/metrics?alerts=precision<0.2", "Did you mean 'alert'?"),
         ("/metrics?false_alerts=1%25", "without an 'alert'"),
-        ("/metrics?alert=precision<0.2&false_alerts=", "false_alerts"),
+        ("/metrics?alert=precision<0.2&false_alerts=", "must be a rate"),
     ],
 )
 def test_a_query_that_can_have_no_effect_is_refused(client, address, cause):
