@@ -101,6 +101,29 @@ def test_names_that_clean_to_the_same_key_both_stay():
     assert {report.get("auc", model=name).value for name in scores} <= values
 
 
+def test_mlflow_takes_the_keys_of_long_slices(monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    from mlflow.utils.validation import _validate_metric
+
+    def flat(length):
+        # The middle column, where a key is cut, tells the slices apart.
+        middle = [["x", "y"][number % 2] * length for number in rows()["id"]]
+        same = ["z" * length] * len(middle)
+        by = {"a": same, "b": same, "c": middle, "d": same, "e": same}
+        report = br.evaluate(label=rows()["label"], score=rows()["new"], by=by, metrics="auc")
+        return report.to_dict(flat=True)
+
+    short = flat(1)
+    for length in 45, 46, 58:  # Some of a figure's keys fit, or none.
+        long = flat(length)
+        assert list(long.values()) == list(short.values())
+        for key, short_key in zip(long, short, strict=True):
+            _validate_metric(key, long[key], timestamp=0, step=0)
+            whole = re.sub(r"(?<=_)[xyz](?=/)", lambda value, n=length: value[0] * n, short_key)
+            assert key == whole or len(whole) > 250
+            assert key.split("/")[-1] == whole.split("/")[-1]
+
+
 def test_flat_keys_keep_signs_bounds_and_the_prevalences_shown():
     age = [["<30", ">30"][number % 2] for number in rows()["id"]]
     flat = br.evaluate(label=rows()["label"], score=rows()["new"], by={"age": age}).to_dict(

@@ -1,5 +1,6 @@
 """A report as one level of names and numbers, for experiment trackers."""
 
+import hashlib
 import math
 import re
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from baserate.text import exact
 _NOT_ALLOWED = re.compile(r"[^\w.-]+")  # MLflow takes the least: word characters, . - / and spaces.
 _SIGNS = str.maketrans({"<": "lt", ">": "gt", "≤": "le", "≥": "ge", "+": "plus"})
 _LONGEST_PART = 60
+_LONGEST_KEY = 250  # MLflow's limit.
 
 
 def flat_dict(results: Results) -> dict[str, float]:
@@ -40,13 +42,24 @@ def flat_dict(results: Results) -> dict[str, float]:
             numbers |= {".bound_low": row.bound_low, ".bound_high": row.bound_high}
             numbers |= {".p_value": row.p_value} if isinstance(row, Difference) else {}
             flat |= {
-                stem + end: float(number) for end, number in numbers.items() if number is not None
+                _key(stem, end): float(number)
+                for end, number in numbers.items()
+                if number is not None
             }
     counts = {f"counts/{key}": value for key, value in results.counts.items()}
     flat |= {key: float(value) for key, value in counts.items() if isinstance(value, int | float)}
     if results.gates or results.alerts:
         flat["passed"] = float(results.passed)
     return {key: value for key, value in flat.items() if math.isfinite(value)}
+
+
+def _key(stem: str, end: str) -> str:
+    """A key that is too long has a hash in place of its middle, which keeps it unique."""
+    if len(stem + end) <= _LONGEST_KEY:
+        return stem + end
+    digest = hashlib.sha256(stem.encode()).hexdigest()[:16]
+    # The model is at the start, and the metric at the end.
+    return f"{stem[:110]}-{digest}-{stem[-110:]}{end}"
 
 
 def _context(row: Estimate) -> Iterator[str]:
