@@ -147,6 +147,32 @@ def test_the_tuner_gets_the_weights(routing):
     )
 
 
+def test_arguments_have_the_names_that_scikit_learn_gives_them():
+    model = LogisticRegression().fit(X, Y)
+    given = {"estimator": model, "X": X, "sample_weight": WEIGHT}
+    expected = pytest.approx(metrics.get_scorer("roc_auc")(**given, y_true=Y))
+    assert br.scorer("auc")(**given, y_true=Y) == expected
+
+
+def test_a_second_request_does_not_bring_back_the_weights(routing):
+    def scores(scorer):
+        scorer.set_score_request(sample_weight=False).set_score_request(groups=False)
+        model = LogisticRegression().set_fit_request(sample_weight=True)
+        found = cross_validate(model, X, Y, scoring=scorer, params={"sample_weight": WEIGHT})
+        return found["test_score"]
+
+    assert scores(br.scorer("auc")) == pytest.approx(scores(metrics.get_scorer("roc_auc")))
+
+
+def test_a_second_request_keeps_an_alias_even_after_pickling(routing):
+    scorer = pickle.loads(pickle.dumps(br.scorer("gauc").set_score_request(groups="user")))
+    scorer.set_score_request(sample_weight=False)
+    assert scorer.get_metadata_routing().score.requests == {
+        "groups": "user",
+        "sample_weight": False,
+    }
+
+
 def test_an_undefined_score_is_nan_with_its_reason():
     with pytest.warns(br.UndefinedMetricWarning, match="precision is undefined"):
         assert np.isnan(br.scorer("precision")(DummyClassifier().fit(X, Y), X, Y))

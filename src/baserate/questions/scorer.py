@@ -191,20 +191,23 @@ class Scorer:
             for function in (measure, replace(measure, is_tuning=True))
         )
         with config_context(enable_metadata_routing=True):
-            self.set_score_request()
+            self._request({"sample_weight": True, "groups": metric.family in _IN_GROUPS})
 
     def set_score_request(self, **requests: bool | str | None) -> "Scorer":
-        """As in scikit-learn: False leaves `sample_weight` or `groups` out."""
-        usual = {
-            "sample_weight": True,
-            "groups": self._measure.requested.metric.family in _IN_GROUPS,
-        }
-        for inner in self._plain, self._tuning:
-            inner.set_score_request(**(usual | requests))
+        """Says which metadata to route here: False leaves `sample_weight` or `groups` out.
+
+        What a call does not name stays as it was.
+        """
+        self._request(self._plain.get_metadata_routing().score.requests | requests)
         return self
 
-    def __call__(self, estimator: Any, X: Any, y: Any, **metadata: Any) -> float:
-        return float(self._for_classes_of(estimator)(estimator, X, y, **metadata))
+    def _request(self, requests: dict[str, bool | str | None]) -> None:
+        for inner in self._plain, self._tuning:
+            inner.set_score_request(**requests)
+
+    def __call__(self, estimator: Any, *arguments: Any, **keywords: Any) -> float:
+        """Takes what scikit-learn's scorers do: `estimator`, `X`, `y_true`, and metadata."""
+        return float(self._for_classes_of(estimator)(estimator, *arguments, **keywords))
 
     def _for_classes_of(self, estimator: Any) -> Any:
         """scikit-learn takes the last class for the positive one, and "-1" sorts after "+1"."""
