@@ -13,14 +13,18 @@ FEW_ROWS = {
 
 
 def start(master="local[2]", **settings):
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
     os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
-    builder = (
-        SparkSession.builder.remote(master[3:])
-        if master.startswith("sc:")
-        else SparkSession.builder.master(master)
-    )
+    if master.startswith("sc:"):
+        # With this variable, Spark Connect takes its port from the system. Java must not see it.
+        SparkContext._ensure_initialized()
+        os.environ["SPARK_TESTING"] = "1"
+        builder = SparkSession.builder.remote(master[3:])
+        settings["spark.connect.grpc.binding.address"] = "127.0.0.1"
+    else:
+        builder = SparkSession.builder.master(master)
     quiet = {
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",

@@ -1,6 +1,9 @@
 """The same steps on Spark, by DataFrame and Arrow calls alone, so that Spark Connect works too."""
 
+import importlib
 import pickle
+import platform
+import re
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -8,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
+from baserate._version import __version__
 from baserate.engines.dataset import Dataset, Merge, Partitions, Result, Shards, Step
 from baserate.errors import InputError, UnavailableError, needs_extra, on_command_line
 from baserate.progress import announce
@@ -22,48 +26,93 @@ with needs_extra("spark", "The Spark engine"):
 _SCHEMA = "part long, blob binary"
 _MERGERS = 8  # The most results that reach the driver. Theirs are the partitions below 0.
 
+# A line that names an exception of Java or Python, or one of Spark's error conditions.
+_CAUSE = re.compile(
+    r"^(?:Caused by: |: )?((?:[\w.$]+(?:Exception|Error)(?::|$)|\[[A-Z_]).*)", re.MULTILINE
+)
+_SECRET_IN_URL = re.compile(r"(?<=://)[^\s/:]*:\S*(?=@)|(?:(?<=\w\?)|(?<=/;))[\w-]+=\S+")
+_ADD_JAR = "Add {} with --packages or --jars in PYSPARK_SUBMIT_ARGS, or where Spark is started."
+# The way out of a failure, by a pattern of its root cause. The first that matches is given.
+_ADVICE = {
+    r"S3AFileSystem not found": _ADD_JAR.format("the hadoop-aws jar of Spark's Hadoop version"),
+    r'No FileSystem for scheme "s3n?"': "Begin the URL with s3a://.",
+    r"No FileSystem for scheme|FileSystem not found": _ADD_JAR.format("that store's connector"),
+    r"FileNotFoundException": "Every executor must reach that path.",
+    r"IOException: error=\d": "Check that PYSPARK_PYTHON names a Python on every executor.",
+    r"stopped SparkContext": "Check that the master is running, and the session not stopped.",
+    r"JAVA_GATEWAY_EXITED": "Check that Java is installed, and any PYSPARK_SUBMIT_ARGS.",
+}
+
 Items = Callable[[Iterator[pa.RecordBatch]], Iterator[Any]]
+Task = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 
 @contextmanager
 def running_spark() -> Iterator[None]:
+    """Turns a failure of Spark, with its pages of stack traces, into an error of one line."""
     try:
         yield
     except Exception as error:
-        if type(error).__module__.partition(".")[0] not in (
-            "pyspark",
-            "py4j",
-            "grpc",
-        ) and not isinstance(error, ConnectionError):
+        library = type(error).__module__.partition(".")[0]
+        if library not in ("pyspark", "py4j", "grpc") and not isinstance(error, ConnectionError):
             raise
-        text = str(error)
-        if "No module named 'baserate'" in text:
+        if _follows_ctrl_c(error):
+            raise KeyboardInterrupt from None
+        text, secrets = _SECRET_IN_URL.subn("***", str(error))
+        cause = _root_cause(text)
+        if missing := re.search(r"No module named '([\w.]+)'", cause):
             raise UnavailableError(
-                "Spark's executors cannot import baserate. Install it there, or set "
-                "PYSPARK_PYTHON to a Python that has it."
+                f"Spark's executors cannot import {missing[1]}. Install baserate there with its "
+                "`spark` extra, or set PYSPARK_PYTHON to a Python that has it."
             ) from None
-        causes = [
-            line.strip()
-            for line in text.splitlines()
-            if "Exception" in line or "Error" in line or line.startswith("[")
-        ]
-        cause = visible((causes or text.strip().splitlines() or ["no reason was given"])[-1][:300])
+        advice = [words for pattern, words in _ADVICE.items() if re.search(pattern, cause)]
+        cause = " ".join([f"{cause}.", *advice[:1]])
         if (
             "FAILED_READ_FILE" in text
             or "MALFORMED" in text
             or type(error).__name__ == "AnalysisException"
         ):
             raise InputError(f"Spark cannot read the data: {cause}") from None
-        raise UnavailableError(f"Spark failed: {cause}") from error
+        raise UnavailableError(f"Spark failed: {cause}") from (None if secrets else error)
 
 
-def _mapped(
-    frame: Any, task: Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
-) -> Any:
+def _follows_ctrl_c(error: BaseException | None) -> bool:
+    """Ctrl-C cuts the connection to Java, so PySpark fails as it tidies up."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
+
+
+def _root_cause(text: str) -> str:
+    """The last exception that a stack trace names, or else its first line."""
+    summary, _, trace = text.strip().partition("\n")
+    causes = [summary or "no reason was given", *_CAUSE.findall(trace)]
+    return visible(causes[-1][:300].rstrip(". "))
+
+
+def _mapped(frame: Any, task: Task) -> Any:
     with running_spark(), warnings.catch_warnings():
         # We use no pandas.
         warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-        return frame.mapInArrow(task, _SCHEMA)
+        return frame.mapInArrow(_checking_version(task), _SCHEMA)
+
+
+def _checking_version(task: Task) -> Task:
+    """The same task, which first checks that its executor has the driver's version of baserate."""
+    # Another version may fail to unpickle the task, so it travels as bytes. The check itself is
+    # sent whole, as nested functions are, and must use no function or class of ours.
+    pickled = cloudpickle.dumps(task)  # type: ignore[no-untyped-call]
+
+    def checked(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        found = importlib.import_module("baserate").__version__
+        if found != __version__:
+            raise ImportError(
+                f"The executor on {platform.node()} has baserate {found}, and the driver has "
+                f"{__version__}. Install the same version on both."
+            )
+        yield from pickle.loads(pickled)(batches)
+
+    return checked
 
 
 def _start_task(spelled_as_flags: bool) -> int:

@@ -2,9 +2,10 @@
 
 import os
 import re
+import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from baserate.io.chunks import Cells
 from baserate.io.frames import IN_MEMORY, at_index, lazy_table
 from baserate.io.layout import Hints
 from baserate.io.table import Column, Table
+from baserate.progress import announce, waiting
 
 with needs_extra("spark", "The Spark engine"):
     import pyarrow as pa
@@ -38,13 +40,14 @@ class SparkSource:
 
     @classmethod
     def of(cls, frame: Any, hints: Hints) -> "SparkSource":
-        if frame.isStreaming:
-            raise InputError(
-                "A streaming DataFrame has no end. Feed its batches to a Sketch or a Monitor."
-            )
-        # By their places, since a name may repeat or hold a dot.
-        names = list(frame.columns)
-        with running_spark():
+        with running_spark():  # With Spark Connect, the first question about a frame opens it.
+            if frame.isStreaming:
+                raise InputError(
+                    "A streaming DataFrame has no end. Feed its batches to a Sketch or a Monitor."
+                )
+            names = list(frame.columns)
+            wait_for_executor(frame.sparkSession)
+            # By their places, since a name may repeat or hold a dot.
             frame = frame.toDF(*(f"c{place}" for place in range(len(names))))
             head = _table_of(frame.limit(1000).toArrow(), names, at_index, hints.columns)
         return cls(frame, head[0], names, head[1], hints.columns)
@@ -145,12 +148,25 @@ def spark_session(master: str | None) -> Iterator[Any]:
     builder = builder.config("spark.ui.showConsoleProgress", "false")
     builder = builder.config("spark.sql.csv.parser.columnPruning.enabled", "false")
     builder = builder.remote(master) if master.startswith("sc://") else builder.master(master)
-    with running_spark():
-        session = builder.getOrCreate()
-    try:
+    advice = f"Check that {option('master')} names a cluster that is running."
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
+    with ExitStack() as stack:
+        with running_spark(), waiting("Connecting to Spark", advice):
+            session = builder.getOrCreate()
+            stack.callback(session.stop)
+            _ = session.version  # Spark Connect calls its server only when asked for something.
+        # PySpark has put in its own handler, which crashes if it interrupts a wait for a job.
+        with suppress(ValueError, TypeError):  # Only the main thread can, and only to Python's.
+            signal.signal(signal.SIGINT, on_ctrl_c)
         yield session
-    finally:
-        session.stop()
+
+
+def wait_for_executor(session: Any) -> None:
+    """Runs an empty job. Spark queues a job for as long as no executor is free, and never fails it."""
+    advice = "Check that the cluster has a worker with the cores and memory that an executor needs."
+    with running_spark(), waiting("Waiting for a free Spark executor", advice):
+        session.range(0, 1, 1, 1).collect()
+    announce("Reading the rows")
 
 
 def remote_frame(session: Any, paths: Sequence[Any]) -> Any:
@@ -159,6 +175,7 @@ def remote_frame(session: Any, paths: Sequence[Any]) -> Any:
         path if "://" in path else f"file://{Path(path).expanduser().absolute()}"
         for path in dict.fromkeys(map(os.fspath, paths))
     ]
+    wait_for_executor(session)  # Finding the columns takes a job.
     reader = session.read.option("mode", "FAILFAST")
     with running_spark():
         if re.search(r"\.jsonl?(\.\w+)?$", urls[0]):
