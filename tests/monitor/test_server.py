@@ -124,6 +124,7 @@ def test_every_route_refuses_a_parameter_that_it_does_not_take(client):
     ("address", "cause"),
     [
         ("/report?last=soon", "'soon'"),
+        ("/report?fail_on=", "names no finding"),
         ("/report?last=1h&last=2h", "takes one value"),
         ("/metrics?prevalence=1%25", "It takes 'alert', 'false_alerts'."),
         ("/metrics?alerts=precision<0.2", "Did you mean 'alert'?"),
