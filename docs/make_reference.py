@@ -27,8 +27,8 @@ A flag is its Python keyword with dashes. An option that you give changes the re
 gets a note that says why it had no effect.
 
 `--config FILE` reads options from TOML, by keyword. A flag replaces the file's value for that option,
-even a list; a note names any gate that is so replaced. `data` names the input, and paths are from the folder where you run the command. An
-unknown key is an error.
+even a list; a note names any gate that is so replaced. `data` names the input, and paths are from the
+folder where you run the command. An unknown key is an error.
 
 ```toml
 data = "scores.csv"
