@@ -228,6 +228,27 @@ def test_a_gate_holds_just_as_far_as_every_way_that_the_rows_can_fall(name, orac
     assert [gate.passed for gate in report.gates] == [True, False, True, False]
 
 
+@pytest.mark.parametrize(
+    ("question", "options"),
+    [
+        (br.threshold, {"score": "score"}),
+        (br.threshold, {"score": "score", "guarantee": 0.5}),
+        (br.threshold, {"score": "score", "engine": "chunked"}),
+        (br.threshold, {"score": "score", "by": "country"}),
+        (br.threshold, {"score": "distance", "by": "country", "lower_is_positive": True}),
+        (br.cascade, {"stages": ["score", "other"]}),
+    ],
+)
+def test_a_chosen_threshold_does_not_move_to_make_up_for_unscored_rows(question, options):
+    is_lost = pl.col("id") % 7 == 0
+    rows = blanked(["score", "distance"], is_lost)
+    options = {"label": "label", "min_recall": 0.7, "missing": "drop", **options}
+    least = question(rows, **options)["tp"].value / table()["label"].sum()
+    gates = [f"recall>{least - 1e-9}", f"recall>{least + 1e-9}"]
+    report = question(rows, **options, require=gates)
+    assert [gate.cause for gate in report.gates] == [None, "scores_missing"]
+
+
 def test_a_difference_allows_for_either_models_unscored_rows():
     rows = table().with_columns(
         old=pl.when(IS_HARD).then(pl.col("label") * 0.6 + 0.2).otherwise(pl.col("score") ** 2),

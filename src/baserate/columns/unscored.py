@@ -34,6 +34,7 @@ class Imputation:
     right_on_negatives: bool
     score_ranges: Sequence[ScoreRange] = ()
     mistaken_for: int = 0  # Of several classes: the one that a wrong prediction names.
+    thresholds: Sequence[float] = ()  # That the report chose: one, or each stage's or segment's.
 
     def is_right(self, is_baseline: bool) -> bool:
         """For a task that has no negatives of its own."""
@@ -61,3 +62,9 @@ def range_of(scores: Array) -> ScoreRange:
 
 # It is set while a question is asked again for its gates.
 imputation: ContextVar[Imputation | None] = ContextVar("imputation", default=None)
+
+
+def kept_thresholds() -> Sequence[float]:
+    """A gate is on the report's thresholds. A new search would make up for the unscored rows."""
+    assumed = imputation.get()
+    return () if assumed is None else assumed.thresholds

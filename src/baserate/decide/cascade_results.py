@@ -8,6 +8,7 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.rows import Rows
+from baserate.columns.unscored import kept_thresholds
 from baserate.decide import funnel, point
 from baserate.decide.stages import Review, Stage, StageSearch
 from baserate.engines.buckets import split_rows
@@ -135,7 +136,7 @@ def _held_shares(rows: Rows, holdout: float, seed: int) -> Array:
 
 
 def _found_stages(search: StageSearch) -> list[Stage] | None:
-    thresholds = search.thresholds()
+    thresholds = kept_thresholds() or search.thresholds()
     if thresholds is None:
         return None
     return [

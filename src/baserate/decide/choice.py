@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from baserate.columns.loader import ReadNotes
+from baserate.columns.unscored import kept_thresholds
 from baserate.decide import optimism, point
 from baserate.decide.costs import Costs
 from baserate.decide.goal import Goal
@@ -104,6 +105,8 @@ class Choice:
 
     @cached_property
     def _found(self) -> _Found:
+        if kept := kept_thresholds():
+            return _Found(kept[0], None if self._surety is None else kept[0])
         announce("Searching the thresholds")
         allowed = None if self._surety is None else self._surety.allowed()
         plain, *sure = best_thresholds(self.measurement, self.goal, self._costs, allowed)

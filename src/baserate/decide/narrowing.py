@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
+from baserate.columns.unscored import kept_thresholds
 from baserate.decide import optimism, point
 from baserate.decide.costs import with_cost_interval
 from baserate.decide.goal import Goal, alarming, best_of
@@ -16,6 +17,7 @@ from baserate.decide.search import best_thresholds, shown
 from baserate.decide.segments import Segments
 from baserate.engines.buckets import split_rows
 from baserate.engines.memory import negated
+from baserate.errors import InputError
 from baserate.explain.aims import aim_conventions
 from baserate.explain.findings.targets import out_of_reach
 from baserate.explain.operating_point import (
@@ -123,10 +125,18 @@ class Narrowing:
         train, test = sums[:, 0] / sums[:, 1]
         return np.asarray(np.nan_to_num(train - test))
 
+    def _choices(self) -> tuple[Array | None, bool]:
+        if not (kept := kept_thresholds()):
+            return best_choices(self.goal, *self._options(self.measurement.rows.total_weight))
+        if len(kept) != len(self._corners):
+            raise InputError("A segment that had no score has no threshold.")
+        pairs = zip(self._corners, map(self.measurement.scale.inward, kept), strict=True)
+        return np.array([corners.searchsorted(cut) for (corners, _), cut in pairs]), True
+
     def results(self, requested: list[Request]) -> Results:
         announce("Searching each segment's thresholds")
         measurement = self.measurement
-        choices, is_whole = best_choices(self.goal, *self._options(measurement.rows.total_weight))
+        choices, is_whole = self._choices()
         if choices is None:
             return self._out_of_reach(requested)
         alarms = self._alarms(choices)

@@ -9,6 +9,7 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.row_spec import RowSpec
+from baserate.columns.unscored import kept_thresholds
 from baserate.decide.choice import DEFAULT_GUARANTEE, why_no_guarantee
 from baserate.decide.goal import Goal
 from baserate.decide.optimism import CORNERS_NEARBY
@@ -40,7 +41,8 @@ def scaled_measurement(
         may_guarantee = goal is not None and not why_no_guarantee(goal, rows.models[0].about)
         sure = (level or DEFAULT_GUARANTEE) if may_guarantee else None
         (plain,) = rows.sweep_requests(settings, auc)
-        plain = replace(plain, other_thresholds=[plain.scale.inward(risk) for risk in risks])
+        others = [plain.scale.inward(threshold) for threshold in (*risks, *kept_thresholds())]
+        plain = replace(plain, other_thresholds=others)
         with rows.scanned.summariser([plain]) as summarise:
             tested = None
             if sure and goal and "precision" in goal.targets and rows.scanned.scan.rows.all():

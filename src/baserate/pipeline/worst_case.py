@@ -1,5 +1,6 @@
 """Gates on rows of which some had no score. They pass only if they hold however those fall."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
@@ -71,7 +72,9 @@ def _imputations(gate: Gate | None, results: Results, unscored: Unscored) -> lis
     if classes > MOST_CLASSES_TRIED:
         return []
     ranges = tuple(unscored.score_ranges)
-    return [Imputation(*side, ranges, wrong) for side in sides for wrong in range(classes)]
+    chosen = [row.value for row in results.metrics if gate and row.metric == "threshold"]
+    kept = tuple(threshold for threshold in chosen if not math.isnan(threshold))
+    return [Imputation(*side, ranges, wrong, kept) for side in sides for wrong in range(classes)]
 
 
 def _rises_with_skill(gate: Gate, results: Results) -> bool:
