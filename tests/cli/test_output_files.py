@@ -243,6 +243,9 @@ def test_a_second_round_can_be_drawn_again_with_the_labels_of_the_first(run):
 def test_chances_beside_which_labels_were_added_are_kept(run):
     run(f"{APPLY} --rows chances.csv")
     chances = pl.read_csv("chances.csv")
-    for labelled in chances.with_columns(verdict=1), chances.select(pl.lit(1).alias("gold"), "*"):
+    for labelled in (
+        chances.with_columns(verdict=1),
+        chances.select(pl.lit(1).alias("my call"), "*"),
+    ):
         labelled.write_csv("chances.csv")
         assert run(f"{APPLY} --rows chances.csv").code == 2

@@ -8,8 +8,7 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate.columns.pool_scores import PoolScores
-from baserate.columns.row_spec import USUAL_LABELS, RowSpec
-from baserate.columns.sample_file import LABEL
+from baserate.columns.row_spec import RowSpec
 from baserate.decide.calibration.calibrator import Calibrator
 from baserate.errors import InputError, option
 from baserate.explain.calibration import COLUMN, applied_results
@@ -37,7 +36,7 @@ def write_chances(calibrator: Calibrator, spec: RowSpec, target: OutputFile) -> 
     cells = np.full(len(frame), np.nan)
     cells[slice(None) if chunk.kept is None else chunk.kept] = chances
     frame = frame.with_columns(pl.Series(COLUMN, cells, nan_to_null=True))
-    kind = FileKind("a file of chances, with no labels added", partial(_holds_only_chances, frame))
+    kind = FileKind("a file of chances, with no column added", partial(_holds_only_chances, frame))
     target.write(file_bytes(frame, target.path), kind)
     return applied_results(
         pool.models[0],
@@ -50,13 +49,12 @@ def write_chances(calibrator: Calibrator, spec: RowSpec, target: OutputFile) -> 
 
 
 def _holds_only_chances(rows: "pl.DataFrame", path: Path) -> bool:
-    """Whether it is an earlier file like `rows`, with no labels that they lack."""
+    """Whether it is an earlier file like `rows`, with no filled column that they lack."""
     earlier = saved_rows(path)
     if earlier is None or earlier.columns[-1] != COLUMN:
         return False
-    return _label_columns(earlier) <= _label_columns(rows)
+    return _filled_columns(earlier) <= _filled_columns(rows)
 
 
-def _label_columns(rows: "pl.DataFrame") -> set[str]:
-    filled = {name_key(column.name) for column in rows if not is_empty(column)}
-    return filled & {LABEL}.union(*USUAL_LABELS)
+def _filled_columns(rows: "pl.DataFrame") -> set[str]:
+    return {name_key(column.name) for column in rows if not is_empty(column)}
