@@ -41,6 +41,7 @@ DATA = {
     "labels.txt": b"Exported on Monday\nid\tverdict\na\tspam\nb\tham\nc\tham\n",
     "qrels.txt": b"q1 0 d1 1\nq1 0 d2 0\n",
     "scores": b"0.5\n0.25\n",
+    "column.txt": b"label\n1\n0\n",
     "rows.json": b'{"id": 1}\n{"id": 2}\n',
     "cal.json": (FIXTURES / "calibrator-1.json").read_bytes(),
     "live.db": (FIXTURES / "monitor-2.db").read_bytes(),

@@ -130,8 +130,8 @@ def _is_table(path: Path) -> bool:
     with suppress(InputError):
         table = open_table(path, Hints())
         (first,) = table.read([0])
-        has_columns = len(table.names) > 1 or first.name == "column 1"
-        return has_columns and len(first) > 0 and (first.place(0).number or 0) <= 2 * len(first)
+        has_cells = len(table.names) > 1 or first.series().cast(float, strict=False).count() > 0
+        return has_cells and len(first) > 0 and (first.place(0).number or 0) <= 2 * len(first)
     return False
 
 
