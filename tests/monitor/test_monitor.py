@@ -134,6 +134,7 @@ def test_other_files_and_newer_formats_are_left_alone(tmp_path, write):
     br.Monitor(tmp_path / "newer.db").close()
     changes = {
         "other.db": "CREATE TABLE t (x)",
+        "claimed.db": "PRAGMA application_id = 7",
         "newer.db": """UPDATE status SET writes = 1, settings = '{"format": 3}'""",
     }
     for name, change in changes.items():
@@ -142,6 +143,7 @@ def test_other_files_and_newer_formats_are_left_alone(tmp_path, write):
     write("id,score\n" * 50, "rows.csv")
     for name, cause in {
         "other.db": "another program",
+        "claimed.db": "another program",
         "newer.db": "Upgrade",
         "rows.csv": "no monitor store",
     }.items():

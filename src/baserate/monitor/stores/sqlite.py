@@ -92,9 +92,10 @@ class SqliteStore:
                     db.execute(statement)
 
     def _settings(self, db: sqlite3.Connection) -> str | None:
-        if db.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID:
+        (owner,) = db.execute("PRAGMA application_id").fetchone()
+        if owner == _APPLICATION_ID:
             return str(db.execute("SELECT settings FROM status").fetchone()[0])
-        if db.execute("SELECT 1 FROM sqlite_master").fetchone():
+        if owner or db.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise InputError(
                 f"{self.name} is another program's database. Give the monitor a file of its own."
             )
