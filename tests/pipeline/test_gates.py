@@ -230,7 +230,7 @@ def test_a_slice_that_loses_every_row_fails_a_gate_on_each(route):
     report = question(**options)
     failed = [(gate.slice, gate.cause) for gate in report.gates if not gate.passed]
     assert failed == [({"shop": 2}, "slice_too_small")]
-    assert "has no label, in 1 slice: 'shop = 2'" in " ".join(str(report).split())
+    assert "No labelled row counts in 1 slice: 'shop = 2'" in " ".join(str(report).split())
     assert question(**options, mute="slice_too_small").passed
 
 

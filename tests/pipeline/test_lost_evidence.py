@@ -332,6 +332,7 @@ def test_a_slice_of_queries_with_nothing_relevant_or_no_judgments(checks):
         br.rank(by_query(table(), "score"), qrels=qrels, by=slices, **checks),
     ):
         assert not report.passed and "IT" in str(report)
+        assert "No labelled row counts in 1 slice" in " ".join(str(report).split())
 
 
 class TestFindingsThatCouldNotBeLookedFor:

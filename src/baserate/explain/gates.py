@@ -23,7 +23,10 @@ _OF_A_LOST_CLASS = ("too_few_positives", "too_few_negatives")
 
 NO_SLICE = "there is no slice that can be judged"
 NO_SLICE_JUDGED = f"It had to hold in every slice, but {NO_SLICE}."
-EMPTIED = "It had to hold in every slice, but every row of this one was dropped, or has no label."
+EMPTIED = (
+    "It had to hold in every slice, but every row of this one was dropped, has no label, or is of "
+    "a query that does not count."
+)
 TOO_WIDE = "its interval spans over half of all that the figure can be"
 
 

@@ -140,7 +140,7 @@ def slice_too_small(names: Sequence[str]) -> Finding:
 
 def emptied_slices_note(keys: Sequence[SliceKey]) -> str:
     names = listed(map(slice_name, keys), 5)
-    return f"Every row was dropped, or has no label, in {counted(len(keys), 'slice')}: {names}."
+    return f"No labelled row counts in {counted(len(keys), 'slice')}: {names}."
 
 
 def top_of_each_slice_note(metric: str) -> str:
