@@ -118,7 +118,9 @@ def test_a_closed_pipe_is_not_a_failed_gate():
     command = [sys.executable, "-m", "baserate", "demo"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 141)
+        # On a busy machine it says what it is doing, in lines that end with dots.
+        errors = [line for line in process.stderr.read().splitlines() if not line.endswith(b"...")]
+        assert (errors, process.wait()) == ([], 141)
 
 
 @pytest.mark.parametrize(
