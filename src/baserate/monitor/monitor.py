@@ -45,7 +45,7 @@ _NO_ALERT = Mode(
     lambda call: "alert" not in call.given,
     takes=(
         *("last", "since", "until", "by", "model", "prevalence", "threshold", "volume"),
-        *("audited", "reference", "metrics", *GATES, *INTERVALS),
+        *("audited", "finite_pool", "reference", "assumption", "metrics", *GATES, *INTERVALS),
     ),
 )
 
@@ -203,7 +203,9 @@ class Monitor:
         threshold: float | str | None = None,
         volume: int | str = DEFAULT_VOLUME,
         audited: bool = False,
+        finite_pool: bool = False,
         reference: str | timedelta | None = None,
+        assumption: str | None = None,
         alert: str | Iterable[str] | None = None,
         false_alerts: float | str = DEFAULT_FALSE_ALERTS,
         metrics: str | Iterable[str] | None = None,
@@ -235,7 +237,11 @@ class Monitor:
         The other arguments are those of `evaluate`.
         """
         settings = Settings.of(
-            prevalence, volume, interval_plan(interval, confidence, replicates, seed)
+            prevalence,
+            volume,
+            interval_plan(interval, confidence, replicates, seed),
+            finite_pool=finite_pool,
+            assumption=assumption,
         )
         requested = parse_requests(parsers.as_list(metrics), of_labels=bool(audited))
         has_intervals = settings.plan is not None

@@ -62,9 +62,8 @@ def _refuse_ignored_query(request: Request) -> None:
 
 def _question(**given: Any) -> dict[str, Any]:
     asked = {name: value for name, value in given.items() if value is not None}
-    if "audited" in asked:
-        switch = parsers.choice("audited", asked["audited"] or "true", (*_YES, "false", "0"))
-        asked["audited"] = switch in _YES
+    for name in asked.keys() & {"audited", "finite_pool"}:
+        asked[name] = parsers.choice(name, asked[name] or "true", (*_YES, "false", "0")) in _YES
     return asked
 
 

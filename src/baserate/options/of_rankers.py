@@ -45,4 +45,5 @@ POLICIES = (
     Option(
         "unlogged", "N", "Actions that the log lacks earn at most so many times more. Default: 5."
     ),
+    Option("max_weight", "N", "The most that target / propensity can be, logged or not."),
 )

@@ -108,6 +108,7 @@ _COLUMNS = (
 
 _FEW_LABELS = (
     switch("audited", "Rows with no label stay in the population; the others are a random sample."),
+    switch("finite_pool", "An audit is about these very rows, and not the field behind them."),
     Option("stratum", "COLUMN", "The strata within which rows were drawn at random."),
     Option("judge", "COLUMN", "A cheap label or grade on every row; --label is gold on a few."),
     several("judge_positive", "VALUE", "The judge's positive grade, if not as the label."),
@@ -142,6 +143,11 @@ _FIELD = (
     Option("field_score", "COLUMN", "Their column, if not named as --score is."),
     several(
         "field_score", "COLUMN", "Their column, if not named as --score is.", commands=_EVALUATE
+    ),
+    Option(
+        "assumption",
+        "NAME",
+        "With no labels: same_classes, same_calibration or new_alarms_false. Default: span them.",
     ),
     Option("alarms", "N", "With no file: rows that alarmed in the field."),
 )

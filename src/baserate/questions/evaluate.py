@@ -70,6 +70,7 @@ def evaluate(
     prevalence: float | str | Iterable[float | str] | Mapping[Any, float | str] | None = None,
     field: Any = None,
     field_score: Any = None,
+    assumption: str | None = None,
     trained_prevalence: float | str | None = None,
     threshold: float | str | Iterable[float | str] | Mapping[str, float] | None = None,
     volume: int | str = DEFAULT_VOLUME,
@@ -79,6 +80,7 @@ def evaluate(
     weight: Any = None,
     count: Any = None,
     audited: bool = False,
+    finite_pool: bool = False,
     stratum: Any = None,
     judge: Any = None,
     judge_positive: Any = None,
@@ -129,6 +131,8 @@ def evaluate(
         field: The same model's scores on rows with no labels: an array, or any data. The report is
             then about those rows, and `engine` is for them.
         field_score: Their column, if it is not named as the sample's is.
+        assumption: What has stayed the same in the field: "same_classes", "same_calibration" or
+            "new_alarms_false". By default, `low` and `high` span all that the counts allow.
         trained_prevalence: Shift the scores from this rate before judging their calibration.
         threshold: Alarm when score ≥ threshold. The default is 0.5 for probabilities. A list or a
             dict gives each model its own.
@@ -140,6 +144,8 @@ def evaluate(
         count: How many identical rows each row stands for.
         audited: Rows with no label stay in the population. The labelled ones are a random sample
             within each stratum: by default the alarms, and the rest.
+        finite_pool: An audit's intervals are about these very rows, so a fully labelled stratum
+            has no error. By default they are about the field, of which the pool is a sample.
         stratum: The strata within which rows were drawn at random. With `weight`, the rows are the
             sample; without, the whole pool. The columns that `sample` adds are found unasked.
         judge: A cheap label, grade or probability on every row, where `label` is gold on a few. It
@@ -181,7 +187,9 @@ def evaluate(
     0.1
     """
     plan = interval_plan(interval, confidence, replicates, seed)
-    settings = Settings.of(None, volume, plan, trained_prevalence, clip)
+    settings = Settings.of(
+        None, volume, plan, trained_prevalence, clip, finite_pool=finite_pool, assumption=assumption
+    )
     requested = parse_requests(parsers.as_list(metrics), of_labels=True)
     checks = Checks.of(
         require, require_each, fail_on, mute, has_intervals=plan is not None, by=by, of_labels=True

@@ -30,6 +30,7 @@ def policy(
     predicted_reward: Any = None,
     target_reward: Any = None,
     unlogged: float | str = DEFAULT_UNLOGGED,
+    max_weight: float | str | None = None,
     weight: Any = None,
     count: Any = None,
     cluster: Any = None,
@@ -60,6 +61,8 @@ def policy(
         predicted_reward: A model's prediction of the reward, for the doubly robust estimate.
         target_reward: For each target, that prediction averaged over the target's own actions.
         unlogged: Actions that the log lacks earn at most so many times as much as the rest.
+        max_weight: The most that `target` / `propensity` can be, for any action that a target may
+            take. The default is the largest in the log, which may lack the rarest actions.
         cluster: Rows that are not independent, such as one user's.
         metrics: Some of "reward", "ips" and "doubly_robust". The verdict is on the first.
 
@@ -79,6 +82,7 @@ def policy(
     selection = checks.selection(requests_in(parsers.as_list(metrics)))
     _check_metrics(selection.everything, has_predictions=predicted_reward is not None)
     times = parsers.amount("unlogged", unlogged, zero=True)
+    heaviest = None if max_weight is None else parsers.amount("max_weight", max_weight)
     spec = RowSpec(
         data,
         reward=reward,
@@ -99,7 +103,7 @@ def policy(
     unable = None if join is None and on is None else "a join"
     scaled = Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 3), unable)
     log, targets = summed_log(spec, scaled)
-    task = policy_task(log, targets, selection, times, plan)
+    task = policy_task(log, targets, selection, times, heaviest, plan)
     return Report(run(task, PolicyNarrator(task, log.about), checks, margin))
 
 

@@ -46,6 +46,7 @@ _NO_TARGET = Mode(
         *COLUMNS,
         "score",
         "audited",
+        "finite_pool",
         "stratum",
         "lower_is_positive",
         "prevalence",
@@ -70,6 +71,7 @@ def threshold(
     prevalence: Number | Iterable[float | str] = None,
     field: Any = None,
     field_score: Any = None,
+    assumption: str | None = None,
     min_precision: Number = None,
     min_recall: Number = None,
     max_fpr: Number = None,
@@ -89,6 +91,7 @@ def threshold(
     weight: Any = None,
     count: Any = None,
     audited: bool = False,
+    finite_pool: bool = False,
     stratum: Any = None,
     cluster: Any = None,
     join: Any = None,
@@ -143,7 +146,11 @@ def threshold(
     (0.9, 0.5)
     """
     settings = Settings.of(
-        prevalence, volume, interval_plan(interval, confidence, replicates, seed)
+        prevalence,
+        volume,
+        interval_plan(interval, confidence, replicates, seed),
+        finite_pool=finite_pool,
+        assumption=assumption,
     )
     requested = point.requested_metrics(metrics)
     checks = Checks.of(

@@ -92,6 +92,7 @@ def policy_task(
     targets: Sequence[str],
     selection: Selection,
     unlogged: float,
+    max_weight: float | None,
     plan: IntervalPlan | None,
 ) -> Task[PolicyMeasurement]:
     names = [_name_of_logging_policy(targets), *targets]

@@ -6,6 +6,7 @@ from typing import Any
 from baserate.errors import InputError, option
 from baserate.options import parsers
 from baserate.states.confusion import DEFAULT_VOLUME, UnstatedVolume
+from baserate.stats.assumptions import ASSUMPTIONS
 from baserate.stats.interval import DEFAULT_REPLICATES, IntervalPlan
 from baserate.text import quoted
 
@@ -28,6 +29,8 @@ class Settings:
     # A slice takes these two from all rows.
     shifted_to: float | None = None
     screened_row: float | None = None
+    finite_pool: bool = False  # An audit is about its very rows, and not the field behind them.
+    assumption: str | None = None  # The one to take of a field with no labels. None spans them.
 
     @classmethod
     def of(
@@ -37,6 +40,9 @@ class Settings:
         plan: IntervalPlan | None = None,
         trained_prevalence: Any = None,
         clip: Any = None,
+        *,
+        finite_pool: Any = False,
+        assumption: Any = None,
     ) -> "Settings":
         if trained_prevalence is not None:
             trained_prevalence = parsers.share("trained_prevalence", trained_prevalence)
@@ -47,8 +53,17 @@ class Settings:
             )
         rows = parsers.whole_number("volume", volume, 1)
         has_volume = not isinstance(volume, UnstatedVolume)
+        if assumption is not None:
+            assumption = parsers.choice("assumption", assumption, ASSUMPTIONS)
         return cls(
-            parsers.prevalences(prevalence), rows, plan, trained_prevalence, margin, has_volume
+            parsers.prevalences(prevalence),
+            rows,
+            plan,
+            trained_prevalence,
+            margin,
+            has_volume,
+            finite_pool=bool(finite_pool),
+            assumption=assumption,
         )
 
     def screened_row_of(self, total: float) -> float:
