@@ -13,9 +13,9 @@ from scipy import stats
 
 import baserate as br
 from baserate.columns.list_inputs import ListSpec
+from baserate.inference.interval import IntervalPlan
 from baserate.metrics.registry import parse_requests
 from baserate.pipeline.measured import Measured
-from baserate.stats.interval import IntervalPlan
 from baserate.tasks.estimates import at_each
 from baserate.tasks.figures.lists import Queries
 from baserate.tasks.lists.judged import JudgedMeasurement

@@ -76,8 +76,8 @@ class Difference(Estimate):
     wins: int | None = None
     ties: int | None = None
     losses: int | None = None
-    # Where too few queries or groups differ: how many do, and how far past each limit the
-    # difference could lie if rare, larger ones were missed.
+    # Unless it is shown better: how many queries or groups differ, and how far past its limit the
+    # difference would lie with one more row that only this model gets wrong.
     differing: int | None = None
     unseen: float | None = None
 

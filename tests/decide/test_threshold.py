@@ -14,8 +14,8 @@ from scipy import stats
 from support import GOALS, codes, merit, message, simulated
 
 import baserate as br
+from baserate.inference.rates import Rate, ratio_limits
 from baserate.states import frontier
-from baserate.stats.beta import Rate, ratio_limits
 from baserate.stats.certainty import risk_of_ratio
 
 COUNTS = ("tp", "fp", "fn", "tn")

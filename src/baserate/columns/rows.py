@@ -40,7 +40,6 @@ class Weighting(Enum):
 
     BLIND = "anything but its label, as in an audit"
     BY_LABEL = "its label, as when one class is thinned"
-    BY_LABEL_AND_SCORE = "both, as when only the low-scoring negatives are thinned"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,11 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from baserate._types import Array
-
-_MOST_QUANTILES = 1000
 
 
 @dataclass(frozen=True)
@@ -22,10 +18,9 @@ class UsualCosts:
         return bool(self.label.any() and not self.label.all())
 
     @cached_property
-    def by_class(self) -> dict[bool, Array]:
-        """Evenly spaced quantiles, from the largest down."""
-        quantiles = {}
-        for positive in True, False:
-            falling = np.sort(self.cost[self.label == positive])[::-1]
-            quantiles[positive] = falling[:: len(falling) // _MOST_QUANTILES + 1]
-        return quantiles
+    def largest(self) -> dict[bool, float]:
+        """By class."""
+        return {
+            positive: float(self.cost.max(where=self.label == positive, initial=0))
+            for positive in (True, False)
+        }

@@ -12,9 +12,9 @@ from baserate.metrics.money import cost_at_prices
 from baserate.metrics.registry import Request, request
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
-from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.memory import MemoryMeasurement
+from baserate.tasks.figures.confusion import ConfusionIntervals
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ def audited(
             f"This needs a label in every stratum, and one has none ({lacking[0].name}). Label "
             f"some of its rows at random: about {needed:,} would show that it hides few positives."
         )
-    weighted = Weighted.of(design)
+    weighted = Weighted.of(design, settings)
     measurement = AuditMeasurement(weighted, 0, settings)
     if not (by := models[0].by):
         return measurement

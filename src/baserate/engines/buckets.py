@@ -1,7 +1,6 @@
-"""Rows dealt at random: into buckets, to resample two models alike, or into parts to hold out."""
+"""Rows dealt at random into parts to hold out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,34 +8,7 @@ from baserate._types import Array
 from baserate.columns.rows import Rows
 from baserate.engines.grouping import Codes
 
-BUCKETS = 512
 _SPLIT_STREAM = 7919
-
-
-@dataclass(frozen=True)
-class Deal:
-    """Independent rows in buckets. It depends on the seed and the counts alone."""
-
-    buckets: Codes
-    # The copies of a row part ways. Then each entry is so many copies of such a row.
-    source: Array | None = None
-    count: Array | None = None
-
-    @classmethod
-    def of(cls, rows: int, count: Array | None, seed: int) -> "Deal":
-        generator = np.random.default_rng(seed)
-        if count is None:
-            return cls(Codes(generator.permutation(rows) % BUCKETS, min(rows, BUCKETS)))
-        copies = count.astype(np.int64)
-        many = np.flatnonzero(copies > BUCKETS)
-        singly = np.repeat(np.arange(rows), np.where(copies > BUCKETS, 0, copies))
-        shares = generator.multinomial(copies[many], np.full(BUCKETS, 1 / BUCKETS))
-        owner, bucket = np.nonzero(shares)
-        return cls(
-            Codes.of([np.concatenate((generator.permutation(len(singly)) % BUCKETS, bucket))]),
-            np.concatenate((singly, many[owner])),
-            np.concatenate((np.ones(len(singly)), shares[owner, bucket])),
-        )
 
 
 def split_rows(rows: Rows, shares: Sequence[float], seed: int) -> Iterator[Array]:

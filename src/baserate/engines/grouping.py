@@ -63,7 +63,6 @@ class Grouping:
     groups: Codes | None
     clusters: Codes
     is_by_row: bool = False  # The id is the row itself anyway, since a caller needs that.
-    is_dealt: bool = False  # The clusters are only buckets of independent rows.
 
     @classmethod
     def of(cls, group: Sequence[Values], cluster: Sequence[Values]) -> "Grouping | None":

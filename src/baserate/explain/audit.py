@@ -17,7 +17,7 @@ from baserate.explain.headline import first_figure, precision_lines, volume_line
 from baserate.explain.money import amounts_missing, few_rows_dominate, money_lines
 from baserate.metrics.answers import OF_A_JUDGE
 from baserate.results import Estimate, Finding, Results
-from baserate.tasks.audit.design import Design
+from baserate.tasks.audit.design import StratifiedPool
 from baserate.tasks.audit.judge import figures_of_judge, judged_figures
 from baserate.tasks.audit.measurement import AuditMeasurement
 from baserate.tasks.binary.measurement import BinaryMeasurement
@@ -30,7 +30,7 @@ _SHOWN_FOR_A_JUDGE = ("prevalence", "precision", "recall", "roc_auc", "average_p
 class AuditNarrator(ClassifierNarrator):
     """The figures are the population's, so there is no ladder of rarer ones."""
 
-    design: Design
+    design: StratifiedPool
 
     def report(self, measurement: BinaryMeasurement, estimates: Sequence[Estimate]) -> Results:
         assert isinstance(measurement, AuditMeasurement)

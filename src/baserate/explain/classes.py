@@ -19,7 +19,6 @@ from baserate.explain.headline import ASSUMPTION
 from baserate.explain.narrator import merged_findings, with_each_models_counts
 from baserate.metrics.registry import find
 from baserate.results import Difference, Estimate, Finding, Results, by_class
-from baserate.stats.means import effective_count
 from baserate.tasks.classes.measurement import ClassMeasurement
 from baserate.tasks.settings import Settings
 from baserate.tasks.task import Selection, Task
@@ -63,8 +62,7 @@ class ClassNarrator:
         yield from class_labels_biased(rows)
         yield from thin_classes(rows.classes, rows.class_totals(rows.count))
         if rows.cluster and self.settings.plan is not None:
-            clusters = effective_count(measurement.states[None].weight_by_unit)
-            yield from too_few_clusters(clusters, "clusters")
+            yield from too_few_clusters(measurement.states[None].effective_clusters, "clusters")
 
     def _conventions(self, rows: ClassRows) -> dict[str, Any]:
         mix = self.mix

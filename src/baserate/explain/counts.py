@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from baserate.columns.audit_notes import AuditNotes
 from baserate.columns.rows import Weighting
 from baserate.errors import flag
@@ -16,6 +18,7 @@ IDEAL_FROM_ROWS = (
     "costs nothing."
 )
 _NOTABLE_SHARE = 0.05
+_TIMES_A_POSITIVE = 2
 _STRATA_LISTED = 4
 
 
@@ -24,7 +27,7 @@ def count_notes(
 ) -> Iterator[str]:
     yield from dropped_notes(measurement.about.dropped)
     if measurement.about.audit is not None:
-        yield from _audit_notes(measurement.about.audit)
+        yield from _audit_notes(measurement.about.audit, measurement.settings.finite_pool)
     elif "effective_rows" in counts:
         evidence = amount(counts["effective_rows"])
         yield f"Weighted, the {counts['rows']:,} rows hold the evidence of {evidence}."
@@ -41,7 +44,7 @@ def count_notes(
     yield from _cluster_notes(measurement)
 
 
-def _audit_notes(audit: AuditNotes) -> Iterator[str]:
+def _audit_notes(audit: AuditNotes, is_finite_pool: bool) -> Iterator[str]:
     strata = audit.strata
     sizes = "; ".join(f"{s.name}: {s.labels:,} of {amount(s.rows)}" for s in strata)
     if len(strata) == 1:
@@ -60,10 +63,15 @@ def _audit_notes(audit: AuditNotes) -> Iterator[str]:
             f"{counted(audit.unlabelled_rows, 'row has', 'rows have')} no label yet. The labelled "
             "rows of each stratum stand for all of it."
         )
-    if not audit.is_finite:
+    if is_finite_pool and not audit.is_finite:
         yield "The rows do not show how large the pool is, so the intervals take it to have no end."
-    elif any(stratum.labels >= stratum.rows for stratum in strata):
-        yield "A fully labelled stratum has no error: the intervals are about this pool, not the next."
+    elif is_finite_pool:
+        yield "The intervals are about this pool, not the next: a fully labelled stratum has no error."
+    elif audit.is_finite:
+        yield (
+            "The intervals are about the field, of which the pool is a sample. For these very rows, "
+            f"add {flag('finite_pool')}."
+        )
 
 
 def _cluster_notes(measurement: BinaryMeasurement) -> Iterator[str]:
@@ -82,16 +90,21 @@ def _cluster_notes(measurement: BinaryMeasurement) -> Iterator[str]:
 
 def _how_weights_were_read(measurement: BinaryMeasurement) -> Iterator[str]:
     """Only where that decides the intervals."""
-    sampling = measurement.sampling
+    weights = measurement.sampling.weights
     found = measurement.sweep.positives
-    if sampling.weights and sampling.weights.weighting is not Weighting.BLIND:
+    if weights is None or not found:
+        return
+    lowest = np.array([-np.inf])
+    heaviest = float(weights.heaviest(lowest, lowest)[0, 0])
+    typical = measurement.sweep.pos.total_squares / found
+    if weights.weighting is not Weighting.BLIND:
         yield (
             "The weights follow the label, so intervals take one class as thinned after all rows "
             "were labelled."
         )
-    elif sampling.heavy_stratum and sampling.unseen.fn > _NOTABLE_SHARE * found > 0:
+    elif heaviest > max(_NOTABLE_SHARE * found, _TIMES_A_POSITIVE * typical):
         yield (
-            f"Some low-scoring rows weigh {amount(sampling.unseen.fn)} each, and all the positives "
+            f"Some low-scoring rows weigh {amount(heaviest)} each, and all the positives "
             f"found weigh {amount(found)}. Intervals allow for a positive missed among those rows: to "
             "narrow them, label more of those. If they are negatives that were thinned after "
             f"labelling, give {flag('prevalence')} in place of {flag('weight')}."

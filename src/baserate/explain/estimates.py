@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from baserate.inference.interval import IntervalPlan
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
-from baserate.stats.interval import IntervalPlan
 from baserate.tasks.settings import Settings
 from baserate.text import figure, percent, rate
 

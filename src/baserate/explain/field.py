@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 from baserate.explain.estimates import interval_words
+from baserate.inference.interval import IntervalPlan
 from baserate.results import Assumption, Estimate, Finding
 from baserate.stats.assumptions import NEW_ALARMS_FALSE, SAME_CALIBRATION, SAME_CLASSES
-from baserate.stats.interval import IntervalPlan
 from baserate.tasks.field.drift import Drift
 from baserate.tasks.field.estimates import FieldEstimates
 from baserate.tasks.scale import Scale

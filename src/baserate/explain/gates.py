@@ -112,9 +112,7 @@ def failure(
         return f"{facts} But {note}. To accept that, add {flag('mute', cause)}."
     doubt = f"But the finding {cause} calls that figure biased, so it is no evidence."
     if cause == "too_few_differences":
-        doubt = (
-            "But the finding too_few_differences says that rare, larger changes could undo that."
-        )
+        doubt = "But one more row that only the new model gets wrong could undo that."
     return f"{facts} {doubt} To accept that, add {flag('mute', cause.replace(' ', ''))}."
 
 

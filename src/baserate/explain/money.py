@@ -5,8 +5,8 @@ from typing import Any
 
 from baserate.columns.selection import Doubts
 from baserate.explain.estimates import Estimates
+from baserate.inference.interval import IntervalPlan
 from baserate.results import Assumption, Bias, Estimate, Finding
-from baserate.stats.interval import IntervalPlan
 from baserate.tasks.figures.money import LARGEST_COUNTED
 from baserate.tasks.settings import Settings
 from baserate.text import amount, counted, exact, percent, rate, slice_name

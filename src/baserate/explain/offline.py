@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from baserate.inference.interval import IntervalPlan
 from baserate.metrics.registry import Request
 from baserate.results import Assumption, Curve
-from baserate.stats.interval import IntervalPlan
 from baserate.tasks.lists.clicks import ClickFigures, Rung
 from baserate.tasks.lists.task import ListMeasurement
 from baserate.text import exact, figure
@@ -26,7 +26,7 @@ def rungs_of(
 
 def ladder_columns(rungs: Sequence[Rung], plan: IntervalPlan | None, prefix: str = "") -> Curve:
     limits = [
-        rung.mean.limits(plan.tail)[:2] if rung.mean and plan else (math.nan, math.nan)
+        rung.mean.signed_interval(plan.tail)[:2] if rung.mean and plan else (math.nan, math.nan)
         for rung in rungs
     ]
     low, high = np.array(limits).T

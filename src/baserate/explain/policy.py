@@ -89,11 +89,13 @@ class PolicyNarrator:
         if any(request.name == "reward" for request, _ in self.task.requests):
             yield "The difference in reward is that of ips, which is less often falsely above 0."
         if policy.has_intervals:
+            heaviest = policy.limits.max_weight or policy.log.top_ratio
             yield (
                 Assumption(
                     f"The limits assume that actions which the log lacks earn at most "
                     f"{exact(policy.limits.unlogged)} times as much as the rest ({flag('unlogged')}), "
-                    f"and that no row earns over {exact(policy.limits.top_reward)}."
+                    f"that no row earns over {exact(policy.limits.top_reward)}, and that no weight is "
+                    f"over {figure(heaviest)} ({flag('max_weight')})."
                 )
             )
         elif policy.plan is not None:

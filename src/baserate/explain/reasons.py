@@ -93,6 +93,9 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
     "weighted_lists": "a ranked list has no place for row weights",
     "no_relevant_item": "no list has a relevant item",
     "curve_unknown": "for an exponent of 1; its limits allow for any from 0.5 to 2",
+    "actions_unseen": lambda _: (
+        f"the log may lack this policy's best actions: give {flag('max_weight')}"
+    ),
     "catalogue_unknown": lambda _: f"the number of items is not known: give {flag('catalogue')}",
     "too_few_sampled": lambda facts: (
         f"{facts['negatives']:,} negatives cannot see above the catalogue's top {facts['least']:,}: "

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from baserate.errors import flag
 from baserate.explain.estimates import where
+from baserate.inference.interval import FEWEST_CLUSTERS, FEWEST_ROWS, IntervalPlan
 from baserate.results import Difference, Verdict
-from baserate.stats.interval import IntervalPlan
-from baserate.stats.means import FEWEST_CLUSTERS, FEWEST_ROWS
 from baserate.tasks.task import Support
 from baserate.text import amount, counted, figure, p_value, rate, signed, signed_in_interval
 
@@ -69,12 +69,11 @@ def real(contest: Contest, code: str) -> str:
     return f"{contest.row.model} {relation} {contest.row.baseline} on {_facts(contest)}."
 
 
-def too_few_differ(contest: Contest) -> str:
-    support = contest.support
-    return (
-        f"{_unsure(contest)}; only {contest.row.differing} of {support.size:,} {support.unit} "
-        "differ, too few to rule out rare, larger changes."
+def could_hide_harm(contest: Contest, times: float) -> str:
+    harm = (
+        f"a rare harm that the sample missed could move that by {figure(contest.row.unseen or 0)}"
     )
+    return f"{_unsure(contest)}; {harm}, and ruling it out would take {_needed(contest, times)}."
 
 
 def too_small_to_call_alike(contest: Contest) -> str:
@@ -83,12 +82,20 @@ def too_small_to_call_alike(contest: Contest) -> str:
 
 
 def needs_more(contest: Contest, times: float) -> str:
+    return f"{_unsure(contest)}; it would take {_needed(contest, times)}."
+
+
+def _needed(contest: Contest, times: float) -> str:
     support = contest.support
-    needed = f"over {_MOST_WORTH_NAMING:,} times the {support.unit}"
-    if times <= _MOST_WORTH_NAMING:
-        rounded = amount(float(f"{times * support.size:.2g}"))
-        needed = f"about {rounded} {support.unit}, not {support.size:,}"
-    return f"{_unsure(contest)}; it would take {needed}."
+    if times > _MOST_WORTH_NAMING:
+        return f"over {_MOST_WORTH_NAMING:,} times the {support.unit}"
+    rounded = amount(float(f"{times * support.size:.2g}"))
+    return f"about {rounded} {support.unit}, not {support.size:,}"
+
+
+def wants_the_largest_weight(contest: Contest) -> str:
+    doubt = f"actions that the log lacks could put it anywhere {_bounds(contest)}"
+    return _undecided(contest, flag("max_weight"), doubt)
 
 
 def biased(contest: Contest) -> str:

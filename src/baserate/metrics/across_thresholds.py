@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from baserate._types import Value
-from baserate.metrics.behaviour import IntervalMethod, PairedTest, Reduction, Shown, State
+from baserate.metrics.behaviour import IntervalMethod, Reduction, Shown, State
 from baserate.metrics.registry import BOTH_CLASSES, Family, Parameter, declare
 from baserate.states.sweep import Corners
 
@@ -14,8 +14,6 @@ metric = partial(
     declare,
     Family.SWEEP,
     needs=("positives",),
-    interval=IntervalMethod.BOOTSTRAP,
-    paired=PairedTest.BOOTSTRAP,
     exact_on=State.SCORES,
     bounded_on=State.SUMMARY,
 )
@@ -25,7 +23,6 @@ of_pairs = partial(
     reduction=Reduction.SUM,
     over=lambda c: c.positives * c.negatives,
     interval=IntervalMethod.DELONG,
-    paired=PairedTest.DELONG,
 )
 
 # Rounding must not decide whether 9 of 10 reaches a recall of 0.9.
@@ -143,7 +140,7 @@ def precision_at_recall(c: Corners, least: float) -> Value:
     parameter=_share(0.5),
     reduction=Reduction.MAX,
     reports_threshold=True,
-    wavers=True,
+    optimistic=True,
 )
 def recall_at_precision(c: Corners, least: float) -> Value:
     """The best recall of any threshold with at least this precision.

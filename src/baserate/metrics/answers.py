@@ -4,13 +4,11 @@ from functools import partial
 from math import inf
 
 from baserate._types import Value
-from baserate.metrics.behaviour import IntervalMethod, State
+from baserate.metrics.behaviour import State
 from baserate.metrics.registry import Family, declare
 from baserate.states.confusion import Confusion
 
-answer = partial(
-    declare, Family.ANSWERS, interval=IntervalMethod.BOOTSTRAP, paired=None, exact_on=State.NONE
-)
+answer = partial(declare, Family.ANSWERS, exact_on=State.NONE)
 
 
 @answer(bounds=(-inf, 1))

@@ -7,9 +7,7 @@ import numpy as np
 
 from baserate._types import Value
 from baserate.metrics.behaviour import (
-    IntervalMethod,
     LikelihoodRatio,
-    PairedTest,
     RateOf,
     Shown,
     State,
@@ -20,15 +18,13 @@ from baserate.states.confusion import Confusion
 metric = partial(
     declare,
     Family.THRESHOLD,
-    interval=IntervalMethod.BOOTSTRAP,
-    paired=PairedTest.BOOTSTRAP,
     exact_on=State.ANY,
 )
 # A rate out of one class, or any figure of such rates, does not move with the prevalence.
 fixed = partial(metric, moves_with_prevalence=False)
 usual = partial(metric, shown=Shown.UNASKED)
 usual_fixed = partial(fixed, shown=Shown.UNASKED)
-count = partial(usual_fixed, bounds=(0, inf), is_count=True, interval=None, paired=None)
+count = partial(usual_fixed, bounds=(0, inf), is_count=True, interval=None)
 per_volume = partial(usual, bounds=(0, inf), uses_volume=True)
 
 
@@ -69,7 +65,6 @@ def precision(c: Confusion) -> Value:
     needs=("positives",),
     aliases=("sensitivity", "tpr"),
     interval=RateOf("tp", "fn"),
-    paired=PairedTest.MCNEMAR,
     table_row=50,
 )
 def recall(c: Confusion) -> Value:
@@ -80,9 +75,7 @@ def recall(c: Confusion) -> Value:
     return c.tp / c.positives
 
 
-@usual_fixed(
-    needs=("negatives",), aliases=("tnr",), interval=RateOf("tn", "fp"), paired=PairedTest.MCNEMAR
-)
+@usual_fixed(needs=("negatives",), aliases=("tnr",), interval=RateOf("tn", "fp"))
 def specificity(c: Confusion) -> Value:
     """The share of negatives that are left alone.
 
@@ -96,7 +89,6 @@ def specificity(c: Confusion) -> Value:
     needs=("negatives",),
     aliases=("false_positive_rate",),
     interval=RateOf("fp", "tn"),
-    paired=PairedTest.MCNEMAR,
     table_row=60,
 )
 def fpr(c: Confusion) -> Value:
@@ -112,7 +104,6 @@ def fpr(c: Confusion) -> Value:
     needs=("positives",),
     aliases=("false_negative_rate", "miss_rate"),
     interval=RateOf("fn", "tp"),
-    paired=PairedTest.MCNEMAR,
 )
 def fnr(c: Confusion) -> Value:
     """The share of positives that are missed.
@@ -131,7 +122,7 @@ def npv(c: Confusion) -> Value:
     return c.tn / c.passes
 
 
-@usual(aliases=("acc",), interval=RateOf("tp tn", "fp fn"), paired=PairedTest.MCNEMAR, table_row=90)
+@usual(aliases=("acc",), interval=RateOf("tp tn", "fp fn"), table_row=90)
 def accuracy(c: Confusion) -> Value:
     """The share of rows that are classed correctly.
 

@@ -50,15 +50,9 @@ class State(Flag):
 class IntervalMethod(Enum):
     """How the limits of one model's figure are found. docs/methods.md explains each."""
 
-    BOOTSTRAP = auto()
+    BY_DESIGN = auto()  # The bounding bootstrap, and the jackknife for clusters and differences.
     DELONG = auto()  # For AUC, stretched to the metric's bounds.
-    BINNED_GAPS = auto()  # The bootstrap, less what noise adds to each bin's gap.
-    ISOTONIC_FIT = auto()  # The bootstrap, less what the fit gains from noise.
-    RATIO_OF_MEANS = auto()  # The bootstrap, with an extra row as heavy as the weights' tail.
-    MEAN_OF_UNITS = auto()  # Over groups or queries.
-    OVER_CLASSES = auto()
-    IMPORTANCE_WEIGHTS = auto()
-    AMOUNTS = auto()  # Of money, which a few rows may carry.
+    BINNED_GAPS = auto()  # As by design, less what noise adds to each bin's gap.
 
 
 # The four counts.
@@ -105,16 +99,6 @@ class LikelihoodRatio:
     """The positives' share with an alarm, or without one, over the negatives'."""
 
     of_alarms: bool
-
-
-class PairedTest(Enum):
-    """How two models are compared. Where a test's formula does not hold, the bootstrap stands in."""
-
-    BOOTSTRAP = auto()
-    DELONG = auto()
-    MCNEMAR = auto()
-    T = auto()  # Over groups or queries.
-    GAINS_AND_LOSSES = auto()  # Of rare, large terms: clicks that are weighted, and money.
 
 
 class Shown(Enum):

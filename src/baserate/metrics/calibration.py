@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from baserate._types import Value
-from baserate.metrics.behaviour import IntervalMethod, PairedTest, Shown, State
+from baserate.metrics.behaviour import IntervalMethod, Shown, State
 from baserate.metrics.registry import BOTH_CLASSES, Family, declare
 from baserate.states.calibration import LOG_LOSS, SCORE, SQUARED_ERROR, Calibration
 
@@ -14,8 +14,6 @@ metric = partial(
     declare,
     Family.CALIBRATION,
     better="lower",
-    interval=IntervalMethod.BOOTSTRAP,
-    paired=PairedTest.BOOTSTRAP,
     shown=Shown.UNASKED,
 )
 of_means = partial(metric, exact_on=State.ANY)  # It needs only each class's mean losses.
@@ -41,7 +39,7 @@ def brier(c: Calibration) -> Value:
     return c.mean(SQUARED_ERROR)
 
 
-@of_fit(paired_bias=3, interval=IntervalMethod.BINNED_GAPS, table_row=130)
+@of_fit(interval=IntervalMethod.BINNED_GAPS, table_row=130)
 def ece(c: Calibration) -> Value:
     """The mean gap between promised and observed rates.
 
@@ -61,7 +59,7 @@ def normalized_entropy(c: Calibration) -> Value:
     return log_loss(c) / -(rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
 
 
-@of_means(better="nearer 1", bounds=(0, inf), interval=IntervalMethod.RATIO_OF_MEANS)
+@of_means(better="nearer 1", bounds=(0, inf))
 def observed_over_expected(c: Calibration) -> Value:
     """Positives found for each one that the scores promise.
 
@@ -70,7 +68,7 @@ def observed_over_expected(c: Calibration) -> Value:
     return c.prevalence / c.mean(SCORE)
 
 
-@of_fit(aliases=("mcb",), interval=IntervalMethod.ISOTONIC_FIT, table_row=140)
+@of_fit(aliases=("mcb",), table_row=140)
 def miscalibration(c: Calibration) -> Value:
     """The part of the Brier score that recalibrating would remove.
 
@@ -80,7 +78,7 @@ def miscalibration(c: Calibration) -> Value:
     return np.maximum(brier(c) - c.recalibrated_brier, 0)
 
 
-@of_fit(better="higher", bounds=(0, 0.25), aliases=("dsc",), interval=IntervalMethod.ISOTONIC_FIT)
+@of_fit(better="higher", bounds=(0, 0.25), aliases=("dsc",))
 def discrimination(c: Calibration) -> Value:
     """How far recalibrated scores beat a constant, in Brier score.
 

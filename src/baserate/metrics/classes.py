@@ -8,15 +8,13 @@ from functools import partial
 import numpy as np
 
 from baserate._types import Array, Value
-from baserate.metrics.behaviour import IntervalMethod, PairedTest, State
+from baserate.metrics.behaviour import State
 from baserate.metrics.registry import Family, Parameter, declare
 from baserate.states.classes import ClassCounts, ClassScores, LabelSets
 
 metric = partial(
     declare,
     Family.CLASSES,
-    interval=IntervalMethod.OVER_CLASSES,
-    paired=PairedTest.T,
     exact_on=State.SCORES,
 )
 

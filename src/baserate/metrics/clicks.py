@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 
 from baserate._types import Array
-from baserate.metrics.behaviour import IntervalMethod, PairedTest, State
+from baserate.metrics.behaviour import State
 from baserate.metrics.registry import Family, declare
 from baserate.states.clicks import ExaminedRows
 
@@ -15,8 +15,6 @@ from baserate.states.clicks import ExaminedRows
     bounds=(0, inf),
     takes_cut_off=True,
     moves_with_prevalence=False,
-    interval=IntervalMethod.IMPORTANCE_WEIGHTS,
-    paired=PairedTest.GAINS_AND_LOSSES,
     exact_on=State.NONE,
 )
 def clicks(rows: ExaminedRows, k: float | None = None) -> Array:

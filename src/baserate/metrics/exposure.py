@@ -6,19 +6,17 @@ from math import inf
 import numpy as np
 
 from baserate._types import Array
-from baserate.metrics.behaviour import IntervalMethod, PairedTest, State
+from baserate.metrics.behaviour import State
 from baserate.metrics.registry import Family, declare
 from baserate.states.exposure import NO_ITEM, TopItems
 
 metric = partial(
     declare, Family.EXPOSURE, takes_cut_off=True, moves_with_prevalence=False, exact_on=State.NONE
 )
-mean_over_lists = partial(
-    metric, bounds=(0, inf), better=None, interval=IntervalMethod.MEAN_OF_UNITS, paired=PairedTest.T
-)
+mean_over_lists = partial(metric, bounds=(0, inf), better=None)
 
 
-@metric(aliases=("item_coverage",), interval=None, paired=None, is_of_each_query=False)
+@metric(aliases=("item_coverage",), interval=None, is_of_each_query=False)
 def coverage(top: TopItems, k: float | None = None) -> float:
     """The share of the catalogue that is recommended to anyone.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from baserate._types import Array
-from baserate.metrics.behaviour import IntervalMethod, PairedTest, Shown, State
+from baserate.metrics.behaviour import Shown, State
 from baserate.metrics.registry import BOTH_CLASSES, Family, declare
 from baserate.states.groups import GroupPairs
 
@@ -15,8 +15,6 @@ metric = partial(
     declare,
     Family.GROUPS,
     moves_with_prevalence=False,
-    interval=IntervalMethod.MEAN_OF_UNITS,
-    paired=PairedTest.T,
     exact_on=State.SCORES,
     shown=Shown.UNASKED,
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from baserate._scipy import special
 from baserate._types import Array
-from baserate.metrics.behaviour import IntervalMethod, PairedTest, State
+from baserate.metrics.behaviour import State
 from baserate.metrics.registry import Family, Parameter, declare
 from baserate.states.lists import RankedLists
 
@@ -16,12 +16,9 @@ whole_list = partial(
     declare,
     Family.LISTS,
     moves_with_prevalence=False,
-    interval=IntervalMethod.MEAN_OF_UNITS,
-    paired=PairedTest.T,
     exact_on=State.SCORES,
 )
 metric = partial(whole_list, takes_cut_off=True)
-skewed_metric = partial(metric, has_rare_extremes=True)
 
 CutOff = float | None
 
@@ -64,13 +61,13 @@ def precision(lists: RankedLists, k: CutOff = None) -> Array:
     return _share(_found(lists, lists.hits, k), lists.ideal.retrieved if k is None else k)
 
 
-@skewed_metric(aliases=("r", "set_recall"), trec_name="recall")
+@metric(aliases=("r", "set_recall"), trec_name="recall")
 def recall(lists: RankedLists, k: CutOff = None) -> Array:
     """The share of all relevant items that are retrieved."""
     return _share(_found(lists, lists.hits, k), lists.ideal.relevant)
 
 
-@skewed_metric()
+@metric()
 def recall_capped(lists: RankedLists, k: CutOff = None) -> Array:
     """Like recall, but out of the relevant items that fit in k.
 
@@ -79,7 +76,7 @@ def recall_capped(lists: RankedLists, k: CutOff = None) -> Array:
     return _share(_found(lists, lists.hits, k), np.minimum(lists.ideal.relevant, k or np.inf))
 
 
-@skewed_metric(aliases=("recip_rank", "rr"), trec_name="recip_rank")
+@metric(aliases=("recip_rank", "rr"), trec_name="recip_rank")
 def mrr(lists: RankedLists, k: CutOff = None) -> Array:
     """1 / the rank of the first relevant item, or 0 if none is retrieved."""
     latest = (lists.size - lists.hits + 1).astype(np.int64)
@@ -105,7 +102,7 @@ def _precision_sum(lists: RankedLists, k: CutOff) -> Array:
     return lists.per_query(sums * lists.hits / lists.size)
 
 
-@skewed_metric("map", aliases=("ap", "average_precision"), trec_name="map_cut")
+@metric("map", aliases=("ap", "average_precision"), trec_name="map_cut")
 def mean_average_precision(lists: RankedLists, k: CutOff = None) -> Array:
     """Precision at each relevant item, averaged over all relevant items.
 
@@ -114,7 +111,7 @@ def mean_average_precision(lists: RankedLists, k: CutOff = None) -> Array:
     return _share(_precision_sum(lists, k), lists.ideal.relevant)
 
 
-@skewed_metric()
+@metric()
 def map_capped(lists: RankedLists, k: CutOff = None) -> Array:
     """Like map, but out of the relevant items that fit in k.
 
@@ -150,7 +147,7 @@ def _ndcg(lists: RankedLists, k: CutOff, gain: Callable[[Array, Array], Array]) 
     return _share(earned, np.bincount(ideal.query, best, len(earned)))
 
 
-@skewed_metric(trec_name="ndcg_cut")
+@metric(trec_name="ndcg_cut")
 def ndcg(lists: RankedLists, k: CutOff = None) -> Array:
     """Grades discounted by rank, as a share of the ideal list's.
 
@@ -159,7 +156,7 @@ def ndcg(lists: RankedLists, k: CutOff = None) -> Array:
     return _ndcg(lists, k, lambda grade, query: grade)
 
 
-@skewed_metric(aliases=("ndcg_burges",))
+@metric(aliases=("ndcg_burges",))
 def ndcg_exp(lists: RankedLists, k: CutOff = None) -> Array:
     """Like ndcg, with high grades counting far more.
 
@@ -169,7 +166,7 @@ def ndcg_exp(lists: RankedLists, k: CutOff = None) -> Array:
     return _ndcg(lists, k, lambda grade, query: np.exp2(grade - top[query]) - np.exp2(-top[query]))
 
 
-@skewed_metric(aliases=("expected_reciprocal_rank",))
+@metric(aliases=("expected_reciprocal_rank",))
 def err(lists: RankedLists, k: CutOff = None) -> Array:
     """The mean of 1 / the rank at which a reader is satisfied and stops, or 0 if never.
 
@@ -261,14 +258,14 @@ def judged(lists: RankedLists, k: CutOff = None) -> Array:
     return _share(_found(lists, lists.judged, k), np.minimum(lists.ideal.retrieved, k or np.inf))
 
 
-@whole_list(aliases=("rprec",), trec_name="Rprec", has_rare_extremes=True)
+@whole_list(aliases=("rprec",), trec_name="Rprec")
 def r_precision(lists: RankedLists) -> Array:
     """Precision in the top R, where R is the number of relevant items."""
     relevant = lists.ideal.relevant
     return _share(_found(lists, lists.hits, relevant[lists.query]), relevant)
 
 
-@whole_list(trec_name="bpref", ignores_unjudged=True, has_rare_extremes=True)
+@whole_list(trec_name="bpref", ignores_unjudged=True)
 def bpref(lists: RankedLists) -> Array:
     """How seldom judged non-relevant items outrank relevant ones; unjudged items are ignored.
 

@@ -5,7 +5,7 @@ from functools import partial
 from math import inf
 
 from baserate._types import Value
-from baserate.metrics.behaviour import IntervalMethod, PairedTest, Shown, State
+from baserate.metrics.behaviour import Shown, State
 from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import BOTH_CLASSES, Family, Request, declare, find
 from baserate.states.confusion import Confusion
@@ -14,8 +14,6 @@ from baserate.states.money import PricedRows
 metric = partial(
     declare,
     Family.MONEY,
-    interval=IntervalMethod.AMOUNTS,
-    paired=PairedTest.GAINS_AND_LOSSES,
     exact_on=State.NONE,
     shown=Shown.UNASKED,
 )
@@ -49,8 +47,6 @@ def cost_at_prices(false_alarm: float, miss: float) -> Request:
         find("cost"),
         family=Family.THRESHOLD,
         formula=partial(_cost_of_counts, false_alarm, miss),
-        interval=IntervalMethod.BOOTSTRAP,
-        paired=PairedTest.BOOTSTRAP,
     )
     return Request(of_counts)
 

@@ -3,7 +3,7 @@
 from functools import partial
 from math import inf
 
-from baserate.metrics.behaviour import IntervalMethod, PairedTest, State
+from baserate.metrics.behaviour import State
 from baserate.metrics.registry import Family, declare
 from baserate.states.policy import DOUBLY_ROBUST, WEIGHT, WEIGHTED, PolicySums
 
@@ -13,8 +13,6 @@ metric = partial(
     rests_on=("rewards",),
     bounds=(0, inf),
     moves_with_prevalence=False,
-    interval=IntervalMethod.IMPORTANCE_WEIGHTS,
-    paired=PairedTest.GAINS_AND_LOSSES,
     exact_on=State.NONE,
 )
 

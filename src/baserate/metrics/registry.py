@@ -13,7 +13,6 @@ from baserate.errors import InputError
 from baserate.metrics.behaviour import (
     IntervalMethod,
     LikelihoodRatio,
-    PairedTest,
     RateOf,
     Reduction,
     Shown,
@@ -42,36 +41,12 @@ class Family(Enum):
 
 
 FAMILIES_OF_LISTS = (Family.LISTS, Family.CLICKS, Family.EXPOSURE)
-_INTERVALS: dict[Family, tuple[object, ...]] = {
-    Family.THRESHOLD: (IntervalMethod.BOOTSTRAP, RateOf, LikelihoodRatio),
-    Family.SWEEP: (IntervalMethod.BOOTSTRAP, IntervalMethod.DELONG),
-    Family.CALIBRATION: (
-        IntervalMethod.BOOTSTRAP,
-        IntervalMethod.BINNED_GAPS,
-        IntervalMethod.ISOTONIC_FIT,
-        IntervalMethod.RATIO_OF_MEANS,
-    ),
-    Family.MONEY: (IntervalMethod.AMOUNTS,),
-    Family.GROUPS: (IntervalMethod.MEAN_OF_UNITS,),
-    Family.LISTS: (IntervalMethod.MEAN_OF_UNITS,),
-    Family.CLICKS: (IntervalMethod.IMPORTANCE_WEIGHTS,),
-    Family.EXPOSURE: (IntervalMethod.MEAN_OF_UNITS,),
-    Family.CLASSES: (IntervalMethod.OVER_CLASSES,),
-    Family.POLICY: (IntervalMethod.IMPORTANCE_WEIGHTS,),
-    Family.ANSWERS: (IntervalMethod.BOOTSTRAP,),
-}
-_PAIRED_TESTS: dict[Family, tuple[PairedTest, ...]] = {
-    Family.THRESHOLD: (PairedTest.BOOTSTRAP, PairedTest.MCNEMAR),
-    Family.SWEEP: (PairedTest.BOOTSTRAP, PairedTest.DELONG),
-    Family.CALIBRATION: (PairedTest.BOOTSTRAP,),
-    Family.MONEY: (PairedTest.GAINS_AND_LOSSES,),
-    Family.GROUPS: (PairedTest.T,),
-    Family.LISTS: (PairedTest.T,),
-    Family.CLICKS: (PairedTest.GAINS_AND_LOSSES,),
-    Family.EXPOSURE: (PairedTest.T,),
-    Family.CLASSES: (PairedTest.T,),
-    Family.POLICY: (PairedTest.GAINS_AND_LOSSES,),
-    Family.ANSWERS: (),
+# The family whose state each closed form reads.
+_FAMILY_OF_INTERVAL: dict[object, Family] = {
+    RateOf: Family.THRESHOLD,
+    LikelihoodRatio: Family.THRESHOLD,
+    IntervalMethod.DELONG: Family.SWEEP,
+    IntervalMethod.BINNED_GAPS: Family.CALIBRATION,
 }
 _FAMILIES_OF_SUMS = (Family.THRESHOLD, Family.CALIBRATION)
 
@@ -98,8 +73,7 @@ class Metric:
     name: str
     family: Family
     formula: Callable[..., Value]
-    interval: IntervalMethod | RateOf | LikelihoodRatio | None
-    paired: PairedTest | None
+    interval: IntervalMethod | RateOf | LikelihoodRatio | None = IntervalMethod.BY_DESIGN
     exact_on: State
     # Where it is not exact, the best and the worst order within each bin give hard bounds.
     bounded_on: State = State.NONE
@@ -119,16 +93,12 @@ class Metric:
     is_of_top_rows: bool = False  # A slice has its own, so the figure turns on the slice's size.
     # A best or a fit, which noise only ever flatters.
     optimistic: bool = False
-    # Noise may raise one model's more than another's: by so many times what the replicates show.
-    paired_bias: float = 0
 
     # Across thresholds, where a formula gives a term for each corner of the curve.
     reduction: Reduction | None = None
     # What a sum is divided by, once, so that whole counts give a correctly rounded result.
     over: Callable[[Any], Value] = lambda corners: 1.0
     reports_threshold: bool = False  # That of the term which it picks.
-    # Its condition comes and goes along the curve, so luck can meet it somewhere.
-    wavers: bool = False
     # The least that each corner's term could be if its positives were not tied with each other.
     least_if_untied: Callable[[Any], Value] | None = None
 
@@ -136,7 +106,6 @@ class Metric:
     takes_cut_off: bool = False  # As in ndcg@10.
     trec_name: str | None = None  # trec_eval's name, before any cut-off.
     ignores_unjudged: bool = False
-    has_rare_extremes: bool = False  # The place of one item can take a query from 0 to near 1.
     is_of_each_query: bool = True  # If not, it is of all the lists together.
 
     def __post_init__(self) -> None:
@@ -149,19 +118,11 @@ class Metric:
             return f"can need only some of {', '.join(NEEDS)}"
         if (self.family is Family.SWEEP) != (self.reduction is not None):
             return "needs a reduction if it is across thresholds, and takes none otherwise"
-        if self.interval not in (None, *_INTERVALS[self.family]) and (
-            type(self.interval) not in _INTERVALS[self.family]
-        ):
+        kind = self.interval if isinstance(self.interval, Enum) else type(self.interval)
+        if _FAMILY_OF_INTERVAL.get(kind, self.family) is not self.family:
             return "declares an interval that its family does not have"
-        if self.paired not in (None, *_PAIRED_TESTS[self.family]):
-            return "declares a paired test that its family does not have"
-        is_simple_rate = isinstance(self.interval, RateOf) and self.interval.suits_mcnemar
-        if self.paired is PairedTest.MCNEMAR and not is_simple_rate:
-            return "is no share of right or wrong answers, so McNemar's test does not fit it"
         if self.reports_threshold and not self.picks_a_threshold:
             return "has no threshold to report, as it picks none"
-        if self.wavers and self.reduction is not Reduction.MAX:
-            return "can waver only if it is a maximum"
         if State.SUMMARY in self.exact_on and self.family not in _FAMILIES_OF_SUMS:
             return "cannot be exact on a summary, which keeps only counts and mean losses"
         if self.bounded_on and self.family is not Family.SWEEP:
@@ -172,9 +133,7 @@ class Metric:
 
     def with_formula(self, formula: Callable[..., Value]) -> "Metric":
         """The same figure from another formula of the counts, to which only the bootstrap applies."""
-        return replace(
-            self, formula=formula, needs=(), interval=IntervalMethod.BOOTSTRAP, paired=None
-        )
+        return replace(self, formula=formula, needs=(), interval=IntervalMethod.BY_DESIGN)
 
     @property
     def picks_a_threshold(self) -> bool:

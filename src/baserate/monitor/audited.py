@@ -30,7 +30,7 @@ def audited_measurement(
     design = design_of(RowSpec(audited=True), [rows], options)
     # As in any window, intervals are for the stream: two alarms, both reviewed, prove little.
     design = replace(design, pool=replace(design.pool, is_finite=False))
-    return AuditMeasurement(Weighted.of(design), 0, settings)
+    return AuditMeasurement(Weighted.of(design, settings), 0, settings)
 
 
 def _with_strata(rows: Rows, rules: Rules) -> Rows:

@@ -15,6 +15,7 @@ from baserate.explain.findings.bounds import FOR_A_MONITOR, wide_bound
 from baserate.explain.findings.codes import too_few_to_compare
 from baserate.explain.findings.monitor import label_findings
 from baserate.explain.reasons import worded
+from baserate.inference.interval import FEWEST_ROWS
 from baserate.metrics.registry import parse_requests, shown_unasked
 from baserate.monitor.alerts import Watch
 from baserate.monitor.buckets import EVERY_HOUR, TOTAL, Buckets, first_kept_hour
@@ -32,7 +33,6 @@ from baserate.monitor.windows import ends, span_words
 from baserate.pipeline.field import IN_HEADLINE, SHOWN
 from baserate.pipeline.slices import slice_rows
 from baserate.results import MATURE, Alert, Curves, Estimate, Finding, Results
-from baserate.stats.means import FEWEST_ROWS
 from baserate.tasks.binary.curves import curves_of
 from baserate.tasks.binary.task import FAMILIES_OF_ROWS
 from baserate.tasks.field.drift import drift_curve

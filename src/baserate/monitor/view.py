@@ -17,11 +17,11 @@ from baserate.monitor.join import ALL_MODELS, Kind, model_key
 from baserate.monitor.rules import Rules
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
-from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.tasks.audit.measurement import AuditMeasurement
 from baserate.tasks.binary.binned import BinnedMeasurement, BoundedFigures
 from baserate.tasks.estimates import RequestAt, Unavailable, undefined
 from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.figures.confusion import ConfusionIntervals
 from baserate.tasks.settings import Settings
 
 KNOWN = (Kind.NEGATIVE, Kind.POSITIVE, Kind.TAKEN_AS_NEGATIVE)

@@ -11,7 +11,7 @@ from baserate.explain.verdict import Contest, verdict_lines
 from baserate.metrics.registry import Metric
 from baserate.options.parsers import parse_number
 from baserate.pipeline.caveats import marked_as_biased
-from baserate.pipeline.measured import Measured, differences_among, holm_adjusted
+from baserate.pipeline.measured import Measured, adjusted_among
 from baserate.pipeline.verdict import verdict_on
 from baserate.progress import announce
 from baserate.results import Difference, Estimate, Results
@@ -46,7 +46,7 @@ def compared(
     muted: Sequence[str],
 ) -> Results:
     announce("Pairing the models")
-    differences = holm_adjusted(differences_among(models))
+    differences = adjusted_among(models)
     results = narrator.comparison(_side_by_side(reports, differences), reports)
     findings = [finding for finding in results.findings if finding.code not in muted]
     (before,) = _leading(models[0].estimates, task.lead)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from baserate.inference.interval import IntervalPlan
 from baserate.metrics.registry import Metric
 from baserate.results import Estimate, Results
 from baserate.stats.extremes import METHOD, Spread
-from baserate.stats.interval import IntervalPlan
 from baserate.tasks.estimates import RequestAt
 from baserate.text import slice_name
 

@@ -17,12 +17,14 @@ from baserate.metrics.gate import BETWEEN_SLICES, Gate
 from baserate.metrics.registry import BOTH_CLASSES, Family, Metric
 from baserate.pipeline.caveats import with_caveats
 from baserate.pipeline.checks import Checks
+from baserate.pipeline.measured import limits_with_unseen
 from baserate.pipeline.worst_case import in_the_worst_case
 from baserate.results import MATURE, Difference, Estimate, Finding, GateResult, Results
 from baserate.text import listed, quoted, slice_name
 
 FEWEST_IN_SLICE = 10
 _TOO_SMALL = "slice_too_small"
+_FEW_DIFFER = "too_few_differences"
 _CURVE_UNKNOWN = "curve_unknown"
 _OF_TWO_CLASSES = (Family.THRESHOLD, Family.SWEEP, Family.CALIBRATION, Family.MONEY)
 
@@ -256,10 +258,13 @@ class _Judge:
         if gate.field == "value" and (row.reason == _CURVE_UNKNOWN or is_gap_with_bounds):
             holds = gate.holds(row.bound_low) and gate.holds(row.bound_high)
             return None if holds else _CURVE_UNKNOWN
-        unseen = row.unseen if isinstance(row, Difference) else None
-        if unseen and gate.is_on_interval and "too_few_differences" not in self.checks.mute:
-            further = value - unseen if gate.field == "low" else value + unseen
-            return None if gate.holds(further) else "too_few_differences"
+        if (
+            isinstance(row, Difference)
+            and gate.is_on_interval
+            and _FEW_DIFFER not in self.checks.mute
+        ):
+            further = limits_with_unseen(row, gate.request.metric)[gate.field == "high"]
+            return None if gate.holds(further) else _FEW_DIFFER
         return None
 
 

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Generic
 
+import numpy as np
+
+from baserate._types import Array
 from baserate.explain.reasons import worded
-from baserate.metrics.registry import Request
+from baserate.inference import max_t
+from baserate.inference.interval import Test
+from baserate.metrics.registry import Metric, Request
 from baserate.results import Difference, Estimate
-from baserate.stats.paired import holm
 from baserate.tasks.estimates import RequestAt
 from baserate.tasks.task import AnyMeasurement, Evidence
 
@@ -28,13 +32,19 @@ class Measured(Generic[AnyMeasurement]):
         return cls(measurement, requests, [worded(row) for row in measurement.estimates(requests)])
 
     def against(self, baseline: "Measured[AnyMeasurement]") -> list[Difference]:
+        return [row for row, _ in self.tested_against(baseline)]
+
+    def tested_against(
+        self, baseline: "Measured[AnyMeasurement]"
+    ) -> list[tuple[Difference, Test | None]]:
         pairing = self.measurement.paired_with(baseline.measurement)
         by_name = {request.name: request for request, _ in self.requests}
         rows = []
         for before, after in zip(baseline.estimates, self.estimates, strict=True):
             request = by_name[after.metric]
             evidence = pairing.evidence(request, after, after.value - before.value)
-            rows.append(_with_evidence(_difference(before, after), request, evidence))
+            row = _with_evidence(_difference(before, after), request, evidence)
+            rows.append((row, evidence.test))
         return rows
 
 
@@ -79,25 +89,55 @@ def _with_evidence(row: Difference, request: Request, evidence: Evidence) -> Dif
     if test is None:
         return row
     span = evidence.span or request.metric.span
-    return replace(
+    row = replace(
         row,
         low=max(min(test.low, row.value), -span),
         high=min(max(test.high, row.value), span),
         se=test.se,
         method=test.method,
         p_value=test.p_value,
-        differing=None if test.unseen is None else test.differing,
-        unseen=test.unseen,
+    )
+    is_shown_better = {"higher": test.low > 0, "lower": test.high < 0}.get(
+        str(request.metric.better)
+    )
+    if is_shown_better or not test.unseen:
+        return row
+    return replace(row, unseen=test.unseen, differing=test.differing)
+
+
+def limits_with_unseen(row: Difference, metric: Metric) -> tuple[float, float]:
+    """Allowing for one more row that only the new model gets wrong."""
+    assert row.low is not None and row.high is not None
+    unseen = row.unseen or 0.0
+    return row.low - unseen * (metric.better != "lower"), row.high + unseen * (
+        metric.better != "higher"
     )
 
 
-def holm_adjusted(rows: Sequence[Difference]) -> list[Difference]:
+def adjusted_among(models: Sequence[Measured[AnyMeasurement]]) -> list[Difference]:
+    """Of each model from the first. Sharing that baseline correlates them, which max-t allows for."""
+    baseline, *others = models
+    tested = [pair for other in others for pair in other.tested_against(baseline)]
+    tests = [test if len(others) > 1 and row.class_label is None else None for row, test in tested]
+    return adjusted([row for row, _ in tested], tests)
+
+
+def adjusted(rows: Sequence[Difference], tests: Sequence[Test | None] = ()) -> list[Difference]:
     """A family is one metric at one prevalence, over the models, slices and classes compared."""
     families: dict[tuple[str, float | None], dict[int, float]] = {}
     for index, row in enumerate(rows):
         if row.p_value is not None:
             families.setdefault((row.metric, row.prevalence), {})[index] = row.p_value
-    adjusted: dict[int, float] = {}
+    found: dict[int, float] = {}
     for p_values in families.values():
-        adjusted.update(zip(p_values, holm(list(p_values.values())), strict=True))
-    return [replace(row, p_adjusted=adjusted.get(index)) for index, row in enumerate(rows)]
+        pulls = _pulls_of([tests[index] for index in p_values] if tests else ())
+        found.update(zip(p_values, max_t.adjusted(list(p_values.values()), pulls), strict=True))
+    return [replace(row, p_adjusted=found.get(index)) for index, row in enumerate(rows)]
+
+
+def _pulls_of(tests: Sequence[Test | None]) -> Array | None:
+    """Tests × buckets. One that has no pulls is taken as independent of the others."""
+    pulls = [test.pulls() if test and test.pulls else np.zeros(1) for test in tests]
+    if sum(len(each) > 1 for each in pulls) < 2:
+        return None
+    return np.asarray(np.nan_to_num(np.broadcast_arrays(*pulls), posinf=0, neginf=0))

@@ -11,11 +11,11 @@ from baserate.explain.findings.slices import (
     top_of_each_slice_note,
     weak_slices,
 )
+from baserate.inference.interval import IntervalPlan
 from baserate.pipeline import gaps
-from baserate.pipeline.measured import Measured, differences_among, holm_adjusted
+from baserate.pipeline.measured import Measured, adjusted, differences_among
 from baserate.progress import announce
 from baserate.results import Difference, Estimate, Results
-from baserate.stats.interval import IntervalPlan
 from baserate.tasks.estimates import RequestAt
 from baserate.tasks.task import Measurement, Slices
 
@@ -27,7 +27,7 @@ def with_slices(results: Results, slices: Slices, plan: IntervalPlan | None) -> 
     results = replace(
         results,
         metrics=[*results.metrics, *estimates],
-        differences=[*results.differences, *holm_adjusted(differences)],
+        differences=[*results.differences, *adjusted(differences)],
         slices=slices.sizes,
         conventions={**results.conventions, "slice_metrics": metrics},
     )

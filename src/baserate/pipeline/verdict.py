@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from baserate.explain import verdict as words
 from baserate.explain.verdict import Contest
+from baserate.inference.interval import IDENTICAL
 from baserate.metrics.registry import Metric
+from baserate.pipeline.measured import limits_with_unseen
 from baserate.results import Verdict
-from baserate.stats.paired import IDENTICAL
+from baserate.tasks.policy import ACTIONS_UNSEEN
 
 # From an interval that just reaches its goal to one that does so four times in five.
 _FOR_POWER = (2.8 / 1.96) ** 2
@@ -40,9 +42,8 @@ def _judged(
         return "undecided", words.untested(contest)
     if row.method == IDENTICAL:
         return "equivalent", words.identical(contest)
-    least = row.low - (row.unseen or 0)
-    most = row.high + (row.unseen or 0)
-    is_real = row.p_adjusted < 1 - plan.confidence and (least > 0 or most < 0)
+    least, most = limits_with_unseen(row, metric)
+    is_real = row.p_adjusted < 1 - plan.confidence and (row.low > 0 or row.high < 0)
     is_small = -limit <= least and most <= limit
     # Unless the user has set a margin, a difference that is real is never waved away.
     if is_small and contest.support.is_enough and (is_margin_given or not is_real):
@@ -50,15 +51,21 @@ def _judged(
     if is_real:
         code = _direction(contest, metric)
         return code, words.real(contest, code)
-    if row.unseen is not None:
-        return "undecided", words.too_few_differ(contest)
     if is_small:
         return "undecided", words.too_small_to_call_alike(contest)
-    goal = max(abs(row.value), limit - abs(row.value))
-    excess = (row.high - row.low) / 2 / goal
-    # Where models never differ, the interval only allows for rows not yet seen, and shrinks as 1/n.
-    times = 1.1 * excess if row.se == 0 else _FOR_POWER * excess**2
-    return "undecided", words.needs_more(contest, max(times, 2))
+    # The noise shrinks as 1 / √n, and the allowance for one more row as 1 / n.
+    noise = (row.high - row.low) / 2 if row.se else 0.0
+    to_tell = _FOR_POWER * (noise / row.value) ** 2 if row.value and noise else math.inf
+    to_call_alike = math.inf
+    if (room := limit - abs(row.value)) > 0:
+        to_call_alike = max(
+            _FOR_POWER * (noise / room) ** 2,
+            (max(most - row.value, row.value - least) - noise) / room,
+        )
+    times = max(min(to_tell, to_call_alike), 2)
+    if -limit <= row.low and row.high <= limit:
+        return "undecided", words.could_hide_harm(contest, times)
+    return "undecided", words.needs_more(contest, times)
 
 
 def _direction(contest: Contest, metric: Metric) -> str:
@@ -79,6 +86,8 @@ def _heeding_bias(verdict: Verdict, contest: Contest) -> Verdict:
         return verdict
     if row.reason == "classes_left_out" and verdict.code != "undecided" and row.method != IDENTICAL:
         return replace(verdict, code="undecided", sentence=words.leaves_out_classes(contest))
+    if row.reason == ACTIONS_UNSEEN and row.biased_by is None and verdict.code == "worse":
+        return replace(verdict, code="undecided", sentence=words.wants_the_largest_weight(contest))
     is_open = row.reason == "curve_unknown" and (row.bound_low or 0) < 0 < (row.bound_high or 0)
     if row.biased_by is None and not is_open:
         return verdict

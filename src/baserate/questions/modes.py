@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from baserate.errors import option
+from baserate.inference.interval import BOOTSTRAP, JACKKNIFE, PAIRED_JACKKNIFE
 from baserate.metrics.classes import OF_LABEL_SETS
 from baserate.metrics.registry import Family, Metric, find
 from baserate.results import Estimate, Results
-from baserate.stats.interval import OVER_CLASSES, PAIRED_JACKKNIFE, RESAMPLING
 from baserate.text import listed
 
 # Options that come together.
@@ -97,9 +97,7 @@ def _with_nothing_to_act_on(call: Call) -> Iterator[tuple[Sequence[str], str]]:
         of_resampling.append("seed")
     if call.given.get("interval") is False:
         yield ["confidence", *of_resampling], "without intervals"
-    elif set(of_resampling) & set(call.given) and not any(
-        map(_rests_on_random_draws, _figures(results))
-    ):
+    elif set(of_resampling) & set(call.given) and not any(map(_is_resampled, _figures(results))):
         yield of_resampling, "where no figure is resampled"
     if results.command not in _OF_ANY_METRICS:
         return
@@ -129,12 +127,7 @@ def _figures(results: Results) -> list[Estimate]:
 
 
 def _is_resampled(row: Estimate) -> bool:
-    return row.method in RESAMPLING
-
-
-def _rests_on_random_draws(row: Estimate) -> bool:
-    """Several classes' rows are dealt into buckets at random, for the variance of an average."""
-    return _is_resampled(row) or row.method in (OVER_CLASSES, PAIRED_JACKKNIFE)
+    return row.method in (BOOTSTRAP, JACKKNIFE, PAIRED_JACKKNIFE)
 
 
 def _not_resampled(results: Results) -> Iterator[str]:

@@ -15,6 +15,7 @@ from baserate.explain import prevalence as words
 from baserate.explain.counts import count_notes
 from baserate.explain.findings.labels import labels_biased
 from baserate.explain.operating_point import conventions_of
+from baserate.inference.interval import IntervalPlan
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.gates import with_gates
@@ -22,7 +23,6 @@ from baserate.questions.calls import question
 from baserate.questions.modes import GATES, Mode
 from baserate.report import Report
 from baserate.results import Estimate, Results
-from baserate.stats.interval import IntervalPlan
 from baserate.stats.mixture import Mixture
 from baserate.tasks.binary.field import (
     misplaced_share,

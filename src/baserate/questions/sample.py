@@ -11,6 +11,7 @@ from baserate.columns.row_spec import RowSpec
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, flag, option
 from baserate.explain.sample import sample_results
+from baserate.inference.interval import IntervalPlan
 from baserate.io.output import FileKind, OutputFile
 from baserate.io.paths import paths_among
 from baserate.options import parsers
@@ -20,7 +21,6 @@ from baserate.questions.calls import question
 from baserate.questions.modes import Mode
 from baserate.report import Report
 from baserate.results import Results
-from baserate.stats.interval import IntervalPlan
 from baserate.tasks.binary.task import ModelOptions
 from baserate.tasks.settings import checked_seed
 from baserate.text import dropped_notes, exact, visible

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,13 @@ class Bands:
         """Which of this table's cuts the places are, with both ends, in order."""
         inner = np.searchsorted(self.pos_cuts + self.neg_cuts, places.sum(axis=0))
         return np.unique(np.concatenate((inner, [0, len(self.pos)])))
+
+
+class ClassBands(NamedTuple):
+    """The weight of each class in each band. A leading axis is of replicates."""
+
+    pos: Array
+    neg: Array
 
 
 def corners_of(pos: Array, neg: Array) -> Corners:

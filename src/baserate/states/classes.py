@@ -1,6 +1,6 @@
 """Several classes or labels: each one against the rest, along the last axis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,18 +43,6 @@ class ClassCounts:
         counts = self.is_used | (self.rows is not None)
         cells = each.tp, each.fp, each.fn, each.tn
         return Confusion(*((cell * counts).sum(axis=-1) for cell in cells))
-
-    def summed(self) -> "ClassCounts":
-        """Over the leading axis, of independent units."""
-        return self._with(lambda table: table.sum(axis=0))
-
-    def leaving_one_out(self) -> "ClassCounts":
-        """For each unit, the sums of all the others."""
-        return self._with(lambda table: (table.sum(axis=0) - table).clip(0))
-
-    def _with(self, change: Callable[[Array], Array]) -> "ClassCounts":
-        rows = None if self.rows is None else change(self.rows)
-        return ClassCounts(change(self.right), change(self.actual), change(self.predicted), rows)
 
 
 @dataclass(frozen=True)

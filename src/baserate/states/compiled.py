@@ -25,8 +25,6 @@ _PLAIN_SORT_DISCOUNT = 30
 CHUNK_ROWS = 1 << 16
 MOST_THREADS = 16
 _LARGE_BLOCK_BYTES = 30 << 20
-_MOST_UNTHREADED = 1 << 18  # Multiplications, in one product by OpenBLAS.
-_BLOCK_COLUMNS = 32
 
 _rows_seen = 0
 _plain_sorts = 0
@@ -101,16 +99,6 @@ def frozen(values: Array, dtype: Any = None) -> Array:
 def dot(first: Array, second: Array) -> float:
     """Not by BLAS, whose threads go on spinning after a long vector and slow down ours."""
     return float(np.einsum("i,i", first, second))
-
-
-def product(left: Array, right: Array) -> Array:
-    """`left @ right`, in blocks so small that BLAS starts no threads, for the reason above."""
-    result = np.empty((len(left), right.shape[1]))
-    for columns in chunks(slice(0, right.shape[1]), _BLOCK_COLUMNS):
-        block = np.ascontiguousarray(right[:, columns])
-        for rows in chunks(slice(0, len(left)), max(_MOST_UNTHREADED // block.size, 1)):
-            np.matmul(left[rows], block, out=result[rows, columns])
-    return result
 
 
 def thread_count() -> int:

@@ -12,8 +12,7 @@ from baserate._types import Array
 from baserate.states.compiled import chunks
 
 # The terms of a row, as unit vectors, so that `WEIGHTED - REWARD` names (w − 1) × reward.
-ONE, REWARD, WEIGHT, WEIGHTED, GAIN, DOUBLY_ROBUST = _TERMS = np.eye(6)
-LOSS = GAIN - (WEIGHTED - REWARD)  # GAIN is the positive part of (w − 1) × reward; this the rest.
+ONE, REWARD, WEIGHT, WEIGHTED, DOUBLY_ROBUST = _TERMS = np.eye(5)
 
 LARGEST_KEPT = 5
 # Clusters are hashed into buckets, which are as independent as they are. That bounds the state.
@@ -69,6 +68,8 @@ class PolicySums:
     top_weight: float
     top_rise: float  # The most by which w is above 1,
     top_fall: float  # and below it.
+    top_ratio: float  # The largest w alone,
+    top_row: float  # and the largest sampling weight.
 
     @classmethod
     def of(cls, rows: PolicyRows) -> "PolicySums":
@@ -81,7 +82,7 @@ class PolicySums:
     @classmethod
     def _of_block(cls, rows: PolicyRows) -> "PolicySums":
         terms = _terms_of(rows)
-        one, reward, weight, weighted, _, _ = terms
+        one, reward, weight, weighted, _ = terms
         copies = np.ones(len(one)) if rows.count is None else rows.count
         copied = terms if rows.count is None else terms * copies
         rewarded = np.flatnonzero(reward > 0)
@@ -98,6 +99,8 @@ class PolicySums:
             top_weight=float(weight.max()),
             top_rise=max(float(rise.max()), 0),
             top_fall=max(float(-rise.min()), 0),
+            top_ratio=float((weight if rows.weight is None else weight / one).max()),
+            top_row=float(one.max()),
         )
 
     def merged(self, other: "PolicySums") -> "PolicySums":
@@ -112,6 +115,8 @@ class PolicySums:
             max(self.top_weight, other.top_weight),
             max(self.top_rise, other.top_rise),
             max(self.top_fall, other.top_fall),
+            max(self.top_ratio, other.top_ratio),
+            max(self.top_row, other.top_row),
         )
 
     def total(self, term: Array) -> float:
@@ -146,14 +151,13 @@ class PolicySums:
 
 def _terms_of(rows: PolicyRows) -> Array:
     terms = np.empty((len(_TERMS), len(rows.reward)))
-    one, reward, weight, weighted, gain, doubly_robust = terms
+    one, reward, weight, weighted, doubly_robust = terms
     one[:] = 1
     reward[:] = rows.reward
     np.divide(rows.target, rows.propensity, out=weight, dtype=np.float64)
     if rows.target.dtype != rows.propensity.dtype:  # The same chance, saved at two precisions.
         weight[np.abs(weight - 1) < np.finfo(np.float32).eps] = 1
     np.multiply(weight, reward, out=weighted)
-    np.maximum(weighted - reward, 0, out=gain)
     doubly_robust[:] = weighted
     if rows.predicted_reward is not None and rows.target_reward is not None:
         doubly_robust += rows.target_reward - weight * rows.predicted_reward

@@ -48,7 +48,8 @@ class Corners:
     def precision(self) -> Array:
         alarms: Array = self.fp * self.negative_weight
         alarms += self.tp
-        return np.divide(self.tp, alarms, out=alarms)
+        # A band that nothing reaches has no positives, so its precision counts for nothing.
+        return np.divide(self.tp, alarms, out=alarms, where=alarms != 0)
 
 
 @dataclass(frozen=True)

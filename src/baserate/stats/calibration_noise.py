@@ -1,34 +1,37 @@
 """How much of a calibration error is noise, and whether a shift of the prior would mend it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from baserate._types import Array
+from baserate._types import Array, Value
+from baserate.inference.bootstrap import Bootstrap
+from baserate.inference.rates import rising_root
 from baserate.states.bands import Bands
 from baserate.states.calibration import SCORE, SQUARED_ERROR, Calibration, shift_odds
-from baserate.stats.beta import rising_root
-from baserate.stats.resampling import Resampled
-from baserate.stats.sampling import Sampling
 
 # The isotonic fit chooses its blocks to suit the noise, so it gains more than fixed blocks would.
 # The factor is from calibrated uniform scores; with few distinct scores it overstates the floor.
 _CHOSEN_BLOCKS = 1.5
 
+# Between cuts of some bands: the variance of each class's weight, and their covariance.
+Covariances = Callable[[Bands, Array], Array]
 
-def ece_floor(state: Calibration, bands: Bands, sampling: Sampling) -> float:
+
+def ece_floor(state: Calibration, bands: Bands, covariances: Covariances) -> float:
     """The ECE that noise alone would give."""
-    return float(np.sqrt(2 / math.pi * _variances(state, bands, sampling, state.bins)).sum())
+    return float(np.sqrt(2 / math.pi * _variances(state, bands, covariances, state.bins)).sum())
 
 
-def miscalibration_floor(state: Calibration, bands: Bands, sampling: Sampling) -> float:
+def miscalibration_floor(state: Calibration, bands: Bands, covariances: Covariances) -> float:
     """The CORP miscalibration that noise alone would give."""
-    noise = _variances(state, bands, sampling, state.blocks) / state.pooled(state.blocks)[1]
+    noise = _variances(state, bands, covariances, state.blocks) / state.pooled(state.blocks)[1]
     return _CHOSEN_BLOCKS * float(noise.sum())
 
 
-def _variances(state: Calibration, bands: Bands, sampling: Sampling, cuts: Array) -> Array:
+def _variances(state: Calibration, bands: Bands, covariances: Covariances, cuts: Array) -> Array:
     """The variance of each block's positives about its own rate, as a share of everything.
 
     Where a block holds one class only, the variance that its scores promise stands in.
@@ -38,7 +41,7 @@ def _variances(state: Calibration, bands: Bands, sampling: Sampling, cuts: Array
     promised = state.expected(cuts) / whole
     up = state.positives / max(bands.pos.sum(), 1e-300) / state.total
     down = state.negatives / max(bands.neg.sum(), 1e-300) / state.total
-    of_pos, of_neg, both = sampling.covariances(bands, cuts) * [[up**2], [down**2], [up * down]]
+    of_pos, of_neg, both = covariances(bands, cuts) * [[up**2], [down**2], [up * down]]
     variances: Array = abs(
         of_pos * (1 - rate) ** 2 + of_neg * rate**2 - 2 * both * rate * (1 - rate)
     )
@@ -47,11 +50,12 @@ def _variances(state: Calibration, bands: Bands, sampling: Sampling, cuts: Array
     return variances
 
 
-def ece_noise(resampled: Resampled[Calibration]) -> float:
+def ece_noise(bootstrap: Bootstrap[Calibration], ece: Callable[[Calibration], Value]) -> float:
     """How far noise could have raised ECE: by the triangle inequality, the gaps' summed errors."""
-    gaps = resampled.observed.bin_gaps
-    moved = resampled.replicates(lambda batch: np.abs(batch.worst.bin_gaps - gaps).sum(axis=-1))
-    return float(np.nanquantile(moved, 1 - resampled.draws.plan.tail))
+    gaps = bootstrap.observed.bin_gaps
+    lowering, _ = bootstrap.extra_rows(ece)
+    moved = bootstrap.replicates(lambda state: np.abs(state.bin_gaps - gaps).sum(axis=-1), lowering)
+    return float(np.nanquantile(moved, 1 - bootstrap.plan.tail))
 
 
 def after_best_shift(state: Calibration) -> tuple[float, Calibration]:

@@ -2,7 +2,7 @@
 
 Some pair is truly the furthest apart, and its own limit holds. So the furthest limit over all pairs
 holds too, with no correction. But noise alone parts the extremes of many, so the limit on the other
-side takes Bonferroni's. A pair's limits come from its two intervals (Zou and Donner).
+side takes max-t's critical value. A pair's limits come from its two intervals (Zou and Donner).
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ import numpy as np
 
 from baserate._scipy import special
 from baserate._types import Array
+from baserate.inference.max_t import family_tail
 
 METHOD = "all pairs of slices"
 
@@ -26,7 +27,7 @@ class Spread:
     def widened(self, tail: float, least: float, most: float) -> "Spread":
         """For all pairs at once."""
         pairs = len(self.value) * (len(self.value) - 1) / 2
-        times = special.ndtri(tail / pairs) / special.ndtri(tail)
+        times = special.ndtri(family_tail(tail, pairs)) / special.ndtri(tail)
         down = np.minimum(times * self.down, self.value - least)
         return Spread(self.value, down, np.minimum(times * self.up, most - self.value))
 

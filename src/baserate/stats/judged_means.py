@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from baserate._types import Array
-from baserate.states.compiled import dot
-from baserate.stats.means import effective_count
+from baserate.inference.jackknife import Spread, effective_count
 
 PPI = "PPI++, jackknife"
 _FEWEST_TO_FIT = 5  # Gold units.
@@ -39,14 +38,14 @@ class JudgedQueries:
 
 @dataclass(frozen=True)
 class CorrectedMean:
-    """With each independent unit's pull on it. Their squares sum to its variance."""
+    """With its jackknife, in which λ is fitted afresh."""
 
     value: float
-    pulls: Array | None  # None with one gold unit.
+    spread: Spread | None  # None with one gold unit.
 
     @property
     def variance(self) -> float:
-        return math.nan if self.pulls is None else dot(self.pulls, self.pulls)
+        return math.nan if self.spread is None else self.spread.variance
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -69,7 +68,8 @@ def corrected_mean(
         return CorrectedMean(float(value), None)
     refitted = _slope(products.sum() - products, squares.sum() - squares)
     without_each = of_gold.without_each + refitted * (on_all.without_each - on_gold.without_each)
-    return CorrectedMean(float(value), (value - without_each) * math.sqrt((units - 1) / units))
+    pulls = (value - without_each) * math.sqrt((units - 1) / units)
+    return CorrectedMean(float(value), Spread(pulls, queries.gold_units - 1))
 
 
 def _slope(products: Array, squares: Array) -> Array:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from baserate.inference.interval import Interval
 from baserate.metrics.registry import BOTH_CLASSES, Request, missing_need
 from baserate.results import Estimate
-from baserate.stats.interval import Interval
 
 RequestAt = tuple[Request, float | None]  # A metric at a prevalence; None is as sampled.
 

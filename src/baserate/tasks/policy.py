@@ -6,16 +6,23 @@ from typing import Any
 
 from baserate.columns.unscored import Unscored
 from baserate.engines.policy_sums import OfEachPolicy, SummedLog
+from baserate.errors import InputError, option
+from baserate.inference.interval import (
+    FEWEST_CLUSTERS,
+    FEWEST_ROWS,
+    NO_DIFFERENCE,
+    Interval,
+    IntervalPlan,
+)
 from baserate.metrics.registry import Request, request
 from baserate.results import Estimate
 from baserate.states.policy import DOUBLY_ROBUST, ONE, REWARD, WEIGHT, WEIGHTED, PolicySums
-from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.means import FEWEST_CLUSTERS, FEWEST_ROWS
-from baserate.stats.off_policy import PolicyLimits
-from baserate.stats.paired import NO_DIFFERENCE
+from baserate.stats.off_policy import DEFAULT_UNLOGGED, PolicyLimits
 from baserate.tasks.estimates import RequestAt, at_each, defined, undefined
 from baserate.tasks.task import Evidence, Selection, Slices, Support, Task
+from baserate.text import exact, figure, quoted
 
+ACTIONS_UNSEEN = "actions_unseen"
 _TERMS = {"reward": WEIGHTED, "ips": WEIGHTED, "doubly_robust": DOUBLY_ROBUST}
 
 
@@ -66,7 +73,16 @@ class PolicyMeasurement:
             return evidence
         if self._is_as_logged(request):
             return replace(evidence, test=NO_DIFFERENCE)
-        return replace(evidence, test=self.limits.difference(term, self.plan.tail))
+        limits = self.limits
+        test = limits.difference(term, self.plan.tail)
+        at_best = limits.missing_share * limits.top_reward - limits.unlogged_reward(self.plan.tail)
+        is_assumed = limits.max_weight is None and limits.unlogged == DEFAULT_UNLOGGED
+        if is_assumed and test.high < 0 <= test.high + at_best:
+            # It is worse only if the actions that the log lacks are not the best ones.
+            return replace(
+                evidence, test=test, bounds=(test.low, test.high + at_best, ACTIONS_UNSEEN)
+            )
+        return replace(evidence, test=test)
 
     def counts(self) -> dict[str, Any]:
         log = self.log
@@ -99,10 +115,20 @@ def policy_task(
     overall = log.overall
     top_reward = overall[0].top_reward or 1.0
 
+    for name, of_policy in zip(targets, overall[1:], strict=True):
+        if max_weight is not None and of_policy.top_ratio > max_weight * (1 + 1e-6):
+            raise InputError(
+                f"{option('max_weight')} is {exact(max_weight)}, but the log has a weight of "
+                f"{figure(of_policy.top_ratio)} for {quoted(name)}. Give the most that the target's "
+                "chance of any action can be, over the logging policy's."
+            )
+    # The logging policy's own weights are all 1.
+    heaviest = [None, *[max_weight] * len(targets)]
+
     def measurements(sums: OfEachPolicy) -> list[PolicyMeasurement]:
         return [
-            PolicyMeasurement(name, PolicyLimits(of_policy, top_reward, unlogged), plan)
-            for name, of_policy in zip(names, sums, strict=True)
+            PolicyMeasurement(name, PolicyLimits(of_policy, top_reward, unlogged, most), plan)
+            for name, of_policy, most in zip(names, sums, heaviest, strict=True)
         ]
 
     has_predictions = "predicted_reward" in log.about.names

@@ -6,10 +6,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from baserate.columns.slice_keys import SliceKey
 from baserate.columns.unscored import Unscored
+from baserate.inference.interval import IntervalPlan, Test
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
-from baserate.stats.interval import IntervalPlan
-from baserate.stats.paired import Test
 from baserate.tasks.estimates import RequestAt
 
 Result = TypeVar("Result")

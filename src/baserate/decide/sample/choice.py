@@ -16,8 +16,8 @@ from baserate.decide.sample.rounds import Round
 from baserate.decide.sample.strata import PoolStrata
 from baserate.errors import InputError, option
 from baserate.explain.sample import Outlook, Prospect
+from baserate.inference.interval import IntervalPlan
 from baserate.io.table import name_key
-from baserate.stats.interval import IntervalPlan
 
 _OTHER_BUDGETS = (1 / 4, 4)
 _UNIFORM_BUDGETS = (1 / 4, 1, 4, 16, 64, 256)
@@ -94,14 +94,14 @@ class Choice:
         prospects = []
         for (model, metric), width in ours[budget].items():
             of_uniform = {other: widths[model, metric] for other, widths in uniform.items()}
-            curve = np.array([*of_uniform.items(), (pool, 0)]).T
+            curve = np.array(list(of_uniform.items())).T
             prospects.append(
                 Prospect(
                     model,
                     metric,
                     {other: ours[other][model, metric] for other in sorted(ours)},
                     of_uniform,
-                    labels_for_width(width, *curve) if of_uniform else pool,
+                    min(labels_for_width(width, *curve), pool) if of_uniform and width else pool,
                 )
             )
         return Outlook(

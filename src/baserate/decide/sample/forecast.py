@@ -6,7 +6,7 @@ chances lead one to expect: for the strata as chosen, and for a uniform sample.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,19 +16,12 @@ from baserate.decide.sample.allocation import at_prevalence
 from baserate.decide.sample.bands import as_rising
 from baserate.decide.sample.drawing import Drawn
 from baserate.decide.sample.strata import PoolStrata
+from baserate.inference.bootstrap import Bootstrap
+from baserate.inference.design import ExtraRows, Strata, Table
+from baserate.inference.interval import IntervalPlan
 from baserate.metrics.registry import Family, Request, request
-from baserate.states.bands import corners_of
+from baserate.states.bands import ClassBands, corners_of
 from baserate.states.confusion import Confusion
-from baserate.stats.interval import IntervalPlan
-from baserate.stats.strata import (
-    Audit,
-    ClassBands,
-    LabelledRows,
-    Placement,
-    Strata,
-    StratifiedBootstrap,
-)
-from baserate.stats.stratified_sampling import limits_of
 
 FORECAST = ("precision", "recall", "prevalence", "roc_auc", "average_precision")
 DIFFERENCE = "difference"  # Of two models, in average precision.
@@ -111,6 +104,9 @@ class Forecast:
     def widths(self, labels: Array | int) -> dict[tuple[str, str], float]:
         """By model and metric. `labels` has each stratum's, or is those of a uniform sample."""
         bootstrap = self._bootstrap(labels)
+        # Two models' errors on a missed row mostly cancel, so a difference has no extra row.
+        no_rows = ExtraRows(*np.zeros((4, 0), np.int64))
+        paired = Bootstrap(replace(bootstrap.table, extra=no_rows), bootstrap.build, self.plan)
         figures = {}
         for number, model in enumerate(self.strata.models):
             for name in FORECAST:
@@ -121,26 +117,40 @@ class Forecast:
         widths = {}
         for key, figure in figures.items():
             if figure.is_defined:
-                interval = limits_of(bootstrap, figure)
+                source = paired if key[1] == DIFFERENCE else bootstrap
+                interval = source.interval(figure, float(figure(source.observed)), (-1, 1))
                 widths[key] = interval.high - interval.low
         return widths
 
-    def _bootstrap(self, labels: Array | int) -> StratifiedBootstrap:
+    def _bootstrap(self, labels: Array | int) -> Bootstrap[list[ClassBands]]:
         stratum, bands, positives, negatives = self._cells
         rows = self.strata.rows * 1.0
         if isinstance(labels, int):
             stratum = np.zeros(len(stratum), np.int64)
             rows = rows.sum(keepdims=True)
         counts = np.atleast_1d(labels) * 1.0
-        each = rows / counts
-        weight = np.append(positives, negatives)
-        both = np.tile(stratum, 2)
-        expected = LabelledRows(
-            both, np.arange(len(both)) < len(stratum), weight, weight * each[both]
+        # Each cell is its positives and then its negatives, and either could hide a row.
+        weight = np.column_stack((positives, negatives)).ravel()
+        cell = np.arange(len(weight))
+        stratum = stratum.repeat(2)
+        of_one_label = (rows / counts)[stratum]
+        table = Table(
+            len(cell),
+            cell,
+            weight,
+            weight * of_one_label,
+            stratum,
+            ExtraRows(cell % 2, cell, of_one_label, stratum),
+            Strata.of(counts, counts / rows, is_finite=False),
         )
-        audit = Audit(Strata(rows, counts, 1 - counts / rows, each), expected, stratum)
-        placements = [Placement(np.tile(band, 2), band, int(band.max()) + 1) for band in bands]
-        return StratifiedBootstrap(audit, placements, self.plan)
+        into_bands = [np.eye(band.max() + 1)[band] for band in bands]
+
+        def build(totals: Array) -> list[ClassBands]:
+            return [
+                ClassBands(totals[..., ::2] @ into, totals[..., 1::2] @ into) for into in into_bands
+            ]
+
+        return Bootstrap(table, build, self.plan)
 
 
 @dataclass(frozen=True)
@@ -174,13 +184,7 @@ class _Figure:
 
 
 def labels_for_width(width: float, labels: Array, widths: Array) -> float:
-    """Read off a falling curve. Its last point is the whole pool, whose width is 0."""
-    if width <= 0:
-        return float(labels[-1])
-    # On this scale, which allows for the pool's size, such curves are nearly straight.
-    pool = labels[-1]
-    scaled = np.log(labels[:-1] / (pool - labels[:-1]))
-    falling = np.log(np.minimum.accumulate(widths[:-1]))
-    found = np.interp(-math.log(width), -falling, scaled)
-    found += 2 * max(falling[-1] - math.log(width), 0)
-    return float(pool / (1 + math.exp(-found)))
+    """Read off a falling curve, which on logarithmic scales is nearly straight."""
+    falling = np.log(np.minimum.accumulate(widths))
+    found = np.interp(-math.log(width), -falling, np.log(labels))
+    return float(math.exp(found + 2 * max(falling[-1] - math.log(width), 0)))

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from baserate._scipy import special
 from baserate.columns.audit_notes import AuditNotes, StratumSize, UnevenLabels
 from baserate.errors import flag
+from baserate.inference.interval import IntervalPlan
 from baserate.results import Bias, Estimate, Finding
-from baserate.stats.interval import IntervalPlan
 from baserate.text import amount, counted, exact, figure, percent
 
 _CLEAN_ROWS_HIDE = 3.7  # Positives, at the end of a 95% interval.

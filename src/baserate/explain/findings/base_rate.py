@@ -7,10 +7,10 @@ from dataclasses import replace
 from baserate._types import Array
 from baserate.errors import flag
 from baserate.explain.estimates import Estimates, sentence
+from baserate.inference.interval import FEWEST_ROWS
+from baserate.inference.rates import Rate
 from baserate.metrics.registry import Family, find
 from baserate.results import Bias, Finding
-from baserate.stats.beta import Rate
-from baserate.stats.means import FEWEST_ROWS
 from baserate.text import amount, counted, figure, listed, percent, rate
 
 # n π / (1 − π) is how many positives weigh as much, in the field, as all the sample's negatives

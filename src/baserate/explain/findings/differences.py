@@ -4,26 +4,31 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from baserate.metrics.registry import Request
 from baserate.results import Difference, Finding
-from baserate.stats.paired import FEWEST_DIFFERING
 from baserate.text import counted, figure, signed
 
 
 def too_few_differences(
     differences: Sequence[Difference], shown: Sequence[Request], units: str
 ) -> Iterator[Finding]:
+    """Where one more row that only the new model gets wrong would outweigh the noise."""
     names = {request.name for request in shown}
     by_model: dict[str | None, list[Difference]] = {}
     for row in differences:
-        if row.unseen is not None and row.metric in names:
+        if row.metric in names and (row.unseen or 0) > ((row.high or 0) - (row.low or 0)) / 2:
             by_model.setdefault(row.model, []).append(row)
     for first, *others in by_model.values():
         also = f" So it is for {', '.join(row.metric for row in others)}." if others else ""
+        where = (
+            "by little"
+            if first.differing is None
+            else f"in only {first.differing:,} of the {units}"
+        )
         yield Finding(
             "too_few_differences",
-            f"{first.model} differs from {first.baseline} on {first.metric} in only {first.differing} "
-            f"of the {units}. A change that does great harm to a few may have harmed none of these, "
-            f"so the difference could lie {figure(first.unseen or 0)} past either end of its "
-            f"interval.{also} Add {units} until at least {FEWEST_DIFFERING} differ.",
+            f"{first.model} differs from {first.baseline} on {first.metric} {where}. A change that "
+            "does great harm to a few may have harmed none of these, so it could be "
+            f"{figure(first.unseen or 0)} worse than its interval says.{also} Only more data can rule "
+            "that out.",
             figures={
                 "model": first.model,
                 "metric": first.metric,

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 
 from baserate.explain.estimates import Estimates
+from baserate.inference.interval import FEWEST_CLUSTERS
 from baserate.results import Finding
 from baserate.states.groups import GroupPairs
-from baserate.stats.means import FEWEST_CLUSTERS
 from baserate.text import amount, figure, percent
 
 _MATERIAL_GAP = 0.02

@@ -10,9 +10,10 @@ from baserate._scipy import special
 from baserate._types import Array
 from baserate.columns.slice_keys import SliceKey
 from baserate.errors import flag
+from baserate.inference.interval import IntervalPlan
+from baserate.inference.max_t import family_tail
 from baserate.metrics.registry import Request
 from baserate.results import Estimate, Finding, Results
-from baserate.stats.interval import IntervalPlan
 from baserate.text import counted, figure, listed, signed, slice_name
 
 Row = TypeVar("Row", bound=Estimate)
@@ -70,7 +71,7 @@ def _weaker_than_the_rest(
 ) -> tuple[list[Estimate], float]:
     """The weak slices, worst first, and the mean of all but the worst.
 
-    Each slice is set against the mean of the others, at Bonferroni's level.
+    Each slice is set against the mean of the others, at max-t's critical value.
     """
     value, low, high = np.array([(row.value, row.low, row.high) for row in rows]).T
     z = special.ndtri(plan.tail)
@@ -80,7 +81,7 @@ def _weaker_than_the_rest(
     mean_of_rest = (size @ value - size * value) / size_of_rest
     variance = error_towards_better**2 + (squares.sum() - squares) / size_of_rest**2
     gap = sign * (mean_of_rest - value)
-    is_sure = gap > -special.ndtri(plan.tail / len(rows)) * np.sqrt(variance.clip(0))
+    is_sure = gap > -special.ndtri(family_tail(plan.tail, len(rows))) * np.sqrt(variance.clip(0))
     is_material = gap >= np.minimum(_MATERIAL_GAP, 0.1 * np.abs(mean_of_rest))
     weak = np.flatnonzero(is_sure & is_material)
     worst_first = weak[np.argsort(-gap[weak])]

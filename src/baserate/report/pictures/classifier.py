@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from baserate._types import Array
+from baserate.inference.rates import chance_after
 from baserate.metrics.at_threshold import fpr, precision, recall
 from baserate.metrics.curves import confusions
 from baserate.report.pictures.subject import Point, Subject
 from baserate.report.render.charts import Axis, Chart, Lines, Mark, Matrix, Series
 from baserate.report.render.classifier_page import class_name
 from baserate.states.confusion import Confusion
-from baserate.stats.confusion_intervals import chance_after
 from baserate.text import amount, exact, figure, percent, rate
 
 SHARE = (-0.02, 1.02)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Value
+from baserate.inference.rates import Rate, ratio_limits
 from baserate.metrics.at_threshold import precision
 from baserate.metrics.curves import confusions
 from baserate.metrics.registry import request
 from baserate.results import MATURE, Curve, Estimate, Results
 from baserate.states.confusion import Confusion
-from baserate.stats.beta import Rate, ratio_limits
 from baserate.text import exact, rate
 
 _STAND_INS = {

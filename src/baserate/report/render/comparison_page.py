@@ -152,8 +152,6 @@ def _change(row: Difference) -> tuple[str, str]:
         return with_caveat(signed(row.value), row), ""
     p = p_value(row.p_adjusted).removeprefix("p ").removeprefix("= ")
     change = "{} [{}, {}]".format(*signed_in_interval(row.value, row.low, row.high))
-    if row.unseen is not None:
-        change += f" only {row.differing} differ"
     return with_caveat(change, row), p
 
 

@@ -21,7 +21,7 @@ _FEW_STRATA = 4  # With more, one sort finds their rows sooner than a pass for e
 
 
 @dataclass(frozen=True)
-class Design:
+class StratifiedPool:
     """A pool with its strata."""
 
     pool: Pool
@@ -30,7 +30,7 @@ class Design:
     notes: AuditNotes
 
     @classmethod
-    def of(cls, pool: Pool) -> "Design":
+    def of(cls, pool: Pool) -> "StratifiedPool":
         if not len(pool.labelled):
             raise InputError(
                 f"No row has a label in {quoted(pool.rows.about.names['label'])} yet. Fill some in, "
@@ -57,7 +57,7 @@ class Design:
         )
         return cls(pool, strata.partition, band, notes)
 
-    def take(self, rows: Array) -> "Design":
+    def take(self, rows: Array) -> "StratifiedPool":
         strata = Partition(self.strata.of_row[rows], self.strata.parts)
         return replace(self, pool=self.pool.take(rows), strata=strata, band=self.band[rows])
 
@@ -101,7 +101,9 @@ def _step_in_labels(pool: Pool, outputs: Outputs) -> float | None:
     if not outputs.model.has_scores:
         return None
     everyone = np.ones(len(pool), bool)
-    gaps = _ranks(pool, outputs, everyone, pool.labelled).gaps(_least_gaps(pool))
+    gaps = _ranks(pool, outputs, everyone, pool.labelled).gaps(
+        _least_gaps(pool), pool.labels_together
+    )
     found = gaps.sharpest(None)
     if found is None or not gaps.is_even_around(found.place):
         return None
@@ -121,7 +123,7 @@ def _bands_and_evenness(pool: Pool, strata: DrawnStrata) -> tuple[Array, UnevenL
         labelled = pool.labelled[stratum_of_labelled == stratum]
         for outputs in pool.models:
             ranks = _ranks(pool, outputs, members, labelled)
-            gaps = ranks.gaps(_least_gaps(pool))
+            gaps = ranks.gaps(_least_gaps(pool), pool.labels_together)
             if uneven is None and (found := gaps.sharpest(None)):
                 uneven = _uneven(strata.names[stratum], outputs, gaps, found)
             if pool.is_whole and outputs is pool.models[0]:

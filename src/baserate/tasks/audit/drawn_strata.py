@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.sample_file import SAME_WEIGHT, disagreeing_weights
 from baserate.engines.grouping import Codes
 from baserate.errors import InputError, option
-from baserate.io.table import Column
 from baserate.tasks.audit.partition import (
     Joining,
     Partition,
@@ -92,13 +90,5 @@ def _named(pool: Pool) -> DrawnStrata | None:
     example = np.zeros(codes.count, np.int64)
     example[codes.of_row[::-1]] = np.arange(len(pool))[::-1]
     values = np.asarray(rows.stratum[example]).tolist()
-    if rows.weight is not None:
-        usual = rows.weight[example][codes.of_row]
-        if (disagrees := np.abs(rows.weight / usual - 1) > SAME_WEIGHT).any():
-            row = int(disagrees.argmax())
-            assert rows.place is not None
-            column = Column(rows.about.names["weight"], rows.weight, rows.place)
-            stratum = values[codes.of_row[row]]
-            raise disagreeing_weights(column, row, stratum, rows.weight[row], usual[row])
     names = [f"{rows.about.names['stratum']} {quoted(value)}" for value in values]
     return DrawnStrata(Partition(codes.narrow, codes.count), names)

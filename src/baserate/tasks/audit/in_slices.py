@@ -5,14 +5,14 @@ import numpy as np
 from baserate._scipy import special
 from baserate.engines.slicing import SliceCodes
 from baserate.errors import InputError, option
-from baserate.tasks.audit.design import Design
+from baserate.tasks.audit.design import StratifiedPool
 from baserate.text import counted, slice_name
 
 _BY_CHANCE = 1e-4  # For all slices and strata together.
 _FAR_SHORT = 1 / 3
 
 
-def require_even_labels(design: Design) -> None:
+def require_even_labels(design: StratifiedPool) -> None:
     """A slice of which only the alarms were reviewed would seem to have no misses."""
     pool = design.pool
     if not pool.is_whole:
@@ -26,7 +26,8 @@ def require_even_labels(design: Design) -> None:
     # A slice may have been labelled less than the others, if it was so in every stratum.
     due = rows * labels.sum(axis=0) / rows.sum(axis=0).clip(1)
     due *= (labels.sum(axis=1) / due.sum(axis=1))[:, None]
-    is_short = (labels < _FAR_SHORT * due) & (special.pdtr(labels, due) < _BY_CHANCE / rows.size)
+    by_chance = special.pdtr(labels / pool.labels_together, due / pool.labels_together)
+    is_short = (labels < _FAR_SHORT * due) & (by_chance < _BY_CHANCE / rows.size)
     if not is_short.any():
         return
     at, stratum = np.argwhere(is_short)[0]

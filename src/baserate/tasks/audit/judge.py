@@ -8,7 +8,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.metrics.registry import Family, Request, request
 from baserate.results import Estimate
-from baserate.tasks.audit.design import Design
+from baserate.tasks.audit.design import StratifiedPool
 from baserate.tasks.audit.drawn_strata import DrawnStrata
 from baserate.tasks.audit.measurement import AuditMeasurement
 from baserate.tasks.audit.partition import Partition
@@ -47,7 +47,9 @@ def judged_figures(measurement: AuditMeasurement, requests: Sequence[RequestAt])
     return [replace(estimate(*pair), model=measurement.name) for pair in requests]
 
 
-def figures_of_judge(design: Design, weighted: Weighted, settings: Settings) -> list[Estimate]:
+def figures_of_judge(
+    design: StratifiedPool, weighted: Weighted, settings: Settings
+) -> list[Estimate]:
     pool = design.pool
     if len(pool.with_judge) > len(pool.models):
         judge = AuditMeasurement(weighted, len(pool.models), settings)
@@ -58,7 +60,7 @@ def figures_of_judge(design: Design, weighted: Weighted, settings: Settings) -> 
     return [*named, _worth(design, weighted)]
 
 
-def _worth(design: Design, weighted: Weighted) -> Estimate:
+def _worth(design: StratifiedPool, weighted: Weighted) -> Estimate:
     """How many gold labels would give the prevalence as surely with no judge."""
     worth = request("judge_worth")
     pool = design.pool
@@ -71,19 +73,23 @@ def _worth(design: Design, weighted: Weighted) -> Estimate:
     with_judge = _variance(weighted, finest_parts(design)[0])
     without = _variance(weighted, finest_parts(alone, uses_judge=False)[0])
     # Both count one unseen row, as the intervals do, so that a judge with no error yet has a limit.
-    strata = weighted.audit.strata
-    unseen = float((strata.unlabelled_share * strata.unseen**2).max())
+    audit = weighted.audit
+    rows, labels = weighted.parts.sizes(pool)
+    unlabelled_share = 1 - labels / (
+        rows if pool.is_whole else np.bincount(audit.stratum, audit.design.total_weight)
+    )
+    unseen = float(((unlabelled_share if pool.is_finite else 1) * audit.extra_weight**2).max())
     gain = (without + unseen) / (with_judge + unseen) if unseen else 1.0
     return defined(worth, None, round(design.notes.labels * gain))
 
 
 def _variance(weighted: Weighted, parts: Partition) -> float:
     """Of the positives' number, had as many rows been labelled at random in each of these parts."""
-    audited = weighted.audit.rows
+    weight = weighted.audit.design.total_weight
     rows, labels = parts.sizes(weighted.pool)
     part = parts.of_row[weighted.labelled]
-    total: Array = np.bincount(part, audited.weight, parts.parts)
-    rate = np.bincount(part, audited.weight * audited.label, parts.parts) / total
+    total: Array = np.bincount(part, weight, parts.parts)
+    rate = np.bincount(part, weight * weighted.audit.label, parts.parts) / total
     unlabelled_share = 1 - labels / rows if weighted.pool.is_whole else 1.0
     seen = unlabelled_share * total**2 * rate * (1 - rate) / np.maximum(labels - 1, 1)
     return float(seen.sum())

@@ -9,19 +9,17 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.rows import Rows
-from baserate.engines.memory import build_sweep
+from baserate.inference.design import Design
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
-from baserate.states.confusion import Confusion
-from baserate.stats.strata import Audit
-from baserate.stats.stratified_sampling import StratifiedSampling
-from baserate.tasks.audit.pairing import AuditPairing
 from baserate.tasks.audit.pool import Outputs
+from baserate.tasks.audit.sampling import Audit, StratifiedSampling, score_ranges
 from baserate.tasks.audit.uncovered import completions, within_bounds
 from baserate.tasks.audit.weighting import Weighted
 from baserate.tasks.binary.memory import MemoryMeasurement, RowStates
 from baserate.tasks.binary.model import Model
 from baserate.tasks.estimates import Figures, RequestAt, undefined
+from baserate.tasks.figures.sampling import Sampling
 from baserate.tasks.settings import Settings
 from baserate.tasks.task import Evidence, Pairing
 
@@ -32,33 +30,48 @@ class AuditStates(RowStates):
     sampling: StratifiedSampling
 
     def __init__(
-        self, outputs: Outputs, audit: Audit, hiding_scores: Array, hiding_alarms: Array | None
+        self, rows: Rows, audit: Audit, pool: Outputs, stratum: Array, is_whole: bool
     ) -> None:
-        rows = outputs.rows
+        """`pool` has the model on every row that is known, labelled or not; `stratum` has theirs."""
         if audit.class_weights is not None:
             rows = rows.reweighted(np.where(rows.label, *audit.class_weights))
-        super().__init__(rows, outputs.model.scale.lower_is_positive, has_intervals=False)
-        self.sampling = StratifiedSampling(
-            self.sampling.sweep, audit, outputs.scores, hiding_scores
+        super().__init__(rows, pool.model.scale.lower_is_positive, None)
+        self._audit = audit
+        self._pool = pool
+        self._stratum = stratum
+        self._is_whole = is_whole
+        self.sampling = self._stratified(
+            self.sampling, Outputs(pool.model, rows).scores, pool.scores
         )
-        self._hiding_alarms = hiding_alarms
 
-    def _unseen_at(self, model: Model) -> Confusion:
-        """A row of either class could hide among the heaviest on its side."""
-        rows = self.rows
-        assert rows.weight is not None
-        up, down = self.sampling.audit.class_weights or (1, 1)
-        drawn = rows.weight / np.where(rows.label, up, down)
-        alarms = self._alarms(model)
-        above, below = (drawn.max(where=side, initial=drawn.min()) for side in (alarms, ~alarms))
-        return Confusion(up * above, down * above, up * below, down * below)
+    def _stratified(self, plain: Sampling, scores: Array, of_pool: Array) -> StratifiedSampling:
+        return StratifiedSampling(
+            plain.sweep,
+            clusters=plain.clusters,
+            audit=self._audit,
+            scores=scores,
+            ranges=score_ranges(self._stratum, of_pool, self._pool.alarms, self._is_whole),
+        )
 
     @cached_property
     def of_predictions(self) -> StratifiedSampling:
-        alarms = self.rows.predicted
-        assert alarms is not None and self._hiding_alarms is not None
-        sweep = build_sweep(self.rows, alarms)
-        return StratifiedSampling(sweep, self.sampling.audit, alarms, self._hiding_alarms)
+        alarms, of_pool = self.rows.predicted, self._pool.rows.predicted
+        assert alarms is not None and of_pool is not None
+        return self._stratified(
+            self.of_alarms(alarms), alarms.view(np.uint8), of_pool.view(np.uint8)
+        )
+
+    @property
+    def design(self) -> Design:
+        """A slice's rows are taken as drawn with no strata, which errs on the wide side."""
+        return self._audit.design if self._audit.inside is None else super().design
+
+    def has_scores_of(self, baseline: RowStates) -> bool:
+        assert isinstance(baseline, AuditStates)
+        return np.array_equal(baseline._pool.scores, self._pool.scores)
+
+    def has_other_alarms(self, baseline: "AuditStates", models: tuple[Model, Model]) -> bool:
+        return not np.array_equal(np.asarray(baseline._pool.alarms), np.asarray(self._pool.alarms))
 
 
 class AuditMeasurement(MemoryMeasurement):
@@ -79,12 +92,8 @@ class AuditMeasurement(MemoryMeasurement):
         self.outputs = weighted.pool.with_judge[number]
         self._is_covered = completed is not None or not len(weighted.uncovered)
         rows, audit = completed or (weighted.rows_of(self.outputs), weighted.audit)
-        hiding = weighted.hiding
-        model = self.outputs.model
-        states = AuditStates(
-            Outputs(model, rows), audit, hiding.scores[number], hiding.predicted[number]
-        )
-        super().__init__(model, states, settings, rows.about)
+        states = AuditStates(rows, audit, self.outputs, weighted.stratum, weighted.pool.is_whole)
+        super().__init__(self.outputs.model, states, settings, rows.about)
         self._completed: dict[tuple[int, bool], AuditMeasurement] = {}
 
     def on(self, rows: Rows, settings: Settings | None = None) -> MemoryMeasurement:
@@ -122,9 +131,6 @@ class AuditMeasurement(MemoryMeasurement):
             twin.prepare(self._requests)
             self._completed[way, has_intervals] = twin
         return self._completed[way, has_intervals]
-
-    def paired_with(self, baseline: "AuditMeasurement") -> AuditPairing:  # type: ignore[override]
-        return AuditPairing(baseline, self)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.numbers import weight_of_each
 from baserate.columns.rows import Rows
+from baserate.engines.grouping import Codes
 from baserate.engines.memory import negated
 from baserate.tasks.binary.model import Model
 from baserate.tasks.scale import Scale
@@ -75,6 +76,26 @@ class Pool:
     def labelled(self) -> Array:
         assert self.rows.has_label is not None
         return np.flatnonzero(self.rows.has_label)
+
+    @cached_property
+    def clusters(self) -> Array | None:
+        """Each row's, if the rows come in clusters or groups."""
+        key = self.rows.cluster or self.rows.group
+        return Codes.of(key).of_row if key else None
+
+    @cached_property
+    def labels_together(self) -> float:
+        """How many labels a typical labelled row's cluster has. They may have been drawn as one."""
+        if self.clusters is None or not len(self.labelled):
+            return 1.0
+        labels = np.bincount(self.clusters[self.labelled], self.labelled_count)
+        return float(labels @ labels / labels.sum())
+
+    @property
+    def is_by_label(self) -> bool:
+        """Whether the strata are the classes, so that neither can hide a row of the other."""
+        names = self.rows.about.names
+        return "stratum" in names and names["stratum"] == names.get("label")
 
     @cached_property
     def labelled_count(self) -> Array | None:

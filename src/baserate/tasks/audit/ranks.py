@@ -59,12 +59,15 @@ class StratumRanks:
         halvings = min(int(np.log2(max(self.labelled.rows / FEWEST_IN_BAND, 1))), _MOST_HALVINGS)
         return np.unique(self.everyone.score_at(1 - 0.5 ** np.arange(1, halvings + 1)))
 
-    def gaps(self, least_rows: float) -> LabelGaps:
-        """A bin starts at each labelled score, and one above them all."""
+    def gaps(self, least_rows: float, together: float) -> LabelGaps:
+        """A bin starts at each labelled score, and one above them all.
+
+        Rows count as so many fewer as may have been labelled `together`.
+        """
         scores = self.everyone.scores
         labelled = self.labelled.scores
         above = scores[scores.searchsorted(labelled[-1], "right") :][:1]
         cuts = np.unique(np.concatenate((scores[:1], labelled, above)))
         labels = self.labelled.rows_from_each(cuts)
         rows = np.column_stack((self.everyone.rows_from_each(cuts) - labels, labels))
-        return LabelGaps(cuts, rows.astype(np.float64), least_rows)
+        return LabelGaps(cuts, rows / together, least_rows / together)

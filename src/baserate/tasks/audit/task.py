@@ -13,13 +13,12 @@ from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Rows
 from baserate.engines.slicing import SliceCodes
 from baserate.errors import InputError, option
+from baserate.inference.interval import FEWEST_CLUSTERS, FEWEST_ROWS
 from baserate.metrics.answers import OF_A_JUDGE
 from baserate.metrics.registry import Request, request
-from baserate.options import parsers
 from baserate.progress import announce
 from baserate.results import Estimate
-from baserate.stats.means import FEWEST_ROWS
-from baserate.tasks.audit.design import Design
+from baserate.tasks.audit.design import StratifiedPool
 from baserate.tasks.audit.measurement import AuditMeasurement, Unlabelled
 from baserate.tasks.audit.pool import Outputs, Pool
 from baserate.tasks.audit.weighting import Weighted
@@ -39,13 +38,8 @@ from baserate.tasks.task import Measure, Selection, Slices, Support, Task
 
 def design_of(
     spec: RowSpec, models: Sequence[Rows], options: ModelOptions, has_threshold: bool = True
-) -> Design:
+) -> StratifiedPool:
     first = models[0]
-    parsers.refuse_unused(
-        "is not for an audit, whose rows are drawn one by one from the pool. Leave it out",
-        group=spec.group,
-        cluster=spec.cluster,
-    )
     assert first.has_label is not None
     has_weighted_strata = first.stratum is not None and first.weight is not None
     # Strata with no weights and no gaps were drawn in proportion, from more rows than are known.
@@ -55,7 +49,7 @@ def design_of(
     given = options.for_each([rows.about.model for rows in models])
     outputs = [Outputs.of(rows, *of_model) for rows, of_model in zip(models, given, strict=True)]
     announce("Finding the strata")
-    design = Design.of(Pool(outputs, is_whole, is_whole or counts_rows, has_threshold))
+    design = StratifiedPool.of(Pool(outputs, is_whole, is_whole or counts_rows, has_threshold))
     noted = [_with_notes(each, design.notes) for each in outputs]
     return replace(design, pool=replace(design.pool, models=noted))
 
@@ -70,9 +64,11 @@ def _with_notes(outputs: Outputs, notes: AuditNotes) -> Outputs:
     return replace(outputs, rows=replace(outputs.rows, about=about))
 
 
-def audit_task(design: Design, settings: Settings, selection: Selection) -> Task[AuditMeasurement]:
+def audit_task(
+    design: StratifiedPool, settings: Settings, selection: Selection
+) -> Task[AuditMeasurement]:
     pool = design.pool
-    weighted = Weighted.of(design)
+    weighted = Weighted.of(design, settings)
     measurements = [AuditMeasurement(weighted, at, settings) for at in range(len(pool.models))]
     first = measurements[0]
     selection = _of_the_models(selection, pool.rows)
@@ -80,7 +76,9 @@ def audit_task(design: Design, settings: Settings, selection: Selection) -> Task
     requests: list[RequestAt] = [(prevalence, None)]
     lead = prevalence
     if pool.rows.about.has_model:
-        requests = list(dict.fromkeys([*requests_for(selection, settings, False), *requests]))
+        requests = list(
+            dict.fromkeys([*requests_for(selection, settings, first.about.has_groups), *requests])
+        )
         # AUC turns on the few positives that score lowest, which an audit knows least about.
         lead = request("average_precision" if first.model.has_scores else "f1")
     (lead_at,) = at_each(selection.for_all_rows([lead])[:1], (None,))
@@ -104,7 +102,9 @@ def _of_the_models(selection: Selection, rows: Rows) -> Selection:
 
 def _support(measurement: AuditMeasurement) -> Support:
     positives, negatives = measurement.states.class_rows
-    return Support(positives + negatives, "labels", min(positives, negatives) >= FEWEST_ROWS)
+    clusters = measurement.sampling.effective_clusters or FEWEST_CLUSTERS
+    is_enough = min(positives, negatives) >= FEWEST_ROWS and clusters >= FEWEST_CLUSTERS
+    return Support(positives + negatives, "labels", is_enough)
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class _Whole(Whole):
 
 
 def _slices(
-    design: Design, measurements: Sequence[AuditMeasurement], selection: Selection
+    design: StratifiedPool, measurements: Sequence[AuditMeasurement], selection: Selection
 ) -> Slices:
     first = measurements[0]
     pool = design.pool
@@ -152,7 +152,7 @@ def _slices(
 
 
 def _measured_slice(
-    design: Design,
+    design: StratifiedPool,
     whole: Weighted,
     members: Array,
     requests: Sequence[RequestAt],
@@ -162,9 +162,9 @@ def _measured_slice(
     if not design.pool.is_whole:
         weighted = whole.within(members)
     else:
-        weighted = Weighted.of(design.take(members))
+        weighted = Weighted.of(design.take(members), settings)
         if weights is not None:
-            weighted = weighted.beside_the_rest_of(whole, members)
+            weighted = weighted.beside_the_rest_of(whole, members, settings)
     weighted = replace(weighted, audit=replace(weighted.audit, class_weights=weights))
     return [AuditMeasurement(weighted, at, settings) for at in range(len(design.pool.models))]
 

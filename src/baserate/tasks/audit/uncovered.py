@@ -12,9 +12,10 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.rows import Rows
+from baserate.inference.design import Strata
 from baserate.results import Estimate
-from baserate.stats.strata import Audit, LabelledRows, Strata
 from baserate.tasks.audit.pool import Outputs
+from baserate.tasks.audit.sampling import Audit
 from baserate.tasks.audit.weighting import Weighted
 
 _BLOCK_ENDS = np.array([0.001, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 0.999])
@@ -67,22 +68,32 @@ def _with_blocks(labelled: Rows, blocks: Rows, is_positive: Array, weight: Array
 
 
 def _with_known_stratum(audit: Audit, is_positive: Array, weight: Array) -> Audit:
-    strata = audit.strata
-    rows = audit.rows
+    design = audit.design
+    strata = design.strata
+    blocks = len(weight)
+
+    def with_blocks(column: Array | None, of_blocks: Array | int) -> Array | None:
+        return None if column is None else np.append(column, np.broadcast_to(of_blocks, blocks))
+
+    design = replace(
+        design,
+        rows=design.rows + blocks,
+        weight=with_blocks(design.weight, weight),
+        count=with_blocks(design.count, 1),
+        cluster=with_blocks(design.cluster, 0),
+        stratum=with_blocks(design.stratum, len(strata)),
+        strata=Strata(
+            np.append(strata.labels, blocks),
+            np.append(strata.known, 0),
+            np.append(strata.correction, 0),
+        ),
+    )
     return replace(
         audit,
-        strata=Strata(
-            np.append(strata.total, weight.sum()),
-            np.append(strata.labels, len(weight)),
-            np.append(strata.unlabelled_share, 0),
-            np.append(strata.unseen, 1),
-        ),
-        rows=LabelledRows(
-            np.append(rows.stratum, np.full(len(weight), len(strata))),
-            np.append(rows.label, is_positive),
-            np.append(rows.weight, weight),
-            np.append(rows.squares, weight),
-        ),
+        design=design,
+        label=np.append(audit.label, is_positive),
+        extra_weight=np.append(audit.extra_weight, 1),
+        inside=with_blocks(audit.inside, np.arange(design.rows - blocks, design.rows)),
     )
 
 

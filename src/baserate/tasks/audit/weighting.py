@@ -13,12 +13,14 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.numbers import weight_of_each
 from baserate.columns.rows import Rows, Weighting
-from baserate.stats.strata import Audit, LabelledRows, Strata
-from baserate.tasks.audit.design import Design
-from baserate.tasks.audit.hiding import HidingPlaces, hiding_places
+from baserate.engines.grouping import Codes
+from baserate.inference.design import Design, Frame, Strata
+from baserate.tasks.audit.design import StratifiedPool
 from baserate.tasks.audit.partition import Partition, with_at_least
 from baserate.tasks.audit.pool import Outputs, Pool
 from baserate.tasks.audit.ranks import FEWEST_IN_BAND
+from baserate.tasks.audit.sampling import Audit
+from baserate.tasks.settings import Settings
 
 _FEWEST_ON_A_SIDE = 2  # Labels, among alarms or among the judge's positives.
 
@@ -30,79 +32,103 @@ class Weighted:
     pool: Pool
     audit: Audit
     labelled: Array  # Which rows of the pool the audit's are.
-    hiding: HidingPlaces
+    parts: Partition  # The finest strata, some of which may have no label.
+    stratum_of_part: Array  # Which of the strata that rows were drawn in each one lies in.
+    stratum: Array  # Of each of the pool's rows in the audit's design. The last has no label.
     uncovered: Array  # The rows of strata that have no label.
 
     @classmethod
-    def of(cls, design: Design) -> "Weighted":
-        pool = design.pool
-        parts, stratum_of_part = finest_parts(design)
+    def of(cls, design: StratifiedPool, settings: Settings) -> "Weighted":
+        return cls._of_parts(design.pool, *finest_parts(design), settings)
+
+    @classmethod
+    def _of_parts(
+        cls, pool: Pool, parts: Partition, stratum_of_part: Array, settings: Settings
+    ) -> "Weighted":
         rows, labels = parts.sizes(pool)
         total: Array = rows * 1.0
         if pool.total_weight is not None:
             total = np.bincount(parts.of_row, pool.total_weight, parts.parts)
-        population = rows if pool.is_whole else total
-        unlabelled_share = np.ones(parts.parts)
-        if pool.is_finite:
-            unlabelled_share = (1 - labels / population).round(9).clip(0)
 
         labelled = pool.labelled
         part = parts.of_row[labelled].astype(np.int64)
         given = np.ones(len(part)) if pool.total_weight is None else pool.total_weight[labelled]
         weight = given * total[part] / np.bincount(part, given, parts.parts)[part]
-        copies = weight_of_each(None, pool.labelled_count, len(part))
-        unseen = _unseen_weights(pool, parts, stratum_of_part, total, rows, labels)
+        weight /= weight_of_each(None, pool.labelled_count, len(part))
 
         is_covered = labels > 0
-        renumbered = is_covered.cumsum() - 1
-        strata = Strata(*(of[is_covered] for of in (total, labels, unlabelled_share, unseen)))
-        labelled_rows = LabelledRows(
-            renumbered[part], pool.rows.label[labelled], weight, weight**2 / copies
-        )
-        hiding = hiding_places(pool, parts, is_covered & (unlabelled_share > 0))
+        renumbered = np.where(is_covered, is_covered.cumsum() - 1, is_covered.sum())
+        stratum = parts.of_row
         uncovered = np.zeros(0, np.int64)
         if not is_covered.all():
+            stratum = renumbered[parts.of_row]
             uncovered = np.flatnonzero(~is_covered[parts.of_row])
-        has_judge = pool.is_whole and pool.rows.judge is not None
-        audit = Audit(strata, labelled_rows, renumbered[hiding.part], has_judge=has_judge)
-        return cls(pool, audit, labelled, hiding, uncovered)
+
+        design = Design(len(part), weight, pool.labelled_count, stratum=renumbered[part])
+        population = (rows if pool.is_whole else total)[is_covered]
+        design = _with_strata(design, pool, labels[is_covered], population, settings)
+        design = _with_clusters(design, pool, stratum, settings)
+        extra_weight = _extra_weights(pool, parts, stratum_of_part, total, rows, labels)
+        audit = Audit(design, pool.rows.label[labelled], extra_weight[is_covered], pool.is_by_label)
+        return cls(pool, audit, labelled, parts, stratum_of_part, stratum, uncovered)
 
     def rows_of(self, outputs: Outputs) -> Rows:
-        rows = outputs.rows.take(self.labelled)
-        weight = (
-            self.audit.rows.weight if rows.count is None else self.audit.rows.weight / rows.count
-        )
-        return replace(rows, weight=weight, weighting=Weighting.BLIND)
+        audit = self.audit
+        assert audit.design.weight is not None
+        rows = outputs.rows.take(audit.own(self.labelled))
+        weighting = Weighting.BY_LABEL if audit.is_by_label else Weighting.BLIND
+        return replace(rows, weight=audit.own(audit.design.weight), weighting=weighting)
 
     def within(self, members: Array) -> "Weighted":
-        """A slice of a sample. Its size in each stratum is an estimate, so it shares the strata."""
+        """A slice, whose size in each stratum is an estimate. So it keeps every row's design."""
         is_inside = np.zeros(len(self.pool), bool)
         is_inside[members] = True
-        inside = is_inside[self.labelled]
-        audit = replace(
-            self.audit,
-            rows=_some(self.audit.rows, inside),
-            outside=_pooled(_some(self.audit.rows, ~inside)),
-        )
-        return replace(self, audit=audit, labelled=self.labelled[inside])
+        inside = np.flatnonzero(is_inside[self.labelled])
+        return replace(self, audit=replace(self.audit, inside=inside))
 
-    def beside_the_rest_of(self, whole: "Weighted", members: Array) -> "Weighted":
+    def beside_the_rest_of(
+        self, whole: "Weighted", members: Array, settings: Settings
+    ) -> "Weighted":
         """A slice of a pool, with the other slices' labels, which its class weights rest on too."""
-        rest = _some(whole.audit.rows, ~np.isin(whole.labelled, members))
-        held, stratum = np.unique(rest.stratum, return_inverse=True)
-        ours = self.audit.strata
-        theirs = whole.audit.strata
-        strata = Strata(
-            np.append(ours.total, np.bincount(stratum, rest.weight)),
-            np.append(ours.labels, np.bincount(stratum, rest.weight**2 / rest.squares).round()),
-            np.append(ours.unlabelled_share, theirs.unlabelled_share[held]),
-            np.append(ours.unseen, theirs.unseen[held]),
+        own = self.parts.parts
+        part = whole.parts.of_row.astype(np.int32) + own
+        part[members] = self.parts.of_row
+        parts = Partition(part, own + whole.parts.parts)
+        stratum_of_part = np.append(
+            self.stratum_of_part, whole.stratum_of_part + self.stratum_of_part.max() + 1
         )
-        outside = _pooled(replace(rest, stratum=stratum + len(ours)))
-        return replace(self, audit=replace(self.audit, strata=strata, outside=outside))
+        together = self._of_parts(whole.pool, parts, stratum_of_part, settings).within(members)
+        audit = replace(together.audit, own_strata=len(self.audit.design.strata))
+        return replace(together, audit=audit, uncovered=members[self.uncovered])
 
 
-def finest_parts(design: Design, uses_judge: bool = True) -> tuple[Partition, Array]:
+def _with_strata(
+    design: Design, pool: Pool, labels: Array, population: Array, settings: Settings
+) -> Design:
+    assert design.stratum is not None and design.weight is not None
+    is_finite = pool.is_finite and settings.finite_pool
+    drawn_share = labels / population if pool.is_finite else np.zeros(len(labels))
+    if not (pool.is_whole or is_finite):
+        # Weights that vary within a stratum leave its size that much in doubt.
+        total = np.bincount(design.stratum, design.total_weight)
+        effective = total**2 / np.bincount(design.stratum, design.total_weight * design.weight)
+        drawn_share = np.maximum(drawn_share, (1 - effective / labels).round(9))
+    strata = Strata.of(labels, drawn_share, is_finite)
+    return replace(design, strata=strata, seed=settings.plan.seed if settings.plan else 0)
+
+
+def _with_clusters(design: Design, pool: Pool, stratum: Array, settings: Settings) -> Design:
+    if pool.clusters is None:
+        return design
+    if not pool.is_whole or settings.finite_pool:
+        return replace(design, cluster=Codes.of([pool.clusters[pool.labelled]]).of_row)
+    covered = np.flatnonzero(stratum < len(design.strata))
+    weight = None if pool.total_weight is None else pool.total_weight[covered]
+    frame = Frame(pool.clusters[covered], stratum[covered], weight)
+    return replace(design, cluster=pool.clusters[pool.labelled], frame=frame)
+
+
+def finest_parts(design: StratifiedPool, uses_judge: bool = True) -> tuple[Partition, Array]:
     """With the stratum that each part lies in."""
     parts = design.strata
     stratum_of_part = np.arange(parts.parts)
@@ -113,7 +139,7 @@ def finest_parts(design: Design, uses_judge: bool = True) -> tuple[Partition, Ar
     return parts, stratum_of_part
 
 
-def _columns(design: Design, uses_judge: bool) -> Iterator[tuple[Array, int, int]]:
+def _columns(design: StratifiedPool, uses_judge: bool) -> Iterator[tuple[Array, int, int]]:
     """Each with its number of levels, and the fewest labels that a level needs to stand alone."""
     pool = design.pool
     # Unless strata were named, the first model's alarms divide them already.
@@ -127,7 +153,7 @@ def _columns(design: Design, uses_judge: bool) -> Iterator[tuple[Array, int, int
     yield design.band, int(design.band.max()) + 1, FEWEST_IN_BAND
 
 
-def _unseen_weights(
+def _extra_weights(
     pool: Pool, parts: Partition, stratum: Array, total: Array, rows: Array, labels: Array
 ) -> Array:
     """As a row of its stratum: a part that got few labels by chance hides no more than that."""
@@ -137,14 +163,3 @@ def _unseen_weights(
     if pool.rows.weight is not None:
         np.maximum.at(heaviest, parts.of_row, pool.rows.weight)
     return np.asarray(rows_per_label * heaviest)
-
-
-def _some(rows: LabelledRows, chosen: Array) -> LabelledRows:
-    return LabelledRows(*(column[chosen] for column in vars(rows).values()))
-
-
-def _pooled(rows: LabelledRows) -> LabelledRows:
-    """One entry for each stratum and class."""
-    keys, entry = np.unique(2 * rows.stratum + rows.label, return_inverse=True)
-    sums = (np.bincount(entry, column, len(keys)) for column in (rows.weight, rows.squares))
-    return LabelledRows(keys // 2, keys % 2 == 1, *sums)

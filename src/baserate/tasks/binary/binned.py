@@ -26,14 +26,13 @@ from baserate.states.summary import (
     Summary,
 )
 from baserate.states.sweep import Corners, Sweep
-from baserate.states.weights import WeightLevels
-from baserate.stats.sampling import Sampling
-from baserate.stats.unseen import RowWeights
+from baserate.states.weights import RowWeights, WeightLevels
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.model import Model
 from baserate.tasks.binary.states import BinaryStates, CertainErrors
 from baserate.tasks.estimates import moved, undefined
 from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.figures.sampling import Sampling
 from baserate.tasks.scale import Scale
 from baserate.tasks.settings import Settings
 
@@ -81,7 +80,7 @@ class BinnedStates(BinaryStates):
         # Only each class's Σw² is kept, so its rows are taken to weigh the same.
         self._typical_weight = summary.sums[:, SQUARES] / summary.sums[:, WEIGHT].clip(1e-300)
         sweep = Sweep(self._side(_POSITIVE), self._side(_NEGATIVE))
-        weights = self._row_weights(sweep) if summary.is_weighted and has_intervals else None
+        weights = self._row_weights() if summary.is_weighted and has_intervals else None
         self.sampling = Sampling(sweep, weights=weights)
 
     def _side(self, side: int) -> SortedScores:
@@ -91,7 +90,7 @@ class BinnedStates(BinaryStates):
         squares = weights * self._typical_weight[side] if self.is_weighted else weights
         return SortedScores(bins.least[filled], weights, squares)
 
-    def _row_weights(self, sweep: Sweep) -> RowWeights:
+    def _row_weights(self) -> RowWeights:
         bins = self._summary.histogram
         place, side = np.nonzero(bins.total_weight)
         weight = self._typical_weight[side]
@@ -101,7 +100,7 @@ class BinnedStates(BinaryStates):
         # Unless each class has one weight, nothing in a summary can show that one was thinned.
         rows, total, squares = self._summary.sums[:, [ROWS, WEIGHT, SQUARES]].T
         is_even = np.allclose(total**2, rows * squares, rtol=1e-6, atol=0)
-        return RowWeights.of(levels, sweep, None if is_even else Weighting.BLIND)
+        return RowWeights.of(levels, None if is_even else Weighting.BLIND)
 
     def certain_errors(self) -> CertainErrors:
         return CertainErrors(int(self._summary.sums[:, CERTAIN_ERRORS].sum()), may_clip=False)

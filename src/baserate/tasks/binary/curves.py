@@ -1,16 +1,15 @@
 """A model's curves, as columns."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import numpy as np
 
 from baserate._types import Array
-from baserate.metrics.curves import confusions, roc_and_pr
+from baserate.metrics.curves import roc_and_pr
 from baserate.metrics.registry import parse_requests
 from baserate.results import Curve, Curves, Estimate
 from baserate.states.bands import Bands, cuts_below, spread_cuts
-from baserate.states.confusion import Confusion
 from baserate.states.sweep import Sweep
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.estimates import at_each
@@ -123,29 +122,20 @@ def _stops(
     has_formulas = measurement.sampling.has_formulas and measurement.states.clusters is None
     if plan is not None and not plan.always_resample and has_formulas:
         curve |= {"tp_squares": columns[2], "fp_squares": columns[3]}  # All that an interval needs.
-        curve |= _unseen_weights(measurement, cuts, columns)
+        curve |= _extra_weights(measurement, cuts)
     return curve
 
 
-def _unseen_weights(measurement: BinaryMeasurement, cuts: Sequence[float], columns: Array) -> Curve:
+def _extra_weights(measurement: BinaryMeasurement, cuts: Sequence[float]) -> Curve:
     """What one more row in each cell would weigh at each stop, where the rows have weights."""
-    weights = measurement.sampling.weights
-    if weights is None:
+    sampling = measurement.sampling
+    if sampling.weights is None:
         return {}
-    tp, fp, tp_squares, fp_squares = columns
-    cells = [
-        np.array(astuple(confusions(*pair))[:4]).T for pair in ((tp, fp), (tp_squares, fp_squares))
-    ]
-    unseen = [
-        weights.unseen_at_threshold(
-            measurement.scale.inward(cut), Confusion(*weight), Confusion(*squares)
-        )
-        for cut, weight, squares in zip(cuts, *cells, strict=True)
-    ]
-    return {
-        f"unseen_{cell}": np.array([getattr(stop, cell) for stop in unseen])
-        for cell in ("tp", "fp", "fn", "tn")
-    }
+    inward = np.array([measurement.scale.inward(cut) for cut in cuts], np.float64)
+    no_end = np.full(len(cuts), np.inf)
+    tp, fp = sampling.extra_weights(inward, no_end)
+    fn, tn = sampling.extra_weights(-no_end, inward)
+    return {"unseen_tp": tp, "unseen_fp": fp, "unseen_fn": fn, "unseen_tn": tn}
 
 
 def _thinned(tp: Array, fp: Array) -> Array:

@@ -6,11 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from baserate.columns.loader import ReadNotes
+from baserate.inference.figures import Influence
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
-from baserate.stats.cluster_confusion import ClusterConfusionIntervals
-from baserate.stats.resampling import Deviations
-from baserate.stats.sampling import Sampling
 from baserate.tasks.binary.model import Model
 from baserate.tasks.binary.pairing import BinaryPairing
 from baserate.tasks.binary.states import BinaryStates
@@ -19,6 +17,7 @@ from baserate.tasks.figures.across_thresholds import SweepFigures
 from baserate.tasks.figures.at_threshold import ThresholdFigures
 from baserate.tasks.figures.calibration import CalibrationFigures
 from baserate.tasks.figures.groups import GroupFigures
+from baserate.tasks.figures.sampling import Sampling
 from baserate.tasks.settings import Settings
 
 
@@ -74,25 +73,13 @@ class BinaryMeasurement:
     def paired_with(self, baseline: "BinaryMeasurement") -> BinaryPairing:
         return BinaryPairing(baseline, self)
 
-    @cached_property
-    def in_clusters(self) -> "BinaryMeasurement":
-        """The same, with clusters whose draws every model shares."""
-        if self.states.clusters is not None:
-            return self
-        assert self.settings.plan is not None
-        dealt = self.states.in_buckets(self.settings.plan.seed)
-        twin = BinaryMeasurement(self.model, dealt, self.settings, self.about)
-        twin.prepare(self._requests)
-        return twin
-
-    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
-        """For a prepared metric that is defined, and not within groups."""
+    def influence(self, request: Request, prevalence: float | None) -> Influence:
+        """On a prepared metric that is defined, and is a formula of bands or of the four counts."""
         figures = self.figures(request.metric.family)
         if isinstance(figures, SweepFigures | CalibrationFigures):
-            return figures.deviations(request, prevalence)
-        assert isinstance(figures, ThresholdFigures)
-        assert isinstance(figures.intervals, ClusterConfusionIntervals)
-        return figures.intervals.deviations(request, prevalence)
+            return figures.influence(request, prevalence)
+        assert isinstance(figures, ThresholdFigures) and figures.intervals is not None
+        return figures.intervals.influence(request, prevalence)
 
     @cached_property
     def decisions(self) -> ThresholdFigures | None:
@@ -162,11 +149,11 @@ class BinaryMeasurement:
             "dropped": sum(self.about.dropped.values()),
         }
         if self.about.audit is not None:
-            return counts | dict(self.about.audit.counts())
-        if states.is_weighted:
+            counts |= self.about.audit.counts()
+        elif states.is_weighted:
             squares = sweep.pos.total_squares + sweep.neg.total_squares
             counts["effective_rows"] = (sweep.positives + sweep.negatives) ** 2 / squares
-        if states.is_weighted or states.clusters is not None:
+        if self.about.audit is None and (states.is_weighted or states.clusters is not None):
             counts["effective_positives"], counts["effective_negatives"] = (
                 self.sampling.effective_rows
             )

@@ -8,30 +8,29 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.numbers import weight_of_each
 from baserate.columns.rows import Rows, Scores
-from baserate.engines.buckets import Deal
-from baserate.engines.grouping import Grouping
+from baserate.engines.grouping import Codes, Grouping
 from baserate.engines.lists import group_lists
 from baserate.engines.memory import build_sweep, negated
 from baserate.engines.unlabelled import label_histogram
-from baserate.states.confusion import Confusion
+from baserate.inference.design import Buckets, Design
+from baserate.inference.interval import IntervalPlan
 from baserate.states.groups import GroupPairs
 from baserate.states.histogram import Histogram
+from baserate.states.members import Membership
 from baserate.states.money import PricedRows
+from baserate.states.placements import variance_of_difference
 from baserate.states.sweep import Sweep
-from baserate.states.weights import WeightLevels
-from baserate.stats import paired
-from baserate.stats.clusters import ClusterSampling
-from baserate.stats.interval import IntervalPlan
-from baserate.stats.sampling import Sampling
-from baserate.stats.unseen import RowWeights
+from baserate.states.weights import RowWeights, WeightLevels
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.model import Model
 from baserate.tasks.binary.states import BinaryStates, CertainErrors, Disagreements
 from baserate.tasks.estimates import Figures, Unavailable
 from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.figures.clusters import Clusters
 from baserate.tasks.figures.groups import GroupFigures
 from baserate.tasks.figures.lists import ListFigures, Queries, list_values
 from baserate.tasks.figures.money import MoneyFigures
+from baserate.tasks.figures.sampling import Sampling
 from baserate.tasks.scale import Scale
 from baserate.tasks.settings import Settings
 
@@ -45,12 +44,11 @@ class RowStates(BinaryStates):
         self,
         rows: Rows,
         lower_is_positive: bool,
-        has_intervals: bool,
+        plan: IntervalPlan | None,
         row_ids: Array | None = None,
         *,
         grouping: Grouping | None = None,
-        deal: Deal | None = None,
-        sweep: Sweep | None = None,
+        buckets: Buckets | None = None,
     ) -> None:
         """The keywords pass on what is known already."""
         self.rows = rows
@@ -59,38 +57,45 @@ class RowStates(BinaryStates):
         self._grouping = grouping or Grouping.of(rows.group, rows.cluster)
         self._row_ids = row_ids if self._grouping is None else self._grouping.row_ids
         self._lower_is_positive = lower_is_positive
-        self._deal = deal
+        self._plan = plan
+        self._buckets = buckets
         self.clusters = None if self._grouping is None else self._grouping.clusters.count
-        self._has_intervals = has_intervals and self.clusters != 1
-        sweep = sweep or build_sweep(rows, rows.outputs, lower_is_positive, self._row_ids)
-        self.sampling = self._sampling_of(sweep, rows.outputs, lower_is_positive)
+        self.sampling = self._sampling_of(rows.outputs, lower_is_positive, self._row_ids)
         if self.sampling.weights is not None:
             # A slice was drawn as all rows were, though it may be too small to show how.
             self.rows = replace(rows, weighting=self.sampling.weights.weighting)
 
-    def _sampling_of(self, sweep: Sweep, values: Array, lower_is_positive: bool) -> Sampling:
-        weights = self._row_weights(sweep, values, lower_is_positive)
-        grouping = self._grouping
-        if grouping is None:
-            return Sampling(sweep, weights=weights)
-        members = grouping.membership(sweep, grouping.clusters)
-        return ClusterSampling(sweep, members, weights=weights, is_dealt=grouping.is_dealt)
+    def _sampling_of(
+        self, values: Array, lower_is_positive: bool, row_ids: Array | None
+    ) -> Sampling:
+        sweep = build_sweep(self.rows, values, lower_is_positive, row_ids)
+        weights = self._row_weights(values, lower_is_positive)
+        if (grouping := self._grouping) is not None:
+            return Sampling(sweep, weights, Clusters(grouping.membership(sweep, grouping.clusters)))
+        seed = self._plan.seed if self._plan else 0
+        dealt = partial(
+            _in_buckets, self.rows, values, lower_is_positive, sweep, self._buckets, seed
+        )
+        return Sampling(sweep, weights, dealt=dealt)
 
-    def _row_weights(
-        self, sweep: Sweep, values: Array, lower_is_positive: bool
-    ) -> RowWeights | None:
+    def _row_weights(self, values: Array, lower_is_positive: bool) -> RowWeights | None:
         rows = self.rows
-        if rows.weight is None or not self._has_intervals:
+        if rows.weight is None or self._plan is None:
             return None
         levels = WeightLevels.of(rows.label, values, rows.weight, rows.count)
         if lower_is_positive:
             levels = levels.mirrored()
-        return RowWeights.of(levels, sweep, rows.weighting, rows.positive_scale)
+        return RowWeights.of(levels, rows.weighting, rows.positive_scale)
 
     def of_alarms(self, alarms: Array) -> Sampling:
         # Only clusters need to know which row each entry is.
-        row_ids = None if self._grouping is None else self._row_ids
-        return self._sampling_of(build_sweep(self.rows, alarms, row_ids=row_ids), alarms, False)
+        return self._sampling_of(alarms, False, None if self._grouping is None else self._row_ids)
+
+    @property
+    def design(self) -> Design:
+        rows = self.rows
+        cluster = None if self._grouping is None else self._grouping.clusters.of_row
+        return Design(len(rows.label), rows.weight, rows.count, cluster)
 
     @cached_property
     def of_predictions(self) -> Sampling:
@@ -110,8 +115,8 @@ class RowStates(BinaryStates):
         if grouping is None or grouping.groups is None:
             return None
         sweep = self.sampling.sweep
-        assert isinstance(self.sampling, ClusterSampling)
-        members = self.sampling.members  # It keeps its sums, which both need.
+        assert self.sampling.clusters is not None
+        members = self.sampling.clusters.members  # It keeps its sums, which both need.
         if grouping.groups is not grouping.clusters:
             members = grouping.membership(sweep, grouping.groups)
         pairs = GroupPairs.of(sweep, members)
@@ -137,19 +142,11 @@ class RowStates(BinaryStates):
         weight = weight_of_each(rows.weight, None, size)
         volume = decisions.confusion.volume
         priced = PricedRows(rows.label, self._alarms(model), weight, rows.cost, rows.value, volume)
-        cluster = None if self._grouping is None else self._grouping.clusters.of_row
-        copies = weight_of_each(None, rows.count, size)
-        return MoneyFigures(
-            priced, decisions, copies, cluster, self._unseen_at(model), rows.usual_costs, plan
-        )
-
-    def _unseen_at(self, model: Model) -> Confusion:
-        """What one more row would weigh in each cell."""
         if model.threshold is None:
-            unseen = self.of_predictions.unseen_by_weight(1)
+            extra = self.of_predictions.extra_at(1)
         else:
-            unseen = self.sampling.unseen_by_weight(model.scale.inward(model.threshold))
-        return unseen or Confusion(1.0, 1.0, 1.0, 1.0)
+            extra = self.sampling.extra_at(model.scale.inward(model.threshold))
+        return MoneyFigures(priced, decisions, self.design, extra, rows.usual_costs, plan)
 
     def certain_errors(self) -> CertainErrors:
         wrong = self.rows.certain_errors()
@@ -159,27 +156,13 @@ class RowStates(BinaryStates):
     def label_histogram(self) -> Histogram:
         return label_histogram(self.rows.unlabelled, Scores(self.rows.outputs, self.rows.count))
 
-    def in_buckets(self, seed: int) -> "RowStates":
-        rows = self.rows
-        deal = self._deal or Deal.of(len(rows.label), rows.count, seed)
-        sweep = self.sampling.sweep  # Its ids are the rows' numbers, so it needs no second sort.
-        if deal.source is not None:
-            rows = replace(rows.take(deal.source), count=deal.count)
-        return RowStates(
-            rows,
-            self._lower_is_positive,
-            self._has_intervals,
-            grouping=Grouping(None, deal.buckets, is_by_row=True, is_dealt=True),
-            sweep=sweep if deal.source is None else None,
-        )
-
     def has_scores_of(self, baseline: "RowStates") -> bool:
         before = baseline.rows.outputs
         after = self.rows.outputs
         return all(np.array_equal(before[:rows], after[:rows]) for rows in (_FIRST_ROWS, None))
 
-    def delong_spread(self, baseline: "RowStates", change: float) -> paired.Spread:
-        return paired.delong_spread(baseline.sampling.sweep, self.sampling.sweep, change)
+    def delong_variance(self, baseline: "RowStates", change: float) -> float:
+        return variance_of_difference(baseline.sampling.sweep, self.sampling.sweep, change)
 
     def disagreements(
         self, baseline: "RowStates", models: tuple[Model, Model], of_class: bool | None
@@ -209,6 +192,25 @@ class RowStates(BinaryStates):
         return model.scale.alarms(rows.score, model.threshold)
 
 
+def _in_buckets(
+    rows: Rows,
+    values: Array,
+    lower_is_positive: bool,
+    sweep: Sweep,
+    buckets: Buckets | None,
+    seed: int,
+) -> Clusters:
+    """Independent rows, dealt at random. A sweep's ids, if it has any, are its rows' numbers."""
+    buckets = buckets or Buckets.of_rows(len(rows.label), rows.count, seed)
+    if buckets.source is None and sweep.pos.row_ids is not None:
+        pos, neg = map(Codes(buckets.of_entry, buckets.count).at, sweep.row_ids)
+        return Clusters(Membership(sweep, pos, neg, buckets.count))
+    if buckets.source is not None:
+        rows = replace(rows.take(buckets.source), count=buckets.copies)
+    sweep = build_sweep(rows, buckets.entries(values), lower_is_positive, buckets.of_entry)
+    return Clusters(Membership(sweep, *sweep.row_ids, buckets.count))
+
+
 class MemoryMeasurement(BinaryMeasurement):
     """A measurement whose rows are at hand, so that the same model can be put to others."""
 
@@ -223,7 +225,7 @@ class MemoryMeasurement(BinaryMeasurement):
         lower_is_positive: bool = False,
         row_ids: Array | None = None,
     ) -> "MemoryMeasurement":
-        states = RowStates(rows, lower_is_positive, settings.plan is not None, row_ids)
+        states = RowStates(rows, lower_is_positive, settings.plan, row_ids)
         return cls(model_of(states, threshold, lower_is_positive), states, settings, rows.about)
 
     @classmethod
@@ -231,7 +233,7 @@ class MemoryMeasurement(BinaryMeasurement):
         cls, model: Model, rows: Rows, settings: Settings, is_paired: bool = False
     ) -> "MemoryMeasurement":
         row_ids = np.arange(len(rows.label)) if is_paired else None
-        states = RowStates(rows, model.scale.lower_is_positive, settings.plan is not None, row_ids)
+        states = RowStates(rows, model.scale.lower_is_positive, settings.plan, row_ids)
         return cls(model, states, settings, rows.about)
 
     @property

@@ -10,10 +10,10 @@ from baserate.metrics.registry import Family, Request, parse_requests, shown_una
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
 from baserate.stats import binormal
-from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.tasks.binary.task import LADDER_METRICS
 from baserate.tasks.estimates import at_each
 from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.figures.confusion import ConfusionIntervals
 from baserate.tasks.settings import Settings
 
 _MODEL = "binormal model"

@@ -8,15 +8,14 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.errors import Location
+from baserate.inference.interval import IntervalPlan
 from baserate.states.histogram import Histogram
-from baserate.stats.interval import IntervalPlan
-from baserate.stats.paired import Spread
-from baserate.stats.sampling import Sampling
 from baserate.tasks.binary.model import Model
 from baserate.tasks.estimates import Figures
 from baserate.tasks.figures.across_thresholds import Reading
 from baserate.tasks.figures.at_threshold import ThresholdFigures
 from baserate.tasks.figures.groups import GroupFigures
+from baserate.tasks.figures.sampling import Sampling
 
 
 class Disagreements(NamedTuple):
@@ -77,15 +76,16 @@ class BinaryStates:
 
     # The rest is for pairing two models. The baseline's states are of the same kind.
 
-    def in_buckets(self, seed: int) -> "BinaryStates":
-        """Independent rows dealt into clusters, whose draws every model then shares."""
-        raise NotImplementedError
-
     def has_scores_of(self, baseline: Any) -> bool:
         """Whether every row has the baseline's score; or its prediction, if there are no scores."""
         raise NotImplementedError
 
-    def delong_spread(self, baseline: Any, change: float) -> Spread:
+    def has_other_alarms(self, baseline: Any, models: tuple[Model, Model]) -> bool:
+        found = self.disagreements(baseline, models, None)
+        return bool(found.mended or found.broken)
+
+    def delong_variance(self, baseline: Any, change: float) -> float:
+        """Of a difference in AUC, on independent rows."""
         raise NotImplementedError
 
     def disagreements(

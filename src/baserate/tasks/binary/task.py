@@ -12,9 +12,9 @@ from baserate.columns.rows import Rows
 from baserate.columns.slice_keys import SliceKey
 from baserate.columns.unscored import Unscored
 from baserate.engines.slicing import SliceCodes
+from baserate.inference.interval import FEWEST_CLUSTERS, FEWEST_ROWS
 from baserate.metrics.registry import Family, Request, parse_requests, request, shown_unasked
 from baserate.states.compiled import in_threads
-from baserate.stats.means import FEWEST_CLUSTERS, FEWEST_ROWS
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.memory import MemoryMeasurement
 from baserate.tasks.binary.slices import BinarySlice, Whole, built_in_memory

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
+from baserate.inference.interval import Interval
+from baserate.inference.means import Mean, auc_interval, delong_variance
 from baserate.metrics.behaviour import IntervalMethod
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
 from baserate.states import slices as sums
 from baserate.states.compiled import in_threads
 from baserate.states.confusion import Confusion
-from baserate.stats.confusion_intervals import ConfusionIntervals
-from baserate.stats.delong import UnseenShares, auc_interval, class_variance
-from baserate.stats.interval import Interval
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.slices import Whole, is_precision
 from baserate.tasks.estimates import RequestAt, defined, undefined
 from baserate.tasks.figures.at_threshold import ThresholdFigures
+from baserate.tasks.figures.confusion import ConfusionIntervals
 from baserate.tasks.task import Pairing
 
 
@@ -118,10 +118,10 @@ class WalkedSlice:
 
 def _auc_interval(auc: float, pos: list[float], neg: list[float], tail: float) -> Interval:
     def variance_of(side: list[float], other: list[float], mean: float) -> float:
-        return class_variance(
+        return delong_variance(
             side[sums.WEIGHT], side[sums.SQUARES], other[sums.WEIGHT], mean, side[sums.FIRST :]
         )
 
     variance = variance_of(pos, neg, auc) + variance_of(neg, pos, 1 - auc)
     rows = min(side[sums.WEIGHT] ** 2 / side[sums.SQUARES] for side in (pos, neg))
-    return auc_interval(auc, variance, UnseenShares(1 / rows, 1 / rows), tail)
+    return auc_interval(Mean(auc, variance, 1 / rows, 1 / rows), True, tail)

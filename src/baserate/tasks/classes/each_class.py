@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from baserate._types import Array
+from baserate.inference.jackknife import Spread
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
 from baserate.states.sweep import Sweep
@@ -16,18 +17,11 @@ from baserate.tasks.classes.states import ClassStates
 from baserate.tasks.estimates import Unavailable, at_each
 
 
-class Moves(NamedTuple):
-    """How far each replicate, and each unit, moves a figure."""
-
-    replicates: Array
-    pulls: Array
-
-
 class PairAucs(NamedTuple):
-    """One class's AUC against each other class, and each unit's pull on their sum."""
+    """One class's AUC against each other class, and how far leaving out each bucket moves their sum."""
 
     aucs: Array
-    pulls: Array
+    moves: Array
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ class OfClass:
     """One class against the rest."""
 
     estimates: Mapping[Request, Estimate]
-    moves: Mapping[Request, Moves]
+    spreads: Mapping[Request, Spread]
     pairs: PairAucs | None
 
 
@@ -68,21 +62,16 @@ def measure_class(states: ClassStates, needs: ClassNeeds, index: int) -> OfClass
             row = measurement.estimate(request, prevalence)
         estimates[request] = replace(row, class_label=states.rows.classes[index])
 
-    has_spread = states.settings.plan is not None and states.units.codes.count > 1
-    averaged = [r for r in needs.averaged if has_spread and math.isfinite(estimates[r].value)]
+    # Every class has the same buckets, so their spreads add up.
+    spreads = {
+        request: measurement.influence(request, prevalence).spread
+        for request, prevalence in at_each(needs.averaged if states.has_spread else (), (share,))
+        if math.isfinite(estimates[request].value)
+    }
     has_pairs = needs.with_pairs and 0 < states.sizes[index] < states.sizes.sum()
-    if not (averaged or has_pairs):
-        return OfClass(estimates, {}, None)
-    # Every class has the same units, and so the same draws.
-    in_units = measurement.in_clusters if has_spread else measurement
-    moves = {}
-    if averaged:
-        in_units.prepare(at_each(averaged, (None,)))
-        assert in_units.across is not None
-        moves = {request: Moves(*in_units.across.moves(request)) for request in averaged}
-    # With one unit the rows were not dealt, and each is its own entry.
-    pairs = _pair_aucs(states, in_units.sweep, index, has_spread) if has_pairs else None
-    return OfClass(estimates, moves, pairs)
+    return OfClass(
+        estimates, spreads, _pair_aucs(states, measurement.sweep, index) if has_pairs else None
+    )
 
 
 def prepared_class(
@@ -95,33 +84,26 @@ def prepared_class(
     return measurement
 
 
-def _pair_aucs(states: ClassStates, sweep: Sweep, index: int, with_pulls: bool) -> PairAucs:
+def _pair_aucs(states: ClassStates, sweep: Sweep, index: int) -> PairAucs:
     """Against all other classes at once, as if each of them weighed 1 in all."""
     sizes = states.sizes
     is_rival = (sizes > 0) & (np.arange(len(sizes)) != index)
     per_weight = np.divide(1, sizes, out=np.zeros(len(sizes)), where=is_rival)
     positives, negatives = sweep.row_ids
-    cell = states.cell_of_entry.take(negatives)
-    units = states.units.codes
-
-    beaten_by = sweep.placements[1]
-    if sweep.neg.weights is not None:
-        beaten_by = beaten_by * sweep.neg.weights
-    by_cell = np.bincount(cell, beaten_by, units.count * len(sizes))
-    wins = by_cell.reshape(-1, len(sizes)) / sweep.positives
-    aucs = wins.sum(axis=0) * per_weight
-    if not with_pulls:
-        return PairAucs(aucs[is_rival], np.zeros(units.count))
-    pulls = (wins - aucs * states.actual_by_unit) @ per_weight
-
-    shares = np.tile(per_weight, units.count).take(cell)
+    rival = states.rows.label.take(negatives)
+    shares = per_weight.take(rival)  # Of its class, that each negative is.
     if sweep.neg.weights is not None:
         shares *= sweep.neg.weights
+    beaten_by = sweep.placements[1] / sweep.positives
+    aucs = np.bincount(rival, shares * beaten_by, len(sizes))
+    if not states.has_spread:
+        return PairAucs(aucs[is_rival], np.zeros(1))
+
+    # The sum of the AUCs moves as the weighted sum of these does.
+    pulls = np.empty(len(states.rows))
+    pulls[negatives] = (beaten_by - aucs.take(rival)) * per_weight.take(rival)
     below = np.zeros(len(shares) + 1)
     np.cumsum(shares, out=below[1:])
     ends = (sweep.neg.scores.searchsorted(sweep.pos.scores, side) for side in ("left", "right"))
-    excess = sum(below.take(end) for end in ends) / 2 - aucs.sum()
-    if sweep.pos.weights is not None:
-        excess *= sweep.pos.weights
-    pulls += np.bincount(units.of_row.take(positives), excess, units.count) / sweep.positives
-    return PairAucs(aucs[is_rival], pulls)
+    pulls[positives] = (sum(below.take(end) for end in ends) / 2 - aucs.sum()) / sweep.positives
+    return PairAucs(aucs[is_rival], states.jackknife(None, 1, pulls).moves[:, 0])

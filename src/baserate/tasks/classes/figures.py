@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
+from baserate.inference.interval import JACKKNIFE, Bounds, Interval
+from baserate.inference.jackknife import Spread
+from baserate.inference.means import Mean
+from baserate.inference.rates import Rate
 from baserate.metrics.classes import (
     OF_LABEL_SETS,
     OF_ONE_CLASS_A_ROW,
@@ -20,11 +24,8 @@ from baserate.metrics.classes import (
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
 from baserate.states.classes import ClassCounts, ClassScores, LabelSets, corners_by_row
-from baserate.states.compiled import in_two_threads
-from baserate.stats.interval import Interval
-from baserate.stats.means import ratio_interval, ratio_moves
+from baserate.states.compiled import dot, in_two_threads
 from baserate.tasks.binary.measurement import BinaryMeasurement
-from baserate.tasks.classes import intervals
 from baserate.tasks.classes.each_class import ClassNeeds, OfClass, measure_class
 from baserate.tasks.classes.states import ClassStates
 from baserate.tasks.estimates import undefined
@@ -35,9 +36,8 @@ class Figure:
     """An estimate of all classes together, with what it takes to pair it with another model's."""
 
     estimate: Estimate
-    pulls: Array | None = None  # Of each unit. Their squares add up to its variance,
-    replicates: Array | None = None  # unless these give it.
-    one_unit: float = 0.0  # How far one more row or cluster could move it.
+    spread: Spread | None = None
+    one_row: float = 0.0  # How far one more row could move it.
     credit: Array | None = None  # Each row's, if it is a share of independent rows.
     span: float | None = None  # Its range, if not as its metric's bounds say.
 
@@ -90,6 +90,12 @@ class ClassFigures:
         measurement = self.states.pooled()
         measurement.prepare([(r.of_one_class, None) for r in self._metrics if is_pooled_sweep(r)])
         return measurement
+
+    @cached_property
+    def _as_independent(self) -> "ClassFigures":
+        """The same rows with no clusters, whose intervals are the narrowest that these may have."""
+        overall = [r for r in self._metrics if not is_of_each_class(r, self._rows.is_multilabel)]
+        return ClassFigures(self.states.as_independent, overall)
 
     def estimates(self, request: Request) -> list[Estimate]:
         if is_of_each_class(request, self._rows.is_multilabel):
@@ -168,20 +174,21 @@ class ClassFigures:
 
     def _of_counts(self, request: Request, form: Overall) -> Figure:
         assert form.formula is not None
-        by_unit = self.states.counts_by_unit
-        whole = by_unit.summed()
+        whole, left_out = self.states.counts
         value = float(form.formula(whole))
         if math.isnan(value):
             return _undefined(request, "predictions_of_one_class")
-        jackknifed = form.formula(by_unit.leaving_one_out())
-        pulls = (jackknifed.mean() - jackknifed) * math.sqrt(1 - 1 / len(jackknifed))
-        left_out = None
-        if request.average in ("macro", "weighted") and not form.is_share_of_rows:
-            left_out = np.isnan(request(whole.each)) | ~whole.is_used
-        figure = self._with_variance(request, form, value, pulls, None, left_out)
+        spread = self._spread(np.asarray(form.formula(left_out)) - value)
         if form.is_share_of_rows:
-            return self._as_share(figure, self._rows.label == self._rows.predicted)
-        return figure
+            credit = self._rows.label == self._rows.predicted
+            return self._as_share(request, Estimate(request.name, value), spread, credit)
+        lacking = None
+        if request.average in ("macro", "weighted"):
+            lacking = np.isnan(request(whole.each)) | ~whole.is_used
+        return self._of_all_classes(request, form, value, spread, lacking)
+
+    def _spread(self, moves: Array) -> Spread | None:
+        return Spread.of(moves, self.states.freedom) if self.states.has_spread else None
 
     def _mean_of_classes(self, request: Request) -> Figure:
         base = request.of_one_class
@@ -196,24 +203,25 @@ class ClassFigures:
         value = float(averaged(values, weights))
         shares = weights / weights.sum()
         counted = [
-            (c.moves.get(base), share)
+            (c.spreads.get(base), share)
             for c, share in zip(self.each_class, shares, strict=True)
             if share
         ]
-        pulls = replicates = None
-        if all(moves for moves, _ in counted):
-            pulls = np.sum([moves.pulls * share for moves, share in counted if moves], axis=0)
-            replicates = np.sum([m.replicates * share for m, share in counted if m], axis=0)
-        return self._with_variance(request, None, value, pulls, replicates, weights == 0)
+        spread = None
+        if all(each for each, _ in counted):
+            pulls = np.sum([each.pulls * share for each, share in counted if each], axis=0)
+            spread = Spread(pulls, min(self.states.freedom, len(pulls) - 1))
+        return self._of_all_classes(request, None, value, spread, weights == 0)
 
     def _of_pairs(self, request: Request, form: Overall) -> Figure:
         pairs = [of_class.pairs for of_class in self.each_class if of_class.pairs]
         if len(pairs) < 2:
             return _undefined(request, "labels_of_one_class")
         aucs = np.concatenate([of_class.aucs for of_class in pairs])
-        pulls = np.sum([of_class.pulls for of_class in pairs], axis=0) / len(aucs)
-        value = float(request(aucs))
-        return self._with_variance(request, form, value, pulls, None, self.states.sizes == 0)
+        spread = self._spread(np.sum([of_class.moves for of_class in pairs], axis=0) / len(aucs))
+        return self._of_all_classes(
+            request, form, float(request(aucs)), spread, self.states.sizes == 0
+        )
 
     def _mean_of_rows(self, request: Request, values: Array, form: Overall) -> Figure:
         """Rows on which the value is undefined are left out."""
@@ -226,44 +234,54 @@ class ClassFigures:
             facts = {"rows": certain} if reason else None
             return Figure(Estimate(request.name, math.inf, reason=reason, facts=facts))
         estimate = Estimate(request.name, math.nan)
-        bottom = states.weight_by_unit
+        among = None
         if not counts.all():
             copies = self._rows.count
             left_out = int((~counts).sum() if copies is None else copies[~counts].sum())
             estimate = replace(estimate, reason="rows_left_out", facts={"rows": left_out})
             values = np.where(counts, values, 0)
-            bottom = states.by_unit(counts)
-        top = states.by_unit(values)
-        estimate = replace(estimate, value=float(top.sum() / bottom.sum()))
+            among = counts
+        whole = float(states.total_weight.sum(where=counts))
+        estimate = replace(estimate, value=dot(states.total_weight, values) / whole)
+        spread = states.spread_of_mean(values, among)
+        if form.is_share_of_rows:
+            return self._as_share(request, estimate, spread, values)
         least, most = request.metric.bounds
         most = form.most or most
-        if math.isinf(most):
-            # As a share of a ceiling, for an interval that is skewed as losses are.
-            most = 10 * max(float(values.max()), 1e-9)
-        one_row = intervals.unseen_share(states, np.full(len(states.sizes), bottom.sum()), None)
-        reach = min(most, float(values.max()) + 1) - least
-        figure = Figure(estimate, ratio_moves(top, bottom), None, one_row * reach, span=form.most)
-        if self._plan is None:
-            return figure
-        if form.is_share_of_rows and not self._rows.cluster:
-            return self._as_share(figure, values)
-        shares = (top - least * bottom) / (most - least)
-        interval = ratio_interval(shares, bottom, None, self._plan.tail, long_tailed=True)
-        return _with_interval(figure, interval and interval.stretched(least, most - least))
+        # Where nothing is worst, one more row is as bad as the worst that was seen.
+        reach = float(values.max()) if math.isinf(most) else most - least
+        one_row = reach * states.extra_share(np.full(len(states.sizes), whole), None)
+        figure = self._with_limits(request, Figure(estimate, spread, one_row), (least, most))
+        return replace(figure, span=form.most)
 
-    def _as_share(self, figure: Figure, credit: Array) -> Figure:
-        if self._plan is None or self._rows.cluster:
-            return figure
-        interval = intervals.of_a_share(self.states, credit, self._plan)
-        return _with_interval(replace(figure, credit=credit), interval)
+    def _as_share(
+        self, request: Request, estimate: Estimate, spread: Spread | None, credit: Array
+    ) -> Figure:
+        """A rate of independent rows has an exact interval. `credit` is each row's, from 0 to 1."""
+        states = self.states
+        total = states.total_weight
+        extra = float(states.extra_weights.max(where=states.sizes > 0, initial=0)) or 1.0
+        figure = Figure(estimate, spread, extra / float(total.sum()))
+        design = states.design
+        if self._plan is None or design.cluster is not None or design.stratum is not None:
+            return self._with_limits(request, figure, (0, 1))
+        squares = total if states.weight is None else total * states.weight
+        hits, misses, hit_squares, miss_squares = (
+            dot(sums, side) for sums in (total, squares) for side in (credit * 1.0, 1.0 - credit)
+        )
+        limits = Rate(hits, misses, hit_squares, miss_squares, extra, extra).limits(self._plan.tail)
+        variance = (hit_squares * misses**2 + miss_squares * hits**2) / (hits + misses) ** 4
+        method = "Clopper-Pearson" if states.weight is None else "weighted Clopper-Pearson"
+        return _with_interval(
+            replace(figure, credit=credit), Interval(*limits, method, math.sqrt(variance))
+        )
 
-    def _with_variance(
+    def _of_all_classes(
         self,
         request: Request,
         form: Overall | None,
         value: float,
-        pulls: Array | None,
-        replicates: Array | None,
+        spread: Spread | None,
         left_out: Array | None,
     ) -> Figure:
         states = self.states
@@ -273,26 +291,38 @@ class ClassFigures:
             # Only a class that some rows have can flatter a model by being left out.
             reason = "classes_left_out" if states.sizes[left_out].any() else "classes_absent"
             estimate = replace(estimate, reason=reason, facts={"classes": names})
-        if self._plan is None or pulls is None:
+        if spread is None:
             return Figure(estimate)
-        unseen = self._unseen_share(request, form)
-        variance = float(pulls @ pulls if replicates is None else replicates.var())
-        bounds = request.metric.bounds
-        interval = intervals.of_a_variance(states, value, variance, bounds, unseen, self._plan)
-        one_unit = unseen * min(request.metric.span, abs(value) + 2)
-        return _with_interval(Figure(estimate, pulls, replicates, one_unit), interval)
+        metric = request.metric
+        reach = metric.span if math.isfinite(metric.span) else abs(value) + 1
+        figure = Figure(estimate, spread, reach * self._extra_share(request, form))
+        return self._with_limits(request, figure, metric.bounds)
 
-    def _unseen_share(self, request: Request, form: Overall | None) -> float:
+    def _with_limits(self, request: Request, figure: Figure, bounds: Bounds) -> Figure:
+        """The bootstrap's, by its moments. The variance is the jackknife's, over buckets of rows."""
+        design = self.states.design
+        of_rows = figure if design.cluster is None else self._as_independent.overall(request)
+        if self._plan is None or figure.spread is None or of_rows.spread is None:
+            return figure
+        # It lacks the jackknife's n / (n − 1), which the extra row makes up for.
+        variance = of_rows.spread.variance * (1 - 1 / len(of_rows.spread.pulls))
+        mean = Mean(figure.estimate.value, variance, figure.one_row, figure.one_row)
+        if design.cluster is not None:
+            mean = mean.in_clusters(figure.spread, design.cluster_size)
+        interval = mean.interval(bounds, self._plan.tail)._replace(method=JACKKNIFE)
+        return _with_interval(replace(figure, one_row=mean.fall), interval)
+
+    def _extra_share(self, request: Request, form: Overall | None) -> float:
         states = self.states
         out_of = states.sizes
         if self._rows.is_multilabel and "alarms" in request.metric.needs:
-            out_of = states.counts_by_unit.summed().predicted
+            out_of = states.counts[0].predicted
         class_weights = None
         if request.average == "macro" or (form and form.weighs_classes_alike):
             class_weights = np.ones(len(out_of))
         elif request.average == "weighted":
             class_weights = states.sizes
-        return intervals.unseen_share(states, out_of, class_weights)
+        return states.extra_share(out_of, class_weights)
 
 
 def _average_of_counts(request: Request, counts: ClassCounts) -> Array:
@@ -306,9 +336,7 @@ def _undefined(request: Request, reason: str) -> Figure:
     return Figure(undefined(request, None, reason))
 
 
-def _with_interval(figure: Figure, interval: Interval | None) -> Figure:
-    if interval is None:
-        return figure
+def _with_interval(figure: Figure, interval: Interval) -> Figure:
     value = figure.estimate.value
     estimate = replace(
         figure.estimate,

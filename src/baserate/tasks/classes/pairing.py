@@ -6,15 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from baserate._types import Array
-from baserate.columns.numbers import weight_of_each
+from baserate.inference.interval import NO_DIFFERENCE, PAIRED_JACKKNIFE, IntervalPlan, Test
+from baserate.inference.rates import mcnemar
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
-from baserate.states.compiled import dot
-from baserate.stats import paired
-from baserate.stats.interval import PAIRED_BOOTSTRAP, PAIRED_JACKKNIFE, IntervalPlan
-from baserate.stats.means import effective_count
-from baserate.stats.paired import Spread, Test
 from baserate.tasks.classes.each_class import prepared_class
 from baserate.tasks.classes.figures import (
     ClassFigures,
@@ -22,10 +17,7 @@ from baserate.tasks.classes.figures import (
     is_pooled_sweep,
 )
 from baserate.tasks.estimates import at_each
-from baserate.tasks.figures.paired_means import Likeness, mcnemar_test
 from baserate.tasks.task import Evidence, Pairing
-
-_ROWS_TO_CORRELATE = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,12 +38,10 @@ class ClassPairing:
             as_sampled = replace(row, prevalence=None)
             return self._pooled.evidence(request.of_one_class, as_sampled, change)
         after = self.other.overall(request)
-        likeness = (
-            self._of_predictions if self.other.reads_predictions(request) else self._of_scores
-        )
-        if likeness.is_identical:
-            return Evidence(paired.NO_DIFFERENCE)
-        test = self._test(self.baseline.overall(request), after, change, likeness, plan)
+        is_of_counts = self.other.reads_predictions(request)
+        if self._has_same_predictions if is_of_counts else self._has_same_scores:
+            return Evidence(NO_DIFFERENCE)
+        test = self._test(self.baseline.overall(request), after, change, is_of_counts, plan)
         return Evidence(test, span=after.span)
 
     @cached_property
@@ -75,68 +65,37 @@ class ClassPairing:
         return found
 
     @cached_property
-    def _of_scores(self) -> Likeness:
+    def _has_same_scores(self) -> bool:
         before = self.baseline.states.rows.scores or ()
         after = self.other.states.rows.scores or ()
-        pairs = list(zip(before, after, strict=True))
-        is_identical = all(np.array_equal(*pair) for pair in pairs)
-        return Likeness(is_identical, lambda: self._score_disagreement)
+        return all(np.array_equal(*pair) for pair in zip(before, after, strict=True))
 
     @cached_property
-    def _score_disagreement(self) -> float:
-        """From 0 to 1, by the correlation of the models' ranks on some rows of each class."""
-        before = self.baseline.states.rows.scores or ()
-        after = self.other.states.rows.scores or ()
-        rows = len(before[0])
-        some = slice(None, None, rows // _ROWS_TO_CORRELATE + 1)
-        ranks = [
-            np.array([_centred_ranks(column[some]) for column in scores])
-            for scores in (before, after)
-        ]
-        return paired.rank_disagreement(ranks[0], ranks[1], rows)
-
-    @cached_property
-    def _of_predictions(self) -> Likeness:
+    def _has_same_predictions(self) -> bool:
+        """On new rows too, as far as these can show: scores that differ could part there."""
         before = self.baseline.states.rows
         after = self.other.states.rows
         assert before.predicted is not None and after.predicted is not None
         if not np.array_equal(before.predicted, after.predicted):
-            return Likeness(False, lambda: 1.0)
+            return False
         if not after.predicts_from_scores:
-            return Likeness(True, lambda: 0.0)
-        is_identical = self._of_scores.is_identical and before.thresholds == after.thresholds
-        return replace(self._of_scores, is_identical=is_identical)
+            return True
+        return self._has_same_scores and before.thresholds == after.thresholds
 
     def _test(
-        self, before: Figure, after: Figure, change: float, likeness: Likeness, plan: IntervalPlan
+        self, before: Figure, after: Figure, change: float, is_of_counts: bool, plan: IntervalPlan
     ) -> Test | None:
+        if before.spread is None or after.spread is None:
+            return None
         states = self.other.states
+        spread = after.spread - before.spread
         if states.weight is None and before.credit is not None and after.credit is not None:
             gains = after.credit.astype(np.float64) - before.credit
             if np.array_equal(gains, gains.round()):  # No tie shares out a row's credit.
-                copies = weight_of_each(None, states.rows.count, len(gains))
+                copies = states.total_weight
                 gained = float(copies.sum(where=gains > 0))
                 lost = float(copies.sum(where=gains < 0))
-                return mcnemar_test(gained, lost, float(copies.sum()), likeness, plan)
-        if before.pulls is None or after.pulls is None or states.units.codes.count < 2:
-            return None
-        pulls = after.pulls - before.pulls
-        variance = dot(pulls, pulls)
-        method = PAIRED_JACKKNIFE
-        if before.replicates is not None and after.replicates is not None:
-            variance = float((after.replicates - before.replicates).var())
-            method = PAIRED_BOOTSTRAP
-        units = effective_count(states.weight_by_unit)
-        spread = Spread.of_pulls(variance, pulls)
-        test = paired.t_test(change, spread, units, max(units - 1, 1), plan.tail, method)
-        if test is None or not (scarcity := paired.scarcity(test.carriers)):
-            return test
-        # A variance that rests on a row or two says little of the rows that were not seen.
-        one_unit = scarcity * likeness.disagreement() * max(before.one_unit, after.one_unit)
-        return paired.allowing_for_unseen(test, change, one_unit, plan.tail)
-
-
-def _centred_ranks(scores: Array) -> Array:
-    ordered = np.sort(scores)
-    midway = (ordered.searchsorted(scores) + ordered.searchsorted(scores, "right")) / 2
-    return np.asarray(midway - len(scores) / 2)
+                test = mcnemar(gained, lost, float(copies.sum()), plan.tail)
+                return replace(test, pulls=lambda: spread.pulls)
+        pseudo = after.one_row if is_of_counts else 0.0
+        return spread.test(change, plan.tail, PAIRED_JACKKNIFE, after.one_row, (pseudo, pseudo))

@@ -1,20 +1,21 @@
 """The states of a model with several classes or labels. Each class reuses those of two classes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from baserate._types import Array
 from baserate.columns.class_rows import ClassRows
-from baserate.columns.numbers import combined_weight
+from baserate.columns.numbers import combined_weight, weight_of_each
 from baserate.columns.rows import Rows, Weighting
-from baserate.engines.buckets import Deal
 from baserate.engines.grouping import Codes, Grouping
+from baserate.inference.design import Buckets, Design
+from baserate.inference.interval import IntervalPlan
+from baserate.inference.jackknife import Jackknife, Spread, effective_count
 from baserate.states.classes import ClassCounts
 from baserate.states.compiled import chunks, in_threads
-from baserate.stats.interval import IntervalPlan
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.memory import RowStates, model_of
 from baserate.tasks.settings import Settings
@@ -23,104 +24,95 @@ _SUM_TOLERANCE = 0.011  # Probabilities rounded to two decimals.
 _CELLS_IN_CACHE = 1 << 18
 
 
-@dataclass(frozen=True)
-class Units:
-    """What is independent: the clusters, or else buckets of rows. A row's labels stay in one."""
-
-    codes: Codes
-    deal: Deal | None = None
-
-    @classmethod
-    def of(cls, rows: ClassRows, plan: IntervalPlan | None) -> "Units":
-        if rows.cluster:
-            return cls(Codes.of(rows.cluster))
-        if plan is None:
-            return cls(Codes(np.zeros(len(rows), np.int64), 1))
-        deal = Deal.of(len(rows), rows.count, plan.seed)
-        return cls(deal.buckets, deal)
-
-    def entries(self, column: Array) -> Array:
-        """A column of the rows, in step with `codes`. A row's copies may be in several units."""
-        return column if self.deal is None or self.deal.source is None else column[self.deal.source]
-
-    def copies(self, count: Array | None) -> Array | None:
-        return count if self.deal is None else self.deal.count
+def design_of(rows: ClassRows, plan: IntervalPlan | None) -> Design:
+    cluster = Codes.of(rows.cluster).of_row if rows.cluster else None
+    return Design(len(rows), rows.weight, rows.count, cluster, seed=plan.seed if plan else 0)
 
 
 class ClassStates:
     """One model's rows, as sampled or with each class's weight times a factor."""
 
     def __init__(
-        self, rows: ClassRows, units: Units, settings: Settings, factors: Array | None = None
+        self, rows: ClassRows, design: Design, settings: Settings, factors: Array | None = None
     ) -> None:
         self.rows = rows
-        self.units = units
+        self.design = design
         self.settings = settings
         self.is_reweighted = factors is not None
         self.factors = np.ones(len(rows.classes)) if factors is None else factors
-        self.weight = rows.weight
-        if factors is not None:
-            self.weight = factors[rows.label] * (1 if rows.weight is None else rows.weight)
+        self.factor = None if factors is None else factors[rows.label]  # Of each row.
+        self.weight = combined_weight(rows.weight, self.factor)
+
+    @cached_property
+    def as_independent(self) -> "ClassStates":
+        factors = self.factors if self.is_reweighted else None
+        rows = replace(self.rows, cluster=())
+        return ClassStates(rows, self.design.as_independent, self.settings, factors)
+
+    @cached_property
+    def total_weight(self) -> Array:
+        """What each row weighs, with its copies."""
+        return weight_of_each(self.weight, self.rows.count, len(self.rows))
 
     @cached_property
     def sizes(self) -> Array:
         """Each class's weight."""
-        return np.asarray(self.actual_by_unit.sum(axis=0))
+        return self.rows.class_totals(combined_weight(self.weight, self.rows.count))
 
     @cached_property
-    def _entry_weight(self) -> Array | None:
-        weight = None if self.weight is None else self.units.entries(self.weight)
-        return combined_weight(weight, self.units.copies(self.rows.count))
-
-    def by_unit(self, values: Array | None = None) -> Array:
-        """The weighted sum of a value of each row; with None, the weight."""
-        codes = self.units.codes
-        entries = None if values is None else self.units.entries(values)
-        sums = np.bincount(codes.of_row, combined_weight(self._entry_weight, entries), codes.count)
-        return sums.astype(np.float64)
+    def effective_clusters(self) -> float | None:
+        cluster = self.design.cluster
+        return None if cluster is None else effective_count(np.bincount(cluster, self.total_weight))
 
     @cached_property
-    def weight_by_unit(self) -> Array:
-        return self.by_unit()
+    def has_spread(self) -> bool:
+        """One row, or one cluster, shows none."""
+        return self.settings.plan is not None and self.design.buckets.count > 1
 
     @cached_property
-    def cell_of_entry(self) -> Array:
-        """With one class to a row: its place in a table of units × classes."""
-        cells = self.units.codes.of_row * len(self.rows.classes) + self.units.entries(
-            self.rows.label
-        )
-        return Codes(cells, self.units.codes.count * len(self.rows.classes)).narrow
+    def freedom(self) -> float:
+        return self.design.freedom(self.factor)
 
-    def _table(self, classes: Array, among: Array | None = None) -> Array:
-        """Units × classes: the weight of the rows that have each."""
+    def jackknife(self, cell: Array | None, cells: int, values: Array | None = None) -> Jackknife:
+        """With no intervals, only its totals are of use."""
+        if self.has_spread:
+            return self.design.jackknife(cell, cells, combined_weight(self.factor, values))
+        weight = self.total_weight if values is None else self.total_weight * values
+        totals = weight.sum(keepdims=True) if cell is None else np.bincount(cell, weight, cells)
+        return Jackknife(totals, np.zeros((1, cells)))
+
+    def spread_of_mean(self, values: Array, among: Array | None) -> Spread | None:
+        top, bottom = (self.jackknife(None, 1, column) for column in (values, among))
+        moves = (top.totals + top.moves) / bottom.left_out - top.totals / bottom.totals
+        return Spread.of(moves[:, 0], self.freedom) if self.has_spread else None
+
+    def _by_class(self, classes: Array, among: Array | None = None) -> Jackknife:
+        """The weight of the rows that have each class."""
         if self.rows.is_multilabel:
-            return np.column_stack([self.by_unit(column) for column in classes.T])
+            parts = [self.jackknife(None, 1, column) for column in classes.T]
+            return Jackknife(
+                np.hstack([p.totals for p in parts]), np.hstack([p.moves for p in parts])
+            )
         size = len(self.rows.classes)
-        codes = self.units.codes
-        if self.rows.predicts_no_class:
-            is_class = classes < size
-            among = is_class if among is None else among & is_class
-            classes = classes * is_class
-        cells = codes.of_row * size + self.units.entries(classes)
-        weight = combined_weight(
-            self._entry_weight, None if among is None else self.units.entries(among)
-        )
-        return np.bincount(cells, weight, codes.count * size).astype(np.float64).reshape(-1, size)
+        with_no_class = self.jackknife(classes, size + 1, among)
+        return Jackknife(with_no_class.totals[:size], with_no_class.moves[:, :size])
 
     @cached_property
-    def actual_by_unit(self) -> Array:
-        return self._table(self.rows.label)
-
-    @cached_property
-    def counts_by_unit(self) -> ClassCounts:
+    def counts(self) -> tuple[ClassCounts, ClassCounts]:
+        """As observed, and with each bucket left out."""
         rows = self.rows
         assert rows.predicted is not None
-        predicted = self._table(rows.predicted)
         if rows.is_multilabel:
-            right = self._table(rows.label & rows.predicted)
-            return ClassCounts(right, self.actual_by_unit, predicted, self.weight_by_unit)
-        right = self._table(rows.label, rows.label == rows.predicted)
-        return ClassCounts(right, self.actual_by_unit, predicted)
+            right = self._by_class(rows.label & rows.predicted)
+        else:
+            right = self._by_class(rows.label, rows.label == rows.predicted)
+        tables = right, self._by_class(rows.label), self._by_class(rows.predicted)
+        observed = ClassCounts(*(table.totals for table in tables))
+        left_out = ClassCounts(*(table.left_out for table in tables))
+        if not rows.is_multilabel:
+            return observed, left_out
+        whole = self.jackknife(None, 1)
+        return replace(observed, rows=whole.totals[0]), replace(left_out, rows=whole.left_out[:, 0])
 
     def for_each_row(self, values_of: Callable[[slice], Array]) -> Array:
         """A value for each row, worked out in parts that stay in the processor's cache."""
@@ -159,21 +151,30 @@ class ClassStates:
         return Weighting.BY_LABEL if is_even and (rows.label != rows.predicted).any() else None
 
     @cached_property
-    def unseen_weights(self) -> Array:
-        """What one more row of each class would weigh."""
+    def extra_weights(self) -> Array:
+        """What one more row of each class would weigh: as the heaviest among which it could hide."""
         rows = self.rows
         if rows.weight is None:
             return self.factors
-        if rows.is_multilabel:
-            heaviest = np.array([rows.weight.max(where=has, initial=0) for has in rows.label.T])
-        else:
-            heaviest = np.zeros(len(rows.classes))
-            np.maximum.at(heaviest, rows.label, rows.weight)
-        if self._weighting is None:  # It could be among the rows of any class.
-            heaviest = np.maximum(
-                heaviest, rows.total_weight @ rows.weight / rows.total_weight.sum()
-            )
+        heaviest = np.full(len(rows.classes), rows.weight.max())
+        if self._weighting is Weighting.BY_LABEL:
+            heaviest[rows.label] = rows.weight
         return np.asarray(heaviest * self.factors)
+
+    def extra_share(self, out_of: Array, class_weights: Array | None) -> float:
+        """How much of a figure one more row could decide.
+
+        Each class's figure is out of `out_of`. `class_weights` is None where the classes are pooled.
+        """
+        counts = out_of > 0
+        if not counts.any():
+            return 1.0
+        extra = self.extra_weights[counts]
+        if class_weights is None or not class_weights[counts].any():
+            # A row may have many labels, so it is never less than its share of the rows.
+            return float(extra.max() / min(out_of.sum(), self.total_weight.sum()))
+        shares = class_weights[counts] / class_weights[counts].sum()
+        return float((shares * extra / out_of[counts]).max())
 
     def share_of(self, index: int) -> float | None:
         """The prevalence at which one class is judged against the rest. None is as sampled."""
@@ -198,7 +199,9 @@ class ClassStates:
             weighting=self._weighting,
             positive_scale=positive_scale or 1.0,
         )
-        grouping = Grouping(None, self.units.codes, is_by_row=True) if rows.cluster else None
+        grouping = None
+        if (cluster := self.design.cluster) is not None:
+            grouping = Grouping(None, Codes(cluster, int(cluster.max()) + 1), is_by_row=True)
         settings = replace(self.settings, prevalences=() if share is None else (share,))
         return self._measured(binary, settings, grouping, self._row_numbers)
 
@@ -207,9 +210,11 @@ class ClassStates:
         return np.arange(len(self.rows))
 
     def pooled(self) -> BinaryMeasurement:
-        """Every row's answer on every class, as one problem. A row's answers stay in one unit."""
+        """Every row's answer on every class, as one problem. A row's answers stay in one bucket."""
         rows = self.rows
-        units = self.units
+        buckets = Buckets(np.zeros(len(rows), np.int64), 1, copies=rows.count)
+        if self.has_spread:
+            buckets = self.design.buckets
         assert rows.scores is not None
         size = len(rows.classes)
 
@@ -219,14 +224,14 @@ class ClassStates:
         binary = Rows(
             about=rows.about,
             label=np.concatenate(
-                [units.entries(rows.of_class(rows.label, at)) for at in range(size)]
+                [buckets.entries(rows.of_class(rows.label, at)) for at in range(size)]
             ),
-            score=np.concatenate([units.entries(column) for column in rows.scores]),
-            weight=for_each_class(None if self.weight is None else units.entries(self.weight)),
-            count=for_each_class(units.copies(rows.count)),
+            score=np.concatenate([buckets.entries(column) for column in rows.scores]),
+            weight=for_each_class(None if self.weight is None else buckets.entries(self.weight)),
+            count=for_each_class(buckets.copies),
             weighting=Weighting.BLIND,
         )
-        codes = Codes(np.tile(units.codes.of_row, size), units.codes.count)
+        codes = Codes(np.tile(buckets.of_entry, size), buckets.count)
         return self._measured(binary, replace(self.settings, prevalences=()), Grouping(None, codes))
 
     def _measured(
@@ -237,10 +242,8 @@ class ClassStates:
         row_ids: Array | None = None,
     ) -> BinaryMeasurement:
         rows = replace(rows, about=replace(rows.about, names={"score": str(self.rows.model)}))
-        has_intervals = settings.plan is not None
-        states = RowStates(
-            rows, False, has_intervals, row_ids, grouping=grouping, deal=self.units.deal
-        )
+        buckets = self.design.buckets if self.has_spread else None
+        states = RowStates(rows, False, settings.plan, row_ids, grouping=grouping, buckets=buckets)
         model = replace(
             model_of(states, None, False),
             predicts_from_scores=self.rows.predicts_from_scores and rows.score is not None,

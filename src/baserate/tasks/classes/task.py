@@ -12,11 +12,11 @@ from baserate.columns.class_rows import ClassRows
 from baserate.columns.unscored import Unscored
 from baserate.engines.slicing import SliceCodes
 from baserate.errors import InputError, option
+from baserate.inference.interval import FEWEST_CLUSTERS, FEWEST_ROWS
 from baserate.metrics.registry import Family, Request, parse_requests
-from baserate.stats.means import FEWEST_CLUSTERS, FEWEST_ROWS, effective_count
 from baserate.tasks.classes.figures import is_of_each_class, overall_form
 from baserate.tasks.classes.measurement import ClassMeasurement
-from baserate.tasks.classes.states import ClassStates, Units
+from baserate.tasks.classes.states import ClassStates, design_of
 from baserate.tasks.estimates import RequestAt
 from baserate.tasks.settings import Settings
 from baserate.tasks.task import Measure, Selection, Slices, Support, Task
@@ -39,12 +39,12 @@ def class_task(
 
     def measured(rows_of_each: Sequence[ClassRows]) -> list[ClassMeasurement]:
         """The class weights come from all rows, so a slice keeps a mix of its own."""
-        units = Units.of(rows_of_each[0], settings.plan)
+        design = design_of(rows_of_each[0], settings.plan)
         by_prevalence = {None: None, field: factors}
         return [
             ClassMeasurement(
                 {
-                    at: ClassStates(rows, units, settings, scale)
+                    at: ClassStates(rows, design, settings, scale)
                     for at, scale in by_prevalence.items()
                 }
             )
@@ -146,9 +146,9 @@ def _support(measurement: ClassMeasurement) -> Support:
     rows = measurement.rows
     states = measurement.states[None]
     has_mix = len(measurement.states) > 1
-    if rows.cluster:
-        is_enough = effective_count(states.weight_by_unit) >= FEWEST_CLUSTERS
-        return Support(states.units.codes.count, "clusters", is_enough, has_mix)
+    if (cluster := states.design.cluster) is not None:
+        is_enough = (states.effective_clusters or 0) >= FEWEST_CLUSTERS
+        return Support(int(cluster.max()) + 1, "clusters", is_enough, has_mix)
     sizes = rows.class_totals(rows.count)
     size = len(rows) if rows.count is None else int(rows.count.sum())
     # The interval allows for the rarest class, so it is enough that two are well known.

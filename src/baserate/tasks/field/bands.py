@@ -7,10 +7,9 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.rows import Rows, Weighting
 from baserate.engines.memory import negated
-from baserate.states.bands import Bands, spread_cuts
+from baserate.states.bands import Bands, ClassBands, spread_cuts
 from baserate.stats.assumptions import BandRows
 from baserate.stats.field_bootstrap import SampleNoise
-from baserate.stats.strata import ClassBands
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.scale import Scale
 

@@ -8,9 +8,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from baserate._types import Array, Value
+from baserate.inference.interval import Interval
+from baserate.inference.rates import Rate
 from baserate.metrics.registry import Family, Request, missing_need
 from baserate.results import Estimate
-from baserate.states.bands import corners_of
+from baserate.states.bands import ClassBands, corners_of
 from baserate.states.confusion import Confusion
 from baserate.stats import assumptions
 from baserate.stats.assumptions import (
@@ -20,10 +22,7 @@ from baserate.stats.assumptions import (
     SAME_CLASSES,
     ClassMixture,
 )
-from baserate.stats.beta import Rate
-from baserate.stats.field_bootstrap import Chances, FieldBootstrap, FieldDraws
-from baserate.stats.interval import Interval
-from baserate.stats.strata import ClassBands
+from baserate.stats.field_bootstrap import Chances, FieldBootstrap
 from baserate.tasks.binary.field import misplaced_share
 from baserate.tasks.estimates import defined, undefined
 from baserate.tasks.field.bands import FieldBands
@@ -161,7 +160,7 @@ class FieldEstimates:
         interval = None
         if self._settings.plan is not None:
             figure = partial(self._figure, request, self._bands.first_alarm)
-            interval = self._bootstrap(assumption).interval(figure, value)
+            interval = self._bootstrap(assumption).interval(figure, value, request.metric.bounds)
         is_rejected = assumption == SAME_CLASSES and self.misplaced is not None
         reason = "assumption_rejected" if is_rejected else None
         return defined(request, None, value, interval, threshold=threshold, reason=reason)
@@ -202,14 +201,12 @@ class FieldEstimates:
             return np.where(classes.pos.any(axis=-1), figure, 0)
         return figure
 
-    @cached_property
-    def _draws(self) -> FieldDraws:
-        assert self._settings.plan is not None
-        return FieldDraws(self._bands.rows, self._bands.noise, self._settings.plan)
-
     def _bootstrap(self, assumption: str) -> FieldBootstrap:
+        plan = self._settings.plan
+        assert plan is not None
         if assumption not in self._bootstraps:
-            self._bootstraps[assumption] = FieldBootstrap(self._draws, self._chances(assumption))
+            bands, chances = self._bands, self._chances(assumption)
+            self._bootstraps[assumption] = FieldBootstrap(bands.rows, bands.noise, chances, plan)
         return self._bootstraps[assumption]
 
     def _alarm_rate(self, request: Request) -> Estimate:

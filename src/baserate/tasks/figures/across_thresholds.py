@@ -1,7 +1,7 @@
 """Estimates from the sweep, all in one pass over it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,23 +9,27 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array, Value
+from baserate.inference.figures import Figure, Influence, Replicates
+from baserate.inference.interval import Interval, IntervalPlan
 from baserate.metrics.behaviour import IntervalMethod, Reduction
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
-from baserate.states.bands import Bands, corner_bands, corners_of, cuts_around, spread_cuts
+from baserate.states.bands import (
+    Bands,
+    corner_bands,
+    corners_of,
+    cuts_above,
+    cuts_around,
+    spread_cuts,
+)
 from baserate.states.compiled import dot
 from baserate.states.hull import block_hull, isotonic_cuts
+from baserate.states.placements import placement_sums
 from baserate.states.sweep import Block, Corners
-from baserate.stats.clusters import ClusterSampling
-from baserate.stats.delong import placement_sums
-from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.resampling import Batch, Deviations, Resampled
-from baserate.stats.sampling import Sampling
 from baserate.tasks.estimates import RequestAt, defined, undefined, why_undefined
+from baserate.tasks.figures.sampling import Sampling
 from baserate.tasks.scale import Scale
 from baserate.tasks.settings import Settings
-
-_HEAVILY_TIED = 0.01  # Of the pairs of a positive and a negative.
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,6 @@ class SweepFigures:
         self._settings = settings
         self._requests = [pair for pair in requests if not why_undefined(*pair, self.sweep)]
         self._needs_hull = hull
-        self._plainly_resampled: dict[Any, Resampled[Corners]] = {}
         plan = settings.plan
         has_formulas = plan is not None and not plan.always_resample and sampling.has_formulas
         self._needs_delong = has_formulas and any(
@@ -155,37 +158,18 @@ class SweepFigures:
             return value, None
         return value, self.sweep.score_range[1] if _is_unmet(request, value) else score
 
-    def resampled(
-        self, request: Request, prevalence: float | None
-    ) -> tuple[Resampled[Corners], Callable[[Corners], Value]]:
-        """The replicates on which two models are compared, and the figure's formula of them."""
-        resampled = self._around(self._value(request, prevalence)[1])
-        return resampled, partial(self._formula, request, prevalence)
+    def influence(self, request: Request, prevalence: float | None) -> Influence:
+        replicates = self._around(self._value(request, prevalence)[1])
+        return replicates.influence(self._figure(request, prevalence))
 
-    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
-        resampled, formula = self.resampled(request, prevalence)
-        # At one threshold, a heavy positive that one model misses may be one that the other catches.
-        with_right_rows = request.metric.reports_threshold and self._sampling.heavy_stratum > 0
-        return resampled.deviations(formula, with_right_rows)
+    def _figure(self, request: Request, prevalence: float | None) -> Figure[Corners]:
+        def formula(corners: Corners) -> Value:
+            whole = request.reduction.over(request(self.per_volume(corners).at(prevalence)))
+            return (whole / request.metric.over(corners))[..., 0]
 
-    def moves(self, request: Request) -> tuple[Array, Array]:
-        """As sampled, with clusters: how far each replicate moves the figure, and each bucket."""
-        assert isinstance(self._sampling, ClusterSampling) and self._settings.plan is not None
-        focus = self._value(request, None)[1] if request.metric.reports_threshold else None
-        if focus not in self._plainly_resampled:
-            draws = self._sampling.plain_draws(self._bands(focus), self._settings.plan)
-            self._plainly_resampled[focus] = Resampled(draws, corners_of)
-        return self._plainly_resampled[focus].moves(partial(self._formula, request, None))
-
-    def _terms(self, request: Request, prevalence: float | None, corners: Corners) -> Value:
-        return request(self.per_volume(corners).at(prevalence))
-
-    def _formula(self, request: Request, prevalence: float | None, corners: Corners) -> Value:
-        whole = request.reduction.over(self._terms(request, prevalence, corners))
-        return (whole / request.metric.over(corners))[..., 0]
-
-    def _around(self, focus: Any) -> Resampled[Corners]:
-        return self._resampled if focus is None else self._resample(focus)
+        metric = request.metric
+        jumps = metric.picks_a_threshold or metric.parameter is not None
+        return Figure(formula, metric.bounds, jumps, metric.optimistic)
 
     def _interval(
         self,
@@ -197,24 +181,7 @@ class SweepFigures:
     ) -> Interval:
         if request.metric.interval is IntervalMethod.DELONG and self._needs_delong:
             return self._delong_interval(request, value, plan)
-        formula = partial(self._formula, request, prevalence)
-        resampled = self._around(focus).for_figure(formula)
-        metric = request.metric
-        has_allowance = metric.optimistic or metric.wavers  # Which covers a jump as well.
-        may_jump = (
-            metric.reports_threshold and not has_allowance and self.tied_share > _HEAVILY_TIED
-        )
-        interval = resampled.interval(formula, value, _flattered_towards(request), may_jump)
-        if request.metric.wavers:  # Only a threshold that nearly every replicate accepts will do.
-            rank = int(plan.tail / 2 * (plan.replicates - 1))
-
-            def lowest_terms(batch: Batch[Corners]) -> Array:
-                terms = self._terms(request, prevalence, batch.worst)
-                return np.sort(terms.T)[:, : rank + 1].copy()
-
-            sure = np.sort(resampled.replicates(lowest_terms))[:, rank].max()
-            return interval._replace(low=min(interval.low, float(sure)))
-        return interval
+        return self._around(focus).interval(self._figure(request, prevalence), value)
 
     def _delong_interval(self, request: Request, value: float, plan: IntervalPlan) -> Interval:
         """That of AUC, stretched from 0 and 1 to the metric's bounds."""
@@ -224,31 +191,31 @@ class SweepFigures:
         of_auc = self._sampling.auc_interval((value - least) / span, sums, plan)
         return of_auc.stretched(least, span)
 
-    @cached_property
-    def _resampled(self) -> Resampled[Corners]:
-        return self._resample(None)
+    def _around(self, focus: Any) -> Replicates[Corners]:
+        return self._unfocused if focus is None else self._replicates(focus)
 
-    def _resample(self, focus: Any) -> Resampled[Corners]:
-        assert self._settings.plan is not None
-        bands = self._bands(focus)
-        return self._sampling.resampled(bands, self._settings.plan, corners_of, may_recut=True)
+    @cached_property
+    def _unfocused(self) -> Replicates[Corners]:
+        return self._replicates(None)
+
+    def _replicates(self, focus: Any) -> Replicates[Corners]:
+        plan = self._settings.plan
+        assert plan is not None
+        return self._sampling.in_bands(self._bands(focus), plan, corners_of, has_top=True)
 
     def _bands(self, focus: Any) -> Bands:
         """With a focus, they are finer around that score and coarser elsewhere."""
-        if focus is None:
-            return corner_bands(self.sweep, spread_cuts(self.sweep, 32))
-        nearby = cuts_around(self.sweep, focus, self._sampling.effective_rows)
-        cuts = np.concatenate((spread_cuts(self.sweep, 16), nearby), axis=1)
-        return corner_bands(self.sweep, cuts)
+        sweep = self.sweep
+        # At a rare prevalence, what counts is which positives are above which of the top negatives.
+        cuts = [
+            spread_cuts(sweep, 32 if focus is None else 16),
+            cuts_above(sweep, sweep.neg.scores[-1:]),
+        ]
+        if focus is not None:
+            cuts.append(cuts_around(sweep, focus, self._sampling.effective_rows))
+        return corner_bands(sweep, np.concatenate(cuts, axis=1))
 
 
 def _is_unmet(request: Request, value: float) -> bool:
     """A maximum under a condition is 0 when no threshold meets that condition."""
     return request.reduction is Reduction.MAX and value <= 0
-
-
-def _flattered_towards(request: Request) -> int:
-    """Noise moves the figure up (1), down (−1) or neither way."""
-    if not request.metric.optimistic:
-        return 0
-    return -1 if request.reduction is Reduction.MIN else 1

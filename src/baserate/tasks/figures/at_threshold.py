@@ -9,8 +9,8 @@ from baserate.metrics.behaviour import RateOf
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion
-from baserate.stats.confusion_intervals import ConfusionIntervals
 from baserate.tasks.estimates import defined, undefined, why_undefined
+from baserate.tasks.figures.confusion import ConfusionIntervals
 
 
 class ThresholdFigures:

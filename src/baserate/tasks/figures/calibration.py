@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array, Value
+from baserate.inference.figures import Figure, Influence, Replicates
 from baserate.metrics.behaviour import IntervalMethod
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
@@ -23,14 +24,11 @@ from baserate.states.calibration import (
 )
 from baserate.states.sweep import Sweep
 from baserate.stats.calibration_noise import ece_floor, ece_noise, miscalibration_floor
-from baserate.stats.resampling import Deviations, Resampled
-from baserate.stats.sampling import Sampling
 from baserate.tasks.estimates import defined, undefined, why_undefined
+from baserate.tasks.figures.sampling import Sampling
 from baserate.tasks.settings import Settings
 
 _FLOORS = {"ece": ece_floor, "miscalibration": miscalibration_floor}
-# The isotonic fit gains its floor from the sample's noise, and more again in a replicate.
-_FLOORS_OF_OPTIMISM = 2.5
 
 
 @dataclass(frozen=True)
@@ -41,13 +39,14 @@ class CalibrationView:
     bands: Bands
     prevalence: float | None
     shifted: bool
-    resampled: Resampled[Calibration] | None
+    replicates: Replicates[Calibration] | None
     sampling: Sampling
 
     @cached_property
     def floors(self) -> dict[str, float]:
         return {
-            name: floor(self.state, self.bands, self.sampling) for name, floor in _FLOORS.items()
+            name: floor(self.state, self.bands, self.sampling.covariances)
+            for name, floor in _FLOORS.items()
         }
 
 
@@ -91,23 +90,23 @@ class CalibrationFigures:
             bins = [equal_weight_cuts(sweep, prevalence) for prevalence in prevalences]
             tables = reliabilities(sweep, spread, self._isotonic, bins, factor, settings.clip)
             for prevalence, table in zip(prevalences, tables, strict=True):
-                resampled = self._resample(table.pooled(sweep, spread), prevalence)
+                replicates = self._replicates(table.pooled(sweep, spread), prevalence)
                 views[prevalence] = CalibrationView(
                     table.state.at(prevalence),
                     table.bands,
                     prevalence,
                     factor != 1,
-                    resampled,
+                    replicates,
                     self._sampling,
                 )
         return views
 
-    def _resample(
+    def _replicates(
         self, table: Reliability, prevalence: float | None
-    ) -> Resampled[Calibration] | None:
+    ) -> Replicates[Calibration] | None:
         if self._settings.plan is None:
             return None
-        return self._sampling.resampled(
+        return self._sampling.in_bands(
             table.bands,
             self._settings.plan,
             lambda pos, neg: replace(table.state, pos=pos, neg=neg).at(prevalence),
@@ -130,36 +129,21 @@ class CalibrationFigures:
         if math.isinf(value):
             reason = "certain_errors"
             facts |= self._certain_errors()
-        elif view.resampled is not None and request.metric.interval:
-            resampled = self._resampled_for(request, view.resampled).for_figure(request)
-            interval = resampled.interval(request, value)
+        elif view.replicates is not None:
+            figure = _figure(request, request)
+            interval = view.replicates.interval(figure, value)
             if request.metric.interval is IntervalMethod.BINNED_GAPS:
-                interval = interval._replace(low=value - ece_noise(resampled))
-            elif request.metric.interval is IntervalMethod.ISOTONIC_FIT:
-                optimism = _FLOORS_OF_OPTIMISM * view.floors["miscalibration"]
-                # With few mistakes to go by, the fit can also gain a whole row by luck.
-                optimism += view.state.prevalence / max(self._sampling.effective_rows[0], 1)
-                interval = interval._replace(low=interval.low - optimism)
+                low = value - ece_noise(view.replicates.bootstrap, request)
+                interval = interval._replace(low=min(low, interval.low))
         return defined(request, prevalence, value, interval, reason=reason, facts=facts or None)
 
-    def resampled(
-        self, request: Request, prevalence: float | None
-    ) -> tuple[Resampled[Calibration], Callable[[Calibration], Value]]:
+    def influence(self, request: Request, prevalence: float | None) -> Influence:
         """Two models' blocks end at different rows. Held fixed, they would part models that agree."""
-        resampled = self.views[prevalence].resampled
-        assert resampled is not None
-        return resampled, lambda state: request(Refitted.of(state))
+        replicates = self.views[prevalence].replicates
+        assert replicates is not None
+        return replicates.influence(_figure(request, lambda state: request(Refitted.of(state))))
 
-    def deviations(self, request: Request, prevalence: float | None) -> Deviations:
-        resampled, formula = self.resampled(request, prevalence)
-        return resampled.deviations(formula)
 
-    def _resampled_for(
-        self, request: Request, resampled: Resampled[Calibration]
-    ) -> Resampled[Calibration]:
-        weights = self._sampling.weights
-        draws = resampled.draws
-        if weights is None or request.metric.interval is not IntervalMethod.RATIO_OF_MEANS:
-            return resampled
-        # As at a threshold, one giant row can decide this figure by its class alone.
-        return replace(resampled, draws=replace(draws, unseen=weights.with_tail(draws.unseen)))
+def _figure(request: Request, formula: Callable[[Calibration], Value]) -> Figure[Calibration]:
+    metric = request.metric
+    return Figure(formula, metric.bounds, jumps=metric.optimistic, is_optimistic=metric.optimistic)

@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
+from baserate.inference.interval import ROUNDING, Interval, IntervalPlan, Test
+from baserate.inference.jackknife import Spread, spread_of_ratio
+from baserate.inference.means import paired_t
 from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.groups import GroupPairs
-from baserate.stats import paired
-from baserate.stats.delong import allowing_for_few_mistakes
-from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.means import KORN_GRAUBARD, ratio_interval
-from baserate.stats.sampling import Sampling
 from baserate.tasks.estimates import defined, undefined, why_undefined
-from baserate.tasks.figures.paired_means import NOTHING, Likeness, ratio_test
+from baserate.tasks.figures.sampling import Sampling
 
 
 @dataclass(frozen=True)
@@ -43,37 +41,31 @@ class GroupFigures:
         return defined(request, None, ratio.value, interval)
 
     def _interval(self, ratio: Ratio, plan: IntervalPlan) -> Interval | None:
-        is_within = ratio.groups_per_pair == 1
-        interval = ratio_interval(
-            ratio.top, ratio.bottom, self.cluster, plan.tail, ratio.groups_per_pair, is_within
-        )
-        if interval is None or is_within:
-            return interval
-        # Like AUC, a figure between groups needs some mistakes.
-        unseen = self.sampling.unseen_shares
-        return allowing_for_few_mistakes(interval, ratio.value, unseen, plan.tail, KORN_GRAUBARD)
+        """The jackknife's over groups. As for AUC, the sample may just lack the worst row."""
+        spread = self._spread(ratio)
+        if spread is None:
+            return None
+        mean = self.sampling.as_mean(ratio.value, spread.variance)
+        return replace(mean, clusters=spread).interval((0, 1), plan.tail)
 
     def test_against(
-        self, baseline: "GroupFigures", request: Request, likeness: Likeness, plan: IntervalPlan
-    ) -> paired.Test | None:
-        """Scores that move whole groups can differ on every row, and change no group's order."""
-        ratios = baseline.ratio(request), self.ratio(request)
-        before, after = map(self._of_each_unit, ratios)
-        # Groups that both models order perfectly would agree even if the orders did not.
-        telling = int(np.count_nonzero((before > NOTHING) & (before < 1 - NOTHING)))
-        if ratios[1].groups_per_pair > 1 or telling < paired.FEWEST_DIFFERING:
-            return ratio_test(*ratios, self.cluster, likeness, plan)
-        moved = np.count_nonzero(np.abs(after - before) > NOTHING) / telling
-        within = replace(likeness, disagreement=lambda: paired.at_least_by_chance(moved, telling))
-        test = ratio_test(*ratios, self.cluster, within, plan)
-        return test if moved or test is None else replace(test, differing=None, unseen=None)
+        self, baseline: "GroupFigures", request: Request, plan: IntervalPlan
+    ) -> Test | None:
+        old, new = baseline.ratio(request), self.ratio(request)
+        before, after = self._spread(old), self._spread(new)
+        if before is None or after is None:
+            return None
+        gains = self._by_unit(new.top - old.top)
+        differing = int(np.count_nonzero(np.abs(gains) > ROUNDING * self._by_unit(new.bottom)))
+        one_row = float(self.sampling.extra_shares.max())
+        return paired_t(after - before, new.value - old.value, differing, one_row, plan.tail)
 
-    def _of_each_unit(self, ratio: Ratio) -> Array:
-        top, bottom = ratio[:2]
-        if self.cluster is not None:
-            top = np.bincount(self.cluster, top)
-            bottom = np.bincount(self.cluster, bottom)
-        return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
+    def _spread(self, ratio: Ratio) -> Spread | None:
+        top, bottom = self._by_unit(ratio.top), self._by_unit(ratio.bottom)
+        return spread_of_ratio(top, bottom, units_per_item=ratio.groups_per_pair)
+
+    def _by_unit(self, values: Array) -> Array:
+        return values if self.cluster is None else np.bincount(self.cluster, values)
 
     def counts(self) -> dict[str, Any]:
         census = self.pairs.census

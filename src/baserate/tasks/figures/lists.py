@@ -3,27 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from baserate._types import Array
 from baserate.engines.lists import Lists
-from baserate.metrics.groups import Ratio
+from baserate.inference.design import Design, Strata
+from baserate.inference.interval import NO_DIFFERENCE, ROUNDING, Interval, IntervalPlan, Test
+from baserate.inference.jackknife import effective_count
+from baserate.inference.means import Mean, paired_t, randomisation_p
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
-from baserate.states.compiled import dot
-from baserate.stats import paired
-from baserate.stats.heavy_sums import HeavyMean
-from baserate.stats.interval import Interval, IntervalPlan
-from baserate.stats.means import (
-    allowing_for_skew,
-    centred_in_strata,
-    effective_count,
-    lean_of,
-    ratio_interval,
-)
 from baserate.tasks.estimates import defined, undefined
-from baserate.tasks.figures.paired_means import NOTHING, Likeness, ratio_test
 from baserate.tasks.task import Evidence, Outcomes
 
 
@@ -44,7 +36,6 @@ class Queries:
     cluster: Array | None = None
     weight: Array | None = None
     stratum: Array | None = None  # Each one's share of the mean is fixed, and not left to chance.
-    is_uneven: bool = False  # The weights are the user's, so a few may be far the heaviest.
 
     @classmethod
     def among(cls, index: Array, cluster_of_each: Array | None) -> "Queries":
@@ -59,7 +50,6 @@ class Queries:
             self.index[chosen],
             None if cluster is None else np.unique(cluster, return_inverse=True)[1],
             None if self.weight is None else self.weight[chosen],
-            is_uneven=self.is_uneven,
         )
 
     @property
@@ -75,40 +65,21 @@ class Queries:
         """Summed over each cluster, if there are any."""
         return values if self.cluster is None else np.bincount(self.cluster, values)
 
-    def with_long_tail(
-        self, interval: Interval, mean: float, values: Array, tail: float
-    ) -> Interval:
-        """The interval of a mean, allowing for the rare query that skewed `values` may lack."""
-        return allowing_for_skew(interval, mean, *self._pulls_and_worth(values), tail)
-
-    def with_larger_gains(
-        self, test: paired.Test, change: float, gains: Array, tail: float
-    ) -> paired.Test:
-        """The same for a difference. The allowance shrinks to 0 as two runs agree."""
-        pulls, units = self._pulls_and_worth(gains)
-        one_unit = self.mean(np.abs(gains) > NOTHING) / units
-        return paired.allowing_for_larger(test, change, lean_of(pulls), one_unit, tail)
-
-    def _pulls_and_worth(self, values: Array) -> tuple[Array, float]:
-        """Each unit's pull on the mean, and how many independent queries they are worth."""
-        alone = (values - self.mean(values)) * self.weights
-        pulls = self.by_unit(alone)
-        design_effect = max(dot(pulls, pulls) / max(dot(alone, alone), NOTHING**2), 1.0)
-        return pulls, max(effective_count(self.weights) / design_effect, self.effective_units)
-
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.weight))
 
-    def ratio(self, values: Array) -> Ratio:
-        return Ratio(values * self.weights, self.weights)
+    @cached_property
+    def design(self) -> Design:
+        if self.stratum is None:
+            return Design(len(self), self.weight, cluster=self.cluster)
+        sizes = np.bincount(self.stratum)
+        strata = Strata.of(sizes, np.zeros(len(sizes)), is_finite=False)
+        return Design(len(self), self.weight, None, self.cluster, self.stratum, strata)
 
-    def heavy_mean(self, values: Array, rise: float, fall: float) -> HeavyMean | None:
-        """One more query could have a value as high as `rise`, or as low as −`fall`."""
-        top, bottom, _ = self.ratio(values)
-        heaviest = float(bottom.max())
-        return HeavyMean.of(
-            self.by_unit(top), self.by_unit(bottom), rise * heaviest, fall * heaviest
-        )
+    def moments(self, values: Array, rise: float, fall: float) -> Mean | None:
+        """One more query, as heavy as any, could move a sum up by `rise` or down by `fall`."""
+        heaviest = float(self.weights.max())
+        return Mean.of(self.design, values, None, rise * heaviest, fall * heaviest)
 
 
 @dataclass(frozen=True)
@@ -132,23 +103,16 @@ class ListFigures:
         ties = {}
         if orders.strides[0]:  # Otherwise the three are one array.
             worst, best = (queries.mean(order[queries.index]) for order in orders[1:])
-            ties = {"tie_low": worst, "tie_high": best} if best - worst > NOTHING else {}
+            ties = {"tie_low": worst, "tie_high": best} if best - worst > ROUNDING else {}
         return defined(request, None, queries.mean(values), interval, **ties)
 
     def _interval(self, request: Request, values: Array, plan: IntervalPlan) -> Interval | None:
-        queries = self.queries
-        ceiling = _ceiling_of(request, values)
-        top, bottom, _ = queries.ratio(values / ceiling)
-        top = centred_in_strata(top, bottom, queries.stratum)
-        of_shares = ratio_interval(
-            top, bottom, queries.cluster, plan.tail, long_tailed=queries.is_uneven
-        )
-        if of_shares and request.metric.has_rare_extremes:
-            return queries.with_long_tail(of_shares, queries.mean(values), values, plan.tail)
-        return of_shares and of_shares.stretched(0, ceiling)
+        ceiling = ceiling_of(request, values)
+        mean = self.queries.moments(values, ceiling, ceiling)
+        return None if mean is None else mean.interval((0, ceiling), plan.tail)
 
     def evidence_against(
-        self, baseline: "ListFigures", request: Request, likeness: Likeness
+        self, baseline: "ListFigures", request: Request, is_identical: bool
     ) -> Evidence:
         queries = self.queries
         before = baseline.per_query(request)
@@ -156,25 +120,29 @@ class ListFigures:
         gains = after - before
         test = p_randomisation = None
         if self.plan is not None and len(gains):
-            ceiling = _ceiling_of(request, np.concatenate((before, after)))
-            shares = queries.ratio(before / ceiling), queries.ratio(after / ceiling)
-            test = ratio_test(*shares, queries.cluster, likeness, self.plan, queries.stratum)
-            test = test and test.times(ceiling)
-            if test and request.metric.has_rare_extremes:
-                change = queries.mean(gains)
-                test = queries.with_larger_gains(test, change, gains, self.plan.tail)
+            test = self._paired_t(gains, ceiling_of(request, np.append(before, after)), self.plan)
+            test = NO_DIFFERENCE if test and is_identical else test
             weighted = gains * queries.weights / queries.weights.mean()
-            p_randomisation = paired.randomisation_p(weighted, queries.cluster, self.plan.seed)
+            p_randomisation = randomisation_p(queries.by_unit(weighted), self.plan.seed)
         return Evidence(test, outcomes_of(gains, p_randomisation))
+
+    def _paired_t(self, gains: Array, ceiling: float, plan: IntervalPlan) -> Test | None:
+        queries = self.queries
+        spread = queries.design.spread(gains)
+        mean = queries.moments(gains, ceiling, ceiling)
+        if spread is None or mean is None:
+            return None
+        differing = int(np.count_nonzero(queries.by_unit(np.abs(gains) > ROUNDING)))
+        return paired_t(spread, mean.value, differing, mean.fall, plan.tail)
 
 
 def outcomes_of(gains: Array, p_randomisation: float | None) -> Outcomes:
-    wins = int((gains > NOTHING).sum())
-    losses = int((gains < -NOTHING).sum())
+    wins = int((gains > ROUNDING).sum())
+    losses = int((gains < -ROUNDING).sum())
     return Outcomes(wins, len(gains) - wins - losses, losses, p_randomisation)
 
 
-def _ceiling_of(request: Request, values: Array) -> float:
+def ceiling_of(request: Request, values: Array) -> float:
     """The most that a query can score; for a figure with no such bound, the most that one did."""
     most = request.metric.bounds[1]
     return most if math.isfinite(most) else max(float(values.max()), 1.0)

@@ -8,24 +8,20 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.usual_costs import UsualCosts
+from baserate.inference.design import Design
+from baserate.inference.interval import Interval, IntervalPlan, Test
+from baserate.inference.means import Mean, inverted
 from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.confusion import Confusion, class_weights
 from baserate.states.money import PricedRows
-from baserate.stats import paired
-from baserate.stats.beta import Rate
-from baserate.stats.heavy_sums import HeavyMean, Terms, inverted_limits, tail_index, unseen_amount
-from baserate.stats.interval import Interval, IntervalPlan
 from baserate.tasks.estimates import defined, undefined, why_undefined
 from baserate.tasks.figures.at_threshold import ThresholdFigures
-from baserate.tasks.figures.paired_means import Likeness
 
 LARGEST_COUNTED = 5
 _TAIL_ROWS = 200
 _FEWEST_AMOUNTS = 10  # With fewer of a class, a slice goes by those of all rows too.
-_GAMMA = "gamma, with an unseen amount"
-_BETA = "beta, with an unseen amount"
 
 
 @dataclass(frozen=True)
@@ -34,11 +30,14 @@ class MoneyFigures:
 
     rows: PricedRows
     decisions: ThresholdFigures
-    copies: Array
-    cluster: Array | None
-    unseen: Confusion  # What one more row would weigh in each cell.
+    design: Design
+    extra: Confusion  # What one more row would weigh in each cell.
     usual_costs: UsualCosts | None
     plan: IntervalPlan | None
+
+    @property
+    def copies(self) -> Array:
+        return np.ones(self.design.rows) if self.design.count is None else self.design.count
 
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
         threshold = self.decisions.threshold
@@ -49,12 +48,7 @@ class MoneyFigures:
             return undefined(request, prevalence, "no_value", threshold)
         terms = stakes.terms(self.rows.alarms)
         is_share = request.metric.bounds[1] == 1
-        interval = None
-        if self.plan is not None and is_share:
-            interval = stakes.share_limits(terms, self.plan)
-        elif self.plan is not None and stakes.knows_both_classes:
-            mean = stakes.heavy_mean(terms, None)
-            interval = mean.limits(self.plan.tail)._replace(method=_GAMMA)
+        interval = stakes.interval(terms, is_share, self.plan) if self.plan else None
         facts = self._concentration(stakes.shares if is_share else terms, stakes.amounts)
         value = float(self.copies @ terms)
         return defined(request, prevalence, value, interval, threshold=threshold, facts=facts)
@@ -71,33 +65,43 @@ class MoneyFigures:
         return {
             "largest_share": float(share),
             "rows": float(self.copies[carrying].sum()),
-            "tail_index": max(
-                tail_index(each, min(len(each) // 10, _TAIL_ROWS)) for each in by_class
-            ),
+            "tail_index": max(map(_tail_index, by_class)),
         }
 
     def test_against(
-        self,
-        baseline: "MoneyFigures",
-        request: Request,
-        prevalence: float | None,
-        likeness: Likeness,
-    ) -> paired.Test | None:
+        self, baseline: "MoneyFigures", request: Request, prevalence: float | None
+    ) -> Test | None:
         stakes = _Stakes.of(self, request, prevalence)
         if self.plan is None or stakes is None or not stakes.knows_both_classes:
             return None
-        if likeness.is_identical:
-            return paired.NO_DIFFERENCE
         alarms = self.rows.alarms
         before = baseline.rows.alarms
         # One model's lower threshold only adds alarms, so no unseen row can lose one.
-        ways = np.array([(alarms < before).any(), (alarms > before).any()])
-        ways = ways if ways.any() else np.full(2, likeness.disagreement())
-        changes = stakes.terms(alarms) - stakes.terms(before)
-        mean = stakes.heavy_mean(changes, ways)
-        return inverted_limits(
-            lambda tail: mean.limits(tail)._replace(method=_GAMMA), self.plan.tail
-        )
+        may_lose, may_gain = (alarms < before).any(), (alarms > before).any()
+        if not (may_lose or may_gain):
+            may_lose = may_gain = np.True_
+        extra = self.extra
+        # A row on which they differ alarms for one of them, and not for the other.
+        weights = {
+            True: min(max(extra.tp, baseline.extra.tp), max(extra.fn, baseline.extra.fn)),
+            False: min(max(extra.fp, baseline.extra.fp), max(extra.tn, baseline.extra.tn)),
+        }
+        rise = fall = 0.0
+        for positive, weight in weights.items():
+            at_stake = stakes.largest(positive) * weight
+            up, down = (
+                (may_gain, may_lose) if stakes.alarm_raises(positive) else (may_lose, may_gain)
+            )
+            rise, fall = max(rise, at_stake * up), max(fall, at_stake * down)
+        mean = stakes.moments(stakes.terms(alarms) - stakes.terms(before), rise, fall)
+        return None if mean is None else inverted(mean.signed_interval, self.plan.tail)
+
+
+def _tail_index(amounts: Array) -> float:
+    """Hill's estimate of 1 / α, from the largest tenth of the distinct amounts."""
+    distinct = np.unique(amounts[amounts > 0])
+    top = distinct[-min(len(amounts) // 10, _TAIL_ROWS, len(distinct) // 2) - 1 :]
+    return float(np.log(top[1:] / top[0]).mean()) if len(top) > 1 else 0.0
 
 
 @dataclass(frozen=True)
@@ -152,63 +156,43 @@ class _Stakes:
     def terms(self, alarms: Array) -> Array:
         return np.where(alarms, self.if_alarm, self.if_silent)
 
-    def _terms_among(self, terms: Array, positive: bool, unseen_weight: float) -> Terms:
-        """Those above 0, and one more with an amount such as this class has."""
-        figures = self.figures
-        of_class = figures.rows.label == positive
-        amounts = self.amounts[of_class]
-        counted = terms[of_class] > 0
-        sizes = terms[of_class][counted]
-        copies = figures.copies[of_class][counted]
-        largest = max(unseen_amount(amounts, copies.sum()), amounts[counted].max(initial=0))
-        rows = figures.copies[of_class].sum()
-        if self.usual is not None and rows < _FEWEST_AMOUNTS:
-            of_all = self.usual.by_class[positive] * self.per_unit[0 if positive else 1]
-            largest = max(largest, unseen_amount(of_all, rows))
-        return Terms(float(copies @ sizes), float(copies @ sizes**2), largest * unseen_weight)
+    def alarm_raises(self, positive: bool) -> bool:
+        """Whether an alarm on a row of this class raises the figure."""
+        of_class = self.figures.rows.label == positive
+        if not of_class.any():
+            return not positive
+        return bool(self.if_alarm[of_class].sum() > self.if_silent[of_class].sum())
 
-    def heavy_mean(self, terms: Array, ways: Array | None) -> HeavyMean:
-        """For a difference, `ways` says whether an unseen row could lose an alarm, and gain one."""
-        figures = self.figures
-        gains = []
-        losses = []
-        for positive, weight in (True, figures.unseen.fn), (False, figures.unseen.fp):
-            if ways is None:
-                gains.append(self._terms_among(terms, positive, weight))
-                continue
-            of_class = figures.rows.label == positive
-            alarm_raises = self.if_alarm[of_class].sum() > self.if_silent[of_class].sum()
-            alarm_raises = alarm_raises if of_class.any() else not positive
-            may_fall, may_rise = ways if alarm_raises else ways[::-1]
-            gains.append(self._terms_among(terms, positive, weight * may_rise))
-            losses.append(self._terms_among(-terms, positive, weight * may_fall))
-        variance, units, bunch = self._spread(terms)
-        gains, losses = ([kind.in_bunches(bunch) for kind in kinds] for kinds in (gains, losses))
-        return HeavyMean(gains, losses, variance, units)
+    def largest(self, positive: bool) -> float:
+        """The most that is at stake on any row of a class, which one more row may be too."""
+        of_class = self.figures.rows.label == positive
+        largest = float(self.amounts.max(where=of_class, initial=0))
+        if self.usual is not None and self.figures.copies[of_class].sum() < _FEWEST_AMOUNTS:
+            of_all = self.usual.largest[positive] * self.per_unit[0 if positive else 1]
+            largest = max(largest, of_all)
+        return largest
 
-    def _spread(self, terms: Array) -> tuple[float, float, float]:
-        """The variance, the independent units that it rests on, and how far clusters raise it."""
-        figures = self.figures
-        copies = figures.copies
-        stratum = (figures.rows.label & self.has_fixed_classes).astype(np.int64)
-        means = np.bincount(stratum, copies * terms) / np.bincount(stratum, copies * self.shares)
-        pulls = terms - self.shares * means[stratum]
-        of_rows = float(copies @ pulls**2)
-        if figures.cluster is None:
-            return of_rows, float(copies.sum()), 1.0
-        of_clusters = np.bincount(figures.cluster, copies * pulls)
-        units = len(of_clusters)
-        variance = float(of_clusters @ of_clusters) * units / (units - 1)
-        return variance, units, max(variance / of_rows, 1) if of_rows else 1.0
-
-    def share_limits(self, terms: Array, plan: IntervalPlan) -> Interval:
-        figures = self.figures
-        sides = (terms, figures.unseen.tp), (self.shares - terms, figures.unseen.fn)
-        variance, _, bunch = self._spread(terms)
-        caught, missed = (
-            self._terms_among(side, True, weight).in_bunches(bunch) for side, weight in sides
+    def interval(self, terms: Array, is_share: bool, plan: IntervalPlan) -> Interval | None:
+        extra = self.figures.extra
+        if is_share:
+            mean = self.moments(terms, self.largest(True) * extra.tp, self.largest(True) * extra.fn)
+            return None if mean is None else mean.interval((0, 1), plan.tail)
+        if not self.knows_both_classes:
+            return None
+        mean = self.moments(
+            terms, max(self.largest(True) * extra.fn, self.largest(False) * extra.fp), 0
         )
-        rate = Rate(
-            caught.total, missed.total, caught.squares, missed.squares, caught.extra, missed.extra
-        )
-        return Interval(*rate.limits(plan.tail), _BETA, math.sqrt(variance))
+        return None if mean is None else mean.interval((0, math.inf), plan.tail)
+
+    def moments(self, terms: Array, rise: float, fall: float) -> Mean | None:
+        """Of the figure that these terms add up to. At a prevalence, each class keeps its size."""
+        design = self.figures.design
+        copies = self.figures.copies
+        part = (self.figures.rows.label & self.has_fixed_classes).astype(np.int64)
+        with np.errstate(invalid="ignore"):
+            means = np.bincount(part, copies * terms) / np.bincount(part, copies * self.shares)
+        pulls = terms - self.shares * np.nan_to_num(means)[part]
+        # These values have the figure as their weighted mean, and each row's pull as its own.
+        whole = float(design.total_weight.sum())
+        values = copies @ terms + pulls * copies * whole / design.total_weight
+        return Mean.of(design, values, None, rise * whole, fall * whole)

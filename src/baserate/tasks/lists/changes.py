@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from baserate.inference.interval import ROUNDING
 from baserate.metrics.registry import Request
 from baserate.results import QueryChanges
-from baserate.tasks.figures.paired_means import NOTHING
 from baserate.tasks.lists.task import ListMeasurement
 
 _MOST_LISTED = 20_000
@@ -23,7 +23,7 @@ def query_changes(
         request.name,
         better.run.name,
         other.run.name,
-        int(np.count_nonzero(gains < -NOTHING)),
+        int(np.count_nonzero(gains < -ROUNDING)),
         len(gains),
         better.run.queries.gather(better.queries.index[order]).to_list(),
         of_better[order].tolist(),

@@ -1,5 +1,6 @@
 """The clicks that a ranker would get: by the curve given, or by each of a ladder of them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,14 +10,12 @@ import numpy as np
 from baserate._types import Array
 from baserate.engines.lists import OrderedRun
 from baserate.errors import InputError, option
+from baserate.inference.interval import NO_DIFFERENCE, ROUNDING, Interval, IntervalPlan
+from baserate.inference.means import Mean, inverted
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
 from baserate.states.clicks import LADDER, USUAL_CURVE, ClickLog, Examination
-from baserate.stats import paired
-from baserate.stats.heavy_sums import HeavyMean, inverted_limits
-from baserate.stats.interval import Interval, IntervalPlan
 from baserate.tasks.figures.lists import ListFigures
-from baserate.tasks.figures.paired_means import NOTHING, Likeness
 from baserate.tasks.task import Evidence
 from baserate.text import quoted
 
@@ -91,7 +90,7 @@ class Rung:
 
     curve: Examination
     value: float
-    mean: HeavyMean | None
+    mean: Mean | None
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class ClickFigures(ListFigures):
             if baseline is not None:
                 values = values - baseline.clicks.values(request, curve)[0, self.queries.index]
             reach = self.clicks.reach(request, curve, baseline.clicks if baseline else None)
-            mean = self.queries.heavy_mean(values, *reach) if self.plan else None
+            mean = self.queries.moments(values, *reach) if self.plan else None
             rungs.append(Rung(curve, self.queries.mean(values), mean))
         return rungs
 
@@ -116,7 +115,7 @@ class ClickFigures(ListFigures):
         if self.clicks.given is not None or not len(self.queries):
             return row
         values = [rung.value for rung in self.rungs(request)]
-        if max(values) - min(values) <= NOTHING:
+        if max(values) - min(values) <= ROUNDING:
             return row
         return replace(
             row,
@@ -128,10 +127,12 @@ class ClickFigures(ListFigures):
 
     def _interval(self, request: Request, values: Array, plan: IntervalPlan) -> Interval | None:
         means = [rung.mean for rung in self.rungs(request) if rung.mean]
-        return _widest(means, plan.tail) if means else None
+        return (
+            _widest([mean.interval((0, math.inf), plan.tail) for mean in means]) if means else None
+        )
 
     def evidence_against(
-        self, baseline: ListFigures, request: Request, likeness: Likeness
+        self, baseline: ListFigures, request: Request, is_identical: bool
     ) -> Evidence:
         assert isinstance(baseline, ClickFigures)
         if not len(self.queries):
@@ -140,15 +141,16 @@ class ClickFigures(ListFigures):
         means = [rung.mean for rung in rungs if rung.mean]
         test = None
         if means and self.plan is not None:
-            test = inverted_limits(lambda tail: _widest(means, tail), self.plan.tail)
-            test = paired.NO_DIFFERENCE if likeness.is_identical else test
+            test = inverted(
+                lambda tail: _widest([mean.signed_interval(tail) for mean in means]), self.plan.tail
+            )
+            test = NO_DIFFERENCE if is_identical else test
         values = [rung.value for rung in rungs]
-        if max(values) - min(values) <= NOTHING:
+        if max(values) - min(values) <= ROUNDING:
             return Evidence(test)
         return Evidence(test, bounds=(min(values), max(values), CURVE_UNKNOWN))
 
 
-def _widest(means: Sequence[HeavyMean], tail: float) -> Interval:
-    intervals = [mean.limits(tail) for mean in means]
-    leading = intervals[0 if len(means) == 1 else LADDER.index(USUAL_CURVE)]
+def _widest(intervals: Sequence[Interval]) -> Interval:
+    leading = intervals[0 if len(intervals) == 1 else LADDER.index(USUAL_CURVE)]
     return leading._replace(low=min(i.low for i in intervals), high=max(i.high for i in intervals))

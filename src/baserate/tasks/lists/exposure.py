@@ -16,7 +16,6 @@ from baserate.results import Estimate
 from baserate.states.exposure import Popularity, TopItems
 from baserate.tasks.estimates import defined, undefined
 from baserate.tasks.figures.lists import ListFigures
-from baserate.tasks.figures.paired_means import Likeness
 from baserate.tasks.task import Evidence
 
 if TYPE_CHECKING:
@@ -79,6 +78,6 @@ class CoverageFigures(ListFigures):
         return defined(request, None, request(top))
 
     def evidence_against(
-        self, baseline: ListFigures, request: Request, likeness: Likeness
+        self, baseline: ListFigures, request: Request, is_identical: bool
     ) -> Evidence:
         return Evidence()

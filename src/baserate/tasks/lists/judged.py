@@ -9,22 +9,20 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.loader import Loaded
 from baserate.errors import InputError, option
+from baserate.inference.interval import Interval, IntervalPlan, Test
+from baserate.inference.means import Mean
 from baserate.metrics.registry import Request
 from baserate.results import Estimate
-from baserate.stats import paired
-from baserate.stats.beta import Rate
-from baserate.stats.interval import Interval, IntervalPlan
 from baserate.stats.judged_means import PPI, CorrectedMean, JudgedQueries, corrected_mean
-from baserate.stats.means import t_inflation
 from baserate.tasks.estimates import RequestAt, defined, undefined
-from baserate.tasks.figures.lists import Queries
+from baserate.tasks.figures.lists import Queries, ceiling_of
 from baserate.tasks.lists.rules import Rules
 from baserate.tasks.lists.run import MeasuredRun
 from baserate.tasks.lists.task import ListMeasurement, list_task
 from baserate.tasks.task import Evidence, Pairing, Task
 from baserate.text import counted, listed
 
-_MOSTLY_AT_THE_ENDS = 0.5  # Of the gold queries, as for hit@k.
+_FEWEST_DIFFERING = 15  # Gold queries on which two runs differ, to fit a λ to their differences.
 
 
 class JudgedMeasurement(ListMeasurement):
@@ -70,7 +68,7 @@ class JudgedMeasurement(ListMeasurement):
 
     def _corrected(self, request: Request, of_gold: Estimate) -> Estimate:
         mean = corrected_mean(self.judged_queries, *self.values(request))
-        interval = self._interval(request, mean, of_gold, self._plan) if self._plan else None
+        interval = self._interval(request, mean, self._plan) if self._plan else None
         ties = {}
         if of_gold.tie_low is not None and of_gold.tie_high is not None:
             shift = mean.value - of_gold.value
@@ -78,32 +76,22 @@ class JudgedMeasurement(ListMeasurement):
         return defined(request, None, mean.value, interval, model=self.run.name, **ties)
 
     def _interval(
-        self, request: Request, mean: CorrectedMean, of_gold: Estimate, plan: IntervalPlan
+        self, request: Request, mean: CorrectedMean, plan: IntervalPlan
     ) -> Interval | None:
-        test = self.t_test(mean, plan)
-        if test is None or of_gold.low is None or of_gold.high is None:
-            return None
+        """The judge's next error may be a whole query, so each limit allows for one more of gold."""
         values = self.figures.per_query(request)
-        if values.min() == values.max():  # Only the gold mean's own interval has any width.
-            return Interval(of_gold.low, of_gold.high, str(of_gold.method), of_gold.se)
-        share = min(max(mean.value, 0.0), 1.0)
-        if request.metric.bounds != (0, 1) or np.isin(values, (0, 1)).mean() < _MOSTLY_AT_THE_ENDS:
-            interval = Interval(test.low, test.high, PPI, test.se)
-            if request.metric.has_rare_extremes:
-                return self.queries.with_long_tail(interval, share, values, plan.tail)
-            return interval
-        # Such a mean is skewed near either end, and the judge's next error may be a whole query.
-        units = self.judged_queries.gold_units
-        variance = mean.variance * t_inflation(units, plan.tail) ** 2
-        rate = Rate.with_variance(share, variance, units, unseen_hit=1.0, unseen_miss=1.0)
-        return Interval(*rate.limits(plan.tail), PPI, test.se)
-
-    def t_test(self, mean: CorrectedMean, plan: IntervalPlan) -> paired.Test | None:
-        if mean.pulls is None:
+        ceiling = ceiling_of(request, np.append(values, mean.value))
+        of_gold = self.queries.moments(values, ceiling, ceiling)
+        if mean.spread is None or of_gold is None:
             return None
-        units = self.judged_queries.gold_units
-        spread = paired.Spread.of_pulls(mean.variance, mean.pulls)
-        return paired.t_test(mean.value, spread, units, max(units - 1, 1), plan.tail, PPI)
+        clusters = of_gold.clusters and mean.spread
+        moments = Mean(mean.value, mean.variance, of_gold.rise, of_gold.fall, clusters)
+        return moments.interval((0, ceiling), plan.tail)._replace(method=PPI)
+
+    def t_test(self, mean: CorrectedMean, plan: IntervalPlan) -> Test | None:
+        if mean.spread is None:
+            return None
+        return mean.spread.test(mean.value, plan.tail, PPI, 1 / self.judged_queries.gold_units)
 
     def paired_with(self, baseline: ListMeasurement) -> Pairing:
         assert isinstance(baseline, JudgedMeasurement)
@@ -118,7 +106,7 @@ class JudgedMeasurement(ListMeasurement):
         )
         return defined(request, None, mean, model=self.run.name)
 
-    def bias_of_judge(self, request: Request, plan: IntervalPlan) -> paired.Test | None:
+    def bias_of_judge(self, request: Request, plan: IntervalPlan) -> Test | None:
         """On the gold queries: the judge's figure less gold's."""
         gold, judged = self.values(request)
         bias = corrected_mean(self.judged_queries, judged - gold, judged, trusts_judge=False)
@@ -153,15 +141,12 @@ class _JudgedPairing:
         by_gold, by_judge = np.subtract(other.values(request), self.baseline.values(request))
         differing = evidence.outcomes.wins + evidence.outcomes.losses
         # So few differences cannot show how far the judge gets them right.
-        has_enough = differing >= min(paired.FEWEST_DIFFERING, len(other.queries) / 2)
+        has_enough = differing >= min(_FEWEST_DIFFERING, len(other.queries) / 2)
         mean = corrected_mean(other.judged_queries, by_gold, by_judge, has_enough)
         if not has_enough:
             return replace(evidence, change=mean.value)
         outcomes = replace(evidence.outcomes, p_randomisation=None)
         test = other.t_test(mean, self.plan) if self.plan else None
-        if test and self.plan and request.metric.has_rare_extremes:
-            gains = by_gold[other.judged_queries.counts]
-            test = other.queries.with_larger_gains(test, mean.value, gains, self.plan.tail)
         return Evidence(test, outcomes, change=mean.value)
 
 

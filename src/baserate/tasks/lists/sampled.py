@@ -5,23 +5,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from baserate._types import Array
+from baserate.inference.interval import NO_DIFFERENCE, ROUNDING, Interval, IntervalPlan
+from baserate.inference.means import Mean, inverted
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
 from baserate.states.lists import Ideal, Placed, RankedLists
-from baserate.stats import paired
-from baserate.stats.heavy_sums import HeavyMean, inverted_limits
-from baserate.stats.interval import Interval, IntervalPlan
 from baserate.stats.sampled_ranks import Correction, least_cut_off
 from baserate.tasks.estimates import undefined
 from baserate.tasks.figures.lists import ListFigures
-from baserate.tasks.figures.paired_means import NOTHING, Likeness
 from baserate.tasks.task import Evidence
 
 MOST_NEGATIVES = 10_000
 _DEEPEST = 10**6
 _METHOD = "Krichene-Rendle, with its bias"
-_MARGIN = 1.25  # Times the fitted bias, since real ranks follow no beta law exactly.
-_SLACK = 0.04  # Of the figure, since the fit can even have the bias on the wrong side.
 
 
 def first_hits(lists: RankedLists) -> Array:
@@ -108,32 +104,31 @@ class CorrectedFigures(ListFigures):
 
     def _shortfall(self, request: Request) -> float:
         shares = self.sampled.shares(self.queries.index, self.queries.weights)
-        return _MARGIN * float(shares.sum()) * self._correction(request).shortfall(shares)
+        return float(shares.sum()) * self._correction(request).shortfall(shares)
 
     def _interval(self, request: Request, values: Array, plan: IntervalPlan) -> Interval | None:
         by_rank = self._correction(request).by_sampled_rank
-        mean = self.queries.heavy_mean(values, by_rank.max(), max(-by_rank.min(), 0))
+        mean = self.queries.moments(values, by_rank.max(), max(-by_rank.min(), 0))
         return None if mean is None else _allowing_for(self._shortfall(request), mean, plan.tail)
 
     def evidence_against(
-        self, baseline: ListFigures, request: Request, likeness: Likeness
+        self, baseline: ListFigures, request: Request, is_identical: bool
     ) -> Evidence:
         assert isinstance(baseline, CorrectedFigures)
         if not len(self.queries) or any(f.sampled.why_undefined(request) for f in (self, baseline)):
             return Evidence()
         gains = self.per_query(request) - baseline.per_query(request)
-        reach = float(np.ptp(self._correction(request).by_sampled_rank)) * likeness.disagreement()
-        mean = self.queries.heavy_mean(gains, reach, reach)
+        reach = float(np.ptp(self._correction(request).by_sampled_rank))
+        mean = self.queries.moments(gains, reach, reach)
         if mean is None or self.plan is None:
             return Evidence()
-        if likeness.is_identical and np.abs(gains).max() <= NOTHING:
-            return Evidence(paired.NO_DIFFERENCE)
+        if is_identical and np.abs(gains).max() <= ROUNDING:
+            return Evidence(NO_DIFFERENCE)
         bias = self._shortfall(request) - baseline._shortfall(request)
-        test = inverted_limits(lambda tail: _allowing_for(bias, mean, tail), self.plan.tail)
+        test = inverted(lambda tail: _allowing_for(bias, mean, tail), self.plan.tail)
         return Evidence(test)
 
 
-def _allowing_for(bias: float, mean: HeavyMean, tail: float) -> Interval:
-    low, high, _, se = mean.limits(tail)
-    slack = _SLACK * abs(mean.value)
-    return Interval(low + min(bias, -slack), high + max(bias, slack), _METHOD, se)
+def _allowing_for(bias: float, mean: Mean, tail: float) -> Interval:
+    low, high, _, se = mean.signed_interval(tail)
+    return Interval(low + min(bias, 0), high + max(bias, 0), _METHOD, se)

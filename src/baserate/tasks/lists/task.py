@@ -13,14 +13,12 @@ from baserate.engines.choice import Engine
 from baserate.engines.grouping import Codes
 from baserate.engines.slicing import SliceCodes
 from baserate.errors import InputError
+from baserate.inference.interval import FEWEST_CLUSTERS, ROUNDING, IntervalPlan
+from baserate.inference.jackknife import effective_count
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
-from baserate.stats.interval import IntervalPlan
-from baserate.stats.means import FEWEST_CLUSTERS, effective_count
-from baserate.stats.paired import at_least_by_chance
 from baserate.tasks.estimates import RequestAt, at_each
 from baserate.tasks.figures.lists import ListFigures, Queries
-from baserate.tasks.figures.paired_means import NOTHING, Likeness
 from baserate.tasks.lists.clicks import ClickFigures
 from baserate.tasks.lists.exposure import CoverageFigures
 from baserate.tasks.lists.rules import Rules
@@ -59,10 +57,9 @@ class ListMeasurement:
 
     def paired_with(self, baseline: "ListMeasurement") -> Pairing:
         index = self.queries.index
-        moved = np.abs(self.run.placement[index] - baseline.run.placement[index]) > NOTHING
+        moved = np.abs(self.run.placement[index] - baseline.run.placement[index]) > ROUNDING
         is_identical = baseline.run.fingerprint == self.run.fingerprint and not moved.any()
-        likeness = Likeness(is_identical, lambda: at_least_by_chance(moved.mean(), len(moved)))
-        return _ListPairing(baseline, self, likeness)
+        return _ListPairing(baseline, self, is_identical)
 
     def best_lead_over(self, rival: "ListMeasurement", request: Request) -> float:
         """If the unjudged documents at the top of this run were relevant, and the rival's not."""
@@ -82,11 +79,11 @@ class _ListPairing:
 
     baseline: ListMeasurement
     other: ListMeasurement
-    likeness: Likeness
+    is_identical: bool
 
     def evidence(self, request: Request, row: Estimate, change: float) -> Evidence:
         before = self.baseline.figures_of(request)
-        return self.other.figures_of(request).evidence_against(before, request, self.likeness)
+        return self.other.figures_of(request).evidence_against(before, request, self.is_identical)
 
 
 def list_task(
@@ -109,9 +106,7 @@ def list_task(
             queries = queries.take(loaded.kept)
         if key := loaded.all_of("cluster"):
             queries = replace(queries, cluster=Codes.of(key).of_row)
-        weight = loaded.get("weight")
-        is_uneven = weight is not None and bool(weight.min() < weight.max())
-        queries = replace(queries, weight=weight, is_uneven=is_uneven)
+        queries = replace(queries, weight=loaded.get("weight"))
 
     def as_they_are(chosen: Queries) -> list[ListMeasurement]:
         return [ListMeasurement(run, chosen, plan) for run in runs]

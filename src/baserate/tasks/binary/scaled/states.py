@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,26 +10,26 @@ from baserate._types import Array
 from baserate.columns.rows import Weighting
 from baserate.engines.scan import ScanStatistics
 from baserate.errors import Location
+from baserate.inference.design import BUCKETS
+from baserate.inference.interval import IntervalPlan
 from baserate.metrics.groups import Ratio
 from baserate.metrics.registry import Request
 from baserate.states.bands import Bands
 from baserate.states.histogram import Histogram
 from baserate.states.members import Membership, MemberSums
-from baserate.stats import clusters
-from baserate.stats.clusters import ClusterSampling, ClusterSums
-from baserate.stats.interval import IntervalPlan
-from baserate.stats.paired import Spread
-from baserate.stats.sampling import Sampling
-from baserate.stats.unseen import RowWeights
+from baserate.states.sweep import Sweep
+from baserate.states.weights import RowWeights
 from baserate.tasks.binary.model import Model
 from baserate.tasks.binary.scaled.groups import GroupSums
 from baserate.tasks.binary.scaled.summary import SweepSummary
 from baserate.tasks.binary.states import BinaryStates, CertainErrors, Disagreements
+from baserate.tasks.figures.clusters import Clusters, ClusterSums
 from baserate.tasks.figures.groups import GroupFigures
+from baserate.tasks.figures.sampling import Sampling
 
 
 @dataclass(frozen=True)
-class SummedSampling(ClusterSampling):
+class SummedClusters(Clusters):
     """Clusters by their exact sums. Between other cuts it knows buckets of them, on coarse cells."""
 
     summary: SweepSummary
@@ -46,7 +45,7 @@ class SummedSampling(ClusterSampling):
 
     @property
     def bucket(self) -> Array:
-        return np.arange(self.members.count) % clusters.MOST_BUCKETS
+        return np.arange(self.members.count) % BUCKETS
 
     @property
     def sums(self) -> MemberSums:
@@ -59,15 +58,15 @@ class SummedSampling(ClusterSampling):
         return self._by_cluster(side, slice(cut, None)), self._by_cluster(side, slice(cut))
 
     def _by_cluster(self, side: int, part: slice) -> Array:
-        weights = (self.sweep.pos, self.sweep.neg)[side].weights
+        weights = self.members.side(side)[0].weights
         assert weights is not None
         cell, shares = self.summary.buckets[side]
         in_buckets = shares @ np.bincount(cell[part], weights[part], shares.shape[1])
         return np.pad(in_buckets, (0, self.members.count - len(in_buckets)))
 
-    def bucket_tables(self, bands: Bands) -> list[Array]:
+    def sums_in(self, bands: Bands, sweep: Sweep) -> list[Array]:
         tables = []
-        sides = (self.sweep.pos, bands.pos_cuts), (self.sweep.neg, bands.neg_cuts)
+        sides = (sweep.pos, bands.pos_cuts), (sweep.neg, bands.neg_cuts)
         for (side, cuts), (cell, shares) in zip(sides, self.summary.buckets, strict=True):
             band_count = len(cuts) - 1
             cell_count = shares.shape[1]
@@ -103,9 +102,7 @@ class ScaledStates(BinaryStates):
 
     holds_every_score = False
 
-    def __init__(
-        self, passes: Passes, weights: RowWeights | None, is_in_buckets: bool = False
-    ) -> None:
+    def __init__(self, passes: Passes, weights: RowWeights | None) -> None:
         self._passes = passes
         summary = passes.summary
         negatives, positives = passes.scan.rows.tolist()
@@ -115,14 +112,15 @@ class ScaledStates(BinaryStates):
         self.readings = summary.readings
         if passes.labels_by_score is not None:
             self.unlabelled_rows = float(passes.labels_by_score.total_weight[:, 0].sum())
-        if summary.sums is None or not (passes.clusters or is_in_buckets):
-            self.sampling = Sampling(summary.sweep, weights=weights)
+        self.sampling = Sampling(summary.sweep, weights)
+        if summary.sums is None:
             return
         # The sums stand for the members, so only their number is kept.
         members = Membership(summary.sweep, np.zeros(0), np.zeros(0), summary.sums.sizes.shape[1])
-        self.sampling = SummedSampling(
-            summary.sweep, members, summary, weights=weights, is_dealt=is_in_buckets
-        )
+        summed = SummedClusters(members, summary)
+        # With no clusters, the passes dealt the rows by a hash of their numbers.
+        clusters = summed if passes.clusters else None
+        self.sampling = Sampling(summary.sweep, weights, clusters, lambda: summed)
 
     @classmethod
     def of(
@@ -138,7 +136,7 @@ class ScaledStates(BinaryStates):
         levels = passes.scan.weight_levels[passes.model]
         if model.scale.lower_is_positive:
             levels = levels.mirrored()
-        return cls(passes, RowWeights.of(levels, passes.summary.sweep, weighting, positive_scale))
+        return cls(passes, RowWeights.of(levels, weighting, positive_scale))
 
     def are_exact(self, scores: Array) -> Array:
         return np.isin(scores, self._passes.summary.exact_scores)
@@ -160,27 +158,15 @@ class ScaledStates(BinaryStates):
         assert self._passes.labels_by_score is not None
         return self._passes.labels_by_score
 
-    @cached_property
-    def _dealt(self) -> "ScaledStates":
-        return ScaledStates(self._passes, self.sampling.weights, is_in_buckets=True)
-
-    def in_buckets(self, seed: int) -> "ScaledStates":
-        """The passes dealt the rows already, by a hash of their numbers."""
-        return self._dealt
-
     def has_scores_of(self, baseline: "ScaledStates") -> bool:
         return not self._passes.scan.scores_differ[self._passes.model]
 
-    def delong_spread(self, baseline: "ScaledStates", change: float) -> Spread:
-        before = baseline._dealt.sampling
-        after = self._dealt.sampling
-        assert isinstance(before, SummedSampling) and isinstance(after, SummedSampling)
+    def delong_variance(self, baseline: "ScaledStates", change: float) -> float:
         rows = np.array(self.sampling.effective_rows)
         if rows.min() < 1 + 1e-9:
-            return Spread(math.nan, 0)
-        pulls = after.auc_moves - before.auc_moves
-        variance = float(np.square(pulls).sum(axis=1) @ (rows / (rows - 1)))
-        return Spread.of_pulls(variance, pulls.ravel())
+            return math.nan
+        pulls = self.sampling.buckets.auc_pulls - baseline.sampling.buckets.auc_pulls
+        return float(np.square(pulls).sum(axis=1) @ (rows / (rows - 1)))
 
     def disagreements(
         self, baseline: "ScaledStates", models: tuple[Model, Model], of_class: bool | None

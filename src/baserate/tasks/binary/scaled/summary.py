@@ -12,17 +12,18 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
+from baserate.inference.design import BUCKETS
 from baserate.states.bands import Bands, cuts_above, cuts_below
 from baserate.states.calibration import equal_weight_cuts, sum_losses
 from baserate.states.members import Membership, bucket_tables
 from baserate.states.sorted_scores import SortedScores
 from baserate.states.sweep import Sweep
-from baserate.stats.clusters import MOST_BUCKETS, ClusterSums
-from baserate.stats.sampling import Sampling
 from baserate.tasks.binary.curves import OTHER_RECALLS
 from baserate.tasks.estimates import RequestAt
 from baserate.tasks.figures.across_thresholds import Reading, SweepFigures
 from baserate.tasks.figures.calibration import odds_factors
+from baserate.tasks.figures.clusters import ClusterSums
+from baserate.tasks.figures.sampling import Sampling
 from baserate.tasks.scale import Scale
 from baserate.tasks.settings import Settings
 
@@ -126,14 +127,14 @@ class SweepSummary:
         if row_ids is not None:
             members = Membership(sweep, *sweep.row_ids, row_ids)
             cells = Bands.of(sweep, coarse)
-            buckets = [(ids % MOST_BUCKETS).astype(np.int16) for ids in sweep.row_ids]
+            buckets = [(ids % BUCKETS).astype(np.int16) for ids in sweep.row_ids]
             cell = (cells.pos_cuts + cells.neg_cuts).searchsorted(
                 (bands.pos_cuts + bands.neg_cuts)[:-1], "right"
             ) - 1
             part = replace(
                 part,
                 cell=cell,
-                tables=np.array(bucket_tables(sweep, buckets, min(row_ids, MOST_BUCKETS), cells)),
+                tables=np.array(bucket_tables(sweep, buckets, min(row_ids, BUCKETS), cells)),
             )
             sums = ClusterSums.of(members, request.threshold)
         return cls([part], [replace(reading, hull=None)], sums)

@@ -1,4 +1,8 @@
-"""Exact intervals for a rate and for a ratio of two rates."""
+"""Closed forms for rates: one rate, the ratio of two, and the difference of two on the same rows.
+
+The first two are what the bounding bootstrap comes to: Clopper and Pearson's interval, and the
+melded one.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,6 +13,7 @@ import numpy as np
 
 from baserate._scipy import special
 from baserate._types import Array, Value
+from baserate.inference.interval import Test
 
 _LEAST_SCALE = 1e-15  # Hits that do not vary at all are a very narrow gamma variable.
 _NORMAL_GRID = np.linspace(-6, 6, 81)
@@ -63,16 +68,15 @@ class Rate:
 
     @classmethod
     def with_variance(
-        cls, share: float, variance: float, total: float, unseen_hit: float, unseen_miss: float
+        cls, share: float, variance: float, unseen_hit: float, unseen_miss: float
     ) -> "Rate":
-        """A share of `total` that varies as much as was measured, rather than as a binomial."""
+        """A share of 1 that varies as much as was measured, rather than as a binomial."""
         if 0 < share < 1:
-            spread = variance * total / (share * (1 - share))
+            spread = variance / (share * (1 - share))
         else:
             spread = unseen_hit if share else unseen_miss
-        hits = share * total
-        misses = (1 - share) * total
-        return cls(hits, misses, hits * spread, misses * spread, unseen_hit, unseen_miss)
+        misses = 1 - share
+        return cls(share, misses, share * spread, misses * spread, unseen_hit, unseen_miss)
 
     @property
     def complement(self) -> "Rate":
@@ -139,6 +143,42 @@ def _ratio_quantile(top: Beta, bottom: Beta, level: float) -> float:
     spread = max(math.sqrt(top_variance + bottom_variance), 1e-12)
     guess = top_mean - bottom_mean + spread * special.ndtri(level)
     return math.exp(rising_root(excess, max(guess, -600.0), min(spread / 4, 8.0)))
+
+
+def mcnemar(gained: float, lost: float, rows: float, tail: float) -> Test:
+    """McNemar's exact test on the rows where two models differ, with Tango's (1998) interval."""
+    differing = int(gained + lost)
+    p_value = min(2 * float(special.bdtr(min(gained, lost), differing, 0.5)), 1.0)
+    low = -_tango_upper_limit(lost, gained, rows, tail)
+    high = _tango_upper_limit(gained, lost, rows, tail)
+    if p_value >= 2 * tail:  # On a few rows the interval is bolder than the test.
+        low, high = min(low, 0.0), max(high, 0.0)
+    se = math.sqrt(differing - (gained - lost) ** 2 / rows) / rows
+    return Test(low, high, p_value, "McNemar", se)
+
+
+def _tango_upper_limit(gained: float, lost: float, rows: float, tail: float) -> float:
+    z = -float(special.ndtri(tail))
+    seen = (gained - lost) / rows
+
+    def excess(log_reach: float) -> float:
+        difference = min(seen + math.exp(log_reach), 1.0)
+        # The likeliest share of rows lost, were this the difference, solves a quadratic.
+        slope = (2 * rows - gained + lost) * difference - gained - lost
+        constant = lost * difference * (1 - difference)
+        share_lost = (math.sqrt(max(slope**2 + 8 * rows * constant, 0)) - slope) / (4 * rows)
+        variance = max(2 * share_lost + difference * (1 - difference), 1e-300) / rows
+        return log_reach - math.log(z * math.sqrt(variance))
+
+    guess = math.log(z * math.sqrt(gained + lost + 1) / rows)
+    return 1.0 if gained == rows else seen + math.exp(rising_root(excess, guess, 0.2))
+
+
+def chance_after(prevalence: float, likelihood_ratio: float) -> float:
+    """Bayes' rule."""
+    if math.isinf(likelihood_ratio):
+        return 1.0
+    return prevalence * likelihood_ratio / (prevalence * likelihood_ratio + 1 - prevalence)
 
 
 def rising_root(function: Callable[[float], float], guess: float, step: float) -> float:

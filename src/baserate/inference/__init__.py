@@ -1,0 +1,1 @@
+"""Intervals and tests, from a sampling design and tables of sums. Nothing here knows a task."""
