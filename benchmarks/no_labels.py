@@ -30,6 +30,27 @@ FIELDS = {("as it is", None): 0.015}
 FIELDS |= {("base rate", rate): 0.03 for rate in (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)}
 FIELDS |= {("base rate, in order", rate): 0.03 for rate in (0.01, 0.2)}
 FIELDS |= {("tilted", slope): 0.03 for slope in (-4, -2, -1, 1, 2, 4)}
+# Each change of a simulated field, with the assumption that is nearest to it.
+CHANGES = {
+    "1% positive": "same_classes",
+    "10% positive": "same_classes",
+    "tilted": "same_calibration",
+    "gently tilted": "same_calibration",
+    "negatives rise": "new_alarms_false",
+    "positives slip": "same_classes",
+    "10% positive, and negatives rise": "same_classes",
+}
+SCORES = {**SHAPES, "normal": lambda rng, label: rng.normal(2.5 * label)}
+UNBOUNDED = ("heavy tails", "normal")  # Only these can be shifted.
+SHIFTS = ("negatives rise", "positives slip", "10% positive, and negatives rise")
+CELLS = [
+    (shape, sample_rows, change)
+    for shape, sample_rows, change in product(SCORES, (500, 10_000), CHANGES)
+    if shape in UNBOUNDED or change not in SHIFTS
+]
+BASE_RATES = {"1% positive": 0.01, "10% positive": 0.1, "10% positive, and negatives rise": 0.1}
+# By default, the changes that break every assumption. With one named, any that break that one.
+UNPROMISED = (SHIFTS[1:], SHIFTS)
 
 
 @cache
@@ -122,49 +143,63 @@ def errors(workers):
 
 def rows_of(rng, shape, size, prevalence):
     label = rng.random(size) < prevalence
-    return label, SHAPES[shape](rng, label)
+    return label, SCORES[shape](rng, label)
+
+
+def field_of(rng, shape, change):
+    """The labels and scores of a field that differs from a sample a fifth positive by `change`."""
+    truth, field = rows_of(rng, shape, 20_000, BASE_RATES.get(change, 0.2))
+    rank = np.searchsorted(np.sort(field), field) / len(field)
+    chance = np.ones(len(field))
+    if change == "tilted":
+        chance = special.expit(3 - 5 * np.abs(2 * rank - 1.2))
+    elif change == "gently tilted":
+        chance = np.exp(0.5 * (rank - 1))
+    elif change.endswith("negatives rise"):
+        field = field + 0.2 * ~truth
+    elif change == "positives slip":
+        field = field - 0.5 * truth
+    kept = rng.random(len(field)) < chance
+    return truth[kept], field[kept]
 
 
 def coverage_cell(shape, sample_rows, change):
-    """The sample is a fifth positive. `change` is the field's base rate, or a tilt by score."""
-    rng = np.random.default_rng([list(SHAPES).index(shape), sample_rows])
+    """Each figure's coverage and median width: by default, and under the change's own assumption."""
+    rng = np.random.default_rng([list(SCORES).index(shape), sample_rows])
     threshold = float(np.quantile(rows_of(rng, shape, 100_000, 0.2)[1], 0.85))
-    assumption = "same_calibration" if change == "tilted" else "same_classes"
-    missed = []
+    covered = []
     widths = []
-    leads = []
     for seed in range(TRIALS):
         label, score = rows_of(rng, shape, sample_rows, 0.2)
-        truth, field = rows_of(rng, shape, 20_000, 0.2 if change == "tilted" else change)
-        if change == "tilted":
-            rank = np.searchsorted(np.sort(field), field) / len(field)
-            kept = rng.random(len(field)) < special.expit(3 - 5 * np.abs(2 * rank - 1.2))
-            truth, field = truth[kept], field[kept]
+        truth, field = field_of(rng, shape, change)
         options = {"threshold": threshold, "metrics": FIGURES, "seed": seed}
         report = br.evaluate(label=label, score=score, field=field, **options)
-        rows = [report.get(name, assumption=assumption) for name in FIGURES]
-        low, high = np.array([(row.low, row.high) for row in rows], float).T
+        # The second is what `assumption` gives as the answer.
+        rows = [
+            [report.get(name, assumption=assumption) for name in FIGURES]
+            for assumption in (None, CHANGES[change])
+        ]
+        low = np.array([[row.low for row in way] for way in rows], float)
+        high = np.array([[row.high for row in way] for way in rows], float)
         true = truths(truth, field, threshold)
-        missed.append((low > true) | (high < true))
+        covered.append(~((low > true) | (high < true)))
         widths.append(high - low)
-        leads.append(report["prevalence"].assumption == assumption)
-    return 1 - np.mean(missed, axis=0), np.nanmedian(widths, axis=0), np.mean(leads)
+    return np.mean(covered, axis=0), np.nanmedian(widths, axis=0)
 
 
 def coverage(workers):
-    cells = list(product(SHAPES, (500, 10_000), (0.01, 0.1, "tilted")))
-    outcomes = workers.starmap(coverage_cell, cells, chunksize=1)
-    rows = [
-        [
-            *cell,
-            *(f"{c:.1%} ({w:.2g})" for c, w in zip(covered, widths, strict=True)),
-            f"{leads:.0%}",
-        ]
-        for cell, (covered, widths, leads) in zip(cells, outcomes, strict=True)
-    ]
-    print(f"\nCoverage (and median width) under the true assumption, in {TRIALS} trials\n")
-    print(markdown(["Scores", "Sample", "Field", *FIGURES, "It leads"], rows))
-    return [row for row, cell in zip(rows, outcomes, strict=True) if min(cell[0]) < LEAST_COVERED]
+    outcomes = workers.starmap(coverage_cell, CELLS, chunksize=1)
+    missed = []
+    for way, title in enumerate(("by default", "under the nearest assumption, named")):
+        rows = []
+        for cell, (covered, widths) in zip(CELLS, outcomes, strict=True):
+            figures = (f"{c:.1%} ({w:.2g})" for c, w in zip(covered[way], widths[way], strict=True))
+            rows.append([*cell, *figures])
+            if cell[-1] not in UNPROMISED[way] and min(covered[way]) < LEAST_COVERED:
+                missed.append([title, *rows[-1]])
+        print(f"\nCoverage (and median width) {title}, in {TRIALS} trials\n")
+        print(markdown(["Scores", "Sample", "Field", *FIGURES], rows))
+    return missed
 
 
 def main():

@@ -11,6 +11,7 @@ from baserate.text import exact, figure, figure_in_interval, slice_name
 MATURE = {"window": "mature"}  # The slice of a monitor's newest window that is past the horizon.
 # Of a report that was made from rates alone.
 NO_COUNTS = {"rows": None, "positives": None, "negatives": None, "dropped": 0}
+RULED_OUT = "assumption_rejected"  # The reason on a figure whose assumption the counts contradict.
 
 Curve = Mapping[str, Array]  # Columns.
 Curves = Mapping[str, Mapping[float | None, Curve]]  # By name, and then by prevalence.
@@ -42,6 +43,8 @@ class Estimate:
     biased_by: str | None = field(default=None, kw_only=True)
     # Of a figure that is estimated with no labels: what it takes to have stayed the same.
     assumption: str | None = field(default=None, kw_only=True)
+    # Of such a figure as a report's answer: the assumptions that `low` and `high` allow for.
+    spans: str | None = field(default=None, kw_only=True)
     # What `note` says, for programs: a code such as "no_positives", and the figures that go with it.
     reason: str | None = field(default=None, kw_only=True)
     facts: Mapping[str, Any] | None = field(default=None, kw_only=True, compare=False)
@@ -99,8 +102,8 @@ class Verdict:
 class GateResult:
     """One gate, for one model (or class) at one prevalence, and perhaps in one slice.
 
-    `cause` says why it failed: "figure", "interval", "bound", "undefined", "pending", or the code of
-    a finding. `explanation` says that in words.
+    `cause` says why it failed: "figure", "interval", "bound", "undefined", "pending",
+    "needs_labels", "assumption_rejected", or the code of a finding. `explanation` says that in words.
     """
 
     gate: str
@@ -230,7 +233,7 @@ class Results:
     gates: Sequence[GateResult] = ()
     curves: Mapping[str, Curves] = field(default_factory=dict)  # By model.
     judged: Sequence[Estimate] = ()  # The figures as a judge alone gives them.
-    # The figures of rows with no labels, under each assumption. The leading one comes first.
+    # The figures of rows with no labels: the answer, and then each assumption's, the leading first.
     estimated: Sequence[Estimate] = ()
     alerts: Sequence[Alert] = ()
     gaps: Sequence[Estimate] = ()  # The largest difference in each figure between its slices,

@@ -8,7 +8,7 @@ from baserate.decide import point
 from baserate.decide.choice import Choice
 from baserate.decide.goal import Goal
 from baserate.engines.field_counts import FieldCounts
-from baserate.errors import InputError
+from baserate.errors import InputError, option
 from baserate.explain.aims import aim_conventions, aim_words
 from baserate.explain.findings.labels import labels_biased
 from baserate.explain.findings.targets import missed_in_field
@@ -44,9 +44,11 @@ def checked_choice(
         choice = _chosen(searched, aim, requested, seed)
         if (threshold := choice.conventions["threshold"]) is None:
             if not attempt:
+                _refuse_if_ruled_out(model)
                 return choice, model, counts
             break
         model, counts = read(threshold)
+        _refuse_if_ruled_out(model)
         rows = (model.estimates([request(limit.metric)])[0] for limit in goal.limits)
         found = dict(zip(goal.limits, (row.value for row in rows), strict=True))
         missed = {limit: value for limit, value in found.items() if _misses(limit, value)}
@@ -60,6 +62,15 @@ def checked_choice(
         )
         aim = replace(aim, limits=tuple(tighter))
     return _out_of_reach(*nearest, goal), model, counts
+
+
+def _refuse_if_ruled_out(model: ModelInField) -> None:
+    """A choice is acted on, so like a gate it cannot rest on what the counts contradict."""
+    if (named := model.overall.leading) in model.overall.ruled_out:
+        raise InputError(
+            f"No threshold can be chosen for the field: its scores rule out {named}. Leave out "
+            f"{option('assumption')}, or label some of its rows."
+        )
 
 
 def _misses(limit: Limit, value: float) -> bool:
@@ -132,7 +143,7 @@ def with_the_choice(results: Results, choice: Results, model: ModelInField, goal
     if choice.conventions["threshold"] is not None and threshold is not None:
         aim = aim_words(goal.at(replace(goal.settings, prevalences=())))
         lead = [f"Alarm when {rule_words(model.measurement, threshold)}, for {aim} in the field."]
-    assumption = model.overall.not_rejected[0]
+    assumption = model.overall.leading
     of_goal = [
         Estimate(row.metric, row.value, model=row.model, assumption=assumption)
         for row in choice.metrics

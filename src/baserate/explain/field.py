@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from baserate.errors import flag
 from baserate.explain.estimates import interval_words
 from baserate.inference.interval import IntervalPlan
 from baserate.results import Assumption, Estimate, Finding
+from baserate.results import RULED_OUT, Assumption, Estimate, Finding
 from baserate.stats.assumptions import NEW_ALARMS_FALSE, SAME_CALIBRATION, SAME_CLASSES
 from baserate.tasks.field.drift import Drift
 from baserate.tasks.field.estimates import FieldEstimates
 from baserate.tasks.scale import Scale
+from baserate.tasks.settings import Settings
 from baserate.text import figure, percent
 
 MEANINGS = {
@@ -20,9 +23,8 @@ MEANINGS = {
 BLIND_SPOT = "Positives that have come to look like negatives cannot be seen without labels."
 ASSUMPTIONS_NOTE = Assumption(
     "; ".join(f"{name} assumes that {meaning}" for name, meaning in MEANINGS.items())
-    + ". Only the first can be tested."
+    + ". The scores can rule out the first and the last, and can prove none."
 )
-_WIDE_RANGE = 0.05
 
 
 def leading(rows: Sequence[Estimate], metric: str) -> Estimate | None:
@@ -31,9 +33,7 @@ def leading(rows: Sequence[Estimate], metric: str) -> Estimate | None:
     return None if row is None or math.isnan(row.value) else row
 
 
-def field_lines(
-    rows: Sequence[Estimate], is_rejected: bool, plan: IntervalPlan | None, place: str
-) -> Iterator[str]:
+def field_lines(rows: Sequence[Estimate], settings: Settings, place: str) -> Iterator[str]:
     """`place` opens the first sentence, as in "In the field"."""
     precision = leading(rows, "precision")
     recall = leading(rows, "recall")
@@ -43,8 +43,15 @@ def field_lines(
         return
 
     def share(row: Estimate, of_what: str) -> str:
-        return f"{percent(row.value)} of {of_what}{interval_words(row, plan, as_percent=True)}"
+        interval = interval_words(row, settings.plan, as_percent=True)
+        return f"{percent(row.value)} of {of_what}{interval}"
 
+    if prevalence.reason == RULED_OUT:
+        yield (
+            f"{place}, the scores rule out {prevalence.assumption}, so do not rely on these "
+            f"figures. Leave out {flag('assumption')}, or label some rows."
+        )
+        place = "If it held"
     of_rate = share(prevalence, "rows are positive")
     if precision is None:
         yield f"{place}, about {of_rate}."
@@ -52,17 +59,34 @@ def field_lines(
         caught = f", and {share(recall, 'those are caught')}" if recall else ""
         yield f"{place}, about {share(precision, 'alarms are real')}."
         yield f"About {of_rate}{caught}."
-    tested = " The scores rule out a change of base rate alone." if is_rejected else ""
-    if prevalence.assumption == SAME_CLASSES:
+    yield from _assumption_lines(rows, precision or prevalence, settings)
+
+
+def _assumption_lines(
+    rows: Sequence[Estimate], answer: Estimate, settings: Settings
+) -> Iterator[str]:
+    """What the answer's value assumes, and what its interval allows for."""
+    ruled_out = dict.fromkeys(str(row.assumption) for row in rows if row.reason == RULED_OUT)
+    tested = f" The scores rule out {' and '.join(ruled_out)}." if ruled_out else ""
+    if answer.assumption == SAME_CLASSES and SAME_CLASSES not in ruled_out:
         tested = " The scores do not rule that out."
-    yield f"That assumes that {MEANINGS[str(prevalence.assumption)]}.{tested}"
-    lead = precision or prevalence
-    assert lead.bound_low is not None and lead.bound_high is not None
-    if lead.bound_high - lead.bound_low > _WIDE_RANGE * lead.value:
+    yield f"That assumes that {MEANINGS[str(answer.assumption)]} ({answer.assumption}).{tested}"
+
+    _, *others = str(answer.spans).split(", ")
+    if others and answer.low is not None:
         yield (
-            f"Under the assumptions that cannot be ruled out, {lead.metric} is from "
-            f"{percent(lead.bound_low)} to {percent(lead.bound_high)}."
+            f"The intervals also allow for {' and '.join(others)}. If you know which holds, name "
+            f"it with {flag('assumption')}."
         )
+    elif not (others or settings.assumption):
+        yield "That leaves no other assumption to allow for, and this one cannot be tested."
+    elif answer.bound_low is not None and answer.bound_high is not None:
+        least, most = percent(answer.bound_low), percent(answer.bound_high)
+        if least != most:
+            yield (
+                f"Under the assumptions that cannot be ruled out, {answer.metric} is from "
+                f"{least} to {most}."
+            )
 
 
 def scores_drifted(
@@ -83,7 +107,7 @@ def scores_drifted(
     explanation = ""
     is_mixture = None
     if field is not None and not field.why_none:
-        is_mixture = field.not_rejected[0] == SAME_CLASSES
+        is_mixture = SAME_CLASSES in field.allowed
         explanation = (
             "A change in the base rate alone would do that. "
             if is_mixture

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from baserate.columns.unscored import Unscored
 from baserate.errors import flag
 from baserate.metrics.gate import BETWEEN_SLICES, Gate, beside, in_full
-from baserate.results import Difference, Estimate, Finding
+from baserate.results import RULED_OUT, Difference, Estimate, Finding
 from baserate.text import counted, listed, rate
 
 _COMPARISONS = {">=": "at least", "<=": "at most", ">": "above", "<": "below"}
@@ -17,6 +17,7 @@ _SHORTFALLS = {
     "stratum_unlabelled": "It turns on a stratum that has no label yet.",
     "curve_unknown": "That may not hold by another examination curve: give the true one.",
     "pending": "That does not settle it: wait for the labels, or ask for an older window.",
+    RULED_OUT: "But the scores rule that assumption out, so the figure is no evidence.",
 }
 
 _OF_A_LOST_CLASS = ("too_few_positives", "too_few_negatives")
@@ -106,6 +107,16 @@ def failure(
         required = _required(gate, confidence)
         return f"{_subject(gate, row)} had to be {required}, but that is undefined, as {note}."
     facts = _facts(gate, row, confidence)
+    if cause == "needs_labels":
+        return (
+            f"{facts} But it rests on the positives that do not alarm, and scores alone cannot show "
+            f"those. Label some rows, or name what has stayed the same with {flag('assumption')}."
+        )
+    if cause == "interval" and row.spans not in (None, row.assumption):
+        return (
+            f"{facts} The figure meets that, but its interval, which spans {row.spans}, falls "
+            f"short. Label some rows, or name one with {flag('assumption')}."
+        )
     if cause in _SHORTFALLS:
         return f"{facts} {_SHORTFALLS[cause]}"
     if cause == "slice_too_small" or (row.biased_by is None and cause in _OF_A_LOST_CLASS):

@@ -8,12 +8,14 @@ from typing import Any
 from baserate.columns.audit_notes import AuditNotes
 from baserate.errors import flag
 from baserate.explain import field
-from baserate.explain.estimates import Estimates
+from baserate.explain.estimates import Estimates, interval_words
 from baserate.explain.findings.audit import not_drawn_at_random, stratum_unlabelled
 from baserate.explain.headline import precision_lines
 from baserate.explain.narrator import about_model
 from baserate.inference.interval import IntervalPlan
 from baserate.results import Assumption, Estimate, Finding, LeadIn
+from baserate.results import RULED_OUT, Assumption, Estimate, Finding, LeadIn
+from baserate.tasks.settings import Settings
 from baserate.text import counted, figure, moment, percent
 
 ALL_TIME = "over all time"
@@ -77,17 +79,18 @@ def _pending_lines(pending: int, estimates: Estimates) -> list[str]:
     return [f"With {pending:,} still pending, precision will be {bounds}."]
 
 
-def estimate_lines(rows: Sequence[Estimate], plan: IntervalPlan | None) -> list[str]:
-    is_rejected = any(row.reason == "assumption_rejected" for row in rows)
-    return list(field.field_lines(rows, is_rejected, plan, "Going by the scores alone"))
+def estimate_lines(rows: Sequence[Estimate], settings: Settings) -> list[str]:
+    return list(field.field_lines(rows, settings, "Going by the scores alone"))
 
 
-def last_step_lines(rows: Sequence[Estimate]) -> list[str]:
+def last_step_lines(rows: Sequence[Estimate], settings: Settings) -> list[str]:
     """A window's estimate is a mean, which hides where a series has got to."""
     of_precision = [row for row in rows if row.metric == "precision"]
     if not of_precision or math.isnan((lead := of_precision[0]).value) or lead.slice is None:
         return []
-    return [f"For {lead.slice['time']} alone, the estimate of precision is {percent(lead.value)}."]
+    estimate = percent(lead.value) + interval_words(lead, settings.plan, as_percent=True)
+    doubt = ", under an assumption that is ruled out" if lead.reason == RULED_OUT else ""
+    return [f"For {lead.slice['time']} alone, the estimate of precision is {estimate}{doubt}."]
 
 
 def estimate_notes(reference: str) -> list[str]:

@@ -71,7 +71,7 @@ class Reference:
     def estimates(self, window: View, requests: Sequence[Request]) -> list[Estimate]:
         field = self.field_of(window)
         if isinstance(field, str):
-            return without_estimates(requests, field, window.model)
+            return without_estimates(requests, field, window.settings, window.model)
         return [replace(row, model=window.model) for row in field.estimates(requests)]
 
     @cached_property

@@ -10,7 +10,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from baserate.monitor.monitor import Monitor
-from baserate.results import Results
+from baserate.results import RULED_OUT, Results
 
 Reading = tuple[str, float | None, Mapping[str, str]]  # A gauge's name, value and labels.
 
@@ -52,10 +52,10 @@ class Gauges(Collector):
         report = partial(self._monitor.report, metrics=_EXPORTED, interval=False)
         # All time has the alerts, so that a model that has just stopped keeps its own.
         options = dict(self._watching)
-        reference = options.pop("reference", None)
+        of_estimates = {name: options.pop(name, None) for name in ("reference", "assumption")}
         all_time = report(**options)._results
         audited = options.get("audited", False)
-        last_day = report(last="24h", audited=audited, reference=reference)._results
+        last_day = report(last="24h", audited=audited, **of_estimates)._results
         yield from _of_window(all_time, "all")
         yield from _of_window(last_day, "24h")
         for alert in all_time.alerts:
@@ -78,7 +78,8 @@ def _of_window(results: Results, window: str) -> Iterator[Reading]:
         yield f"{row.metric}_bound_low", row.bound_low, labels
         yield f"{row.metric}_bound_high", row.bound_high, labels
     for row in results.leading_estimates:
-        yield f"{row.metric}_estimate", row.value, {"model": row.model or "", "window": window}
+        if row.reason != RULED_OUT:  # A gauge has no room for the warning.
+            yield f"{row.metric}_estimate", row.value, {"model": row.model or "", "window": window}
     for model, counts in results.counts["models"].items():
         labels = {"model": model, "window": window}
         for name, value in counts.items():

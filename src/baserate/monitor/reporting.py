@@ -221,7 +221,7 @@ class _Reading:
         requests = list(filter(can_be_estimated, dict.fromkeys(usual)))
         rows = [worded(row) for row in reference.estimates(view, requests)]
         sections.estimated += rows
-        sections.summary += words.estimate_lines(rows, question.settings.plan)
+        sections.summary += words.estimate_lines(rows, question.settings)
         if self.spans.reference is not None:
             sections.notes += words.estimate_notes(span_words(self.spans.reference))
         of_steps = list(
@@ -235,7 +235,7 @@ class _Reading:
                 ]
                 sections.estimated += found
                 if step is steps[-1] and len(steps) > 1:
-                    sections.summary += words.last_step_lines(found)
+                    sections.summary += words.last_step_lines(found, question.settings)
 
     def _steps(self, model: str) -> list[Step]:
         steps = [
@@ -358,6 +358,7 @@ class _Reading:
             "newest_prediction": _iso(feeds.prediction),
             "newest_label": _iso(feeds.label),
             "audited": question.audited,
+            "assumption": question.settings.assumption,
             "false_alerts": question.alerts.false_alerts if question.alerts.rules else None,
             "metrics": [request.name for request in question.requested] or None,
             **question.settings.conventions(()),

@@ -6,7 +6,7 @@ from typing import Any
 
 from baserate.columns import events
 
-OF_REPORTS = ("audited", "reference", "alert", "false_alerts")
+OF_REPORTS = ("audited", "reference", "assumption", "alert", "false_alerts")
 
 
 @dataclass(frozen=True)

@@ -48,8 +48,7 @@ def with_field(
         rows = [worded(row) for row in model.estimates(field_requests(selection))]
         estimated += rows
         place = "In the field" if len(models) == 1 else f"For {name} in the field"
-        is_rejected = model.overall.misplaced is not None
-        summary += words.field_lines(rows, is_rejected, measurement.settings.plan, place)
+        summary += words.field_lines(rows, measurement.settings, place)
         bands = model.overall.fine
         drifted = words.scores_drifted(
             score_drift(bands), name, measurement.scale, model.overall, "the sample", "the field"
@@ -82,6 +81,7 @@ def with_field(
             **results.conventions,
             "ladder": [],
             "field": True,
+            "assumption": models[0].measurement.settings.assumption,
             "next_command": next_command,
         },
         notes=notes,

@@ -19,7 +19,8 @@ from baserate.pipeline.caveats import with_caveats
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.measured import limits_with_unseen
 from baserate.pipeline.worst_case import in_the_worst_case
-from baserate.results import MATURE, Difference, Estimate, Finding, GateResult, Results
+from baserate.results import MATURE, RULED_OUT, Difference, Estimate, Finding, GateResult, Results
+from baserate.tasks.field.estimates import rests_on_misses
 from baserate.text import listed, quoted, slice_name
 
 FEWEST_IN_SLICE = 10
@@ -238,6 +239,11 @@ class _Judge:
             return "undefined"
         if row.biased_by is not None:
             return row.biased_by
+        if row.reason == RULED_OUT:
+            return RULED_OUT
+        is_unasked = row.assumption is not None and not self.results.conventions.get("assumption")
+        if is_unasked and rests_on_misses(gate.request):
+            return "needs_labels"
         if grounds.is_open and not gate.field.startswith("bound"):
             holding = [gate.holds(bound) for bound in (row.bound_low, row.bound_high)]
             if not any(holding):
@@ -328,7 +334,9 @@ def _lack(gate: Gate, row: Estimate, size: Mapping[str, Any]) -> _Lack | None:
         if rows < FEWEST_IN_SLICE:
             return _Lack(gate_words.rests_on(rows))
     span = metric.span * (2 if gate.suffix == ".delta" else 1)
-    if row.low is not None and row.high is not None and row.high - row.low > span / 2:
+    width = 0 if row.low is None or row.high is None else row.high - row.low
+    # A span of assumptions is wide however large the slice is.
+    if (row.facts or {}).get("width_by_chance", width) > span / 2:
         return _Lack(gate_words.TOO_WIDE)
     return None
 

@@ -73,7 +73,7 @@ class Report:
         `roc_auc.delta` is a model's difference from the baseline, with its `.p_value`, and
         `precision.held_out` is a chosen threshold's precision without the optimism of choosing it.
         `precision.judge` is the figure as a judge alone gives it, and `precision.estimate` the one
-        for rows with no labels, under the leading `assumption` or the one given.
+        for rows with no labels. With `assumption`, its value and limits are under that one alone.
         `recall.gap` is the largest difference between slices, and `recall.ratio` the least ratio.
         `threshold` picks one of the other operating points, and `query` one query of a report made
         with `per_query`. A figure that the report does not hold raises `InputError`, which here is
@@ -122,6 +122,8 @@ class Report:
             raise NotInReportError(
                 f"{name} is for each class: give class_label=, or ask for {wanted.name}_macro."
             )
+        if assumption is not None and suffix == ".estimate":
+            rows = [row for row in rows if row.spans is None]
         texts = {"query": query, "class_label": class_label}
         choices = {"model": model, "threshold": threshold, "assumption": assumption} | {
             k: v if v is None else str(v) for k, v in texts.items()

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from baserate._scipy import special
 from baserate._types import Array
 from baserate.stats.mixture import Mixture
 
@@ -18,6 +19,7 @@ NEW_ALARMS_FALSE = "new_alarms_false"  # There are as many real alarms per row a
 ASSUMPTIONS = (SAME_CLASSES, SAME_CALIBRATION, NEW_ALARMS_FALSE)
 
 _TINY = 1e-300
+_TEST_LEVEL = 0.01  # As in the test of a mixture.
 _UNSEEN_NEGATIVES = 0.2  # In a band where the sample has none.
 
 
@@ -50,6 +52,28 @@ def if_new_alarms_are_false(rows: BandRows, first_alarm: int) -> Array:
         spare = room[..., side] - held
         sides.append(held + np.minimum(left_over * shares(spare), spare))
     return np.asarray(np.concatenate(sides, axis=-1) / np.maximum(room, _TINY))
+
+
+def lacks_room_for_positives(rows: BandRows, sample_size: float, first_alarm: int | None) -> bool:
+    """Whether the counts rule out `new_alarms_false`.
+
+    They do if, on either side of the threshold, the field has a smaller share of rows than the
+    sample had of positives alone. This is the one-sided test of two proportions. With no threshold
+    it is made at the edge of every band, with Bonferroni's correction.
+    """
+    edges = np.arange(1, len(rows.pos)) if first_alarm is None else np.array([first_alarm])
+
+    def on_each_side(weights: Array) -> Array:
+        below = np.append(0, weights.cumsum())[edges]
+        return np.concatenate((below, weights.sum() - below))
+
+    positives = on_each_side(rows.pos) / (rows.pos + rows.neg).sum()
+    field_size = rows.field.sum()
+    room = on_each_side(rows.field) / field_size
+    pooled = (positives * sample_size + room * field_size) / (sample_size + field_size)
+    variance = pooled * (1 - pooled) * (1 / sample_size + 1 / field_size)
+    z = -special.ndtri(_TEST_LEVEL / max(len(edges), 1))
+    return bool((positives - room > z * np.sqrt(variance.clip(_TINY))).any())
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,10 @@ from baserate.text import amount, percent, rate
 _STEPS = ("1", "1.2", "1.5", "2", "2.5", "3", "4", "5", "6", "8")
 _RATES = [float(f"{step}e{power}") for power in range(-5, 0) for step in _STEPS]
 _USUAL_RATE = 0.01
+_NOT_THE_FIELDS = (
+    "The sliders take each class to score as in the labelled rows, and the prevalence as known. "
+    "For the rows with no labels, go by the estimates at the top."
+)
 
 
 def explorer_of(results: Results) -> Explorer | None:
@@ -63,6 +67,8 @@ def explorer_of(results: Results) -> Explorer | None:
         "missed": amount(float(c.fn) * volume),
     }
     texts["caveat"] = subject.caveat(model)
+    if results.estimated:
+        texts["caveat"] = f"{texts['caveat']} {_NOT_THE_FIELDS}".lstrip()
     if results.held_out and not texts["caveat"]:
         texts["caveat"] = (
             "These are as counted in the sample. The answer at the top also allows for the luck of "

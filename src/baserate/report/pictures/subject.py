@@ -13,8 +13,9 @@ from baserate.inference.rates import Rate, ratio_limits
 from baserate.metrics.at_threshold import precision
 from baserate.metrics.curves import confusions
 from baserate.metrics.registry import request
-from baserate.results import MATURE, Curve, Estimate, Results
+from baserate.results import MATURE, RULED_OUT, Curve, Estimate, Results
 from baserate.states.confusion import Confusion
+from baserate.stats.assumptions import SAME_CLASSES
 from baserate.text import exact, rate
 
 _STAND_INS = {
@@ -133,7 +134,12 @@ class Subject:
         return share if 0 < share < 1 else None
 
     def estimated_prevalence(self, model: str | None) -> float | None:
-        rows = self.results.leading_estimates
+        """The field's, if its classes are taken to score as the sample's do, as the sliders' are."""
+        rows = [
+            row
+            for row in self.results.leading_estimates
+            if row.assumption == SAME_CLASSES and row.reason != RULED_OUT
+        ]
         found = (r for r in rows if (r.metric, r.model, r.slice) == ("prevalence", model, None))
         return next((row.value for row in found if 0 < row.value < 1), None)
 

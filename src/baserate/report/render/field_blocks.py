@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from baserate.report.render.answers_page import cell
 from baserate.report.render.blocks import Block, Grid, Items
-from baserate.results import Estimate, Results
+from baserate.results import RULED_OUT, Estimate, Results
 from baserate.text import slice_name
 
 _SHOWN = ("cost", "precision", "recall", "prevalence", "alarm_rate", "roc_auc", "average_precision")
@@ -13,21 +13,24 @@ _ON_SCREEN = 12
 
 
 def assumption_grid(results: Results, model: str | None, title: str) -> Iterator[Grid]:
-    """A column for each assumption. The leading one is first."""
+    """A column for the answer, if it spans several assumptions, and then one for each."""
     names = dict.fromkeys([*(results.conventions["metrics"] or _SHOWN), "prevalence"])
-    rows = [row for row in results.estimated if row.model == model and row.slice is None]
+    rows = [
+        row
+        for row in results.estimated
+        if row.model == model and row.slice is None and row.spans != row.assumption
+    ]
     by_metric = {name: [row for row in rows if row.metric == name] for name in names}
-    assumptions = len(by_metric["prevalence"])
+    columns = len(by_metric["prevalence"])
     body = [
         # A chosen threshold's cost is known under the leading assumption alone.
-        [name, *map(cell, of_metric), *[""] * (assumptions - len(of_metric))]
+        [name, *map(cell, of_metric), *[""] * (columns - len(of_metric))]
         for name, of_metric in by_metric.items()
         if any(not math.isnan(row.value) for row in of_metric)
     ]
     if body:
         header = [
-            f"{row.assumption}{' (ruled out)' if row.reason == 'assumption_rejected' else ''}"
-            for row in by_metric["prevalence"]
+            "all that are allowed" if row.spans else _named(row) for row in by_metric["prevalence"]
         ]
         yield Grid(["", *header], body, title)
 
@@ -48,7 +51,7 @@ def _slices(rows: Sequence[Estimate], title: str, whole: bool) -> Grid:
     by_slice: dict[str, list[Estimate]] = {}
     for row in rows:
         by_slice.setdefault(slice_name(row.slice), []).append(row)
-    body = [[name, *map(cell, of_slice), _assumed(of_slice)] for name, of_slice in by_slice.items()]
+    body = [[name, *map(cell, of_slice), assumed(of_slice)] for name, of_slice in by_slice.items()]
     if not whole and len(body) > _ON_SCREEN:
         title += f": the first {_ON_SCREEN} of {len(body):,} (-o FILE holds all)"
         body = body[:_ON_SCREEN]
@@ -60,5 +63,12 @@ def settling_block(results: Results) -> Items:
     return Items("Next", [("label", text)], {0: results.conventions["next_command"]})
 
 
-def _assumed(rows: Sequence[Estimate]) -> str:
-    return next((str(row.assumption) for row in rows if not math.isnan(row.value)), "")
+def _named(row: Estimate) -> str:
+    return f"{row.assumption}{' (ruled out)' if row.reason == RULED_OUT else ''}"
+
+
+def assumed(rows: Sequence[Estimate]) -> str:
+    """The assumption that gives these figures their values."""
+    defined = [row for row in rows if not math.isnan(row.value)]
+    ruled_out = [row for row in defined if row.reason == RULED_OUT]
+    return next(map(_named, ruled_out or defined), "")

@@ -30,7 +30,7 @@ def flat_dict(results: Results) -> dict[str, float]:
                 place = ["sample" if row.prevalence is None else f"prevalence_{row.prevalence}"]
             parts = [
                 *([row.model or ""] if has_models else []),
-                *_context(row),
+                *_context(row, suffix),
                 *place,
                 row.metric.replace("@", "_at_") + suffix,
             ]
@@ -62,12 +62,13 @@ def _key(stem: str, end: str) -> str:
     return f"{stem[:110]}-{digest}-{stem[-110:]}{end}"
 
 
-def _context(row: Estimate) -> Iterator[str]:
+def _context(row: Estimate, suffix: str) -> Iterator[str]:
     for name, value in (row.slice or {}).items():
         yield f"{name}_{'empty' if value is None else value}"
     if row.class_label is not None:
         yield f"class_{row.class_label}"
-    if row.assumption is not None:
+    is_answer = suffix == ".estimate" and row.spans  # It keeps its name, whichever leads.
+    if row.assumption is not None and not is_answer:
         yield row.assumption
     if row.stage is not None:
         yield f"stage_{row.stage}"

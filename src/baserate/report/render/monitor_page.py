@@ -16,7 +16,7 @@ from baserate.report.render.blocks import (
     without_field_figure,
 )
 from baserate.report.render.classifier_page import figure_notes
-from baserate.report.render.field_blocks import assumption_grid
+from baserate.report.render.field_blocks import assumed, assumption_grid
 from baserate.results import MATURE, Estimate, Results
 from baserate.text import exact, percent, rate, time_span
 
@@ -97,8 +97,8 @@ def _estimated_series(results: Results, model: str, whose: str, whole: bool) -> 
     body = [
         [
             time,
-            *(cell(row, False).replace("undefined", "") for row in rows),
-            str(rows[0].assumption),
+            *(cell(row, row.metric == "precision").replace("undefined", "") for row in rows),
+            assumed(rows),
         ]
         for time, rows in by_time.items()
         if not math.isnan(rows[0].value)

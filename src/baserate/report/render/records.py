@@ -40,6 +40,7 @@ _WHERE_THEY_APPLY: dict[str, type] = {
     "bound_high": float,
     "biased_by": str,
     "assumption": str,
+    "spans": str,
     "tie_low": float,
     "tie_high": float,
     "p_randomisation": float,

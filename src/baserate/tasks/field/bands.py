@@ -88,6 +88,12 @@ class FieldBands:
         return positives, negatives
 
     @property
+    def sample_size(self) -> float:
+        """Kish's effective number of rows, of both classes together."""
+        weight = (self.rows.pos + self.rows.neg).sum()
+        return float(weight**2 / sum(squares.sum() for squares in self.squares))
+
+    @property
     def noise(self) -> SampleNoise:
         weights = self.rows.pos, self.rows.neg
         typical = [

@@ -37,7 +37,7 @@ def score_drift(bands: FieldBands, wobble: float = 0.0) -> Drift | None:
     if not (len(bands.edges) and sample.any() and rows.field.any()):
         return None
     before, after = _from_each_edge_up(sample), _from_each_edge_up(rows.field)
-    sample_rows = sample.sum() ** 2 / sum(squares.sum() for squares in bands.squares)
+    sample_rows = bands.sample_size
     field_rows = rows.field.sum()
     both = (before * sample_rows + after * field_rows) / (sample_rows + field_rows)
     # On this scale a rare share's noise does not depend on the share, so few rows do not mislead.

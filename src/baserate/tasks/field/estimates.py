@@ -1,4 +1,4 @@
-"""A model's figures in the field, under each assumption, and which of those leads."""
+"""A model's figures in the field, under each assumption and over all that the counts allow."""
 
 import math
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from baserate.inference.rates import Rate
 from baserate.metrics.registry import Family, Request, missing_need
 from baserate.results import Estimate
 from baserate.states.bands import ClassBands, corners_of
+from baserate.results import RULED_OUT, Estimate
+from baserate.states.bands import corners_of
 from baserate.states.confusion import Confusion
 from baserate.stats import assumptions
 from baserate.stats.assumptions import (
@@ -41,14 +43,44 @@ def can_be_estimated(request: Request) -> bool:
     return request.name == "prevalence" or (metric.family in _FAMILIES and not metric.is_count)
 
 
+def rests_on_misses(request: Request) -> bool:
+    """Whether the figure turns on how many of the rows that do not alarm are positive."""
+    metric = request.metric
+    if metric.family is Family.THRESHOLD:
+        few, many = (request(Confusion(*np.array([3.0, 2, fn, 9 - fn]))) for fn in (1, 4))
+        return not math.isclose(few, many)
+    return not (metric.is_of_top_rows and "positives" not in metric.needs)
+
+
 def without_estimates(
-    requests: Sequence[Request], reason: str, model: str | None = None
+    requests: Sequence[Request], reason: str, settings: Settings, model: str | None = None
 ) -> list[Estimate]:
+    order = sorted(ASSUMPTIONS, key=lambda name: name != settings.assumption)
     return [
         replace(undefined(request, None, reason), model=model, assumption=assumption)
         for request in requests
-        for assumption in ASSUMPTIONS
+        for assumption in order
     ]
+
+
+def _outer_limits(rows: Sequence[Estimate]) -> tuple[float | None, float | None]:
+    """The lowest and highest of their limits; or of their values, where they have no limits."""
+    ends = [
+        end
+        for row in rows
+        for end in (row.low, row.value, row.high)
+        if end is not None and not math.isnan(end)
+    ]
+    return min(ends, default=None), max(ends, default=None)
+
+
+def _spanning(lead: Estimate, rows: Sequence[Estimate]) -> Estimate:
+    """The value of `lead`, with an interval that holds the interval of each of `rows`."""
+    answer = replace(lead, spans=", ".join(str(row.assumption) for row in rows))
+    if lead.low is None or lead.high is None:
+        return answer
+    low, high = _outer_limits(rows)
+    return replace(answer, low=low, high=high, facts={"width_by_chance": lead.high - lead.low})
 
 
 class FieldEstimates:
@@ -90,31 +122,47 @@ class FieldEstimates:
         return bool(is_thin and is_crowded)
 
     @cached_property
-    def misplaced(self) -> float | None:
-        """The share of the field that the best mixture misplaces, if that rejects `same_classes`."""
-        misplaced = None if self.why_none else misplaced_share(self._mixture.mixture)
-        return misplaced if misplaced and misplaced > _OF_THE_MOVE * self._mixture.moved else None
+    def ruled_out(self) -> set[str]:
+        """The assumptions that the counts contradict. Nothing can contradict `same_calibration`."""
+        if self.why_none:
+            return set()
+        bands = self._bands
+        ruled_out = set()
+        misplaced = misplaced_share(self._mixture.mixture)
+        if misplaced and misplaced > _OF_THE_MOVE * self._mixture.moved:
+            ruled_out.add(SAME_CLASSES)
+        if assumptions.lacks_room_for_positives(bands.rows, bands.sample_size, bands.first_alarm):
+            ruled_out.add(NEW_ALARMS_FALSE)
+        return ruled_out
 
     @property
-    def not_rejected(self) -> Sequence[str]:
-        """The first of them leads."""
-        has_mixture = self.why_none or (
-            self.misplaced is None and self._mixture.tells_classes_apart
-        )
-        return ASSUMPTIONS if has_mixture else ASSUMPTIONS[1:]
+    def allowed(self) -> list[str]:
+        """The assumptions that the counts allow, and that give figures."""
+        has_mixture = self.why_none or self._mixture.tells_classes_apart
+        usable = ASSUMPTIONS if has_mixture else ASSUMPTIONS[1:]
+        return [name for name in usable if name not in self.ruled_out]
+
+    @property
+    def leading(self) -> str:
+        """The assumption that gives the answer its value."""
+        return self._settings.assumption or self.allowed[0]
 
     def estimates(self, requests: Sequence[Request]) -> list[Estimate]:
-        """For each metric, the leading assumption's first."""
+        """For each metric: the answer, and then its figure under each assumption."""
         if self.why_none:
-            return without_estimates(requests, self.why_none)
-        order = dict.fromkeys([*self.not_rejected, *ASSUMPTIONS])
+            return without_estimates(requests, self.why_none, self._settings)
+        order = dict.fromkeys([self.leading, *self.allowed, *ASSUMPTIONS])
         found = []
         for request in requests:
-            rows = [replace(self._estimate(request, name), assumption=name) for name in order]
-            values = [row.value for row in rows if row.assumption in self.not_rejected]
-            if values := [value for value in values if not math.isnan(value)]:
-                rows = [replace(row, bound_low=min(values), bound_high=max(values)) for row in rows]
-            found += rows
+            under = {
+                name: replace(self._estimate(request, name), assumption=name) for name in order
+            }
+            lead = under[self.leading]
+            allowed = [under[name] for name in self.allowed]
+            answer = _spanning(lead, [lead] if self._settings.assumption else allowed)
+            least, most = _outer_limits(allowed)
+            rows = answer, *under.values()
+            found += [replace(row, bound_low=least, bound_high=most) for row in rows]
         return found
 
     def _chances(self, assumption: str) -> Chances:
@@ -161,8 +209,7 @@ class FieldEstimates:
         if self._settings.plan is not None:
             figure = partial(self._figure, request, self._bands.first_alarm)
             interval = self._bootstrap(assumption).interval(figure, value, request.metric.bounds)
-        is_rejected = assumption == SAME_CLASSES and self.misplaced is not None
-        reason = "assumption_rejected" if is_rejected else None
+        reason = RULED_OUT if assumption in self.ruled_out else None
         return defined(request, None, value, interval, threshold=threshold, reason=reason)
 
     def _why_undefined(self, request: Request, assumption: str) -> str | None:

@@ -58,7 +58,7 @@ class ModelInField:
         for spelled in [*(s for s in sampled if s in keys), *sorted(keys.keys() - sampled.keys())]:
             key, members = sampled.get(spelled, (keys[spelled], None))
             if members is None:
-                rows = without_estimates(requests, "slice_not_in_sample")
+                rows = without_estimates(requests, "slice_not_in_sample", self.measurement.settings)
             else:
                 rows = self._of(members, self.by_slice[spelled]).estimates(requests)
             yield from (replace(row, model=self.measurement.name, slice=key) for row in rows)
@@ -92,7 +92,7 @@ def as_in_the_field(model: ModelInField) -> MemoryMeasurement:
     assert rows.score is not None
     band = model.cuts.band_of(rows.score)
     sample = estimates.fine.rows
-    pos, neg = estimates.classes(estimates.not_rejected[0])
+    pos, neg = estimates.classes(estimates.leading)
     factor = np.where(rows.label, pos[band], neg[band]) / np.where(
         rows.label, sample.pos[band], sample.neg[band]
     )
