@@ -7,6 +7,7 @@ from scipy import special
 from support import finding, prose, refusal
 
 import baserate as br
+from baserate.monitor.gauges import Gauges
 
 START, DAY, ROWS = 1_704_067_200, 86_400, 8000
 
@@ -40,7 +41,8 @@ def test_a_fall_in_the_base_rate_is_estimated_before_any_label(new_store):
         truth = stream(monitor, 0.04)
         report = monitor.report(last="24h")
     row = leading(report, "precision")
-    assert row["assumption"] == "same_classes" and row["low"] < truth < row["high"] < 0.5
+    assert row["assumption"] == "same_classes" and row["low"] < truth < row["high"]
+    assert truth < report.get("precision", assumption="same_classes").high < 0.5 < row["high"]
     assert finding(report, "scores_drifted") and np.isnan(report["precision"].value)
 
 
@@ -52,6 +54,19 @@ def test_a_gate_takes_an_estimate_only_when_it_asks_for_one():
     assert asked.passed
     assert "scores_drifted" not in [each.code for each in asked.findings]
     assert not monitor.report(last="24h", require="precision.estimate>0.9").passed
+
+
+def test_a_named_assumption_decides_the_gates_and_the_gauges():
+    monitor = br.Monitor(threshold=0.5)
+    stream(monitor, 0.04)
+    passes = {None: False, "same_calibration": True, "new_alarms_false": False}
+    for assumption, has_passed in passes.items():
+        report = monitor.report(last="24h", require="recall.estimate>0.1", assumption=assumption)
+        assert report.passed == has_passed
+        gauges = Gauges(monitor, {"assumption": assumption}).collect()
+        of_precision = [g for g in gauges if g.name == "baserate_precision_estimate"]
+        expected = [] if assumption == "new_alarms_false" else [report["precision.estimate"].value]
+        assert [gauge.samples[-1].value for gauge in of_precision] == expected
 
 
 def test_with_no_labelled_reference_a_gate_on_the_estimate_fails():
@@ -67,7 +82,8 @@ def test_a_reference_labelled_mostly_at_its_alarms_needs_audited():
     truth = stream(monitor, 0.04, labelled=0.2)
     unaware = monitor.report(last="24h")
     assert leading(unaware, "precision")["value"] is None and "audited" in prose(unaware)
-    row = leading(monitor.report(last="24h", audited=True, confidence=0.99), "precision")
+    aware = monitor.report(last="24h", audited=True, assumption="same_classes", confidence=0.99)
+    row = leading(aware, "precision")
     assert row["low"] < truth < row["high"] < row["low"] + 0.25
 
 

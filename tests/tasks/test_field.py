@@ -42,7 +42,8 @@ def test_each_assumption_gives_what_its_arithmetic_does(assumption, real, missed
     assert values == approx([real / 0.38, real / (real + missed), real + missed, 0.38], abs=1e-4)
     lead = report["precision"]
     assert lead.assumption == "same_classes"
-    assert (lead.bound_low, lead.bound_high) == approx((0.16 / 0.38, 0.32 / 0.38), abs=1e-4)
+    assert (lead.bound_low, lead.bound_high) == (lead.low, lead.high)
+    assert lead.low < 0.16 / 0.38 < lead.low + 0.04 and lead.high - 0.04 < 0.32 / 0.38 < lead.high
 
 
 @pytest.mark.parametrize("change", ["base rate", "tilt"])
@@ -63,17 +64,93 @@ def test_the_true_assumption_leads_and_its_intervals_hold_the_truth(change):
     for name, truth in truths.items():
         row = report[name]
         assert row.assumption == ("same_classes" if change == "base rate" else "same_calibration")
-        assert row.low < truth < row.high < row.low + 0.2
+        own = report.get(name, assumption=row.assumption)
+        assert row.low <= own.low < truth < own.high <= row.high and own.high < own.low + 0.2
     assert finding(report, "scores_drifted") and "br.sample(field" in prose(report)
 
 
 def test_an_interval_carries_the_error_of_the_sample_and_of_the_field():
     def width(sample_rows, field_rows):
         field = drawn(2, field_rows, 0.1)["score"]
-        row = br.evaluate(drawn(1, sample_rows, 0.3), field=field)["precision"]
+        sample = drawn(1, sample_rows, 0.3)
+        row = br.evaluate(sample, field=field, assumption="same_classes")["precision"]
         return row.high - row.low
 
     assert min(width(500, 50_000), width(50_000, 500)) > 3 * width(50_000, 50_000)
+
+
+@pytest.mark.parametrize("change", ["negatives rise", "tilt", "base rate"])
+def test_the_limits_hold_a_field_that_breaks_the_leading_assumption_gently(change):
+    field = drawn(2, 20_000, 0.1 if change == "base rate" else 0.2)
+    label, score = field["label"], field["score"]
+    if change == "negatives rise":
+        score = special.expit(special.logit(score) + 0.2 * ~label)
+    elif change == "tilt":
+        is_kept = np.random.default_rng(3).random(len(score)) < np.exp(0.7 * (score - 1))
+        label, score = label[is_kept], score[is_kept]
+    report = br.evaluate(drawn(1, 3000, 0.2), field=score, metrics="precision")
+    truth = sk.precision_score(label, score >= 0.5)
+    row = report["precision"]
+    alone = report.get("precision", assumption=row.assumption)
+    assert row.value == alone.value
+    assert row.low == row.bound_low < truth < row.high == row.bound_high
+    assert (alone.low < truth < alone.high) == (change == "base rate")
+
+
+def test_a_named_assumption_leads_with_its_own_interval(tmp_path):
+    asked = {"data": SAMPLE, "field": np.repeat([0.9, 0.1], [3800, 6200]), "metrics": "precision"}
+    spanning, named = br.evaluate(**asked), br.evaluate(**asked, assumption="new_alarms_false")
+    row, own = named["precision"], spanning.get("precision", assumption="new_alarms_false")
+    assert row.value == approx(0.16 / 0.38) and row.spans == "new_alarms_false"
+    assert (row.low, row.high, row.bound_high) == (own.low, own.high, spanning["precision"].high)
+    for report in spanning, named:
+        assert report.to_dict(flat=True)["precision.estimate.low"] == report["precision"].low
+        report.save(path := tmp_path / "report.json")
+        assert str(br.Report.load(path)) == str(report)
+    assert "assumption` has no effect" in prose(br.evaluate(SAMPLE, assumption="same_classes"))
+
+
+@pytest.mark.parametrize(("alarms", "is_possible"), [(1200, False), (1580, True), (9900, False)])
+def test_an_assumption_that_the_counts_rule_out_is_left_out(alarms, is_possible):
+    """Of the sample, 16% are real alarms and 4% are misses. 15.8% is short only by chance."""
+    field = np.repeat([0.9, 0.1], [alarms, 10_000 - alarms])
+    asked = {"data": SAMPLE, "field": field, "metrics": "precision"}
+    row = br.evaluate(**asked)["precision"]
+    assert ("new_alarms_false" in row.spans) == is_possible
+    assert (row.high == 1) == is_possible or alarms == 9900
+    named = br.evaluate(**asked, assumption="new_alarms_false", require="precision>0.1")
+    assert named.gates[0].cause == (None if is_possible else "assumption_rejected")
+    assert ("do not rely" in prose(named)) != is_possible
+
+
+def test_a_threshold_is_chosen_under_a_named_assumption_unless_it_is_ruled_out():
+    field = drawn(2, 5000, 0.03)["score"]
+    asked = {"data": drawn(1, 3000, 0.3), "field": field, "min_precision": 0.8, "interval": False}
+    usual, named = br.threshold(**asked), br.threshold(**asked, assumption="same_calibration")
+    assert named["precision"].assumption == "same_calibration" and named["precision"].value >= 0.8
+    assert named["threshold"].value < usual["threshold"].value
+    assert "rule out" in str(refusal(br.threshold, **asked, assumption="new_alarms_false"))
+
+
+def test_a_gate_on_the_positives_that_do_not_alarm_needs_an_assumption():
+    of_misses = ["recall>0.1", "f1>0.1", "prevalence>0", "roc_auc>0.5", "misses>0"]
+    of_alarms = ["precision>0.1", "alarm_rate>0", "false_alarms>0"]
+    asked = {"field": drawn(2, 5000, 0.3)["score"], "require": of_misses + of_alarms}
+    report = br.evaluate(drawn(1, 3000, 0.3), **asked, interval=False)
+    assert [gate.cause for gate in report.gates] == ["needs_labels"] * 5 + [None] * 3
+    assert "assumption" in report.gates[0].explanation
+    assert br.evaluate(drawn(1, 3000, 0.3), **asked, assumption="same_classes").passed
+
+
+def test_a_wide_span_does_not_make_a_slice_too_small_to_judge():
+    sample, field = (
+        {**drawn(seed, 20_000, rate), "shop": ["a"] * 20_000}
+        for seed, rate in [(1, 0.3), (2, 0.01)]
+    )
+    gate = {"by": "shop", "require_each": "precision.low>0.5", "mute": "slice_too_small"}
+    report = br.evaluate(sample, field=field, metrics="precision", **gate)
+    row = report.get("precision", slice={"shop": "a"})
+    assert row.high - row.low > 0.5 and [gate.cause for gate in report.gates] == ["figure"]
 
 
 def test_a_change_that_is_sure_but_small_is_no_drift():
