@@ -62,6 +62,8 @@ class Estimate:
             return f"{figure(self.bound_low)} to {figure(self.bound_high)}"
         if self.low is None or self.high is None:
             return figure(self.value)
+        if self.reason == "within_noise" and self.low == 0:  # Short, to leave room for saying so.
+            return f"{figure(self.value)} [0, {figure(self.high)}]"
         return figure_in_interval(self.value, self.low, self.high)
 
     def __repr__(self) -> str:
@@ -83,6 +85,14 @@ class Difference(Estimate):
     # difference would lie with one more row that only this model gets wrong.
     differing: int | None = None
     unseen: float | None = None
+
+
+def is_unresolved(row: Estimate) -> bool:
+    """Whether it is marked as having too few negatives for its prevalence.
+
+    Its value is then too high, so a reader is shown its interval alone.
+    """
+    return "too_few_negatives" in (row.reason, *(row.biased_by or "").split(", "))
 
 
 @dataclass(frozen=True)

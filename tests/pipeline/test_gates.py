@@ -97,7 +97,6 @@ def test_too_few_negatives_fails_only_the_figures_and_prevalences_that_it_biases
     ]
     assert failed == [("average_precision", 0.001, "too_few_negatives")]
     assert report.get("ap", prevalence=0.001).biased_by == "too_few_negatives"
-    assert f"{report.get('ap', prevalence=0.001)} biased" in str(report)
     assert br.evaluate(**ROWS, prevalence=0.001, require=gates, mute="too_few_negatives").passed
 
 
@@ -110,7 +109,7 @@ def test_no_verdict_or_headline_rests_on_a_biased_figure():
     assert report.to_dict()["summary"][0] == verdict.sentence
     assert br.evaluate(**asked, mute="too_few_negatives").verdicts[0].code == "better"
     alone = br.evaluate(**ROWS, metrics="ap", prevalence=0.005).to_dict()["summary"]
-    assert "likely too high" in alone[-1]
+    assert "too few negatives" in alone[0]
 
 
 def languages():

@@ -11,6 +11,7 @@ from baserate.explain.classifier import row_conventions
 from baserate.explain.counts import count_notes
 from baserate.explain.estimates import Estimates, sentence
 from baserate.explain.findings.scores import scores_reversed
+from baserate.explain.headline import noise_lines
 from baserate.explain.operating_point import evidence_findings
 from baserate.io.table import name_key
 from baserate.metrics.registry import request
@@ -137,6 +138,7 @@ class CalibrationNarrator:
             sentence(f"{after.where(field)}, {_loss_words(before, after, field)}."),
             *_promise_line(before, after, field or of_chances.positive_share),
             *results.summary,
+            *noise_lines(before.rows, (request("ece"), field)),
             *(self.saved.lines() if self.saved else [_saving_line(target, results.passed)]),
         ]
         return replace(results, summary=lines)

@@ -19,7 +19,13 @@ from baserate.explain.findings.labels import labels_biased, labels_biased_for_an
 from baserate.explain.findings.lists import ties_matter
 from baserate.explain.findings.reading import doubts_on_scores
 from baserate.explain.findings.scores import score_findings
-from baserate.explain.headline import ASSUMPTION, classifier_summary, first_figure, sample_line
+from baserate.explain.headline import (
+    ASSUMPTION,
+    classifier_summary,
+    first_figure,
+    noise_lines,
+    sample_line,
+)
 from baserate.explain.money import amounts_missing, few_rows_dominate, money_lines
 from baserate.explain.narrator import merged_findings
 from baserate.explain.reasons import worded
@@ -88,7 +94,7 @@ class ClassifierNarrator:
         ladder = self._ladder(measurement)
         positives, negatives = measurement.sampling.effective_rows
         decisions = measurement.decisions if self._shows(Family.THRESHOLD) else None
-        estimates = Estimates(
+        return Estimates(
             [_with_resolution_note(row, ladder, negatives) for row in rows],
             settings,
             ladder,
@@ -99,12 +105,6 @@ class ClassifierNarrator:
             threshold_arguments=_threshold_arguments(measurement),
             has_scores=measurement.model.has_scores,
         )
-        if not self._is_alone:
-            return estimates
-        if self.selection.requested:
-            return replace(estimates, lead=self.selection.requested[0].name)
-        has_precision = estimates.get("precision", settings.populations[0])
-        return replace(estimates, lead="precision" if has_precision else "average_precision")
 
     def _summary(self, measurement: BinaryMeasurement, estimates: Estimates) -> list[str]:
         if requested := self.selection.requested:
@@ -139,7 +139,7 @@ class ClassifierNarrator:
             *rows_not_shared(first.about.lacking, together.counts["rows"]),
             *too_few_differences(together.differences, shown, _units(first)),
         ]
-        summary = []
+        summary = noise_lines(together.metrics, self.task.lead)
         for other in others:
             changes = {
                 row.metric: row

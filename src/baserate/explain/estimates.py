@@ -24,7 +24,6 @@ class Estimates:
     negatives: float | None = None
     threshold_arguments: Sequence[str] | None = None  # For `baserate threshold` on these rows.
     has_scores: bool = False
-    lead: str | None = None  # The figure that a report at a prevalence opens with.
     as_given: str = "in this sample"  # Where a figure at no stated prevalence holds.
 
     def where(self, prevalence: float | None) -> str:
@@ -51,6 +50,13 @@ def interval_words(row: Estimate, plan: IntervalPlan | None, as_percent: bool = 
         return ""
     low, high = map(percent if as_percent else figure, (row.low, row.high))
     return f" ({rate(plan.confidence)} interval {low} to {high})"
+
+
+def range_words(row: Estimate) -> str | None:
+    """Its interval, in place of a value that would mislead."""
+    if row.low is None or row.high is None:
+        return None
+    return f"between {figure(row.low)} and {figure(row.high)}"
 
 
 def where(prevalence: float | None) -> str:

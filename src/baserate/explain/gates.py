@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from baserate.columns.unscored import Unscored
 from baserate.errors import flag
+from baserate.explain.estimates import range_words
 from baserate.metrics.gate import BETWEEN_SLICES, Gate, beside, in_full
-from baserate.results import RULED_OUT, Difference, Estimate, Finding
+from baserate.results import RULED_OUT, Difference, Estimate, Finding, is_unresolved
 from baserate.text import counted, listed, rate
 
 _COMPARISONS = {">=": "at least", "<=": "at most", ">": "above", "<": "below"}
@@ -122,6 +123,8 @@ def failure(
     if cause == "slice_too_small" or (row.biased_by is None and cause in _OF_A_LOST_CLASS):
         return f"{facts} But {note}. To accept that, add {flag('mute', cause)}."
     doubt = f"But the finding {cause} calls that figure biased, so it is no evidence."
+    if cause == "too_few_negatives":
+        doubt = "But the finding too_few_negatives says that these rows cannot resolve that figure."
     if cause == "too_few_differences":
         doubt = "But one more row that only the new model gets wrong could undo that."
     return f"{facts} {doubt} To accept that, add {flag('mute', cause.replace(' ', ''))}."
@@ -158,6 +161,10 @@ def _facts(gate: Gate, row: Estimate, confidence: float | None) -> str:
     is_open = row.low is None or math.isnan(row.value)
     if is_open and least is not None and most is not None and least < most:
         found = f"could be from {beside(least, gate.bound)} to {beside(most, gate.bound)}"
+    if is_unresolved(row) and not isinstance(row, Difference):
+        found = f"is {range_words(row) or 'not resolved'}"
+    if row.reason == "within_noise":
+        found += f": {row.note}"
     limit = None if gate.field == "value" else getattr(row, gate.field)
     which = "" if limit is None else f", which is {beside(limit, gate.bound)}"
     return f"{_subject(gate, row)} {found}. It had to be {_required(gate, confidence)}{which}."

@@ -1,8 +1,12 @@
 """The answer in words, fitted to the question."""
 
-from baserate.explain.estimates import Estimates, sentence, where
+from collections.abc import Sequence
+
+from baserate.explain.estimates import Estimates, range_words, sentence, where
+from baserate.explain.findings.base_rate import lacks_negatives
 from baserate.explain.reasons import worded
-from baserate.results import Assumption
+from baserate.results import Assumption, Estimate
+from baserate.tasks.estimates import RequestAt
 from baserate.text import amount, counted, figure, percent, rate
 
 ASSUMPTION = Assumption(
@@ -25,7 +29,7 @@ def classifier_summary(estimates: Estimates, threshold_chosen: bool) -> list[str
             *volume_line(estimates, field),
         ]
     elif field is not None and ap:
-        lead = f"average precision is {figure(ap.value)}{estimates.interval_words(ap)}."
+        lead = f"average precision is {_figure_words(estimates, ap)}."
         lines = [sentence(f"{where(field)}, {lead}"), sample_line(estimates, "average_precision")]
     elif threshold_chosen and precision:
         lines = [*precision_lines(estimates), sample_line(estimates), *ladder_line(estimates)]
@@ -73,7 +77,31 @@ def first_figure(estimates: Estimates, name: str) -> str:
         row = next(row for row in estimates.rows if row.metric == name)
         return f"{name} is undefined: {worded(row).note}."
     place = "" if estimate.prevalence is None else f" {where(field)}"
-    return f"{name}{place} is {figure(estimate.value)}{estimates.interval_words(estimate)}."
+    return f"{name}{place} is {_figure_words(estimates, estimate)}."
+
+
+def _figure_words(estimates: Estimates, row: Estimate) -> str:
+    """The value and its interval, with whatever keeps the value from misleading."""
+    if lacks_negatives(estimates, row):
+        plan = estimates.settings.plan
+        if plan is None or row.low is None:
+            return "not known: there are too few negatives to resolve it"
+        level = f"{rate(plan.confidence)} interval"
+        return f"{range_words(row)} ({level}): there are too few negatives to say where"
+    words = f"{figure(row.value)}{estimates.interval_words(row)}"
+    row = worded(row)
+    return f"{words}: {row.note}" if row.reason == "within_noise" else words
+
+
+def noise_lines(rows: Sequence[Estimate], figure_at: RequestAt) -> list[str]:
+    """For each model whose calibration error is no more than noise would give."""
+    request, prevalence = figure_at
+    return [
+        f"For {row.model}, the {row.metric} of {figure(row.value)} is {row.note}."
+        for row in map(worded, rows)
+        if (row.metric, row.prevalence, row.slice) == (request.name, prevalence, None)
+        and row.reason == "within_noise"
+    ]
 
 
 def precision_lines(estimates: Estimates, place: str | None = None) -> list[str]:
@@ -128,7 +156,8 @@ def ladder_line(estimates: Estimates) -> list[str]:
             return [f"{lead} at least {percent(precision.low)} of alarms are real."]
         return [f"{lead} about {percent(precision.value)} of alarms are real."]
     if ap := estimates.get("average_precision", rung):
-        return [f"{lead} average precision is {figure(ap.value)}."]
+        found = _figure_words(estimates, ap) if lacks_negatives(estimates, ap) else figure(ap.value)
+        return [f"{lead} average precision is {found}."]
     return []
 
 

@@ -60,8 +60,8 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
     "certain_errors": _certain_errors,
     "scores_binned": "the scores are no longer all kept apart",
     "too_few_negatives": lambda facts: (
-        f"likely too high, for want of negatives: {rate(facts['prevalence'])} takes "
-        f"{facts['needed']:,} independent ones"
+        f"unresolved, for want of negatives: {rate(facts['prevalence'])} takes "
+        f"{facts['needed']:,} independent ones, and with fewer a single value comes out too high"
     ),
     # Policies.
     "no_shared_action": "no logged action is one that the policy would take",
@@ -155,6 +155,9 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
     # Calibration.
     "shifted_from": lambda facts: f"scores shifted from {rate(facts['shifted_from'])}",
     "noise_floor": lambda facts: f"noise alone would give about {figure(facts['noise_floor'])}",
+    "within_noise": lambda facts: (
+        f"within noise, which alone would give about {figure(facts['noise_floor'])}"
+    ),
 }
 _BESIDE_ANY_REASON = ("shifted_from", "noise_floor")  # Each holds wherever its fact is given.
 
@@ -170,6 +173,8 @@ def worded(row: Row) -> Row:
         return row
     facts = row.facts or {}
     reasons = [name for name in _BESIDE_ANY_REASON if name in facts]
+    if "noise_floor" in facts and (row.low == 0 or row.value <= facts["noise_floor"]):
+        reasons[-1] = "within_noise"
     if row.reason is not None:
         reasons.append(row.reason)
     if not reasons:

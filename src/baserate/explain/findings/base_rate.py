@@ -11,6 +11,9 @@ from baserate.inference.interval import FEWEST_ROWS
 from baserate.inference.rates import Rate
 from baserate.metrics.registry import Family, find
 from baserate.results import Bias, Finding
+from baserate.explain.estimates import Estimates, range_words, sentence
+from baserate.metrics.registry import Family, find
+from baserate.results import Bias, Estimate, Finding
 from baserate.text import amount, counted, figure, listed, percent, rate
 
 # n π / (1 − π) is how many positives weigh as much, in the field, as all the sample's negatives
@@ -41,6 +44,17 @@ def sample_size_findings(estimates: Estimates) -> list[Finding]:
 
 def negatives_needed(prevalence: float) -> int:
     return math.ceil(LEAST_RESOLUTION * (1 - prevalence) / prevalence - 1e-6)
+
+
+def lacks_negatives(estimates: Estimates, row: Estimate) -> bool:
+    """Whether it is a figure across thresholds, at a prevalence that the negatives cannot resolve."""
+    return (
+        estimates.negatives is not None
+        and row.prevalence is not None
+        and not math.isnan(row.value)
+        and find(row.metric).family is Family.SWEEP
+        and estimates.negatives < negatives_needed(row.prevalence)
+    )
 
 
 def _precision_collapses(estimates: Estimates, prevalence: float | None) -> Finding | None:
@@ -109,10 +123,13 @@ def _roc_flatters(estimates: Estimates, prevalence: float | None) -> Finding | N
     ap = estimates.get("average_precision", prevalence)
     if not (auc and ap and auc.value >= _HIGH_AUC and ap.value < _LOW_AP):
         return None
+    found = f"only {figure(ap.value)}"
+    if lacks_negatives(estimates, ap):
+        found = range_words(ap) or "far lower"
     return Finding(
         "roc_flatters",
-        f"AUC is {figure(auc.value)}, but average precision {estimates.where(prevalence)} is only "
-        f"{figure(ap.value)}: AUC does not change as positives get rare. Compare models on "
+        f"AUC is {figure(auc.value)}, but average precision {estimates.where(prevalence)} is "
+        f"{found}: AUC does not change as positives get rare. Compare models on "
         "average_precision, or on precision@recall=0.8.",
         figures={"prevalence": prevalence, "roc_auc": auc.value, "average_precision": ap.value},
     )
@@ -170,26 +187,21 @@ def _few_negatives(estimates: Estimates) -> Finding | None:
         for estimate in estimates.rows
         if estimate.prevalence in estimates.settings.prevalences
         and estimate.prevalence is not None
-        and not math.isnan(estimate.value)
-        and find(estimate.metric).family is Family.SWEEP
-        and estimates.negatives < negatives_needed(estimate.prevalence)
+        and lacks_negatives(estimates, estimate)
     ]
     if at_risk:
         prevalences = frozenset(prevalence for _, prevalence in at_risk)
         metrics = frozenset(estimate.metric for estimate, _ in at_risk)
         rarest = min(prevalences)
-        field = estimates.settings.populations[0]
-        headline = None
-        if field in prevalences and estimates.lead in metrics:
-            headline = f"That {estimates.lead} is likely too high, for want of negatives."
         return Finding(
             "too_few_negatives",
             f"The evidence of {counted(estimates.negatives, 'negative')} cannot resolve "
             f"{rate(rarest)} prevalence: positives above all of them count as precision 1, so "
-            "average precision and figures like it come out too high. Label at least "
-            f"{negatives_needed(rarest):,} independent negatives, or go by precision at a "
-            f"{flag('threshold')}, whose interval holds.",
-            bias=Bias(metrics, prevalences, headline=headline),
+            "a single value of average precision, or of a figure like it, comes out too high. Go by "
+            "its interval, which allows for that. To narrow it, label at least "
+            f"{negatives_needed(rarest):,} independent negatives; or use precision at a "
+            f"{flag('threshold')}.",
+            bias=Bias(metrics, prevalences),
             figures={
                 "negatives": estimates.negatives,
                 "needed": negatives_needed(rarest),

@@ -56,12 +56,15 @@ def weak_slices(
         named = "; ".join(
             f"{slice_name(row.slice)} has {figure(row.value)}" for row in weak[:_NAMED]
         )
+        named += f", against {figure(elsewhere)} elsewhere"
+        biases = (found.bias for found in results.findings if found.code == "too_few_negatives")
+        if any(bias and bias.touches(weak[0]) for bias in biases):  # Its values would mislead.
+            named = "; ".join(slice_name(row.slice) for row in weak[:_NAMED])
         whose = f" of {model}" if baselines else ""
         yield Finding(
             "weak_slice",
             f"{request.name}{whose} is worse than chance explains in {len(weak):,} of {len(rows):,} "
-            f"slices: {named}, against {figure(elsewhere)} elsewhere. Check the data there, or train on "
-            "more of it.",
+            f"slices: {named}. Check the data there, or train on more of it.",
             figures={"metric": request.name, "model": model, "slices": [row.slice for row in weak]},
         )
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from baserate.metrics.registry import find
-from baserate.results import Estimate, Results
+from baserate.results import Difference, Estimate, Results, is_unresolved
+from baserate.text import figure
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,14 @@ def findings_block(results: Results) -> list[Block]:
 
 
 def with_caveat(text: str, row: Estimate) -> str:
-    """A figure that a finding calls biased says so where it stands."""
+    """A figure that is biased, or that noise explains, says so where it stands."""
+    is_range = is_unresolved(row) and not isinstance(row, Difference)
+    if is_range and row.low is not None and row.high is not None:
+        text = f"{figure(row.low)} to {figure(row.high)}"
+        if row.biased_by == "too_few_negatives":  # That is of the value, which is not shown.
+            return text
+    if row.reason == "within_noise":
+        text += " (noise)"
     return f"{text} biased" if row.biased_by else text
 
 

@@ -142,7 +142,7 @@ def _ladder(results: Results, estimates: Sequence[Estimate]) -> Grid:
         if name == "real_alarms" and paired:
             return f"{amount(estimate.value)} : {amount(by_key['false_alarms', rung].value)}"
         text = _value(estimate) if paired and name != "precision" else str(estimate)
-        return with_caveat(text + ("*" if estimate.note else ""), estimate)
+        return with_caveat(text, estimate) + ("*" if estimate.note else "")
 
     header = ["real : false" if paired and name == "real_alarms" else name for name in names]
     rungs = results.conventions["ladder"]

@@ -12,7 +12,7 @@ from baserate.report.render.judge_block import judge_block
 from baserate.report.render.ladder_block import ladder_block
 from baserate.report.render.multiclass_page import threshold_notes
 from baserate.report.render.rank_page import query_weights
-from baserate.results import Difference, Estimate, QueryChanges, Results, by_class
+from baserate.results import Difference, Estimate, QueryChanges, Results, by_class, is_unresolved
 from baserate.text import exact, figure, p_value, rate, signed, signed_in_interval
 
 _CLASSES_SHOWN = 10
@@ -21,7 +21,7 @@ _LOSSES_SHOWN = 5
 
 def comparison_page(results: Results) -> list[Block]:
     conventions = results.conventions
-    values = {_key(row): row.value for row in results.metrics if row.query is None}
+    values = {_key(row): row for row in results.metrics if row.query is None}
     blocks: list[Block] = [Lead(results.summary)]
     undefined = []
     for model in list(conventions["models"])[1:]:
@@ -79,13 +79,19 @@ def _name(row: Difference, results: Results) -> str:
     return f"{row.metric} at {rate(row.prevalence)}"
 
 
-def _cells(row: Difference, values: Mapping[tuple[Any, ...], float]) -> list[str]:
+def _cells(row: Difference, values: Mapping[tuple[Any, ...], Estimate]) -> list[str]:
     before = values[_key(replace(row, model=row.baseline))]
-    return [figure(before), figure(values[_key(row)]), *_change(row)]
+    return [_own_figure(before), _own_figure(values[_key(row)]), *_change(row)]
+
+
+def _own_figure(row: Estimate) -> str:
+    """Any other bias is marked once, on the difference."""
+    is_marked = row.reason == "within_noise" or (is_unresolved(row) and row.low is not None)
+    return with_caveat(figure(row.value), row) if is_marked else figure(row.value)
 
 
 def _each_class(
-    results: Results, model: str, header: Sequence[str], values: Mapping[tuple[Any, ...], float]
+    results: Results, model: str, header: Sequence[str], values: Mapping[tuple[Any, ...], Estimate]
 ) -> Iterator[Grid]:
     """The classes that moved most, each way."""
     verdict = next(verdict for verdict in results.verdicts if verdict.model == model)
