@@ -103,6 +103,14 @@ def biased(contest: Contest) -> str:
     return _undecided(contest, "fair evidence", doubt)
 
 
+def wants_negatives(contest: Contest) -> str:
+    row = contest.row
+    return (
+        f"Undecided between {row.model} and {row.baseline} on {_name(contest)}: there are too few "
+        "negatives to resolve it (see too_few_negatives)."
+    )
+
+
 def wants_a_curve(contest: Contest) -> str:
     doubt = f"other curves put it anywhere {_bounds(contest)}"
     return _undecided(contest, "an examination curve", doubt)

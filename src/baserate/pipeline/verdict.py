@@ -10,10 +10,11 @@ from baserate.metrics.registry import Metric
 from baserate.pipeline.measured import limits_with_unseen
 from baserate.results import Verdict
 from baserate.tasks.policy import ACTIONS_UNSEEN
+from baserate.results import Verdict, is_unresolved
 
 # From an interval that just reaches its goal to one that does so four times in five.
 _FOR_POWER = (2.8 / 1.96) ** 2
-_MENDED_BY_MORE_DATA = ("too_few_negatives", "too_few_rewards")
+_MENDED_BY_MORE_DATA = ("too_few_rewards",)
 
 
 def verdict_on(contest: Contest, metric: Metric, margin: float | None) -> Verdict:
@@ -82,6 +83,8 @@ def _direction(contest: Contest, metric: Metric) -> str:
 def _heeding_bias(verdict: Verdict, contest: Contest) -> Verdict:
     """No verdict rests on a biased difference, unless the bias has bounds that cannot change it."""
     row = contest.row
+    if is_unresolved(row):
+        return replace(verdict, code="undecided", sentence=words.wants_negatives(contest))
     if row.low is None or row.high is None:
         return verdict
     if row.reason == "classes_left_out" and verdict.code != "undecided" and row.method != IDENTICAL:
