@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from baserate.errors import flag
 from baserate.explain.estimates import interval_words
-from baserate.inference.interval import IntervalPlan
-from baserate.results import Assumption, Estimate, Finding
 from baserate.results import RULED_OUT, Assumption, Estimate, Finding
 from baserate.stats.assumptions import NEW_ALARMS_FALSE, SAME_CALIBRATION, SAME_CLASSES
 from baserate.tasks.field.drift import Drift

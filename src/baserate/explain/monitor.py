@@ -12,8 +12,6 @@ from baserate.explain.estimates import Estimates, interval_words
 from baserate.explain.findings.audit import not_drawn_at_random, stratum_unlabelled
 from baserate.explain.headline import precision_lines
 from baserate.explain.narrator import about_model
-from baserate.inference.interval import IntervalPlan
-from baserate.results import Assumption, Estimate, Finding, LeadIn
 from baserate.results import RULED_OUT, Assumption, Estimate, Finding, LeadIn
 from baserate.tasks.settings import Settings
 from baserate.text import counted, figure, moment, percent

@@ -51,14 +51,13 @@ class Bootstrap(Generic[State]):
         """`value` is the figure on the rows themselves, which cells only come near.
 
         Noise raises a best or a fit, and raises it again in each replicate. So the lower limit of an
-        optimistic figure is also no higher than the basic bootstrap's, which reflects the replicates.
+        optimistic figure is also no higher than the basic bootstrap's, which reflects the upper one.
         """
         observed = float(formula(self.observed))
         variants = np.array([self.replicates(formula, extra) for extra in self.extra_rows(formula)])
         low, high = outer_limits(variants, self.plan.tail)
         if is_optimistic:
-            plain = self.replicates(formula, ())
-            low = min(low, 2 * observed - outer_limits(plain[None], self.plan.tail)[1])
+            low = min(low, 2 * observed - high)
         return Interval(*recentred(low, high, observed, value, bounds), BOOTSTRAP)
 
     def replicates(self, read: Callable[[State], Value], extra: Chosen) -> Array:

@@ -8,9 +8,8 @@ from baserate.explain.verdict import Contest
 from baserate.inference.interval import IDENTICAL
 from baserate.metrics.registry import Metric
 from baserate.pipeline.measured import limits_with_unseen
-from baserate.results import Verdict
-from baserate.tasks.policy import ACTIONS_UNSEEN
 from baserate.results import Verdict, is_unresolved
+from baserate.tasks.policy import ACTIONS_UNSEEN
 
 # From an interval that just reaches its goal to one that does so four times in five.
 _FOR_POWER = (2.8 / 1.96) ** 2

@@ -8,10 +8,13 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.rows import Weighting
 from baserate.states.compiled import chunks, in_threads
+from baserate.states.sweep import Sweep
 
 # A level keeps a weight's exponent and eight more bits, so its weights agree to within 0.4%.
 _LOW_BITS = 44
 _LEVEL_WIDTH = 2.0 ** (_LOW_BITS - 52)
+# An audit whose alarms are all real looks like thinned negatives, but for how little they overlap.
+_CLEAR_OVERLAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -117,13 +120,20 @@ class RowWeights:
 
     @classmethod
     def of(
-        cls, levels: WeightLevels, weighting: Weighting | None, positive_scale: float = 1.0
+        cls,
+        levels: WeightLevels,
+        sweep: Sweep,
+        weighting: Weighting | None,
+        positive_scale: float = 1.0,
     ) -> "RowWeights":
         """With no `weighting` known, the rows themselves must show it."""
         weight = levels.weight / np.where(levels.is_positive, positive_scale, 1)
         as_drawn = replace(levels, weight=weight)
         if weighting is None:
-            is_thinned = as_drawn.is_thinned(False) or as_drawn.is_thinned(True)
+            is_thinned = any(
+                as_drawn.is_thinned(positive) and _share_among(sweep, positive) >= _CLEAR_OVERLAP
+                for positive in (False, True)
+            )
             weighting = Weighting.BY_LABEL if is_thinned else Weighting.BLIND
         return cls(as_drawn, weighting, positive_scale)
 
@@ -139,3 +149,11 @@ class RowWeights:
         classes = levels.is_positive, ~levels.is_positive
         is_by_label = self.weighting is Weighting.BY_LABEL
         return [levels.among(own if is_by_label and own.any() else own | ~own) for own in classes]
+
+
+def _share_among(sweep: Sweep, positive: bool) -> float:
+    """The share of the other class that scores among this one."""
+    pos, neg = sweep.pos, sweep.neg
+    if positive:
+        return float(neg.weight_from(neg.scores.searchsorted(pos.scores[0])) / neg.total)
+    return float(1 - pos.weight_from(pos.scores.searchsorted(neg.scores[-1], "right")) / pos.total)

@@ -50,12 +50,17 @@ def _variances(state: Calibration, bands: Bands, covariances: Covariances, cuts:
     return variances
 
 
-def ece_noise(bootstrap: Bootstrap[Calibration], ece: Callable[[Calibration], Value]) -> float:
+def ece_noise(bootstrap: Bootstrap[Calibration]) -> float:
     """How far noise could have raised ECE: by the triangle inequality, the gaps' summed errors."""
     gaps = bootstrap.observed.bin_gaps
-    lowering, _ = bootstrap.extra_rows(ece)
-    moved = bootstrap.replicates(lambda state: np.abs(state.bin_gaps - gaps).sum(axis=-1), lowering)
-    return float(np.nanquantile(moved, 1 - bootstrap.plan.tail))
+
+    def summed_errors(state: Calibration) -> Value:
+        return np.abs(state.bin_gaps - gaps).sum(axis=-1)
+
+    _, raising = bootstrap.extra_rows(summed_errors)
+    return float(
+        np.nanquantile(bootstrap.replicates(summed_errors, raising), 1 - bootstrap.plan.tail)
+    )
 
 
 def after_best_shift(state: Calibration) -> tuple[float, Calibration]:

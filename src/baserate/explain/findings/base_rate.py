@@ -6,12 +6,9 @@ from dataclasses import replace
 
 from baserate._types import Array
 from baserate.errors import flag
-from baserate.explain.estimates import Estimates, sentence
+from baserate.explain.estimates import Estimates, range_words, sentence
 from baserate.inference.interval import FEWEST_ROWS
 from baserate.inference.rates import Rate
-from baserate.metrics.registry import Family, find
-from baserate.results import Bias, Finding
-from baserate.explain.estimates import Estimates, range_words, sentence
 from baserate.metrics.registry import Family, find
 from baserate.results import Bias, Estimate, Finding
 from baserate.text import amount, counted, figure, listed, percent, rate

@@ -80,7 +80,7 @@ class BinnedStates(BinaryStates):
         # Only each class's Σw² is kept, so its rows are taken to weigh the same.
         self._typical_weight = summary.sums[:, SQUARES] / summary.sums[:, WEIGHT].clip(1e-300)
         sweep = Sweep(self._side(_POSITIVE), self._side(_NEGATIVE))
-        weights = self._row_weights() if summary.is_weighted and has_intervals else None
+        weights = self._row_weights(sweep) if summary.is_weighted and has_intervals else None
         self.sampling = Sampling(sweep, weights=weights)
 
     def _side(self, side: int) -> SortedScores:
@@ -90,7 +90,7 @@ class BinnedStates(BinaryStates):
         squares = weights * self._typical_weight[side] if self.is_weighted else weights
         return SortedScores(bins.least[filled], weights, squares)
 
-    def _row_weights(self) -> RowWeights:
+    def _row_weights(self, sweep: Sweep) -> RowWeights:
         bins = self._summary.histogram
         place, side = np.nonzero(bins.total_weight)
         weight = self._typical_weight[side]
@@ -100,7 +100,7 @@ class BinnedStates(BinaryStates):
         # Unless each class has one weight, nothing in a summary can show that one was thinned.
         rows, total, squares = self._summary.sums[:, [ROWS, WEIGHT, SQUARES]].T
         is_even = np.allclose(total**2, rows * squares, rtol=1e-6, atol=0)
-        return RowWeights.of(levels, None if is_even else Weighting.BLIND)
+        return RowWeights.of(levels, sweep, None if is_even else Weighting.BLIND)
 
     def certain_errors(self) -> CertainErrors:
         return CertainErrors(int(self._summary.sums[:, CERTAIN_ERRORS].sum()), may_clip=False)

@@ -69,7 +69,7 @@ class RowStates(BinaryStates):
         self, values: Array, lower_is_positive: bool, row_ids: Array | None
     ) -> Sampling:
         sweep = build_sweep(self.rows, values, lower_is_positive, row_ids)
-        weights = self._row_weights(values, lower_is_positive)
+        weights = self._row_weights(sweep, values, lower_is_positive)
         if (grouping := self._grouping) is not None:
             return Sampling(sweep, weights, Clusters(grouping.membership(sweep, grouping.clusters)))
         seed = self._plan.seed if self._plan else 0
@@ -78,14 +78,16 @@ class RowStates(BinaryStates):
         )
         return Sampling(sweep, weights, dealt=dealt)
 
-    def _row_weights(self, values: Array, lower_is_positive: bool) -> RowWeights | None:
+    def _row_weights(
+        self, sweep: Sweep, values: Array, lower_is_positive: bool
+    ) -> RowWeights | None:
         rows = self.rows
         if rows.weight is None or self._plan is None:
             return None
         levels = WeightLevels.of(rows.label, values, rows.weight, rows.count)
         if lower_is_positive:
             levels = levels.mirrored()
-        return RowWeights.of(levels, rows.weighting, rows.positive_scale)
+        return RowWeights.of(levels, sweep, rows.weighting, rows.positive_scale)
 
     def of_alarms(self, alarms: Array) -> Sampling:
         # Only clusters need to know which row each entry is.

@@ -11,10 +11,8 @@ from baserate._types import Array, Value
 from baserate.inference.interval import Interval
 from baserate.inference.rates import Rate
 from baserate.metrics.registry import Family, Request, missing_need
-from baserate.results import Estimate
-from baserate.states.bands import ClassBands, corners_of
 from baserate.results import RULED_OUT, Estimate
-from baserate.states.bands import corners_of
+from baserate.states.bands import ClassBands, corners_of
 from baserate.states.confusion import Confusion
 from baserate.stats import assumptions
 from baserate.stats.assumptions import (

@@ -133,7 +133,7 @@ class CalibrationFigures:
             figure = _figure(request, request)
             interval = view.replicates.interval(figure, value)
             if request.metric.interval is IntervalMethod.BINNED_GAPS:
-                low = value - ece_noise(view.replicates.bootstrap, request)
+                low = value - ece_noise(view.replicates.bootstrap)
                 interval = interval._replace(low=min(low, interval.low))
         return defined(request, prevalence, value, interval, reason=reason, facts=facts or None)
 

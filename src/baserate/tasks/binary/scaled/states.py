@@ -136,7 +136,7 @@ class ScaledStates(BinaryStates):
         levels = passes.scan.weight_levels[passes.model]
         if model.scale.lower_is_positive:
             levels = levels.mirrored()
-        return cls(passes, RowWeights.of(levels, weighting, positive_scale))
+        return cls(passes, RowWeights.of(levels, passes.summary.sweep, weighting, positive_scale))
 
     def are_exact(self, scores: Array) -> Array:
         return np.isin(scores, self._passes.summary.exact_scores)
