@@ -178,6 +178,7 @@ VALUES = {
     "previous": br.sample(table(), score="score", budget=50).rows,
     "group": "team",
     "cluster": "team",
+    "time": "team",
     "by": "country",
     "class_scores": {"cat": "dog", "dog": "cat", "owl": "owl"},
     "classes": ["owl", "dog", "cat"],

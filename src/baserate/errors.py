@@ -79,6 +79,8 @@ class UndefinedMetricWarning(UserWarning):
 def flag(keyword: str, value: object = None) -> str:
     """An option as the command line spells it."""
     name = "--" + keyword.replace("_", "-")
+    if value is False and keyword in ("cluster", "time"):
+        return f"--no-{keyword}"
     return name if value is None or value is True else f"{name} {shlex.quote(visible(str(value)))}"
 
 

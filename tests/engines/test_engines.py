@@ -135,6 +135,7 @@ QUESTIONS = {
     },
     "one huge group": {
         "group": "whale",
+        "cluster": False,
         "weight": "w",
         "metrics": ["gauc", "gauc_macro", "auc_within", "auc_group_mean"],
     },
@@ -164,6 +165,7 @@ def test_rare_positives_are_held_and_nothing_is_spilled(options, monkeypatch, ba
     )
     options = {
         "score": "score",
+        "cluster": False,
         "metrics": [*ACROSS, "precision", "fp"],
         "prevalence": 0.01,
     } | options
@@ -262,7 +264,8 @@ def test_rank_gives_the_answer_in_memory(engine, options):
 @pytest.mark.parametrize(
     "goal",
     [
-        {"min_precision": 0.3, "max_fpr": 0.1, "prevalence": 0.05, "guarantee": 0.9},
+        {"min_precision": 0.3, "max_fpr": 0.1, "prevalence": 0.05, "guarantee": 0.9}
+        | {"cluster": False},
         {"min_recall": 0.8, "score": "tied", "risk": 0.33},
         {"cost_fp": 1, "cost_fn": 3, "weight": "w"},
         {"min_precision": 0.9, "min_recall": 0.9, "lower_is_positive": True},

@@ -163,6 +163,8 @@ def _parameters(option: Option) -> Iterator[click.Parameter]:
         )
     if option.name == "interval":
         yield _switch("no_interval", ["--no-interval"], "Skip the intervals.")
+    elif option.off is not None:
+        yield _switch(f"no_{option.name}", [f"--no-{option.name}"], option.off)
     elif option.kind is Kind.SWITCH:
         yield _switch(option.name, option.flags, option.description)
         if option.repeats:
@@ -176,10 +178,11 @@ def _as_keywords(typed: dict[str, Any]) -> dict[str, Any]:
         for name, value in typed.items()
         if value is not None and value is not False and value != ()
     }
-    if given.pop("no_interval", False):
-        if "interval" in given:
-            raise InputError("Give --interval or --no-interval, not both.")
-        given["interval"] = False
+    for name in "interval", "cluster", "time":
+        if given.pop(f"no_{name}", False):
+            if name in given:
+                raise InputError(f"Give --{name} or --no-{name}, not both.")
+            given[name] = False
     if models := given.pop("lower_for", None):
         given.setdefault("lower_is_positive", models)
     return given

@@ -59,7 +59,7 @@ class ClassRows:
             label=label,
             weight=loaded.get("weight"),
             count=loaded.get("count"),
-            cluster=loaded.all_of("cluster"),
+            cluster=loaded.clusters(),
             by=loaded.by,
         )
 

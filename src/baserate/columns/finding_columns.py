@@ -54,7 +54,7 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     picks = {role: Pick(keyword_of(role), name) for role, name in (given | found).items()}
     if spec.looks_for_position and (name := _position_name(source, picks.get("label"))):
         picks[SHOWN_AT] = Pick(SHOWN_AT, name)
-    columns = source.read(picks)
+    columns = source.read_with(picks, spec.tested.picks_in_join(source, picks.values()))
     if may_be_predictions and _holds_classes(columns["score 0"], columns["label"]):
         columns["predicted 0"] = columns.pop("score 0")
         found["predicted 0"] = found.pop("score 0")

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from baserate.columns.dependence import TIME
 from baserate.columns.keys import required_ids
 from baserate.columns.list_columns import Items, relevant_items, retrieved_items
 from baserate.columns.list_keys import colliding_queries, joined_key, names_in
@@ -23,7 +24,7 @@ from baserate.columns.listings import (
 from baserate.columns.matrices import as_rows, is_sparse
 from baserate.columns.nested import IdFields
 from baserate.columns.positions import SHOWN_AT, position_name
-from baserate.columns.query_columns import QueryColumns
+from baserate.columns.query_columns import OF_QUERIES, QueryColumns
 from baserate.columns.row_spec import keyword_of
 from baserate.columns.selection import Pick, Source
 from baserate.columns.vectors import with_elements
@@ -92,7 +93,7 @@ def flat_parts(columns: Mapping[str, Column], origin: str, notes: list[str]) -> 
 def _with_query_columns(parts: Parts, origin: str, columns: Mapping[str, Column]) -> Parts:
     query = parts.all_queries
     assert query is not None
-    given = {role: cells for role, cells in columns.items() if keyword_of(role) in ("by", "weight")}
+    given = {role: cells for role, cells in columns.items() if keyword_of(role) in OF_QUERIES}
     return replace(
         parts,
         cluster=(query, columns["cluster"]) if "cluster" in columns else None,
@@ -103,8 +104,8 @@ def _with_query_columns(parts: Parts, origin: str, columns: Mapping[str, Column]
 def _qrels_parts(spec: ListSpec) -> Parts:
     if spec.data is None:
         raise InputError(f"{option('qrels')} needs a run to judge.")
-    if spec.of_queries:
-        keyword = keyword_of(next(iter(spec.of_queries)))
+    if others := [role for role in spec.of_queries if role != TIME]:
+        keyword = keyword_of(others[0])
         raise InputError(
             f"With {option('qrels')}, {option(keyword)} names a column of {option('queries')}: give a "
             "table with a row for each query."
@@ -123,7 +124,16 @@ def _qrels_parts(spec: ListSpec) -> Parts:
         system = systems_in(source, spec.system, [columns["query"], *columns.values()], 1)
         run = _listing(source, columns["query"], items, system)
         run = replace(run, notes=[*source.notes, *ids.notes(_origin(source))])
-    return Parts("qrels", run, qrels, [*run.notes, *qrels.notes])
+    times = _times_in_run(spec) if spec.of_queries else None
+    return Parts("qrels", run, qrels, [*run.notes, *qrels.notes], of_queries=times)
+
+
+def _times_in_run(spec: ListSpec) -> QueryColumns:
+    source = open_data(spec)
+    names = names_in(spec.query or source.find_usual("query", USUAL_QUERIES) or 1)
+    picks = {f"query {at}": Pick("query", name) for at, name in enumerate(names)}
+    *key, times = source.read(picks | {TIME: Pick(TIME, spec.of_queries[TIME])}).values()
+    return QueryColumns.of(_origin(source), joined_key(key), {TIME: times})
 
 
 def open_data(spec: ListSpec) -> Source:
@@ -170,7 +180,10 @@ def _read(
     is_by_row = any(isinstance(name, str) and name == ROW for name in of_query)
     keys = {} if is_by_row else {f"query {at}": name for at, name in enumerate(of_query)}
     picks = {role: Pick(keyword_of(role), name) for role, name in (keys | references).items()}
-    columns = source.read(picks)
+    unasked = {}
+    if source.tables and spec.qrels is None:
+        unasked = spec.tested.picks_in(source.tables[0], source.names_of(picks.values()))
+    columns = source.read_with(picks, unasked)
     source.note_found(chosen)
     if is_by_row:
         return {"query": _row_numbers("row", next(iter(columns.values()))), **columns}

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from baserate.columns.dependence import Tested
+
 
 @dataclass(frozen=True)
 class ListSpec:
@@ -29,8 +31,9 @@ class ListSpec:
     skips_unjudged: bool = False
     position: Any = None
     seen: Any = None
-    # By role: the data's own columns that hold each query's slice or weight.
+    # By role: the data's own columns that hold each query's slice, weight or time.
     of_queries: Mapping[str, Any] = field(default_factory=dict)
+    tested: Tested = field(default_factory=Tested)
 
     def named(self, *keywords: str) -> dict[str, Any]:
         return {k: getattr(self, k) for k in keywords if getattr(self, k) is not None}

@@ -14,6 +14,7 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.audit_notes import AuditNotes
+from baserate.columns.dependence import TIME, UNASKED, Dependence, blocks_of, named_times, note_on
 from baserate.columns.keys import key_ids
 from baserate.columns.numbers import to_numbers
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names
@@ -81,6 +82,7 @@ class ReadNotes:
     negative: Sequence[str] = ()
     may_be_audited: bool = False  # The question would take `audited` for these rows.
     audit: AuditNotes | None = None
+    dependence: Dependence | None = None
 
     @property
     def has_scores(self) -> bool:
@@ -103,8 +105,19 @@ class ReadNotes:
 
     @property
     def has_clusters(self) -> bool:
-        """Whether they were named. Groups serve as clusters otherwise."""
-        return "cluster" in self.names
+        """Groups serve as clusters otherwise."""
+        return "cluster" in self.names or self.dependence is not None
+
+    @property
+    def has_unasked_clusters(self) -> bool:
+        """Those only widen intervals: no value may depend on them."""
+        return self.dependence is not None and self.dependence.is_unasked
+
+    @property
+    def blocks(self) -> int | None:
+        """How many blocks of time there are, if those are the clusters."""
+        starts = None if self.dependence is None else self.dependence.starts
+        return None if starts is None else len(starts)
 
 
 @dataclass(frozen=True)
@@ -132,6 +145,15 @@ class Loaded:
 
     def all_of(self, keyword: str) -> list[Any]:
         return [self.get(role) for role in self.roles_of(keyword)]
+
+    def clusters(self) -> list[Values]:
+        """The columns of the key that intervals go by."""
+        dependence = self.about.dependence
+        if dependence is None:
+            return self.all_of("cluster")
+        if dependence.is_unasked:
+            return [self.among_kept(dependence.clusters(self.columns[dependence.role]))]
+        return [blocks_of(self.get(TIME), dependence.starts or ())]
 
     def locator(self, role: str) -> Locator:
         place = self.columns[role].place
@@ -180,11 +202,12 @@ def load(
     """`parsers` go by role or by keyword. `may_be_empty` is for a chunk of larger data."""
     require_rows(source, columns)
     parser_of = {**_PARSERS, **(parsers or {})}
+    parser_of[TIME] = lambda column: Parsed(*named_times(column, spec.time))
     parsed: dict[str, Parsed] = {}
     for role in sorted(columns, key=lambda role: keyword_of(role) != "label"):
         if keyword_of(role) == "by":
             parsed[role] = Parsed(slice_ids_of(spec, role, columns[role], source.notes))
-        else:
+        elif keyword_of(role) not in UNASKED:
             parsed[role] = (parser_of.get(role) or parser_of[keyword_of(role)])(columns[role])
 
     size = len(next(iter(columns.values())))
@@ -203,12 +226,16 @@ def load(
             parsed[role] = Parsed(weights, parsed[role].missing)
     kept = leaving.kept(may_be_empty)
 
+    if TIME in columns or spec.dependence is not None:
+        source.notes.append(note_on(spec.dependence))
+
     slice_names = _slice_names(spec, columns)
     slice_ids = {role: parsed[role].values for role in slice_names}
     gaps = (cells.missing for cells in parsed.values())
     about = ReadNotes(
         names=_names_by_keyword(columns),
         notes=source.notes,
+        dependence=spec.dependence,
         doubts=source.doubts,
         dropped={reason: rows for reason, rows in leaving.reasons.items() if rows},
         unscored=source.unscored + leaving.count_among(unscored),
@@ -276,7 +303,8 @@ def no_rows_left(reasons: Mapping[str, int]) -> InputError:
 def _names_by_keyword(columns: Mapping[str, Column]) -> dict[str, str]:
     names: dict[str, list[str]] = {}
     for role, column in columns.items():
-        names.setdefault(keyword_of(role), []).append(column.name)
+        if keyword_of(role) not in UNASKED:
+            names.setdefault(keyword_of(role), []).append(column.name)
     return {keyword: ", ".join(several) for keyword, several in names.items()}
 
 

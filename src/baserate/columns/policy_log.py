@@ -100,7 +100,8 @@ def log_columns(spec: RowSpec, source: Source) -> dict[str, Column]:
                 raise source.not_found(keyword)
     source.note_found(found)
     roles = replace(spec, **found).columns()  # type: ignore[arg-type]
-    return source.read({role: Pick(keyword_of(role), column) for role, column in roles.items()})
+    picks = {role: Pick(keyword_of(role), column) for role, column in roles.items()}
+    return source.read_with(picks, spec.tested.picks_in_join(source, picks.values()))
 
 
 def loaded_log(spec: RowSpec, source: Source, columns: Mapping[str, Column]) -> Loaded:

@@ -1,12 +1,13 @@
-"""What is known of each query beside its list: its slice, its weight and its cluster."""
+"""What is known of each query beside its list: its slice, its weight, its cluster and its time."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from baserate._polars import pl
+from baserate.columns.dependence import TIME, UNASKED, Tested
 from baserate.columns.keys import required_ids, to_ids
 from baserate.columns.list_keys import joined_key, names_in
 from baserate.columns.listings import USUAL_QUERIES, as_mapping, list_hints
@@ -20,6 +21,7 @@ from baserate.io.table import Column, Table, name_key
 from baserate.io.values import series_of
 from baserate.text import counted, listed, quoted
 
+OF_QUERIES = ("by", "weight", TIME, *UNASKED)  # The keywords of the roles.
 _USUAL_IDS = (*USUAL_QUERIES, ("id",))
 
 
@@ -33,10 +35,18 @@ class QueryColumns:
 
     @classmethod
     def of(cls, origin: str, query: Column, columns: Mapping[str, Column]) -> "QueryColumns":
-        """A query may have many rows, if they agree."""
+        """A query may have many rows, if they agree. Of their times, it takes the least."""
+        columns = {
+            role: column
+            for role, column in columns.items()
+            if keyword_of(role) not in UNASKED or _is_plain(column)
+        }
         cells = {role: column.series() for role, column in columns.items()}
         frame = pl.DataFrame({"query": required_ids(query).cast(pl.String), **cells})
+        loose = [role for role in columns if keyword_of(role) in (TIME, *UNASKED)]
         for role, column in columns.items():
+            if role in loose:
+                continue
             value = pl.col(role)
             differs = frame.select(value.ne_missing(value.first().over("query"))).to_series()
             if differs.any():
@@ -47,12 +57,18 @@ class QueryColumns:
                     f"{option(keyword_of(role))} takes one for each query.",
                 )
         names = {role: column.name for role, column in columns.items()}
-        return cls(origin, frame.unique("query", keep="first", maintain_order=True), names)
+        cells_of = (pl.min(role) if role in loose else pl.first(role) for role in columns)
+        return cls(origin, frame.group_by("query", maintain_order=True).agg(cells_of), names)
 
     def with_rows_of(self, others: Iterable["QueryColumns | None"]) -> "QueryColumns":
         """The others are of other queries."""
         frames = [self.frame, *(other.frame for other in others if other)]
         return replace(self, frame=pl.concat(frames, how="vertical_relaxed"))
+
+
+def _is_plain(column: Column) -> bool:
+    dtype = column.series().dtype
+    return not dtype.is_nested() and dtype != pl.Object
 
 
 @dataclass(frozen=True)
@@ -66,12 +82,15 @@ class QuerySpec:
     cluster: Any = None
     missing: str = "error"
     encoding: str | None = None
+    time: Any = None
+    tested: Tested = field(default_factory=Tested)
 
     def as_rows(self) -> RowSpec:
         """For the loader, to which each query is a row. A dict is one column here."""
         by = "by" if _is_by_query(self.by) else self.by
         weight = "weight" if _is_by_query(self.weight) else self.weight
-        return RowSpec(self, by=by, weight=weight, missing=self.missing)
+        time = TIME if _is_by_query(self.time) else self.time
+        return RowSpec(self, by=by, weight=weight, time=time, missing=self.missing)
 
     def columns_of_tables(self) -> dict[str, Any]:
         """By role, those that were not given as {query: value}."""
@@ -112,15 +131,18 @@ class QueryTable:
     def columns(self, judged: "pl.Series", notes: list[str]) -> QueryColumns | None:
         if not self._references:
             notes.append(
-                f"{option('queries')} has no effect without {option('by')}, {option('weight')} or "
-                f"{option('cluster')} to name one of its columns."
+                f"{option('queries')} has no effect without {option('by')}, {option('weight')}, "
+                f"{option('cluster')} or {option('time')} to name one of its columns."
             )
             return None
         picks = {role: Pick(keyword_of(role), name) for role, name in self._references.items()}
-        columns = self._source.read(picks)
-        notes += self._source.notes
         table = self._source.tables[0]
-        return QueryColumns.of(table.origin, self._ids(table, judged), columns)
+        taken = self._source.names_of(picks.values())
+        ids = self._ids(table, judged)
+        unasked = self._spec.tested.picks_in(table, {*taken, ids.name})
+        columns = self._source.read_with(picks, unasked)
+        notes += self._source.notes
+        return QueryColumns.of(table.origin, ids, columns)
 
     def _ids(self, table: Table, judged: "pl.Series") -> Column:
         """The first likely column that holds judged queries. One named `query` may be their text."""
@@ -156,7 +178,7 @@ def load_queries(
 ) -> Loaded | None:
     """These queries, in this order, as rows. None if nothing is known of them."""
     tables = [] if of_table is None else [of_table]
-    for role in "by 0", "weight":
+    for role in "by 0", "weight", TIME:
         if _is_by_query(given := getattr(spec, keyword_of(role))):
             tables.append(_of_mapping(role, as_mapping(given)))
     if not tables or not len(queries):

@@ -8,6 +8,7 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.class_keys import class_key
+from baserate.columns.dependence import TIME, blocks_of
 from baserate.columns.finding_columns import select_columns
 from baserate.columns.judge import judge_of
 from baserate.columns.labels import Classes, named_alarms, to_alarms, to_classes
@@ -21,6 +22,7 @@ from baserate.columns.loader import (
     numbers,
     require_rows,
 )
+from baserate.columns.nesting import refuse_ids_numbered_within_strata
 from baserate.columns.numbers import to_numbers
 from baserate.columns.positions import SHOWN_AT, clicks_by_position, leniently
 from baserate.columns.row_spec import MODEL_ROLES, RowSpec, keyword_of, model_names
@@ -36,7 +38,7 @@ from baserate.columns.selection import Doubts, Source
 from baserate.columns.unscored import CHANCES, Imputation, at_the_ends
 from baserate.columns.vectors import with_elements
 from baserate.errors import InputError, option
-from baserate.io.table import Column, name_key
+from baserate.io.table import Column, Values, name_key
 from baserate.options.parsers import as_list
 from baserate.text import counted, exact
 
@@ -72,7 +74,7 @@ def read_models(
     imputer = partial(_imputed_outputs, spec.score_is_confidence)
     loaded = load(spec, source, columns, parsers, may_be_empty, imputer)
     if not MODEL_ROLES & set(columns):
-        return [_without_model(spec, loaded, classes)]
+        return _checked([_without_model(spec, loaded, classes)], loaded)
     if shown_at is not None:
         positions = loaded.among_kept(leniently(shown_at))
         clicks = loaded.get("label"), loaded.get("count")
@@ -128,7 +130,12 @@ def read_models(
             place=loaded.locator(role),
         )
 
-    return [of_model(number) for number in range(len(roles))]
+    return _checked([of_model(number) for number in range(len(roles))], loaded)
+
+
+def _checked(models: list[Rows], loaded: Loaded) -> list[Rows]:
+    refuse_ids_numbered_within_strata(models, loaded.all_of("cluster"))
+    return models
 
 
 def _imputed_outputs(
@@ -164,7 +171,8 @@ def _shared_rows(spec: RowSpec, loaded: Loaded, classes: Classes, about: ReadNot
         weight=loaded.get("weight"),
         count=loaded.get("count"),
         group=loaded.all_of("group"),
-        cluster=loaded.all_of("cluster"),
+        cluster=loaded.clusters(),
+        named_cluster=_named_cluster(loaded),
         by=loaded.by,
         cost=_row_costs(loaded),
         value=loaded.get("value"),
@@ -172,6 +180,19 @@ def _shared_rows(spec: RowSpec, loaded: Loaded, classes: Classes, about: ReadNot
         stratum=loaded.get("stratum"),
         judge=loaded.get("judge"),
     )
+
+
+def _named_cluster(loaded: Loaded) -> list[Values] | None:
+    dependence = loaded.about.dependence
+    if dependence is None:
+        return None
+    if key := loaded.all_of("cluster"):
+        return key
+    if not dependence.is_unasked:
+        return None
+    if TIME not in loaded.parsed:
+        return []
+    return [blocks_of(loaded.get(TIME), dependence.named_starts)]
 
 
 def _without_model(spec: RowSpec, loaded: Loaded, classes: Classes) -> Rows:

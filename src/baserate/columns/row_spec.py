@@ -15,6 +15,7 @@ from baserate.columns.class_columns import (
     predicted_set_columns,
     score_columns,
 )
+from baserate.columns.dependence import TIME, Dependence, Tested, time_column, unless_off
 from baserate.columns.selection import Source, check_lengths, joined_sources
 from baserate.columns.unscored import Imputation, imputation
 from baserate.columns.vectors import element_of
@@ -101,6 +102,7 @@ class RowSpec:
     missing: str = "error"
     group: Any = None
     cluster: Any = None
+    time: Any = None
     by: Any = None
     class_scores: Any = None
     classes: Any = None
@@ -121,10 +123,25 @@ class RowSpec:
     target: Any = None
     predicted_reward: Any = None
     target_reward: Any = None
+    tested: Tested = field(default_factory=Tested)
+    dependence: Dependence | None = None  # An engine finds it, from `time` and `tested`.
     takes_strata: bool = False  # The question can use the columns that `sample` adds.
     looks_for_position: bool = False  # It would say so, if the rows seemed to be a click log.
     likely_score: str | None = None  # With no `score`, this column comes before the usual names.
     imputation: Imputation | None = field(default_factory=imputation.get)
+
+    def depending_on(self, cluster: Any, time: Any, has_intervals: bool) -> "RowSpec":
+        """With these two options, each of which may be False."""
+        return replace(
+            self,
+            cluster=unless_off("cluster", cluster),
+            time=unless_off("time", time),
+            tested=Tested.of(cluster, time, has_intervals),
+        )
+
+    def as_named(self) -> "RowSpec":
+        """With no test of other columns."""
+        return replace(self, tested=Tested(), dependence=None)
 
     @property
     def usual_scores(self) -> tuple[tuple[str, ...], ...]:
@@ -200,6 +217,10 @@ class RowSpec:
             repeating["predicted"] = _references(self.predicted_columns())
         for keyword, columns in repeating.items():
             roles |= {f"{keyword} {number}": column for number, column in enumerate(columns)}
+        if self.time is not None:
+            roles[TIME] = time_column(self.time)
+        if self.dependence is not None and self.dependence.is_unasked:
+            roles[self.dependence.role] = self.dependence.column
         return roles | {role: period.column for role, period in self.periods().items()}
 
     def arguments(self, score: str) -> list[str] | None:
@@ -219,6 +240,7 @@ class RowSpec:
             "count": as_list(self.count),
             "stratum": as_list(self.stratum),
             "cluster": self._several(self.cluster) or self._several(self.group),
+            "time": as_list(self.time),
             "join": [path for paths in joined for path in paths],
             "on": as_list(self.on),
             "unmatched": ([self.unmatched] if self.unmatched != "error" else []),

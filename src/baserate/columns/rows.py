@@ -54,6 +54,8 @@ class Rows:
     count: Array | None = None
     group: Sequence[Values] = ()  # The columns of the key.
     cluster: Sequence[Values] = ()
+    # The key that the options give, where another column has taken its place in `cluster`.
+    named_cluster: Sequence[Values] | None = None
     by: Mapping[str, Values] = field(default_factory=dict)
     cost: Array | None = None  # Of getting each row wrong; 1 for a class with no cost column.
     usual_costs: UsualCosts | None = None  # They stay those of all rows in a slice.
@@ -106,6 +108,12 @@ class Rows:
         known = slice(None) if self.has_label is None else self.has_label
         return replace(self, cost=cost, usual_costs=UsualCosts(self.label[known], cost[known]))
 
+    def as_named(self) -> "Rows":
+        """With the clusters that were named, for whatever decides a value, such as a split."""
+        if self.named_cluster is None:
+            return self
+        return replace(self, cluster=self.named_cluster, named_cluster=None)
+
     def certain_errors(self) -> Array:
         """The rows whose score gives their true class no chance."""
         return np.flatnonzero(np.where(self.label, self.score == 0, self.score == 1))
@@ -122,6 +130,7 @@ class Rows:
             **columns,
             group=[ids[rows] for ids in self.group],
             cluster=[ids[rows] for ids in self.cluster],
+            named_cluster=self.named_cluster and [ids[rows] for ids in self.named_cluster],
             by={},
             unlabelled=None,
             place=None if place is None else lambda row: place(int(rows[row])),

@@ -4,6 +4,7 @@ import numbers
 import os
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
@@ -158,6 +159,22 @@ class Source:
         check_lengths(columns.values())
         self.notes[:0] = [note for table in self.tables for note in table.notes]
         return {role: columns[role] for role in picks}
+
+    def read_with(
+        self, picks: Mapping[str, Pick], optional: Mapping[str, Pick]
+    ) -> dict[str, Column]:
+        """The optional columns too, unless reading them is an error."""
+        if optional:
+            notes = list(self.notes)
+            with suppress(InputError):
+                return self.read({**picks, **optional})
+            self.notes[:] = notes
+        return self.read(picks)
+
+    def names_of(self, picks: Collection[Pick]) -> set[str]:
+        """As the tables spell them."""
+        places = (self.place_of(pick) for pick in picks if pick.is_name)
+        return {self.tables[holder].names[index] for holder, index in places}
 
     def _all_columns(self) -> Table:
         first, *rest = self.tables

@@ -1,5 +1,6 @@
 """A column of times as moments, or as hours, days, weeks or months."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,9 @@ _STAMP = (
     r" ?(?<half>[ap]m)?)?"
     r" ?(?:(?<utc>z|utc|gmt)?(?:(?<sign>[+-])(?<east>\d\d):?(?<east_minutes>\d\d)?)?)$"
 )
+_PLAIN_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d((?P<between>[T ])\d\d:\d\d:\d\d(\.(?P<fraction>\d{3}|\d{6}))?(?P<utc>Z?))?"
+)
 _MOMENT = "moment"  # As a unit: no slicing.
 _LIKELY_EPOCHS = (3e8, 4.2e9)  # 1979 to 2103. Any other number is something else.
 _SPREADSHEET_DAYS = (20_000, 80_000)
@@ -35,6 +39,12 @@ class Period:
     unit: str
     order: str | None = None
     zone: str | None = None
+    skips_unread: bool = False  # A cell that is no time is missing, and no error.
+
+    @classmethod
+    def lenient(cls, column: str) -> "Period":
+        """For the moments in a column that nobody named."""
+        return cls(column, _MOMENT, skips_unread=True)
 
     @classmethod
     def parse(cls, reference: str) -> "Period | None":
@@ -101,6 +111,8 @@ class Period:
     def _parsed(self, column: Column) -> "pl.Series":
         if column.series().dtype.is_nested() or column.series().dtype in (pl.Duration, pl.Binary):
             raise column.error(0, "each cell must be one time, not a span, a list or an object.")
+        if (times := _from_plain_iso(column.series())) is not None:
+            return times
         text = (
             column.series()
             .cast(pl.String)
@@ -115,7 +127,7 @@ class Period:
         else:
             times = self._from_text(column, text)
         unread = times.is_null() & text.is_not_null()
-        if unread.any():
+        if unread.any() and not self.skips_unread:
             row = unread.arg_true()[0]
             raise column.error(
                 row,
@@ -197,6 +209,22 @@ class Period:
                 bare.arg_true()[0], "this time has no zone, but others do. Write them all one way."
             )
         return times.dt.replace_time_zone("UTC") if has_zone else times
+
+
+def _from_plain_iso(cells: "pl.Series") -> "pl.Series | None":
+    """Text that is all in one usual form is read far sooner. None for any other."""
+    first = cells[0] if cells.dtype == pl.String and len(cells) else None
+    parts = _PLAIN_ISO.fullmatch(first or "")
+    if parts is None or not (cells.str.len_bytes() == len(parts[0])).all():
+        return None
+    form = "%Y-%m-%d"
+    if parts["between"]:
+        fraction = f"%.{len(parts['fraction'])}f" if parts["fraction"] else ""
+        form += f"{parts['between']}%H:%M:%S{fraction}{parts['utc']}"
+    times = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    if times.null_count():
+        return None
+    return times.dt.replace_time_zone("UTC") if parts["utc"] else times
 
 
 def epoch_times(values: Array) -> Array:

@@ -124,7 +124,7 @@ def _held_shares(rows: Rows, holdout: float, seed: int) -> Array:
     """How much of each row is kept from the search. A row with a count may be split."""
     if not holdout:
         return np.zeros(1)
-    held = next(split_rows(rows, [holdout, 1 - holdout], seed))
+    held = next(split_rows(rows.as_named(), [holdout, 1 - holdout], seed))
     for side in held < 1, held > 0:
         if not (side[rows.label].any() and side[~rows.label].any()):
             raise InputError(

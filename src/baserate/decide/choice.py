@@ -36,7 +36,7 @@ def why_no_guarantee(goal: Goal, about: ReadNotes) -> str | None:
         return "guarantee_needs_target"
     if "weight" in about.names or about.audit is not None:
         return "guarantee_needs_equal_weights"
-    return "guarantee_needs_independence" if about.has_clusters else None
+    return "guarantee_needs_independence" if about.names.keys() & {"cluster", "time"} else None
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ class Choice:
     goal: Goal
     guarantee: float | None  # As asked for.
     seed: int
+    # The same rows without clusters that were found unasked, if there are any.
+    as_named: BinaryMeasurement | None = None
 
     def results(self, requested: list[Request]) -> Results:
         measurement = self.measurement
@@ -181,7 +183,8 @@ class Choice:
             kept = {metric.name for metric, _ in requests} | {"cost"}
             return [row for row in self._counted if row.metric in kept]
         goal = self.goal if self.guarantee is None else self.goal.tightened_to(c)
-        luck = optimism.threshold_optimism(measurement, goal, self._costs, chosen, self.seed)
+        as_named = self.as_named or measurement
+        luck = optimism.threshold_optimism(as_named, goal, self._costs, chosen, self.seed)
         corrected = optimism.corrected_figures(measurement, c, luck, chosen)
         rows = self._figures(corrected, with_counts=False)
         costs = [row for row in self._counted if row.metric == "cost"]
@@ -244,6 +247,8 @@ class Choice:
             nearest = measurement.at_threshold(self._nearest[0])
             c = nearest.confusion
             return [targets.out_of_reach(self.goal, nearest, c, measurement, "threshold")]
+        if self._found.sure is not None and measurement.about.has_unasked_clusters:
+            return [targets.guarantee_does_not_apply("guarantee_needs_independence")]
         if not self.goal.limits or self._found.sure is not None:
             return []
         if self._no_guarantee:

@@ -48,6 +48,11 @@ def against_current(
     before = Measured.of(at(current, baseline), requests)
     as_counted = Measured.of(at(chosen, name), requests).against(before)
     luck = _luck(results, as_counted)
+    if (as_named := point.as_named(measurement)) is not measurement:
+        # Luck is held within the limits, and clusters that were found unasked must not move it.
+        at = Costs(as_named, goal.prices).at if goal.prices else as_named.with_threshold
+        moved = Measured.of(at(chosen, name), requests)
+        luck = _luck(results, moved.against(Measured.of(at(current, baseline), requests)))
     changes = [_spanning(row, luck.get((row.metric, row.prevalence), 0)) for row in as_counted]
     savings = [_saving(row) for row in changes if row.metric == "cost"]
     expected = [

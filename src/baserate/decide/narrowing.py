@@ -117,7 +117,7 @@ class Narrowing:
     def _optimism(self) -> Array:
         weight = self.measurement.rows.total_weight
         sums = np.zeros((2, 2, 2))
-        for part in split_rows(self.measurement.rows, [1 / _FOLDS] * _FOLDS, self.seed):
+        for part in split_rows(self.measurement.rows.as_named(), [1 / _FOLDS] * _FOLDS, self.seed):
             sides = self._options(weight * (1 - part)), self._options(weight * part)
             choices = best_choices(self.goal, *sides[0])[0] if sides[0][1].all() else None
             if choices is not None:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from baserate.columns.finding_columns import select_columns
 from baserate.columns.loader import ReadNotes
 from baserate.columns.reading_rows import read_models
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Rows
 from baserate.columns.slice_keys import distinct_slices
+from baserate.engines.dependence import selected
 from baserate.errors import InputError, option
 from baserate.explain.findings.audit import labels_needed
 from baserate.metrics.registry import Family, Request, parse_requests, request, shown_unasked
@@ -82,12 +82,37 @@ def require_scores_of_one_model(models: Sequence[ReadNotes], command: str) -> No
 def measured_alone(
     spec: RowSpec, settings: Settings, lower_is_positive: Any, command: str
 ) -> MemoryMeasurement:
-    models = read_models(spec, *select_columns(spec))
+    return measured(spec, read_alone(spec, command), settings, lower_is_positive)
+
+
+def read_alone(spec: RowSpec, command: str) -> Rows:
+    models = read_models(*selected(spec))
     require_scores_of_one_model([rows.about for rows in models], command)
-    if models[0].has_label is not None:
-        return audited(spec, models, settings, lower_is_positive)
-    (is_lower,) = lower_by_model(lower_is_positive, [models[0].about.model])
-    return MemoryMeasurement.of(models[0], settings, None, is_lower)
+    return models[0]
+
+
+def measured(
+    spec: RowSpec, rows: Rows, settings: Settings, lower_is_positive: Any
+) -> MemoryMeasurement:
+    if rows.has_label is not None:
+        return audited(spec, [rows], settings, lower_is_positive)
+    (is_lower,) = lower_by_model(lower_is_positive, [rows.about.model])
+    return MemoryMeasurement.of(rows, settings, None, is_lower)
+
+
+def as_named(measurement: MemoryMeasurement) -> MemoryMeasurement:
+    """Without clusters that were found unasked, for whatever decides a value."""
+    if measurement.about.has_unasked_clusters and measurement.rows.named_cluster is not None:
+        return measurement.on(measurement.rows.as_named())
+    return measurement
+
+
+def note_on_field(about: ReadNotes) -> list[str]:
+    dependence = about.dependence
+    if dependence is None or not dependence.is_unasked:
+        return []
+    named = option("cluster" if dependence.starts is None else "time", dependence.column)
+    return [f"The limits of the figures for the field allow for that only with {named}."]
 
 
 def audited(

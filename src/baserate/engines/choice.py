@@ -16,7 +16,7 @@ from baserate.io.compression import decompressed
 from baserate.io.content import reading
 from baserate.io.layout import Hints
 from baserate.io.paths import expand, paths_in
-from baserate.io.table import Table
+from baserate.io.table import Column, Table
 from baserate.options import parsers
 from baserate.text import quoted
 
@@ -41,6 +41,9 @@ class Source(Protocol):
     def cells(self, indices: Sequence[int], rows: int) -> Dataset:
         """These columns, as `Cells` of about so many rows."""
 
+    def first_rows(self, indices: Sequence[int], rows: int) -> list[Column]:
+        """These columns, down to so many rows, on this machine."""
+
     def located(self, location: Location) -> Location:
         """A place that a chunk knew only in part, as the user would number it."""
 
@@ -61,6 +64,9 @@ class _LocalSource:
 
     def cells(self, indices: Sequence[int], rows: int) -> Dataset:
         return LocalDataset(lambda: self.source.chunks(indices, rows), reads_ahead=True)
+
+    def first_rows(self, indices: Sequence[int], rows: int) -> list[Column]:
+        return self.source.first_rows(indices, rows)
 
     def located(self, location: Location) -> Location:
         return location

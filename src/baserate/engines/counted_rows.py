@@ -8,16 +8,19 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate.columns.class_keys import class_key, empty_keys
+from baserate.columns.dependence import TIME, UNASKED_TIME, blocks_of, named_times, unasked_times
 from baserate.columns.finding_columns import select_columns
 from baserate.columns.label_rule import LabelCensus
 from baserate.columns.numbers import to_numbers
-from baserate.columns.row_spec import RowSpec
+from baserate.columns.row_spec import RowSpec, keyword_of
 from baserate.columns.selection import Source as Selection
 from baserate.engines.checking import checked_fold, chosen_columns, chunk_rows
 from baserate.engines.choice import Engine, Source
+from baserate.engines.dependence import in_chunks
 from baserate.errors import InputError, Location, option
 from baserate.io.chunks import Cells
 from baserate.io.table import Column, in_one_type
+from baserate.text import quoted
 
 _BYTES_PER_ROW = 400
 _FEWEST_ROWS_ALLOWED = 100_000
@@ -43,15 +46,25 @@ def predicts_classes(engine: Engine, spec: RowSpec) -> bool:
     return len(keys - empty_keys(keys)) > 2
 
 
-def as_counted_rows(engine: Engine, spec: RowSpec) -> tuple[Selection, dict[str, Column]]:
-    """As `select_columns` would give them, with a `count`."""
+def as_counted_rows(engine: Engine, spec: RowSpec) -> tuple[RowSpec, Selection, dict[str, Column]]:
+    """As `selected` would give them, with a `count`."""
     spec = spec.as_table()
     most = max(engine.budget.rows(_BYTES_PER_ROW), _FEWEST_ROWS_ALLOWED)
     with engine.opened(spec.data, spec.hints()) as source:
+        spec = in_chunks(spec, engine, source)
         selection, columns, indices = _chosen(source, spec)
         cells = source.cells(indices, chunk_rows(engine, len(indices)))
+        count = partial(_counted, replace(spec, data=[]), list(columns))
         merge = partial(_merged, most=most)
-        counted = checked_fold(cells, source, _counted, merge, "Counting the rows")
+        counted = checked_fold(cells, source, count, merge, "Counting the rows")
+    if counted.height > most and spec.dependence is not None and spec.dependence.is_unasked:
+        name = quoted(spec.dependence.column)
+        spec, selection, columns = as_counted_rows(engine, spec.as_named())
+        selection.notes.append(
+            f"Rows err alike by {name}, so the intervals are too narrow. Allowing for it takes "
+            f"more {option('memory')}."
+        )
+        return spec, selection, columns
     if counted.height > most:
         raise InputError(
             f"Several classes need their distinct rows in {option('memory')}, and there are over "
@@ -70,7 +83,7 @@ def as_counted_rows(engine: Engine, spec: RowSpec) -> tuple[Selection, dict[str,
         given, missing = to_numbers(whole["count"])
         copies *= given if missing is None else np.where(missing, np.nan, given)
     name = whole["count"].name if "count" in whole else "count"
-    return selection, whole | {"count": Column(name, copies, whole["label"].place)}
+    return spec, selection, whole | {"count": Column(name, copies, whole["label"].place)}
 
 
 def _chosen(source: Source, spec: RowSpec) -> tuple[Selection, dict[str, Column], list[int]]:
@@ -85,8 +98,24 @@ def _chosen(source: Source, spec: RowSpec) -> tuple[Selection, dict[str, Column]
     return selections[0], columns, indices
 
 
-def _counted(cells: Cells) -> "pl.DataFrame":
-    frame = pl.DataFrame({str(at): column.series() for at, column in enumerate(cells.columns)})
+def _pooled_in_time(spec: RowSpec, role: str, column: Column) -> Column:
+    """Each time as the start of its block, so that rows in one block are equal."""
+    dependence = spec.dependence
+    if role == TIME:
+        times = named_times(column, spec.time)[0]
+    elif keyword_of(role) == UNASKED_TIME:
+        times = unasked_times(column)
+    else:
+        return column
+    is_used = dependence is not None and dependence.role == role
+    starts = np.array((dependence and is_used and dependence.starts) or [0.0])
+    pooled = starts[blocks_of(times, starts.tolist())]
+    return replace(column, values=np.where(np.isnan(times), np.nan, pooled))
+
+
+def _counted(spec: RowSpec, roles: list[str], cells: Cells) -> "pl.DataFrame":
+    columns = map(partial(_pooled_in_time, spec), roles, cells.columns)
+    frame = pl.DataFrame({str(at): column.series() for at, column in enumerate(columns)})
     return frame.group_by(frame.columns).agg(pl.len().cast(pl.Int64).alias(_ROWS))
 
 

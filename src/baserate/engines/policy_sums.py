@@ -12,9 +12,11 @@ from baserate.columns.selection import Source
 from baserate.columns.slice_keys import SliceKey, Spelling, spelling
 from baserate.engines.choice import Engine
 from baserate.engines.dataset import added
+from baserate.engines.dependence import in_chunks, in_memory
 from baserate.engines.hashing import hashed
+from baserate.engines.residuals import policy_errors
 from baserate.engines.slicing import SliceCodes, check_slice_count
-from baserate.io.table import Column
+from baserate.io.table import Column, Table
 from baserate.states.policy import BUCKETS, PolicyRows, PolicySums
 
 if TYPE_CHECKING:
@@ -59,7 +61,7 @@ def summed_log(spec: RowSpec, engine: Engine | None) -> tuple[SummedLog, list[st
     """With the targets' names."""
     if engine is None:
         source = Source.open(spec.data, hints_of(spec), spec.join, spec.on, "error")
-        columns = log_columns(spec, source)
+        spec, source, columns = in_memory(spec, source, log_columns(spec, source), policy_errors)
         log = _summed(spec, source, columns)
     else:
         log, columns = _in_chunks(spec.as_table(), engine)
@@ -74,12 +76,18 @@ def _in_chunks(spec: RowSpec, engine: Engine) -> tuple[SummedLog, dict[str, Colu
 
     notes: list[str] = []
     with engine.opened(spec.data, hints_of(spec)) as source:
+        select = partial(_columns_in, spec)
+        spec = in_chunks(spec, engine, source, select, policy_errors)
         columns, indices = chosen_columns(
             source, lambda head: log_columns(spec, Source([head], notes=notes))
         )
         cells = source.cells(indices, chunk_rows(engine, len(indices)))
         step = partial(_of_cells, replace(spec, data=[]), list(columns), notes)
         return checked_fold(cells, source, step, SummedLog.merged, "Reading the log"), columns
+
+
+def _columns_in(spec: RowSpec, head: Table) -> dict[str, Column]:
+    return log_columns(spec, Source([head]))
 
 
 def _of_cells(spec: RowSpec, roles: list[str], notes: list[str], cells: "Cells") -> SummedLog:
@@ -104,7 +112,7 @@ def _summed(spec: RowSpec, source: Source, columns: Mapping[str, Column]) -> Sum
 
 
 def _policies(loaded: Loaded) -> list[PolicyRows]:
-    clusters = loaded.all_of("cluster")
+    clusters = loaded.clusters()
     logged = PolicyRows(
         loaded.get("reward"),
         loaded.get("propensity"),

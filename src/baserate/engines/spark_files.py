@@ -14,7 +14,7 @@ from baserate.errors import InputError, Location
 from baserate.io.chunks import FILE_BITS, Cells, ChunkedSource, file_parts
 from baserate.io.layout import Hints
 from baserate.io.paths import DataFile, split_sheet
-from baserate.io.table import Table, position_in
+from baserate.io.table import Column, Table, position_in
 from baserate.text import visible
 
 _BYTES_PER_TASK = 64 << 20
@@ -97,6 +97,9 @@ class SparkFiles:
             # An executor has a working folder of its own.
             file = replace(file, name=str(Path(file.name).absolute()))
             yield from (_Share(number, file, first, step, size) for first in range(step))
+
+    def first_rows(self, indices: Sequence[int], rows: int) -> list[Column]:
+        return self.source.first_rows(indices, rows)
 
     def located(self, location: Location) -> Location:
         return location

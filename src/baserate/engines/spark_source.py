@@ -52,11 +52,21 @@ class SparkSource:
             head = _table_of(frame.limit(1000).toArrow(), names, at_index, hints.columns)
         return cls(frame, head[0], names, head[1], hints.columns)
 
-    def cells(self, indices: Sequence[int], rows: int) -> Dataset:
+    def _selected(self, indices: Sequence[int]) -> tuple[Any, list[str], list[int]]:
+        """The frame of just these columns, its names, and where each index is among its fields."""
         places = sorted({self.places[index] for index in indices})
-        names = [self.names[place] for place in places]
         kept = [index for index, place in enumerate(self.places) if place in places]
-        wanted = [kept.index(index) for index in indices]
+        frame = self.frame.select(*(f"c{place}" for place in places))
+        return frame, [self.names[place] for place in places], list(map(kept.index, indices))
+
+    def first_rows(self, indices: Sequence[int], rows: int) -> list[Column]:
+        frame, names, wanted = self._selected(indices)
+        with running_spark():
+            arrow = frame.limit(rows).toArrow()
+        return _table_of(arrow, names, at_index, self.whole_names)[0].read(wanted)
+
+    def cells(self, indices: Sequence[int], rows: int) -> Dataset:
+        frame, names, wanted = self._selected(indices)
         whole = self.whole_names
 
         def chunk(batches: list[pa.RecordBatch], start: int) -> Cells:
@@ -83,7 +93,7 @@ class SparkSource:
             if size:
                 yield chunk(held, start)
 
-        return SparkDataset(self.frame.select(*(f"c{place}" for place in places)), items)
+        return SparkDataset(frame, items)
 
     def located(self, location: Location) -> Location:
         """A task knows a row's place only within its partition. Counting the others takes a job."""
@@ -113,7 +123,8 @@ def _table_of(
         return [tables[at].read([index])[0] for at, index in map(fields.__getitem__, indices)]
 
     flat_names = [name for table in tables for name in table.names]
-    return Table(IN_MEMORY, flat_names, read), [at for at, _ in fields]
+    dated = [name for table in tables for name in table.dated]
+    return Table(IN_MEMORY, flat_names, read, dated=dated), [at for at, _ in fields]
 
 
 def _unplaced(row: int) -> Location:

@@ -62,7 +62,8 @@ class ClassNarrator:
         yield from class_labels_biased(rows)
         yield from thin_classes(rows.classes, rows.class_totals(rows.count))
         if rows.cluster and self.settings.plan is not None:
-            yield from too_few_clusters(measurement.states[None].effective_clusters, "clusters")
+            clusters = measurement.states[None].effective_clusters
+            yield from too_few_clusters(clusters, "clusters", rows.about.blocks)
 
     def _conventions(self, rows: ClassRows) -> dict[str, Any]:
         mix = self.mix

@@ -129,7 +129,7 @@ class ClassifierNarrator:
         yield from ties_matter(estimates.rows)
         if measurement.settings.plan is not None:
             clusters = measurement.sampling.effective_clusters
-            yield from too_few_clusters(clusters, _units(measurement))
+            yield from too_few_clusters(clusters, _units(measurement), measurement.about.blocks)
 
     def comparison(self, together: Results, reports: Sequence[Results]) -> Results:
         first, *others = self.task.measurements

@@ -79,11 +79,15 @@ def _cluster_notes(measurement: BinaryMeasurement) -> Iterator[str]:
     if clusters is None:
         return
     names = measurement.about.names
-    key = names.get("cluster") or names["group"]
+    dependence = measurement.about.dependence
+    key = dependence.column if dependence else names.get("cluster") or names["group"]
+    if measurement.about.blocks is not None:
+        key = f"block of {key}"
     if clusters < 2:
         yield f"There are no intervals, since every row has the same {key}."
     elif measurement.settings.plan is not None:
-        yield f"Intervals allow for rows being alike within each {key} ({clusters:,})."
+        if dependence is None:  # Otherwise the loader has said so.
+            yield f"Intervals allow for rows being alike within each {key} ({clusters:,})."
         if measurement.states.groups_span_clusters:
             yield "Groups span clusters, so figures within groups take each group as one."
 

@@ -175,7 +175,8 @@ class ListNarrator:
         yield from log_is_incomplete(run, self._of_family(Family.CLICKS))
         yield from never_examined(run, self._of_family(Family.CLICKS))
         if estimates[0].low is not None:
-            yield from too_few_clusters(measurement.queries.effective_units, _units(measurement))
+            units = measurement.queries.effective_units
+            yield from too_few_clusters(units, _units(measurement), self.about_queries.blocks)
 
     def _summary(self, measurement: ListMeasurement, lead: Estimate, values: Array) -> list[str]:
         if not len(measurement.queries):

@@ -75,7 +75,8 @@ def evidence_findings(
         *few_rows_dominate(overall),
     ]
     if measurement.settings.plan is not None:
-        findings += too_few_clusters(measurement.sampling.effective_clusters, "clusters")
+        clusters = measurement.sampling.effective_clusters
+        findings += too_few_clusters(clusters, "clusters", measurement.about.blocks)
     return findings
 
 

@@ -43,7 +43,8 @@ class PolicyNarrator:
         }
         findings = list(policy_findings(measurement, self._in_slices(measurement)))
         if measurement.has_intervals:
-            findings += too_few_clusters(measurement.log.effective_clusters, "clusters")
+            clusters = measurement.log.effective_clusters
+            findings += too_few_clusters(clusters, "clusters", self.about.blocks)
         summary = list(self._lines(measurement, estimates[0]))
         notes = [*self._notes(measurement), *self.about.notes, *dropped_notes(self.about.dropped)]
         return Results("policy", summary, estimates, counts, conventions, findings, notes)

@@ -18,7 +18,7 @@ from baserate.io.frames import IN_MEMORY, at_index, frame_table, lazy_fields, la
 from baserate.io.layout import Hints
 from baserate.io.line_files import HEAD_BYTES, Part, line_file
 from baserate.io.paths import DataFile, data_files, paths_in
-from baserate.io.table import Column, Table, position_in, with_constants
+from baserate.io.table import Column, Table, end_to_end, position_in, with_constants
 
 _HEAD_ROWS = 1000
 _TEXT_BYTES_PER_ROW = 12  # A block of text takes several times its size while it is parsed.
@@ -100,6 +100,19 @@ class ChunkedSource:
                     yield Cells(columns, start, [*table.notes, *self.notes]), share
                     start += size
 
+    def first_rows(self, indices: Sequence[int], rows: int) -> list[Column]:
+        """These columns, down to so many rows. Empty if there are none."""
+        parts = []
+        size = 0
+        for cells, _ in self.chunks(indices, rows):
+            parts.append(cells.columns)
+            size += len(cells.columns[0])
+            if size >= rows:
+                break
+        by_column = zip(*parts, strict=True)
+        whole = (pieces[0] if len(pieces) == 1 else end_to_end(pieces) for pieces in by_column)
+        return [column.between(0, rows) for column in whole]
+
     def _of_lazy_frame(self, indices: Sequence[int], rows: int) -> Iterator[tuple[Cells, None]]:
         fields = lazy_fields(self._data, self._hints.columns)
         start = 0
@@ -120,3 +133,15 @@ class ChunkedSource:
                     None,
                 )
             start += len(batch)
+
+
+def first_rows(
+    data: Any, table: Table, hints: Hints, names: Sequence[str], rows: int
+) -> list[Column]:
+    """Some columns of the data that `table` was opened from. The rest is not read, if it can be."""
+    if (paths := paths_in(data)) is None:
+        data = data.head(rows) if hasattr(data, "head") else table
+    elif "-" in paths or any(Path(path).is_fifo() for path in paths):
+        data = table  # A pipe can be opened only once.
+    source = ChunkedSource(data, hints)
+    return source.first_rows([source.head.find("data", name) for name in names], rows)

@@ -30,6 +30,7 @@ from baserate.io.table import LONGEST_LINE, Column, Table, check_width, name_key
 _SEPARATORS = "\t;|,"  # In order of preference: a comma may be a decimal mark.
 _SAMPLE_BYTES = 1 << 20
 _HEAD_BYTES = 8 << 20  # The dialect is decided from these.
+_DATE = re.compile(r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?![\d-])")
 _DECLARED = re.compile(rb'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
 
 
@@ -106,7 +107,9 @@ def body_table(
         cells = dict(zip(wanted, body.columns, strict=True))
         return [Column(layout.names[index], cells[index], place, mark) for index in indices]
 
-    return Table(origin, layout.names, read, notes)
+    first_row = zip(layout.names, next(iter(layout.sample), ()), strict=False)
+    dated = [name for name, cell in first_row if _DATE.match(cell)]
+    return Table(origin, layout.names, read, notes, dated)
 
 
 def in_memory(data: bytes) -> IO[bytes]:

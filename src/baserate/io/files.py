@@ -99,4 +99,4 @@ def columnar_table(
         with reading_columns(content):
             return table.read(indices)
 
-    return Table(origin, table.names, read)
+    return Table(origin, table.names, read, dated=table.dated)

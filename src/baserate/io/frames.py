@@ -1,6 +1,7 @@
 """Arrays and frames in memory, as columns and tables."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -30,7 +31,8 @@ def frame_table(data: Any, whole: Names) -> Table:
     if library == "pandas" and data.ndim == 2:
         if any(name is not None and name not in data.columns for name in data.index.names):
             data = data.reset_index(allow_duplicates=True)
-        return _table_of(list(data.columns), lambda i: data.iloc[:, i])
+        table = _table_of(list(data.columns), lambda i: data.iloc[:, i])
+        return _with_dates(table, data.dtypes)
     if isinstance(data, Iterator) and not hasattr(data, "read") and library != "pyarrow":
         data = list(data)
     if isinstance(data, list | tuple) and data and all(hasattr(row, "_asdict") for row in data):
@@ -46,7 +48,7 @@ def frame_table(data: Any, whole: Names) -> Table:
     if isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
         return records_table(data, IN_MEMORY, at_index, whole)
     if library == "pyarrow" and hasattr(data, "column_names") and not _has_structs(data):
-        return _table_of(data.column_names, data.column)
+        return _with_dates(_table_of(data.column_names, data.column), data.schema.types)
     is_column = len(getattr(data, "shape", (0, 0))) == 1
     if not is_column and (hasattr(data, "lazy") or hasattr(data, "__arrow_c_stream__")):
         with any_time_zone():
@@ -72,7 +74,15 @@ def mapping_table(
     def column(index: int) -> Any:
         return columns[index]() if isinstance(columns[index], partial) else columns[index]
 
-    return _table_of(list(data), column, origin, place)
+    table = _table_of(list(data), column, origin, place)
+    return _with_dates(table, (getattr(values, "dtype", None) for values in columns))
+
+
+def _with_dates(table: Table, dtypes: Iterable[Any]) -> Table:
+    """Every library names its types of dates and times alike."""
+    kinds = zip(table.names, dtypes, strict=True)
+    dated = [name for name, kind in kinds if str(kind).lower().startswith(("date", "timestamp"))]
+    return replace(table, dated=dated)
 
 
 def _table_of(
@@ -153,4 +163,6 @@ def lazy_table(frame: "pl.LazyFrame", origin: str, place: Locator, whole: Names)
         chosen = frame.select(fields[i][1].alias(str(n)) for n, i in enumerate(indices)).collect()
         return [Column(fields[i][0], chosen[str(n)], place) for n, i in enumerate(indices)]
 
-    return Table(origin, [name for name, _ in fields], read)
+    schema = frame.collect_schema()
+    table = Table(origin, [name for name, _ in fields], read)
+    return _with_dates(table, map(schema.get, table.names))

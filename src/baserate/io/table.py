@@ -95,6 +95,9 @@ class Table:
     names: Sequence[str]
     read: Callable[[Sequence[int]], list[Column]]
     notes: list[str] = field(default_factory=list)  # What was assumed or skipped in reading.
+    dated: Sequence[
+        str
+    ] = ()  # The columns that show dates without being read: by type or spelling.
 
     def __post_init__(self) -> None:
         check_width(self.origin, len(self.names))
@@ -193,7 +196,7 @@ def stacked(tables: Sequence[Table], origin: str) -> Table:
         notes[:] = [note for table in tables for note in table.notes]
         return [end_to_end(pieces) for pieces in zip(*parts, strict=True)]
 
-    return Table(origin, first.names, read, notes)
+    return Table(origin, first.names, read, notes, first.dated)
 
 
 def end_to_end(pieces: Sequence[Column]) -> Column:

@@ -50,7 +50,8 @@ def _mismatch(option: Option, value: Any) -> str | None:
 
 
 def _as_typed(option: Option, value: Any) -> Any:
-    if option.kind is not Kind.TEXT or (option.name == "interval" and isinstance(value, bool)):
+    takes_false = option.name == "interval" or option.off is not None
+    if option.kind is not Kind.TEXT or (takes_false and isinstance(value, bool)):
         return value
     if isinstance(value, dict):
         return {key: str(item) for key, item in value.items()}

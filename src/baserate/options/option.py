@@ -33,6 +33,7 @@ class Option:
     # Refuses a bad value, given the name and the value, in a mode that would never read it.
     parser: Callable[[str, Any], object] | None = None
     over_http: bool = True
+    off: str | None = None  # The help of its flag --no-NAME, which makes it False.
 
     @property
     def flags(self) -> tuple[str, ...]:

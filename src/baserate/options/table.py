@@ -13,6 +13,7 @@ from baserate.options.parsers import MISSING, UNMATCHED
 
 _RATE_FORMS = "0.001, 0.1%, 1/1000 or 1:999"
 _METRIC_FLAGS = ("--metric", "--metrics", "-m")
+_NO_CLUSTER = "Do not test whether rows that share an id err alike."
 _EVALUATE = ("evaluate",)
 _RANK = ("rank",)
 _THRESHOLD = ("threshold",)
@@ -56,15 +57,27 @@ _COLUMNS = (
     Option("weight", "COLUMN", "How much each query counts, such as its traffic.", commands=_RANK),
     Option("count", "COLUMN", "How many identical rows each stands for."),
     several("group", "COLUMN", "Rank within these, such as users."),
-    several("cluster", "COLUMN", "Rows that are not independent."),
+    several("cluster", "COLUMN", "Rows that are not independent.", off=_NO_CLUSTER),
     several(
-        "cluster", "COLUMN", "Rows that are not independent. Default: --group.", commands=_EVALUATE
+        "cluster",
+        "COLUMN",
+        "Rows that are not independent. Default: --group.",
+        commands=_EVALUATE,
+        off=_NO_CLUSTER,
     ),
     Option(
         "cluster",
         "COLUMN",
         "Queries that are not independent; with --qrels, a file of query and cluster.",
         commands=_RANK,
+        off=_NO_CLUSTER,
+    ),
+    Option(
+        "time",
+        "COLUMN",
+        "Dates, times or numbers; intervals rest on five blocks of them. Add :dmy or :mdy if needed.",
+        commands=(*_EVALUATE, *_THRESHOLD, *_CASCADE, *_PREVALENCE, *_RANK, "calibrate", "policy"),
+        off="Do not test whether rows that are close in time err alike.",
     ),
     several("by", "COLUMN", "Slice by this; TIME:hour, :day, :week or :month."),
     several(

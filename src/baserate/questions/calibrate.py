@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from baserate._types import Array
-from baserate.columns.finding_columns import select_columns
 from baserate.columns.reading_rows import read_models
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Rows
 from baserate.decide import point
 from baserate.decide.calibration.calibrator import CALIBRATOR, Calibrator
 from baserate.decide.calibration.held_out import cross_fitted
+from baserate.engines.dependence import selected
 from baserate.errors import InputError, option
 from baserate.explain.calibration import COLUMN, CalibrationNarrator
 from baserate.io.output import OutputFile
@@ -74,6 +74,7 @@ def calibrate(
     audited: bool = False,
     stratum: Any = None,
     cluster: Any = None,
+    time: Any = None,
     by: Any = None,
     join: Any = None,
     on: str | int | Sequence[str | int] | None = None,
@@ -152,7 +153,6 @@ def calibrate(
         negative=negative,
         weight=weight,
         count=count,
-        cluster=cluster,
         by=by,
         join=join,
         on=on,
@@ -163,7 +163,7 @@ def calibrate(
         stratum=stratum,
         takes_strata=True,
         likely_score=likely_score,
-    )
+    ).depending_on(cluster, time, has_intervals)
     spec.check_audit_options()
     labelled = _labelled_rows(spec, settings, lower_is_positive)
     (is_lower,) = lower_by_model(lower_is_positive, [labelled.about.model])
@@ -225,7 +225,7 @@ def _writing(calibrator: Calibrator | None, spec: RowSpec, target: OutputFile) -
 
 
 def _labelled_rows(spec: RowSpec, settings: Settings, lower_is_positive: Any) -> Rows:
-    models = read_models(spec, *select_columns(spec))
+    models = read_models(*selected(spec))
     point.require_scores_of_one_model([rows.about for rows in models], "calibrate")
     rows = models[0]
     if rows.has_label is not None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from baserate._types import Number
-from baserate.columns.finding_columns import select_columns
 from baserate.columns.reading_rows import read_models
 from baserate.columns.row_spec import RowSpec
 from baserate.decide import point
@@ -13,6 +12,7 @@ from baserate.decide.cascade_results import cascade_results, searched_results
 from baserate.decide.goal import Goal
 from baserate.decide.published_stages import published_results
 from baserate.decide.stages import Review, Stage, StageSearch
+from baserate.engines.dependence import selected
 from baserate.errors import InputError, option
 from baserate.options import parsers
 from baserate.pipeline.checks import Checks
@@ -90,6 +90,7 @@ def cascade(
     weight: Any = None,
     count: Any = None,
     cluster: Any = None,
+    time: Any = None,
     join: Any = None,
     on: str | int | Sequence[str | int] | None = None,
     unmatched: str = "error",
@@ -151,6 +152,7 @@ def cascade(
                 "thresholds or target."
             )
         of_rows = {"weight": weight, "count": count, "cluster": cluster, "join": join}
+        of_rows["time"] = time
         of_rows |= {"positive": positive, "negative": negative, "metrics": metrics}
         of_rows["lower_is_positive"] = lower_is_positive or None
         parsers.refuse_unused("is for rows, not for published rates", **of_rows)
@@ -168,14 +170,13 @@ def cascade(
         negative=negative,
         weight=weight,
         count=count,
-        cluster=cluster,
         join=join,
         on=on,
         unmatched=unmatched,
         missing=missing,
         encoding=encoding,
-    )
-    models = read_models(spec, *select_columns(spec))
+    ).depending_on(cluster, time, settings.plan is not None)
+    models = read_models(*selected(spec))
     names = [rows.about.model for rows in models]
     _check_length(len(names), review)
     by_stage = zip(

@@ -7,13 +7,14 @@ from typing import Any, Literal, NamedTuple
 
 from baserate.columns.class_mix import ClassMix
 from baserate.columns.class_rows import ClassRows, is_multiclass, read_class_rows
-from baserate.columns.finding_columns import select_columns
 from baserate.columns.positions import SHOWN_AT
 from baserate.columns.reading_rows import is_audit, read_models
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Rows
 from baserate.columns.selection import Source
+from baserate.decide.point import note_on_field
 from baserate.engines.choice import Engine
+from baserate.engines.dependence import selected
 from baserate.errors import InputError, option
 from baserate.explain.audit import AuditNarrator
 from baserate.explain.classes import ClassNarrator
@@ -86,6 +87,7 @@ def evaluate(
     judge_positive: Any = None,
     group: Any = None,
     cluster: Any = None,
+    time: Any = None,
     by: Any = None,
     class_scores: Any = None,
     classes: Any = None,
@@ -152,7 +154,10 @@ def evaluate(
             implies `audited`. With no score, the report is of the prevalence alone.
         judge_positive: The judge's positive grade or grades, if not spelled as the labels are.
         group: Measure the ranking within these, such as users. Several columns may form the key.
-        cluster: Rows that are not independent, for intervals. The default is `group`.
+        cluster: Rows that are not independent, for intervals. The default is `group`; and
+            a column that is named like an id is used if its rows err alike. False turns that off.
+        time: Dates, times or numbers. Intervals then rest on five blocks of time. By default, a
+            column of times is used if rows that are close in it err alike. False turns that off.
         by: Slice by these columns. "time:week" slices a time by hour, day, week or month.
         class_scores: For more than two classes: {class: column}, columns named as their classes, or
             a 2-D array. A dict of those is several models. `prevalence` is then {class: share}.
@@ -209,7 +214,6 @@ def evaluate(
         negative=negative,
         weight=weight,
         count=count,
-        cluster=cluster,
         join=join,
         on=on,
         unmatched=unmatched,
@@ -227,7 +231,7 @@ def evaluate(
         judge=judge,
         judge_positive=judge_positive,
         **money.columns,
-    )
+    ).depending_on(cluster, time, plan is not None)
     spec.check_audit_options()
     options = ModelOptions(threshold, lower_is_positive)
     unable = limits.only_in_memory(spec, selection, plan is not None)
@@ -249,10 +253,10 @@ def evaluate(
             with scaled_task(scaled, spec, options, settings, selection) as task:
                 results = run(task, ClassifierNarrator(task, selection), checks, margin)
                 return Report(money.noted_in(results))
-        source, columns = as_counted_rows(scaled, spec)
+        spec, source, columns = as_counted_rows(scaled, spec)
     else:
         spec = replace(spec, takes_strata=True, looks_for_position=True)
-        source, columns = select_columns(spec)
+        spec, source, columns = selected(spec)
     is_of_audit = is_audit(spec, columns)
     if not (is_of_audit or in_field):
         limits.refuse_figures_of_audits(selection)
@@ -286,6 +290,8 @@ def evaluate(
             by=of_sample.by,
         )
     results = run(of_sample.task, of_sample.narrator, checks, margin, adding_field)
+    if in_field is not None:
+        results = replace(results, notes=[*results.notes, *note_on_field(models[0].about)])
     return Report(money.noted_in(results))
 
 

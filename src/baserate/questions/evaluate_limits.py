@@ -41,7 +41,7 @@ def only_in_memory(spec: RowSpec, selection: Selection, has_intervals: bool) -> 
     """What the call asks for that the other engines cannot do, if anything."""
     roles = set(spec.columns())
     metrics = selection.everything
-    pairs_rows = roles & {"score 1", "predicted 1"} and not roles & {"group 0", "cluster 0"}
+    pairs_rows = roles & {"score 1", "predicted 1"} and not roles & {"group 0", "cluster 0", "time"}
     if spec.join is not None or spec.on is not None:
         return option("join")
     if roles & {"cost_fp", "cost_fn", "value"}:

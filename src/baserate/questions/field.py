@@ -8,6 +8,7 @@ from typing import Any
 
 from baserate.columns.field_scores import FieldSpec
 from baserate.columns.row_spec import RowSpec
+from baserate.decide.point import as_named
 from baserate.engines.choice import Engine
 from baserate.engines.field_counts import FieldCounts
 from baserate.errors import InputError, flag, option
@@ -60,6 +61,8 @@ class Field:
                 f"({audit.without_labels[0].name}). Label some of its rows at random."
             )
         of_field = FieldSpec.of(self.rows, self.scores, about, spec, spec.by)
+        # Clusters decide how scores are banded, and those found unasked must move no value.
+        measurements = list(map(as_named, measurements))
         return models_in_field(measurements, thresholds, of_field, self.engine)
 
     def added_to(

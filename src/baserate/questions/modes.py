@@ -19,6 +19,7 @@ COLUMNS = (
     "weight",
     "count",
     "cluster",
+    "time",
     "join",
     "on",
     "unmatched",

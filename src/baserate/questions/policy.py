@@ -34,6 +34,7 @@ def policy(
     weight: Any = None,
     count: Any = None,
     cluster: Any = None,
+    time: Any = None,
     by: Any = None,
     join: Any = None,
     on: Any = None,
@@ -64,6 +65,7 @@ def policy(
         max_weight: The most that `target` / `propensity` can be, for any action that a target may
             take. The default is the largest in the log, which may lack the rarest actions.
         cluster: Rows that are not independent, such as one user's.
+        time: When each row was logged. This and `cluster` are as for `evaluate`.
         metrics: Some of "reward", "ips" and "doubly_robust". The verdict is on the first.
 
     The other arguments are those of `evaluate`.
@@ -92,13 +94,12 @@ def policy(
         target_reward=in_order_of_targets(target_reward, target),
         weight=weight,
         count=count,
-        cluster=cluster,
         by=by,
         join=join,
         on=on,
         missing=missing,
         encoding=encoding,
-    )
+    ).depending_on(cluster, time, plan is not None)
     check_predictions(spec)
     unable = None if join is None and on is None else "a join"
     scaled = Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 3), unable)

@@ -32,7 +32,7 @@ from baserate.tasks.binary.field import (
     prevalence_by_alarms,
     prevalence_by_shape,
 )
-from baserate.tasks.binary.measurement import BinaryMeasurement
+from baserate.tasks.binary.memory import MemoryMeasurement
 from baserate.tasks.binary.task import unscored_by
 from baserate.tasks.settings import Settings, interval_plan
 
@@ -65,6 +65,7 @@ def estimate_prevalence(
     weight: Any = None,
     count: Any = None,
     cluster: Any = None,
+    time: Any = None,
     join: Any = None,
     on: str | int | Sequence[str | int] | None = None,
     unmatched: str = "error",
@@ -103,6 +104,7 @@ def estimate_prevalence(
         if any(value is not None for value in (data, label, score, field, threshold)):
             raise InputError("Give the counts or the rows, not both.")
         of_rows = {"weight": weight, "count": count, "cluster": cluster, "join": join}
+        of_rows["time"] = time
         of_rows |= {"positive": positive, "negative": negative, "field_score": field_score}
         of_rows["lower_is_positive"] = lower_is_positive or None
         parsers.refuse_unused("is for rows, not for counts", **of_rows)
@@ -121,13 +123,12 @@ def estimate_prevalence(
         negative=negative,
         weight=weight,
         count=count,
-        cluster=cluster,
         join=join,
         on=on,
         unmatched=unmatched,
         missing=missing,
         encoding=encoding,
-    )
+    ).depending_on(cluster, time, has_intervals=True)
     measurement = point.measured_alone(spec, Settings(plan=plan), lower_is_positive, "prevalence")
     point.require_both_classes(measurement.states.class_rows, measurement.about)
     scores, notes = read_field_scores(field, field_score, measurement.about, spec)
@@ -153,15 +154,30 @@ def _from_counts(given: dict[str, Any], plan: IntervalPlan) -> Results:
     return _results(prevalence_by_alarms(mixture, plan), mixture, plan, counts, {}, [])
 
 
-def _from_rows(
-    measurement: BinaryMeasurement, scores: Array, threshold: float | None, plan: IntervalPlan
-) -> Results:
+def _estimated(
+    measurement: MemoryMeasurement, scores: Array, threshold: float | None, plan: IntervalPlan
+) -> tuple[Mixture, Estimate]:
     mixture = mixture_of_bands(measurement, scores, plan)
     if threshold is None:
-        estimate = prevalence_by_shape(mixture.pooled(), plan)
-    else:
-        alarms = mixture_of_alarms(measurement, scores, threshold, plan)
-        estimate = prevalence_by_alarms(alarms, plan)
+        return mixture, prevalence_by_shape(mixture.pooled(), plan)
+    alarms = mixture_of_alarms(measurement, scores, threshold, plan)
+    return mixture, prevalence_by_alarms(alarms, plan)
+
+
+def _widened(estimate: Estimate, other: Estimate) -> Estimate:
+    """The first one's value, with limits that span both."""
+    if estimate.low is None or estimate.high is None or other.low is None or other.high is None:
+        return estimate
+    return replace(estimate, low=min(estimate.low, other.low), high=max(estimate.high, other.high))
+
+
+def _from_rows(
+    measurement: MemoryMeasurement, scores: Array, threshold: float | None, plan: IntervalPlan
+) -> Results:
+    mixture, estimate = _estimated(measurement, scores, threshold, plan)
+    if measurement.about.has_unasked_clusters:
+        _, as_named = _estimated(point.as_named(measurement), scores, threshold, plan)
+        estimate = _widened(as_named, estimate)
     estimate = replace(estimate, model=measurement.name, threshold=threshold)
     counts = measurement.counts()
     conventions = conventions_of(measurement, []) | {"threshold": threshold}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from baserate.columns.dependence import Tested, unless_off
 from baserate.columns.loader import ReadNotes
 from baserate.columns.unscored import Imputation, Unscored, imputation
 from baserate.engines.choice import Engine
@@ -22,6 +23,7 @@ from baserate.questions.modes import ENGINES, GATES, Mode
 from baserate.report import Report
 from baserate.states.clicks import Examination
 from baserate.tasks.lists.catalogue import at_catalogue
+from baserate.tasks.lists.dependence import with_dependence
 from baserate.tasks.lists.judged import judged_population, judged_task
 from baserate.tasks.lists.rules import Rules
 from baserate.tasks.lists.run import MeasuredRun
@@ -44,6 +46,7 @@ _FLAT_TABLE = Mode(
             "positive",
             "lower_is_positive",
             "cluster",
+            "time",
             "duplicates",
         ),
         *("negative", "system", "encoding", "chunk_separator", "unjudged"),
@@ -89,6 +92,7 @@ def rank(
     trec_eval: bool = False,
     per_query: bool = False,
     cluster: Any = None,
+    time: Any = None,
     queries: Any = None,
     by: Any = None,
     weight: Any = None,
@@ -150,7 +154,10 @@ def rank(
         per_query: Keep each query's figures too, for `report.get(name, query=...)`.
         cluster: Queries that are not independent, for intervals: a column; or, with `qrels`,
             {query: cluster} or a table of those two columns.
-        queries: A table with a row for each query, whose columns `by`, `weight` and `cluster` name.
+        time: When each query was made: a column, or {query: time}. Intervals then rest on five
+            blocks of time. As for `evaluate`, unnamed ids and times are tested, unless False.
+        queries: A table with a row for each query, whose columns `by`, `weight`, `cluster` and
+            `time` name.
             Without it they name columns of a flat table or of a table of lists.
         by: Slice the queries by these columns, or by {query: slice}.
         weight: How much each query counts, such as its traffic: a column, or {query: weight}.
@@ -215,7 +222,10 @@ def rank(
     is_key_of_table = data is not None and isinstance(query, list | tuple)
     if is_key_of_table and len(query) == 1 and isinstance(query[0], str):
         query = query[0]
-    of_queries = QuerySpec(queries, query, by, weight, cluster, missing, encoding)
+    tested = Tested.of(cluster, time, plan is not None)
+    cluster = unless_off("cluster", cluster)
+    time = unless_off("time", time)
+    of_queries = QuerySpec(queries, query, by, weight, cluster, missing, encoding, time, tested)
     table = None if queries is None else QueryTable(of_queries)
     spec = ListSpec(
         data,
@@ -239,6 +249,7 @@ def rank(
         position=position,
         seen=seen,
         of_queries={} if table else of_queries.columns_of_tables(),
+        tested=Tested() if table else tested,
     )
     spec = with_matrix_files(spec)
     scaled = Engine.chosen(
@@ -268,6 +279,8 @@ def rank(
         included = judged_population(runs, on_all, rules)
     columns = table.columns(on_all[0].queries, notes) if table else on_all[0].of_queries
     loaded = load_queries(of_queries, columns, on_all[0].queries.gather(included), notes)
+    if loaded is not None:
+        loaded = with_dependence(loaded, of_queries.as_rows().time, on_all, included, requested)
     about = loaded.about if loaded else ReadNotes({}, notes)
     narrator = ListNarrator
     if judge_qrels is None:

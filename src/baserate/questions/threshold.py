@@ -94,6 +94,7 @@ def threshold(
     finite_pool: bool = False,
     stratum: Any = None,
     cluster: Any = None,
+    time: Any = None,
     join: Any = None,
     on: str | int | Sequence[str | int] | None = None,
     unmatched: str = "error",
@@ -196,7 +197,6 @@ def threshold(
         negative=negative,
         weight=weight,
         count=count,
-        cluster=cluster,
         join=join,
         on=on,
         unmatched=unmatched,
@@ -206,7 +206,7 @@ def threshold(
         audited=audited,
         stratum=stratum,
         **cost_columns,
-    )
+    ).depending_on(cluster, time, settings.plan is not None or level is not None)
     spec.check_audit_options()
     if by is None and (segment_prevalence is not None or segment_share is not None):
         raise InputError(f"Name the column of segments, with {option('by')}.")
@@ -229,15 +229,20 @@ def threshold(
         results = _for_field(in_field, spec, sample, goal, selection, checked_seed(seed))
         return Report(with_gates(results, checks, unscored_by(sample)))
     measurement: BinaryMeasurement
+    as_named: BinaryMeasurement | None = None
     if scaled := Engine.chosen(data, engine, memory, master, max(len(spec.columns()), 2), unable):
         from baserate.decide.scaled import scaled_measurement
 
-        measurement = scaled_measurement(
-            scaled, spec, settings, lower_is_positive, goal, level, risks
-        )
+        of_search = settings, lower_is_positive, goal, level, risks
+        measurement = scaled_measurement(scaled, spec, *of_search)
+        if goal is not None and measurement.about.has_unasked_clusters:
+            as_named = scaled_measurement(scaled, spec.as_named(), *of_search)
     else:
         spec = replace(spec, takes_strata=True)
-        measurement = point.measured_alone(spec, settings, lower_is_positive, "threshold")
+        rows = point.read_alone(spec, "threshold")
+        measurement = point.measured(spec, rows, settings, lower_is_positive)
+        if rows.about.has_unasked_clusters:
+            as_named = point.measured(spec, rows.as_named(), settings, lower_is_positive)
     point.require_both_classes(measurement.states.class_rows, measurement.about)
     if goal is None:
         results = _no_choice(measurement)
@@ -251,7 +256,7 @@ def threshold(
         )
         measurement = narrowing.measurement
     else:
-        results = Choice(measurement, goal, level, checked_seed(seed)).results(requested)
+        results = Choice(measurement, goal, level, checked_seed(seed), as_named).results(requested)
     if current is not None:
         assert goal is not None and isinstance(measurement, MemoryMeasurement)
         results = against_current(results, measurement, goal, float(current), requested)
@@ -278,7 +283,8 @@ def _for_field(
     choice, model, counts = checked_choice(read, goal, list(selection.requested), seed)
     results = on_the_sample(choice, model)
     results = with_field(results, [model], counts, selection, {}, field.sample_command(model))
-    return with_the_choice(results, choice, model, goal)
+    results = with_the_choice(results, choice, model, goal)
+    return replace(results, notes=[*results.notes, *point.note_on_field(sample.about)])
 
 
 def _check_gates(checks: Checks, current: Any, has_costs: bool) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from baserate.columns.unscored import Unscored
@@ -95,9 +96,10 @@ class PolicyMeasurement:
             "effective_clusters": log.effective_clusters,
         }
 
-    def support(self) -> Support:
+    def support(self, is_in_blocks: bool) -> Support:
         log = self.log
-        independent = log.effective_clusters or log.effective_rows(ONE)
+        clusters = None if is_in_blocks else log.effective_clusters  # Blocks are few by design.
+        independent = clusters or log.effective_rows(ONE)
         is_enough = independent >= FEWEST_CLUSTERS and log.effective_rows(WEIGHTED) >= FEWEST_ROWS
         needs = f"{FEWEST_ROWS} rewards of equal weight, from {FEWEST_CLUSTERS} clusters if any"
         return Support(round(log.rows), "rows", is_enough, needs=needs)
@@ -145,7 +147,7 @@ def policy_task(
             lambda measure: [measure(measurements(log.by_slice[at])) for at in order],
             log.about.slices_with_gaps,
         )
-    support = PolicyMeasurement.support
+    support = partial(PolicyMeasurement.support, is_in_blocks=bool(log.about.blocks))
     unscored = Unscored(log.about.unscored)
     return Task(measurements(overall), requests, requests[0], support, plan, slices, unscored)
 

@@ -53,7 +53,7 @@ def cross_fitted(
 def _in_folds(rows: Rows, rng: np.random.Generator) -> tuple[Rows, Array, Array]:
     """The rows, the given one that each is from, and its fold. A row's copies may be parted."""
     size = len(rows.label)
-    if grouping := Grouping.of((), rows.cluster):
+    if grouping := Grouping.of((), rows.as_named().cluster):
         clusters = grouping.clusters
         return rows, np.arange(size), (rng.permutation(clusters.count) % FOLDS)[clusters.of_row]
     if rows.count is not None:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 
+from baserate.columns.dependence import BLOCKS
 from baserate.explain.estimates import Estimates
 from baserate.inference.interval import FEWEST_CLUSTERS
 from baserate.results import Finding
 from baserate.states.groups import GroupPairs
-from baserate.text import amount, figure, percent
+from baserate.text import amount, counted, figure, percent
 
 _MATERIAL_GAP = 0.02
 _MANY_LEFT_OUT = 0.2
@@ -17,7 +18,19 @@ def group_findings(pairs: GroupPairs, estimates: Estimates) -> Iterator[Finding]
     yield from filter(None, (_between(estimates), _dominated(pairs, estimates), _left_out(pairs)))
 
 
-def too_few_clusters(clusters: float | None, noun: str) -> Iterator[Finding]:
+def too_few_clusters(
+    clusters: float | None, noun: str, blocks: int | None = None
+) -> Iterator[Finding]:
+    """`blocks` is given where the clusters are blocks of time, which are few by design."""
+    if blocks is not None:
+        if blocks < BLOCKS:
+            yield Finding(
+                "too_few_groups",
+                f"The rows have only {counted(blocks, 'distinct time')}, and intervals need "
+                f"{BLOCKS} blocks of time. Gather rows over a longer period.",
+                figures={"effective_units": blocks, "needed": BLOCKS},
+            )
+        return
     if clusters is None or clusters >= FEWEST_CLUSTERS - 1e-6:
         return
     yield Finding(

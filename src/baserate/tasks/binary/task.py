@@ -109,7 +109,7 @@ def _usual_lead(measurement: BinaryMeasurement) -> Request:
 def _support(measurement: BinaryMeasurement) -> Support:
     states = measurement.states
     sampling = measurement.sampling
-    if states.clusters is None or sampling.effective_clusters is None:
+    if states.clusters is None or sampling.effective_clusters is None or measurement.about.blocks:
         return Support(sum(states.class_rows), "rows", min(sampling.effective_rows) >= FEWEST_ROWS)
     unit = "clusters" if measurement.about.has_clusters else "groups"
     return Support(states.clusters, unit, sampling.effective_clusters >= FEWEST_CLUSTERS)

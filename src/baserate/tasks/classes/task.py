@@ -146,7 +146,7 @@ def _support(measurement: ClassMeasurement) -> Support:
     rows = measurement.rows
     states = measurement.states[None]
     has_mix = len(measurement.states) > 1
-    if (cluster := states.design.cluster) is not None:
+    if (cluster := states.design.cluster) is not None and not rows.about.blocks:
         is_enough = (states.effective_clusters or 0) >= FEWEST_CLUSTERS
         return Support(int(cluster.max()) + 1, "clusters", is_enough, has_mix)
     sizes = rows.class_totals(rows.count)

@@ -19,6 +19,7 @@ from baserate.columns.list_keys import colliding_queries, system_column
 from baserate.columns.list_spec import ListSpec
 from baserate.columns.numbers import to_numbers
 from baserate.columns.positions import SHOWN_AT, leniently
+from baserate.columns.query_columns import OF_QUERIES
 from baserate.columns.row_spec import keyword_of
 from baserate.columns.vectors import with_elements
 from baserate.engines.checking import Checked, checked_fold, chosen_columns, chunk_rows, label_rule
@@ -143,7 +144,7 @@ class _Table:
         drop = choice("missing", self.spec.missing, MISSING) == "drop"
         found: dict[str, Any] = {"row": cells.start + np.arange(len(cells.columns[0]))}
         for role, column in columns.items():
-            if keyword_of(role) in ("by", "weight"):  # Checked later, with a row for each query.
+            if keyword_of(role) in OF_QUERIES:  # Checked later, with a row for each query.
                 found[role] = column.series()
                 continue
             if role == SHOWN_AT:

@@ -104,7 +104,7 @@ def list_task(
     if loaded is not None:
         if loaded.kept is not None:
             queries = queries.take(loaded.kept)
-        if key := loaded.all_of("cluster"):
+        if key := loaded.clusters():
             queries = replace(queries, cluster=Codes.of(key).of_row)
         queries = replace(queries, weight=loaded.get("weight"))
 

@@ -134,6 +134,9 @@ def group_sums(
         return {partition: len(shard) for partition, shard in shards}, shards
 
     def result(found: Sequence[_Groups], is_crossed: bool) -> tuple[dict[Any, Any], Shards]:
+        if is_crossed and not must_nest and numbering.units is not None:
+            # Whole groups are dealt to the clusters' places, so intervals take each group as one.
+            found = [replace(g, units=np.resize(numbering.units, len(g.units))) for g in found]
         sums = {model: groups.sums(numbering) for model, groups in enumerate(found)}
         shards = [
             (model, groups.as_rows())

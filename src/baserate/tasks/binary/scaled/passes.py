@@ -13,6 +13,7 @@ from baserate.engines import chunk as chunking
 from baserate.engines.checked_source import CheckedSource, models_in_head
 from baserate.engines.choice import Engine
 from baserate.engines.chunk import Chunk
+from baserate.engines.dependence import in_chunks
 from baserate.engines.scan import ScanStatistics
 from baserate.engines.sections import most_positives_held
 from baserate.errors import Location
@@ -120,7 +121,8 @@ class ScaledRows:
             return [None] * len(self.models)
         with_means = any(request.metric.formula is auc_group_mean for request, _ in requests)
         directions = [scaled.model.scale.lower_is_positive for scaled in self.models]
-        return group_sums(self.scanned, directions, with_means, must_nest=has_intervals)
+        may_cross = self.models[0].about.dependence is not None
+        return group_sums(self.scanned, directions, with_means, has_intervals and not may_cross)
 
     def _clusters(self, groups: GroupSums | None) -> int | None:
         about = self.models[0].about
@@ -150,7 +152,9 @@ def checked_rows(
     spec = spec.as_table()
     with engine.opened(spec.data, spec.hints()) as source:
         given = options.for_each(models_in_head(source, spec))
-        is_plain = len(given) == 1 and spec.group is None and spec.cluster is None
+        spec = in_chunks(spec, engine, source)
+        keys = spec.group, spec.cluster, spec.dependence
+        is_plain = len(given) == 1 and all(key is None for key in keys)
         most_held = 0
         if may_hold_positives and is_plain and engine.name == "chunked":
             most_held = most_positives_held(engine.budget)

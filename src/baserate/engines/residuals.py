@@ -1,0 +1,103 @@
+"""How each row errs, for the test of whether rows err alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from baserate._types import Array
+from baserate.columns.class_rows import ClassRows, is_multiclass, read_class_rows
+from baserate.columns.dependence import TIME
+from baserate.columns.policy_log import loaded_log
+from baserate.columns.positions import SHOWN_AT
+from baserate.columns.reading_rows import is_audit, read_models
+from baserate.columns.row_spec import RowSpec, keyword_of
+from baserate.columns.rows import Rows
+from baserate.columns.selection import Source
+from baserate.inference.dependence import Residuals
+from baserate.io.table import Column
+
+_RANKS = 32  # Finer ranks would change little, and take longer.
+_UNREAD = ("cluster", "group", "by", "cost_fp", "cost_fn", "value", TIME, SHOWN_AT)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """The residuals of each mean whose interval matters."""
+
+    rows: Array  # The numbers of the rows that count.
+    terms: Sequence[Residuals]
+
+
+def classifier_errors(spec: RowSpec, source: Source, columns: Mapping[str, Column]) -> Errors:
+    columns = _with_row_numbers(columns)
+    has_several = spec.multilabel or is_multiclass(spec, columns)
+    if has_several and is_audit(spec, columns):
+        return Errors(np.arange(0), [])  # The question refuses these rows.
+    if spec.multilabel:
+        from baserate.columns.label_sets import read_label_sets  # It loads Polars.
+
+        return _of_classes(read_label_sets(spec, source, columns))
+    if has_several:
+        return _of_classes(read_class_rows(spec, source, columns))
+    models = read_models(spec, source, columns)
+    if (has_label := models[0].has_label) is not None:
+        models = [rows.take(np.flatnonzero(has_label)) for rows in models]
+    numbers = np.asarray(models[0].cluster[0])
+    if not len(numbers):
+        return Errors(numbers, [])
+    return Errors(numbers, [term for rows in models for term in _of_two_classes(rows)])
+
+
+def policy_errors(spec: RowSpec, source: Source, columns: Mapping[str, Column]) -> Errors:
+    """Of each policy's weighted rewards."""
+    loaded = loaded_log(spec, source, _with_row_numbers(columns))
+    reward = loaded.get("reward").astype(np.float64)
+    if not len(reward):
+        return Errors(loaded.get("cluster 0"), [])
+    earned = [reward * target / loaded.get("propensity") for target in loaded.all_of("target")]
+    weights = loaded.get("weight"), loaded.get("count")
+    terms = [Residuals.of(values, None, *weights) for values in (reward, *earned)]
+    return Errors(loaded.get("cluster 0"), terms)
+
+
+def _with_row_numbers(columns: Mapping[str, Column]) -> dict[str, Column]:
+    """The rows' numbers are their clusters, and so show which rows the loader kept."""
+    kept = {role: column for role, column in columns.items() if keyword_of(role) not in _UNREAD}
+    like = next(iter(kept.values()))
+    return kept | {"cluster 0": replace(like, values=np.arange(len(like)))}
+
+
+def _of_two_classes(rows: Rows) -> list[Residuals]:
+    """Each class apart: scores that rise together leave AUC as it is, but move recall and FPR."""
+    if not rows.about.has_model:
+        return [Residuals.of(rows.label.astype(np.float64), None, rows.weight, rows.count)]
+    residuals = Residuals.of(_ranks(rows.outputs), rows.label, rows.weight, rows.count)
+    return [residuals.among(rows.label), residuals.among(~rows.label)]
+
+
+def _of_classes(models: Sequence[ClassRows]) -> Errors:
+    return Errors(np.asarray(models[0].cluster[0]), list(map(_of_several, models)))
+
+
+def _of_several(rows: ClassRows) -> Residuals:
+    """Of being right; with several labels, summed over them."""
+    if not rows.is_multilabel:
+        is_right = np.asarray(rows.predicted == rows.label)
+        return Residuals.of(is_right.astype(np.float64), rows.label, rows.weight, rows.count)
+    outputs = rows.scores if rows.predicted is None else rows.predicted.T
+    assert outputs is not None
+    total = np.zeros(len(rows))
+    for label, output in zip(rows.label.T, outputs, strict=True):
+        residuals = Residuals.of(_ranks(output), label, rows.weight, rows.count)
+        total += np.where(label, residuals.values, -residuals.values)
+    return Residuals(total, rows.count)
+
+
+def _ranks(outputs: Array) -> Array:
+    """Coarse ranks, on which no scale and no outlier has any effect."""
+    cuts = np.sort(outputs)[np.arange(_RANKS) * len(outputs) // _RANKS]
+    ranks = np.zeros(len(outputs), np.int8)
+    for cut in cuts:
+        ranks += outputs > cut
+    return ranks.astype(np.float64)
