@@ -4,6 +4,8 @@ from pathlib import Path
 
 from baserate.cli import monitor, questions  # noqa: F401  They declare the commands.
 from baserate.cli.building import COMMANDS
+from baserate.errors import flag
+from baserate.options.conflicts import Conflict
 from baserate.options.table import SECTIONS
 from baserate.questions.glossary import glossary
 
@@ -38,6 +40,20 @@ prevalence = "0.1%"
 require = ["roc_auc.delta.low>0", "recall.low>=0.8"]
 ```
 """
+OF_CONFLICTS = """
+## What does not go together
+
+`--weight`, `--count`, `--stratum`, `--audited`, `--judge`, `--cluster`, `--group` and `--time` work
+in any mix, with slices, several models, classes or labels, money and a prevalence. These are refused:
+
+| This | With | Why |
+|---|---|---|
+"""
+
+
+def conflict_row(conflict):
+    cells = conflict.worded(lambda keyword: f"`{flag(keyword)}`")
+    return f"| {' | '.join(cells)} |\n"
 
 
 def option_row(option):
@@ -53,9 +69,10 @@ def pages():
         f"\n## {title}\n\n{header}{''.join(map(option_row, rows))}"
         for title, rows in SECTIONS.items()
     )
+    conflicts = OF_CONFLICTS + "".join(map(conflict_row, Conflict))
     return {
         Path(__file__).with_name("metrics.md"): f"{OF_METRICS}\n{glossary(None, 'markdown')}\n",
-        Path(__file__).with_name("options.md"): OF_OPTIONS + tables,
+        Path(__file__).with_name("options.md"): OF_OPTIONS + tables + conflicts,
     }
 
 

@@ -1,8 +1,10 @@
 """No option is ignored, and one table serves Python, flags, config files and HTTP."""
 
 import json
+import tomllib
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -10,6 +12,7 @@ from option_cases import ACT_ON_OTHER_INPUT, ALREADY_SO, COUNTS, MODES, VALUES, 
 
 import baserate as br
 from baserate.cli.building import COMMANDS
+from baserate.options.conflicts import ConflictError
 from baserate.options.table import SECTIONS, keywords_of
 from baserate.questions.calls import question
 from baserate.questions.modes import Mode
@@ -17,6 +20,10 @@ from baserate.questions.modes import Mode
 
 def idle_notes(report):
     return [note for note in report.to_dict()["notes"] if "no effect" in note]
+
+
+def refusals():
+    return tomllib.loads(Path(__file__).with_name("refusals.toml").read_text("utf-8"))
 
 
 def substance(report):
@@ -34,13 +41,16 @@ def test_every_option_changes_the_result_is_refused_or_gets_a_note(mode):
         usual = {"replicates": 101} | usual
     before = ask(**usual)
     assert idle_notes(before) == []
-    ignored, wrongly_noted = [], []
+    ignored, wrongly_noted, refused = [], [], []
     for name in keywords_of(ask):
         if usual.get(name) is VALUES[name] or (mode, name) in ALREADY_SO:
             continue
         try:
             after = ask(**usual | {name: VALUES[name]})
+        except ConflictError:
+            continue
         except br.InputError:
+            refused.append(name)
             continue
         is_noted = any(f"`{name}`" in note or f"{name}=" in note for note in idle_notes(after))
         has_changed = substance(after) != substance(before)
@@ -50,6 +60,7 @@ def test_every_option_changes_the_result_is_refused_or_gets_a_note(mode):
         if has_changed and is_noted and name not in ("interval", "qrels"):
             wrongly_noted.append(name)
     assert (ignored, wrongly_noted) == ([], [])
+    assert sorted(refused) == refusals()[mode].split()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +68,7 @@ def test_every_option_changes_the_result_is_refused_or_gets_a_note(mode):
     [
         ("evaluate scored classes", {"interval": "bootstrap"}, "no effect on 'accuracy'"),
         ("evaluate gauc", {"interval": "bootstrap"}, "no effect on 'gauc'"),
-        ("evaluate predicted classes", {"volume": 500}, "`volume` has no effect with several"),
+        ("evaluate predicted classes", {"volume": 500}, "`volume` has no effect on these"),
         ("prevalence from counts", {"on": "id", "missing": "drop"}, "`on`, `missing` have no"),
         ("cascade as given", {"holdout": 0.5}, "where every threshold is given"),
     ],

@@ -49,8 +49,13 @@ class AuditNotes:
     def without_labels(self) -> list[StratumSize]:
         return [stratum for stratum in self.strata if not stratum.labels]
 
-    def counts(self) -> Mapping[str, object]:
+    def counts(self, with_positives: bool = True) -> Mapping[str, object]:
+        keys = (
+            ("name", "rows", "labels", "positives")
+            if with_positives
+            else ("name", "rows", "labels")
+        )
         return {
             "pool": round(self.population) if self.is_finite else None,
-            "strata": [vars(stratum) for stratum in self.strata],
+            "strata": [{key: getattr(stratum, key) for key in keys} for stratum in self.strata],
         }

@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from baserate._types import Array
 from baserate.columns.class_keys import keeping_apart
+from baserate.columns.class_rows import ClassRows
 from baserate.errors import InputError, option
 from baserate.options.parsers import as_list, share
 from baserate.text import listed, quoted
@@ -39,6 +42,38 @@ class ClassMix:
         shares *= left / (shares.sum() or 1)
         shares[list(named)] = list(named.values())
         return cls(next(iter(named.values())), shares)
+
+    @classmethod
+    def of_labels(cls, prevalence: Any, labels: Sequence[str], sampled: Array) -> "ClassMix | None":
+        """`sampled` is each label's share of the rows. One share with no name is every label's."""
+        given = [] if isinstance(prevalence, Mapping) else as_list(prevalence)
+        if len(given) == 1 and "=" not in str(given[0]):
+            prevalence = dict.fromkeys(labels, given[0])
+        named = _named_shares(prevalence, labels)
+        if not named:
+            return None
+        if fixed := [labels[index] for index in named if not 0 < sampled[index] < 1]:
+            raise InputError(
+                f"Every row has the label {listed(fixed)}, or none has, so it cannot be reweighted."
+            )
+        shares = sampled.copy()
+        shares[list(named)] = list(named.values())
+        return cls(next(iter(named.values())), shares)
+
+    @classmethod
+    def of_rows(cls, prevalence: Any, rows: ClassRows) -> "ClassMix | None":
+        build = cls.of_labels if rows.is_multilabel else cls.of
+        return build(prevalence, rows.classes, rows.class_shares)
+
+    def factors(self, rows: ClassRows) -> Array:
+        """What gives these rows this mix: the factor on each class's weight.
+
+        With several labels there are two lines: for the rows that have each one, and for the rest.
+        """
+        shares, sampled = self.shares, rows.class_shares
+        if rows.is_multilabel:
+            shares, sampled = np.array([shares, 1 - shares]), np.array([sampled, 1 - sampled])
+        return np.divide(shares, sampled, out=np.zeros(sampled.shape), where=sampled > 0)
 
 
 def _named_shares(prevalence: Any, classes: Sequence[str]) -> dict[int, float]:

@@ -11,12 +11,15 @@ from baserate._types import Array
 from baserate.columns.class_codes import class_list, predicted_classes, true_classes
 from baserate.columns.class_columns import ByModel
 from baserate.columns.class_keys import distinct_values, empty_keys, keeping_apart
+from baserate.columns.judge import Judge, judge_of_several_classes
 from baserate.columns.labels import zeros_and_ones
 from baserate.columns.loader import Loaded, Parsed, Parser, ReadNotes, load, numbers, require_rows
+from baserate.columns.nesting import refuse_ids_numbered_within_strata
 from baserate.columns.numbers import weight_of_each
+from baserate.columns.reading_rows import amounts, sample_parsers
 from baserate.columns.row_spec import RowSpec, keyword_of, model_names
-from baserate.columns.rows import Scores
-from baserate.columns.selection import Source
+from baserate.columns.rows import Rows, Scores
+from baserate.columns.selection import MODEL_KEYWORDS, Source
 from baserate.columns.unscored import Imputation, at_the_ends, range_of
 from baserate.columns.vectors import with_elements
 from baserate.errors import InputError, option
@@ -25,6 +28,7 @@ from baserate.options.parsers import as_list
 from baserate.text import counted, listed, quoted
 
 _ROWS_IN_CACHE = 1 << 14
+_AMOUNTS = {"cost_fp": "cost", "cost_fn": "cost", "value": "value"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +49,14 @@ class ClassRows:
     thresholds: Sequence[float] | None = None  # Of each label, where they gave the predictions.
     weight: Array | None = None
     count: Array | None = None
+    group: Sequence[Values] = ()
     cluster: Sequence[Values] = ()
+    amounts: Mapping[str, Array] = field(default_factory=dict)  # Costs and values, by keyword.
+    prices: tuple[float, float] | None = None  # Of a false alarm and a miss, if one has a column.
+    # Of an audit, whose rows stay whether they have a label or not.
+    has_label: Array | None = None
+    stratum: "Values | None" = None
+    judge: Judge | None = None
     by: Mapping[str, Values] = field(default_factory=dict)
     # Of the rows dropped for want of a label: the predictions, in the form of `predicted`.
     unlabelled: Scores | None = None
@@ -53,13 +64,19 @@ class ClassRows:
     @classmethod
     def shared(cls, loaded: Loaded, classes: Sequence[str], label: Array) -> "ClassRows":
         """What every model has."""
+        names = {key: name for key, name in loaded.about.names.items() if key not in MODEL_KEYWORDS}
         return cls(
-            about=loaded.about,
+            about=replace(loaded.about, names=names),
             classes=classes,
             label=label,
             weight=loaded.get("weight"),
             count=loaded.get("count"),
+            group=loaded.all_of("group"),
             cluster=loaded.clusters(),
+            amounts={key: loaded.get(key) for key in _AMOUNTS if key in loaded.columns},
+            has_label=loaded.has_label,
+            stratum=loaded.get("stratum"),
+            judge=loaded.get("judge"),
             by=loaded.by,
         )
 
@@ -69,6 +86,11 @@ class ClassRows:
     @property
     def is_multilabel(self) -> bool:
         return self.label.ndim == 2
+
+    @property
+    def has_model(self) -> bool:
+        """With a judge there need be none. No row is then predicted to be of any class."""
+        return self.is_multilabel or self.scores is not None or "predicted" in self.about.names
 
     @property
     def predicts_no_class(self) -> bool:
@@ -93,17 +115,45 @@ class ClassRows:
         values = np.ones(len(self)) if values is None else values
         return np.array([values.sum(where=column) for column in self.label.T])
 
+    @property
+    def class_shares(self) -> Array:
+        """The share of the weight that has each class."""
+        weight = self.total_weight
+        return np.asarray(self.class_totals(weight) / weight.sum())
+
+    def one_against_rest(self, index: int, with_scores: bool) -> Rows:
+        label = self.of_class(self.label, index)
+        amounts = self.amounts
+        rows = Rows(
+            about=replace(self.about, names={"score": str(self.model)}),
+            label=label,
+            score=self.scores[index] if with_scores and self.scores is not None else None,
+            predicted=None if self.predicted is None else self.of_class(self.predicted, index),
+            weight=self.weight,
+            count=self.count,
+            group=self.group,
+            cluster=self.cluster,
+            value=amounts.get("value"),
+            has_label=self.has_label,
+        )
+        if self.prices is None or not amounts.keys() - {"value"}:
+            return rows
+        cost = np.where(label, amounts.get("cost_fn", 1), amounts.get("cost_fp", 1))
+        return replace(rows, cost=cost).priced(*self.prices)
+
     def take(self, rows: Array) -> "ClassRows":
         columns: dict[str, Any] = {
             name: column[rows]
-            for name in ("label", "predicted", "weight", "count")
+            for name in ("label", "predicted", "weight", "count", "has_label", "stratum", "judge")
             if (column := getattr(self, name)) is not None
         }
         return replace(
             self,
             **columns,
             scores=None if self.scores is None else [column[rows] for column in self.scores],
+            group=[ids[rows] for ids in self.group],
             cluster=[ids[rows] for ids in self.cluster],
+            amounts={keyword: column[rows] for keyword, column in self.amounts.items()},
             by={},
             unlabelled=None,
         )
@@ -121,7 +171,7 @@ def is_multiclass(spec: RowSpec, columns: Mapping[str, Column]) -> bool:
 
 
 def refuse_options_of_two_classes(spec: RowSpec) -> None:
-    keywords = ["score", "positive", "negative", "group", "predicted_positive"]
+    keywords = ["score", "positive", "negative", "predicted_positive", "judge_positive"]
     if spec.score_is_confidence:
         keywords.append("score_is_confidence")
     for keyword in keywords:
@@ -130,6 +180,13 @@ def refuse_options_of_two_classes(spec: RowSpec) -> None:
                 f"{option(keyword)} is for two classes. Leave it out, or judge one class against the "
                 f"rest, with {option('positive')} and a {option('negative')} for each other class."
             )
+
+
+def shared_parsers(source: Source, columns: Mapping[str, Column]) -> dict[str, Parser]:
+    """Of the columns that are read alike for several classes and for several labels."""
+    every_row = np.ones(len(next(iter(columns.values()))), bool)
+    of_amounts = {keyword: partial(amounts, noun, every_row) for keyword, noun in _AMOUNTS.items()}
+    return {"judge": judge_of_several_classes, **sample_parsers(source, columns), **of_amounts}
 
 
 def read_class_rows(
@@ -161,12 +218,16 @@ def read_class_rows(
         return at_the_ends(predicted == of_class, range_of(parsed[role].values))
 
     parsers: dict[str, Parser] = {"label": true_class, "predicted": predicted_class}
-    loaded = load(spec, source, columns, parsers, imputer=imputer)
-    shared = ClassRows.shared(loaded, list(classes.values()), loaded.get("label"))
-    about = with_model_gaps(loaded, models)
+    loaded = load(spec, source, columns, parsers | shared_parsers(source, columns), imputer=imputer)
+    # An audit's unlabelled rows need some class, which is never read.
+    label = loaded.get("label") if loaded.has_label is None else loaded.get("label").clip(0)
+    shared = ClassRows.shared(loaded, list(classes.values()), label)
+    if not (predictions or scored):
+        return [replace(shared, predicted=np.full(len(label), len(classes)))]
+    about = with_model_gaps(loaded, shared.about, models)
 
     def of_model(name: str | None, hard: Sequence[str], soft: Sequence[str]) -> ClassRows:
-        names = {"label": columns["label"].name}
+        names = dict(about.names)
         notes = list(dict.fromkeys(source.notes))
         scores = [np.ascontiguousarray(loaded.get(role)) for role in soft]
         if hard:
@@ -187,7 +248,9 @@ def read_class_rows(
             about=replace(about, names=names, notes=notes, doubts=doubts),
         )
 
-    return [of_model(*model) for model in models]
+    found = [of_model(*model) for model in models]
+    refuse_ids_numbered_within_strata(loaded, [(label, np.asarray(r.predicted)) for r in found])
+    return found
 
 
 ModelRoles = tuple[str | None, Sequence[str], Sequence[str]]  # Its name, predictions and scores.
@@ -225,6 +288,8 @@ def paired_roles(
     if set(predicted) == set(scored):
         predicted = {name: predicted[name] for name in scored}
     names = list(scored or predicted)
+    if not names:
+        return []
     hard = list(predicted.values()) or [()] * len(names)
     soft = list(scored.values()) or [()] * len(names)
     return list(zip(names if len(names) > 1 else [None], hard, soft, strict=True))
@@ -240,9 +305,9 @@ def place_of_role(role: str, models: Sequence[ModelRoles]) -> tuple[bool, int]:
     )
 
 
-def with_model_gaps(loaded: Loaded, models: Sequence[ModelRoles]) -> ReadNotes:
+def with_model_gaps(loaded: Loaded, about: ReadNotes, models: Sequence[ModelRoles]) -> ReadNotes:
     gaps = {str(name): loaded.gaps_in([*hard, *soft]) for name, hard, soft in models}
-    return replace(loaded.about, lacking={name: rows for name, rows in gaps.items() if rows})
+    return replace(about, lacking={name: rows for name, rows in gaps.items() if rows})
 
 
 def _share_against(scores: Sequence[Array], predicted: Array) -> float:

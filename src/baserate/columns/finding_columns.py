@@ -37,7 +37,9 @@ def select_columns(spec: RowSpec) -> tuple[Source, dict[str, Column]]:
     found |= _of_a_sample(spec, source)
     may_be_predictions = False
     if not MODEL_ROLES & {*given, *found}:
-        if spec.judge is not None:  # With no score, the question is about the rate alone.
+        if (
+            spec.judge is not None and not spec.multilabel
+        ):  # With no score, it is of the rate alone.
             score = source.find_usual("score", spec.usual_scores)
             found |= {"score 0": score} if score else {}
         elif spec.multilabel:

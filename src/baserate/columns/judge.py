@@ -1,7 +1,7 @@
 """A judge's column: a cheap label, grade or probability on every row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,16 @@ def judge_of(
     return Parsed(judge, missing)
 
 
+def judge_of_several_classes(column: Column) -> Parsed:
+    """Its grades only divide the rows, so none of them is positive."""
+    if _holds_many_numbers(column):
+        judge, missing = _in_bands(column, (), [])
+    else:
+        judge, _ = _graded(column)
+        missing = judge.grade < 0 if judge.grade.min() < 0 else None
+    return Parsed(replace(judge, is_positive=None), missing)
+
+
 def _holds_many_numbers(column: Column) -> bool:
     cells = column.series().drop_nulls()
     if cells.dtype.is_nested() or cells.n_unique() <= _MOST_GRADES:
@@ -99,6 +109,16 @@ def _named_cut(column: Column, named: Sequence[Any]) -> float:
 def _as_grades(
     column: Column, classes: Classes, named: Sequence[Any], notes: list[str]
 ) -> tuple[Judge, Array | None]:
+    judge, keys = _graded(column)
+    if (positive := _positive_keys(column, keys, classes, named, notes)) is not None:
+        is_positive = np.array([*(key in positive for key in keys), False])
+        judge = replace(judge, is_positive=is_positive[judge.grade])
+    missing = judge.grade < 0
+    return judge, missing if missing.any() else None
+
+
+def _graded(column: Column) -> tuple[Judge, list[str]]:
+    """With the key of each grade. An empty cell has the grade -1."""
     cells, spellings = distinct_values(column)
     keys = sorted(set(spellings) - empty_keys(spellings))
     if len(keys) > _MOST_WORDS:
@@ -112,13 +132,7 @@ def _as_grades(
     grade = np.full(len(cells), -1, np.int16)
     for place, key in enumerate(keys):
         grade[cells.is_in(spellings[key]).fill_null(False).to_numpy()] = place
-    grades = [shown(spellings[key][0]) for key in keys]
-    positive = _positive_keys(column, keys, classes, named, notes)
-    is_positive = None
-    if positive is not None:
-        is_positive = np.array([*(key in positive for key in keys), False])[grade]
-    missing = grade < 0
-    return Judge(grade, grades, is_positive), missing if missing.any() else None
+    return Judge(grade, [shown(spellings[key][0]) for key in keys], None), keys
 
 
 def _positive_keys(

@@ -50,7 +50,9 @@ class LabelLists:
     width: int | None  # Of the vectors of 0 and 1 that the cells hold, if they do.
 
     @classmethod
-    def of(cls, column: Column, known: Sequence[str], notes: list[str]) -> "LabelLists":
+    def of(
+        cls, column: Column, known: Sequence[str], notes: list[str], blank_is_unlabelled: bool
+    ) -> "LabelLists":
         """`known` are the labels, if they were named. Only then may spaces part two of them."""
         cells = column.series()
         owner, items = unordered_items(column, set(known), _SEPARATORS + (" " if known else ""))
@@ -66,7 +68,19 @@ class LabelLists:
             if is_vector and (filled[0] > 2 or len(filled) == len(cells) or missing is not None):
                 return cls(len(cells), owner, items, lengths == 0, int(filled[0]))
         if cells.dtype == pl.String:
-            notes += _notes_on_text(column, items, has_names=bool(known))
+            is_blank = (cells.fill_null("").str.strip_chars() == "").to_numpy()
+            blanks = int(is_blank.sum())
+            if blanks and blank_is_unlabelled:
+                missing = is_blank
+                notes.append(
+                    f"An empty cell of {quoted(column.name)} is a row that was not looked at. "
+                    "For a row that has none of the labels, write []."
+                )
+            elif blanks:
+                notes.append(
+                    f"{counted(blanks, 'empty cell')} of {quoted(column.name)} read as no label."
+                )
+            notes += _notes_on_spaces(column, items, blanks, has_names=bool(known))
         return cls(len(cells), owner, items, missing, None)
 
     @property
@@ -101,12 +115,10 @@ class LabelLists:
         return Parsed(table, self.missing)
 
 
-def _notes_on_text(column: Column, items: Column, has_names: bool) -> list[str]:
+def _notes_on_spaces(column: Column, items: Column, blanks: int, has_names: bool) -> list[str]:
     cells = column.series()
     notes = []
-    if empty := int((cells.fill_null("").str.strip_chars() == "").sum()):
-        notes.append(f"{counted(empty, 'empty cell')} of {quoted(column.name)} read as no label.")
-    is_unsplit = len(items) <= len(cells) - empty and not cells.str.contains(r"^\s*[\[{(]").any()
+    is_unsplit = len(items) <= len(cells) - blanks and not cells.str.contains(r"^\s*[\[{(]").any()
     if is_unsplit and not has_names and cells.str.strip_chars().str.contains(" ").any():
         notes.append(
             f"Each cell of {quoted(column.name)} was read as one label. If spaces part the labels, "

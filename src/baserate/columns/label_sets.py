@@ -15,10 +15,12 @@ from baserate.columns.class_rows import (
     paired_roles,
     place_of_role,
     refuse_options_of_two_classes,
+    shared_parsers,
     with_model_gaps,
 )
 from baserate.columns.label_cells import LabelLists, indicator, is_indicator
 from baserate.columns.loader import Loaded, Parsed, Parser, load, numbers, require_rows
+from baserate.columns.nesting import refuse_ids_numbered_within_strata
 from baserate.columns.row_spec import RowSpec, keyword_of
 from baserate.columns.rows import Scores
 from baserate.columns.selection import Source
@@ -95,8 +97,11 @@ def read_label_sets(
     scored = _groups("class_scores", spec.score_columns(), columns)
 
     named = spec.class_names or _named_by([truth, *scored.values(), *predicted.values()])
+    has_unlabelled = spec.audited or spec.judge is not None or source.sample_in is not None
     lists = {
-        group.roles[0]: LabelLists.of(columns[group.roles[0]], named, source.notes)
+        group.roles[0]: LabelLists.of(
+            columns[group.roles[0]], named, source.notes, has_unlabelled and group is truth
+        )
         for group in (truth, *predicted.values())
         if len(group.roles) == 1
     }
@@ -104,6 +109,7 @@ def read_label_sets(
         named or _found_in(truth, lists, [*scored.values(), *predicted.values()])
     )
     parsers: dict[str, Parser] = {"label": indicator, "predicted": indicator}
+    parsers |= shared_parsers(source, columns)
     parsers |= {role: partial(_as_table, cells, classes) for role, cells in lists.items()}
 
     def ordered(group: _Group) -> list[str]:
@@ -128,7 +134,10 @@ def read_label_sets(
     loaded = load(spec, source, columns, parsers, imputer=imputer)
     shared = ClassRows.shared(loaded, list(classes.values()), _table(loaded, label_roles))
     names = {"label": ", ".join(dict.fromkeys(columns[role].name for role in label_roles))}
-    about = replace(with_model_gaps(loaded, models), names=names)
+    about = replace(
+        with_model_gaps(loaded, shared.about, models), names={**shared.about.names, **names}
+    )
+    refuse_ids_numbered_within_strata(loaded, ())
     return [
         replace(
             shared,

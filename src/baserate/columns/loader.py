@@ -130,6 +130,7 @@ class Loaded:
     by: Mapping[str, Values]
     about: ReadNotes
     unmatched: Mapping[str, Column]  # The cells of rows that a join found no label for.
+    has_label: Array | None = None  # Of an audit's rows, which are kept even with none.
 
     def get(self, role: str) -> Any:
         """A role's values in the rows kept; None if it was not given."""
@@ -211,6 +212,13 @@ def load(
             parsed[role] = (parser_of.get(role) or parser_of[keyword_of(role)])(columns[role])
 
     size = len(next(iter(columns.values())))
+    has_label = None
+    if is_audit(spec, columns):
+        has_label = np.ones(size, bool)
+        for role, cells in parsed.items():
+            if keyword_of(role) == "label" and cells.missing is not None:
+                has_label &= ~cells.missing
+                parsed[role] = replace(cells, missing=None)
     unscored = _unscored_rows(parsed)
     if spec.imputation is not None and imputer is not None and unscored is not None:
         parsed |= _imputed(parsed, unscored, partial(imputer, spec.imputation))
@@ -248,7 +256,13 @@ def load(
         name: slice_ids[role] if kept is None else slice_ids[role][kept]
         for role, name in slice_names.items()
     }
-    return Loaded(columns, parsed, kept, by, about, source.without_label)
+    if has_label is not None and kept is not None:
+        has_label = has_label[kept]
+    return Loaded(columns, parsed, kept, by, about, source.without_label, has_label)
+
+
+def is_audit(spec: RowSpec, columns: Mapping[str, Column]) -> bool:
+    return spec.keeps_unlabelled or "stratum" in columns
 
 
 def _unscored_rows(parsed: Mapping[str, Parsed]) -> Array | None:

@@ -6,29 +6,34 @@ import numpy as np
 
 from baserate._polars import pl
 from baserate._types import Array
-from baserate.columns.rows import Rows
+from baserate.columns.loader import Loaded
 from baserate.columns.sample_file import STRATUM
 from baserate.errors import InputError, on_command_line, option, spelled
 from baserate.io.table import Values, name_key
 from baserate.text import quoted
 
 
-def refuse_ids_numbered_within_strata(models: Sequence[Rows], key: Sequence[Values]) -> None:
-    """A survey often calls the clusters of each stratum 1, 2, 3, though no two are the same."""
-    first = models[0]
-    if first.stratum is None or len(key) != 1:
+def refuse_ids_numbered_within_strata(
+    loaded: Loaded, models: Sequence[tuple[Array, Array]]
+) -> None:
+    """A survey often calls the clusters of each stratum 1, 2, 3, though no two are the same.
+
+    `models` has each one's labels and outputs.
+    """
+    key = loaded.all_of("cluster")
+    if "stratum" not in loaded.columns or len(key) != 1:
         return
-    stratum_name = first.about.names["stratum"]
-    cluster_name = first.about.names["cluster"]
+    stratum_name = loaded.about.names["stratum"]
+    cluster_name = loaded.about.names["cluster"]
     if name_key(stratum_name) == STRATUM:
         return
-    stratum = _codes(first.stratum)
+    stratum = _codes(loaded.get("stratum"))
     cluster = _codes(key[0])
     strata = int(stratum.max()) + 1
     clusters = int(cluster.max()) + 1
     if strata < 2 or len(np.unique(stratum * clusters + cluster)) < strata * clusters:
         return
-    if any(_follow_label_and_output(stratum, rows) for rows in models):
+    if any(_follow_label_and_output(stratum, *model, loaded.has_label) for model in models):
         return
     advice = [{"cluster": [name, cluster_name]} for name in (stratum_name, cluster_name)]
     nested, shared = (
@@ -47,10 +52,12 @@ def _codes(ids: Values) -> Array:
     return pl.Series(ids).rank("dense").to_numpy().astype(np.int64) - 1
 
 
-def _follow_label_and_output(stratum: Array, rows: Rows) -> bool:
+def _follow_label_and_output(
+    stratum: Array, label: Array, output: Array, has_label: Array | None
+) -> bool:
     """Whether the strata are classes, ranges of scores or both. Such strata cut across clusters."""
-    is_labelled = np.ones(len(stratum), bool) if rows.has_label is None else rows.has_label
-    frame = pl.DataFrame({"stratum": stratum, "label": rows.label, "output": rows.outputs})
+    is_labelled = np.ones(len(stratum), bool) if has_label is None else has_label
+    frame = pl.DataFrame({"stratum": stratum, "label": label, "output": output})
     ranges = (
         frame.filter(is_labelled)
         .group_by("label", "stratum")

@@ -74,7 +74,7 @@ def read_models(
     imputer = partial(_imputed_outputs, spec.score_is_confidence)
     loaded = load(spec, source, columns, parsers, may_be_empty, imputer)
     if not MODEL_ROLES & set(columns):
-        return _checked([_without_model(spec, loaded, classes)], loaded)
+        return _checked([_without_model(loaded, classes)], loaded)
     if shown_at is not None:
         positions = loaded.among_kept(leniently(shown_at))
         clicks = loaded.get("label"), loaded.get("count")
@@ -93,9 +93,9 @@ def read_models(
         lacking={name: rows for name, rows in gaps.items() if rows},
         positive=classes.positive,
         negative=classes.negative,
-        may_be_audited=spec.takes_strata and spec.group is None and spec.cluster is None,
+        may_be_audited=spec.takes_strata,
     )
-    shared = _shared_rows(spec, loaded, classes, about)
+    shared = _shared_rows(loaded, about)
     is_hard = keyword == "predicted"
     # For the rows that have no label, of which nothing is to be said or refused.
     parse: Parser = partial(scores, classes=classes, notes=[])
@@ -134,7 +134,7 @@ def read_models(
 
 
 def _checked(models: list[Rows], loaded: Loaded) -> list[Rows]:
-    refuse_ids_numbered_within_strata(models, loaded.all_of("cluster"))
+    refuse_ids_numbered_within_strata(loaded, [(rows.label, rows.outputs) for rows in models])
     return models
 
 
@@ -153,18 +153,8 @@ def _imputed_outputs(
     return at_the_ends(alarms, assumed.score_ranges[int(number)])
 
 
-def is_audit(spec: RowSpec, columns: Mapping[str, Column]) -> bool:
-    return spec.keeps_unlabelled or "stratum" in columns
-
-
-def _shared_rows(spec: RowSpec, loaded: Loaded, classes: Classes, about: ReadNotes) -> Rows:
+def _shared_rows(loaded: Loaded, about: ReadNotes) -> Rows:
     """What every model has."""
-    has_label = None
-    if is_audit(spec, loaded.columns):
-        gaps = (
-            np.zeros(len(classes.is_positive), bool) if classes.missing is None else classes.missing
-        )
-        has_label = loaded.among_kept(~gaps)
     return Rows(
         about=about,
         label=loaded.get("label"),
@@ -176,7 +166,7 @@ def _shared_rows(spec: RowSpec, loaded: Loaded, classes: Classes, about: ReadNot
         by=loaded.by,
         cost=_row_costs(loaded),
         value=loaded.get("value"),
-        has_label=has_label,
+        has_label=loaded.has_label,
         stratum=loaded.get("stratum"),
         judge=loaded.get("judge"),
     )
@@ -195,10 +185,10 @@ def _named_cluster(loaded: Loaded) -> list[Values] | None:
     return [blocks_of(loaded.get(TIME), dependence.named_starts)]
 
 
-def _without_model(spec: RowSpec, loaded: Loaded, classes: Classes) -> Rows:
+def _without_model(loaded: Loaded, classes: Classes) -> Rows:
     """For the rate alone. As a model, these rows never alarm."""
     about = replace(loaded.about, positive=classes.positive, negative=classes.negative)
-    rows = _shared_rows(spec, loaded, classes, about)
+    rows = _shared_rows(loaded, about)
     return replace(rows, predicted=np.zeros(len(rows.label), bool), place=loaded.locator("label"))
 
 
@@ -212,28 +202,31 @@ def _parsers(
         source.notes.append(f"{rows} with no label count as negative.")
     names_both_sides = bool(as_list(spec.positive) and as_list(spec.negative))
     is_negative = ~classes.is_positive if no_label is None else ~(classes.is_positive | no_label)
-    of_audit = {}
-    if is_audit(spec, columns):
-        no_label = None
-        of_audit = _audit_parsers(spec, source, columns, classes)
     return {
-        **of_audit,
+        **sample_parsers(source, columns),
+        "judge": partial(
+            judge_of,
+            classes=classes,
+            named=as_list(spec.judge_positive),
+            may_drop=spec.missing.lower() == "drop",
+            notes=source.notes,
+        ),
         "label": lambda _: Parsed(classes.is_positive, no_label, classes.neither),
         "score": partial(scores, classes=classes, notes=source.notes),
         "stages": partial(scores, classes=classes, notes=source.notes),
         "predicted": partial(
             _alarms, spec=spec, classes=classes, may_drop=names_both_sides, source=source
         ),
-        "cost_fp": partial(_amounts, "cost", is_negative),
-        "cost_fn": partial(_amounts, "cost", classes.is_positive),
-        "value": partial(_amounts, "value", classes.is_positive),
+        "cost_fp": partial(amounts, "cost", is_negative),
+        "cost_fn": partial(amounts, "cost", classes.is_positive),
+        "value": partial(amounts, "value", classes.is_positive),
         **dict.fromkeys(filter(_is_later_stage, columns), partial(_scores_with_gaps, columns)),
     }
 
 
-def _audit_parsers(
-    spec: RowSpec, source: Source, columns: Mapping[str, Column], classes: Classes
-) -> dict[str, Parser]:
+def sample_parsers(source: Source, columns: Mapping[str, Column]) -> dict[str, Parser]:
+    """The parser of the weights that `sample` wrote, if these are its rows."""
+
     def sample_weights(column: Column) -> Parsed:
         weight, missing = to_numbers(column)
         if missing is not None or not (weight > 0).all():
@@ -242,18 +235,8 @@ def _audit_parsers(
         count = to_numbers(columns["count"])[0] if "count" in columns else None
         return Parsed(checked_weights(columns["stratum"], column, weight, count, source.notes))
 
-    parsers: dict[str, Parser] = {
-        "judge": partial(
-            judge_of,
-            classes=classes,
-            named=as_list(spec.judge_positive),
-            may_drop=spec.missing.lower() == "drop",
-            notes=source.notes,
-        )
-    }
-    if "stratum" in columns and name_key(columns["stratum"].name) == STRATUM:
-        parsers["weight"] = sample_weights
-    return parsers
+    is_sample = "stratum" in columns and name_key(columns["stratum"].name) == STRATUM
+    return {"weight": sample_weights} if is_sample else {}
 
 
 def _alarms(
@@ -321,7 +304,7 @@ def _unscored(loaded: Loaded, role: str) -> Array | None:
 _LEAST_AMOUNT = 1e-140  # Below it, the squares that an interval needs leave a float's range.
 
 
-def _amounts(noun: str, concerned: Array, column: Column) -> Parsed:
+def amounts(noun: str, concerned: Array, column: Column) -> Parsed:
     """Only the rows of one class need theirs. The others' is 1."""
     costs, missing = to_numbers(column)
     known = concerned if missing is None else concerned & ~missing

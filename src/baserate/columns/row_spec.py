@@ -24,6 +24,7 @@ from baserate.io.frames import IN_MEMORY, array_column
 from baserate.io.layout import Hints
 from baserate.io.paths import paths_in
 from baserate.io.table import Column, Table, name_key
+from baserate.options.conflicts import Conflict
 from baserate.options.parsers import as_list, checked_encoding
 from baserate.text import listed
 
@@ -167,11 +168,8 @@ class RowSpec:
     def check_audit_options(self) -> None:
         if self.judge is None and self.judge_positive is not None:
             raise InputError(f"{option('judge_positive')} needs {option('judge')}.")
-        if self.keeps_unlabelled and str(self.unmatched).lower() == "negative":
-            raise InputError(
-                f"In an audit a row with no label may be of either class, but "
-                f"{option('unmatched', 'negative')} says that it is a negative. Give one or the other."
-            )
+        is_negative = str(self.unmatched).lower() == "negative"
+        Conflict.AUDIT_WITH_UNMATCHED_NEGATIVES.refuse_if(self.keeps_unlabelled and is_negative)
 
     @property
     def class_names(self) -> list[str]:

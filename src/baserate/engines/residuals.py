@@ -10,7 +10,7 @@ from baserate.columns.class_rows import ClassRows, is_multiclass, read_class_row
 from baserate.columns.dependence import TIME
 from baserate.columns.policy_log import loaded_log
 from baserate.columns.positions import SHOWN_AT
-from baserate.columns.reading_rows import is_audit, read_models
+from baserate.columns.reading_rows import read_models
 from baserate.columns.row_spec import RowSpec, keyword_of
 from baserate.columns.rows import Rows
 from baserate.columns.selection import Source
@@ -31,14 +31,11 @@ class Errors:
 
 def classifier_errors(spec: RowSpec, source: Source, columns: Mapping[str, Column]) -> Errors:
     columns = _with_row_numbers(columns)
-    has_several = spec.multilabel or is_multiclass(spec, columns)
-    if has_several and is_audit(spec, columns):
-        return Errors(np.arange(0), [])  # The question refuses these rows.
     if spec.multilabel:
         from baserate.columns.label_sets import read_label_sets  # It loads Polars.
 
         return _of_classes(read_label_sets(spec, source, columns))
-    if has_several:
+    if is_multiclass(spec, columns):
         return _of_classes(read_class_rows(spec, source, columns))
     models = read_models(spec, source, columns)
     if (has_label := models[0].has_label) is not None:
@@ -77,7 +74,10 @@ def _of_two_classes(rows: Rows) -> list[Residuals]:
 
 
 def _of_classes(models: Sequence[ClassRows]) -> Errors:
-    return Errors(np.asarray(models[0].cluster[0]), list(map(_of_several, models)))
+    if (has_label := models[0].has_label) is not None:
+        models = [rows.take(np.flatnonzero(has_label)) for rows in models]
+    numbers = np.asarray(models[0].cluster[0])
+    return Errors(numbers, list(map(_of_several, models)) if len(numbers) else [])
 
 
 def _of_several(rows: ClassRows) -> Residuals:

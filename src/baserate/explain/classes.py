@@ -9,7 +9,10 @@ import numpy as np
 
 from baserate.columns.class_mix import ClassMix
 from baserate.columns.class_rows import ClassRows
+from baserate.errors import flag
+from baserate.explain.counts import audit_notes
 from baserate.explain.estimates import interval_words, sentence
+from baserate.explain.findings.audit import not_drawn_at_random, stratum_unlabelled
 from baserate.explain.findings.base_rate import thin_classes
 from baserate.explain.findings.differences import rows_not_shared
 from baserate.explain.findings.groups import too_few_clusters
@@ -17,8 +20,10 @@ from baserate.explain.findings.labels import class_labels_biased
 from baserate.explain.findings.reading import doubts_on_classes
 from baserate.explain.headline import ASSUMPTION
 from baserate.explain.narrator import merged_findings, with_each_models_counts
+from baserate.inference.interval import IntervalPlan
 from baserate.metrics.registry import find
 from baserate.results import Difference, Estimate, Finding, Results, by_class
+from baserate.tasks.audit.design import StratifiedPool
 from baserate.tasks.classes.measurement import ClassMeasurement
 from baserate.tasks.settings import Settings
 from baserate.tasks.task import Selection, Task
@@ -26,6 +31,7 @@ from baserate.text import dropped_notes, figure, listed, percent, quoted, signed
 
 _NAMED = 3  # Classes in a sentence.
 _LARGEST_MATRIX = 1000
+_NAME_THE_STRATA = f"If rows were drawn within other strata, name those with {flag('stratum')}."
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class ClassNarrator:
     selection: Selection
     settings: Settings
     mix: ClassMix | None
+    strata: StratifiedPool | None  # Of an audit.
 
     @property
     def _field(self) -> float | None:
@@ -44,13 +51,20 @@ class ClassNarrator:
     def report(self, measurement: ClassMeasurement, estimates: Sequence[Estimate]) -> Results:
         rows = measurement.rows
         notes = [*rows.about.notes, *dropped_notes(rows.about.dropped)]
+        counts = _counts(rows)
+        if self.strata is not None:
+            audit = self.strata.notes
+            notes += audit_notes(audit, self.settings.finite_pool)
+            counts |= audit.counts(with_positives=False)
+            if audit.without_labels:  # It would be of the other strata alone.
+                counts.pop("confusion", None)
         if self.mix is not None:
             notes.append(ASSUMPTION)
         return Results(
             command="evaluate",
             summary=self._summary(rows, estimates),
             metrics=estimates,
-            counts=_counts(rows),
+            counts=counts,
             conventions=self._conventions(rows),
             findings=list(self._findings(measurement)),
             notes=notes,
@@ -61,7 +75,10 @@ class ClassNarrator:
         yield from doubts_on_classes(rows.about.doubts)
         yield from class_labels_biased(rows)
         yield from thin_classes(rows.classes, rows.class_totals(rows.count))
-        if rows.cluster and self.settings.plan is not None:
+        if self.strata is not None:
+            yield from not_drawn_at_random(self.strata.notes, _NAME_THE_STRATA)
+            yield from stratum_unlabelled(self.strata.notes)
+        if (rows.cluster or rows.group) and self.settings.plan is not None:
             clusters = measurement.states[None].effective_clusters
             yield from too_few_clusters(clusters, "clusters", rows.about.blocks)
 
@@ -76,6 +93,8 @@ class ClassNarrator:
             "metrics": [request.name for request in self.selection.requested] or None,
             **settings.conventions(()),
         }
+        if self.strata is not None:
+            conventions["audited"] = True
         if rows.is_multilabel:
             conventions |= {"multilabel": True, "thresholds": _thresholds(rows)}
         return conventions
@@ -88,6 +107,8 @@ class ClassNarrator:
             place += " at the field mix"
         requested = self.selection.requested
         lead = overall.get(requested[0].name if requested else self.task.lead[0].name)
+        if not rows.has_model:
+            return [_share_line(row, self.settings.plan) for row in defined[:_NAMED]]
         if lead is None:
             return [sentence(f"figures {place}.")]
         claim = f"{lead.metric} is {figure(lead.value)}{interval_words(lead, self.settings.plan)}"
@@ -119,6 +140,11 @@ class ClassNarrator:
         return replace(results, summary=summary, conventions=conventions, findings=findings)
 
 
+def _share_line(row: Estimate, plan: IntervalPlan | None) -> str:
+    limits = interval_words(row, plan, as_percent=True)
+    return f"{percent(row.value)} of the pool is {quoted(row.class_label)}{limits}."
+
+
 def _thresholds(rows: ClassRows) -> dict[str, float] | None:
     return dict(zip(rows.classes, rows.thresholds, strict=True)) if rows.thresholds else None
 
@@ -131,7 +157,7 @@ def _counts(rows: ClassRows) -> dict[str, Any]:
         "classes": dict(zip(rows.classes, sizes, strict=True)),
     }
     size = len(rows.classes)
-    if not rows.is_multilabel and size <= _LARGEST_MATRIX:
+    if rows.has_model and not rows.is_multilabel and size <= _LARGEST_MATRIX:
         # The last column, which is left out, is of predictions that are no class.
         places = rows.label * (size + 1) + rows.predicted
         cells = np.bincount(places, rows.total_weight, size * (size + 1))

@@ -27,7 +27,8 @@ def count_notes(
 ) -> Iterator[str]:
     yield from dropped_notes(measurement.about.dropped)
     if measurement.about.audit is not None:
-        yield from _audit_notes(measurement.about.audit, measurement.settings.finite_pool)
+        yield from audit_notes(measurement.about.audit, measurement.settings.finite_pool)
+        yield from _on_an_idle_judge(measurement.about.audit, measurement.about.names)
     elif "effective_rows" in counts:
         evidence = amount(counts["effective_rows"])
         yield f"Weighted, the {counts['rows']:,} rows hold the evidence of {evidence}."
@@ -44,7 +45,15 @@ def count_notes(
     yield from _cluster_notes(measurement)
 
 
-def _audit_notes(audit: AuditNotes, is_finite_pool: bool) -> Iterator[str]:
+def _on_an_idle_judge(audit: AuditNotes, names: Mapping[str, str]) -> Iterator[str]:
+    if "judge" in names and not audit.unlabelled_rows:
+        yield (
+            "Every row here has a gold label, so the judge sharpens nothing. It does on rows that "
+            "have its grade alone: sample more than you label."
+        )
+
+
+def audit_notes(audit: AuditNotes, is_finite_pool: bool) -> Iterator[str]:
     strata = audit.strata
     sizes = "; ".join(f"{s.name}: {s.labels:,} of {amount(s.rows)}" for s in strata)
     if len(strata) == 1:

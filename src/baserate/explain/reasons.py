@@ -67,6 +67,7 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
     "no_shared_action": "no logged action is one that the policy would take",
     # Audits.
     "stratum_unlabelled": "a stratum has no label, so there are only bounds",
+    "stratum_unknown": "a stratum has no label",
     "no_gold_queries": "no query here has gold judgments",
     "no_labelled_rows": "no row here has a label",
     "judge_not_as_labels": lambda _: (
@@ -111,6 +112,7 @@ REASONS: dict[str, str | Callable[[Facts], str]] = {
     "rows_left_out": lambda facts: (
         f"leaves out {counted(facts['rows'], 'row')}, for which it is undefined"
     ),
+    "labels_share_rows": "it judges a row's labels together, and each has a prevalence of its own",
     "undefined_on_each_row": "it is undefined on every row",
     # Money.
     "no_value": "the positives have no value",

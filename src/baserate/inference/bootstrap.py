@@ -150,13 +150,18 @@ class Bootstrap(Generic[State]):
             return self._drawn(batch, slice(0, table.cells))
         totals = np.repeat(table.totals[:, None], batch.batch_size, axis=1)
         starts = np.flatnonzero(np.diff(table.stratum, prepend=-1))
-        for block in np.split(starts, np.flatnonzero(np.diff(starts // _ENTRIES_AT_ONCE)) + 1):
+        first_phase = table.strata.first_phase
+        # The parts of one stratum of the first phase are drawn together.
+        outer = table.stratum if first_phase is None else first_phase.stratum[table.stratum]
+        outer_starts = outer.searchsorted(outer[starts])
+        ends = np.flatnonzero(np.diff(outer_starts // _ENTRIES_AT_ONCE)) + 1
+        for block in np.split(starts, ends):
             entries = slice(block[0], self._entries(table.stratum[block[-1]]).stop)
             stratum, weight = table.stratum[entries], table.weight[entries, None]
             drawn = self._drawn(batch, entries)
-            sizes, seen = (np.add.reduceat(sums, block - block[0]) for sums in (weight, drawn))
-            rescaling = (sizes / seen) ** self._known[table.stratum[block], None]
-            drawn *= rescaling.repeat(np.diff(block, append=entries.stop), axis=0)
+            _hold_sizes(drawn, weight, stratum, self._known[stratum])
+            if first_phase is not None:
+                _hold_sizes(drawn, weight, outer[entries], first_phase.known[stratum])
             drawn -= weight
             drawn *= table.strata.correction[stratum, None]
             order = np.argsort(table.cell[entries], kind="stable")
@@ -185,6 +190,14 @@ class Bootstrap(Generic[State]):
         uncertain = max(int(np.count_nonzero(strata.correction)), 1)
         factor = strata.labels / np.maximum(strata.labels - 2 + 2 / uncertain, 1)
         return np.asarray(self.table.squares * (1 + self._known * (factor - 1))[self.table.stratum])
+
+
+def _hold_sizes(drawn: Array, weight: Array, stratum: Array, known: Array) -> None:
+    """Rescale each stratum's draws towards its size, as far as that is known."""
+    starts = np.flatnonzero(np.diff(stratum, prepend=-1))
+    sizes, seen = (np.add.reduceat(sums, starts) for sums in (weight, drawn))
+    rescaling = (sizes / seen) ** known[starts, None]
+    drawn *= rescaling.repeat(np.diff(starts, append=len(stratum)), axis=0)
 
 
 def outer_limits(variants: Array, tail: float) -> Bounds:

@@ -9,6 +9,7 @@ tables by itself.
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,13 @@ from baserate._types import Array
 from baserate.inference.jackknife import Jackknife, Spread, effective_count, spread_of_ratio
 
 BUCKETS = 512  # More rows or clusters than this are dealt at random into so many.
+
+
+class FirstPhase(NamedTuple):
+    """In two-phase sampling: the larger stratum that each one is a part of, in rising order."""
+
+    stratum: Array
+    known: Array  # How far the size of that one is known.
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Strata:
     # How far its size is known: from 1 if exactly, to 0 if only by the rows that were drawn.
     known: Array
     correction: Array  # The finite population correction, which scales every deviation.
+    first_phase: FirstPhase | None = None
 
     @classmethod
     def of(cls, labels: Array, drawn_share: Array, is_finite: bool) -> "Strata":
@@ -248,7 +257,7 @@ class Design:
         size = buckets.copies
         if self.frame is not None:
             size = self._entry_weight
-        elif self.cluster is not None and _is_nested(self.cluster, self.stratum):
+        elif self.cluster is not None and is_nested(self.cluster, self.stratum):
             size = 1 / np.bincount(self.cluster)[self.cluster]  # Whole clusters were drawn.
         return self._by_bucket_and_stratum(buckets.of_entry, buckets.entries(self.stratum), size)
 
@@ -263,12 +272,26 @@ class Design:
         drawn_left = 1 - self._drawn / self._drawn.sum(axis=0)
         if self.frame is None:
             factor = drawn_left**-self.strata.known
+            if self.strata.first_phase is not None:
+                factor *= self._to_first_phase(np.where(np.isfinite(factor), factor, 1.0))
         else:
             frame = self.frame
             bucket = self._bucket_of_cluster[frame.cluster]
             pool = self._by_bucket_and_stratum(bucket, frame.stratum, frame.weight)
             factor = (1 - pool / pool.sum(axis=0)) / drawn_left
         return np.where(np.isfinite(factor), factor, 1.0)
+
+    def _to_first_phase(self, factor: Array) -> Array:
+        """Buckets × strata: the further factor that restores each size of the first phase."""
+        assert self.stratum is not None and self.strata.first_phase is not None
+        buckets = self.buckets
+        stratum = buckets.entries(self.stratum)
+        weight = self._by_bucket_and_stratum(buckets.of_entry, stratum, self._entry_weight)
+        sizes = weight.sum(axis=0)
+        outer, known = self.strata.first_phase
+        are_together = outer[:, None] == outer
+        left = (factor * (sizes - weight)) @ are_together
+        return np.asarray((sizes @ are_together / left) ** known)
 
     @cached_property
     def _scale_of_moves(self) -> Array:
@@ -284,7 +307,8 @@ def _product(rows: int, *columns: Array | None) -> Array:
     return np.asarray(math.prod(given), np.float64) if given else np.ones(rows)
 
 
-def _is_nested(cluster: Array, stratum: Array) -> bool:
+def is_nested(cluster: Array, stratum: Array) -> bool:
+    """Whether each cluster lies within one stratum."""
     of_cluster = np.zeros(cluster.max() + 1, stratum.dtype)
     of_cluster[cluster] = stratum
     return np.array_equal(of_cluster[cluster], stratum)

@@ -51,7 +51,7 @@ def gauc(g: GroupPairs) -> Ratio:
 @within(aliases=("uauc",), table_row=20)
 def gauc_macro(g: GroupPairs) -> Ratio:
     """AUC within each group, averaged with each group weighing the same."""
-    return _mean_auc(g, np.ones(len(g.pos)))
+    return _mean_auc(g, np.ones(len(g.pos)) * g.stands_for)
 
 
 @within()
@@ -66,7 +66,7 @@ def auc_within(g: GroupPairs) -> Ratio:
 
     roc_auc is the mean of this and auc_between, weighted by their pairs.
     """
-    return Ratio(g.wins, g.pairs)
+    return Ratio(g.wins / g.stands_for, g.pairs / g.stands_for)
 
 
 @metric(needs=(*BOTH_CLASSES, "pairs_between"))

@@ -15,6 +15,7 @@ from baserate.decide.stages import Review, Stage, StageSearch
 from baserate.engines.dependence import selected
 from baserate.errors import InputError, option
 from baserate.options import parsers
+from baserate.options.conflicts import Conflict
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.gates import with_gates
 from baserate.questions.calls import question
@@ -139,8 +140,7 @@ def cascade(
         require, require_each, fail_on, mute, has_intervals=settings.plan is not None, answers=True
     )
     review = _review(review_tpr, review_fpr, review_cost)
-    if parsers.is_column(cost_fp) or parsers.is_column(cost_fn):
-        raise InputError(f"In a cascade, {option('cost_fp')} and {option('cost_fn')} are numbers.")
+    Conflict.SEARCH_WITH_AMOUNTS.refuse_if(parsers.is_column(cost_fp) or parsers.is_column(cost_fn))
     targets = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
     targets |= {"max_alarms": max_alarms, "beta": beta, "cost_fp": cost_fp, "cost_fn": cost_fn}
     budget = None if max_cost is None else parsers.amount("max_cost", max_cost)

@@ -7,21 +7,22 @@ from typing import Any, Literal, NamedTuple
 
 from baserate.columns.class_mix import ClassMix
 from baserate.columns.class_rows import ClassRows, is_multiclass, read_class_rows
+from baserate.columns.loader import is_audit
 from baserate.columns.positions import SHOWN_AT
-from baserate.columns.reading_rows import is_audit, read_models
+from baserate.columns.reading_rows import read_models
 from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Rows
 from baserate.columns.selection import Source
 from baserate.decide.point import note_on_field
 from baserate.engines.choice import Engine
 from baserate.engines.dependence import selected
-from baserate.errors import InputError, option
 from baserate.explain.audit import AuditNarrator
 from baserate.explain.classes import ClassNarrator
 from baserate.explain.classifier import ClassifierNarrator
 from baserate.io.table import Column, Values
 from baserate.metrics.registry import parse_requests
 from baserate.options import parsers
+from baserate.options.conflicts import Conflict
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.run import run
 from baserate.questions import evaluate_limits as limits
@@ -33,7 +34,7 @@ from baserate.report import Report
 from baserate.states.confusion import DEFAULT_VOLUME
 from baserate.tasks.audit.task import audit_task, design_of
 from baserate.tasks.binary.task import ModelOptions, memory_task
-from baserate.tasks.classes.task import class_task
+from baserate.tasks.classes.task import ClassModels, class_task
 from baserate.tasks.classes.thresholds import with_predictions
 from baserate.tasks.settings import Settings, interval_plan
 from baserate.tasks.task import Selection, Task
@@ -41,6 +42,8 @@ from baserate.tasks.task import Selection, Task
 _OF_ANY_CLASSES = (
     *COLUMNS,
     *("predicted", "class_scores", "classes", "multilabel", "by", "clip", "metrics", "margin"),
+    *("audited", "finite_pool", "stratum", "judge", "group", "prevalence"),
+    *("cost_fp", "cost_fn", "value", "volume"),
     *GATES,
     *INTERVALS,
     *ENGINES,
@@ -48,12 +51,12 @@ _OF_ANY_CLASSES = (
 _SEVERAL_CLASSES = Mode(
     "with several classes",
     lambda call: "confusion" in call.results.counts,
-    takes=(*_OF_ANY_CLASSES, "prevalence"),
+    takes=_OF_ANY_CLASSES,
 )
 _SEVERAL_LABELS = Mode(
     "with several labels",
     lambda call: "multilabel" in call.given,
-    takes=(*_OF_ANY_CLASSES, "threshold", "volume"),
+    takes=(*_OF_ANY_CLASSES, "threshold"),
 )
 
 
@@ -145,7 +148,7 @@ def evaluate(
         weight: Sampling or importance weights.
         count: How many identical rows each row stands for.
         audited: Rows with no label stay in the population. The labelled ones are a random sample
-            within each stratum: by default the alarms, and the rest.
+            within each stratum: by default the alarms and the rest, or the predicted classes.
         finite_pool: An audit's intervals are about these very rows, so a fully labelled stratum
             has no error. By default they are about the field, of which the pool is a sample.
         stratum: The strata within which rows were drawn at random. With `weight`, the rows are the
@@ -163,7 +166,8 @@ def evaluate(
             a 2-D array. A dict of those is several models. `prevalence` is then {class: share}.
         classes: The classes, in the order of the columns.
         multilabel: A row may have any number of the classes. `label` and `predicted` are then 2-D
-            arrays, columns of lists, or a column of 0 and 1 for each; `threshold` may be by label.
+            arrays, columns of lists, or a column of 0 and 1 for each. `threshold` and `prevalence`
+            may be by label.
         join: Other files or frames that hold some of the columns.
         on: The key columns that match their rows, or ":row" for their order.
         unmatched: A row with no partner is an "error", or is to "drop", or is a "negative".
@@ -201,8 +205,7 @@ def evaluate(
     )
     money = Money.of(cost_fp, cost_fn, value)
     selection = money.added_to(checks.selection(requested))
-    if predicted is not None and threshold is not None:
-        raise InputError(f"Give {option('predicted')} or {option('threshold')}, not both.")
+    Conflict.PREDICTED_WITH_THRESHOLD.refuse_if(predicted is not None and threshold is not None)
     if group is None:
         limits.refuse_metrics_within_groups(selection)
     spec = RowSpec(
@@ -236,10 +239,7 @@ def evaluate(
     options = ModelOptions(threshold, lower_is_positive)
     unable = limits.only_in_memory(spec, selection, plan is not None)
     in_field = Field.of(field, field_score, engine, memory, master)
-    if in_field is not None:
-        parsers.refuse_unused(
-            f"is a column of the sample, and {option('field')} has only scores", **money.columns
-        )
+    Conflict.FIELD_WITH_AMOUNTS.refuse_if(in_field and money.columns)
     width = max(len(spec.columns()), 2)
     if in_field is None and (scaled := Engine.chosen(data, engine, memory, master, width, unable)):
         from baserate.engines.counted_rows import as_counted_rows, predicts_classes
@@ -261,18 +261,15 @@ def evaluate(
     if not (is_of_audit or in_field):
         limits.refuse_figures_of_audits(selection)
     if multilabel or is_multiclass(spec, columns):
-        limits.refuse_for_several_classes(is_of_audit, in_field)
-        parsers.refuse_unused(
-            "is for two classes, and these rows have more",
-            cost_fp=cost_fp,
-            cost_fn=cost_fn,
-            value=value,
-        )
+        Conflict.FIELD_OF_CLASSES.refuse_if(in_field)
         columns = {role: column for role, column in columns.items() if role != SHOWN_AT}
-        class_rows, mix = _class_models(spec, source, columns, options, settings, prevalence)
-        of_classes = class_task(class_rows, mix, settings, selection)
-        narrator = ClassNarrator(of_classes, selection, settings, mix)
-        return Report(run(of_classes, narrator, checks, margin))
+        class_rows = _class_rows(spec, source, columns, options, settings)
+        class_rows = [replace(rows, prices=money.prices) for rows in class_rows]
+        class_models = ClassModels.of(spec, class_rows, settings)
+        mix = ClassMix.of_rows(prevalence, class_models.labelled)
+        of_classes = class_task(class_models, mix, selection)
+        narrator = ClassNarrator(of_classes, selection, settings, mix, class_models.strata)
+        return Report(money.noted_in(run(of_classes, narrator, checks, margin)))
 
     limits.refuse_metrics_of_classes(selection)
     settings = replace(settings, prevalences=parsers.prevalences(prevalence))
@@ -332,14 +329,13 @@ def _audited(
     return _Sample(task, AuditNarrator(task, selection, design), by)
 
 
-def _class_models(
+def _class_rows(
     spec: RowSpec,
     source: Source,
     columns: Mapping[str, Column],
     options: ModelOptions,
     settings: Settings,
-    prevalence: Any,
-) -> tuple[list[ClassRows], ClassMix | None]:
+) -> list[ClassRows]:
     parsers.refuse_unused(
         "is for two classes, and these rows have more",
         threshold=None if spec.multilabel else options.threshold,
@@ -347,15 +343,7 @@ def _class_models(
         lower_is_positive=options.lower_is_positive or None,
     )
     if not spec.multilabel:
-        models = read_class_rows(spec, source, columns)
-        first = models[0]
-        return models, ClassMix.of(
-            prevalence, first.classes, first.class_totals(first.total_weight)
-        )
+        return read_class_rows(spec, source, columns)
     from baserate.columns.label_sets import read_label_sets  # It loads Polars.
 
-    parsers.refuse_unused(
-        "cannot reweight rows that share several labels. Judge one label alone, as two classes",
-        prevalence=prevalence,
-    )
-    return with_predictions(read_label_sets(spec, source, columns), options.threshold), None
+    return with_predictions(read_label_sets(spec, source, columns), options.threshold)

@@ -3,17 +3,7 @@
 from baserate.columns.row_spec import RowSpec
 from baserate.errors import InputError, option
 from baserate.metrics.registry import Family, refuse_answers
-from baserate.questions.field import Field
 from baserate.tasks.task import Selection
-
-
-def refuse_for_several_classes(is_of_audit: bool, field: Field | None) -> None:
-    if is_of_audit or field is not None:
-        raise InputError(
-            f"{'An audit' if is_of_audit else 'A field'} is of two classes, and these rows have more. "
-            f"Judge one against the rest, with {option('positive')} and a {option('negative')} for "
-            "each other class or grade."
-        )
 
 
 def refuse_figures_of_audits(selection: Selection) -> None:

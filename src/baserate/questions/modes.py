@@ -94,6 +94,8 @@ def _with_nothing_to_act_on(call: Call) -> Iterator[tuple[Sequence[str], str]]:
         yield ["overwrite"], NO_FILE_WRITTEN
     if not results.estimated:
         yield ["assumption"], "where nothing is estimated from scores alone"
+    if not results.counts.get("strata"):
+        yield ["finite_pool"], "where the rows are no audit"
     of_resampling = ["replicates"]
     is_randomised = any(row.p_randomisation is not None for row in results.differences)
     if results.command not in _SEARCHES and not is_randomised:

@@ -7,6 +7,7 @@ from baserate.errors import InputError, option
 from baserate.io.table import ROW
 from baserate.metrics.registry import FAMILIES_OF_LISTS, Family, Request, parse_requests
 from baserate.options import parsers
+from baserate.options.conflicts import Conflict
 from baserate.pipeline.checks import Checks
 
 if TYPE_CHECKING:
@@ -24,11 +25,7 @@ def check_needs(
         raise InputError(
             f"{option('examination')} is for clicks@k: add that to {option('metrics')}."
         )
-    if position is not None and catalogue is not None:
-        raise InputError(
-            f"A click log's rows were shown, not sampled: give {option('position')} or "
-            f"{option('catalogue')}, not both."
-        )
+    Conflict.CLICKS_WITH_CATALOGUE.refuse_if(position is not None and catalogue is not None)
     for request in requested:
         metric = request.metric
         if metric.family is Family.EXPOSURE and metric.is_of_each_query and seen is None:
@@ -48,21 +45,14 @@ def keeping_every_session(empty: str | None, unjudged: str) -> str:
 def check_judge(
     qrels: Any, averages_slices: bool, requested: Sequence[Request], catalogue: Any
 ) -> None:
-    if catalogue is not None or any(r.metric.family is not Family.LISTS for r in requested):
-        raise InputError(
-            f"{option('judge_qrels')} corrects figures of relevance, on whole lists. Ask apart for "
-            f"those of clicks, of what is recommended, or at a {option('catalogue')}."
-        )
+    is_of_others = any(request.metric.family is not Family.LISTS for request in requested)
+    Conflict.JUDGE_WITH_OTHER_FIGURES.refuse_if(is_of_others or catalogue is not None)
     if qrels is None:
         raise InputError(
             f"{option('judge_qrels')} is corrected by gold judgments on some queries: give those as "
             f"{option('qrels')}. For the judge's figures alone, give its file there."
         )
-    if averages_slices:
-        raise InputError(
-            f"With {option('judge_qrels')} the mean is over the queries. Leave out "
-            f"{option('average')}, or give each query 1 / its slice's size as {option('weight')}."
-        )
+    Conflict.JUDGE_WITH_AVERAGE.refuse_if(averages_slices)
 
 
 def list_metrics(metrics: Any, checks: Checks) -> list[Request]:

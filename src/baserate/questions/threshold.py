@@ -20,6 +20,7 @@ from baserate.explain.findings.labels import labels_biased
 from baserate.explain.operating_point import conventions_of, row_notes
 from baserate.metrics.gate import BETWEEN_SLICES
 from baserate.options import parsers
+from baserate.options.conflicts import Conflict
 from baserate.pipeline.checks import Checks
 from baserate.pipeline.field import with_field
 from baserate.pipeline.gates import with_gates
@@ -169,8 +170,7 @@ def threshold(
     targets = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
     targets |= {"max_alarms": max_alarms, "beta": beta, "cost_fp": cost_fp, "cost_fn": cost_fn}
     goal = Goal.of(settings, targets)
-    if goal is None and risks and by is not None:
-        raise InputError(f"Net benefit is of all rows together: leave out {option('by')}.")
+    Conflict.SEGMENTS_WITH_NET_BENEFIT.refuse_if(goal is None and risks and by is not None)
     if goal is None and (not risks or level):
         raise InputError(
             f"Say what the threshold is for: {option('min_precision', '30%')}, {option('min_recall')}, "
@@ -182,11 +182,8 @@ def threshold(
             "is for a chosen threshold, so give a target too", metrics=metrics, current=current
         )
     if current is not None:
-        parsers.refuse_unused(
-            f"does not go with {option('current')}, which compares two thresholds on labelled rows",
-            by=by,
-            field=field,
-        )
+        Conflict.CURRENT_WITH_SEGMENTS.refuse_if(by is not None)
+        Conflict.CURRENT_WITH_FIELD.refuse_if(field is not None)
         current = parsers.threshold(current, "current")
     cost_columns = Money.of(cost_fp, cost_fn).columns
     spec = RowSpec(
@@ -216,12 +213,9 @@ def threshold(
     unable = next((what for what, given in reasons.items() if given is not None), None)
     unable = unable or ("several scores" if "score 1" in spec.columns() else None)
     if (in_field := Field.of(field, field_score, engine, memory, master)) is not None:
-        parsers.refuse_unused(
-            f"does not go with {option('field')}, whose figures rest on an assumption",
-            guarantee=guarantee,
-            by=by,
-            net_benefit=True if risks else None,
-        )
+        Conflict.FIELD_WITH_GUARANTEE.refuse_if(guarantee is not None)
+        Conflict.FIELD_WITH_SEGMENTS.refuse_if(by is not None)
+        Conflict.FIELD_WITH_NET_BENEFIT.refuse_if(risks)
         assert goal is not None
         spec = replace(spec, takes_strata=True)
         sample = point.measured_alone(spec, settings, lower_is_positive, "threshold")
@@ -247,7 +241,8 @@ def threshold(
     if goal is None:
         results = _no_choice(measurement)
     elif isinstance(measurement, MemoryMeasurement) and measurement.rows.by:
-        _refuse_with_segments(level, bool(cost_columns))
+        Conflict.SEGMENTS_WITH_GUARANTEE.refuse_if(level is not None)
+        Conflict.SEARCH_WITH_AMOUNTS.refuse_if(cost_columns)
         narrowing = Narrowing.of(
             measurement, goal, segment_prevalence, segment_share, checked_seed(seed)
         )
@@ -304,16 +299,6 @@ def _check_gates(checks: Checks, current: Any, has_costs: bool) -> None:
                 f"On the rows that chose it, the cheapest threshold always saves, so "
                 f"{quoted(gate.text)} is no test. Gate on saving.low, or on saving.held_out."
             )
-
-
-def _refuse_with_segments(guarantee: float | None, has_cost_column: bool) -> None:
-    if guarantee is not None:
-        raise InputError(
-            f"There is no guarantee with {option('by')}: the search over segments has no order fixed in "
-            f"advance to test in. Check it with {option('require', 'precision.held_out.low>=0.3')}."
-        )
-    if has_cost_column:
-        raise InputError(f"With {option('by')}, each cost is one number, not a column.")
 
 
 def _no_choice(measurement: BinaryMeasurement) -> Results:

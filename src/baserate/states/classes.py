@@ -18,17 +18,26 @@ class ClassCounts:
     right: Array
     actual: Array
     predicted: Array
-    rows: Array | None = None  # Their weight, where a row may have any number of labels.
+    rows: Array | None = None  # With several labels: for each, the weight of all the rows.
 
     @property
     def total(self) -> Value:
-        return self.actual.sum(axis=-1) if self.rows is None else self.rows
+        """The weight of rows that have one class each."""
+        return np.asarray(self.actual.sum(axis=-1))
+
+    def reweighted(self, with_label: Array, without: Array) -> "ClassCounts":
+        """With a factor on the rows that have each label, and one on the rest."""
+        assert self.rows is not None
+        right, actual = self.right * with_label, self.actual * with_label
+        predicted = right + (self.predicted - self.right) * without
+        return ClassCounts(right, actual, predicted, actual + (self.rows - self.actual) * without)
 
     @property
     def each(self) -> Confusion:
         fp = self.predicted - self.right
         fn = self.actual - self.right
-        tn = np.asarray(self.total)[..., None] - self.actual - fp
+        rows = np.asarray(self.total)[..., None] if self.rows is None else self.rows
+        tn = rows - self.actual - fp
         return Confusion(self.right, fp.clip(0), fn.clip(0), tn.clip(0))
 
     @property

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from baserate._types import Array
+from baserate._types import Array, Value
 from baserate.states.compiled import Kernel, dot, frozen, in_threads
 from baserate.states.histogram import Histogram
 from baserate.states.members import Membership
@@ -75,6 +75,7 @@ class GroupPairs:
     pos: Array
     neg: Array
     wins: Array
+    stands_for: Value = 1.0  # In an audit, how many of the pool's groups each one does.
 
     @classmethod
     def of(cls, sweep: Sweep, members: Membership) -> "GroupPairs":

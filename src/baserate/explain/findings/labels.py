@@ -206,7 +206,8 @@ def class_labels_biased(rows: ClassRows) -> Iterator[Finding]:
         "labels_biased",
         f"{percent(found.inside)} of rows {kinds[found.place]} have a label, against "
         f"{percent(found.outside)} of other rows, and {counted(totals[0], 'row')} with none were "
-        f"dropped. Recall, accuracy and AUC are not those of the field. {_WEIGHT_THEM}",
+        f"dropped. Recall, accuracy and AUC are not those of the field. {_AUDIT_THEM}",
+        advice=[{"audited": True}],
         bias=label_bias(frozenset()),
         figures=labelled_shares(found.inside, found.outside),
     )

@@ -14,13 +14,15 @@ _LARGEST_MATRIX = 20
 
 def multiclass_page(results: Results) -> list[Block]:
     conventions, classes = results.conventions, results.conventions["classes"]
+    is_audit = conventions.get("audited")
     blocks: list[Block] = [Lead(results.summary)]
     if "confusion" in results.counts and len(classes) <= _LARGEST_MATRIX:
         rows = [
             [name, *map(amount, row)]
             for name, row in zip(classes, results.counts["confusion"], strict=True)
         ]
-        blocks.append(Grid(["true \\ predicted", *classes], rows, align_right=True))
+        title = "The pool, as estimated" if is_audit else None
+        blocks.append(Grid(["true \\ predicted", *classes], rows, title, align_right=True))
     mix = conventions["class_mix"]
     field = next(iter(conventions["prevalences"]), None)
     overall = [e for e in results.metrics if e.class_label is None]
@@ -28,8 +30,14 @@ def multiclass_page(results: Results) -> list[Block]:
         cells: dict[str, list[str]] = {}
         for estimate in overall:
             cells.setdefault(estimate.metric, []).append(with_caveat(str(estimate), estimate))
-        header = ["", "in the sample", *["at the field mix"][: bool(mix)]]
-        blocks.append(Grid(header, [[name, *shown_cells] for name, shown_cells in cells.items()]))
+        header = [
+            "",
+            "in the pool" if is_audit else "in the sample",
+            *["at the field mix"][: bool(mix)],
+        ]
+        # A figure of all of a row's labels is as sampled alone.
+        lines = [[name, *shown, ""][: len(header)] for name, shown in cells.items()]
+        blocks.append(Grid(header, lines))
     if each := [e for e in results.metrics if e.class_label is not None and e.prevalence == field]:
         by_class = {
             name: [rate(mix[name]) if mix else amount(results.counts["classes"][name])]
@@ -37,7 +45,11 @@ def multiclass_page(results: Results) -> list[Block]:
         }
         for estimate in each:
             by_class[estimate.class_label].append(with_caveat(str(estimate), estimate))
-        header = ["class", "share" if mix else "rows", *dict.fromkeys(e.metric for e in each)]
+        header = [
+            "class",
+            "share" if mix else "labels" if is_audit else "rows",
+            *dict.fromkeys(e.metric for e in each),
+        ]
         title = f"Each class against the rest{', at the field mix' if mix else ''}"
         if conventions.get("multilabel"):
             header[0] = "label"

@@ -39,7 +39,7 @@ class StratifiedPool:
         strata = DrawnStrata.of(pool)
         step = None
         first = pool.models[0]
-        if pool.is_whole and pool.rows.stratum is None and not pool.alarms:
+        if pool.is_whole and pool.rows.stratum is None and not (pool.alarms or pool.predictions):
             step = _step_in_labels(pool, first)
         if step is not None:
             names = "lower scores", _rows_from(first, step)
@@ -52,7 +52,7 @@ class StratifiedPool:
             pool.is_whole,
             pool.is_finite,
             unlabelled_rows=int(given) - sum(size.labels for size in sizes),
-            uneven=uneven or _uneven_by_judge(pool, strata),
+            uneven=uneven,
             found_step=None if step is None else _shown(first, step),
         )
         return cls(pool, strata.partition, band, notes)
@@ -162,22 +162,3 @@ def _shown(outputs: Outputs, cut: float) -> float:
 def _rows_from(outputs: Outputs, cut: float) -> str:
     sign = "≤" if outputs.model.scale.lower_is_positive else "≥"
     return f"rows with {outputs.model.name} {sign} {exact(_shown(outputs, cut))}"
-
-
-def _uneven_by_judge(pool: Pool, strata: DrawnStrata) -> UnevenLabels | None:
-    """A sample does not show how many rows have each grade, so grades cannot be its strata."""
-    if pool.is_whole or pool.rows.judge is None:
-        return None
-    finer = strata.by_judge(pool)
-    rows, labels = finer.partition.sizes(pool)
-    part = next((at for at, name in enumerate(finer.names) if name not in strata.names), None)
-    if part is None:
-        return None
-    stratum = strata.partition.of_row[(finer.partition.of_row == part).argmax()]
-    all_rows, all_labels = (sizes[stratum] for sizes in strata.partition.sizes(pool))
-    return UnevenLabels(
-        strata.names[stratum],
-        f"rows with {finer.names[part].removeprefix(strata.names[stratum] + ', ')}",
-        labels[part] / rows[part],
-        (all_labels - labels[part]) / (all_rows - rows[part]),
-    )

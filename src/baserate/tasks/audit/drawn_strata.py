@@ -12,6 +12,7 @@ from baserate.tasks.audit.partition import (
     Joining,
     Partition,
     all_apart,
+    apart_where_labelled,
     apart_where_labelled_unlike,
 )
 from baserate.tasks.audit.pool import Pool
@@ -33,7 +34,7 @@ class DrawnStrata:
         """By default the alarms and the rest. Any other column divides them only if labels follow it."""
         strata = _named(pool) or cls(Partition.whole(len(pool)), [ALL_ROWS])
         if not pool.is_whole:
-            return strata
+            return strata.by_judge(pool)
         for number, (model, alarms) in enumerate(pool.alarms):
             is_default = number == 0 and pool.rows.stratum is None
             names = "no alarm", "alarms"
@@ -41,6 +42,10 @@ class DrawnStrata:
                 names = f"no alarm from {model}", f"alarms of {model}"
             joining = all_apart if is_default else apart_where_labelled_unlike
             strata = strata.divided(pool, alarms, names, joining)
+        for number, (classes, class_names) in enumerate(pool.predictions):
+            is_default = number == 0 and pool.rows.stratum is None
+            joining = apart_where_labelled if is_default else apart_where_labelled_unlike
+            strata = strata.divided(pool, classes, class_names, joining, "predicted as {}".format)
         return strata.by_judge(pool)
 
     def by_judge(self, pool: Pool) -> "DrawnStrata":

@@ -79,7 +79,8 @@ def _worth(design: StratifiedPool, weighted: Weighted) -> Estimate:
         rows if pool.is_whole else np.bincount(audit.stratum, audit.design.total_weight)
     )
     unseen = float(((unlabelled_share if pool.is_finite else 1) * audit.extra_weight**2).max())
-    gain = (without + unseen) / (with_judge + unseen) if unseen else 1.0
+    floor = unseen + _variance_if_all_labelled(weighted)
+    gain = (without + floor) / (with_judge + floor) if unseen else 1.0
     return defined(worth, None, round(design.notes.labels * gain))
 
 
@@ -90,6 +91,18 @@ def _variance(weighted: Weighted, parts: Partition) -> float:
     part = parts.of_row[weighted.labelled]
     total: Array = np.bincount(part, weight, parts.parts)
     rate = np.bincount(part, weight * weighted.audit.label, parts.parts) / total
-    unlabelled_share = 1 - labels / rows if weighted.pool.is_whole else 1.0
-    seen = unlabelled_share * total**2 * rate * (1 - rate) / np.maximum(labels - 1, 1)
+    seen = (1 - labels / rows) * total**2 * rate * (1 - rate) / np.maximum(labels - 1, 1)
     return float(seen.sum())
+
+
+def _variance_if_all_labelled(weighted: Weighted) -> float:
+    """What is left of that variance once every row of a sample has a label."""
+    pool = weighted.pool
+    if pool.is_whole:
+        return 0.0
+    stratum = pool.named_strata[weighted.labelled]
+    weight = weighted.audit.design.total_weight
+    total = np.bincount(stratum, weight)
+    positives = np.bincount(stratum, weight * weighted.audit.label)
+    rows = np.bincount(pool.named_strata, pool.rows.count)
+    return float((positives * (total - positives) / rows).sum())

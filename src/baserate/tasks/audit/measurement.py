@@ -9,7 +9,9 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.columns.rows import Rows
+from baserate.engines.grouping import Codes
 from baserate.inference.design import Design
+from baserate.inference.interval import IntervalPlan
 from baserate.metrics.registry import Family, Request
 from baserate.results import Estimate
 from baserate.tasks.audit.pool import Outputs
@@ -19,9 +21,17 @@ from baserate.tasks.audit.weighting import Weighted
 from baserate.tasks.binary.memory import MemoryMeasurement, RowStates
 from baserate.tasks.binary.model import Model
 from baserate.tasks.estimates import Figures, RequestAt, undefined
+from baserate.tasks.figures.groups import GroupFigures
 from baserate.tasks.figures.sampling import Sampling
 from baserate.tasks.settings import Settings
 from baserate.tasks.task import Evidence, Pairing
+
+# Made-up labels have no amounts and no groups.
+_WITH_NO_BOUNDS = {
+    Family.MONEY: "amounts_unlabelled",
+    Family.GROUPS: "stratum_unknown",
+    Family.LISTS: "stratum_unknown",
+}
 
 
 class AuditStates(RowStates):
@@ -30,16 +40,19 @@ class AuditStates(RowStates):
     sampling: StratifiedSampling
 
     def __init__(
-        self, rows: Rows, audit: Audit, pool: Outputs, stratum: Array, is_whole: bool
+        self, rows: Rows, audit: Audit, pool: Outputs, stratum: Array, named: Array | None
     ) -> None:
-        """`pool` has the model on every row that is known, labelled or not; `stratum` has theirs."""
+        """`pool` has the model on every row that is known, labelled or not; `stratum` has theirs.
+
+        Of a sample, `named` has the strata that its rows were drawn in.
+        """
         if audit.class_weights is not None:
             rows = rows.reweighted(np.where(rows.label, *audit.class_weights))
         super().__init__(rows, pool.model.scale.lower_is_positive, None)
         self._audit = audit
         self._pool = pool
         self._stratum = stratum
-        self._is_whole = is_whole
+        self._named = named
         self.sampling = self._stratified(
             self.sampling, Outputs(pool.model, rows).scores, pool.scores
         )
@@ -50,7 +63,7 @@ class AuditStates(RowStates):
             clusters=plain.clusters,
             audit=self._audit,
             scores=scores,
-            ranges=score_ranges(self._stratum, of_pool, self._pool.alarms, self._is_whole),
+            ranges=score_ranges(self._stratum, of_pool, self._pool.alarms, self._named),
         )
 
     @cached_property
@@ -65,6 +78,14 @@ class AuditStates(RowStates):
     def design(self) -> Design:
         """A slice's rows are taken as drawn with no strata, which errs on the wide side."""
         return self._audit.design if self._audit.inside is None else super().design
+
+    def within_groups(self, plan: IntervalPlan | None) -> GroupFigures | None:
+        figures = super().within_groups(plan)
+        if figures is None:
+            return None
+        copies = np.bincount(Codes.of(self.rows.group).of_row, self.rows.count)
+        pairs = figures.pairs
+        return replace(figures, pairs=replace(pairs, stands_for=(pairs.pos + pairs.neg) / copies))
 
     def has_scores_of(self, baseline: RowStates) -> bool:
         assert isinstance(baseline, AuditStates)
@@ -92,7 +113,8 @@ class AuditMeasurement(MemoryMeasurement):
         self.outputs = weighted.pool.with_judge[number]
         self._is_covered = completed is not None or not len(weighted.uncovered)
         rows, audit = completed or (weighted.rows_of(self.outputs), weighted.audit)
-        states = AuditStates(rows, audit, self.outputs, weighted.stratum, weighted.pool.is_whole)
+        named = None if weighted.pool.is_whole else weighted.pool.named_strata
+        states = AuditStates(rows, audit, self.outputs, weighted.stratum, named)
         super().__init__(self.outputs.model, states, settings, rows.about)
         self._completed: dict[tuple[int, bool], AuditMeasurement] = {}
 
@@ -112,8 +134,8 @@ class AuditMeasurement(MemoryMeasurement):
     def estimate(self, request: Request, prevalence: float | None) -> Estimate:
         if self._is_covered:
             return super().estimate(request, prevalence)
-        if request.metric.family is Family.MONEY:  # Made-up labels have no amounts.
-            return replace(undefined(request, prevalence, "amounts_unlabelled"), model=self.name)
+        if reason := _WITH_NO_BOUNDS.get(request.metric.family):
+            return replace(undefined(request, prevalence, reason), model=self.name)
 
         def if_completed(way: int, has_interval: bool) -> Estimate:
             return self._completed_in(way, has_interval).estimate(request, prevalence)
@@ -137,7 +159,7 @@ class AuditMeasurement(MemoryMeasurement):
 class Unlabelled:
     """A model on a slice in which no row has a label."""
 
-    name: str
+    name: str | None
 
     def estimates(self, requests: Sequence[RequestAt]) -> list[Estimate]:
         rows = (undefined(*pair, "no_labelled_rows") for pair in requests)

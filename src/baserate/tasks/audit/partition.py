@@ -122,3 +122,13 @@ def with_at_least(fewest: int) -> Joining:
         return starts[1:]
 
     return joining
+
+
+def apart_where_labelled(rows: Array, labels: Array) -> list[int]:
+    """Each level stands alone, unless it has no label and chance explains that."""
+    return sorted({*with_at_least(1)(rows, labels), *apart_where_labelled_unlike(rows, labels)})
+
+
+def where_some_lack_labels(joining: Joining) -> Joining:
+    """A fully labelled part stays whole, since dividing it would tell nothing."""
+    return lambda rows, labels: joining(rows, labels) if labels.sum() < rows.sum() else []

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from baserate._types import Array
 from baserate.columns.numbers import weight_of_each
+from baserate.columns.row_spec import RowSpec
 from baserate.columns.rows import Rows
 from baserate.engines.grouping import Codes
 from baserate.engines.memory import negated
+from baserate.inference.design import is_nested
 from baserate.tasks.binary.model import Model
 from baserate.tasks.scale import Scale
 
@@ -55,6 +58,13 @@ class Outputs:
         return Outputs(self.model, self.rows.take(rows))
 
 
+class Predictions(NamedTuple):
+    """Of a model with several classes: each row's, as an index into their names."""
+
+    of_row: Array
+    names: Sequence[str]
+
+
 @dataclass(frozen=True)
 class Pool:
     """The whole population; or a sample of it, in which each row weighs what it stands for."""
@@ -64,6 +74,18 @@ class Pool:
     is_finite: bool
     # False where no threshold is in use yet, so a default one says nothing of the strata.
     has_threshold: bool = True
+    predictions: Sequence[Predictions] = ()  # They may have been the strata, as alarms may.
+
+    @classmethod
+    def of(cls, spec: RowSpec, models: Sequence[Outputs], has_threshold: bool) -> "Pool":
+        rows = models[0].rows
+        assert rows.has_label is not None
+        has_weighted_strata = rows.stratum is not None and rows.weight is not None
+        # Strata with no weights and no gaps were drawn in proportion, from more rows than are known.
+        is_proportional = not (spec.audited or spec.judge is not None) and rows.has_label.all()
+        is_whole = not (has_weighted_strata or is_proportional)
+        counts_rows = rows.weight is not None and bool(rows.weight.min() >= 1)
+        return cls(models, is_whole, is_whole or counts_rows, has_threshold)
 
     @property
     def rows(self) -> Rows:
@@ -84,12 +106,28 @@ class Pool:
         return Codes.of(key).of_row if key else None
 
     @cached_property
+    def named_strata(self) -> Array:
+        """Each row's, numbered from 0."""
+        stratum = self.rows.stratum
+        return np.zeros(len(self), np.int64) if stratum is None else Codes.of([stratum]).of_row
+
+    @cached_property
     def labels_together(self) -> float:
         """How many labels a typical labelled row's cluster has. They may have been drawn as one."""
         if self.clusters is None or not len(self.labelled):
             return 1.0
         labels = np.bincount(self.clusters[self.labelled], self.labelled_count)
         return float(labels @ labels / labels.sum())
+
+    @property
+    def has_whole_groups(self) -> bool:
+        """Whether the rows of each group were all drawn together, or all left out."""
+        rows = self.rows
+        group = Codes.of(rows.group).of_row
+        alike = [rows.has_label]
+        if not self.is_whole and rows.stratum is not None and rows.weight is not None:
+            alike.append(self.named_strata)
+        return all(column is None or is_nested(group, column) for column in alike)
 
     @property
     def is_by_label(self) -> bool:
@@ -127,4 +165,4 @@ class Pool:
         return [*self.models, Outputs.of(as_model)]
 
     def take(self, rows: Array) -> "Pool":
-        return replace(self, models=[each.take(rows) for each in self.models])
+        return replace(self, models=[each.take(rows) for each in self.models], predictions=())

@@ -133,13 +133,20 @@ class StratifiedSampling(Sampling):
         return ExtraRows(kind, cell, weight, stratum)
 
 
-def score_ranges(stratum: Array, scores: Array, alarms: Array | None, is_pool: bool) -> Array:
-    """(Lowest, highest) × stratum. In a sample, only scores that chose the strata limit them."""
+def score_ranges(stratum: Array, scores: Array, alarms: Array | None, named: Array | None) -> Array:
+    """(Lowest, highest) × stratum: of the scores that a row there could have.
+
+    `named` has a sample's own strata, which limit the scores only if they were drawn by them.
+    """
     strata = int(stratum.max()) + 1
-    ranges = _ends(stratum, strata, scores)
-    if is_pool or _divides_the_strata(stratum, ranges, alarms):
-        return ranges
-    return np.repeat([[-math.inf], [math.inf]], strata, axis=1)
+    if named is None:
+        return _ends(stratum, strata, scores)
+    ranges = _ends(named, int(named.max()) + 1, scores)
+    if not _divides_the_strata(named, ranges, alarms):
+        return np.repeat([[-math.inf], [math.inf]], strata, axis=1)
+    of_strata = np.zeros((2, strata))
+    of_strata[:, stratum] = ranges[:, named]
+    return of_strata
 
 
 def _ends(stratum: Array, strata: int, values: Array) -> Array:

@@ -15,7 +15,8 @@ from baserate.engines.slicing import SliceCodes
 from baserate.errors import InputError, option
 from baserate.inference.interval import FEWEST_CLUSTERS, FEWEST_ROWS
 from baserate.metrics.answers import OF_A_JUDGE
-from baserate.metrics.registry import Request, request
+from baserate.metrics.registry import Family, Request, request
+from baserate.options.conflicts import Conflict
 from baserate.progress import announce
 from baserate.results import Estimate
 from baserate.tasks.audit.design import StratifiedPool
@@ -39,17 +40,10 @@ from baserate.tasks.task import Measure, Selection, Slices, Support, Task
 def design_of(
     spec: RowSpec, models: Sequence[Rows], options: ModelOptions, has_threshold: bool = True
 ) -> StratifiedPool:
-    first = models[0]
-    assert first.has_label is not None
-    has_weighted_strata = first.stratum is not None and first.weight is not None
-    # Strata with no weights and no gaps were drawn in proportion, from more rows than are known.
-    is_proportional = not (spec.audited or spec.judge is not None) and first.has_label.all()
-    is_whole = not (has_weighted_strata or is_proportional)
-    counts_rows = first.weight is not None and bool(first.weight.min() >= 1)
     given = options.for_each([rows.about.model for rows in models])
     outputs = [Outputs.of(rows, *of_model) for rows, of_model in zip(models, given, strict=True)]
     announce("Finding the strata")
-    design = StratifiedPool.of(Pool(outputs, is_whole, is_whole or counts_rows, has_threshold))
+    design = StratifiedPool.of(Pool.of(spec, outputs, has_threshold))
     noted = [_with_notes(each, design.notes) for each in outputs]
     return replace(design, pool=replace(design.pool, models=noted))
 
@@ -81,10 +75,22 @@ def audit_task(
         )
         # AUC turns on the few positives that score lowest, which an audit knows least about.
         lead = request("average_precision" if first.model.has_scores else "f1")
+        if first.about.has_groups and first.model.has_scores:
+            lead = request("gauc")
+    refuse_rankings_of_single_rows(pool, [metric for metric, _ in requests], first.model.has_scores)
     (lead_at,) = at_each(selection.for_all_rows([lead])[:1], (None,))
     slices = _slices(design, measurements, selection) if pool.rows.by else None
     return Task(
         measurements, requests, lead_at, _support, settings.plan, slices, unscored_by(*measurements)
+    )
+
+
+def refuse_rankings_of_single_rows(
+    pool: Pool, metrics: Sequence[Request], has_scores: bool
+) -> None:
+    ranks_groups = any(each.metric.family in (Family.GROUPS, Family.LISTS) for each in metrics)
+    Conflict.GAUC_OF_SINGLE_ROWS.refuse_if(
+        has_scores and ranks_groups and not pool.has_whole_groups
     )
 
 
@@ -102,7 +108,9 @@ def _of_the_models(selection: Selection, rows: Rows) -> Selection:
 
 def _support(measurement: AuditMeasurement) -> Support:
     positives, negatives = measurement.states.class_rows
-    clusters = measurement.sampling.effective_clusters or FEWEST_CLUSTERS
+    clusters: float = FEWEST_CLUSTERS
+    if not measurement.about.blocks:
+        clusters = measurement.sampling.effective_clusters or clusters
     is_enough = min(positives, negatives) >= FEWEST_ROWS and clusters >= FEWEST_CLUSTERS
     return Support(positives + negatives, "labels", is_enough)
 
@@ -159,12 +167,9 @@ def _measured_slice(
     settings: Settings,
     weights: ClassWeights | None,
 ) -> list[AuditMeasurement]:
-    if not design.pool.is_whole:
-        weighted = whole.within(members)
-    else:
-        weighted = Weighted.of(design.take(members), settings)
-        if weights is not None:
-            weighted = weighted.beside_the_rest_of(whole, members, settings)
+    weighted = whole.of_slice(design, members, settings)
+    if design.pool.is_whole and weights is not None:
+        weighted = weighted.beside_the_rest_of(whole, members, settings)
     weighted = replace(weighted, audit=replace(weighted.audit, class_weights=weights))
     return [AuditMeasurement(weighted, at, settings) for at in range(len(design.pool.models))]
 
@@ -174,9 +179,16 @@ def _slice_sizes(codes: SliceCodes, pool: Pool) -> list[dict[str, Any]]:
     count = pool.rows.count
     labelled = codes.sizes(count, pool.labelled)
     positives = codes.sizes(count, pool.labelled[pool.rows.label[pool.labelled]])
-    given = count if pool.is_whole else pool.total_weight
+    sizes = [slice_size(*size) for size in zip(codes.keys, labelled, positives, strict=True)]
+    return with_populations(sizes, codes, pool)
+
+
+def with_populations(
+    sizes: list[dict[str, Any]], codes: SliceCodes, pool: Pool
+) -> list[dict[str, Any]]:
+    """Each slice's sizes, with how many rows of the pool it has, where that is known."""
+    if not pool.is_finite:
+        return sizes
+    given = pool.rows.count if pool.is_whole else pool.total_weight
     population = np.bincount(codes.codes.of_row, given).round()
-    return [
-        slice_size(key, rows, found) | ({"pool": int(size)} if pool.is_finite else {})
-        for key, rows, found, size in zip(codes.keys, labelled, positives, population, strict=True)
-    ]
+    return [size | {"pool": int(rows)} for size, rows in zip(sizes, population, strict=True)]

@@ -3,6 +3,9 @@
 Where the whole pool is known, its strata are divided further, by each model's alarms, the judge's
 grade and the score. Rows drawn at random in a stratum are random in each of these parts too, and
 the parts' sizes are known exactly. That is how the unlabelled rows sharpen the figures.
+
+A sample's strata are divided by the judge alone. Those parts' sizes are known from its rows, with
+or without a label, as in two-phase sampling.
 """
 
 from collections.abc import Iterator
@@ -14,9 +17,9 @@ from baserate._types import Array
 from baserate.columns.numbers import weight_of_each
 from baserate.columns.rows import Rows, Weighting
 from baserate.engines.grouping import Codes
-from baserate.inference.design import Design, Frame, Strata
+from baserate.inference.design import Design, FirstPhase, Frame, Strata
 from baserate.tasks.audit.design import StratifiedPool
-from baserate.tasks.audit.partition import Partition, with_at_least
+from baserate.tasks.audit.partition import Partition, where_some_lack_labels, with_at_least
 from baserate.tasks.audit.pool import Outputs, Pool
 from baserate.tasks.audit.ranks import FEWEST_IN_BAND
 from baserate.tasks.audit.sampling import Audit
@@ -67,6 +70,8 @@ class Weighted:
         design = Design(len(part), weight, pool.labelled_count, stratum=renumbered[part])
         population = (rows if pool.is_whole else total)[is_covered]
         design = _with_strata(design, pool, labels[is_covered], population, settings)
+        if not pool.is_whole and parts.parts > pool.named_strata.max() + 1:
+            design = _in_two_phases(design, pool.named_strata[labelled], rows[is_covered])
         design = _with_clusters(design, pool, stratum, settings)
         extra_weight = _extra_weights(pool, parts, stratum_of_part, total, rows, labels)
         audit = Audit(design, pool.rows.label[labelled], extra_weight[is_covered], pool.is_by_label)
@@ -78,6 +83,12 @@ class Weighted:
         rows = outputs.rows.take(audit.own(self.labelled))
         weighting = Weighting.BY_LABEL if audit.is_by_label else Weighting.BLIND
         return replace(rows, weight=audit.own(audit.design.weight), weighting=weighting)
+
+    def of_slice(self, design: StratifiedPool, members: Array, settings: Settings) -> "Weighted":
+        """A slice of a whole pool is weighted as a pool of its own."""
+        if self.pool.is_whole:
+            return Weighted.of(design.take(members), settings)
+        return self.within(members)
 
     def within(self, members: Array) -> "Weighted":
         """A slice, whose size in each stratum is an estimate. So it keeps every row's design."""
@@ -100,6 +111,18 @@ class Weighted:
         together = self._of_parts(whole.pool, parts, stratum_of_part, settings).within(members)
         audit = replace(together.audit, own_strata=len(self.audit.design.strata))
         return replace(together, audit=audit, uncovered=members[self.uncovered])
+
+
+def _in_two_phases(design: Design, named: Array, rows: Array) -> Design:
+    """A sample's strata were divided, and each part's size rests on so many of its rows."""
+    strata = design.strata
+    first_phase = np.zeros(len(strata), np.int64)
+    first_phase[design.stratum] = named
+    known = Strata.of(strata.labels, strata.labels / rows, is_finite=False).known
+    is_divided = np.bincount(first_phase)[first_phase] > 1
+    known = np.where(is_divided, known, strata.known)
+    outer = FirstPhase(first_phase, strata.known)
+    return replace(design, strata=replace(strata, known=known, first_phase=outer))
 
 
 def _with_strata(
@@ -132,8 +155,11 @@ def finest_parts(design: StratifiedPool, uses_judge: bool = True) -> tuple[Parti
     """With the stratum that each part lies in."""
     parts = design.strata
     stratum_of_part = np.arange(parts.parts)
-    for level, levels, fewest in _columns(design, uses_judge) if design.pool.is_whole else ():
-        division = parts.divided(design.pool, level, levels, with_at_least(fewest))
+    for level, levels, fewest in _columns(design, uses_judge):
+        joining = with_at_least(fewest)
+        if not design.pool.is_whole:
+            joining = where_some_lack_labels(joining)
+        division = parts.divided(design.pool, level, levels, joining)
         parts = division.partition
         stratum_of_part = stratum_of_part[division.parents]
     return parts, stratum_of_part
@@ -143,14 +169,15 @@ def _columns(design: StratifiedPool, uses_judge: bool) -> Iterator[tuple[Array, 
     """Each with its number of levels, and the fewest labels that a level needs to stand alone."""
     pool = design.pool
     # Unless strata were named, the first model's alarms divide them already.
-    for _, alarms in pool.alarms[pool.rows.stratum is None :]:
+    for _, alarms in pool.alarms[pool.rows.stratum is None :] if pool.is_whole else ():
         yield alarms, 2, _FEWEST_ON_A_SIDE
     judge = pool.rows.judge
     if judge is not None and uses_judge:
         if judge.is_positive is not None:
             yield judge.is_positive, 2, _FEWEST_ON_A_SIDE
         yield judge.grade, len(judge.grades), FEWEST_IN_BAND
-    yield design.band, int(design.band.max()) + 1, FEWEST_IN_BAND
+    if pool.is_whole:
+        yield design.band, int(design.band.max()) + 1, FEWEST_IN_BAND
 
 
 def _extra_weights(

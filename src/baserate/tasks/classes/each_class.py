@@ -39,7 +39,7 @@ class ClassNeeds:
     @property
     def with_scores(self) -> bool:
         families = {request.metric.family for request in self.metrics}
-        return self.with_pairs or bool(families - {Family.THRESHOLD})
+        return self.with_pairs or bool(families - {Family.THRESHOLD, Family.MONEY, Family.ANSWERS})
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,11 @@ def measure_class(states: ClassStates, needs: ClassNeeds, index: int) -> OfClass
         if math.isfinite(estimates[request].value)
     }
     has_pairs = needs.with_pairs and 0 < states.sizes[index] < states.sizes.sum()
-    return OfClass(
-        estimates, spreads, _pair_aucs(states, measurement.sweep, index) if has_pairs else None
-    )
+    if not has_pairs:
+        return OfClass(estimates, spreads, None)
+    if states.audit is not None:
+        measurement = states.in_one_stratum(index, with_scores=True)
+    return OfClass(estimates, spreads, _pair_aucs(states, measurement.sweep, index))
 
 
 def prepared_class(

@@ -51,6 +51,11 @@ def is_of_each_class(request: Request, is_multilabel: bool) -> bool:
     return request.average is None and overall_form(request, is_multilabel) is None
 
 
+def is_of_whole_rows(request: Request, is_multilabel: bool) -> bool:
+    """Whether it judges all of a row's labels at once, so that no one label can be reweighted."""
+    return is_multilabel and (request.average == "samples" or request.metric.name in OF_LABEL_SETS)
+
+
 def is_pooled_sweep(request: Request) -> bool:
     return request.average == "micro" and request.metric.family is Family.SWEEP
 
@@ -122,6 +127,8 @@ class ClassFigures:
             return _undefined(request, "no_threshold")
         if not reads_predictions and self._rows.scores is None:
             return _undefined(request, "no_scores")
+        if self.states.is_reweighted and is_of_whole_rows(request, self._rows.is_multilabel):
+            return _undefined(request, "labels_share_rows")
         if form is not None:
             return self._of_form(request, form)
         if request.average == "samples":
@@ -260,7 +267,9 @@ class ClassFigures:
         """A rate of independent rows has an exact interval. `credit` is each row's, from 0 to 1."""
         states = self.states
         total = states.total_weight
-        extra = float(states.extra_weights.max(where=states.sizes > 0, initial=0)) or 1.0
+        extra = float(
+            states.extra_weights.max(where=(states.sizes > 0) | (not states.sizes.any()), initial=0)
+        )
         figure = Figure(estimate, spread, extra / float(total.sum()))
         design = states.design
         if self._plan is None or design.cluster is not None or design.stratum is not None:
@@ -322,7 +331,7 @@ class ClassFigures:
             class_weights = np.ones(len(out_of))
         elif request.average == "weighted":
             class_weights = states.sizes
-        return states.extra_share(out_of, class_weights)
+        return states.extra_share(out_of, class_weights, request.metric.moves_with_prevalence)
 
 
 def _average_of_counts(request: Request, counts: ClassCounts) -> Array:

@@ -8,7 +8,7 @@ from baserate.results import Estimate
 from baserate.tasks.classes.figures import ClassFigures
 from baserate.tasks.classes.pairing import ClassPairing
 from baserate.tasks.classes.states import ClassStates
-from baserate.tasks.estimates import RequestAt
+from baserate.tasks.estimates import RequestAt, undefined
 from baserate.tasks.task import Evidence, Pairing
 
 
@@ -25,10 +25,21 @@ class ClassMeasurement:
             metrics = [request for request, at in requests if at == prevalence]
             self.figures[prevalence] = ClassFigures(states, metrics)
         return [
-            replace(row, model=self.rows.model, prevalence=prevalence)
+            replace(
+                self._if_known(request, row, prevalence),
+                model=self.rows.model,
+                prevalence=prevalence,
+            )
             for request, prevalence in requests
             for row in self.figures[prevalence].estimates(request)
         ]
+
+    def _if_known(self, request: Request, row: Estimate, prevalence: float | None) -> Estimate:
+        """Where a stratum has no label, only one class against the rest has bounds."""
+        audit = self.states[None].audit
+        if audit is None or audit.is_covered or (row.class_label and prevalence is None):
+            return row
+        return replace(undefined(request, None, "stratum_unknown"), class_label=row.class_label)
 
     def paired_with(self, baseline: "ClassMeasurement") -> Pairing:
         return _AtEachMix(

@@ -18,6 +18,7 @@ from baserate.states.classes import ClassCounts
 from baserate.states.compiled import chunks, in_threads
 from baserate.tasks.binary.measurement import BinaryMeasurement
 from baserate.tasks.binary.memory import RowStates, model_of
+from baserate.tasks.classes.audit import ClassAudit
 from baserate.tasks.settings import Settings
 
 _SUM_TOLERANCE = 0.011  # Probabilities rounded to two decimals.
@@ -25,29 +26,47 @@ _CELLS_IN_CACHE = 1 << 18
 
 
 def design_of(rows: ClassRows, plan: IntervalPlan | None) -> Design:
-    cluster = Codes.of(rows.cluster).of_row if rows.cluster else None
+    key = rows.cluster or rows.group
+    cluster = Codes.of(key).of_row if key else None
     return Design(len(rows), rows.weight, rows.count, cluster, seed=plan.seed if plan else 0)
 
 
 class ClassStates:
-    """One model's rows, as sampled or with each class's weight times a factor."""
+    """One model's rows, as sampled or at the field's mix, whose `factors` are a `ClassMix`'s."""
 
     def __init__(
-        self, rows: ClassRows, design: Design, settings: Settings, factors: Array | None = None
+        self,
+        rows: ClassRows,
+        design: Design,
+        settings: Settings,
+        factors: Array | None = None,
+        audit: ClassAudit | None = None,
     ) -> None:
         self.rows = rows
         self.design = design
         self.settings = settings
+        self.audit = audit
+        self._given_factors = factors
         self.is_reweighted = factors is not None
-        self.factors = np.ones(len(rows.classes)) if factors is None else factors
-        self.factor = None if factors is None else factors[rows.label]  # Of each row.
+        self.factors = np.ones(len(rows.classes))  # On each class's rows.
+        self.factors_of_rest = self.factors  # With several labels, on the rows without each.
+        self.factor = None  # Of each row, if it has one class.
+        if factors is not None and rows.is_multilabel:
+            self.factors, self.factors_of_rest = factors
+        elif factors is not None:
+            self.factors = self.factors_of_rest = factors
+            self.factor = factors[rows.label]
         self.weight = combined_weight(rows.weight, self.factor)
 
     @cached_property
     def as_independent(self) -> "ClassStates":
-        factors = self.factors if self.is_reweighted else None
-        rows = replace(self.rows, cluster=())
-        return ClassStates(rows, self.design.as_independent, self.settings, factors)
+        return ClassStates(
+            replace(self.rows, group=(), cluster=()),
+            self.design.as_independent,
+            self.settings,
+            self._given_factors,
+            self.audit and self.audit.as_independent(),
+        )
 
     @cached_property
     def total_weight(self) -> Array:
@@ -57,7 +76,10 @@ class ClassStates:
     @cached_property
     def sizes(self) -> Array:
         """Each class's weight."""
-        return self.rows.class_totals(combined_weight(self.weight, self.rows.count))
+        rows = self.rows
+        return np.asarray(
+            rows.class_totals(combined_weight(rows.weight, rows.count)) * self.factors
+        )
 
     @cached_property
     def effective_clusters(self) -> float | None:
@@ -112,7 +134,11 @@ class ClassStates:
         if not rows.is_multilabel:
             return observed, left_out
         whole = self.jackknife(None, 1)
-        return replace(observed, rows=whole.totals[0]), replace(left_out, rows=whole.left_out[:, 0])
+        factors = self.factors, self.factors_of_rest
+        return (
+            replace(observed, rows=whole.totals).reweighted(*factors),
+            replace(left_out, rows=whole.left_out).reweighted(*factors),
+        )
 
     def for_each_row(self, values_of: Callable[[slice], Array]) -> Array:
         """A value for each row, worked out in parts that stay in the processor's cache."""
@@ -151,25 +177,33 @@ class ClassStates:
         return Weighting.BY_LABEL if is_even and (rows.label != rows.predicted).any() else None
 
     @cached_property
-    def extra_weights(self) -> Array:
+    def _heaviest(self) -> Array:
         """What one more row of each class would weigh: as the heaviest among which it could hide."""
         rows = self.rows
-        if rows.weight is None:
-            return self.factors
-        heaviest = np.full(len(rows.classes), rows.weight.max())
-        if self._weighting is Weighting.BY_LABEL:
-            heaviest[rows.label] = rows.weight
-        return np.asarray(heaviest * self.factors)
+        heaviest = np.ones(len(rows.classes))
+        if rows.weight is not None:
+            heaviest *= rows.weight.max() if self.audit is None else self.audit.heaviest_unseen
+            if self._weighting is Weighting.BY_LABEL and self.audit is None:
+                heaviest[rows.label] = rows.weight
+        return heaviest
 
-    def extra_share(self, out_of: Array, class_weights: Array | None) -> float:
+    @property
+    def extra_weights(self) -> Array:
+        return np.asarray(self._heaviest * self.factors)
+
+    def extra_share(
+        self, out_of: Array, class_weights: Array | None, counts_the_rest: bool = False
+    ) -> float:
         """How much of a figure one more row could decide.
 
         Each class's figure is out of `out_of`. `class_weights` is None where the classes are pooled.
+        A figure that counts the rest, as precision does, feels a row that lacks the label too.
         """
         counts = out_of > 0
         if not counts.any():
             return 1.0
-        extra = self.extra_weights[counts]
+        factors = np.maximum(self.factors, self.factors_of_rest * counts_the_rest)
+        extra = (self._heaviest * factors)[counts]
         if class_weights is None or not class_weights[counts].any():
             # A row may have many labels, so it is never less than its share of the rows.
             return float(extra.max() / min(out_of.sum(), self.total_weight.sum()))
@@ -178,32 +212,42 @@ class ClassStates:
 
     def share_of(self, index: int) -> float | None:
         """The prevalence at which one class is judged against the rest. None is as sampled."""
-        share = float(self.sizes[index] / self.sizes.sum()) if self.is_reweighted else 0.0
-        return share if 0 < share < 1 else None
+        if not self.is_reweighted:
+            return None
+        size = self.sizes[index]
+        rest = self.sizes.sum() - size
+        if self.rows.is_multilabel:
+            without = self.total_weight.sum(where=~self.rows.label[:, index])
+            rest = without * self.factors_of_rest[index]
+        return float(size / (size + rest)) if size > 0 and rest > 0 else None
 
     def one_against_rest(self, index: int, with_scores: bool) -> BinaryMeasurement:
-        """Its sweep knows each row's number, so that one sort serves every figure."""
-        rows = self.rows
-        label = rows.of_class(rows.label, index)
+        if self.audit is None or self.factor is not None:
+            return self.in_one_stratum(index, with_scores)
+        return self.audit.one_against_rest(index, with_scores, self._settings_of(index))
+
+    def _settings_of(self, index: int) -> Settings:
         share = self.share_of(index)
+        return replace(self.settings, prevalences=() if share is None else (share,))
+
+    def in_one_stratum(self, index: int, with_scores: bool) -> BinaryMeasurement:
+        """One class against the rest, as weighted rows. Its sweep knows each row's number."""
+        binary = self.rows.one_against_rest(index, with_scores)
         positive_scale = 1.0
-        if share is not None:
-            positive_scale = float(self.factors[index] / self.factors[rows.label[~label]].mean())
-        binary = Rows(
-            about=rows.about,
-            label=label,
-            score=rows.scores[index] if with_scores and rows.scores is not None else None,
-            predicted=None if rows.predicted is None else rows.of_class(rows.predicted, index),
+        if self.factor is not None and self.share_of(index) is not None:
+            positive_scale = float(self.factors[index] / self.factor[~binary.label].mean())
+        binary = replace(
+            binary,
             weight=self.weight,
-            count=rows.count,
             weighting=self._weighting,
             positive_scale=positive_scale or 1.0,
         )
-        grouping = None
-        if (cluster := self.design.cluster) is not None:
-            grouping = Grouping(None, Codes(cluster, int(cluster.max()) + 1), is_by_row=True)
-        settings = replace(self.settings, prevalences=() if share is None else (share,))
-        return self._measured(binary, settings, grouping, self._row_numbers)
+        return self._measured(binary, self._settings_of(index), self._grouping, self._row_numbers)
+
+    @cached_property
+    def _grouping(self) -> Grouping | None:
+        grouping = Grouping.of(self.rows.group, self.rows.cluster)
+        return grouping and replace(grouping, is_by_row=True)
 
     @cached_property
     def _row_numbers(self) -> Array:
@@ -221,13 +265,18 @@ class ClassStates:
         def for_each_class(column: Array | None) -> Array | None:
             return None if column is None else np.tile(column, size)
 
+        label = np.concatenate(
+            [buckets.entries(rows.of_class(rows.label, at)) for at in range(size)]
+        )
+        weight = for_each_class(None if self.weight is None else buckets.entries(self.weight))
+        if self.is_reweighted and rows.is_multilabel:
+            factors = (f.repeat(len(label) // size) for f in (self.factors, self.factors_of_rest))
+            weight = combined_weight(weight, np.where(label, *factors))
         binary = Rows(
-            about=rows.about,
-            label=np.concatenate(
-                [buckets.entries(rows.of_class(rows.label, at)) for at in range(size)]
-            ),
+            about=replace(rows.about, names={"score": str(rows.model)}),
+            label=label,
             score=np.concatenate([buckets.entries(column) for column in rows.scores]),
-            weight=for_each_class(None if self.weight is None else buckets.entries(self.weight)),
+            weight=weight,
             count=for_each_class(buckets.copies),
             weighting=Weighting.BLIND,
         )
@@ -241,7 +290,6 @@ class ClassStates:
         grouping: Grouping | None,
         row_ids: Array | None = None,
     ) -> BinaryMeasurement:
-        rows = replace(rows, about=replace(rows.about, names={"score": str(self.rows.model)}))
         buckets = self.design.buckets if self.has_spread else None
         states = RowStates(rows, False, settings.plan, row_ids, grouping=grouping, buckets=buckets)
         model = replace(

@@ -1,7 +1,8 @@
 """Several classes or labels: which figures they get, and how their rows are sliced."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,76 +10,135 @@ import numpy as np
 from baserate._types import Array
 from baserate.columns.class_mix import ClassMix
 from baserate.columns.class_rows import ClassRows
+from baserate.columns.row_spec import RowSpec
 from baserate.columns.unscored import Unscored
 from baserate.engines.slicing import SliceCodes
 from baserate.errors import InputError, option
 from baserate.inference.interval import FEWEST_CLUSTERS, FEWEST_ROWS
+from baserate.metrics.answers import OF_A_JUDGE
 from baserate.metrics.registry import Family, Request, parse_requests
-from baserate.tasks.classes.figures import is_of_each_class, overall_form
+from baserate.tasks.audit.design import StratifiedPool
+from baserate.tasks.audit.measurement import Unlabelled
+from baserate.tasks.audit.task import refuse_rankings_of_single_rows, with_populations
+from baserate.tasks.audit.weighting import Weighted
+from baserate.tasks.classes.audit import ClassAudit, stratified_pool
+from baserate.tasks.classes.figures import is_of_each_class, is_of_whole_rows, overall_form
 from baserate.tasks.classes.measurement import ClassMeasurement
 from baserate.tasks.classes.states import ClassStates, design_of
 from baserate.tasks.estimates import RequestAt
 from baserate.tasks.settings import Settings
-from baserate.tasks.task import Measure, Selection, Slices, Support, Task
+from baserate.tasks.task import Measure, Measurement, Selection, Slices, Support, Task
 
 _OF_PREDICTIONS = ("precision", "recall", "f1")
 _OF_SCORES = ("roc_auc", "average_precision")
 _MOST_FOR_PAIRS = 30  # Classes, for Hand and Till's measure to be given unasked.
 
 
-def class_task(
-    models: Sequence[ClassRows], mix: ClassMix | None, settings: Settings, selection: Selection
-) -> Task[ClassMeasurement]:
-    first = models[0]
-    _refuse_other_kinds(selection.everything, first.is_multilabel)
-    factors = None
-    if mix is not None:
-        sampled = first.class_totals(first.total_weight)
-        factors = np.divide(mix.shares, sampled, out=np.zeros(len(sampled)), where=sampled > 0)
-    field = mix.prevalence if mix else None
+@dataclass(frozen=True)
+class ClassModels:
+    """Models of several classes or labels, on the same rows."""
 
-    def measured(rows_of_each: Sequence[ClassRows]) -> list[ClassMeasurement]:
-        """The class weights come from all rows, so a slice keeps a mix of its own."""
-        design = design_of(rows_of_each[0], settings.plan)
-        by_prevalence = {None: None, field: factors}
+    models: Sequence[ClassRows]
+    settings: Settings
+    strata: StratifiedPool | None  # Of an audit.
+
+    @classmethod
+    def of(cls, spec: RowSpec, models: Sequence[ClassRows], settings: Settings) -> "ClassModels":
+        is_audit = models[0].has_label is not None
+        return cls(models, settings, stratified_pool(spec, models) if is_audit else None)
+
+    @cached_property
+    def _weighted(self) -> Weighted:
+        assert self.strata is not None
+        return Weighted.of(self.strata, self.settings)
+
+    @cached_property
+    def labelled(self) -> ClassRows:
+        """The first model's rows, weighted to stand for all."""
+        first = self.models[0]
+        return first if self.strata is None else ClassAudit(first, self._weighted).rows
+
+    def measured(
+        self, factors: Mapping[float | None, Array | None], members: Array | None = None
+    ) -> list[ClassMeasurement]:
+        """All rows, or a slice. `factors` has those of each mix, by its prevalence."""
+        audits: Sequence[ClassAudit | None] = [None] * len(self.models)
+        models = self.models
+        design = None
+        if members is not None and (self.strata is None or self.strata.pool.is_whole):
+            models = [rows.take(members) for rows in models]
+        if self.strata is not None:
+            weighted = self._weighted
+            if members is not None:
+                weighted = weighted.of_slice(self.strata, members, self.settings)
+            audits = audited = [ClassAudit(rows, weighted) for rows in models]
+            models = [audit.rows for audit in audited]
+            design = audited[0].design
+        design = design or design_of(models[0], self.settings.plan)
         return [
             ClassMeasurement(
                 {
-                    at: ClassStates(rows, design, settings, scale)
-                    for at, scale in by_prevalence.items()
+                    at: ClassStates(rows, design, self.settings, by, audit)
+                    for at, by in factors.items()
                 }
             )
-            for rows in rows_of_each
+            for rows, audit in zip(models, audits, strict=True)
         ]
 
+
+def class_task(
+    of_classes: ClassModels, mix: ClassMix | None, selection: Selection
+) -> Task[ClassMeasurement]:
+    first = of_classes.models[0]
+    strata = of_classes.strata
+    _refuse_other_kinds(selection.everything, first)
+    field = mix.prevalence if mix else None
+    # They come from all rows, so a slice keeps a mix of its own.
+    factors = {None: None, field: mix.factors(of_classes.labelled) if mix else None}
+
+    def is_restated(request: Request) -> bool:
+        if is_of_whole_rows(request, first.is_multilabel):  # Only to say that it cannot be.
+            return request in (*selection.everything, *selection.slice_gate_metrics)
+        return not (request.metric.is_count or request.metric.is_of_labels)
+
+    def at_each_mix(metrics: Sequence[Request]) -> list[RequestAt]:
+        """A new mix of the other classes moves even a class's false-positive rate."""
+        moved = [metric for metric in metrics if field is not None and is_restated(metric)]
+        return [*((metric, None) for metric in metrics), *((metric, field) for metric in moved)]
+
     lead = _lead(first, selection)
-    metrics = selection.for_all_rows(parse_requests(_usual(first)))
-    if len(models) > 1 and lead not in metrics:
+    lead_at = at_each_mix([lead])[-1]
+    metrics = selection.for_all_rows(parse_requests(_usual(first), of_labels=True))
+    if len(of_classes.models) > 1 and lead not in metrics:
         metrics.insert(0, lead)
+    if strata is not None:
+        refuse_rankings_of_single_rows(strata.pool, metrics, first.scores is not None)
     slices = None
     if first.by:
         codes = SliceCodes.of(first.by)
         of_slices = list(dict.fromkeys([lead, *selection.for_slices(_usual_in_slices(first))]))
 
+        def of_members(members: Array) -> Sequence[Measurement]:
+            if first.has_label is None or first.has_label[members].any():
+                return of_classes.measured(factors, members)
+            return [Unlabelled(rows.model) for rows in of_classes.models]
+
         def each(measure: Measure[Any]) -> list[Any]:
-            parts = ([rows.take(members) for rows in models] for members in codes.members())
-            return [measure(measured(part)) for part in parts]
+            return [measure(of_members(members)) for members in codes.members()]
 
         sizes = _slice_sizes(first, codes)
-        slices = Slices(
-            sizes, _at(of_slices, field), (lead, field), each, first.about.slices_with_gaps
-        )
-    requests = _at(metrics, field)
-    unscored = Unscored(first.about.unscored)
+        if strata is not None:
+            sizes = with_populations(sizes, codes, strata.pool)
+        slices = Slices(sizes, at_each_mix(of_slices), lead_at, each, first.about.slices_with_gaps)
     return Task(
-        measured(models), requests, (lead, field), _support, settings.plan, slices, unscored
+        of_classes.measured(factors),
+        at_each_mix(metrics),
+        lead_at,
+        _support,
+        of_classes.settings.plan,
+        slices,
+        Unscored(first.about.unscored),
     )
-
-
-def _at(metrics: Sequence[Request], field: float | None) -> list[RequestAt]:
-    """A new mix of the other classes moves even a class's false-positive rate."""
-    sampled: list[RequestAt] = [(metric, None) for metric in metrics]
-    return sampled + [(m, field) for m in metrics if field is not None and not m.metric.is_count]
 
 
 def _averages(names: Sequence[str], kinds: Sequence[str]) -> list[str]:
@@ -86,6 +146,15 @@ def _averages(names: Sequence[str], kinds: Sequence[str]) -> list[str]:
 
 
 def _usual(rows: ClassRows) -> list[str]:
+    names = _usual_of_model(rows) if rows.has_model else []
+    if rows.group and rows.scores is not None:
+        names.append("gauc")
+    if rows.has_label is not None:
+        names.append("prevalence")
+    return names
+
+
+def _usual_of_model(rows: ClassRows) -> list[str]:
     names = []
     if rows.is_multilabel:
         kinds = "micro", "macro", "weighted", "samples"
@@ -106,6 +175,8 @@ def _usual(rows: ClassRows) -> list[str]:
 
 
 def _usual_in_slices(rows: ClassRows) -> list[Request]:
+    if not rows.has_model:
+        return parse_requests(["prevalence"], of_labels=True)
     names = []
     if rows.predicted is not None:
         names += ["f1_micro" if rows.is_multilabel else "accuracy", "f1_macro"]
@@ -116,16 +187,21 @@ def _usual_in_slices(rows: ClassRows) -> list[Request]:
 
 def _lead(rows: ClassRows, selection: Selection) -> Request:
     """A verdict takes one figure of all classes, so a metric of each class gives its average."""
-    for request in selection.requested[:1]:
-        if not is_of_each_class(request, rows.is_multilabel):
-            return request
-        if request.metric.can_be_averaged:
-            return replace(request, average="macro")
+    for first in selection.requested[:1]:
+        if not is_of_each_class(first, rows.is_multilabel):
+            return first
+        if first.metric.can_be_averaged:
+            return replace(first, average="macro")
     return _usual_in_slices(rows)[0]
 
 
-def _refuse_other_kinds(metrics: Sequence[Request], is_multilabel: bool) -> None:
+def _refuse_other_kinds(metrics: Sequence[Request], rows: ClassRows) -> None:
+    is_multilabel = rows.is_multilabel
     for request in metrics:
+        if request.name in OF_A_JUDGE:
+            raise InputError(f"{request.name} is a figure of a judge of two classes.")
+        if not (rows.has_model or request.metric.is_of_labels):
+            raise InputError(f"{request.name} needs a model: name its {option('predicted')}.")
         has_form = overall_form(request, is_multilabel) is not None
         if request.metric.family is Family.CLASSES and not has_form and is_multilabel:
             raise InputError(
@@ -156,11 +232,14 @@ def _support(measurement: ClassMeasurement) -> Support:
 
 
 def _slice_sizes(rows: ClassRows, codes: SliceCodes) -> list[dict[str, Any]]:
+    has_label = np.ones(len(rows), bool) if rows.has_label is None else rows.has_label
+
     def members_of(index: int) -> Array:
-        return np.flatnonzero(rows.of_class(rows.label, index))
+        return np.flatnonzero(rows.of_class(rows.label, index) & has_label)
 
     by_class = [codes.sizes(rows.count, members_of(index)) for index in range(len(rows.classes))]
+    totals = codes.sizes(rows.count, np.flatnonzero(has_label))
     return [
         {"slice": key, "rows": total, "classes": dict(zip(rows.classes, sizes, strict=True))}
-        for key, total, *sizes in zip(codes.keys, codes.sizes(rows.count), *by_class, strict=True)
+        for key, total, *sizes in zip(codes.keys, totals, *by_class, strict=True)
     ]

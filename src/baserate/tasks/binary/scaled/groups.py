@@ -37,6 +37,7 @@ class GroupSums:
     has_means: bool
     all_wins: Array | None = None
     wins_by_mean_score: Array | None = None
+    stands_for = 1.0
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
         sums = (
