@@ -1,7 +1,7 @@
 """How often do 95% intervals miss a known truth?
 
 A cell is one population and sample size; each metric at each prevalence is judged in every cell.
-The target: at most 7% of intervals miss with no finding that warns of it.
+The target: at most 7% of intervals miss, whether a finding warns of it or not.
 """
 
 import argparse
@@ -31,8 +31,6 @@ SIZES = {20: 1_000, 60: 3_000, 200: 2_000, 1_000: 20_000, 5_000: 10_000}
 AUCS = (0.7, 0.9, 0.99)
 TOP_CHANCES, QUERIES = (0.1, 0.6, 0.95), (20, 60, 200)
 PREVALENCES = (0.01, 1e-4)
-AT_A_THRESHOLD = ("precision", "recall", "fpr", "npv", "accuracy", "f1", "mcc", "youden")
-NEEDS_NEGATIVES = ("average_precision", "precision@", "recall@precision")
 
 
 @dataclass(frozen=True)
@@ -43,17 +41,6 @@ class Cell:
     name: str
     setup: Callable
     positives: int | None = None
-
-
-def is_warned(metric, prevalence, codes, negatives):
-    """A finding excuses only the intervals that it speaks of."""
-    if "too_few_groups" in codes:
-        return True
-    if metric in AT_A_THRESHOLD:
-        return False
-    if "too_few_negatives" in codes and prevalence and metric.startswith(NEEDS_NEGATIVES):
-        return negatives * prevalence / (1 - prevalence) < 10 or "too_few_positives" in codes
-    return "too_few_positives" in codes
 
 
 def classifier_setup(population, prevalences, *size):
@@ -118,17 +105,17 @@ def uneven_cells(chosen):
         yield Cell("uneven queries", str(population), partial(queries_setup, population))
 
 
-def run_cell(cell, trials, only):
+def run_cell(cell, trials, only, stages):
     """Every interval gets some trials; any that comes near the target is judged afresh on more."""
     truths, report = cell.setup()
     rng = np.random.default_rng(zlib.crc32(f"{cell.shape}, {cell.name}".encode()))
     metrics = [name for name in next(iter(truths.values())) if not only or name in only]
     settled = []
-    for multiple, doubtful_from in STAGES:
+    for multiple, doubtful_from in stages:
         if not metrics:
             break
         judged = judge((report(metrics, rng) for _ in range(trials * multiple)), truths)
-        doubtful = judged.filter(pl.col("silent") > doubtful_from)
+        doubtful = judged.filter(pl.col("missed") > doubtful_from)
         metrics = doubtful["metric"].unique().sort().to_list()
         settled.append(judged.filter(~pl.col("metric").is_in(metrics)))
     return pl.concat(settled).with_columns(
@@ -140,25 +127,21 @@ def judge(reports, truths):
     outcomes = []
     for report in reports:
         results = report._results  # to_dict() would spend most of the time on the curves.
-        codes = {finding.code for finding in results.findings}
-        negatives = results.counts.get("effective_negatives", results.counts.get("negatives"))
         for row in results.metrics:
             key = "mix" if "mix" in truths and row.prevalence else row.prevalence
             if row.low is None or row.slice is not None or key not in truths:
                 continue
             missed = not row.low - 1e-9 <= truths[key][row.metric] <= row.high + 1e-9
-            warned = is_warned(row.metric, row.prevalence, codes, negatives)
-            facts = row.value, row.high - row.low, missed, warned
-            outcomes.append((row.metric, row.prevalence or 0.0, *facts))
-    names = "metric", "prevalence", "value", "width", "missed", "warned"
+            outcomes.append(
+                (row.metric, row.prevalence or 0.0, row.value, row.high - row.low, missed)
+            )
+    names = "metric", "prevalence", "value", "width", "missed"
     return (
         pl.DataFrame(outcomes, schema=names, orient="row")
         .group_by("metric", "prevalence", maintain_order=True)
         .agg(
             trials=pl.len(),
-            silent=(pl.col("missed") & ~pl.col("warned")).mean(),
             missed=pl.col("missed").mean(),
-            warned=pl.col("warned").mean(),
             width=pl.col("width").median(),
             spread=pl.col("value").quantile(0.975) - pl.col("value").quantile(0.025),
         )
@@ -168,10 +151,9 @@ def judge(reports, truths):
 def summary(cells, *keys):
     ratio = (pl.col("width") / pl.col("spread")).filter(pl.col("spread") > 1e-9)
     rows = cells.group_by(*keys, maintain_order=True).agg(
-        pl.col("silent").max().alias("worst"),
-        pl.col("missed").max().alias("worst, warned or not"),
+        pl.col("missed").max().alias("worst miss"),
         pl.col("missed").mean().alias("mean miss"),
-        pl.col("warned").mean().alias("warned"),
+        (pl.col("missed") > TARGET).mean().alias("over the target"),
         ratio.median().alias("width / spread"),
     )
     lines = []
@@ -186,10 +168,10 @@ def show(cells):
     is_in_grid = pl.col("positives").is_not_null()
     print(summary(cells, "metric"), summary(cells.filter(is_in_grid), "shape"), sep="\n\n")
     print("\n" + summary(cells.filter(~is_in_grid), "shape", "cell"))
-    over = cells.filter(pl.col("silent") > TARGET)
+    over = cells.filter(pl.col("missed") > TARGET)
     print(f"\n{over.height} over the target of {TARGET:.0%}.")
     for row in over.iter_rows(named=True):
-        print("{shape}, {cell}: {metric} at {prevalence}, {silent:.1%} of {trials}".format(**row))
+        print("{shape}, {cell}: {metric} at {prevalence}, {missed:.1%} of {trials}".format(**row))
     return over.height
 
 
@@ -198,17 +180,22 @@ def main():
     parser.add_argument("--trials", type=int, default=120)
     parser.add_argument("--shape", action="append")
     parser.add_argument("--metric", action="append")
-    parser.add_argument("--tuning", action="store_true", help="the populations to tune methods on")
+    parser.add_argument(
+        "--tuning", action="store_true", help="the populations that methods are developed on"
+    )
+    parser.add_argument("--once", action="store_true", help="give no interval more trials")
     parser.add_argument("--csv", help="write every cell here")
     args = parser.parse_args()
     every = uneven_cells("TUNING") if args.tuning else [*uneven_cells("REPORTED"), *grid_cells()]
     cells = [cell for cell in every if not args.shape or cell.shape in args.shape]
     done = []
+    stages = ((1, 1),) if args.once else STAGES
+    run = partial(run_cell, trials=args.trials, only=args.metric, stages=stages)
     with worker_pool() as pool:
-        for judged in pool.imap(partial(run_cell, trials=args.trials, only=args.metric), cells):
+        for judged in pool.imap(run, cells):
             done.append(judged)
-            worst = judged.sort("silent").row(-1, named=True)
-            print("{shape}, {cell}: {silent:.1%} {metric}".format(**worst), file=sys.stderr)
+            worst = judged.sort("missed").row(-1, named=True)
+            print("{shape}, {cell}: {missed:.1%} {metric}".format(**worst), file=sys.stderr)
     if args.csv:
         pl.concat(done).write_csv(args.csv)
     sys.exit(bool(show(pl.concat(done))))

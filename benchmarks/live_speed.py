@@ -19,8 +19,8 @@ from harness import best_time, check_same, seconds
 import baserate as br
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from first_release import environment_of_release
 from redis_server import RedisServer
+from releases import environment_of_release
 from score_kinds import KINDS, scores_of
 
 BATCH, START, DAY = 1000, 1_700_000_000, 86_400

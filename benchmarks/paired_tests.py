@@ -18,14 +18,12 @@ MOST_MISSED, MOST_FALSE, LEAST_POWER, MOST_WIDTH = 0.07, 0.06, 0.85, 1.25
 _POWER_TO_COMPARE = 0.3  # Under this, a ratio of two powers is mostly noise.
 # Multiples of --trials. A figure that is near a target gets the next stage's trials as well.
 _STAGES = (1, 3, 8)
-_WARNINGS = {"too_few_groups", "too_few_positives", "too_few_negatives"}
 
 
 def outcomes(pair, metrics, truth, for_peer, rng):
     """One trial's row for each metric."""
     sample = pair.draw(rng)
     results = pair.report(sample, metrics)._results
-    is_warned = bool(_WARNINGS & {finding.code for finding in results.findings})
     with np.errstate(invalid="ignore", divide="ignore"):
         replicates = pair.bootstrap(sample, for_peer, rng) if for_peer else {}
     asked = {row.metric: row for row in results.differences}  # The field's comes last, and wins.
@@ -35,13 +33,10 @@ def outcomes(pair, metrics, truth, for_peer, rng):
         with_peer = name in for_peer
         low, high = np.nanquantile(replicates[name], [0.025, 0.975]) if with_peer else (None, None)
         missed = not row.low - 1e-9 <= truth[name] <= row.high + 1e-9
-        warned = is_warned or row.unseen is not None
         found = row.p_value < 0.05 and (row.low > 0 or row.high < 0)
         yield {
             "metric": name,
             "missed": missed,
-            "warned": warned,
-            "silent": missed and not warned,
             "found": found,
             "width": row.high - row.low,
             "peer_found": bool(low > 0 or high < 0) if with_peer else None,
@@ -69,7 +64,7 @@ class Half:
             pl.DataFrame(self.rows, infer_schema_length=None)
             .group_by("metric", maintain_order=True)
             .agg(
-                pl.col("missed", "warned", "silent", "found", "peer_found", "peer_missed").mean(),
+                pl.col("missed", "found", "peer_found", "peer_missed").mean(),
                 trials=pl.len(),
                 peer_trials=with_peer.sum(),
                 power=pl.col("found").filter(with_peer).sum() / pl.col("peer_found").sum(),
@@ -87,7 +82,7 @@ def run_pair(pair, trials, stages, only):
         real.run(trials * multiple, sorted({*for_peer, *near_missing}), for_peer)
         equal.run(trials * multiple, sorted({*for_peer, *near_false}), for_peer)
         of_real, of_equal = real.figures(), equal.figures()
-        near_missing = near(of_real, "silent", MOST_MISSED)
+        near_missing = near(of_real, "missed", MOST_MISSED)
         near_false = near(of_equal, "found", MOST_FALSE)
         lagging = judged(of_real, of_equal, leeway=1).filter(
             (pl.col("power") < LEAST_POWER + 0.02) | (pl.col("width") > MOST_WIDTH - 0.02)
@@ -106,12 +101,12 @@ def near(figures, rate, target):
 
 def judged(real, equal, leeway=0):
     """With `leeway`, the peer counts as holding its level within so many standard errors."""
-    none = equal.select("metric", false="found", peer_false="peer_found", silent_if_equal="silent")
+    none = equal.select("metric", false="found", peer_false="peer_found", missed_if_equal="missed")
     holds_level = pl.col("peer_false") <= MOST_FALSE + leeway * noise(MOST_FALSE, "peer_trials")
     covers = pl.col("peer_missed") <= MOST_MISSED + leeway * noise(MOST_MISSED, "peer_trials")
     is_fair = holds_level & covers
     return real.join(none, on="metric").with_columns(
-        silent=pl.max_horizontal("silent", "silent_if_equal"),
+        missed=pl.max_horizontal("missed", "missed_if_equal"),
         power=pl.when(is_fair & (pl.col("peer_found") >= _POWER_TO_COMPARE)).then("power"),
         width=pl.when(is_fair).then("width"),
     )
@@ -119,9 +114,7 @@ def judged(real, equal, leeway=0):
 
 def summary(cells, key):
     rows = cells.group_by(key, maintain_order=True).agg(
-        pl.col("silent").max().alias("worst miss"),
-        pl.col("missed").max().alias("warned or not"),
-        pl.col("warned").mean(),
+        pl.col("missed").max().alias("worst miss"),
         pl.col("false").max().alias("worst false"),
         pl.col("power").min().alias("least power"),
         pl.col("width").max().alias("most width"),
@@ -137,13 +130,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--pair", action="append", type=int, help="its place in the list, from 0")
-    parser.add_argument("--tuning", action="store_true", help="the pairs to tune tests on")
+    parser.add_argument(
+        "--tuning", action="store_true", help="the pairs that tests are developed on"
+    )
     parser.add_argument("--metric", action="append")
+    parser.add_argument("--once", action="store_true", help="give no figure more trials")
     parser.add_argument("--csv", help="write every cell here")
     args = parser.parse_args()
     pairs = model_pairs.TUNING if args.tuning else model_pairs.REPORTED
     pairs = [pairs[place] for place in args.pair] if args.pair else pairs
-    stages = _STAGES[:1] if args.tuning else _STAGES
+    stages = _STAGES[:1] if args.tuning or args.once else _STAGES
     run = partial(run_pair, trials=args.trials, stages=stages, only=args.metric)
     with worker_pool() as pool:
         cells = pl.concat(pool.map(run, pairs, 1))
@@ -151,13 +147,13 @@ def main():
         cells.write_csv(args.csv)
     print(summary(cells, "pair"), summary(cells, "metric"), sep="\n\n")
     missed = cells.filter(
-        (pl.col("silent") > MOST_MISSED)
+        (pl.col("missed") > MOST_MISSED)
         | (pl.col("false") > MOST_FALSE)
         | (pl.col("power") < LEAST_POWER)
         | (pl.col("width") > MOST_WIDTH)
     )
     print(f"\n{missed.height} of {cells.height} miss a target.")
-    for row in missed.select("pair", "metric", "silent", "false", "power", "width").iter_rows():
+    for row in missed.select("pair", "metric", "missed", "false", "power", "width").iter_rows():
         print(*(f"{value:.3f}" if isinstance(value, float) else value for value in row), sep=" | ")
     sys.exit(bool(missed.height))
 

@@ -270,6 +270,7 @@ def test_a_saved_one_goes_to_the_column_that_it_was_fitted_on(has_labels, tmp_pa
 
     warning = "fitted on the column 'Old Model', and these scores are in 'score'"
     assert warning in summary(br.calibrate(rows, score="score", **options))
+    out.unlink(missing_ok=True)  # It holds a column that these rows lack.
     assert warning in summary(br.calibrate(rows.drop("Old Model"), **options))
 
 

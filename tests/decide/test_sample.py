@@ -101,7 +101,7 @@ def test_scores_that_are_no_probabilities_or_run_the_other_way(chosen):
 
 
 def test_a_budget_for_the_whole_pool_takes_it_all():
-    report = evaluated(choose(pool(500), budget=900).rows)
+    report = evaluated(choose(pool(500), budget=900).rows, finite_pool=True)
     assert (
         report["recall"].low == report["recall"].high == pytest.approx(truths(pool(500))["recall"])
     )

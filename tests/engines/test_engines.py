@@ -16,7 +16,7 @@ from baserate.tasks.binary.scaled import summary
 
 ACROSS = [metric.example for metric in REGISTRY if metric.family is Family.SWEEP]
 OF_LISTS = [m.example.replace("@k", "@5") for m in REGISTRY if m.family is Family.LISTS]
-FORMULAS = ("DeLong", "Obuchowski", "Clopper", "melded", "McNemar", "paired t", "jackknife")
+FORMULAS = ("DeLong", "Obuchowski", "Clopper", "melded", "McNemar", "paired t", "of a mean")
 TINY = "100KB"
 
 

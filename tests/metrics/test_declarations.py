@@ -11,7 +11,7 @@ from support import simulated
 
 import baserate as br
 from baserate.metrics import across_thresholds, at_threshold, registry
-from baserate.metrics.behaviour import IntervalMethod, PairedTest, RateOf, Reduction, State
+from baserate.metrics.behaviour import IntervalMethod, RateOf, Reduction, State
 from baserate.metrics.registry import Family, declare
 from baserate.states import compiled
 
@@ -37,15 +37,9 @@ def distance_to_corner(c):
         (across_thresholds.metric, {}, "needs a reduction"),
         (at_threshold.metric, {"reduction": Reduction.MIN}, "takes none"),
         (at_threshold.metric, {"interval": IntervalMethod.DELONG}, "an interval that"),
-        (at_threshold.metric, {"paired": PairedTest.T}, "a paired test that"),
-        (
-            at_threshold.metric,
-            {"paired": PairedTest.MCNEMAR, "interval": RateOf("tp", "fp")},
-            "McNemar",
-        ),
         (across_thresholds.metric, {"reduction": Reduction.MIN, "exact_on": State.ANY}, "exact"),
         (across_thresholds.metric, {"reduction": Reduction.MIN, "wavers": True}, "waver"),
-        (lambda: declare(Family.THRESHOLD), {}, "'interval', 'paired', and 'exact_on'"),
+        (lambda: declare(Family.THRESHOLD), {}, "'exact_on'"),
     ],
 )
 def test_what_is_not_declared_is_refused(declaration, traits, fault):

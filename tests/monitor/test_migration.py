@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 from conftest import ROOT
-from first_release import environment_of_release
 from pytest import approx
+from releases import environment_of_release
 from support import prose
 from test_read_only_store import contents, run
 

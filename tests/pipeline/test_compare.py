@@ -55,7 +55,9 @@ def test_paired_delong_equals_the_table_of_all_pairs(backend, keyword):
     row = br.evaluate(
         label=label, score=scores, metrics="auc", **{keyword: weight} if keyword else {}
     )["auc.delta"]
-    assert (row.value, row.se**2) == approx((delta, variance))
+    assert row.value == approx(delta)
+    # Uneven weights get the jackknife, which comes close.
+    assert row.se**2 == approx(variance, rel=0.03 if keyword == "weight" else 1e-6)
 
 
 def test_mcnemar_with_a_threshold_for_each_model():
@@ -134,16 +136,15 @@ def test_a_model_does_not_differ_from_itself_on_any_metric(backend):
     assert len(names) == len({row["metric"] for row in report.to_dict()["differences"]})
 
 
-def test_holm_adjusts_over_the_models():
+def test_max_t_adjusts_over_the_models():
     rows = models(lift=0.15)
     rows["score"]["third"] = models(lift=0.05)["score"]["new"]
     report = br.evaluate(**rows, metrics="auc")
     first, second = sorted(
         (report.get("auc.delta", model=m) for m in ("new", "third")), key=lambda r: r.p_value
     )
-    assert (first.p_adjusted, second.p_adjusted) == approx(
-        (2 * first.p_value, max(2 * first.p_value, second.p_value))
-    )
+    assert first.p_value < first.p_adjusted < 2 * first.p_value
+    assert second.p_adjusted == approx(max(first.p_adjusted, second.p_value))
     for name in "auc", "auc.delta":
         with pytest.raises(br.InputError, match="ambiguous"):
             report[name]
@@ -164,7 +165,8 @@ def test_holm_adjusts_over_the_models():
         (models(20_000, apart=0.2), {}, "equivalent", "within a margin of 0.01"),
         (models(lift=0.5), {"margin": 0.2}, "equivalent", "within a margin of 0.2"),
         (models(200), {}, "undecided", "rows, not 200"),
-        (models(20, apart=1e-9), {}, "undecided", "Too little data"),
+        (models(20, apart=0.03), {"margin": 0.9}, "undecided", "Too little data"),
+        (models(20, apart=1e-9), {}, "equivalent", "same order"),
         (models(20, apart=0), {}, "equivalent", "identical"),
         (models(lift=0.5), {"interval": False}, "undecided", "no interval"),
         (models() | {"label": np.ones(2000)}, {}, "undecided", "there are no negatives"),
@@ -351,4 +353,9 @@ def test_models_that_rank_alike_are_equivalent_but_not_identical():
     rows = simulated(60, 5940)
     scores = {"a": rows["score"], "b": rows["score"] ** 2}
     (verdict,) = br.evaluate(label=rows["label"], score=scores, metrics="auc").verdicts
-    assert verdict.code == "equivalent" and "identical" not in verdict.sentence
+    assert verdict.code == "equivalent" and "same order" in verdict.sentence
+    scores["b"][np.argsort(scores["b"])[:2]] = 0  # One new tie is another order.
+    assert (
+        br.evaluate(label=rows["label"], score=scores, metrics="auc").verdicts[0].code
+        == "undecided"
+    )

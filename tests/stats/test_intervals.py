@@ -59,7 +59,7 @@ def test_resampling_a_rate_agrees_with_clopper_pearson():
         br.project(**counts, interval="bootstrap", replicates=20_000),
     )
     for name in "recall", "fpr":
-        assert resampled[name].method == "Bayesian bootstrap"
+        assert resampled[name].method == "bounding bootstrap"
         assert limits(resampled[name]) == approx(limits(exact[name]), rel=0.03)
 
 
@@ -87,9 +87,11 @@ def test_delong_equals_the_table_of_all_pairs(backend, weighted, decimals):
     estimate = br.evaluate(label=label, score=score, weight=weight if weighted else None)["auc"]
     assert estimate.se**2 == approx(variance, rel=1e-10)
     reach = special.ndtri(0.975) * np.sqrt(variance) / (auc * (1 - auc))
-    assert limits(estimate) == approx(
-        tuple(special.expit(special.logit(auc) + np.array([-reach, reach])))
-    )
+    low, high = special.expit(special.logit(auc) + np.array([-reach, reach]))
+    if weighted:  # Uneven weights add the allowance for one more row.
+        assert estimate.low < low and high < estimate.high
+    else:
+        assert limits(estimate) == approx((low, high))
 
 
 def test_perfect_separation_keeps_a_real_lower_bound():
@@ -104,7 +106,8 @@ def test_perfect_separation_keeps_a_real_lower_bound():
 def test_resampling_bands_agrees_with_resampling_rows(name, oracle):
     rows, rng = simulated(3000, 5000, auc=0.8), np.random.default_rng(0)
     draws = [
-        oracle(rows["label"], rows["score"], sample_weight=rng.poisson(1, 8000)) for _ in range(400)
+        oracle(rows["label"], rows["score"], sample_weight=rng.poisson(1, 8000))
+        for _ in range(1000)
     ]
     low, high = np.quantile(draws, [0.025, 0.975])
     assert limits(br.evaluate(**rows)[name]) == approx((low, high), abs=0.13 * (high - low))

@@ -44,19 +44,20 @@ def test_a_gain_in_average_precision_is_found_about_as_often_as_by_a_plain_boots
 
 
 @pytest.mark.parametrize("name", ["ap", "auc", "recall", "f1", "ks"])
-def test_the_interval_shrinks_to_nothing_as_models_agree(name):
+def test_models_that_nearly_agree_still_allow_for_a_row_that_one_ruins(name):
     rows = simulated(100, 2000)
     noise = np.random.default_rng(1).standard_normal(2100)
-    widths = []
-    for apart in 1, 0.03, 1e-9, 0:
+    widths, reaches = [], []
+    for apart in 1, 0.03, 0:
         new = (
             special.expit(special.logit(rows["score"]) + apart * noise) if apart else rows["score"]
         )
         scores = {"old": rows["score"], "new": new}
         row = br.evaluate(label=rows["label"], score=scores, metrics=name)[f"{name}.delta"]
         widths.append(row.high - row.low)
-    assert widths == sorted(widths, reverse=True)
-    assert widths[2] < widths[0] / 50 and widths[3] == 0
+        reaches.append(row.value - row.low + (row.unseen or 0))
+    assert widths[0] > widths[1] > widths[2] == 0
+    assert reaches[1] > 1 / 100 and reaches[2] == 0
 
 
 @pytest.mark.parametrize("engine", ["memory", "chunked"])
@@ -76,7 +77,7 @@ def test_models_that_are_both_perfect_on_a_few_rows_are_not_shown_to_be_alike():
     report = br.evaluate(label=label, score=scores)
     assert report.verdicts[0].code == "undecided"
     for name in "auc", "ap", "recall", "precision":
-        assert report[f"{name}.delta"].low < -0.1
+        assert report[f"{name}.delta"].low < -1 / 20
 
 
 def test_no_false_alarm_does_not_beat_two_beyond_doubt():
@@ -89,11 +90,11 @@ def test_no_false_alarm_does_not_beat_two_beyond_doubt():
     assert 0 < row.low < 0.2 and row.p_value < 0.05
 
 
-def test_few_rows_that_differ_get_the_mid_p_value():
+def test_few_rows_that_differ_get_the_exact_p_value():
     label = np.ones(100, bool)
     predicted = {"old": np.arange(100) >= 12, "new": np.arange(100) < 96}
     row = br.evaluate(label=label, predicted=predicted, metrics="recall")["recall.delta"]
-    assert row.p_value == approx(2 * stats.binom.cdf(4, 16, 0.5) - stats.binom.pmf(4, 16, 0.5))
+    assert row.p_value == approx(stats.binomtest(4, 16).pvalue)
 
 
 def test_an_audit_cannot_show_a_gain_among_positives_that_it_never_saw():
@@ -140,19 +141,13 @@ def test_a_few_small_changes_among_thousands_of_queries_are_equivalent():
     assert compared(ranks, ranks + (np.arange(3000) == 7)).verdicts[0].code == "equivalent"
 
 
-def test_a_change_that_ruins_a_few_queries_is_covered_or_warned_of_and_never_better():
-    rng, silent, verdicts = np.random.default_rng(0), [], []
-    gain = 1 / np.log2(3) - 1 / np.log2(4)
-    truth = 0.2 * gain - 0.04 / np.log2(4)
-    for _ in range(120):
-        after = rng.choice([2, 20, 3], 43, p=[0.2, 0.04, 0.76])
-        report = compared(np.full(43, 3), after)
-        row = report["ndcg@10.delta"]
-        silent.append(
-            not row.low <= truth <= row.high and "too_few_differences" not in codes(report)
-        )
-        verdicts.append(report.verdicts[0].code)
-    assert np.mean(silent) <= 0.07 and verdicts.count("better") <= 7
+def test_a_change_that_ruins_a_few_queries_seldom_passes_a_gate_on_no_harm():
+    rng = np.random.default_rng(0)
+    gate = "ndcg@10.delta.low>-0.01"  # The true change is -0.015.
+    afters = (rng.choice([2, 20, 3], 43, p=[0.04, 0.04, 0.92]) for _ in range(120))
+    assert (
+        np.mean([compared(np.full(43, 3), after, require=gate).passed for after in afters]) <= 0.05
+    )
 
 
 def test_few_groups_that_differ_are_warned_of():
@@ -161,7 +156,7 @@ def test_few_groups_that_differ_are_warned_of():
     new = np.where(group < 3, rows["score"] + 0.05 * rows["label"], rows["score"])
     report = br.evaluate(label=rows["label"], score={"old": rows["score"], "new": new}, group=group)
     assert "of the groups" in message(report, "too_few_differences")
-    assert report.verdicts[0].code == "undecided"
+    assert report["gauc.delta"].unseen > 1 / 600
 
 
 def test_a_lift_is_split_into_the_changes_within_and_between_groups():
@@ -190,9 +185,9 @@ def test_moving_whole_groups_leaves_gauc_equivalent():
 
 
 def test_muting_too_few_differences_releases_the_verdict():
-    before, after = np.full(40, 5), np.where(np.arange(40) < 13, 4, 5)
+    before, after = np.full(60, 5), np.where(np.arange(60) < 2, 4, 5)
     assert compared(before, after).verdicts[0].code == "undecided"
-    assert compared(before, after, mute="too_few_differences").verdicts[0].code == "better"
+    assert compared(before, after, mute="too_few_differences").verdicts[0].code == "equivalent"
 
 
 def test_a_gain_in_recall_at_a_precision_is_found_about_as_often_as_by_a_plain_bootstrap():

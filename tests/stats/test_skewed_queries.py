@@ -25,12 +25,12 @@ def test_mrr_of_a_random_ranker_is_covered():
     assert np.median([row.high - row.value for row in rows]) < 3.7 / 40
 
 
-def test_values_with_no_long_tail_keep_students_width():
+def test_values_with_no_long_tail_have_students_width_and_one_query_more():
     found_at = np.tile([2, 3, 3, 4, 4, 5, 6, 8, 12, 30], 30)
     values = 1 / np.log2(1 + found_at)
     low, high = stats.t.interval(0.95, len(values) - 1, values.mean(), stats.sem(values))
     row = br.rank(**lists_with(found_at), metrics="ndcg")["ndcg"]
-    assert row.high - row.low == pytest.approx(high - low, rel=0.04)
+    assert high - low < row.high - row.low < high - low + 2 / len(values)
 
 
 def test_repeating_queries_within_clusters_adds_no_evidence():
@@ -56,12 +56,11 @@ def test_a_judge_does_not_hide_the_long_tail():
     assert report["mrr"].high > TRUE_MRR
 
 
-def test_a_gain_that_few_queries_make_may_be_larger_and_is_no_less_sure():
+def test_a_gain_over_queries_has_the_paired_t_interval():
     before = np.linspace(12, DEPTH, 40).astype(int)
     after = before // 2
     gains = 1 / after - 1 / before
     low, high = stats.t.interval(0.95, 39, gains.mean(), stats.sem(gains))
     gold = {query: {"gold": 1} for query in range(40)}
     row = br.rank(runs_with(old=before, new=after), qrels=gold, metrics="mrr")["mrr.delta"]
-    assert row.low == pytest.approx(low, rel=0.05)
-    assert row.high > 2 * high
+    assert (row.low, row.high) == pytest.approx((low, high))

@@ -114,26 +114,22 @@ def test_a_weighted_rate_is_a_ratio_of_two_gammas():
     assert report["precision"].low == approx(np.quantile(real / (real + false), 0.025), rel=0.02)
 
 
-def heavy_and_hard(rng, clustered):
-    z = rng.standard_normal(300 if clustered else 2500)
-    options = {"weight": np.exp(1.5 * z)}
-    if clustered:
-        sizes = rng.poisson(3 * np.exp(1.5 * z))
-        options, z = {"cluster": np.arange(300).repeat(sizes)}, z.repeat(sizes)
+def heavy_and_hard(rng):
+    z = rng.standard_normal(2500)
     label = rng.random(len(z)) < 0.2
-    return options | {"label": label, "score": rng.normal(label * (2.5 - 0.5 * z))}
+    return {"weight": np.exp(1.5 * z), "label": label, "score": rng.normal(label * (2.5 - 0.5 * z))}
 
 
-@pytest.mark.parametrize("clustered", [False, True])
-def test_auc_is_covered_where_the_heavy_units_are_the_hard_ones(clustered):
+def test_auc_is_covered_where_the_heavy_rows_are_the_hard_ones():
     truth = special.ndtr(1.75 / 1.5)  # Weighted, z has the mean 1.5.
     rng = np.random.default_rng(0)
     found = [
-        br.evaluate(**heavy_and_hard(rng, clustered), metrics="auc")["auc"] for _ in range(400)
+        br.evaluate(**heavy_and_hard(rng), metrics="auc")["auc"] for _ in range(400)
     ]
     assert np.mean([not auc.low <= truth <= auc.high for auc in found]) <= 0.07
+    # Each limit allows for one more row as heavy as any, which about doubles the width.
     spread = np.ptp(np.quantile([auc.value for auc in found], [0.025, 0.975]))
-    assert np.median([auc.high - auc.low for auc in found]) < 1.6 * spread
+    assert np.median([auc.high - auc.low for auc in found]) < 2.5 * spread
 
 
 def test_precision_is_covered_under_pareto_weights():

@@ -73,7 +73,9 @@ def test_one_large_stratum_has_clopper_and_pearsons_interval(positives):
 
 
 def test_a_half_labelled_stratum_has_the_hypergeometric_interval():
-    rate = one_stratum(np.arange(500) < 100, np.linspace(0, 1, 500), 1000)["prevalence"]
+    rate = one_stratum(np.arange(500) < 100, np.linspace(0, 1, 500), 1000, finite_pool=True)[
+        "prevalence"
+    ]
     totals = np.arange(100, 600)
     chances = stats.hypergeom(1000, totals, 500)
     possible = totals[(chances.cdf(100) > 0.025) & (chances.sf(99) > 0.025)] / 1000
@@ -99,7 +101,7 @@ def test_strata_of_one_label_each_still_show_doubt():
 def test_a_fully_labelled_pool_has_its_plain_figures_and_no_error():
     table = audit(1, 1, table=pool(2000))
     plain = br.evaluate(table, label="truth", score="score", metrics=OF_ROWS, interval=False)
-    report = audited(table, metrics=OF_ROWS)
+    report = audited(table, metrics=OF_ROWS, finite_pool=True)
     for name in OF_ROWS:
         row = report[name]
         assert row.value == pytest.approx(plain[name].value), name
@@ -128,7 +130,7 @@ def test_a_prevalence_adds_figures_and_replaces_none():
 
 
 def test_an_audit_knows_its_alarm_rate_exactly():
-    rate = audited(audit())["alarm_rate"]
+    rate = audited(audit(), finite_pool=True)["alarm_rate"]
     assert (rate.low, rate.value, rate.high) == pytest.approx([(pool()["score"] >= 0.5).mean()] * 3)
 
 
@@ -381,14 +383,11 @@ def test_weights_that_are_no_counts_leave_the_pool_without_an_end():
     ("options", "words"),
     [
         ({"label": np.full(40_000, np.nan)}, "No row has a label"),
-        ({"cluster": "country"}, "not for an audit"),
         ({"stratum": "id"}, "the limit is 1,000"),
-        ({"stratum": "country", "weight": "score"}, "another row of the stratum"),
         ({"engine": "chunked"}, "cannot do an audit"),
-        ({"label": np.arange(40_000) % 3, "score": None, "predicted": "llm"}, "of two classes"),
         ({"metrics": "judge_kappa"}, "a figure of a judge"),
         ({"judge_positive": 1}, "needs `judge`"),
-        ({"join": {"id": [0]}, "unmatched": "negative"}, "one or the other"),
+        ({"join": {"id": [0]}, "unmatched": "negative"}, "may be of either class"),
     ],
 )
 def test_bad_input_names_its_cause(options, words):

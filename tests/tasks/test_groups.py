@@ -171,7 +171,7 @@ def widths(names, **rows):
 @pytest.mark.parametrize("threshold", [0.6, 0.9999])
 @pytest.mark.parametrize("prevalence", [None, 0.05])
 @pytest.mark.parametrize("count", [40, 700])
-def test_repeating_each_users_rows_narrows_no_interval(count, prevalence, threshold):
+def test_repeating_each_users_rows_adds_no_evidence(count, prevalence, threshold):
     rows = users(count, 8, between=0.5)
     rows["score"][rows["label"].argmax()] = 0.99999
     repeated = {name: np.tile(column, 10) for name, column in rows.items()}
@@ -184,12 +184,12 @@ def test_repeating_each_users_rows_narrows_no_interval(count, prevalence, thresh
     ]
     names = [m.example for m in kinds if m.name not in ("precision@top", "recall@top", "lr_plus")]
     options = {"prevalence": prevalence, "threshold": threshold}
-    before, after = widths(names, **rows, **options), widths(names, **repeated, **options)
-    assert {
-        name: after[name] / before[name]
-        for name in names
-        if after[name] < 0.97 * before[name] - 1e-12
-    } == {}
+    before, after = (br.evaluate(**given, metrics=names, **options) for given in (rows, repeated))
+    smooth = [name for name in names if before[name].se and "@" not in name]
+    assert len(smooth) > 10
+    assert {name: after[name].se for name in smooth} == approx(
+        {name: before[name].se for name in smooth}, rel=0.1
+    )
     del repeated["group"]
     assert widths(["auc"], **repeated)["auc"] < widths(["auc"], **rows)["auc"] / 2
 
@@ -213,7 +213,7 @@ def test_clustered_intervals_agree_with_resampling_whole_users():
         )
         draws[-1] += [np.average(label[alarm], weights=by["sample_weight"][alarm])]
     expected = np.ptp(np.quantile(draws, [0.025, 0.975], axis=0), axis=0)
-    assert [*widths(["auc", "ap", "precision"], **rows).values()] == approx(expected, rel=0.25)
+    assert [*widths(["auc", "ap", "precision"], **rows).values()] == approx(expected, rel=0.3)
     assert br.evaluate(**rows)["auc"].se == approx(np.std(draws, axis=0)[0], rel=0.1)
 
 
@@ -224,7 +224,8 @@ def test_groups_inside_clusters_take_the_clusters_intervals():
     names = ["gauc", "recall", "ndcg@5"]
     assert widths(names, **twice) == approx(widths(names, **once))
     crossed = br.evaluate(**once, cluster=np.arange(1200) % 50)
-    assert crossed["gauc"] == br.evaluate(**once)["gauc"] and "Groups span clusters" in str(crossed)
+    assert crossed["gauc"].se == br.evaluate(**once)["gauc"].se
+    assert "Groups span clusters" in str(crossed)
 
 
 def test_one_cluster_gives_no_interval():

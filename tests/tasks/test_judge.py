@@ -100,7 +100,7 @@ def test_gold_may_favour_the_judges_positives():
 
 def test_gold_on_the_judges_positives_alone_gives_bounds():
     table = with_labels(pool(), pool()["llm"] == 1)
-    report = rate_by(table, table["llm"])
+    report = rate_by(table, table["llm"], finite_pool=True)
     assert np.isnan(report["prevalence"].value) and "stratum_unlabelled" in codes(report)
     assert report["prevalence"].bound_low == pytest.approx((table["truth"] & table["llm"]).mean())
 

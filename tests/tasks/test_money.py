@@ -202,7 +202,14 @@ def test_a_gate_on_the_saving_is_a_real_test():
 def test_the_fields_cost_is_shown_with_the_field():
     of_field = np.flatnonzero(~LABEL | (np.arange(SIZE) % 10 == 0))
     field = ROWS[of_field]
-    report = br.evaluate(ROWS, score="new", field=field.drop("label"), cost_fp=5, cost_fn=40)
+    report = br.evaluate(
+        ROWS,
+        score="new",
+        field=field.drop("label"),
+        cost_fp=5,
+        cost_fn=40,
+        assumption="same_classes",
+    )
     cost = report["cost"]
     false_alarms = report["alarm_rate"].value * (1 - report["precision"].value)
     misses = report["prevalence"].value * (1 - report["recall"].value)

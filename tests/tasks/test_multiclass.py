@@ -172,7 +172,7 @@ def test_the_command_with_a_field_mix_and_a_gate_for_every_class(cli, write):
         ({"class_scores": np.eye(3)}, "in column order"),
         ({"class_scores": np.eye(3), "classes": ["a", "b"]}, "lists 2, but there are 3"),
         ({"predicted": [0, 1, 2]}, "not among the labels"),
-        ({"group": [1, 1, 2]}, "is for two classes"),
+        ({"positive": "a", "classes": ["a", "b", "c"]}, "is for two classes"),
         ({"metrics": "log_loss_macro"}, "no macro average"),
         ({"label": ["a", "b", "c", None], "predicted": list("abca")}, "index 3.*empty"),
     ],

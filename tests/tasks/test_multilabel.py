@@ -156,7 +156,7 @@ def test_a_label_that_no_row_has_is_undefined_and_named():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"prevalence": 0.01}, "Judge one label alone"),
+        ({"prevalence": [0.01, 0.02]}, "name each share once"),
         ({"class_scores": SCORES[:, :3]}, "lists 4, but there are 3"),
         ({"label": TRUTH * 2}, "index 0.*only 0 and 1"),
         ({"label": [["news", "food"]] * SIZE}, "index 0.*'food'"),

@@ -247,7 +247,7 @@ def test_the_interval_is_over_queries():
     values = [report.get("map", query=query).value for query in range(200)]
     assert report["map"].se == approx(stats.sem(values))
     t_interval = stats.t.interval(0.95, 199, np.mean(values), stats.sem(values))
-    assert (report["map"].low, report["map"].high) == approx(t_interval, abs=0.002)
+    assert (report["map"].low, report["map"].high) == approx(t_interval, abs=1 / 200)  # One query.
     worst = report.to_dict()["worst_queries"]
     assert [row["value"] for row in worst if row["metric"] == "map"] == sorted(values)[:5]
     perfect = br.rank(query=range(40), label=[1] * 40, score=[0] * 40)["mrr"]

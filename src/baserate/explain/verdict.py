@@ -48,6 +48,14 @@ def untested(contest: Contest) -> str:
     return f"{row.model} has {_name(contest)} {_values(contest)} for {row.baseline}, {why}."
 
 
+def in_the_same_order(contest: Contest) -> str:
+    row = contest.row
+    return (
+        f"{row.model} is equivalent to {row.baseline} on {_name(contest)}: their scores differ, but put "
+        "the rows that it compares in the same order."
+    )
+
+
 def identical(contest: Contest) -> str:
     row = contest.row
     return (

@@ -76,12 +76,15 @@ class Replicates(Generic[State]):
     def spread(self, figure: Figure[State]) -> Spread:
         jackknife, freedom = self._jackknife
         if figure.jumps not in self._left_out:
-            buckets = jackknife.in_large_buckets() if figure.jumps else jackknife
+            buckets = jackknife.in_halves() if figure.jumps else jackknife
             self._left_out[figure.jumps] = self.bootstrap.build(buckets.left_out)
         moves = figure.formula(self._left_out[figure.jumps]) - figure.formula(
             self.bootstrap.observed
         )
-        return Spread.of(np.asarray(moves), freedom.get(figure.among or "", min(freedom.values())))
+        degrees = freedom.get(figure.among or "", min(freedom.values()))
+        if figure.jumps:
+            return Spread.of_halves(np.asarray(moves), len(jackknife.moves), degrees)
+        return Spread.of(np.asarray(moves), degrees)
 
     def influence(self, figure: Figure[State]) -> Influence:
         bootstrap = self.bootstrap

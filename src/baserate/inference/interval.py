@@ -12,8 +12,10 @@ _MOST_AT_ONCE = 1000  # More replicates are made in batches, so that memory does
 BOOTSTRAP = "bounding bootstrap"
 BY_MOMENTS = "bounding bootstrap, by moments"
 JACKKNIFE = "jackknife"
+JACKKNIFE_OF_A_MEAN = "jackknife of a mean"
 PAIRED_JACKKNIFE = "paired jackknife"
 IDENTICAL = "identical"
+SAME_ORDER = "same order"
 
 ROUNDING = 1e-12  # A smaller difference is none.
 
@@ -69,6 +71,7 @@ class Test:
 
 
 NO_DIFFERENCE = Test(0.0, 0.0, 1.0, IDENTICAL, 0.0)
+NO_DIFFERENCE_IN_ORDER = replace(NO_DIFFERENCE, method=SAME_ORDER)
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from baserate._types import Array
 from baserate.inference.interval import JACKKNIFE, ROUNDING, Bounds, Interval, Test
 from baserate.states.compiled import dot
 
-# A figure that jumps, as a quantile does, needs a large part left out (Shao and Wu 1989).
-_LARGE_BUCKETS = 20
+_HALVES = 200
 
 
 def effective_count(sizes: Array) -> float:
@@ -55,14 +54,16 @@ class Jackknife:
         left[left <= ROUNDING * self.totals] = 0
         return np.asarray(left)
 
-    def in_large_buckets(self) -> "Jackknife":
+    def in_halves(self) -> "Jackknife":
+        """With a random half of the buckets left out each time (Shao and Wu 1989).
+
+        A figure that jumps, as a quantile does, needs that. Every model gets the same halves.
+        """
         buckets = len(self.moves)
-        if buckets <= _LARGE_BUCKETS:
-            return self
-        merged = np.array(
-            [self.moves[at::_LARGE_BUCKETS].sum(axis=0) for at in range(_LARGE_BUCKETS)]
-        )
-        return Jackknife(self.totals, merged * (1 - 1 / buckets) / (1 - 1 / _LARGE_BUCKETS))
+        kept = buckets - buckets // 2
+        places = np.tile(np.arange(buckets), (_HALVES, 1))
+        is_out = np.random.default_rng(0).permuted(places, axis=1) >= kept
+        return Jackknife(self.totals, is_out @ self.moves * ((buckets - 1) / kept))
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,14 @@ class Spread:
         """From how far the figure moves with each bucket left out."""
         buckets = len(moves)
         return cls(-moves * math.sqrt(1 - 1 / buckets), min(freedom, buckets - 1))
+
+    @classmethod
+    def of_halves(cls, moves: Array, buckets: int, freedom: float) -> "Spread":
+        """From how far it moves with each half left out. One that lacks a class shows nothing."""
+        left_out = max(buckets // 2, 1)
+        is_defined = np.isfinite(moves)
+        scale = np.sqrt((buckets - left_out) / left_out / is_defined.sum())
+        return cls(-np.where(is_defined, moves, 0) * scale, min(freedom, buckets - 1))
 
     @cached_property
     def variance(self) -> float:

@@ -14,7 +14,14 @@ import numpy as np
 from baserate._scipy import special
 from baserate._types import Array
 from baserate.inference.design import Design
-from baserate.inference.interval import BY_MOMENTS, ROUNDING, Bounds, Interval, Test
+from baserate.inference.interval import (
+    BY_MOMENTS,
+    JACKKNIFE_OF_A_MEAN,
+    ROUNDING,
+    Bounds,
+    Interval,
+    Test,
+)
 from baserate.inference.jackknife import Spread, reach_with_one_row, t_interval, t_quantile
 from baserate.inference.rates import Rate
 
@@ -36,6 +43,7 @@ class Mean:
     rise: float
     fall: float
     clusters: Spread | None = None
+    se: float | None = None  # As it is usually reported, if that is not the root of `variance`.
 
     @classmethod
     def of(
@@ -48,20 +56,21 @@ class Mean:
             return None
         weight = design.total_weight
         whole = float(weight.sum() if bottom is None else weight @ bottom)
-        # The bootstrap's variance lacks the jackknife's n / (n − 1). The extra row makes up for it.
-        variance = of_rows.variance * of_rows.freedom / (of_rows.freedom + 1)
-        mean = cls(float(weight @ top) / whole, variance, rise / whole, fall / whole)
+        variance = _bootstrap_variance(of_rows)
+        se = math.sqrt(of_rows.variance)
+        mean = cls(float(weight @ top) / whole, variance, rise / whole, fall / whole, se=se)
         return mean.in_clusters(clusters, design.cluster_size)
 
     def in_clusters(self, clusters: Spread | None, cluster_size: float) -> "Mean":
-        """The extra row grows by the design effect, so that it is still one row's worth of evidence."""
+        """The variance and the extra row grow by the design effect, as if there were fewer rows."""
         if clusters is None:
             return self
         effect = cluster_size  # With no spread, nothing shows how alike a cluster's rows are.
         if self.variance > ROUNDING**2 and math.isfinite(clusters.variance):
-            effect = min(clusters.variance / self.variance, cluster_size)
+            effect = min(_bootstrap_variance(clusters) / self.variance, cluster_size)
         effect = max(effect, 1)
-        return replace(self, rise=self.rise * effect, fall=self.fall * effect, clusters=clusters)
+        variance, rise, fall = (part * effect for part in (self.variance, self.rise, self.fall))
+        return Mean(self.value, variance, rise, fall, clusters)
 
     def interval(self, bounds: Bounds, tail: float) -> Interval:
         """Within finite bounds, or from 0 up. Clusters can only widen it."""
@@ -69,10 +78,11 @@ class Mean:
         if not math.isfinite(self.variance):
             return Interval(least, most, BY_MOMENTS)
         limits = self._gamma_limits(tail) if math.isinf(most) else self._beta_limits(bounds, tail)
-        of_rows = Interval(*limits, BY_MOMENTS, math.sqrt(self.variance))
+        of_rows = Interval(*limits, BY_MOMENTS, self.se or math.sqrt(self.variance))
         if self.clusters is None:
             return of_rows
-        return self.clusters.interval(self.value, bounds, tail).spanning(of_rows)
+        of_clusters = self.clusters.interval(self.value, bounds, tail)
+        return of_clusters.spanning(of_rows)._replace(method=JACKKNIFE_OF_A_MEAN)
 
     def _beta_limits(self, bounds: Bounds, tail: float) -> Bounds:
         least, most = bounds
@@ -102,6 +112,11 @@ class Mean:
             reach = max(reach, t_quantile(self.clusters.freedom, tail) * se)
         below, above = (reach_with_one_row(reach, row, tail) for row in (self.fall, self.rise))
         return Interval(self.value - below, self.value + above, BY_MOMENTS, se)
+
+
+def _bootstrap_variance(spread: Spread) -> float:
+    """It lacks the jackknife's n / (n − 1), which the extra row makes up for."""
+    return spread.variance * spread.freedom / (spread.freedom + 1)
 
 
 def inverted(limits: Callable[[float], Interval], tail: float) -> Test:

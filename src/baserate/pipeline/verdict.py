@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from baserate.explain import verdict as words
 from baserate.explain.verdict import Contest
-from baserate.inference.interval import IDENTICAL
+from baserate.inference.interval import IDENTICAL, SAME_ORDER
 from baserate.metrics.registry import Metric
 from baserate.pipeline.measured import limits_with_unseen
 from baserate.results import Verdict, is_unresolved
@@ -42,6 +42,8 @@ def _judged(
         return "undecided", words.untested(contest)
     if row.method == IDENTICAL:
         return "equivalent", words.identical(contest)
+    if row.method == SAME_ORDER:
+        return "equivalent", words.in_the_same_order(contest)
     least, most = limits_with_unseen(row, metric)
     is_real = row.p_adjusted < 1 - plan.confidence and (row.low > 0 or row.high < 0)
     is_small = -limit <= least and most <= limit

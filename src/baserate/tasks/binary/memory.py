@@ -163,6 +163,17 @@ class RowStates(BinaryStates):
         after = self.rows.outputs
         return all(np.array_equal(before[:rows], after[:rows]) for rows in (_FIRST_ROWS, None))
 
+    def has_order_of(self, baseline: "RowStates", within_groups: bool) -> bool:
+        before, after = (
+            negated(side.rows.outputs) if side._lower_is_positive else side.rows.outputs
+            for side in (baseline, self)
+        )
+        group = Codes.of(self.rows.group).of_row if within_groups else np.zeros(len(after), np.int8)
+        return all(
+            _in_the_same_order(before[:rows], after[:rows], group[:rows])
+            for rows in (_FIRST_ROWS, None)
+        )
+
     def delong_variance(self, baseline: "RowStates", change: float) -> float:
         return variance_of_difference(baseline.sampling.sweep, self.sampling.sweep, change)
 
@@ -192,6 +203,13 @@ class RowStates(BinaryStates):
             return rows.predicted
         assert rows.score is not None and model.threshold is not None
         return model.scale.alarms(rows.score, model.threshold)
+
+
+def _in_the_same_order(before: Array, after: Array, group: Array) -> bool:
+    order = np.lexsort((before, group))
+    before, after, group = before[order], after[order], group[order]
+    agrees = np.where(before[1:] > before[:-1], after[1:] > after[:-1], after[1:] == after[:-1])
+    return bool((agrees | (group[1:] != group[:-1])).all())
 
 
 def _in_buckets(

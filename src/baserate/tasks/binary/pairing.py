@@ -10,7 +10,13 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.inference.figures import Influence, paired_test
-from baserate.inference.interval import NO_DIFFERENCE, IntervalPlan, Test
+from baserate.inference.interval import (
+    NO_DIFFERENCE,
+    NO_DIFFERENCE_IN_ORDER,
+    ROUNDING,
+    IntervalPlan,
+    Test,
+)
 from baserate.inference.jackknife import t_test
 from baserate.inference.rates import mcnemar
 from baserate.metrics.behaviour import IntervalMethod, RateOf
@@ -48,11 +54,21 @@ class BinaryPairing:
         is_of_decisions = metric.family in (Family.THRESHOLD, Family.MONEY)
         if self._has_same_decisions if is_of_decisions else self._has_same_scores:
             return Evidence(NO_DIFFERENCE)
+        if abs(change) < ROUNDING and self._reads_the_same_order(request):
+            return Evidence(NO_DIFFERENCE_IN_ORDER)
         if isinstance(before, MoneyFigures) and isinstance(after, MoneyFigures):
             return Evidence(after.test_against(before, request, row.prevalence))
         if isinstance(before, GroupFigures) and isinstance(after, GroupFigures):
             return Evidence(after.test_against(before, request, plan))
         return Evidence(self._test(request, row.prevalence, change, plan))
+
+    def _reads_the_same_order(self, request: Request) -> bool:
+        """As when a model is only recalibrated, or only moves whole groups."""
+        family = request.metric.family
+        is_within_groups = "mixed_groups" in request.metric.needs
+        if family is not Family.SWEEP and not is_within_groups:
+            return False
+        return self.other.states.has_order_of(self.baseline.states, is_within_groups)
 
     @cached_property
     def _has_same_scores(self) -> bool:

@@ -80,6 +80,10 @@ class BinaryStates:
         """Whether every row has the baseline's score; or its prediction, if there are no scores."""
         raise NotImplementedError
 
+    def has_order_of(self, baseline: Any, within_groups: bool) -> bool:
+        """Whether the rows are known to be in the baseline's order, with the same ties."""
+        return False
+
     def has_other_alarms(self, baseline: Any, models: tuple[Model, Model]) -> bool:
         found = self.disagreements(baseline, models, None)
         return bool(found.mended or found.broken)

@@ -97,5 +97,6 @@ class ClassPairing:
                 lost = float(copies.sum(where=gains < 0))
                 test = mcnemar(gained, lost, float(copies.sum()), plan.tail)
                 return replace(test, pulls=lambda: spread.pulls)
-        pseudo = after.one_row if is_of_counts else 0.0
-        return spread.test(change, plan.tail, PAIRED_JACKKNIFE, after.one_row, (pseudo, pseudo))
+        one_row = max(before.one_row, after.one_row)
+        pseudo = one_row if is_of_counts else 0.0
+        return spread.test(change, plan.tail, PAIRED_JACKKNIFE, one_row, (pseudo, pseudo))

@@ -89,7 +89,7 @@ class ClassStates:
     @cached_property
     def has_spread(self) -> bool:
         """One row, or one cluster, shows none."""
-        return self.settings.plan is not None and self.design.buckets.count > 1
+        return self.settings.plan is not None and bool(np.ptp(self.design.buckets.of_entry))
 
     @cached_property
     def freedom(self) -> float:

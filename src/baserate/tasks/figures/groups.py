@@ -57,7 +57,10 @@ class GroupFigures:
             return None
         gains = self._by_unit(new.top - old.top)
         differing = int(np.count_nonzero(np.abs(gains) > ROUNDING * self._by_unit(new.bottom)))
-        one_row = float(self.sampling.extra_shares.max())
+        shares = self.sampling.extra_shares
+        if new.groups_per_pair == 1:  # That a group's scores are alike is no matter within it.
+            shares = shares / self.sampling.design_effects[:, None]
+        one_row = float(shares.max())
         return paired_t(after - before, new.value - old.value, differing, one_row, plan.tail)
 
     def _spread(self, ratio: Ratio) -> Spread | None:
