@@ -123,9 +123,7 @@ def heavy_and_hard(rng):
 def test_auc_is_covered_where_the_heavy_rows_are_the_hard_ones():
     truth = special.ndtr(1.75 / 1.5)  # Weighted, z has the mean 1.5.
     rng = np.random.default_rng(0)
-    found = [
-        br.evaluate(**heavy_and_hard(rng), metrics="auc")["auc"] for _ in range(400)
-    ]
+    found = [br.evaluate(**heavy_and_hard(rng), metrics="auc")["auc"] for _ in range(400)]
     assert np.mean([not auc.low <= truth <= auc.high for auc in found]) <= 0.07
     # Each limit allows for one more row as heavy as any, which about doubles the width.
     spread = np.ptp(np.quantile([auc.value for auc in found], [0.025, 0.975]))

@@ -1,4 +1,4 @@
-"""The costs of all rows. A slice with few of a class cannot show what one more would cost."""
+"""The costs of all rows. A slice with no row of a class cannot show what one more would cost."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -21,7 +21,6 @@ from baserate.tasks.figures.at_threshold import ThresholdFigures
 
 LARGEST_COUNTED = 5
 _TAIL_ROWS = 200
-_FEWEST_AMOUNTS = 10  # With fewer of a class, a slice goes by those of all rows too.
 
 
 @dataclass(frozen=True)
@@ -166,11 +165,9 @@ class _Stakes:
     def largest(self, positive: bool) -> float:
         """The most that is at stake on any row of a class, which one more row may be too."""
         of_class = self.figures.rows.label == positive
-        largest = float(self.amounts.max(where=of_class, initial=0))
-        if self.usual is not None and self.figures.copies[of_class].sum() < _FEWEST_AMOUNTS:
-            of_all = self.usual.largest[positive] * self.per_unit[0 if positive else 1]
-            largest = max(largest, of_all)
-        return largest
+        if self.usual is None or of_class.any():
+            return float(self.amounts.max(where=of_class, initial=0))
+        return self.usual.largest[positive] * self.per_unit[0 if positive else 1]
 
     def interval(self, terms: Array, is_share: bool, plan: IntervalPlan) -> Interval | None:
         extra = self.figures.extra
