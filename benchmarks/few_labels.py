@@ -60,8 +60,9 @@ def chooser(scores, threshold, budget):
 
 
 def evaluated(rows, label, **options):
+    """The truths here are those of one pool."""
     columns = {column.name: column for column in rows} | {"label": label[rows["row"]]}
-    return br.evaluate(columns, label="label", **options)
+    return br.evaluate(columns, label="label", finite_pool=True, **options)
 
 
 def coverage_cell(pool, way, budget):
@@ -81,7 +82,13 @@ def coverage_cell(pool, way, budget):
             chosen = np.append(chosen, rng.choice(others, budget - len(chosen), replace=False))
             shown = hidden(label, chosen)
             report = br.evaluate(
-                label=shown, score=score, audited=True, judge=grade, seed=seed, **options
+                label=shown,
+                score=score,
+                audited=True,
+                finite_pool=True,
+                judge=grade,
+                seed=seed,
+                **options,
             )
         found.append(limits_of(report))
     low, high = np.moveaxis(found, 2, 0)
@@ -135,7 +142,7 @@ def uniform_widths(auc, prevalence, labels):
         chosen = np.random.default_rng(seed).choice(len(label), labels, replace=False)
         rows = {"label": label[chosen], "score": score[chosen]}
         design = {"stratum": np.zeros(labels, int), "weight": np.full(labels, len(label) / labels)}
-        return br.evaluate(**rows, **design, threshold=threshold, metrics=FIGURES)
+        return br.evaluate(**rows, **design, finite_pool=True, threshold=threshold, metrics=FIGURES)
 
     return median_widths(map(report, range(SAVING_TRIALS if labels < 10**5 else 25)), FIGURES)
 

@@ -105,7 +105,7 @@ def uneven_cells(chosen):
         yield Cell("uneven queries", str(population), partial(queries_setup, population))
 
 
-def run_cell(cell, trials, only, stages):
+def run_cell(cell, trials, only, stages=STAGES):
     """Every interval gets some trials; any that comes near the target is judged afresh on more."""
     truths, report = cell.setup()
     rng = np.random.default_rng(zlib.crc32(f"{cell.shape}, {cell.name}".encode()))

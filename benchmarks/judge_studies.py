@@ -49,7 +49,7 @@ def judge_cell(judge, prevalence, gold):
     for seed in range(TRIALS):
         order = np.random.default_rng(seed).permutation(len(label))
         chosen, others = np.split(order, [gold])
-        report = br.evaluate(label=hidden(label, chosen), judge=grade, seed=seed)
+        report = br.evaluate(label=hidden(label, chosen), judge=grade, finite_pool=True, seed=seed)
         ours.append((report["prevalence"].low, report["prevalence"].high))
         theirs.append(ppi_limits(label[chosen], grade[chosen], grade[others]))
         alone.append(stats.binomtest(int(label[chosen].sum()), gold).proportion_ci())

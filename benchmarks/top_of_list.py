@@ -95,14 +95,13 @@ def gain_misses(setting):
     truth = np.diff((1 / draw(2_000_000)).mean(axis=1)).item()
     items = np.arange(1, DEPTH + 1)
     gold = sparse.csr_array(np.tile(np.arange(DEPTH + 1) == 0, (queries, 1)))
-    silent = 0
+    missed = 0
     for _ in range(GAIN_TRIALS):
         old, new = (np.where(items == found_at[:, None], 0, items) for found_at in draw(queries))
         report = br.rank(retrieved={"old": old, "new": new}, relevant=gold, metrics="mrr")
         gain = report["mrr.delta"]
-        is_warned = any(finding.code == "too_few_differences" for finding in report.findings)
-        silent += not (gain.low <= truth <= gain.high or is_warned)
-    return silent / GAIN_TRIALS
+        missed += not gain.low <= truth <= gain.high
+    return missed / GAIN_TRIALS
 
 
 def top_rows_setup(gap, positives, negatives, prevalence):
@@ -143,11 +142,11 @@ def main():
         judged = pl.concat(pool.map(partial(run_cell, trials=TRIALS, only=None), list(cells()), 1))
         of_gains = pool.map(gain_misses, GAINS, 1)
     print(summary(judged, "shape"))
-    print(f"\nIntervals of a gain in mrr miss with no warning in at most {max(of_gains):.1%}.")
-    over = judged.filter(pl.col("silent") > TARGET)
+    print(f"\nIntervals of a gain in mrr miss in at most {max(of_gains):.1%}.")
+    over = judged.filter(pl.col("missed") > TARGET)
     print(f"\n{over.height} of {judged.height} are over the target of {TARGET:.0%}.")
     for row in over.iter_rows(named=True):
-        print("{cell}: {metric}, {silent:.1%} of {trials}".format(**row))
+        print("{cell}: {metric}, {missed:.1%} of {trials}".format(**row))
     sys.exit(bool(over.height) or max(of_gains) > TARGET)
 
 

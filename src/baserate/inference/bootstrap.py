@@ -51,14 +51,16 @@ class Bootstrap(Generic[State]):
         """`value` is the figure on the rows themselves, which cells only come near.
 
         Noise raises a best or a fit, and raises it again in each replicate. So the lower limit of an
-        optimistic figure is also no higher than the basic bootstrap's, which reflects the upper one.
+        optimistic figure is also no higher than the basic bootstrap's, less the replicates' bias.
         """
         observed = float(formula(self.observed))
         variants = np.array([self.replicates(formula, extra) for extra in self.extra_rows(formula)])
-        low, high = outer_limits(variants, self.plan.tail)
-        if is_optimistic:
-            low = min(low, 2 * observed - high)
-        return Interval(*recentred(low, high, observed, value, bounds), BOOTSTRAP)
+        limits = outer_limits(variants, self.plan.tail)
+        low, high = recentred(*limits, observed, value, bounds)
+        if is_optimistic:  # Finer cells would only add optimism, so this limit is not moved up.
+            bias = float(np.nanmean(variants)) - observed
+            low = min(low, 2 * observed - limits[1] - max(bias, 0))
+        return Interval(low, high, BOOTSTRAP)
 
     def replicates(self, read: Callable[[State], Value], extra: Chosen) -> Array:
         """What `read` gives of each replicate, along the last axis. Only the first batch is kept."""

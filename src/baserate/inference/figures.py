@@ -65,6 +65,10 @@ class Replicates(Generic[State]):
         if not self._has_clusters:
             return of_rows
         of_clusters = self.spread(figure).interval(value, figure.bounds, self.bootstrap.plan.tail)
+        if figure.is_optimistic:  # Its noise reaches as far below as above.
+            of_clusters = of_clusters._replace(
+                low=min(of_clusters.low, 2 * value - of_clusters.high)
+            )
         return of_clusters.spanning(of_rows)
 
     @cached_property
