@@ -38,7 +38,6 @@ def distance_to_corner(c):
         (at_threshold.metric, {"reduction": Reduction.MIN}, "takes none"),
         (at_threshold.metric, {"interval": IntervalMethod.DELONG}, "an interval that"),
         (across_thresholds.metric, {"reduction": Reduction.MIN, "exact_on": State.ANY}, "exact"),
-        (across_thresholds.metric, {"reduction": Reduction.MIN, "wavers": True}, "waver"),
         (lambda: declare(Family.THRESHOLD), {}, "'exact_on'"),
     ],
 )

@@ -135,3 +135,25 @@ def test_max_t_is_the_chance_that_any_test_is_as_extreme(correlation):
     expected = 1 - stats.multivariate_normal.cdf(limit, cov=covariance, lower_limit=-limit)
     found = adjusted([0.01, 0.3, 0.4, 0.5], np.linalg.cholesky(covariance))
     assert found[0] == approx(expected, rel=0.05)
+
+
+def test_a_figure_that_jumps_is_as_sure_in_an_audit_as_on_its_labelled_rows():
+    rng, cluster = np.random.default_rng(0), np.arange(4000) // 10
+    truth = rng.random(4000) < 0.1
+    label = np.where((rng.random(400) < 0.4)[cluster], truth, np.nan)
+    rows = {"label": label, "score": rng.normal(3 * truth), "cluster": cluster, "metrics": "ks"}
+    audit, alone = (
+        br.evaluate(**rows, **how)["ks"] for how in ({"audited": True}, {"missing": "drop"})
+    )
+    assert audit.se == approx(alone.se, rel=0.3)
+
+
+def test_whole_groups_may_be_drawn_by_whether_they_hold_an_alarm():
+    rng, user = np.random.default_rng(0), np.arange(20_000) // 10
+    truth = rng.random(20_000) < 0.1
+    score = special.expit(rng.normal(1.7 * truth) - 2.5)
+    has_alarm = np.bincount(user, score >= 0.5) > 0
+    is_drawn = rng.random(2000) < np.where(has_alarm, 0.5, 0.08)
+    label = np.where(is_drawn[user], truth, np.nan)
+    gauc = br.evaluate(label=label, score=score, group=user, audited=True, metrics="gauc")["gauc"]
+    assert gauc.low < special.ndtr(1.7 / 2**0.5) < gauc.high

@@ -127,26 +127,66 @@ def test_an_empty_cell_of_an_audit_is_no_empty_set():
     assert of_class(report, "precision", "a")["value"] == approx(2 / 3)
 
 
-@pytest.mark.parametrize(
-    ("metric", "options"),
-    [
-        ("cost", {"cost_fp": 2, "cost_fn": 7}),
-        ("cost", {"cost_fp": 2, "cost_fn": "amount"}),
-        ("value_recall", {"value": "amount"}),
-    ],
-)
-def test_each_class_has_its_money(metric, options):
+def test_cost_adds_up_the_classes_and_each_has_its_value():
     rng, truth, chances = animals(0, 1000)
     predicted = chances.argmax(axis=1)
     amount = rng.lognormal(size=len(truth))
-    rows = {"label": words(truth), "predicted": words(predicted), "amount": amount}
-    found = of_class(br.evaluate(rows, volume=1000, **options), metric, "dog")
-    missed = (truth == 1) & (predicted != 1)
-    expected = 1 - amount[missed].sum() / amount[truth == 1].sum()
-    if metric == "cost":
-        misses = amount[missed].sum() if options["cost_fn"] == "amount" else 7 * missed.sum()
-        expected = 2 * np.sum((truth != 1) & (predicted == 1)) + misses
-    assert found["low"] < found["value"] == approx(expected)
+    rows = {"label": words(truth), "a": words(predicted), "b": words(truth * 0), "amount": amount}
+    prices = {"cost_fp": 2, "cost_fn": "amount", "volume": 1000}
+    report = br.evaluate(rows, predicted="a", value="amount", **prices)
+    assert (
+        report["cost"].low < report["cost"].value == approx((2 + amount)[truth != predicted].sum())
+    )
+    caught = np.average(predicted[truth == 1] == 1, weights=amount[truth == 1])
+    assert of_class(report, "value_recall", "dog")["value"] == approx(caught)
+    (verdict,) = br.evaluate(rows, predicted=["a", "b"], **prices).verdicts
+    assert verdict.metric == "cost"
+
+
+def test_the_cost_of_several_labels_is_the_sum_of_each_ones():
+    rng = np.random.default_rng(0)
+    label = rng.random((2000, 2)) < 0.3
+    predicted = label ^ (rng.random((2000, 2)) < 0.1)
+    options = {"cost_fp": 1, "cost_fn": 20, "prevalence": 0.01}
+    each = (br.evaluate(label=label[:, at], predicted=predicted[:, at], **options) for at in (0, 1))
+    together = br.evaluate(label=label, predicted=predicted, multilabel=True, **options)
+    assert together["cost"].value == approx(sum(report["cost"].value for report in each))
+
+
+@pytest.mark.parametrize("is_by_judge", [False, True])
+def test_gold_of_many_classes_may_follow_the_judge_or_not(is_by_judge):
+    rng, covered = np.random.default_rng(0), []
+    shares = 1 / np.arange(1, 21)
+    for _ in range(40):
+        truth = rng.choice(20, 20_000, p=shares / shares.sum())
+        predicted, judge = (
+            np.where(rng.random(20_000) < right, truth, rng.integers(20, size=20_000))
+            for right in (0.8, 0.9)
+        )
+        has_gold = rng.random(20_000) < (30 / np.bincount(judge)[judge] if is_by_judge else 0.03)
+        label = np.where(has_gold, truth, np.nan)
+        row = br.evaluate(label=label, predicted=predicted, judge=judge, metrics="accuracy")[
+            "accuracy"
+        ]
+        covered.append(row.low is not None and row.low <= 0.81 <= row.high)
+    assert np.mean(covered) >= 0.9
+
+
+def test_a_fully_labelled_finite_pool_has_no_error():
+    _, truth, chances = animals(0, 300)
+    report = br.evaluate(
+        label=words(truth), predicted=words(chances.argmax(axis=1)), audited=True, finite_pool=True
+    )
+    assert report["f1_macro"].high - report["f1_macro"].low < 1e-6
+
+
+def test_a_judge_may_give_sets_of_labels():
+    rows = {
+        "label": [["a"], None, ["a", "b"], []] * 50,
+        "predicted": [["a"], ["a"], ["a", "b"], ["a"]] * 50,
+        "llm": [["a"], ["a"], ["a", "b"], []] * 50,
+    }
+    assert br.evaluate(rows, judge="llm", multilabel=True)["exact_match"].value == approx(0.75)
 
 
 def test_each_class_is_ranked_within_groups():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from baserate._types import Array
+from baserate._types import Array, Value
 from baserate.columns.class_codes import class_list, predicted_classes, true_classes
 from baserate.columns.class_columns import ByModel
 from baserate.columns.class_keys import distinct_values, empty_keys, keeping_apart
@@ -52,7 +52,7 @@ class ClassRows:
     group: Sequence[Values] = ()
     cluster: Sequence[Values] = ()
     amounts: Mapping[str, Array] = field(default_factory=dict)  # Costs and values, by keyword.
-    prices: tuple[float, float] | None = None  # Of a false alarm and a miss, if one has a column.
+    prices: tuple[float, float] | None = None  # Of a false alarm and a miss; 1 for a column.
     # Of an audit, whose rows stay whether they have a label or not.
     has_label: Array | None = None
     stratum: "Values | None" = None
@@ -122,24 +122,25 @@ class ClassRows:
         return np.asarray(self.class_totals(weight) / weight.sum())
 
     def one_against_rest(self, index: int, with_scores: bool) -> Rows:
-        label = self.of_class(self.label, index)
-        amounts = self.amounts
-        rows = Rows(
+        return Rows(
             about=replace(self.about, names={"score": str(self.model)}),
-            label=label,
+            label=self.of_class(self.label, index),
             score=self.scores[index] if with_scores and self.scores is not None else None,
             predicted=None if self.predicted is None else self.of_class(self.predicted, index),
             weight=self.weight,
             count=self.count,
             group=self.group,
             cluster=self.cluster,
-            value=amounts.get("value"),
+            value=self.amounts.get("value"),
             has_label=self.has_label,
         )
-        if self.prices is None or not amounts.keys() - {"value"}:
-            return rows
-        cost = np.where(label, amounts.get("cost_fn", 1), amounts.get("cost_fp", 1))
-        return replace(rows, cost=cost).priced(*self.prices)
+
+    @property
+    def cost_of_mistakes(self) -> tuple[Value, Value]:
+        """Of a false alarm and of a miss: one price, or each row's."""
+        assert self.prices is not None
+        false_alarm, miss = self.prices
+        return false_alarm * self.amounts.get("cost_fp", 1), miss * self.amounts.get("cost_fn", 1)
 
     def take(self, rows: Array) -> "ClassRows":
         columns: dict[str, Any] = {

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from baserate._polars import pl
 from baserate._types import Array
 from baserate.columns.class_keys import class_key, distinct_values, empty_keys, shown
 from baserate.columns.labels import Classes
@@ -56,6 +57,9 @@ def judge_of(
 
 def judge_of_several_classes(column: Column) -> Parsed:
     """Its grades only divide the rows, so none of them is positive."""
+    if column.series().dtype.is_nested():  # Each set of labels is a grade.
+        sets = column.series().cast(pl.List(pl.String)).list.join(", ")
+        column = replace(column, values="[" + sets + "]")
     if _holds_many_numbers(column):
         judge, missing = _in_bands(column, (), [])
     else:

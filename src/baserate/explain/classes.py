@@ -58,6 +58,15 @@ class ClassNarrator:
             counts |= audit.counts(with_positives=False)
             if audit.without_labels:  # It would be of the other strata alone.
                 counts.pop("confusion", None)
+        if "judge" in rows.about.names:
+            notes.append(
+                f"The grades of {quoted(rows.about.names['judge'])} sharpen these figures. For its "
+                f"own, give it as {flag('predicted')}."
+            )
+        if any(row.metric == "cost" for row in estimates):
+            notes.append(
+                f"cost adds up every class's false alarms and misses, in {self.settings.volume:,} rows."
+            )
         if self.mix is not None:
             notes.append(ASSUMPTION)
         return Results(

@@ -63,7 +63,8 @@ class Jackknife:
         kept = buckets - buckets // 2
         places = np.tile(np.arange(buckets), (_HALVES, 1))
         is_out = np.random.default_rng(0).permuted(places, axis=1) >= kept
-        return Jackknife(self.totals, is_out @ self.moves * ((buckets - 1) / kept))
+        moves = self.moves - self.moves.mean(axis=0)  # In strata, they need not add up to 0.
+        return Jackknife(self.totals, is_out @ moves * ((buckets - 1) / kept))
 
 
 @dataclass(frozen=True)

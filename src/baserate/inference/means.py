@@ -77,6 +77,8 @@ class Mean:
         least, most = bounds
         if not math.isfinite(self.variance):
             return Interval(least, most, BY_MOMENTS)
+        if not (self.variance or self.rise or self.fall):  # Every row of a finite pool is known.
+            return Interval(self.value, self.value, BY_MOMENTS, 0.0)
         limits = self._gamma_limits(tail) if math.isinf(most) else self._beta_limits(bounds, tail)
         of_rows = Interval(*limits, BY_MOMENTS, self.se or math.sqrt(self.variance))
         if self.clusters is None:

@@ -118,6 +118,7 @@ class Reads(Enum):
     SCORES = auto()  # `ClassScores`, giving a value for each row, as do the next two.
     PROBABILITIES = auto()  # The same, if each row's add up to 1.
     LABEL_SETS = auto()
+    COSTS = auto()  # What each row's mistakes cost.
     PAIRS = auto()  # The AUC of each ordered pair of classes.
 
 
@@ -141,10 +142,12 @@ OF_ONE_CLASS_A_ROW = {
     "brier": Overall(Reads.PROBABILITIES, _squared_errors, most=2.0),
     "accuracy@top": Overall(Reads.SCORES, is_share_of_rows=True),
     "roc_auc_hand_till": Overall(Reads.PAIRS, weighs_classes_alike=True),
+    "cost": Overall(Reads.COSTS),
 }
 OF_LABEL_SETS = {
     "hamming_loss": Overall(Reads.LABEL_SETS),
     "exact_match": Overall(Reads.LABEL_SETS, is_share_of_rows=True),
+    "cost": Overall(Reads.COSTS),
 }
 # With one class to a row, each of these is accuracy by another name.
 SAME_AS_ACCURACY = ("precision_micro", "recall_micro", "f1_micro", "recall_weighted")

@@ -72,7 +72,9 @@ class PolicyLimits:
         return max(self.log.top_weight, (self.max_weight or 0) * self.log.top_row)
 
     def _difference(self, mean: Mean, term: Array, tail: float) -> Interval:
-        return self._allowing_for_the_log(mean.signed_interval(tail), term, tail)
+        interval = self._allowing_for_the_log(mean.signed_interval(tail), term, tail)
+        # No policy gains more than the whole reward, however heavy an unseen row may be.
+        return interval._replace(high=min(interval.high, max(self.top_reward, mean.value)))
 
     def _allowing_for_the_log(self, interval: Interval, term: Array, tail: float) -> Interval:
         log = self.log

@@ -84,9 +84,9 @@ def stratum_unlabelled(audit: AuditNotes) -> Iterator[Finding]:
     yield Finding(
         "stratum_unlabelled",
         f"{counted(len(lacking), 'stratum has', 'strata have')} no label ({named}). Those rows could "
-        "be anything, so a figure that depends on them has bounds and no estimate. A few labels there, "
-        f"drawn at random, give an estimate. It takes about {counted(sum(needed.values()), 'label')} "
-        "to show that few positives hide there.",
+        "be anything, so a figure that depends on them has no estimate, and at best bounds. A few "
+        "labels there, drawn at random, give an estimate. It takes about "
+        f"{counted(sum(needed.values()), 'label')} to show that few positives hide there.",
         figures={"rows": sum(stratum.rows for stratum in lacking), "labels_needed": needed},
     )
 

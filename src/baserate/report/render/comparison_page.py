@@ -187,7 +187,7 @@ def _notes(results: Results, undefined: Sequence[Difference]) -> Iterator[str]:
         families = ["models"] if len(conventions["models"]) > 2 else []
         if any(row.class_label is not None for row in results.differences):
             families.append("classes")
-        adjusted = f" p is Holm-adjusted over the {' and '.join(families)}." if families else ""
+        adjusted = f" p is adjusted over the {' and '.join(families)}." if families else ""
         yield (
             "Differences are paired; brackets hold "
             f"{rate(conventions['confidence'])} intervals.{adjusted}"

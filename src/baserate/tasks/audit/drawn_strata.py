@@ -9,13 +9,15 @@ from baserate._types import Array
 from baserate.engines.grouping import Codes
 from baserate.errors import InputError, option
 from baserate.tasks.audit.partition import (
+    BY_CHANCE,
     Joining,
     Partition,
+    Unevenness,
     all_apart,
     apart_where_labelled,
     apart_where_labelled_unlike,
 )
-from baserate.tasks.audit.pool import Pool
+from baserate.tasks.audit.pool import Pool, Predictions
 from baserate.text import quoted
 
 MOST_STRATA = 1000
@@ -24,7 +26,7 @@ ALL_ROWS = "all rows"
 
 @dataclass(frozen=True)
 class DrawnStrata:
-    """Each has a name that reads in a sentence."""
+    """The strata of an audit: the groups of rows within which labels were drawn at random."""
 
     partition: Partition
     names: Sequence[str]
@@ -35,6 +37,12 @@ class DrawnStrata:
         strata = _named(pool) or cls(Partition.whole(len(pool)), [ALL_ROWS])
         if not pool.is_whole:
             return strata.by_judge(pool)
+        if pool.predictions:
+            return strata._by_classes(pool)
+        if pool.alarms and (unit := pool.labelled_units) is not None:
+            has_alarm = np.any([np.bincount(unit, alarms) > 0 for _, alarms in pool.alarms], axis=0)
+            kinds = "in a cluster with no alarm", "in a cluster with an alarm"
+            strata = strata.divided(pool, has_alarm[unit], kinds, apart_where_labelled_unlike)
         for number, (model, alarms) in enumerate(pool.alarms):
             is_default = number == 0 and pool.rows.stratum is None
             names = "no alarm", "alarms"
@@ -42,11 +50,28 @@ class DrawnStrata:
                 names = f"no alarm from {model}", f"alarms of {model}"
             joining = all_apart if is_default else apart_where_labelled_unlike
             strata = strata.divided(pool, alarms, names, joining)
-        for number, (classes, class_names) in enumerate(pool.predictions):
-            is_default = number == 0 and pool.rows.stratum is None
-            joining = apart_where_labelled if is_default else apart_where_labelled_unlike
-            strata = strata.divided(pool, classes, class_names, joining, "predicted as {}".format)
         return strata.by_judge(pool)
+
+    def _by_classes(self, pool: Pool) -> "DrawnStrata":
+        """By default, whichever of the likeliest columns best explains the labels."""
+        strata = self
+        if pool.rows.stratum is None:
+            best = max(pool.predictions[0], key=lambda column: self._unevenness(pool, column).gain)
+            strata = strata._by_column(pool, best)
+        columns = [column for some in pool.predictions for column in some]
+        for column in columns:
+            if strata._unevenness(pool, column).p_value < BY_CHANCE / len(columns):
+                strata = strata._by_column(pool, column)
+        return strata
+
+    def _unevenness(self, pool: Pool, column: Predictions) -> Unevenness:
+        return self.partition.unevenness(pool, column.of_row, len(column.names))
+
+    def _by_column(self, pool: Pool, column: Predictions) -> "DrawnStrata":
+        def worded(classes: str) -> str:
+            return f"{column.whose} {classes}"
+
+        return self.divided(pool, column.of_row, column.names, apart_where_labelled, worded)
 
     def by_judge(self, pool: Pool) -> "DrawnStrata":
         judge = pool.rows.judge

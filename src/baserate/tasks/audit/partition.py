@@ -11,7 +11,8 @@ from baserate.states.compiled import chunks, in_threads
 from baserate.tasks.audit.pool import Pool
 
 _ROWS_IN_CACHE = 1 << 16
-_SURE_DEVIANCE = 10.8  # Chance gives this once in a thousand tries.
+BY_CHANCE = 0.001  # Labels that are more uneven than this were drawn in strata.
+_SURE_DEVIANCE = 10.8  # That level's quantile of chi-square, with one degree of freedom.
 
 # From the rows and the labels at each level, the places where a new part starts.
 Joining = Callable[[Array, Array], list[int]]
@@ -49,13 +50,25 @@ class Partition:
         order = np.argsort(self.of_row.astype(np.int16), kind="stable")
         return np.split(order, np.bincount(self.of_row, minlength=self.parts).cumsum()[:-1])
 
+    def _crossed(self, pool: Pool, level: Array, levels: int) -> tuple[Array, Array, Array]:
+        """Each row's cell; then parts × levels of the rows, and of the labels."""
+        cells = self.parts * levels
+        cell = self.of_row.astype(np.min_scalar_type(-cells - 1)) * levels + level
+        rows, labels = Partition(cell, cells).sizes(pool)
+        return cell, rows.reshape(self.parts, levels), labels.reshape(self.parts, levels)
+
+    def unevenness(self, pool: Pool, level: Array, levels: int) -> "Unevenness":
+        _, rows, labels = self._crossed(pool, level, levels)
+        expected = rows * (labels.sum(axis=1) / rows.sum(axis=1).clip(1))[:, None]
+        seen, due = np.array([labels, rows - labels]), np.array([expected, rows - expected])
+        deviance = 2 * special.rel_entr(seen, due.clip(0)).sum()
+        freedom = (np.count_nonzero(rows, axis=1) - 1).clip(0).sum()
+        return Unevenness(max(float(deviance), 0), int(freedom))
+
     def divided(self, pool: Pool, level: Array, levels: int, joining: Joining) -> "Division":
         """Each part by the levels of one more column, of which `joining` keeps some together."""
         cells = self.parts * levels
-        cell = self.of_row.astype(np.min_scalar_type(-cells - 1)) * levels + level
-        rows, labels = (
-            sizes.reshape(self.parts, levels) for sizes in Partition(cell, cells).sizes(pool)
-        )
+        cell, rows, labels = self._crossed(pool, level, levels)
         part_of_cell = np.zeros((self.parts, levels), np.int32)
         parents: list[int] = []
         held_levels: list[Array] = []
@@ -72,6 +85,23 @@ class Partition:
         sizes = np.bincount(lookup, rows.ravel(), len(parents))
         partition = Partition(lookup[cell] if is_renumbered else cell, len(parents), sizes)
         return Division(partition, np.array(parents), held_levels)
+
+
+@dataclass(frozen=True)
+class Unevenness:
+    """The G-test of whether a label is as likely at every level of a column, within each part."""
+
+    deviance: float
+    freedom: int
+
+    @property
+    def p_value(self) -> float:
+        return float(special.chdtrc(self.freedom, self.deviance)) if self.freedom else 1.0
+
+    @property
+    def gain(self) -> float:
+        """By Akaike's criterion, how much better the column explains the labels than nothing does."""
+        return self.deviance - 2 * self.freedom
 
 
 @dataclass(frozen=True)

@@ -59,10 +59,11 @@ class Outputs:
 
 
 class Predictions(NamedTuple):
-    """Of a model with several classes: each row's, as an index into their names."""
+    """Of a model or a judge with several classes: each row's, as an index into their names."""
 
     of_row: Array
     names: Sequence[str]
+    whose: str = "predicted as"
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class Pool:
     is_finite: bool
     # False where no threshold is in use yet, so a default one says nothing of the strata.
     has_threshold: bool = True
-    predictions: Sequence[Predictions] = ()  # They may have been the strata, as alarms may.
+    # Any may have been the strata, as alarms may. The likeliest are in the first list.
+    predictions: Sequence[Sequence[Predictions]] = ()
 
     @classmethod
     def of(cls, spec: RowSpec, models: Sequence[Outputs], has_threshold: bool) -> "Pool":
@@ -128,6 +130,14 @@ class Pool:
         if not self.is_whole and rows.stratum is not None and rows.weight is not None:
             alike.append(self.named_strata)
         return all(column is None or is_nested(group, column) for column in alike)
+
+    @property
+    def labelled_units(self) -> Array | None:
+        """Each row's group or named cluster, if those were labelled whole."""
+        rows = self.rows.as_named()
+        assert rows.has_label is not None
+        units = (Codes.of(key).of_row for key in (rows.cluster, rows.group) if key)
+        return next((unit for unit in units if is_nested(unit, rows.has_label)), None)
 
     @property
     def is_by_label(self) -> bool:

@@ -24,9 +24,13 @@ from baserate.text import quoted
 
 
 def stratified_pool(spec: RowSpec, models: Sequence[ClassRows]) -> StratifiedPool:
-    predictions = [each for rows in models for each in _predictions(rows)]
-    pool = Pool.of(spec, [_confidence(models[0])], has_threshold=False)
-    return StratifiedPool.of(replace(pool, predictions=predictions))
+    first = models[0]
+    columns = [each for rows in models for each in _predictions(rows)]
+    likeliest, others = columns[:1], columns[1:]
+    if (judge := first.judge) is not None:
+        likeliest.append(Predictions(judge.grade, judge.grades, f"{first.about.names['judge']} ="))
+    pool = Pool.of(spec, [_confidence(first)], has_threshold=False)
+    return StratifiedPool.of(replace(pool, predictions=[likeliest, others] if likeliest else ()))
 
 
 def _confidence(rows: ClassRows) -> Outputs:

@@ -53,7 +53,8 @@ def is_of_each_class(request: Request, is_multilabel: bool) -> bool:
 
 def is_of_whole_rows(request: Request, is_multilabel: bool) -> bool:
     """Whether it judges all of a row's labels at once, so that no one label can be reweighted."""
-    return is_multilabel and (request.average == "samples" or request.metric.name in OF_LABEL_SETS)
+    form = overall_form(request, is_multilabel)
+    return request.average == "samples" or (form is not None and form.reads is Reads.LABEL_SETS)
 
 
 def is_pooled_sweep(request: Request) -> bool:
@@ -118,7 +119,7 @@ class ClassFigures:
         form = overall_form(request, self._rows.is_multilabel)
         if form is None:
             return request.metric.family is Family.THRESHOLD
-        return form.reads in (Reads.COUNTS, Reads.LABEL_SETS)
+        return form.reads in (Reads.COUNTS, Reads.LABEL_SETS, Reads.COSTS)
 
     def _overall(self, request: Request) -> Figure:
         form = overall_form(request, self._rows.is_multilabel)
@@ -152,6 +153,8 @@ class ClassFigures:
             return self._of_counts(request, form)
         if form.reads is Reads.PAIRS:
             return self._of_pairs(request, form)
+        if form.reads is Reads.COSTS:
+            return self._mean_of_rows(request, self.states.costs(), form)
         if form.reads is Reads.PROBABILITIES and not self.states.holds_probabilities:
             return _undefined(request, "not_class_probabilities")
 
@@ -257,6 +260,8 @@ class ClassFigures:
         most = form.most or most
         # Where nothing is worst, one more row is as bad as the worst that was seen.
         reach = float(values.max()) if math.isinf(most) else most - least
+        if form.reads is Reads.COSTS:
+            reach = max(reach, states.dearest_mistake)
         one_row = reach * states.extra_share(np.full(len(states.sizes), whole), None)
         figure = self._with_limits(request, Figure(estimate, spread, one_row), (least, most))
         return replace(figure, span=form.most)

@@ -140,6 +140,31 @@ class ClassStates:
             replace(left_out, rows=whole.left_out).reweighted(*factors),
         )
 
+    def costs(self) -> Array:
+        """What each row's mistakes would cost, were all the volume like it."""
+        rows = self.rows
+        assert rows.predicted is not None
+        false_alarm, miss = rows.cost_of_mistakes
+        if not rows.is_multilabel:
+            is_some_class = rows.predicted < len(rows.classes)
+            cost = (rows.predicted != rows.label) * (miss + false_alarm * is_some_class)
+            return np.asarray(self.settings.volume * cost)
+        cost = np.zeros(len(rows))
+        for index, (label, predicted) in enumerate(
+            zip(rows.label.T, rows.predicted.T, strict=True)
+        ):
+            factor = np.where(label, self.factors[index], self.factors_of_rest[index])
+            factor /= np.average(factor, weights=self.total_weight)
+            cost += factor * (label != predicted) * np.where(label, miss, false_alarm)
+        return self.settings.volume * cost
+
+    @property
+    def dearest_mistake(self) -> float:
+        """As `costs` has it. A model that made none could still make one."""
+        return self.settings.volume * max(
+            float(np.max(cost)) for cost in self.rows.cost_of_mistakes
+        )
+
     def for_each_row(self, values_of: Callable[[slice], Array]) -> Array:
         """A value for each row, worked out in parts that stay in the processor's cache."""
 

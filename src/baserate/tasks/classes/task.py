@@ -187,7 +187,7 @@ def _usual_in_slices(rows: ClassRows) -> list[Request]:
 
 def _lead(rows: ClassRows, selection: Selection) -> Request:
     """A verdict takes one figure of all classes, so a metric of each class gives its average."""
-    for first in selection.requested[:1]:
+    for first in (selection.requested or selection.implied)[:1]:
         if not is_of_each_class(first, rows.is_multilabel):
             return first
         if first.metric.can_be_averaged:
