@@ -13,7 +13,7 @@ import baserate as br
 from baserate.columns.numbers import to_numbers
 from baserate.io import delimited, files, regular
 from baserate.io.layout import Hints
-from baserate.io.line_shapes import count_of_full_lines, row_shapes
+from baserate.io.line_shapes import count_of_full_lines
 
 HINTS = Hints(frozenset({"id", "score", "note"}), numeric=frozenset({"score"}))
 ROW = st.tuples(
@@ -82,15 +82,13 @@ def test_shapes_agree_with_pythons_csv(rows):
     block = text.getvalue().encode()
     is_plain = all(len(row) == 3 and "\n" not in "".join(row) for row in rows)
     assert count_of_full_lines(block, ",", 3) == (len(rows) if is_plain else None)
-    assert row_shapes(block, ",", 1000).separators.tolist() == [len(row) - 1 for row in rows]
 
 
 FORMS = {
     "quotes": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
-    "comments": lambda text: text.replace("\n9", '\n# the "next" batch, 5" long\n9'),
     "a title": lambda text: f"Scores, as exported\n\n{text}",
-    "line breaks in cells": lambda text: text.replace(",x", ',"x\ny"'),
-    "totals": lambda text: f"{text}Total,500,\n",
+    "blank lines at the end": lambda text: f"{text}\n\n",
+    "a # in a cell": lambda text: text.replace(",x", ",#x"),
     "Windows": lambda text: text.replace("\n", "\r\n"),
 }
 CLEAN = "label,score,note\n" + "1,0.75,x\n0,0.25,x\n" * 500
@@ -100,9 +98,7 @@ CLEAN = "label,score,note\n" + "1,0.75,x\n0,0.25,x\n" * 500
 def test_these_do_not_force_the_slow_path(form, write, monkeypatch):
     monkeypatch.setattr(delimited, "pick_cells", None)
     monkeypatch.setattr(regular, "BLOCK_BYTES", 1000)
-    report = br.evaluate(
-        write(FORMS[form](CLEAN.replace("\n0", "\n9")).replace("9,", "0,").replace('"9"', '"0"'))
-    )
+    report = br.evaluate(write(FORMS[form](CLEAN)))
     assert report.to_dict()["counts"]["rows"] == 1000
     assert report["auc"].value == 1
 

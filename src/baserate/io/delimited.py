@@ -85,10 +85,10 @@ def body_table(
 
     def body_of(indices: Sequence[int]) -> Body:
         reader = RegularReader(origin, separator, layout, indices, as_floats)
-        if text.opened and (body := reader.read(text.opened, notes)):
+        if text.opened and (body := reader.read(text.opened)):
             return body
         data = text.decoded()
-        if body := reader.read(lambda: in_memory(data), notes):
+        if body := reader.read(lambda: in_memory(data)):
             return body
         width = len(layout.names) if layout.lines_before else 0
         rows = body_rows(origin, "line", split_rows(origin, data, separator, width), layout, notes)

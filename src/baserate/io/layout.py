@@ -271,12 +271,12 @@ def body_rows(
             held = row
         else:
             yield checked(row)
-    notes += skipped_notes(origin, skipped)
+    notes += _skipped_notes(origin, skipped)
     if held is not None:
         notes.append(footer_note(origin, unit, layout.lines_before + held[0]))
 
 
-def skipped_notes(origin: str, skipped: Counter[str]) -> list[str]:
+def _skipped_notes(origin: str, skipped: Counter[str]) -> list[str]:
     return [
         f"{origin}: skipped {counted(count, what)}."
         for what, count in skipped.items()

@@ -1,13 +1,12 @@
 """The fast path for delimited text: Polars parses the needed columns, a block at a time.
 
-Polars pads short rows and ignores the tail of long ones. So each row's shape is checked first, and
-the few that may be no data are judged by the careful reader's rules. What cannot be proved to read
-the same is left to that reader.
+Polars pads short rows and ignores the tail of long ones. So it reads only text in which every line
+is proved to be one full row of data. Anything else, such as a comment or a line break in a cell, is
+left to the careful reader.
 """
 
 import re
-from bisect import bisect_right
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -20,17 +19,25 @@ from typing import Any
 import numpy as np
 
 from baserate._polars import pl
-from baserate.errors import InputError, Location
+from baserate.errors import InputError
 from baserate.io.content import line_too_long
-from baserate.io.csv_rows import SPACES
-from baserate.io.layout import Layout, footer_note, skipped_notes
-from baserate.io.row_judge import IrregularError, RowJudge
+from baserate.io.csv_rows import SPACES, split_rows
+from baserate.io.layout import Layout
+from baserate.io.line_shapes import count_of_full_lines
 from baserate.io.table import LONGEST_LINE, in_one_type
 
 BLOCK_BYTES = 1 << 23
 _MOST_LINES_IN_QUOTES = 1000  # Past these it was an inch mark.
 _PLAIN_INTEGER = re.compile(r"0|-1|[1-9]\d{0,17}")
 _EXACT_INTEGERS = 2.0**53
+_BYTE_ORDER_MARK = "\ufeff".encode()
+_NO_DATA = r"^[\s:+|=-]*$"  # A cell of a blank row, or of a rule.
+_LINE_OF_NO_DATA = re.compile(rb'^[ \t\r\xc2\xa0",;:+|=-]*\n', re.MULTILINE)
+_COMMENT = re.compile(rb'\n[ \t"]*#')
+
+
+class _IrregularError(Exception):
+    """The careful reader must read this text."""
 
 
 class _NotNumbersError(Exception):
@@ -43,17 +50,6 @@ class Body:
 
     columns: Sequence["pl.Series"]
     line_of: Callable[[int], int]
-
-
-@dataclass(frozen=True)
-class _Block:
-    """One block's columns. Its lines count from 0."""
-
-    columns: Sequence["pl.Series"]
-    lines: Callable[[int], int]  # From a row.
-    line_count: int
-    skipped: Counter[str]
-    footer: int | None
 
 
 def line_blocks(
@@ -90,50 +86,29 @@ class RegularReader:
     indices: Sequence[int]  # Ascending.
     as_floats: frozenset[int]
 
-    def read(self, opened: Callable[[], Any], notes: list[str]) -> Body | None:
+    def read(self, opened: Callable[[], Any]) -> Body | None:
         """`opened` gives the text from its first line. None leaves it to the careful reader."""
         if self.separator == SPACES or not self.separator.isascii():
             return None
         try:
             with opened() as text:
-                return self._body(text, notes)
+                return self._body(text)
         except _NotNumbersError:
-            return replace(self, as_floats=frozenset()).read(opened, notes)
-        except IrregularError:
+            return replace(self, as_floats=frozenset()).read(opened)
+        except _IrregularError:
             return None
 
-    def _body(self, text: Any, notes: list[str]) -> Body:
-        layout = self.layout
-        above = b"".join(text.readline(LONGEST_LINE) for _ in range(layout.first_data - 1))
+    def _body(self, text: Any) -> Body:
+        first_line = self.layout.first_data
+        above = b"".join(text.readline(LONGEST_LINE) for _ in range(first_line - 1))
         if above.count(b"\r") not in (0, above.count(b"\r\n")):
-            raise IrregularError
-        blocks: list[_Block] = []
-        first_lines = [layout.first_data]
-        first_rows = [0]
-        try:
-            with closing(self._blocks(text)) as coming:
-                for block in coming:
-                    blocks.append(block)
-                    first_lines.append(first_lines[-1] + block.line_count)
-                    first_rows.append(first_rows[-1] + len(block.columns[0]))
-        except InputError as error:
-            if error.location is None or error.location.number is None:
-                raise
-            raise error.at(Location(self.origin, first_lines[-1] + error.location.number)) from None
-        if not first_rows[-1]:
-            raise IrregularError
-        notes += skipped_notes(self.origin, sum((block.skipped for block in blocks), Counter()))
-        if (footer := blocks[-1].footer) is not None:
-            line = layout.lines_before + first_lines[-2] + footer
-            notes.append(footer_note(self.origin, "line", line))
-        lines = [block.lines for block in blocks]
-
-        def line_of(row: int) -> int:
-            at = bisect_right(first_rows, row) - 1
-            return first_lines[at] + lines[at](row - first_rows[at])
-
-        by_column = zip(*(block.columns for block in blocks if len(block.columns[0])), strict=True)
-        return Body([pl.concat(in_one_type(parts)) for parts in by_column], line_of)
+            raise _IrregularError
+        with closing(self._blocks(text)) as blocks:
+            by_column = list(zip(*blocks, strict=True))
+        if not by_column:
+            raise _IrregularError
+        columns = [pl.concat(in_one_type(parts)) for parts in by_column]
+        return Body(columns, lambda row: first_line + row)
 
     def _blocks(self, text: Any) -> Any:
         """In order, with a few being read ahead on every core."""
@@ -146,7 +121,7 @@ class RegularReader:
             return
         threads = pl.thread_pool_size()
         with ThreadPoolExecutor(threads) as pool:
-            working: deque[Future[_Block]] = deque()
+            working: deque[Future[list[pl.Series]]] = deque()
             for block in chain([first], blocks):
                 working.append(pool.submit(copy_context().run, partial(self._block, *block)))
                 if len(working) > threads:
@@ -154,40 +129,51 @@ class RegularReader:
             while working:
                 yield working.popleft().result()
 
-    def _block(self, block: bytes, is_last: bool) -> _Block:
-        if is_last:
-            block = block.removesuffix(b"\x1a")
+    def _block(self, block: bytes, is_last: bool) -> list["pl.Series"]:
+        if is_last:  # Blank lines may follow the rows.
+            block = block.removesuffix(b"\x1a").rstrip(b"\r\n")
         if not block.endswith(b"\n"):
             block += b"\n"
-        rows = RowJudge(self.origin, self.separator, self.layout, block)
-        frame = self._parsed(rows.data_text(is_last), rows)
-        columns = list(map(self._narrowed, frame))
-        return _Block(columns, rows.line_numbers(), rows.line_count, rows.skipped, rows.footer)
+        rows = count_of_full_lines(block, self.separator, len(self.layout.names))
+        if rows is None or _may_hold_comments(block) or (is_last and self._ends_in_totals(block)):
+            raise _IrregularError
+        frame = self._parsed(block)
+        if frame.height != rows or self._has_fillers(frame, block):
+            raise _IrregularError
+        return list(map(self._narrowed, frame))
 
-    def _parsed(self, text: bytes, rows: RowJudge) -> "pl.DataFrame":
+    def _ends_in_totals(self, block: bytes) -> bool:
+        last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+        try:
+            ((_, cells),) = split_rows(self.origin, last_line, self.separator)
+        except (InputError, UnicodeDecodeError):
+            raise _IrregularError from None
+        return self.layout.is_footer(cells)
+
+    def _has_fillers(self, frame: "pl.DataFrame", block: bytes) -> bool:
+        """Blank rows and repeated headers have the shape of data, and show only in their cells."""
+        floats = [cells for cells in frame if cells.dtype != pl.String]
+        if not all(cells.null_count() for cells in floats):  # Neither has a number.
+            return False
+        header = self.layout.header
+        if not floats and header is not None and len(header) == len(self.layout.names):
+            last_name = header[self.indices[-1]]
+            if frame.select((pl.last().str.strip_chars_start() == last_name).any()).item():
+                return True
+        is_empty = pl.all_horizontal(pl.all().cast(str).fill_null("").str.contains(_NO_DATA))
+        return bool(frame.select(is_empty.any()).item() and _LINE_OF_NO_DATA.search(block))
+
+    def _parsed(self, block: bytes) -> "pl.DataFrame":
         floats = [str(index) for index in self.indices if index in self.as_floats]
-        frame = self._frame(text, floats) if floats else None
-        if frame is not None:
-            frame = rows.without_fillers(frame)
-        elif (frame := self._frame(text, [])) is not None:
-            # A repeated header may be all that stood in the way of the numbers.
-            frame = rows.without_fillers(frame)
-            try:
-                frame = frame.cast(dict.fromkeys(floats, pl.Float64)) if floats else frame
-            except pl.exceptions.PolarsError:
-                raise _NotNumbersError from None
-        else:
-            raise IrregularError
-        if any(_has_huge_numbers(frame[name]) for name in floats):
-            raise _NotNumbersError
+        frame = self._frame(block, floats)
+        if frame is None or any(_has_huge_numbers(frame[name]) for name in floats):
+            raise _NotNumbersError if floats else _IrregularError
         return frame
 
     def _frame(self, text: bytes, floats: Sequence[str]) -> "pl.DataFrame | None":
         names = map(str, range(len(self.layout.names)))
         schema = {name: pl.Float64 if name in floats else pl.String for name in names}
         wanted = list(map(str, self.indices))
-        if not text:
-            return pl.DataFrame(schema={name: schema[name] for name in wanted})
         try:
             rows = pl.scan_csv(text, has_header=False, separator=self.separator, schema=schema)
             return rows.select(wanted).collect()
@@ -207,6 +193,13 @@ class RegularReader:
         if is_digit or ((cells >= "1") | (cells == "0") | (cells == "-1")).all():
             return integers
         return cells
+
+
+def _may_hold_comments(block: bytes) -> bool:
+    """Or the mark with which another file began, where several were joined end to end."""
+    if _BYTE_ORDER_MARK[:1] in block and _BYTE_ORDER_MARK in block:
+        return True
+    return b"#" in block and _COMMENT.search(b"\n" + block) is not None
 
 
 def _has_huge_numbers(numbers: "pl.Series") -> bool:
