@@ -17,7 +17,7 @@ from pytest import approx
 
 import baserate as br
 from baserate.monitor import buckets, join
-from baserate.monitor.stores import memory, redis, sqlite
+from baserate.monitor.stores import redis, sqlite
 
 HOUR, DAY = 3600, 86_400
 COUNTS = (
@@ -89,7 +89,7 @@ def batches(values):
 
 def test_a_store_agrees_with_the_dictionary(new_store, monkeypatch):
     monkeypatch.setattr(buckets, "MOST_JOURNAL_BATCHES", 2)
-    for module in memory, sqlite, redis:
+    for module in sqlite, redis:
         monkeypatch.setattr(module, "MOST_DUE", 1)
 
     class Machine(RuleBasedStateMachine):

@@ -20,7 +20,8 @@ from baserate.monitor.question import Question
 from baserate.monitor.reporting import monitor_results
 from baserate.monitor.rules import Rules
 from baserate.monitor.stores.interface import Receipt, Store
-from baserate.monitor.stores.memory import MemoryStore
+from baserate.monitor.stores.sqlite import SqliteStore
+from baserate.monitor.stores.sqlite_file import IN_MEMORY
 from baserate.monitor.stream_time import StreamTime
 from baserate.monitor.windows import Period
 from baserate.options import parsers
@@ -293,9 +294,7 @@ class Monitor:
         self.close()
 
     def __repr__(self) -> str:
-        return (
-            f"<Monitor {'in memory' if isinstance(self._store, MemoryStore) else self._store.name}>"
-        )
+        return f"<Monitor {'in memory' if self._store.name == IN_MEMORY else self._store.name}>"
 
 
 def _batches(found: events.Events) -> Iterator[events.Events]:
@@ -345,9 +344,7 @@ def _store_at(location: StoreAddress, namespace: str | None) -> Store:
     if namespace is not None:
         raise InputError(f"{option('namespace')} is for Redis. A SQLite file holds one monitor.")
     if text == ":memory:":
-        return MemoryStore()
-    from baserate.monitor.stores.sqlite import SqliteStore
-
+        return SqliteStore(None)
     path = Path(text).expanduser()
     if os.path.isdir(path) or not os.path.isdir(path.parent):  # noqa: PTH112
         raise InputError(f"The store must be a file in a folder that exists, not {quoted(path)}.")

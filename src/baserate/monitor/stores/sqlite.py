@@ -1,4 +1,4 @@
-"""A store in one SQLite file. Writers take turns; readers never wait."""
+"""A store in one SQLite file, or in memory. Writers take turns; readers never wait."""
 
 import json
 import sqlite3
@@ -21,7 +21,7 @@ from baserate.monitor.stores.interface import (
     Status,
     later,
 )
-from baserate.monitor.stores.sqlite_file import SqliteFile
+from baserate.monitor.stores.sqlite_file import SqliteFile, SqliteInMemory
 
 _APPLICATION_ID = 0x42524D4E
 _SCHEMA = (
@@ -62,13 +62,13 @@ def _sortable(times: Array) -> bytes:
 class SqliteStore:
     """The store's tables. `SqliteFile` looks after the connection."""
 
-    def __init__(self, path: Path) -> None:
-        self._file = SqliteFile(path)
+    def __init__(self, path: Path | None) -> None:
+        self._file = SqliteInMemory() if path is None else SqliteFile(path)
         self.name = self._file.name
 
     def settings(self, proposed: str | None = None) -> str | None:
         if proposed is None:
-            return self._file.read(self._settings) if self._file.path.exists() else None
+            return self._file.read(self._settings) if self._file.exists() else None
         self._file.use_write_ahead_log()
         with self._file.writing() as db:
             if (held := self._settings(db)) is not None:

@@ -1,8 +1,10 @@
-"""Transactions on a SQLite file: beside threads, across forks, and where it cannot be written."""
+"""Transactions on SQLite, in a file or in memory: beside threads, across forks, and read-only."""
 
 import os
 import sqlite3
 import time
+import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -14,6 +16,7 @@ from baserate.text import visible
 
 Found = TypeVar("Found")
 
+IN_MEMORY = "The monitor"  # The name of a store that has no file.
 _BUSY_SECONDS = 60
 _PRAGMAS = (
     "PRAGMA synchronous = FULL",
@@ -43,6 +46,9 @@ class SqliteFile:
         self._log_index = Path(f"{self.path}-shm")
         self._connection: sqlite3.Connection | None = None
         self._lock = fork_safe_lock(before_fork=self._close_if_idle)
+
+    def exists(self) -> bool:
+        return self.path.exists()
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -180,6 +186,47 @@ class SqliteFile:
             f"Cannot write to {self.name}: it is read-only for this user. Nothing was stored. A "
             "writer needs permission to write to the folder, the file, and any -wal and -shm file."
         )
+
+
+class SqliteInMemory:
+    """A database that lasts as long as the process. A forked child has a copy of it."""
+
+    name = IN_MEMORY
+
+    def __init__(self) -> None:
+        self._connection = sqlite3.connect(
+            ":memory:", isolation_level=None, check_same_thread=False
+        )
+        weakref.finalize(self, self._connection.close)
+        self._lock = fork_safe_lock()
+        self._process = os.getpid()
+
+    def exists(self) -> bool:
+        return True
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        if self._process != os.getpid():
+            warnings.warn(
+                "This monitor is in memory, and was made before a fork. What this process logs will "
+                "never reach the parent or another worker. To share a monitor, give it a SQLite file "
+                "or a redis:// URL.",
+                RuntimeWarning,
+                stacklevel=7,  # The caller of log_predictions or log_labels.
+            )
+            self._process = os.getpid()
+        with self._lock, _transaction(self._connection, "BEGIN") as db:
+            yield db
+
+    def read(self, query: Callable[[sqlite3.Connection], Found]) -> Found:
+        with self._lock:
+            return query(self._connection)
+
+    def use_write_ahead_log(self) -> None:
+        """It has no other readers, and so needs none."""
+
+    def close(self) -> None:
+        """Closing would lose what it holds, so that waits until nothing refers to it."""
 
 
 class _FileChangedError(Exception):
