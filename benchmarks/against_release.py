@@ -12,20 +12,25 @@ from pathlib import Path
 import polars as pl
 from harness import markdown
 
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from releases import LAST, environment_of_release
-
+RELEASE = "cdce750"
 MEDIAN_WIDTH, MOST_WIDTH, LEAST_POWER = 1.05, 1.25, 0.9
 WIDTH_TRIALS, POWER_TRIALS = 30, 300
 COVERED = 0.1  # The release is compared only where it missed no more often.
 POWER_TO_COMPARE = 0.3  # Under this, a ratio of two powers is mostly noise.
 
 
+def environment_of_release(folder):
+    """In it, Python imports the release."""
+    command = ["git", "-C", Path(__file__).parent.parent, "archive", RELEASE, "src"]
+    subprocess.run(["tar", "-x", "-C", folder], input=subprocess.check_output(command), check=True)
+    return os.environ | {"PYTHONPATH": str(Path(folder) / "src")}
+
+
 def side_by_side(study, keys, *arguments):
     """A study's cells by both versions. The release's columns end in _then."""
     with tempfile.TemporaryDirectory() as folder:
         tables = []
-        for environment in os.environ, environment_of_release(folder, LAST):
+        for environment in os.environ, environment_of_release(folder):
             path = Path(folder) / f"{len(tables)}.csv"
             command = [sys.executable, Path(__file__).with_name(study), "--once", "--csv", path]
             # So few trials miss the study's own targets by chance, so its exit code says nothing.

@@ -1,9 +1,6 @@
 """Speed and size of the sketch and the monitor. All rows are simulated."""
 
-import json
-import os
 import sqlite3
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,7 +17,6 @@ import baserate as br
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from redis_server import RedisServer
-from releases import environment_of_release
 from score_kinds import KINDS, scores_of
 
 BATCH, START, DAY = 1000, 1_700_000_000, 86_400
@@ -154,38 +150,6 @@ def stores(board):
             )
 
 
-def ingest_in_this_process(store, name):
-    """By whichever baserate is first on the path. The first batches warm it up."""
-    options = {"namespace": name} if store.startswith("redis") else {}
-    batches = list(event_batches(200))
-    feed(batches[:40], None)
-    print(json.dumps(feed(batches, store, **options)))
-
-
-def formats(board):
-    board.start("Monitor: ingest of 200,000 ids, against the first release's format 1")
-
-    def ingest(environment, store, name):
-        program = f"import live_speed; live_speed.ingest_in_this_process({store!r}, {name!r})"
-        command = [sys.executable, "-c", program]
-        return json.loads(
-            subprocess.check_output(command, env=environment, cwd=Path(__file__).parent)
-        )
-
-    with tempfile.TemporaryDirectory() as folder, RedisServer("redis-server", folder) as server:
-        versions = [os.environ, environment_of_release(folder)] * 3
-        for kind in "SQLite", "Redis":
-            runs = [
-                ingest(
-                    version, server.url if kind == "Redis" else f"{folder}/{run}.db", f"run{run}"
-                )
-                for run, version in enumerate(versions)
-            ]
-            (our_time, our_tp), (their_time, their_tp) = min(runs[::2]), min(runs[1::2])
-            check_same(f"tp in {kind}", our_tp, their_tp)
-            board.faster(kind, our_time, "format 1", their_time, 0.85)
-
-
 def storage_for_ids(path):
     with closing(sqlite3.connect(path)) as db:
         return db.execute("SELECT sum(pgsize) FROM dbstat WHERE name IN ('ids', 'due')").fetchone()[
@@ -276,7 +240,6 @@ def many_models(board):
 PARTS = {
     "sketch": sketch,
     "stores": stores,
-    "formats": formats,
     "duration": duration,
     "many_models": many_models,
 }

@@ -245,6 +245,7 @@ REPORTED = [
     Classifiers(260, 940, 1.7, 0.3, 0.8, "normal", "weights"),
     Classifiers(320, 880, 1.4, 0.35, 0.85, "t", "clusters"),
     Classifiers(20, 980, 2.3, 0.45, 0.85, "t", "audit"),
+    Classifiers(50, 950, 1.7, 0.35, 0.9, "normal"),
     Runs(30, 0.6),
     Runs(300, 0.15, jitter=0.5),
     Runs(150, 0.7, changed=0.3),

@@ -139,6 +139,7 @@ def main():
     args = parser.parse_args()
     pairs = model_pairs.TUNING if args.tuning else model_pairs.REPORTED
     pairs = [pairs[place] for place in args.pair] if args.pair else pairs
+    pairs = [pair for pair in pairs if not args.metric or set(args.metric) & set(pair.metrics)]
     stages = _STAGES[:1] if args.tuning or args.once else _STAGES
     run = partial(run_pair, trials=args.trials, stages=stages, only=args.metric)
     with worker_pool() as pool:

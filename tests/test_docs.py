@@ -10,6 +10,8 @@ import pytest
 from conftest import ROOT
 from gallery import START, rows
 
+import baserate as br
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -43,6 +45,15 @@ def test_python_sessions_print_what_they_show(page):
     failed, tried = doctest.DocTestRunner().run(
         doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     )
+    assert tried and not failed
+
+
+@pytest.mark.parametrize("exported", [br.Sketch, br.scorer], ids=lambda item: item.__name__)
+def test_examples_run_where_pytest_would_not_find_them(exported):
+    """These name the package as their module."""
+    example = doctest.DocTestParser().get_doctest(exported.__doc__, {}, "", None, 0)
+    example.globs[exported.__name__] = exported
+    failed, tried = doctest.DocTestRunner().run(example)
     assert tried and not failed
 
 

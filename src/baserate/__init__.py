@@ -4,6 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from baserate import _pickled_names as _pickled_names
 from baserate._version import __version__ as __version__
 
 if TYPE_CHECKING:

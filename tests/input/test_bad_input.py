@@ -118,7 +118,7 @@ def test_a_line_past_the_limit_is_refused_even_compressed(cli, write):
         ("--positive fraud", "no label is 'fraud'"),
         ("--positive 1 --negative 1", "both the positive and the negative"),
         ("--predicted score", "'0.9' is not one of the labels.*--score"),
-        ("--predicted w --threshold 1", "not both"),
+        ("--predicted w --threshold 1", "does not go with --threshold"),
         ("-m precison", "Did you mean 'precision'"),
         ("-m precision@recall=90", "a rate above 0 and at most 1"),
         ("-m recall@fpr", "as in recall@fpr=0.001"),

@@ -1,16 +1,17 @@
-"""Stores of format 1, and the writers that made them."""
+"""Stores of earlier formats, as those releases wrote them."""
 
+import base64
 import json
 import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
+import redis
 from conftest import ROOT
 from pytest import approx
-from releases import environment_of_release
 from support import prose
 from test_read_only_store import contents, run
 
@@ -20,27 +21,6 @@ pytestmark = pytest.mark.xdist_group("migration")
 
 START, DAY = 1_704_067_200, 86_400
 
-# Each line of stdin is a day to log. Each line of output is the report, or the error.
-WRITER = """
-import json, sys, numpy as np, baserate as br
-try:
-    monitor = br.Monitor(**json.loads(sys.argv[1]), threshold=0.5)
-except br.InputError as error:
-    sys.exit(print(json.dumps(str(error))))
-for day in map(int, sys.stdin):
-    rng = np.random.default_rng(day)
-    label = rng.random(9000) < 0.2
-    ids = np.arange(9000) + 9000 * day
-    scores = 1 / (1 + np.exp(1 - rng.normal(2.0 * label)))
-    times = 1_704_067_200 + 86_400 * (day + rng.random(9000))
-    try:
-        monitor.log_predictions(ids, scores, times)
-        if day not in (1, 8, 9):
-            monitor.log_labels(ids, label, times)
-        print(monitor.report(by="day", interval=False).to_text("json").replace("\\n", ""), flush=True)
-    except (br.InputError, br.UnavailableError) as error:
-        print(json.dumps(str(error)), flush=True)
-"""
 KILLED_AT = """
 import os, signal, sqlite3, sys, baserate as br
 connect = sqlite3.connect
@@ -56,19 +36,20 @@ br.Monitor(sys.argv[1])
 """
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    try:
-        return environment_of_release(tmp_path_factory.mktemp("release"))
-    except (OSError, subprocess.CalledProcessError):
-        pytest.skip("the first release is not in this copy's git history")
-
-
 @pytest.fixture(params=["sqlite", "redis"])
-def where(request, tmp_path):
+def nine_days(request, tmp_path):
+    """Of format 1. Of each day's 100 rows, 40 score 0.8 (30 positive) and 60 score 0.2 (10 positive).
+
+    The second day and the last have no labels.
+    """
     if request.param == "sqlite":
-        return {"store": str(tmp_path / "m.db")}
-    return {"store": request.getfixturevalue("redis_server").url, "namespace": tmp_path.name}
+        return {"store": shutil.copy(ROOT / "tests/fixtures/monitor-1-days.db", tmp_path)}
+    url = request.getfixturevalue("own_redis").url
+    dumps = json.loads((ROOT / "tests/fixtures/monitor-1-days.redis.json").read_text("utf-8"))
+    with redis.Redis.from_url(url) as client:
+        for key, dump in dumps.items():
+            client.restore(key, 0, base64.b64decode(dump))
+    return {"store": url, "namespace": "days"}
 
 
 @pytest.fixture
@@ -76,60 +57,45 @@ def format_1(tmp_path):
     return shutil.copy(ROOT / "tests/fixtures/monitor-1.db", tmp_path)
 
 
-@contextmanager
-def writer(where, environment=None):
-    command = [sys.executable, "-c", WRITER, json.dumps(where)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=environment, **pipes) as process:
-
-        def log(day):
-            print(day, file=process.stdin, flush=True)
-            return json.loads(process.stdout.readline())
-
-        yield log
-
-
-def figures(report):
-    """But for the alarm rate, in which the release left out the unlabelled rows."""
-    rows = (row for row in report["metrics"] if row["metric"] != "alarm_rate")
-    return {(row["metric"], str(row["slice"])): row["value"] for row in rows}
-
-
 def format_of(path):
     with closing(sqlite3.connect(path)) as db:
         return json.loads(db.execute("SELECT settings FROM status").fetchone()[0])["format"]
 
 
-def test_a_store_of_the_release_is_whole_and_turns_its_old_writers_away(release, where):
-    with writer(where, release) as log_as_before:
-        before = [log_as_before(day) for day in range(9)][-1]
-        with br.Monitor(**where) as monitor:
-            migrated = monitor.report(by="day", interval=False).to_dict()
-            assert figures(migrated) == approx(figures(migrated) | figures(before))
-            assert migrated["counts"] == migrated["counts"] | before["counts"]
+def test_a_migrated_store_is_whole_and_goes_on(nine_days):
+    with br.Monitor(**nine_days) as monitor:
+        report = monitor.report(by="day", interval=False)
+        days = [row for row in report.to_dict()["metrics"] if row["metric"] == "precision"]
+        assert [row["value"] for row in days if row["slice"]] == [0.75, None, *[0.75] * 6, None]
+        assert report.to_dict()["counts"]["pending"] == 200
 
-            refusal = log_as_before(9)
-            assert "format 2" in refusal or "settings" in refusal
-            assert monitor.report(by="day", interval=False).to_dict() == migrated
-    with writer(where, release) as log_as_before:
-        assert "Upgrade baserate" in log_as_before(9)
+        monitor.log_labels(range(800, 900), [1] * 100, START + 10 * DAY)
+        assert monitor.report()["precision"].value == approx((7 * 30 + 40) / (8 * 40))
 
 
-def test_a_migrated_store_says_which_scores_it_lacks_and_goes_on(release, where):
-    with writer(where, release) as log:
-        for day in range(9):
-            log(day)
-    with writer(where) as log:
-        log(9)
-    with br.Monitor(**where) as monitor:
+def test_a_migrated_store_says_which_scores_it_lacks(nine_days):
+    with br.Monitor(**nine_days) as monitor:
         old_day = monitor.report(since=START + DAY, until=START + 2 * DAY)
         assert "format 1" in prose(old_day)
         assert {row["value"] for row in old_day.to_dict()["estimated"]} == {None}
+        monitor.log_predictions(range(900, 1000), [0.8] * 40 + [0.2] * 60, START + 9 * DAY)
         new_day = monitor.report(since=START + 9 * DAY)
-        assert new_day.get("prevalence", assumption="same_classes").value == approx(0.2, abs=0.02)
+        assert new_day.get("prevalence", assumption="same_calibration").value == approx(0.4)
 
-        monitor.log_labels(range(8 * 9000, 9 * 9000), [1] * 9000, START + 10 * DAY)
-        assert monitor.report().to_dict()["counts"]["pending"] == 2 * 9000
+
+def test_a_migrated_store_turns_away_a_writer_that_is_still_open(format_1):
+    with closing(sqlite3.connect(format_1)) as db:
+        br.Monitor(format_1).close()
+        # Each batch of format 1 ends with such an update, and does not count its write.
+        with pytest.raises(sqlite3.IntegrityError, match="format 2"):
+            db.execute("UPDATE status SET newest = newest + 1")
+
+
+@pytest.mark.parametrize("nine_days", ["redis"], indirect=True)
+def test_a_migrated_redis_has_new_settings_which_every_batch_checks(nine_days):
+    br.Monitor(**nine_days).close()
+    with redis.Redis.from_url(nine_days["store"]) as client:
+        assert json.loads(client.hget("baserate:{days}:status", "settings"))["format"] == 2
 
 
 @pytest.mark.parametrize("statement", ["ADD COLUMN writes", "CREATE TRIGGER", "COMMIT"])

@@ -1,5 +1,6 @@
 """Reports that are saved and loaded, or flattened for a tracker."""
 
+import io
 import json
 import math
 import pickle
@@ -135,17 +136,39 @@ def test_flat_keys_keep_signs_bounds_and_the_prevalences_shown():
 
 
 def unpickled(name):
-    """It was made by the first release, and names that release's modules."""
+    """It was made by an earlier release, and names that release's modules."""
     return pickle.loads((ROOT / "tests/fixtures" / name).read_bytes())
 
 
-def test_a_pickled_sketch_of_the_first_release_opens():
-    assert unpickled("sketch-1.pickle").report()["roc_auc"].value == 0.75
+@pytest.mark.parametrize("name", ["sketch-1.pickle", "sketch-2.pickle"])
+def test_a_pickled_sketch_of_an_earlier_release_opens(name):
+    assert unpickled(name).report()["roc_auc"].value == 0.75
 
 
-def test_a_pickled_scorer_of_the_first_release_still_scores():
+@pytest.mark.parametrize("name", ["scorer-1.pickle", "scorer-2.pickle"])
+def test_a_pickled_scorer_of_an_earlier_release_still_scores(name):
     label, features = rows()["label"], rows()["new"][:, None]
     model = LogisticRegression().fit(features, label)
     at_one_percent = np.where(label, 0.01 / label.mean(), 0.99 / (1 - label.mean()))
     expected = average_precision_score(label, features[:, 0], sample_weight=at_one_percent)
-    assert unpickled("scorer-1.pickle")(model, features, label) == pytest.approx(expected)
+    for scorer in unpickled(name), pickle.loads(pickle.dumps(unpickled(name))):
+        assert scorer(model, features, label) == pytest.approx(expected)
+
+
+def test_a_pickled_calibrator_of_an_earlier_release_gives_the_chances_that_it_gave():
+    chances = unpickled("calibrator-1.pickle").apply([-1, 0.5, 3])
+    assert chances == pytest.approx([0.004091362287, 0.105499017938, 0.950235739211])
+
+
+@pytest.mark.parametrize("name", ["sketch-1.pickle", "scorer-1.pickle", "calibrator-1.pickle"])
+def test_a_new_pickle_names_only_what_the_package_exports(name):
+    named = []
+
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.append((module, name))
+            return super().find_class(module, name)
+
+    Watching(io.BytesIO(pickle.dumps(unpickled(name)))).load()
+    ours = [(module, name) for module, name in named if module.startswith("baserate")]
+    assert ours and all(module == "baserate" and name in br.__all__ for module, name in ours)

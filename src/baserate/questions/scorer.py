@@ -4,6 +4,7 @@ import math
 import warnings
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,9 @@ def scorer(
         )
     cut = None if threshold is None else parsers.threshold(threshold)
     return Scorer(_Measure(requested.name, settings, cut), positive)
+
+
+scorer.__module__ = "baserate"  # So that a scorer's pickles outlast any move of this file.
 
 
 def _alarms(predicted: Any, labels: Any, positive: Any) -> Array:
@@ -169,7 +173,6 @@ class Scorer:
 
     def __init__(self, measure: _Measure, positive: Any) -> None:
         with needs_extra("sklearn", "The scorer"):
-            from sklearn import config_context
             from sklearn.metrics import make_scorer
 
         metric = measure.requested.metric
@@ -190,8 +193,7 @@ class Scorer:
             )
             for function in (measure, replace(measure, is_tuning=True))
         )
-        with config_context(enable_metadata_routing=True):
-            self._request({"sample_weight": True, "groups": metric.family in _IN_GROUPS})
+        self._request_unasked({"sample_weight": True, "groups": metric.family in _IN_GROUPS})
 
     def set_score_request(self, **requests: bool | str | None) -> "Scorer":
         """Says which metadata to route here: False leaves `sample_weight` or `groups` out.
@@ -200,6 +202,13 @@ class Scorer:
         """
         self._request(self._plain.get_metadata_routing().score.requests | requests)
         return self
+
+    def _request_unasked(self, requests: dict[str, bool | str | None]) -> None:
+        """Whether or not the user has turned routing on."""
+        from sklearn import config_context
+
+        with config_context(enable_metadata_routing=True):
+            self._request(requests)
 
     def _request(self, requests: dict[str, bool | str | None]) -> None:
         for inner in self._plain, self._tuning:
@@ -221,6 +230,27 @@ class Scorer:
         twin = copy(self._plain)
         twin._kwargs = {**twin._kwargs, "pos_label": matches[0]}
         return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As the call that makes it, with its requests for metadata."""
+        measure = self._measure
+        settings = measure.settings
+        call = partial(
+            scorer,
+            measure.name,
+            prevalence=settings.populations[0],
+            threshold=measure.threshold,
+            positive=self._plain._kwargs.get("pos_label"),
+            trained_prevalence=settings.trained_prevalence,
+            clip=settings.clip,
+        )
+        return call, (), {"requests": self._plain.get_metadata_routing().score.requests}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "requests" in state:
+            self._request_unasked(state["requests"])
+        else:  # Earlier releases pickled its attributes.
+            vars(self).update(state)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "_tuning" not in vars(self):  # Not while it is being copied.

@@ -222,6 +222,9 @@ class Sketch:
         return f"<{self._made()} of {self._settled().sums[:, ROWS].sum():,.0f} rows>"
 
 
+Sketch.__module__ = "baserate"  # So that its pickles outlast any move of this file.
+
+
 def refuse_other_families(requests: Iterable[Request]) -> None:
     for requested in requests:
         if requested.metric.family not in FAMILIES_OF_ROWS or requested.average:

@@ -18,7 +18,7 @@ _RUNGS = 3
 
 @dataclass(frozen=True)
 class Settings:
-    """What every figure of a report is measured under. Pickles of a scorer hold one."""
+    """What every figure of a report is measured under. Old pickles of a scorer hold one."""
 
     prevalences: tuple[float, ...] = ()
     volume: int = int(DEFAULT_VOLUME)

@@ -69,7 +69,10 @@ class Calibrator:
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """As JSON. A file of other data is kept, unless you say `overwrite`."""
-        document = {
+        OutputFile.named(path, overwrite).write(json_text(self._document()), CALIBRATOR)
+
+    def _document(self) -> dict[str, Any]:
+        return {
             "format": _FORMAT,
             "version": _VERSION,
             "prevalence": self.prevalence,
@@ -79,7 +82,13 @@ class Calibrator:
             "knots": self._knots,
             "log_odds": self._log_odds,
         }
-        OutputFile.named(path, overwrite).write(json_text(document), CALIBRATOR)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._document()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The release that first had calibrators pickled their attributes.
+        vars(self).update(vars(_checked(state)) if "format" in state else state)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Calibrator":
@@ -103,6 +112,9 @@ class Calibrator:
 
     def __repr__(self) -> str:
         return f"<Calibrator for {rate(self.prevalence)} prevalence>"
+
+
+Calibrator.__module__ = "baserate"  # So that its pickles outlast any move of this file.
 
 
 def _checked(document: dict[str, Any]) -> Calibrator:

@@ -1,0 +1,36 @@
+"""The modules that the pickles of earlier releases name, and where their classes are now.
+
+New pickles name only what `baserate` itself exports, so only a move of these modules adds a line.
+"""
+
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_NOW_IN = {
+    "baserate.analysis.scorer": "baserate.questions.scorer",
+    "baserate.analysis.settings": "baserate.tasks.settings",
+    "baserate.analysis.sketches.sketch": "baserate.questions.sketch",
+}
+
+
+class _OldModules:
+    """An import hook that is asked last, and answers only for those names and their packages."""
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        if not any(f"{old}.".startswith(f"{name}.") for old in _NOW_IN):
+            return None
+        return ModuleSpec(name, self, is_package=name not in _NOW_IN)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python makes an empty one."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ in _NOW_IN:
+            current = vars(import_module(_NOW_IN[module.__name__]))
+            vars(module).update({name: item for name, item in current.items() if name[:2] != "__"})
+
+
+sys.meta_path.append(_OldModules())

@@ -1,1 +1,0 @@
-"""Names that pickles of released scorers and sketches hold. The code lives elsewhere."""

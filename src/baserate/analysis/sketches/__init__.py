@@ -1,1 +1,0 @@
-"""Where pickles of a released sketch look for it."""
