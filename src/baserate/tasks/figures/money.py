@@ -1,9 +1,8 @@
 """Estimates of money. Amounts are heavy-tailed, so each limit allows for a large one not yet seen."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -86,26 +85,15 @@ class MoneyFigures:
             True: min(max(extra.tp, baseline.extra.tp), max(extra.fn, baseline.extra.fn)),
             False: min(max(extra.fp, baseline.extra.fp), max(extra.tn, baseline.extra.tn)),
         }
-
-        def moments(amount_of: Callable[[bool], float]) -> Mean | None:
-            rise = fall = 0.0
-            for positive, weight in weights.items():
-                at_stake = amount_of(positive) * weight
-                up, down = may_gain, may_lose
-                if not stakes.alarm_raises(positive):
-                    up, down = down, up
-                rise, fall = max(rise, at_stake * up), max(fall, at_stake * down)
-            return stakes.moments(stakes.terms(alarms) - stakes.terms(before), rise, fall)
-
-        is_mistaken = (alarms != self.rows.label) | (before != self.rows.label)
-        mean = moments(partial(stakes.largest_among, is_mistaken))
-        at_worst = moments(stakes.largest)
-        if mean is None or at_worst is None:
-            return None
-        test = inverted(mean.signed_interval, self.plan.tail)
-        wider = at_worst.signed_interval(self.plan.tail)
-        harm = wider.high - test.high if request.metric.better == "lower" else test.low - wider.low
-        return replace(test, unseen=harm or None)
+        rise = fall = 0.0
+        for positive, weight in weights.items():
+            at_stake = stakes.largest(positive) * weight
+            up, down = (
+                (may_gain, may_lose) if stakes.alarm_raises(positive) else (may_lose, may_gain)
+            )
+            rise, fall = max(rise, at_stake * up), max(fall, at_stake * down)
+        mean = stakes.moments(stakes.terms(alarms) - stakes.terms(before), rise, fall)
+        return None if mean is None else inverted(mean.signed_interval, self.plan.tail)
 
 
 def _tail_index(amounts: Array) -> float:
@@ -180,11 +168,6 @@ class _Stakes:
         if self.usual is None or of_class.any():
             return float(self.amounts.max(where=of_class, initial=0))
         return self.usual.largest[positive] * self.per_unit[0 if positive else 1]
-
-    def largest_among(self, rows: Array, positive: bool) -> float:
-        """Of a class's rows among these; or of all its rows, if there is none."""
-        chosen = rows & (self.figures.rows.label == positive)
-        return float(self.amounts[chosen].max()) if chosen.any() else self.largest(positive)
 
     def interval(self, terms: Array, is_share: bool, plan: IntervalPlan) -> Interval | None:
         extra = self.figures.extra
