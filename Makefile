@@ -3,14 +3,19 @@ BIN := .venv/bin
 STUDIES ?= interval_coverage top_of_list against_release paired_tests error_rates guarantees \
 	few_labels no_labels alert_rates off_policy logged_lists calibrators money dependence
 
-.PHONY: demo test lint bench coverage docs
+.PHONY: demo test test-all lint bench coverage docs
 
 demo: .venv/has-core
 	$(BIN)/baserate demo
 
 # Each worker has a core, so threads of its own would only contend.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+
 test: .venv/has-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -82,12 +82,10 @@ def millions(count, share):
         )
 
 
-def saved_as_csv(path, frames, comments=False, **options):
+def saved_as_csv(path, frames, **options):
     with path.open("wb") as file:
         for number, frame in enumerate(frames):
-            for part, rows in enumerate(frame.iter_slices(1000) if comments else [frame]):
-                file.write(rows.write_csv(include_header=not (number or part), **options).encode())
-                file.write(b'# The "next" batch\n' if comments else b"")
+            file.write(frame.write_csv(include_header=not number, **options).encode())
     return path
 
 
@@ -140,7 +138,6 @@ def _forms_of_csv(board, folder):
         "Every cell quoted": saved_as_csv(
             folder / "q.csv", millions(10, 0.01), quote_style="always"
         ),
-        "A comment every 1,000 lines": saved_as_csv(folder / "c.csv", millions(10, 0.01), True),
     }
     clean, *others = in_turns(
         *(lambda path=path: report(path) for path in paths.values()), rounds=3

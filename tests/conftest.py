@@ -3,6 +3,7 @@ import importlib
 import io
 import json
 import os
+import re
 import shutil
 import sys
 import uuid
@@ -32,6 +33,15 @@ pytest_plugins = ["chromium"]
 
 ROOT = Path(__file__).parent.parent
 REFERENCE_DATA = Path(os.environ.get("BASERATE_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` leaves out what needs Spark, a browser or PyTorch, and whatever is marked slow."""
+    for item in items:
+        needs = {*getattr(item, "fixturenames", ()), *re.findall(r"[a-z]+", item.nodeid.lower())}
+        if needs & {"spark", "browser", "torch"}:
+            item.add_marker("slow")
 
 
 def pytest_collection_finish():

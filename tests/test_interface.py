@@ -1,13 +1,15 @@
-"""The released interface. Lines may be added to interface.txt; one that goes is a broken promise.
+"""The interface that the manual shows. A line that goes from interface.txt is a broken promise.
 
 After adding to the interface: python tests/test_interface.py > tests/interface.txt
 """
 
 import dataclasses
 import inspect
+import re
 from pathlib import Path
 
 import click
+from conftest import ROOT
 from gallery import MAKERS, report_of
 
 import baserate as br
@@ -15,6 +17,8 @@ from baserate.cli.app import app
 from baserate.metrics.registry import REGISTRY
 from baserate.monitor.server import make_app
 from baserate.results import GateResult, Verdict
+
+FUNCTIONS = {"prevalence": "estimate_prevalence"}
 
 
 def signature(name, function):
@@ -55,9 +59,17 @@ def flags(name, command):
     context = click.Context(command)
     for part in command.list_commands(context) if isinstance(command, click.Group) else ():
         yield from flags(f"{name} {part}", command.get_command(context, part))
-    for child in command.params:
-        spellings = child.opts if child.param_type_name == "option" else ["ARGUMENT"]
-        yield from (f"{name} {flag}" for flag in spellings if not getattr(child, "hidden", False))
+    shown = (child for child in command.params if not getattr(child, "hidden", False))
+    spellings = {
+        flag for child in shown if child.param_type_name == "option" for flag in child.opts
+    }
+    # A question's flags are its keywords, which have lines of their own.
+    function = getattr(br, FUNCTIONS.get(command.name, command.name or ""), None)
+    keywords = inspect.signature(function).parameters if inspect.isfunction(function) else ()
+    yield name
+    yield from (
+        f"{name} {flag}" for flag in spellings if flag[2:].replace("-", "_") not in keywords
+    )
 
 
 def json_keys():
@@ -89,7 +101,12 @@ def interface():
     metrics = (
         f"metric {name}" for metric in REGISTRY for name in (metric.example, *metric.aliases)
     )
-    return {*python_names(), *metrics, *flags("baserate", app), *json_keys(), *routes()}
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    manual = "".join(page.read_text("utf-8") for page in pages if page.name != "benchmarks.md")
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.S))
+    words = set(re.findall(r"\w+", code))
+    shown_keys = (line for line in json_keys() if re.findall(r"\w+", line)[-1] in words)
+    return {*python_names(), *metrics, *flags("baserate", app), *shown_keys, *routes()}
 
 
 def test_the_interface_is_the_one_that_was_promised():

@@ -320,7 +320,7 @@ def test_a_thinned_search_comes_close_to_the_whole_one_and_beats_one_threshold(m
             {"beta": 1, "by": [*"aabb"], "segment_prevalence": ["a=1%", "b=1%"]},
             "'a' has no negatives",
         ),
-        ({"max_fpr": 0.5, "by": [*"abab"], "guarantee": 0.9}, "no guarantee with"),
+        ({"max_fpr": 0.5, "by": [*"abab"], "guarantee": 0.9}, "no order fixed in advance"),
     ],
 )
 def test_bad_options_name_the_cause(options, cause):

@@ -57,6 +57,7 @@ def test_a_file_that_expands_without_end(write):
     assert "expands more than 2,000 times" in done.stderr
 
 
+@pytest.mark.slow
 def test_memory_is_kept_however_far_a_file_expands(write):
     million = gzip.compress(b"1,0.75\n0,0.25\n" * 500_000)
     path = write(gzip.compress(b"label,score\n") + million * 30)

@@ -31,6 +31,7 @@ with br.Monitor(store, namespace=namespace or None) as monitor:
 
 
 @pytest.mark.parametrize("new_store", ["sqlite", "redis"], indirect=True)
+@pytest.mark.slow
 def test_writers_that_are_killed_and_repeat_give_the_exact_counts(new_store, tmp_path):
     if (folder := REFERENCE_DATA / "census").is_dir():
         rows = pl.read_parquet(folder / "predictions.parquet").join(

@@ -81,6 +81,7 @@ def test_mcnemar_with_a_threshold_for_each_model():
     assert br.evaluate(**rows, cluster=np.arange(2000) // 2)["recall.delta"].method != "McNemar"
 
 
+@pytest.mark.slow
 def test_resampled_differences_agree_with_resampling_rows():
     rows, rng = models(4000, lift=0.2), np.random.default_rng(0)
     label, (old, new) = rows["label"], rows["score"].values()

@@ -28,6 +28,7 @@ def test_average_precision_is_covered_at_a_rare_prevalence():
     assert coverage([report["ap"] for report in reports], truth) >= 0.93
 
 
+@pytest.mark.slow
 def test_conversations_drawn_in_strata_are_covered():
     """Recall varies by conversation, and the second stratum stands for nine times as many."""
     rng, conversation = np.random.default_rng(0), np.arange(200).repeat(20)
@@ -61,6 +62,7 @@ def test_clusters_numbered_within_strata_need_both_columns():
     )
 
 
+@pytest.mark.slow
 def test_an_audit_of_two_equal_tests_seldom_crowns_one():
     rng, winners, precisions = np.random.default_rng(0), [], []
     for _ in range(100):
@@ -98,6 +100,7 @@ def test_a_judge_sharpens_a_sample_file_or_says_why_not():
     assert any("the judge sharpens nothing" in note for note in notes)
 
 
+@pytest.mark.slow
 def test_a_gate_on_no_harm_needs_evidence():
     """The new model ruins 3% of positives, of which a sample of 50 often holds none."""
     rng, label, passed = np.random.default_rng(0), np.arange(500) < 50, []

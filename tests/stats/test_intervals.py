@@ -103,6 +103,7 @@ def test_perfect_separation_keeps_a_real_lower_bound():
     ("name", "oracle"),
     [("ap", sk.average_precision_score), ("brier", sk.brier_score_loss), ("log_loss", sk.log_loss)],
 )
+@pytest.mark.slow
 def test_resampling_bands_agrees_with_resampling_rows(name, oracle):
     rows, rng = simulated(3000, 5000, auc=0.8), np.random.default_rng(0)
     draws = [

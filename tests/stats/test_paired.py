@@ -31,6 +31,7 @@ def bootstrap_of_ap(rows, rng):
     return np.quantile(values[1] - values[0], [0.025, 0.975])
 
 
+@pytest.mark.slow
 def test_a_gain_in_average_precision_is_found_about_as_often_as_by_a_plain_bootstrap():
     rng, ours, theirs = np.random.default_rng(0), [], []
     for _ in range(80):
@@ -141,6 +142,7 @@ def test_a_few_small_changes_among_thousands_of_queries_are_equivalent():
     assert compared(ranks, ranks + (np.arange(3000) == 7)).verdicts[0].code == "equivalent"
 
 
+@pytest.mark.slow
 def test_a_change_that_ruins_a_few_queries_seldom_passes_a_gate_on_no_harm():
     rng = np.random.default_rng(0)
     gate = "ndcg@10.delta.low>-0.01"  # The true change is -0.015.
@@ -190,6 +192,7 @@ def test_muting_too_few_differences_releases_the_verdict():
     assert compared(before, after, mute="too_few_differences").verdicts[0].code == "equivalent"
 
 
+@pytest.mark.slow
 def test_a_gain_in_recall_at_a_precision_is_found_about_as_often_as_by_a_plain_bootstrap():
     rng, ours, theirs = np.random.default_rng(0), [], []
     for _ in range(80):
@@ -219,6 +222,7 @@ def test_replicates_of_a_difference_in_discrimination_have_isotonic_fits_of_thei
     assert Refitted(pos, neg, *unused).recalibrated_brier == approx(expected)
 
 
+@pytest.mark.slow
 def test_an_audit_by_one_model_does_not_make_an_equal_one_look_worse_at_a_low_fpr():
     rng, name, false_verdicts = np.random.default_rng(0), "recall@fpr=0.01", 0
     for _ in range(100):

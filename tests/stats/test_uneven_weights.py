@@ -120,6 +120,7 @@ def heavy_and_hard(rng):
     return {"weight": np.exp(1.5 * z), "label": label, "score": rng.normal(label * (2.5 - 0.5 * z))}
 
 
+@pytest.mark.slow
 def test_auc_is_covered_where_the_heavy_rows_are_the_hard_ones():
     truth = special.ndtr(1.75 / 1.5)  # Weighted, z has the mean 1.5.
     rng = np.random.default_rng(0)
@@ -130,6 +131,7 @@ def test_auc_is_covered_where_the_heavy_rows_are_the_hard_ones():
     assert np.median([auc.high - auc.low for auc in found]) < 2.5 * spread
 
 
+@pytest.mark.slow
 def test_precision_is_covered_under_pareto_weights():
     share = stats.pareto(0.5).expect(lambda weight: weight / (weight + 20))
     real, false = share * special.ndtr(0.5), (1 - share) * special.ndtr(-1)

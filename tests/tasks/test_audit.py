@@ -65,6 +65,7 @@ def test_a_stratified_samples_figures_are_the_weighted_ones():
 
 
 @pytest.mark.parametrize("positives", [0, 1, 7, 60])
+@pytest.mark.slow
 def test_one_large_stratum_has_clopper_and_pearsons_interval(positives):
     label = np.arange(200) < positives
     rate = one_stratum(label, np.linspace(0, 1, 200), 1e9)["prevalence"]
@@ -72,6 +73,7 @@ def test_one_large_stratum_has_clopper_and_pearsons_interval(positives):
     assert (rate.low, rate.high) == pytest.approx(exact, abs=0.02 * (exact.high - exact.low))
 
 
+@pytest.mark.slow
 def test_a_half_labelled_stratum_has_the_hypergeometric_interval():
     rate = one_stratum(np.arange(500) < 100, np.linspace(0, 1, 500), 1000, finite_pool=True)[
         "prevalence"

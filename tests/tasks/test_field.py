@@ -47,6 +47,7 @@ def test_each_assumption_gives_what_its_arithmetic_does(assumption, real, missed
 
 
 @pytest.mark.parametrize("change", ["base rate", "tilt"])
+@pytest.mark.slow
 def test_the_true_assumption_leads_and_its_intervals_hold_the_truth(change):
     field = drawn(2, 60_000, 0.03 if change == "base rate" else 0.3)
     if change == "tilt":
@@ -208,6 +209,7 @@ def test_a_threshold_chosen_for_the_field_meets_its_limit_there():
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("shift", [0, 0.15])
+@pytest.mark.slow
 def test_a_chosen_threshold_meets_its_limits_by_the_reports_own_figures(seed, shift):
     sample, field = drawn(seed, 5000, 0.3), drawn(seed + 10, 20_000, 0.02)["score"] + shift
     precise = br.threshold(sample, field=field, min_precision=0.6)

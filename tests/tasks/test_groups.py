@@ -201,6 +201,7 @@ def test_clusters_of_one_row_give_the_usual_intervals():
     assert widths(names, **rows, cluster=np.arange(4000)) == approx(widths(names, **rows), rel=0.12)
 
 
+@pytest.mark.slow
 def test_clustered_intervals_agree_with_resampling_whole_users():
     rows, rng = users(300, 20, between=1), np.random.default_rng(1)
     label, score, group = rows.values()
@@ -212,9 +213,13 @@ def test_clustered_intervals_agree_with_resampling_whole_users():
             [sk.roc_auc_score(label, score, **by), sk.average_precision_score(label, score, **by)]
         )
         draws[-1] += [np.average(label[alarm], weights=by["sample_weight"][alarm])]
-    expected = np.ptp(np.quantile(draws, [0.025, 0.975], axis=0), axis=0)
-    assert [*widths(["auc", "ap", "precision"], **rows).values()] == approx(expected, rel=0.3)
-    assert br.evaluate(**rows)["auc"].se == approx(np.std(draws, axis=0)[0], rel=0.1)
+    found = [br.evaluate(**rows)[name] for name in ("auc", "ap", "precision")]
+    assert [row.se for row in found] == approx(np.std(draws, axis=0), rel=0.1)
+    # The limits also allow for one more row, which resampling does not.
+    times = [row.high - row.low for row in found] / np.ptp(
+        np.quantile(draws, [0.025, 0.975], axis=0), axis=0
+    )
+    assert times.min() > 0.9 and times.max() < 1.5
 
 
 def test_groups_inside_clusters_take_the_clusters_intervals():
