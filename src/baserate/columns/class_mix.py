@@ -62,6 +62,8 @@ class ClassMix:
 
     @classmethod
     def of_rows(cls, prevalence: Any, rows: ClassRows) -> "ClassMix | None":
+        if prevalence is None:
+            return None
         build = cls.of_labels if rows.is_multilabel else cls.of
         return build(prevalence, rows.classes, rows.class_shares)
 

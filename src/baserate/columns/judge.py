@@ -63,8 +63,7 @@ def judge_of_several_classes(column: Column) -> Parsed:
     if _holds_many_numbers(column):
         judge, missing = _in_bands(column, (), [])
     else:
-        judge, _ = _graded(column)
-        missing = judge.grade < 0 if judge.grade.min() < 0 else None
+        judge, missing, _ = _graded(column)
     return Parsed(replace(judge, is_positive=None), missing)
 
 
@@ -113,16 +112,15 @@ def _named_cut(column: Column, named: Sequence[Any]) -> float:
 def _as_grades(
     column: Column, classes: Classes, named: Sequence[Any], notes: list[str]
 ) -> tuple[Judge, Array | None]:
-    judge, keys = _graded(column)
+    judge, missing, keys = _graded(column)
     if (positive := _positive_keys(column, keys, classes, named, notes)) is not None:
         is_positive = np.array([*(key in positive for key in keys), False])
         judge = replace(judge, is_positive=is_positive[judge.grade])
-    missing = judge.grade < 0
-    return judge, missing if missing.any() else None
+    return judge, missing
 
 
-def _graded(column: Column) -> tuple[Judge, list[str]]:
-    """With the key of each grade. An empty cell has the grade -1."""
+def _graded(column: Column) -> tuple[Judge, Array | None, list[str]]:
+    """With the rows whose cell is empty, and the key of each grade."""
     cells, spellings = distinct_values(column)
     keys = sorted(set(spellings) - empty_keys(spellings))
     if len(keys) > _MOST_WORDS:
@@ -136,7 +134,9 @@ def _graded(column: Column) -> tuple[Judge, list[str]]:
     grade = np.full(len(cells), -1, np.int16)
     for place, key in enumerate(keys):
         grade[cells.is_in(spellings[key]).fill_null(False).to_numpy()] = place
-    return Judge(grade, [shown(spellings[key][0]) for key in keys], None), keys
+    judge = Judge(grade, [shown(spellings[key][0]) for key in keys], None)
+    missing = grade < 0
+    return judge, missing if missing.any() else None, keys
 
 
 def _positive_keys(

@@ -126,10 +126,11 @@ class Pool:
         """Whether the rows of each group were all drawn together, or all left out."""
         rows = self.rows
         group = Codes.of(rows.group).of_row
-        alike = [rows.has_label]
-        if not self.is_whole and rows.stratum is not None and rows.weight is not None:
-            alike.append(self.named_strata)
-        return all(column is None or is_nested(group, column) for column in alike)
+        assert rows.has_label is not None
+        has_weighted_strata = rows.stratum is not None and rows.weight is not None
+        if has_weighted_strata and not is_nested(group, self.named_strata):
+            return False
+        return is_nested(group, rows.has_label)
 
     @property
     def labelled_units(self) -> Array | None:

@@ -6,7 +6,7 @@ confidence, and its predicted classes take the place of the alarms and the rest.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def _confidence(rows: ClassRows) -> Outputs:
     score = None
     if rows.scores is not None:
         names["score"] = "a top score"
-        score = np.maximum.reduce(rows.scores)
+        score = reduce(np.maximum, rows.scores)
     as_two_classes = Rows(
         about=replace(rows.about, names=names),
         label=nothing,

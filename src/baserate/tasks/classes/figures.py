@@ -272,9 +272,9 @@ class ClassFigures:
         """A rate of independent rows has an exact interval. `credit` is each row's, from 0 to 1."""
         states = self.states
         total = states.total_weight
-        extra = float(
-            states.extra_weights.max(where=(states.sizes > 0) | (not states.sizes.any()), initial=0)
-        )
+        has_rows = states.sizes > 0
+        weights = states.extra_weights[has_rows] if has_rows.any() else states.extra_weights
+        extra = float(weights.max())
         figure = Figure(estimate, spread, extra / float(total.sum()))
         design = states.design
         if self._plan is None or design.cluster is not None or design.stratum is not None:
