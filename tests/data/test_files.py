@@ -157,6 +157,13 @@ def test_pandas_numbering_is_a_header_not_a_row(write):
     )
 
 
+@pytest.mark.parametrize("comment", ["", "# checked\n"], ids=["fast", "careful"])
+def test_a_row_that_equals_pandas_numbering_is_data(write, comment):
+    text = "0,1\n" + "0,0\n0,1\n1,1\n0,1\n" * 5 + comment + "1,0\n"
+    report = br.evaluate(write(text), label="0", predicted="1", metrics=["fp", "tp"])
+    assert (report["fp"].value, report["tp"].value) == (10, 5)
+
+
 def test_a_headerless_class_that_is_also_a_usual_name_is_data(write):
     text = "".join(f"{'fraud' if y else 'ok'},{s}\n" for y, s in zip(LABEL, SCORE, strict=True))
     assert_same(write(text), label=1, score=2, positive="fraud")

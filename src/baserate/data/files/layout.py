@@ -89,7 +89,8 @@ class TableLayout:
         """What kind of row this is, if it is in the body and is no data."""
         if is_blank(cells):
             return _EMPTY if is_empty_row(cells) else _BLANK
-        if cells == self.header:
+        # Under pandas' header 0,1 such a row is data: a false alarm, say.
+        if cells == self.header and not all(map(looks_numeric, cells)):
             return "repeated header"
         is_commented_out = self._starts_with_numbers and _COMMENTED_OUT.match(cells[0])
         return "comment line" if is_commented_out or _is_comment(cells, len(self.names)) else None
