@@ -15,6 +15,7 @@ from pathlib import Path
 from baserate import parsers
 from baserate.data.files.paths import open_stdin
 from baserate.data.files.writing import OutputFile, local_path
+from baserate.engines.kernels import reuse_freed_memory
 from baserate.errors import InputError
 from baserate.progress import listener
 from baserate.report.formats import FORMATS, REPORT, format_for, image_format
@@ -139,6 +140,7 @@ def run_report(
         written: The files that the work itself writes.
     """
     outputs.check(written)
+    reuse_freed_memory()  # A file's blocks then take the place of earlier ones.
     with nullcontext() if quiet else showing_progress():
         report = work()
     typed = invocation.get()

@@ -106,7 +106,9 @@ class ChunkedSource:
 
     def first_rows(self, indices: Sequence[int], rows: int) -> list[Column]:
         """These columns, down to so many rows. Empty if there are none."""
-        return leading_rows((cells for cells, _ in self.chunks(indices, rows)), rows)
+        # A chunk is read ahead of the last one wanted, so small chunks waste little.
+        chunks = self.chunks(indices, max(rows // 4, 1))
+        return leading_rows((cells for cells, _ in chunks), rows)
 
 
 def leading_rows(chunks: Iterable[Cells], rows: int) -> list[Column]:

@@ -107,10 +107,10 @@ class FastReader:
         rows = count_of_full_lines(block, self.separator, len(self.layout.names))
         if rows is None or _may_hold_comments(block) or (is_last and self._ends_in_totals(block)):
             raise _IrregularError
-        frame = self._parsed(block)
+        frame = pl.DataFrame(list(map(_as_integers_if_lossless, self._parsed(block))))
         if frame.height != rows or self._has_fillers(frame, block):
             raise _IrregularError
-        return list(map(_as_integers_if_lossless, frame))
+        return frame.get_columns()
 
     def _ends_in_totals(self, block: bytes) -> bool:
         try:
@@ -133,11 +133,11 @@ class FastReader:
 
     def _has_fillers(self, frame: pl.DataFrame, block: bytes) -> bool:
         """Whether it may have a blank row or a repeated header, which have the shape of data."""
-        floats = [cells for cells in frame if cells.dtype != pl.String]
-        if not all(cells.null_count() for cells in floats):  # Neither has a number.
+        numbers = [cells for cells in frame if cells.dtype != pl.String]
+        if not all(cells.null_count() for cells in numbers):  # Neither has a number.
             return False
         header = self.layout.header
-        if not floats and header is not None and len(header) == len(self.layout.names):
+        if not numbers and header is not None and len(header) == len(self.layout.names):
             last_name = header[self.indices[-1]]
             if frame.select((pl.last().str.strip_chars_start() == last_name).any()).item():
                 return True
