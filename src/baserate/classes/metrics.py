@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -230,7 +230,7 @@ class ClassTotals:
         predicted = right + (self.predicted - self.right) * without
         return ClassTotals(right, actual, predicted, actual + (self.rows - self.actual) * without)
 
-    @property
+    @cached_property
     def each(self) -> Confusion:
         """The four counts of each class against the rest."""
         fp = self.predicted - self.right
@@ -239,12 +239,12 @@ class ClassTotals:
         tn = rows - self.actual - fp
         return Confusion(self.right, fp.clip(0), fn.clip(0), tn.clip(0))
 
-    @property
+    @cached_property
     def is_used(self) -> Array:
         """Whether any row has each class, or is predicted to."""
         return np.asarray(self.actual + self.predicted > 0)
 
-    @property
+    @cached_property
     def pooled(self) -> Confusion:
         """The four counts summed over the classes, for a micro-average.
 
