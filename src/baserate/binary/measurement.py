@@ -301,6 +301,12 @@ class CertainErrors:
     may_clip: bool = True  # The question takes `clip`, so a note can advise it.
 
 
+def can_be_tested(request: Request, change: float) -> bool:
+    """Whether two models' difference in this metric has a test. One of the labels alone has none."""
+    metric = request.metric
+    return math.isfinite(change) and metric.interval is not None and not metric.is_of_labels
+
+
 @dataclass(frozen=True)
 class BinaryPairing:
     """A classifier and the baseline on the same rows. It chooses the test for each difference."""
@@ -311,7 +317,7 @@ class BinaryPairing:
     @np.errstate(divide="ignore", invalid="ignore")
     def evidence(self, request: Request, row: Estimate, change: float) -> Evidence:
         metric = request.metric
-        if not math.isfinite(change) or metric.interval is None or metric.is_of_labels:
+        if not can_be_tested(request, change):
             return Evidence()
         before = self.baseline.figures(metric.family)
         after = self.other.figures(metric.family)

@@ -17,10 +17,11 @@ import numpy as np
 from baserate._types import Array
 from baserate.binary.figures.at_threshold import ConfusionIntervals, ThresholdFigures
 from baserate.binary.figures.paired_counts import Disagreements, PairedCounts
+from baserate.binary.measurement import can_be_tested
 from baserate.binary.memory import MemoryMeasurement
 from baserate.binary.slices import Population, is_precision
 from baserate.binary.states.confusion import Confusion
-from baserate.binary.states.members import thread_shares, weight_by_band
+from baserate.binary.states.members import KERNEL_BLOCK, thread_shares, weight_by_band
 from baserate.core.estimates import RequestAt, defined, undefined
 from baserate.core.metrics import AT_THRESHOLD, IntervalMethod, Request
 from baserate.core.results import Estimate
@@ -245,12 +246,7 @@ class _SummedPairing:
     @np.errstate(divide="ignore", invalid="ignore")
     def evidence(self, request: Request, row: Estimate, change: float) -> Evidence:
         metric, plan = request.metric, self.other.plan
-        if (
-            plan is None
-            or not math.isfinite(change)
-            or metric.interval is None
-            or metric.is_of_labels
-        ):
+        if plan is None or not can_be_tested(request, change):
             return Evidence()
         if metric.family != AT_THRESHOLD:
             if any(of_class[_SQUARED_CHANGES] for of_class in self.other.moments):
@@ -314,24 +310,34 @@ def _add_placements(
     """
     # The others before `below` have been counted in full, and those before `tied` by half.
     below = tied = 0
-    for entry in range(len(scores)):
-        while below < len(others) and others[below] < scores[entry]:
-            weight = other_copies[below] if len(other_copies) else 1.0
-            sums[np.uint64(other_slices[below]), _OTHERS_SEEN] += (
-                weight / 2 if below < tied else weight
-            )
-            below += 1
-        tied = max(tied, below)
-        while tied < len(others) and others[tied] == scores[entry]:
-            weight = other_copies[tied] if len(other_copies) else 1.0
-            sums[np.uint64(other_slices[tied]), _OTHERS_SEEN] += weight / 2
-            tied += 1
-        number = np.uint64(slices[entry])
-        weight = copies[entry] if len(copies) else 1.0
-        under = sums[number, _OTHERS_SEEN]
-        sums[number, _WINS] += weight * under
-        sums[number, _SQUARED_WINS] += weight * under * under
+    block = np.empty(KERNEL_BLOCK)
+    for start in range(0, len(scores), KERNEL_BLOCK):
+        entries = range(np.uint64(start), np.uint64(min(start + KERNEL_BLOCK, len(scores))))
+        first = np.uint64(start)
+        for entry in entries:
+            while below < len(others) and others[below] < scores[entry]:
+                weight = other_copies[below] if len(other_copies) else 1.0
+                weight = weight / 2 if below < tied else weight
+                sums[np.uint64(other_slices[below]), _OTHERS_SEEN] += weight
+                below += 1
+            tied = max(tied, below)
+            while tied < len(others) and others[tied] == scores[entry]:
+                weight = other_copies[tied] if len(other_copies) else 1.0
+                sums[np.uint64(other_slices[tied]), _OTHERS_SEEN] += weight / 2
+                tied += 1
+            number = np.uint64(slices[entry])
+            weight = copies[entry] if len(copies) else 1.0
+            under = block[entry - first] = sums[number, _OTHERS_SEEN]
+            sums[number, _WINS] += weight * under
+            sums[number, _SQUARED_WINS] += weight * under * under
+        # In a loop that does nothing else, the processor can wait for many rows at once.
         if len(by_row) and is_baseline:
-            by_row[np.uint64(rows[entry])] = under
+            for entry in entries:
+                by_row[np.uint64(rows[entry])] = block[entry - first]
         elif len(by_row):
-            sums[number, _SQUARED_CHANGES] += weight * (under - by_row[np.uint64(rows[entry])]) ** 2
+            for entry in entries:
+                block[entry - first] -= by_row[np.uint64(rows[entry])]
+            for entry in entries:
+                weight = copies[entry] if len(copies) else 1.0
+                change = block[entry - first]
+                sums[np.uint64(slices[entry]), _SQUARED_CHANGES] += weight * change * change

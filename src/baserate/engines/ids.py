@@ -53,7 +53,7 @@ class Codes:
     @cached_property
     def narrow(self) -> Array:
         """`of_row` in a type that stays in the processor's cache, to look rows up in any order."""
-        return self.of_row.astype(np.int16 if self.count < 1 << 15 else np.int64)
+        return self.of_row.astype(np.min_scalar_type(-self.count - 1))
 
 
 def _column_codes(ids: Values, compiled: bool) -> Codes:

@@ -19,7 +19,7 @@ from baserate.binary.states.sorted_scores import SortedScores
 from baserate.binary.states.sweep import Sweep
 from baserate.engines.kernels import Kernel, frozen, in_threads, or_empty, shares
 
-_BLOCK = 1024  # Entries whose ranks the kernel finds before it adds them to their groups.
+KERNEL_BLOCK = 1024  # Entries that a kernel ranks before it reaches for their groups or rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,9 +192,9 @@ def _add_from_the_top(
     tie_start = np.uint64(len(scores))
     rival = np.uint64(len(rivals))
     rank = wins = 0.0
-    block = np.empty((_BLOCK, 2))
-    for stop in range(len(scores), 0, -_BLOCK):
-        start = np.uint64(max(stop - _BLOCK, 0))
+    block = np.empty((KERNEL_BLOCK, 2))
+    for stop in range(len(scores), 0, -KERNEL_BLOCK):
+        start = np.uint64(max(stop - KERNEL_BLOCK, 0))
         entry = np.uint64(stop)
         while entry > start:
             entry -= one
