@@ -237,7 +237,8 @@ class MeasuredRun:
         # Lists and matrices judge only the relevant.
         if form in ("flat", "qrels") and of_relevance:
             depth = of_relevance[0].cut_off or _USUAL_DEPTH
-        shares = [judged(chosen, k) if depth else np.ones(len(queries)) for k in _depths(depth)]
+        depths = _depths(depth)
+        shares = {k: judged(chosen, k) if depth else np.ones(len(queries)) for k in set(depths)}
         return cls(
             name,
             form,
@@ -247,7 +248,7 @@ class MeasuredRun:
             relevant=ideal.relevant,
             relevant_retrieved=chosen.per_query(chosen.hits).astype(np.int64),
             unscored=np.zeros(len(queries), np.int32),
-            judged_shares=np.array(shares),
+            judged_shares=np.array([shares[k] for k in depths]),
             whole_ndcg=ndcg(chosen.with_gain),
             first_hits=None if rules.catalogue is None else first_hits(chosen),
             depth=depth,

@@ -224,7 +224,7 @@ class RankedLists:
         """How many of each block's places lie within the cut-off."""
         if cut_off is None:
             return self.size
-        inside: Array = np.clip(cut_off - self.above, 0, self.size).astype(np.int64)
+        inside: Array = np.clip(cut_off - self.above, 0, self.size).astype(np.int64, copy=False)
         return inside
 
     def total_down_to(self, values: Array, cut_offs: Array) -> Array:
@@ -443,8 +443,11 @@ def _places_since_first(is_first: Array) -> Array:
 def _stretch_around(is_first: Array, position: Array) -> tuple[Array, Array]:
     """The start and the stop of the stretch that holds each of these rows."""
     starts = np.flatnonzero(np.append(is_first, True))
-    is_dense = 8 * len(position) > len(is_first)
-    stretch = (
-        is_first.cumsum()[position] if is_dense else np.searchsorted(starts, position, "right")
-    )
-    return starts[stretch - 1], starts[stretch]
+
+    def stretches(part: slice) -> Array:
+        # A search of only these rows' span stays in the cache.
+        first, last = starts.searchsorted([position[part].min(), position[part].max()], "right")
+        return np.asarray(starts[first:last].searchsorted(position[part], "right") + first - 1)
+
+    stretch = by_chunk(stretches, len(position), np.int64)
+    return looked_up(starts, stretch), looked_up(starts[1:], stretch)
