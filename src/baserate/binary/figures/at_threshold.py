@@ -89,9 +89,12 @@ class ConfusionIntervals:
 
     def of(self, request: Request, prevalence: float | None) -> Interval:
         """The interval of one metric."""
+        closed_form = self._closed_form(request, prevalence)
+        if closed_form and self.resample is None:  # There are no clusters to widen it.
+            return closed_form
         figure = _figure(request, prevalence)
         value = float(figure.formula(self.confusion))
-        return self._replicates.interval(figure, value, self._closed_form(request, prevalence))
+        return self._replicates.interval(figure, value, closed_form)
 
     def influence(self, request: Request, prevalence: float | None) -> Influence:
         """What a paired test of one metric needs of this model."""
