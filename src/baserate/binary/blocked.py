@@ -8,7 +8,7 @@ import numpy as np
 from baserate._polars import pl
 from baserate.data.columns.keys import to_ids
 from baserate.data.columns.labels import class_key
-from baserate.data.columns.loader import Parsed
+from baserate.data.columns.parsed import Parsed
 from baserate.data.columns.selection import InputTables
 from baserate.data.files.table import Column, name_key
 from baserate.errors import option

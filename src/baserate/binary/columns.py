@@ -15,8 +15,8 @@ from baserate.binary.blocked import without_blocked_labels
 from baserate.binary.mix import mix_picks
 from baserate.binary.strata_columns import LABEL, check_sample_scores, sample_columns
 from baserate.data.columns.labels import TwoClasses, class_key, distinct_values
-from baserate.data.columns.loader import Parsed, numbers
 from baserate.data.columns.numbers import vectors_in, width_of
+from baserate.data.columns.parsed import Parsed, numbers
 from baserate.data.columns.selection import Doubts, InputTables, Pick
 from baserate.data.columns.spec import (
     MODEL_ROLES,

@@ -47,16 +47,9 @@ from baserate.data.columns.dependence import TIME, blocks_of
 from baserate.data.columns.judge import parse_judge
 from baserate.data.columns.keys import slice_ids
 from baserate.data.columns.labels import TwoClasses, to_classes
-from baserate.data.columns.loader import (
-    WEIGHT_RANGE,
-    Loaded,
-    Parsed,
-    Parser,
-    load,
-    numbers,
-    require_rows,
-)
+from baserate.data.columns.loader import WEIGHT_RANGE, Loaded, load, require_rows
 from baserate.data.columns.numbers import to_numbers, with_elements
+from baserate.data.columns.parsed import Parsed, Parser, numbers
 from baserate.data.columns.selection import InputTables
 from baserate.data.columns.spec import (
     MODEL_ROLES,

@@ -17,8 +17,9 @@ import numpy as np
 from baserate._polars import pl
 from baserate._types import Array
 from baserate.data.columns.keys import to_ids
-from baserate.data.columns.loader import Loaded, Parsed, Parser
+from baserate.data.columns.loader import Loaded
 from baserate.data.columns.numbers import to_numbers
+from baserate.data.columns.parsed import Parsed, Parser
 from baserate.data.columns.selection import InputTables, Pick
 from baserate.data.columns.spec import RowSpec
 from baserate.data.files.table import Column, Table, name_key

@@ -52,7 +52,8 @@ from baserate.core.task import (
     Task,
     sliced,
 )
-from baserate.data.columns.loader import ReadNotes, SliceKey
+from baserate.data.columns.loader import ReadNotes
+from baserate.data.columns.slice_keys import SliceKey
 from baserate.data.columns.unscored import Unscored
 from baserate.engines.ids import row_numbers
 from baserate.engines.kernels import in_threads

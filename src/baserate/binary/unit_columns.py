@@ -10,7 +10,8 @@ from baserate._types import Array
 from baserate.binary.rows import Rows
 from baserate.data.columns.dependence import TIME, unasked_times
 from baserate.data.columns.keys import key_ids
-from baserate.data.columns.loader import Loaded, Parsed, Parser
+from baserate.data.columns.loader import Loaded
+from baserate.data.columns.parsed import Parsed, Parser
 from baserate.data.columns.spec import RowSpec, keyword_of
 from baserate.data.columns.times import TimeColumn
 from baserate.data.files.table import Column

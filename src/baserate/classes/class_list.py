@@ -24,7 +24,7 @@ from baserate.data.columns.labels import (
     label_as_text,
     merge_notes,
 )
-from baserate.data.columns.loader import Parsed
+from baserate.data.columns.parsed import Parsed
 from baserate.data.columns.selection import InputTables
 from baserate.data.files.table import MISSING_WORDS, Column
 from baserate.errors import InputError, advice_as_typed, option

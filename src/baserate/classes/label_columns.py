@@ -13,7 +13,7 @@ import numpy as np
 
 from baserate._types import Array
 from baserate.data.columns.labels import class_key, distinct_values, label_as_text, zeros_and_ones
-from baserate.data.columns.loader import Parsed
+from baserate.data.columns.parsed import Parsed
 from baserate.data.columns.spec import RowSpec
 from baserate.data.files.table import MISSING_WORDS, Column
 from baserate.errors import InputError, advice_as_typed, option

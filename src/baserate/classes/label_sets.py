@@ -42,17 +42,10 @@ from baserate.data.columns.labels import (
     to_classes,
     zeros_and_ones,
 )
-from baserate.data.columns.loader import (
-    Loaded,
-    Parsed,
-    Parser,
-    is_audit,
-    load,
-    numbers,
-    require_rows,
-)
+from baserate.data.columns.loader import Loaded, is_audit, load, require_rows
 from baserate.data.columns.nested import unordered_items
 from baserate.data.columns.numbers import with_elements
+from baserate.data.columns.parsed import Parsed, Parser, numbers
 from baserate.data.columns.selection import InputTables
 from baserate.data.columns.spec import RowSpec, keyword_of
 from baserate.data.columns.unscored import Imputation, extreme_scores, possible_range

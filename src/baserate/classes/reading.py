@@ -30,17 +30,9 @@ from baserate.data.columns.labels import (
     keying_that_keeps_apart,
     zeros_and_ones,
 )
-from baserate.data.columns.loader import (
-    Loaded,
-    Parsed,
-    Parser,
-    ReadNotes,
-    is_audit,
-    load,
-    numbers,
-    require_rows,
-)
+from baserate.data.columns.loader import Loaded, ReadNotes, is_audit, load, require_rows
 from baserate.data.columns.numbers import with_elements
+from baserate.data.columns.parsed import Parsed, Parser, numbers
 from baserate.data.columns.selection import InputTables, Pick
 from baserate.data.columns.spec import RowSpec, keyword_of, model_names
 from baserate.data.columns.unscored import Imputation, extreme_scores, possible_range

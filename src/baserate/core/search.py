@@ -25,8 +25,8 @@ from baserate.core.slices import (
     with_slice_rows,
 )
 from baserate.core.task import Cases, SliceSearch
-from baserate.data.columns.loader import SliceKey
 from baserate.data.columns.searched import AUTO, Choice
+from baserate.data.columns.slice_keys import SliceKey
 from baserate.engines.ids import Codes
 from baserate.engines.slicing import Subsets
 from baserate.errors import InputError, option

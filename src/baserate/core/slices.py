@@ -24,8 +24,8 @@ from baserate.core.metrics import Request
 from baserate.core.records import Conventions, Counts, SliceCounts
 from baserate.core.results import Difference, Estimate, Finding, Results
 from baserate.core.task import Measurement, Slices
-from baserate.data.columns.loader import SliceKey, slice_as_text
 from baserate.data.columns.ranges import has_range, slice_order
+from baserate.data.columns.slice_keys import SliceKey, slice_as_text
 from baserate.inference.interval import IntervalPlan
 from baserate.inference.jackknife import sign_test_p
 from baserate.inference.max_t import sidak_tail

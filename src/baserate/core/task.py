@@ -20,8 +20,9 @@ from baserate.core.estimates import RequestAt
 from baserate.core.metrics import Request
 from baserate.core.records import Counts, SliceCounts
 from baserate.core.results import Estimate, Finding, Results
-from baserate.data.columns.loader import ReadNotes, SliceKey
+from baserate.data.columns.loader import ReadNotes
 from baserate.data.columns.searched import SearchedColumns
+from baserate.data.columns.slice_keys import SliceKey
 from baserate.data.columns.unscored import Unscored
 from baserate.data.files.table import Values
 from baserate.engines.slicing import Parts, SliceCodes

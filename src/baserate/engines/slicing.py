@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from baserate._types import Array
-from baserate.data.columns.loader import SliceKey, slice_key
 from baserate.data.columns.ranges import has_range, slice_order
+from baserate.data.columns.slice_keys import SliceKey, slice_key
 from baserate.data.files.table import Values
 from baserate.engines.ids import Codes
 from baserate.errors import InputError, option

@@ -15,16 +15,9 @@ from baserate.data.columns.class_parsers import parse_alarms, parse_labels
 from baserate.data.columns.dependence import TIME, is_named_as_id
 from baserate.data.columns.keys import key_ids
 from baserate.data.columns.labels import to_classes
-from baserate.data.columns.loader import (
-    Loaded,
-    Parsed,
-    Parser,
-    ReadNotes,
-    load,
-    numbers,
-    require_rows,
-)
+from baserate.data.columns.loader import Loaded, ReadNotes, load, require_rows
 from baserate.data.columns.numbers import with_elements
+from baserate.data.columns.parsed import Parsed, Parser, numbers
 from baserate.data.columns.selection import InputTables
 from baserate.data.columns.spec import USUAL_LABELS, USUAL_SCORES, RowSpec, keyword_of, model_names
 from baserate.data.columns.times import TimeColumn

@@ -27,7 +27,7 @@ from baserate.core.metrics import (
 from baserate.core.options import EngineOptions
 from baserate.core.results import Estimate
 from baserate.core.task import Pairing, Selection, Task
-from baserate.data.columns.loader import SliceText, slice_as_text
+from baserate.data.columns.slice_keys import SliceText, slice_as_text
 from baserate.data.columns.spec import RowSpec
 from baserate.data.files.paths import paths_in
 from baserate.data.files.table import Values

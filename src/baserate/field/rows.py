@@ -19,19 +19,12 @@ from baserate.data.columns.class_parsers import parse_alarms
 from baserate.data.columns.condition import Condition, whole_field_note
 from baserate.data.columns.dropped import no_rows_left
 from baserate.data.columns.labels import TwoClasses
-from baserate.data.columns.loader import (
-    Loaded,
-    Parser,
-    ReadNotes,
-    SliceKey,
-    SliceText,
-    load,
-    no_rows_in,
-    slice_as_text,
-)
+from baserate.data.columns.loader import Loaded, ReadNotes, load, no_rows_in
 from baserate.data.columns.numbers import with_elements
+from baserate.data.columns.parsed import Parser
 from baserate.data.columns.searched import refuse_search
 from baserate.data.columns.selection import InputTables, Pick
+from baserate.data.columns.slice_keys import SliceKey, SliceText, slice_as_text
 from baserate.data.columns.spec import RowSpec, keyword_of
 from baserate.data.files.chunks import Cells
 from baserate.data.files.layout import Hints

@@ -22,7 +22,8 @@ from baserate.core.conflicts import NoEffect
 from baserate.core.metrics import Request
 from baserate.core.results import Assumption
 from baserate.core.settings import Settings, lower_by_model
-from baserate.data.columns.loader import ReadNotes, distinct_slices
+from baserate.data.columns.loader import ReadNotes
+from baserate.data.columns.slice_keys import distinct_slices
 from baserate.data.columns.spec import RowSpec
 from baserate.engines.choice import Engine
 from baserate.errors import InputError, flag, option

@@ -19,7 +19,7 @@ from baserate.errors import InputError
 from baserate.text import counted, quoted
 
 _FEWEST_LABELS = 2  # In a stratum, to show a variance.
-_SIGNIFICANCE = 0.001
+_LEAST_CHANCE = 0.001  # A stratum with no label is taken as bad luck, down to this chance.
 
 
 class Corrected(NamedTuple):
@@ -67,7 +67,7 @@ def refuse_unlabelled(
     """Refuses a grade or a slice that gold labels were never drawn from. `kind` numbers each row's."""
     attempts, labels = np.bincount(kind, count), np.bincount(kind, count * ~np.isnan(gold))
     chance_of_none = (1 - attempts / attempts.sum()) ** labels.sum()
-    for at in np.flatnonzero((labels == 0) & (chance_of_none < _SIGNIFICANCE)).tolist():
+    for at in np.flatnonzero((labels == 0) & (chance_of_none < _LEAST_CHANCE)).tolist():
         raise InputError(
             f"None of the {attempts[at]:,.0f} attempts by {quoted(system)} with the {noun} "
             f"{quoted(names[at])} has a gold label, so they could be anything. Label a random few."

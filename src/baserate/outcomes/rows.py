@@ -24,8 +24,9 @@ from baserate.core.dependence import (
 )
 from baserate.data.columns.dropped import no_rows_left
 from baserate.data.columns.judge import parse_grades
-from baserate.data.columns.loader import Loaded, Parsed, ReadNotes, load
+from baserate.data.columns.loader import Loaded, ReadNotes, load
 from baserate.data.columns.numbers import with_elements
+from baserate.data.columns.parsed import Parsed
 from baserate.data.columns.selection import InputTables
 from baserate.data.columns.spec import RowSpec, keyword_of, model_names
 from baserate.data.files.chunks import Cells

@@ -15,9 +15,9 @@ from baserate.core.estimates import RequestAt, at_each_prevalence, defined, unde
 from baserate.core.metrics import Request, request
 from baserate.core.results import Estimate
 from baserate.core.task import Cases, Evidence, Selection, Slices, SliceSearch, Support, Task
-from baserate.data.columns.loader import SliceKey
 from baserate.data.columns.numbers import weight_of_each
 from baserate.data.columns.ranges import slice_order
+from baserate.data.columns.slice_keys import SliceKey
 from baserate.engines.slicing import Parts
 from baserate.errors import InputError, option
 from baserate.inference.interval import (

@@ -22,10 +22,12 @@ from baserate.core.dependence import (
 )
 from baserate.core.systems import of_one_system_in_chunks, of_one_system_in_memory
 from baserate.data.columns.dropped import no_rows_left
-from baserate.data.columns.loader import Loaded, Parsed, load, slice_as_text
+from baserate.data.columns.loader import Loaded, load
 from baserate.data.columns.numbers import to_numbers, with_elements
+from baserate.data.columns.parsed import Parsed
 from baserate.data.columns.roles import Role, Rule
 from baserate.data.columns.selection import InputTables
+from baserate.data.columns.slice_keys import slice_as_text
 from baserate.data.columns.spec import RowSpec, keyword_of, model_names
 from baserate.data.columns.unscored import CHANCES, Imputation, extreme_scores
 from baserate.data.files.chunks import Cells

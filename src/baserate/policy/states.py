@@ -14,7 +14,8 @@ from functools import cached_property, reduce
 import numpy as np
 
 from baserate._types import Array
-from baserate.data.columns.loader import ReadNotes, SliceKey, SliceText
+from baserate.data.columns.loader import ReadNotes
+from baserate.data.columns.slice_keys import SliceKey, SliceText
 from baserate.data.files.table import Values
 from baserate.engines.kernels import chunks
 from baserate.engines.slicing import check_slice_count

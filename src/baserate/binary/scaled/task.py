@@ -46,7 +46,8 @@ from baserate.core.metrics import ACROSS_THRESHOLDS, CALIBRATION, Request, reque
 from baserate.core.settings import Settings
 from baserate.core.task import Measure, Selection, Slices, Task
 from baserate.data.columns.keys import key_ids
-from baserate.data.columns.loader import ReadNotes, SliceKey, slice_key
+from baserate.data.columns.loader import ReadNotes
+from baserate.data.columns.slice_keys import SliceKey, slice_key
 from baserate.data.columns.spec import RowSpec
 from baserate.data.files.arrays import at_index
 from baserate.data.files.table import Column

@@ -8,6 +8,7 @@ The path of a question's rows, in reading order:
     periods     which times count, by `last` and `mature`
     loader      parses them, drops the rows that do not count, and notes what it did
 
+The loader leaves empty cells to `parsed`, and the columns of `by` to `slice_keys`.
 `condition` is the option `where`, and `systems` divides a table that stacks several models.
 Slices by a number are in `ranges`, and the columns of a search for slices in `searched`.
 How each kind of cell is read: `numbers`, `labels`, `keys` (ids), `times` and `nested` (lists).

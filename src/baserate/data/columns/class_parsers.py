@@ -1,7 +1,7 @@
 """The loader's parsers for columns of two classes: true labels, and hard predictions."""
 
 from baserate.data.columns.labels import TwoClasses, class_key, named_alarms, to_alarms
-from baserate.data.columns.loader import Parsed
+from baserate.data.columns.parsed import Parsed
 from baserate.data.columns.selection import InputTables
 from baserate.data.columns.spec import RowSpec
 from baserate.data.files.table import Column

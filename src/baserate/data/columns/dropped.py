@@ -20,7 +20,7 @@ from baserate.errors import InputError
 
 MISSING_CELL = "with a missing cell"
 
-_SIGNIFICANCE = 0.001
+_SIGNIFICANCE = 0.001  # For all values together. It is strict, since the finding fails gates.
 _MATERIAL_SHARE = 0.01  # Of a value's variance, that the dropped rows' difference must make up.
 
 

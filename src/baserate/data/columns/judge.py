@@ -22,8 +22,8 @@ from baserate.data.columns.labels import (
     label_as_text,
     sets_as_text,
 )
-from baserate.data.columns.loader import Parsed
 from baserate.data.columns.numbers import to_numbers
+from baserate.data.columns.parsed import Parsed
 from baserate.data.files.table import Column, looks_numeric
 from baserate.errors import option
 from baserate.parsers import parse_number

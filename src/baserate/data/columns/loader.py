@@ -9,7 +9,7 @@ No role is required, not even the label.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -31,21 +31,40 @@ from baserate.data.columns.dropped import (
     MISSING_CELL,
     DroppedRows,
     DroppedSums,
-    KnownValue,
-    Moments,
 )
-from baserate.data.columns.keys import slice_ids
-from baserate.data.columns.numbers import combined_weight, to_numbers
+from baserate.data.columns.numbers import combined_weight
+from baserate.data.columns.parsed import (
+    Imputer,
+    Parsed,
+    Parser,
+    blanks_as_negative,
+    complete_rows,
+    imputed,
+    keep_unlabelled,
+    missing_in,
+    model_outputs,
+    numbers,
+    sums_of_dropped,
+    unscored_rows,
+    without_gaps_in,
+)
 from baserate.data.columns.periods import Period, Tally, Traffic
-from baserate.data.columns.ranges import Cuts, cuts_note, range_ids
+from baserate.data.columns.ranges import Cuts
 from baserate.data.columns.searched import SEARCHED, SearchedColumns, is_search, read_searched
 from baserate.data.columns.selection import Doubts, InputTables
-from baserate.data.columns.spec import RowSpec, keyword_of, model_names
-from baserate.data.columns.unscored import Imputation, ScoreRange, Unscored
+from baserate.data.columns.slice_keys import (
+    SliceKey,
+    names_of_slice_columns,
+    slice_as_text,
+    slice_of_each_row,
+    slices_with_gaps,
+)
+from baserate.data.columns.spec import RowSpec, keyword_of
+from baserate.data.columns.unscored import ScoreRange, Unscored
 from baserate.data.files.table import Column, Values
 from baserate.errors import InputError, Locator, option
 from baserate.parsers import MISSING, choice
-from baserate.text import exact, quoted, unit_noun
+from baserate.text import exact, unit_noun
 
 WEIGHT_RANGE = (1e-60, 1e60)  # Past this, products of summed weights leave a float's range.
 
@@ -53,24 +72,6 @@ WEIGHT_RANGE = (1e-60, 1e60)  # Past this, products of summed weights leave a fl
 _UNPAIRED = "without a partner in the join"
 _OTHER_LABEL = "with another label"
 _GAPS = (_UNPAIRED, _OTHER_LABEL, MISSING_CELL)
-
-SliceKey = dict[str, Any]  # A slice's value in each column of `by`.
-SliceText = tuple[str, ...]  # The same values as text, by which chunks agree on a slice.
-
-
-@dataclass(frozen=True)
-class Parsed:
-    """A column's cells as its role reads them, before any row is dropped."""
-
-    values: Any
-    missing: Array | None = None  # Which cells are empty. None if none is.
-    neither: Array | None = None  # Which are of a class that the user left out.
-
-
-Parser = Callable[[Column], Parsed]
-# Gives the values that a model's column would hold under an imputation, on every row. Its arguments
-# are the imputation, that column's role, and all the columns.
-Imputer = Callable[[Imputation, str, Mapping[str, Parsed]], Array]
 
 
 def load(
@@ -98,8 +99,8 @@ def load(
     parsed = _parsed_columns(spec, columns, parsers or {}, cuts, source.notes)
     rule = choice("missing", spec.missing, MISSING)
     if rule == "negative":
-        parsed |= _blanks_as_negative(spec, parsed, columns, source.notes)
-    has_label = _keep_unlabelled(parsed, size) if is_audit(spec, columns) else None
+        parsed |= blanks_as_negative(spec, parsed, columns, source.notes)
+    has_label = keep_unlabelled(parsed, size) if is_audit(spec, columns) else None
     period = spec.period if TIME in parsed else None
     out_of_period, tally = {}, None
     if period is not None:
@@ -107,10 +108,10 @@ def load(
         out_of_period = period.left_out(parsed[TIME].values)
         tally = _tally(spec, period, parsed, has_label)
     for rows in out_of_period.values():
-        parsed = {role: _without_gaps_in(rows, cells) for role, cells in parsed.items()}
-    unscored = _unscored_rows(spec, parsed)
+        parsed = {role: without_gaps_in(rows, cells) for role, cells in parsed.items()}
+    unscored = unscored_rows(spec, parsed)
     if spec.imputation is not None and imputer is not None and unscored is not None:
-        parsed |= _imputed(spec, parsed, unscored, partial(imputer, spec.imputation))
+        parsed |= imputed(spec, parsed, unscored, partial(imputer, spec.imputation))
 
     by_the_join = {**source.out_of_period, _UNPAIRED: source.dropped}
     dropped = DroppedRows(size, by_the_join, copies=source.copies)
@@ -133,7 +134,7 @@ def load(
 
     if TIME in columns or spec.dependence is not None:
         source.notes.append(dependence_note(spec.dependence))
-    slice_names = _slice_names(spec, columns)
+    slice_names = names_of_slice_columns(spec, columns)
     with_gaps = sum(dropped.reasons.get(reason, 0) for reason in _GAPS)
     about = ReadNotes(
         names=_names_by_keyword(columns),
@@ -143,10 +144,10 @@ def load(
         traffic=Traffic(size if kept is None else len(kept), with_gaps, tally),
         doubts=source.doubts,
         dropped={reason: rows for reason, rows in dropped.reasons.items() if rows},
-        dropped_sums=_dropped_sums(spec, parsed, has_label) if may_have_gaps else DroppedSums(),
+        dropped_sums=sums_of_dropped(spec, parsed, has_label) if may_have_gaps else DroppedSums(),
         unscored=source.unscored + dropped.count_among(unscored),
         slice_columns=list(slice_names.values()),
-        slices_with_gaps=_slices_with_gaps(spec, slice_names, parsed, cuts, source.slices_left_out),
+        slices_with_gaps=slices_with_gaps(spec, slice_names, parsed, cuts, source.slices_left_out),
         cuts=cuts,
     )
     by = {name: _among(kept, parsed[role].values) for role, name in slice_names.items()}
@@ -204,7 +205,7 @@ class Loaded:
 
     def gaps_in(self, roles: Sequence[str]) -> int:
         """How many rows lack a cell in any of these roles."""
-        missing = _missing_in(self.parsed[role] for role in roles)
+        missing = missing_in(self.parsed[role] for role in roles)
         return 0 if missing is None else int(missing.sum())
 
     def without_label(
@@ -218,14 +219,14 @@ class Loaded:
         has_count = "count" in self.parsed
         needed = [*roles, "count"] if has_count else list(roles)
         parts = []
-        if (no_label := _missing_in(self.parsed[role] for role in labels)) is not None:
-            parts.append(_complete_rows([self.parsed[role] for role in needed], no_label))
+        if (no_label := missing_in(self.parsed[role] for role in labels)) is not None:
+            parts.append(complete_rows([self.parsed[role] for role in needed], no_label))
         if all(role in self.unmatched for role in needed):
             with suppress(InputError):  # These rows are left out, so a bad cell stops nothing.
                 cells = [parse(self.unmatched[role]) for role in roles]
                 if has_count:
                     cells.append(numbers(self.unmatched["count"]))
-                parts.append(_complete_rows(cells, np.ones(len(cells[0].values), bool)))
+                parts.append(complete_rows(cells, np.ones(len(cells[0].values), bool)))
         columns = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
         if not (columns and len(columns[0])):
             return None
@@ -352,7 +353,7 @@ def _parsed_columns(
     for role in sorted(columns, key=lambda role: keyword_of(role) != "label"):
         keyword, column = keyword_of(role), columns[role]
         if keyword == "by":
-            parsed[role] = Parsed(_slice_ids(spec, role, column, cuts, notes))
+            parsed[role] = Parsed(slice_of_each_row(spec, role, column, cuts, notes))
         elif keyword == TIME:
             parsed[role] = Parsed(*named_times(column, spec.time))
         elif parser := parsers.get(role) or parsers.get(keyword):
@@ -362,43 +363,9 @@ def _parsed_columns(
     return parsed
 
 
-def numbers(column: Column) -> Parsed:
-    """The `Parser` of a column of numbers."""
-    return Parsed(*to_numbers(column))
-
-
 def is_audit(spec: RowSpec, columns: Mapping[str, Column]) -> bool:
     """Whether the rows are a population of which a sample was labelled, or such a sample."""
     return spec.keeps_unlabelled or "stratum" in columns or "blocked" in columns
-
-
-def _blanks_as_negative(
-    spec: RowSpec, parsed: Mapping[str, Parsed], columns: Mapping[str, Column], notes: list[str]
-) -> dict[str, Parsed]:
-    """The columns of truth that have empty cells, with false or 0 in those."""
-    filled = {}
-    for role, cells in _truths(spec, parsed).items():
-        if cells.missing is not None and cells.missing.any():
-            values = np.where(cells.missing, False, cells.values)
-            filled[role] = replace(cells, values=values, missing=None)
-            notes.append(f"An empty cell of {quoted(columns[role].name)} counts as negative.")
-    return filled
-
-
-def _keep_unlabelled(parsed: dict[str, Parsed], size: int) -> Array:
-    """Stops empty labels from counting as missing cells, and returns which rows have a label."""
-    has_label = np.ones(size, bool)
-    for role, cells in parsed.items():
-        if keyword_of(role) == "label" and cells.missing is not None:
-            has_label &= ~cells.missing
-            parsed[role] = replace(cells, missing=None)
-    return has_label
-
-
-def _without_gaps_in(rows: Array, cells: Parsed) -> Parsed:
-    """The cells, with these rows left out as those of another class are, and so lacking nothing."""
-    missing = None if cells.missing is None else cells.missing & ~rows
-    return Parsed(cells.values, missing, rows if cells.neither is None else cells.neither | rows)
 
 
 def _tally(
@@ -425,7 +392,7 @@ def _tally(
         for role in ("weight", "count")
     )
     is_positive = label.values[rows]
-    outputs = next(iter(_model_outputs(spec, parsed).values()), Parsed(np.zeros(len(times))))
+    outputs = next(iter(model_outputs(spec, parsed).values()), Parsed(np.zeros(len(times))))
     return Tally.of(
         np.searchsorted(period.starts[1:], times[rows], "right"),
         is_positive,
@@ -433,85 +400,6 @@ def _tally(
         combined_weight(weight, count),
         float(is_positive.sum() if count is None else count @ is_positive),
     )
-
-
-def _unscored_rows(spec: RowSpec, parsed: Mapping[str, Parsed]) -> Array | None:
-    """Which rows lack a model's output, less any that would not count even if they had it."""
-    rows = _missing_in(_model_outputs(spec, parsed).values())
-    if rows is None:
-        return None
-    truths = _truths(spec, parsed)
-    for role, cells in parsed.items():
-        if role in truths and cells.missing is not None:
-            rows = rows & ~cells.missing
-        if role in ("weight", "count"):
-            is_given = True if cells.missing is None else ~cells.missing
-            rows = rows & ~((cells.values == 0) & is_given)
-        if cells.neither is not None:
-            rows = rows & ~cells.neither
-    return np.asarray(rows)
-
-
-def _imputed(
-    spec: RowSpec,
-    parsed: Mapping[str, Parsed],
-    unscored: Array,
-    assumed: Callable[[str, Mapping[str, Parsed]], Array],
-) -> dict[str, Parsed]:
-    """The models' columns that have gaps, with the assumed values in the unscored rows."""
-    filled = {}
-    for role, cells in _model_outputs(spec, parsed).items():
-        if cells.missing is not None:
-            # Transposed, since a cell may hold a value for each of several labels.
-            values = np.where(cells.missing, assumed(role, parsed).T, cells.values.T).T
-            filled[role] = replace(cells, values=values, missing=cells.missing & ~unscored)
-    return filled
-
-
-def _dropped_sums(
-    spec: RowSpec, parsed: Mapping[str, Parsed], has_label: Array | None
-) -> DroppedSums:
-    """What is known of the labelled rows that have a gap, summed with the same of the others."""
-    truths, outputs = _truths(spec, parsed), _model_outputs(spec, parsed)
-    truth, *others = truths.values() or [Parsed(None)]
-    if others or getattr(truth.values, "ndim", None) != 1:  # There is no one number for a row.
-        return DroppedSums()
-    size = len(truth.values)
-    copies = np.ones(size) if has_label is None else has_label.astype(np.float64)
-    if (count := parsed.get("count")) is not None:
-        copies *= (
-            count.values if count.missing is None else np.where(count.missing, 1, count.values)
-        )
-    for left_out in truth.missing, *(cells.neither for cells in parsed.values()):
-        if left_out is not None:
-            copies[left_out] = 0
-
-    def gaps(columns: Iterable[Parsed]) -> Array:
-        return np.zeros(size, bool) if (missing := _missing_in(columns)) is None else missing
-
-    unscored = gaps(outputs.values())
-    moments = {KnownValue("their labels", True): Moments.of(truth.values, copies, unscored)}
-    known = {"their labels": truth.values}
-    for cells in list(outputs.values())[-1:]:  # The newest model's.
-        if getattr(values := cells.values, "ndim", None) == 1:
-            is_score = values.dtype.kind == "f"
-            known["the model's outputs"] = values
-            agreement = np.where(truth.values, values, 0) if is_score else values == truth.values
-            known["how well the model does"] = agreement
-    incomplete = gaps(parsed.values())
-    for noun, values in known.items():
-        moments[KnownValue(noun, False)] = Moments.of(values, copies * ~unscored, incomplete)
-    return DroppedSums(moments)
-
-
-def _truths(spec: RowSpec, parsed: Mapping[str, Parsed]) -> dict[str, Parsed]:
-    keywords = {keyword for keyword, role in spec.roles.items() if role.is_truth}
-    return {role: cells for role, cells in parsed.items() if keyword_of(role) in keywords}
-
-
-def _model_outputs(spec: RowSpec, parsed: Mapping[str, Parsed]) -> dict[str, Parsed]:
-    keywords = {keyword for keyword, role in spec.roles.items() if role.is_model_output}
-    return {role: cells for role, cells in parsed.items() if keyword_of(role) in keywords}
 
 
 def _checked_weights(role: str, column: Column, values: Array, dropped: DroppedRows) -> Array:
@@ -546,75 +434,5 @@ def _names_by_keyword(columns: Mapping[str, Column]) -> dict[str, str]:
     return {keyword: ", ".join(several) for keyword, several in names.items()}
 
 
-def _missing_in(columns: Iterable[Parsed]) -> Array | None:
-    """Which rows lack a cell in any of these columns. None if no column has gaps."""
-    gaps = [cells.missing for cells in columns if cells.missing is not None]
-    return np.logical_or.reduce(gaps) if gaps else None
-
-
-def _complete_rows(columns: Sequence[Parsed], among: Array) -> list[Array]:
-    """The columns' values in those of these rows that have a cell in each."""
-    if (missing := _missing_in(columns)) is not None:
-        among = among & ~missing
-    return [cells.values[among] for cells in columns]
-
-
 def _among(kept: Array | None, values: Any) -> Any:
     return values if kept is None or values is None else values[kept]
-
-
-def _slice_names(spec: RowSpec, columns: Mapping[str, Column]) -> dict[str, str]:
-    """The name of each column of `by`, by role."""
-    by = {role: column for role, column in columns.items() if keyword_of(role) == "by"}
-    return dict(zip(by, model_names(spec, "by", list(by.values())), strict=True)) if by else {}
-
-
-def _slice_ids(
-    spec: RowSpec, role: str, column: Column, cuts: Mapping[str, Cuts], notes: list[str]
-) -> Values:
-    """Each row's slice in one column of `by`. A time with a unit becomes its day, week or so on."""
-    if cuts.get(role):
-        if role not in spec.named_ranges():
-            notes.append(cuts_note(column.name, cuts[role]))
-        return range_ids(column, cuts[role])
-    period = spec.periods().get(role)
-    return slice_ids(replace(column, values=period.labels(column, notes)) if period else column)
-
-
-def _slices_with_gaps(
-    spec: RowSpec,
-    names: Mapping[str, str],
-    parsed: Mapping[str, Parsed],
-    cuts: Mapping[str, Cuts],
-    unmatched: Mapping[str, Column],
-) -> list[SliceKey]:
-    """The slices that have a row with a missing cell, or one that a join left `unmatched`."""
-    if not names:
-        return []
-    found: list[SliceKey] = []
-    if (missing := _missing_in(parsed.values())) is not None:
-        rows = np.flatnonzero(missing)
-        found += distinct_slices(
-            list(names.values()), [parsed[role].values[rows] for role in names]
-        )
-    if all(role in unmatched for role in names):
-        with suppress(InputError):  # These rows are left out, so a bad cell in them stops nothing.
-            columns = [_slice_ids(spec, role, unmatched[role], cuts, []) for role in names]
-            found += distinct_slices(list(names.values()), columns)
-    return found
-
-
-def distinct_slices(names: Sequence[str], columns: Sequence[Values]) -> list[SliceKey]:
-    """The slices that these columns of `by` hold, in order of appearance."""
-    combinations = dict.fromkeys(zip(*(np.asarray(ids).tolist() for ids in columns), strict=True))
-    return [slice_key(names, values) for values in combinations]
-
-
-def slice_key(names: Iterable[str], values: Iterable[Any]) -> SliceKey:
-    """A slice, from its value in each column. An empty cell is a slice too, whose value is None."""
-    return {name: None if value == "" else value for name, value in zip(names, values, strict=True)}
-
-
-def slice_as_text(key: SliceKey) -> SliceText:
-    """A slice's values as text, which is the same whichever type a chunk read them as."""
-    return tuple(str(value).removesuffix(".0") for value in key.values())

@@ -28,7 +28,7 @@ from baserate.core.records import SliceCounts
 from baserate.core.results import Estimate
 from baserate.core.task import LoneMeasurement
 from baserate.data.columns.labels import class_key
-from baserate.data.columns.loader import SliceKey, slice_as_text
+from baserate.data.columns.slice_keys import SliceKey, slice_as_text
 from baserate.data.columns.unscored import kept_thresholds
 from baserate.decide.goal import Goal, best_of, confusion_of
 from baserate.decide.optimism import FOLDS, Optimism, expected_on_new_rows

@@ -31,8 +31,9 @@ from baserate.data.columns.class_parsers import parse_alarms
 from baserate.data.columns.dropped import no_rows_left
 from baserate.data.columns.joins import shared_key
 from baserate.data.columns.labels import TwoClasses
-from baserate.data.columns.loader import Parser, load, no_rows_in
+from baserate.data.columns.loader import load, no_rows_in
 from baserate.data.columns.numbers import element_of, with_elements
+from baserate.data.columns.parsed import Parser
 from baserate.data.columns.selection import InputTables, Pick, check_lengths
 from baserate.data.columns.spec import RowSpec, keyword_of, model_names
 from baserate.data.files.arrays import array_column, library_of

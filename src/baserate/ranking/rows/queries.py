@@ -18,10 +18,12 @@ import numpy as np
 from baserate._polars import pl
 from baserate.data.columns.dependence import TIME, UNASKED
 from baserate.data.columns.keys import required_ids, to_ids
-from baserate.data.columns.loader import Loaded, Parsed, distinct_slices, load
+from baserate.data.columns.loader import Loaded, load
+from baserate.data.columns.parsed import Parsed
 from baserate.data.columns.ranges import Cuts
 from baserate.data.columns.searched import SEARCHED, is_search, searched_picks
 from baserate.data.columns.selection import Doubts, InputTables, Pick
+from baserate.data.columns.slice_keys import distinct_slices
 from baserate.data.columns.spec import keyword_of
 from baserate.data.files.arrays import at_index, series_of
 from baserate.data.files.frames import IN_MEMORY, mapping_table
