@@ -23,6 +23,7 @@ def test_demo_is_called_simulated_and_shows_the_collapse(cli):
     lines = cli("demo").out.splitlines()
     assert lines[0].startswith("Simulated")
     assert "about 12% of alarms are real" in lines[1] and "AUC is 0.978" in lines[2]
+    assert "    baserate threshold FILE --prevalence 0.01 --min-precision 50%" in lines
 
 
 def test_version(cli):

@@ -301,6 +301,15 @@ def test_slices_cover_their_own_truth(make):
         )
 
 
+def test_a_slice_of_one_class_has_at_a_prevalence_what_all_its_labels_give():
+    table = audit()
+    table["country"] = np.where((table["truth"] == 0) & (table["id"] < 9000), "US", "DE")
+    options = {"by": "country", "metrics": "accuracy", "prevalence": 0.005}
+    key = {"prevalence": 0.005, "slice": {"country": "US"}}
+    true = np.mean(table["score"][table["country"] == "US"] < 0.5)
+    assert covers(audited(table, **options).get("accuracy", **key), true)
+
+
 def test_a_slice_of_a_sample_is_its_weighted_rows():
     table = stratified()
     inside = table["country"] == "DE"

@@ -10,7 +10,7 @@ from baserate.report.names import as_asked
 from baserate.report.sections import failure_lines
 
 # What is never cut takes more than a screen in these: an answer with its assumptions, and more.
-LONGER = {"monitor without labels": 32, "threshold with no labels": 26}
+LONGER = {"monitor without labels": 27, "threshold with no labels": 26}
 
 
 def words(text):

@@ -43,7 +43,7 @@ from baserate.core.records import Conventions
 from baserate.core.results import Assumption, Difference, Estimate, Finding, Results
 from baserate.core.task import Selection, Task, merged_findings
 from baserate.data.columns.audit_notes import AuditNotes
-from baserate.errors import flag
+from baserate.errors import flag, on_command_line
 from baserate.ranking.shared_findings import IDEAL_FROM_ROWS, position_bias, ties_matter
 from baserate.text import Step, amount, counted, dropped_notes, exact, percent, signed
 
@@ -110,7 +110,8 @@ class ClassifierNarrator:
         positives, negatives = measurement.sampling.effective_rows
         decisions = measurement.decisions if self._shows(AT_THRESHOLD) else None
         about = measurement.about
-        arguments = about.arguments
+        # A demo's rows are in no file, but its reader is in a shell.
+        arguments = about.arguments or (["FILE"] if on_command_line.get() else None)
         if arguments is not None and measurement.scale.lower_is_positive:
             arguments = [*arguments, flag("lower_is_positive")]
         return Estimates(

@@ -226,7 +226,7 @@ def _data_needed(comparison: ModelComparison, margin: float) -> str:
     if times > _MOST_TIMES_THE_DATA:
         needed = f"over {_MOST_TIMES_THE_DATA:,} times the {support.unit}"
     else:
-        rounded = amount(float(f"{times * support.size:.2g}"))
+        rounded = amount(math.ceil(float(f"{times * support.size:.2g}")))
         needed = f"about {rounded} {support.unit}, not {support.size:,}"
     if support.attempts is not None and times <= _MOST_TIMES_THE_DATA:
         needed += _attempts_needed(support.attempts, support.share_within, times)

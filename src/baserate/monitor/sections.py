@@ -225,7 +225,9 @@ def _estimated_series_tables(results: Results, model: str) -> Iterator[Grid]:
     if body:
         header = ["UTC", *(row.metric for row in next(iter(by_time.values()))), "assuming"]
         title = f"Estimated by {conventions.by}"
-        yield _series_grid(header, body, title, essential=2)
+        # A fired alert takes the room, and the opening lines give the newest step.
+        has_fired = any(alert.fired for alert in results.alerts)
+        yield _series_grid(header, body, title, essential=0 if has_fired else 2)
 
 
 def _events_table(results: Results) -> Grid:

@@ -158,4 +158,4 @@ def _what_full_adds(sections: Sequence[Section], shown: Sequence[Section | None]
         line = f"{way} adds {', '.join(first)}{' and ' if first else ''}{last}."
         if len(line) <= WIDTH:
             return line
-        topics = [*topics[:-2], "more"]
+        topics = [*topics[:-2], "the rest"]
