@@ -76,6 +76,7 @@ def test_every_kind_of_report_is_one_small_page_that_fits_a_phone(visit, kind, t
     assert page.locator(".answer").inner_text() == as_asked(answer, report._results)
     assert page.locator("svg").count() and page.locator("footer pre").inner_text().endswith(")")
     assert not cut_off(page)
+    assert not page.locator("thead th:first-child").filter(visible=False).count()  # Such as "UTC".
     assert all(in_first_screen(page, each) for each in (".answer", WANTED.get(kind, ".contents")))
     assert page.evaluate("[...document.links].every((link) => document.querySelector(link.hash))")
     assert_agrees_with_itself(page, report)
@@ -179,7 +180,7 @@ def test_a_reader_types_a_prevalence_and_a_threshold_in_the_first_screen(visit):
     report = br.evaluate(rows(), score="new", threshold=0.99, prevalence="1%")
     least = report["precision"].low
     assert shown(page)["precision"] == f"at least {percent(least)}"
-    assert shown(page)["realIn100"] == f"at least {int(100 * least)}"
+    assert shown(page)["realIn100"] == f"at least {percent(least)[:-1]}"
     own = visit(report)
     assert shown(page) == shown(own)
     assert_agrees_with_itself(own, report)
@@ -187,6 +188,10 @@ def test_a_reader_types_a_prevalence_and_a_threshold_in_the_first_screen(visit):
 
 def test_sliders_claim_nothing_of_a_field_that_the_answer_does_not(visit):
     page = visit(report_of("no labels"))
+    start = shown(page)
+    slider(page, "typed-prevalence").fill("7")
+    slider(page, "typed-prevalence").fill(start["prevalence"])
+    assert shown(page) == start and start["interval"]
     slider(page, "typed-threshold").fill("0.8")
     assert shown(page)["interval"] == ""
     moved = br.evaluate(rows(), score="new", field={"new": 0.25 + 0.6 * rows()["new"] ** 0.5})

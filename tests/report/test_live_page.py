@@ -88,6 +88,8 @@ def test_an_alert_leads_on_a_phone_and_stays_when_its_model_stops(visit, new_sto
         expect(page.locator(".answer")).to_have_text(
             f"Alert for v2: precision has been 30% since {began}. Its limit is 50%."
         )
+        lines = page.locator(".answer span").evaluate("(date) => date.getClientRects().length")
+        assert lines == 1
         expect(chart).to_be_in_viewport(ratio=0.5)
         expect(chart).to_contain_text(f"Limit: precision<0.5Began {began}")
         page.emulate_media(media="print")

@@ -43,14 +43,14 @@
     const limits = ratios?.map((end) => chanceAfter(rate, end));
     const texts = { recall: percent(recall), real: amount(real * volume), missed: amount((1 - recall) * rate * volume) };
     if (fpr === 0) {
-      const least = limits ? Math.floor(100 * limits[0]) : 0;
+      const least = limits && `at least ${percent(limits[0])}`;
       return {
         ...texts,
-        precision: limits ? `at least ${percent(limits[0])}` : "up to 100%",
+        precision: least ?? "up to 100%",
         interval: "no false alarm was seen",
         false: "none seen",
-        dots: least,
-        realIn100: least ? `at least ${least}` : "an unknown number",
+        dots: limits ? Math.floor(100 * limits[0]) : 0,
+        realIn100: least?.slice(0, -1) ?? "an unknown number",
       };
     }
     const dots = Math.round(100 * precision);
@@ -132,6 +132,8 @@
     follow(prevalence, () => ({ rate: +prevalence.value === model().rate ? null : rates()[prevalence.value] }));
     follow(threshold, () => ({ cut: +threshold.value === model().start ? null : cuts()[threshold.value] }));
     follow(rateBox, () => {
+      // The box starts with the report's own rate, rounded. Typing that again must give the report's answer.
+      if (typed(rateBox) === parseFloat(model().rates[model().rate][1])) return { rate: null };
       const rate = +(typed(rateBox) / 100).toPrecision(12);
       return rate > 0 && rate < 1 && { rate };
     });

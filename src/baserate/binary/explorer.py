@@ -142,13 +142,13 @@ def _texts(
         "missed": amount(values["misses"]),
     }
     if values["precision"] == 1 and limits:
-        least = math.floor(100 * limits[0])
+        least = f"at least {percent(limits[0])}"
         return texts | {
-            "precision": f"at least {percent(limits[0])}",
+            "precision": least,
             "interval": "no false alarm was seen",
             "false": "none seen",
-            "dots": least,
-            "realIn100": f"at least {least}" if least else "an unknown number",
+            "dots": math.floor(100 * limits[0]),
+            "realIn100": least.removesuffix("%"),
         }
     real = math.floor(100 * values["precision"] + 0.5)
     ends = {0: "fewer than 1", 100: "more than 99"} if values["precision"] else {0: "none"}
