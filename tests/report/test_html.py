@@ -80,6 +80,8 @@ def test_every_kind_of_report_is_one_small_page_that_fits_a_phone(visit, kind, t
     assert all(in_first_screen(page, each) for each in (".answer", WANTED.get(kind, ".contents")))
     assert page.evaluate("[...document.links].every((link) => document.querySelector(link.hash))")
     assert_agrees_with_itself(page, report)
+    if kind == "segments":  # Its chart has 30%, under an answer of 29%.
+        assert "before allowing for luck" in page.locator("header h2").inner_text()
     if report.to_dict()["conventions"].get("audited"):  # Its figures are estimates for the pool.
         figures = " ".join(page.locator("figure, .explorer, table").all_text_contents())
         assert not re.search(r"(?i)\bsample\b", figures)
@@ -194,6 +196,7 @@ def test_sliders_claim_nothing_of_a_field_that_the_answer_does_not(visit):
     assert shown(page) == start and start["interval"]
     slider(page, "typed-threshold").fill("0.8")
     assert shown(page)["interval"] == ""
+    assert "unknown of the field" in page.locator("figcaption", has_text="The band").inner_text()
     moved = br.evaluate(rows(), score="new", field={"new": 0.25 + 0.6 * rows()["new"] ** 0.5})
     assert "rule out same_classes" in " ".join(moved.to_dict()["summary"])
     assert "data-explorer=" not in moved.to_text("html")

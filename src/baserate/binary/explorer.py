@@ -165,8 +165,6 @@ def _caveat(subject: ClassifierSubject, model: str | None) -> str:
     """What a reader must know of the sliders' figures, or nothing."""
     if caveat := subject.caveat(model):
         return caveat
-    if subject.in_field(model):
-        return "Only the answer above allows for all that is unknown of the field."
     if subject.results.estimated:
         return "These figures are of the labelled rows."
     if subject.held_out(model) and subject.conventions_of(model).threshold is not None:

@@ -178,6 +178,8 @@ class ClassifierSubject(Subject):
             return f"The threshold here is only an example: it {self._example_point(model)[1]}."
         if self.conventions_of(model).assumed_model:
             return "This assumes normal scores: other models with the same AUC can differ widely."
+        if self.in_field(model):
+            return "Only the report's own answer allows for all that is unknown of the field."
         return ""
 
 

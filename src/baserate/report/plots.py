@@ -129,8 +129,9 @@ def slices_chart(subject: Subject, at_own_prevalences: bool = False) -> Chart | 
     if whole and math.isfinite(whole.value):
         whose = f"All rows, {subject.model}" if several else "All rows"
         reference = Mark(f"{whose}: {figure(whole.value)}", whole.value)
+    luck = ", before allowing for luck" if results.held_out and not results.leaderboard else ""
     return Chart(
-        f"{metric} by slice",
+        f"{metric} by slice{luck}",
         f"The same figure for each part of the rows.{interval_caption(subject, spans)}{note}",
         Spans(axis, spans, reference),
     )
