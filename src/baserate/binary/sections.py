@@ -137,7 +137,9 @@ def confusion_grid(results: Results, counts: Sequence[float]) -> Grid:
     tp, fp, fn, tn = map(amount, counts)
     positive, negative = conventions.class_names()
     rows = [[positive, tp, fn], [negative, fp, tn]]
-    title = "The pool, as estimated" if conventions.audited else None
+    title = "The labelled rows" if conventions.field else None
+    if conventions.audited:
+        title = "The pool, as estimated"
     header = [rule, "alarm", "no alarm"]
     return Grid(header, rows, title, align_right=True, on_screen=only_in_full("counts"))
 

@@ -269,4 +269,10 @@ def _widths_plot(subject: Subject) -> Chart | None:
     )
 
 
-Layout("sample", "Which rows should be labelled?", _sections, plots=(_widths_plot,))
+Layout(
+    "sample",
+    "Which rows should be labelled?",
+    _sections,
+    plots=(_widths_plot,),
+    rates=("assumed_prevalence",),
+)
