@@ -389,6 +389,7 @@ def test_a_threshold_that_wins_only_by_luck_is_not_advised(cli, reference):
     costs = ["--prevalence", "0.1%", "--cost-fp", "1", "--cost-fn", "1"]
     shown = cli("threshold", reference / "clinvar_revel/variants.csv", *REVEL, *costs).prose
     assert shown.startswith("No threshold is expected to beat never alarming, which costs 100 per")
+    assert "real (95% interval 2.8% to 100%)" in shown and "as low as 2.8%" in shown
 
 
 def test_weighted_segments_keep_their_precision_as_sampled():

@@ -24,10 +24,17 @@ def evidence_findings(
     estimates: Sequence[Estimate],
     confusion: Confusion | None,
     threshold: float | None = None,
+    held_out: Sequence[Estimate] = (),
 ) -> list[Finding]:
-    """Whether the rows are enough, and of the right kind, to judge a point with these figures by."""
-    overall = [row for row in estimates if row.slice is None and row.stage is None]
-    figures = _with_sample_size(measurement, overall)
+    """Whether the rows are enough, and of the right kind, to judge a point with these figures by.
+
+    Where a figure is `held_out` too, a finding quotes that one, as the opening lines do.
+    """
+    expected, overall = (
+        [row for row in rows if row.slice is None and row.stage is None]
+        for rows in (held_out, estimates)
+    )
+    figures = _with_sample_size(measurement, [*expected, *overall])
     if (audit := measurement.about.audit) is None:
         figures = replace(figures, confusion=confusion)
     else:  # Its intervals hold however few its rows.

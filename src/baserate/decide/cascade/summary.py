@@ -77,7 +77,7 @@ class CascadeNarrator(LoneNarrator):
                     else ()
                 ),
                 *_stages_not_independent(overall),
-                *evidence_findings(sample, estimates, before_review),
+                *evidence_findings(sample, estimates, before_review, held_out=held_out),
             ]
         return Results(
             "cascade",

@@ -86,7 +86,8 @@ def _segments_grid(results: Results) -> Grid:
     header = [by, "share", "prevalence", "threshold", "real", "false", "missed"]
     by_size = sorted(range(len(body)), key=lambda at: -(results.slices[at].rows or 0))
     on_screen = OnScreen(in_order(by_size), "more segments", "the largest")
-    return Grid(header, body, f"Alarms per {volume:,} of the field", on_screen=on_screen)
+    title = f"Alarms per {volume:,} of the field, before allowing for luck"
+    return Grid(header, body, title, on_screen=on_screen)
 
 
 def _alternatives_grid(results: Results, overall: Mapping[str, Estimate]) -> Grid:

@@ -61,7 +61,7 @@ class ThresholdNarrator(LoneNarrator):
         findings = [
             *search_findings(choice),
             *_guarantee_findings(choice),
-            *evidence_findings(sample, estimates, confusion, choice.threshold),
+            *evidence_findings(sample, estimates, confusion, choice.threshold, held_out),
         ]
         points = dict(choice.alternatives)
         curves = curves_of(sample, list(filter(math.isfinite, points)))
@@ -266,7 +266,7 @@ class SegmentsNarrator(LoneNarrator):
         else:
             beside = choice.at_single_threshold()
             summary = _segments_lines(choice, estimates, held_out, beside)
-            findings = evidence_findings(sample, estimates, choice.as_sampled)
+            findings = evidence_findings(sample, estimates, choice.as_sampled, held_out=held_out)
         benefit = self.curve.addition()
         on_search = search_notes(choice.is_exhaustive or nearest is not None)
         results = Results(
