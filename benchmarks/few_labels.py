@@ -23,6 +23,7 @@ from page import publish_study
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import baserate as br
+from baserate.core.conflicts import noted_modes
 from baserate.data.columns.spec import RowSpec
 from baserate.labels.sample.pool import PoolScores
 from baserate.labels.sample.question import RowChoice
@@ -54,6 +55,7 @@ def limits_of(report, names=FIGURES):
 
 def chooser(scores, threshold, budget):
     """`sample` for any seed, less the passes that the seed does not change, and the forecast."""
+    noted_modes.set([])  # As a question does, before it reads any rows.
     pool = PoolScores.of(RowSpec(score=scores))
     models = len(pool.models)
     strata = PoolStrata.of(pool, [threshold] * models, [False] * models)
