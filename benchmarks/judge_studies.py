@@ -1,7 +1,6 @@
 """A judge on every row or query, and gold on a few: coverage, and width beside ppi_py's PPI++."""
 
 import gzip
-import os
 import warnings
 from collections import defaultdict
 from functools import cache
@@ -24,7 +23,7 @@ from baserate.ranking.measurement import ListMeasurement, measured_runs
 from baserate.ranking.rows.spec import ListSpec
 from baserate.ranking.run import Rules
 
-TRIALS = int(os.environ.get("TRIALS", 1000))
+TRIALS = 1000
 LEAST_COVERED = 0.93
 WIDEST = 1.1  # Times PPI++, where that covers.
 METRICS = ("ndcg@10", "hit@3")
